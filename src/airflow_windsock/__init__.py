@@ -1,0 +1,1 @@
+"""Monitoring and alerting for Apache Airflow."""

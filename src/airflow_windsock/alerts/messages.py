@@ -1,0 +1,65 @@
+"""A message: what one receiver is to be told, as plain values that each channel words in its own way."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal
+
+from airflow_windsock.alerts.rules import Severity, When
+from airflow_windsock.events import Event
+
+CloseReason = Literal["recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand"]
+
+MessageKind = Literal[
+    "opened",  # the first of a thread; its alert may have closed already
+    "follow_up",  # more failures have joined
+    "recovered",
+    "closed",  # for a reason other than recovery
+    "refreshed",  # the counts have changed, and nothing is due to be told
+    "test",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Failures of one task, or of one DAG's runs, with one error."""
+
+    latest: Event
+    count: int = 1
+    map_indexes: tuple[int, ...] = ()  # sorted, and capped
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Heading:
+    """The alert that a message is about, as far as it concerns the receiver."""
+
+    alert_id: str
+    rule: str
+    when: When
+    severity: Severity
+    labels: dict[str, str | None]
+    opened_at: datetime
+    count: int  # failures in the thread so far
+    dags: int = 1  # different DAGs among them
+    threshold: int = 1
+    within: timedelta = timedelta(hours=1)
+    distinct: str | None = None
+    closed_at: datetime | None = None
+    reason: CloseReason | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    kind: MessageKind
+    receiver: str
+    at: datetime
+    # The same from an opening to its told recovery, across reopenings. It is 32 hexadecimal digits.
+    thread: str
+    heading: Heading
+    # What the thread holds, first failure first. The list is capped, so it may sum to less than the count.
+    entries: tuple[Entry, ...] = ()
+    # What has joined since the last message, capped likewise, and how many failures that is.
+    news: tuple[Entry, ...] = ()
+    news_count: int = 0
+    # A silent message disturbs nobody: a channel may edit what it posted or resolve what it opened, no more.
+    silent: bool = False
+    why: str = field(default="", compare=False)

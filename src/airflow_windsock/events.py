@@ -1,0 +1,107 @@
+"""The event: one outcome that Airflow recorded, and what identifies it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+Kind = Literal["task", "dag"]
+State = Literal["success", "failed", "retry", "skipped", "upstream_failed"]
+Cause = Literal[
+    "exception", "timeout", "killed", "lost_worker", "never_started", "trigger", "manual", "unknown"
+]
+Label = Literal[
+    "dag_id",
+    "task_id",
+    "run_id",
+    "run_type",
+    "owner",
+    "tag",
+    "pool",
+    "queue",
+    "operator",
+    "error",
+    "error_type",
+    "cause",
+    "fingerprint",
+    "marked_by",
+]
+LABELS: tuple[Label, ...] = get_args(Label)
+
+
+class Identity(NamedTuple):
+    """Two reports with the same identity are one event."""
+
+    kind: Kind
+    dag_id: str
+    run_id: str
+    run_key: str | None
+    task_id: str | None
+    map_index: int
+    attempt: int
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a message says about a failure beyond its labels. No rule reads it."""
+
+    url: str | None = None  # the try's log, or the run's page
+    max_attempts: int | None = None
+    last_success_at: datetime | None = None
+    blocked: tuple[str, ...] = ()  # downstream tasks that cannot run now
+    failed_tasks: tuple[str, ...] = ()  # of a failed run
+    cut_off: tuple[str, ...] = ()  # tasks that a run's timeout stopped
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Event:
+    kind: Kind
+    state: State
+    dag_id: str
+    run_id: str
+    at: datetime
+    run_at: datetime  # the run's logical date, else when it was due
+    task_id: str | None = None
+    map_index: int = -1
+    attempt: int = 1  # a task's try number; a run's clear number plus one
+    run_key: str | None = None  # tells a run from a deleted one with the same id
+    run_type: str | None = None
+    owners: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    pool: str | None = None
+    queue: str | None = None
+    operator: str | None = None
+    error: str | None = None  # masked and cut to size, such as "KeyError: 'id'"
+    error_type: str | None = None
+    cause: Cause | None = None
+    fingerprint: str | None = None
+    marked_by: str | None = None  # the person who set this state by hand
+    duration: float | None = None  # seconds
+    notify: tuple[str, ...] = ()  # receivers that the task's or DAG's own callback named
+    context: Context = Context()
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(
+            self.kind,
+            self.dag_id,
+            self.run_id,
+            self.run_key,
+            self.task_id,
+            self.map_index,
+            self.attempt,
+            self.state,
+        )
+
+    @property
+    def is_failure(self) -> bool:
+        return self.state in ("failed", "retry")
+
+    def values(self, label: Label) -> tuple[str, ...]:
+        """A label's values: none where it is missing, and perhaps several owners or tags."""
+        if label == "owner":
+            return self.owners
+        if label == "tag":
+            return self.tags
+        value: str | None = getattr(self, label)
+        return (value,) if value else ()

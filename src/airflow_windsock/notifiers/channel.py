@@ -1,0 +1,77 @@
+"""What a channel is to the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from airflow_windsock.alerts.messages import Message
+
+# What a channel wants to remember about a thread, such as the id of the post that opened it.
+Receipt = Mapping[str, str]
+
+
+class DeliveryError(Exception):
+    """A message did not arrive. The text is stored and shown, so it holds no secret."""
+
+    def __init__(self, text: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(text)
+        self.permanent = permanent
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class Connection:
+    """An Airflow Connection's fields."""
+
+    conn_type: str | None = None
+    host: str | None = field(default=None, repr=False)
+    port: int | None = None
+    schema: str | None = None
+    login: str | None = None
+    password: str | None = field(default=None, repr=False)
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+class Host(Protocol):
+    """What a channel may ask of the Airflow that it runs in."""
+
+    def connection(self, conn_id: str) -> Connection | None: ...
+
+    def option(self, section: str, key: str) -> str | None: ...
+
+
+class Settings(BaseModel):
+    """A channel's keys under a receiver. Secrets are `SecretStr`, which keeps them out of logs and errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: str  # 32 hexadecimal digits, the same on every attempt
+    message: Message
+    receipt: Receipt  # the last one that this channel returned for the thread; empty at first
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+class Channel(ABC, Generic[SettingsT]):
+    name: ClassVar[str]  # its key under a receiver
+    settings_type: ClassVar[type[Settings]]
+
+    def __init__(self, settings: SettingsT, host: Host) -> None:
+        """Does no I/O: Connections are read when sending, so that a changed one takes effect."""
+        self.settings = settings
+        self.host = host
+
+    def wants(self, message: Message) -> bool:
+        """Whether the message belongs in this channel's outbox. Does no I/O."""
+        return not message.silent
+
+    @abstractmethod
+    def send(self, delivery: Delivery) -> Receipt:
+        """Tries once, within a time limit. Raises `DeliveryError`."""
