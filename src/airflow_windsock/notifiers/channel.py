@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from airflow_windsock.alerts.messages import Message
+from airflow_windsock.connections import Connection
 
 # What a channel wants to remember about a thread, such as the id of the post that opened it.
 Receipt = Mapping[str, str]
@@ -20,19 +21,6 @@ class DeliveryError(Exception):
         super().__init__(text)
         self.permanent = permanent
         self.retry_after = retry_after
-
-
-@dataclass(frozen=True)
-class Connection:
-    """An Airflow Connection's fields."""
-
-    conn_type: str | None = None
-    host: str | None = field(default=None, repr=False)
-    port: int | None = None
-    schema: str | None = None
-    login: str | None = None
-    password: str | None = field(default=None, repr=False)
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 class Host(Protocol):
