@@ -1,0 +1,1 @@
+"""The one place that tells Airflow 2 from Airflow 3."""

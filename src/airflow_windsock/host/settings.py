@@ -1,0 +1,75 @@
+"""Airflow's configuration, connections and Fernet key. Airflow is imported only when one is asked for."""
+
+import os
+from pathlib import Path
+
+from airflow_windsock.connections import Connection
+from airflow_windsock.host.version import is_airflow_3
+
+
+def airflow_home() -> Path:
+    return Path(os.path.expandvars(os.environ.get("AIRFLOW_HOME", "~/airflow"))).expanduser()
+
+
+def option(section: str, key: str) -> str | None:
+    """A value from airflow.cfg or its environment variable; None where it is unset or empty."""
+    from airflow.configuration import conf
+
+    value: str | None = conf.get(section, key, fallback=None)
+    return value or None
+
+
+def metadata_url() -> str:
+    from airflow.configuration import conf
+
+    url: str = conf.get_mandatory_value("database", "sql_alchemy_conn")
+    return url
+
+
+def base_url() -> str:
+    """Where people reach Airflow's pages, with no slash at the end."""
+    section, port = ("api", "port") if is_airflow_3() else ("webserver", "web_server_port")
+    url = option(section, "base_url") or "/"
+    if url.startswith("/"):
+        url = f"http://localhost:{option(section, port)}{url}"
+    return url.rstrip("/")
+
+
+def connection(conn_id: str) -> Connection | None:
+    """Look in Airflow's secrets backends, raising if one is at fault. It uses a session: not for hooks."""
+    from airflow.configuration import ensure_secrets_loaded
+    from airflow.exceptions import AirflowNotFoundException
+    from airflow.models.connection import Connection as AirflowConnection
+
+    try:
+        found = AirflowConnection.get_connection_from_secrets(conn_id)
+    except AirflowNotFoundException:
+        # Airflow says the same of a backend that is down. Asked directly, that backend raises.
+        answers = (backend.get_connection(conn_id=conn_id) for backend in ensure_secrets_loaded())
+        found = next(filter(None, answers), None)
+    if found is None:
+        return None
+    return Connection(
+        conn_type=found.conn_type,
+        host=found.host,
+        port=found.port,
+        schema=found.schema,
+        login=found.login,
+        password=found.password,
+        extra=found.extra_dejson,
+    )
+
+
+def seal(text: str) -> str:
+    """Encrypt as Airflow encrypts a password: not at all where `[core] fernet_key` is empty."""
+    from airflow.models.crypto import get_fernet
+
+    sealed: bytes = get_fernet().encrypt(text.encode())
+    return sealed.decode()
+
+
+def unseal(text: str) -> str:
+    from airflow.models.crypto import get_fernet
+
+    plain: bytes = get_fernet().decrypt(text.encode())
+    return plain.decode()

@@ -1,0 +1,1 @@
+"""Airflow in, events out: the hooks that take snapshots, and the reconciler that confirms them."""

@@ -1,0 +1,84 @@
+"""The snapshot: what a hook saw. It is a hint until the reconciler finds it in Airflow's tables."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from datetime import datetime, timezone
+from typing import Any, get_args
+
+from airflow_windsock.events import Cause, Kind
+
+MAX_NAME = 250  # Airflow's own limit on an id
+MAX_ERROR = 4000
+MAX_RECEIVERS = 50
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL, and UTF-8 a lone surrogate
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    kind: Kind
+    dag_id: str
+    run_id: str
+    at: datetime
+    task_id: str | None = None
+    map_index: int = -1
+    attempt: int = 1  # a task's try number; a run's clear number plus one
+    error: str | None = None  # masked and cut to size
+    error_type: str | None = None
+    cause: Cause | None = None
+    notify: tuple[str, ...] = ()  # receivers that a callback named
+
+    def to_json(self) -> str:
+        return json.dumps({**asdict(self), "at": self.at.isoformat()})
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Snapshot":
+        """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
+        try:
+            fields = json.loads(text)
+        except RecursionError:
+            raise ValueError("a snapshot is a flat JSON object") from None
+        if not isinstance(fields, dict):
+            raise ValueError("a snapshot is a flat JSON object")
+        for name, is_valid in _CHECKS.items():
+            if name not in fields or not is_valid(fields[name]):
+                raise ValueError(f"the snapshot's {name} is missing or invalid")
+        if (fields["kind"] == "task") != (fields["task_id"] is not None):
+            raise ValueError("a task's snapshot has a task_id, and a run's has none")
+        known = {name: fields[name] for name in _CHECKS}
+        return cls(**known | {"at": _moment(fields["at"]), "notify": tuple(fields["notify"])})
+
+
+def is_name(value: object) -> bool:
+    return _is_text(value, MAX_NAME)
+
+
+def _is_text(value: object, limit: int) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= limit and not UNSTORABLE.search(value)
+
+
+def _is_integer(value: object, least: int) -> bool:
+    return type(value) is int and least <= value < 2**31
+
+
+def _moment(text: str) -> datetime:
+    at = datetime.fromisoformat(text)
+    if at.tzinfo is None or not 1970 <= at.year < 9999:
+        raise ValueError("the snapshot's at needs a time zone, and a year from 1970 on")
+    return at.astimezone(timezone.utc)
+
+
+_CHECKS: dict[str, Callable[[Any], bool]] = {
+    "kind": lambda value: value in get_args(Kind),
+    "dag_id": is_name,
+    "run_id": is_name,
+    "at": is_name,
+    "task_id": lambda value: value is None or is_name(value),
+    "map_index": lambda value: _is_integer(value, -1),
+    "attempt": lambda value: _is_integer(value, 0),
+    "error": lambda value: value is None or _is_text(value, MAX_ERROR),
+    "error_type": lambda value: value is None or is_name(value),
+    "cause": lambda value: value is None or value in get_args(Cause),
+    "notify": lambda value: type(value) is list and len(value) <= MAX_RECEIVERS and all(map(is_name, value)),
+}
