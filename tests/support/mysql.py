@@ -1,0 +1,66 @@
+"""A MariaDB server of the tests' own, run from the installed programs."""
+
+import getpass
+import itertools
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from tests.support.processes import free_port, is_listening, program, run
+from tests.support.waiting import wait_for
+
+
+class MySQL:
+    """Running inside a `with` block. Its address stays the same across `stop` and `start`."""
+
+    def __init__(self):
+        self._mariadbd = program("mariadbd", "/usr/sbin")
+        self._install = program("mariadb-install-db")
+        self._numbers = itertools.count(1)
+        self.port = free_port()
+
+    def __enter__(self):
+        # Not under pytest's tmp_path, which can be too long a path for a socket.
+        self._folder = Path(tempfile.mkdtemp(prefix="windsock-mysql-"))
+        self._options = ["--no-defaults", f"--datadir={self._folder / 'data'}", f"--user={getpass.getuser()}"]
+        run([self._install, *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"])
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        settings = [
+            "--bind-address=127.0.0.1",
+            f"--port={self.port}",
+            f"--socket={self._folder / 'socket'}",
+            "--character-set-server=utf8mb4",
+            "--explicit-defaults-for-timestamp",  # Airflow requires it
+            "--innodb-flush-log-at-trx-commit=0",
+        ]
+        with (self._folder / "log").open("ab") as log:
+            self._server = subprocess.Popen([self._mariadbd, *self._options, *settings], stderr=log)
+        wait_for(lambda: is_listening(self.port), "MariaDB to start")
+
+    def stop(self):
+        self._server.terminate()
+        self._server.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def create_database(self):
+        """The SQLAlchemy URL of a new, empty database."""
+        name = f"test_{next(self._numbers)}"
+        with sa.create_engine(self._url("mysql"), poolclass=sa.pool.NullPool).begin() as connection:
+            connection.execute(sa.text(f"CREATE DATABASE {name}"))
+        return self._url(name)
+
+    def _url(self, database):
+        return f"mysql+pymysql://root@127.0.0.1:{self.port}/{database}?charset=utf8mb4"

@@ -1,0 +1,82 @@
+"""A PostgreSQL server of the tests' own, run from the installed programs."""
+
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from tests.support.processes import free_port, program, run
+from tests.support.waiting import wait_for
+
+# PostgreSQL refuses to run as root.
+_USER = "nobody" if os.geteuid() == 0 else None
+_SETTINGS = {
+    "listen_addresses": "127.0.0.1",
+    "unix_socket_directories": "",
+    "fsync": "off",
+    "synchronous_commit": "off",
+    "full_page_writes": "off",
+    "max_connections": 200,
+}
+
+
+class Postgres:
+    """Running inside a `with` block. Its address stays the same across `stop` and `start`."""
+
+    def __init__(self):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        self._bin = Path(program("initdb", *debian)).resolve().parent
+        self._numbers = itertools.count(1)
+        self.port = free_port()
+
+    def __enter__(self):
+        # Not under pytest's tmp_path, which only its owner may enter.
+        self._folder = Path(tempfile.mkdtemp(prefix="windsock-postgres-"))
+        if _USER:
+            shutil.chown(self._folder, _USER)
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        run([self._bin / "initdb", *options, "data"], cwd=self._folder, user=_USER)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        settings = [f"--{name}={value}" for name, value in _SETTINGS.items()]
+        with (self._folder / "log").open("ab") as log:
+            self._server = subprocess.Popen(
+                [self._bin / "postgres", "-D", "data", "-p", str(self.port), *settings],
+                cwd=self._folder,
+                user=_USER,
+                stderr=log,
+            )
+        ask = [self._bin / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
+        wait_for(lambda: subprocess.call(ask) == 0, "PostgreSQL to start", interval=0.02)
+
+    def stop(self):
+        """Shut down without waiting for clients, whose connections break."""
+        self._server.send_signal(signal.SIGINT)
+        self._server.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def create_database(self, copy_of=None):
+        """The SQLAlchemy URL of a new database: empty, or a copy of the one at the URL `copy_of`."""
+        name = f"test_{next(self._numbers)}"
+        template = sa.engine.make_url(copy_of).database if copy_of else "template1"
+        engine = sa.create_engine(self._url("postgres"), poolclass=sa.pool.NullPool)
+        with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+            connection.execute(sa.text(f"CREATE DATABASE {name} TEMPLATE {template}"))
+        return self._url(name)
+
+    def _url(self, database):
+        return f"postgresql+psycopg2://postgres@127.0.0.1:{self.port}/{database}"

@@ -1,0 +1,18 @@
+"""A Prometheus scrape, parsed."""
+
+from prometheus_client.parser import text_string_to_metric_families
+
+
+class Scrape:
+    def __init__(self, text):
+        self.text = text
+        self._samples = [
+            sample for family in text_string_to_metric_families(text) for sample in family.samples
+        ]
+
+    def samples(self, name, **labels):
+        """The samples of this name that have these labels, among others."""
+        return [s for s in self._samples if s.name == name and labels.items() <= s.labels.items()]
+
+    def total(self, name, **labels):
+        return sum(sample.value for sample in self.samples(name, **labels))
