@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
+from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.rules import Severity, When
 from airflow_windsock.events import Event
-
-CloseReason = Literal["recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand"]
 
 MessageKind = Literal[
     "opened",  # the first of a thread; its alert may have closed already

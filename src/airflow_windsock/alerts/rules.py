@@ -29,7 +29,7 @@ class Matcher:
 
     def __init__(self, globs: Mapping[Label, Sequence[str]]) -> None:
         self.globs = {label: tuple(patterns) for label, patterns in globs.items()}
-        self._tests = [(label, _any_glob(patterns)) for label, patterns in globs.items()]
+        self._tests = {label: _any_glob(patterns) for label, patterns in globs.items()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Matcher) and self.globs == other.globs
@@ -42,13 +42,17 @@ class Matcher:
 
     def misfit(self, event: Event) -> Label | None:
         """The first label that does not fit, if there is one."""
-        for label, fits in self._tests:
+        for label, fits in self._tests.items():
             if not any(map(fits, event.values(label))):
                 return label
         return None
 
     def fits(self, event: Event) -> bool:
         return self.misfit(event) is None
+
+    def allows(self, label: Label, value: str) -> bool:
+        """Whether an event with this value could fit, whatever its other labels."""
+        return label not in self._tests or bool(self._tests[label](value))
 
 
 def _any_glob(patterns: Sequence[str]) -> Callable[[str], object]:

@@ -1,0 +1,66 @@
+"""An alert, and the changes that the tracker reports. The store and the teller both follow them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.rules import Group, Rule
+from airflow_windsock.alerts.windows import Counted
+
+CloseReason = Literal["recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand"]
+
+
+@dataclass(eq=False, slots=True)
+class Alert:
+    id: int
+    rule: Rule
+    group: Group
+    opened_at: datetime
+    last_event_at: datetime
+    count: int = 0
+    unmended: set[Failure] = field(default_factory=set)
+    last_mended_at: datetime | None = None
+    closed_at: datetime | None = None
+    reason: CloseReason | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    alert: Alert
+    taken: list[Counted]
+
+
+@dataclass(frozen=True, slots=True)
+class Joined:
+    alert: Alert
+    taken: list[Counted]
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    alert: Alert
+    at: datetime
+    reason: CloseReason
+
+
+@dataclass(frozen=True, slots=True)
+class EnteredWindow:
+    rule: Rule
+    group: Group
+    failure: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class LeftWindow:
+    rule: Rule
+    group: Group
+    failure: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Mended:
+    failure: Failure
+
+
+Change = Opened | Joined | Closed | EnteredWindow | LeftWindow | Mended

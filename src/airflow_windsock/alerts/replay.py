@@ -1,0 +1,114 @@
+"""Runs the rules over past events, on a clock of their own."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
+from airflow_windsock.alerts.mending import Failure, Slot, slot_of
+from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.teller import Teller
+from airflow_windsock.alerts.tracker import Tracker
+from airflow_windsock.events import Event, Identity
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    kind: Literal["opened", "closed"]
+    rule: str
+    labels: dict[str, str | None]
+    at: datetime
+    count: int
+    reason: CloseReason | None = None
+
+
+def replay(events: Iterable[Event], rules: Sequence[Rule], until: datetime | None) -> Iterator[Transition]:
+    """The openings and closings up to and including `until`, by default the last event's time."""
+    for step in Replay(Rulebook(rules)).run(in_order(events), until):
+        if isinstance(step, Transition):
+            yield step
+
+
+def in_order(events: Iterable[Event]) -> list[Event]:
+    """Each event once, at its earliest time. Equal times keep their order."""
+    first: dict[Identity, Event] = {}
+    for event in sorted(events, key=lambda event: event.at):
+        first.setdefault(event.identity, event)
+    return list(first.values())
+
+
+class OrderedHistory:
+    """The history of events that come in order of time, so that none is late."""
+
+    def __init__(self) -> None:
+        self._slots: dict[tuple[str, str, str | None], set[Slot]] = {}
+
+    def add(self, event: Event) -> None:
+        self._slots.setdefault((event.dag_id, event.run_id, event.run_key), set()).add(slot_of(event))
+
+    def successes_after(self, failure: Failure) -> Iterable[Event]:
+        return ()
+
+    def slots_run(self, run: Event) -> set[Slot]:
+        return self._slots[run.dag_id, run.run_id, run.run_key]
+
+
+class Replay:
+    def __init__(self, rulebook: Rulebook, *, messages: bool = False) -> None:
+        self._history = OrderedHistory()
+        self._tracker = Tracker(rulebook, self._history)
+        self._teller = Teller(rulebook, UUID(int=0)) if messages else None
+
+    def run(self, events: Iterable[Event], until: datetime | None) -> Iterator[Transition | Message]:
+        now = None
+        for seq, event in enumerate(events, start=1):
+            if until and event.at > until:
+                break
+            if event.at != now:
+                now = event.at
+                yield from self._advance(now)
+            self._history.add(event)
+            self._tracker.count(seq, event)
+            yield from self._report(now)
+        if now := until or now:
+            yield from self._advance(now)
+            yield from self._tell(now)
+
+    def _advance(self, until: datetime) -> Iterator[Transition | Message]:
+        """Stops wherever something is due. What is due at `until` is told after that moment's events."""
+        while self._teller:
+            due = min(filter(None, (self._tracker.next_deadline, self._teller.next_due)), default=until)
+            if due >= until:
+                break
+            self._tracker.advance(due)
+            yield from self._report(due)
+            yield from self._tell(due)
+        self._tracker.advance(until)
+        yield from self._report(until)
+
+    def _report(self, now: datetime) -> list[Transition]:
+        changes = self._tracker.drain()
+        if self._teller and changes:
+            self._teller.follow(changes, now)
+        return [transition for change in changes if (transition := _transition(change))]
+
+    def _tell(self, now: datetime) -> list[Message]:
+        if self._teller is None:
+            return []
+        messages = self._teller.tell(now, known_until=now)
+        self._teller.drain()
+        return messages
+
+
+def _transition(change: Change) -> Transition | None:
+    if isinstance(change, Opened):
+        alert = change.alert
+        return Transition("opened", alert.rule.name, dict(alert.group), alert.opened_at, len(change.taken))
+    if isinstance(change, Closed):
+        alert = change.alert
+        return Transition("closed", alert.rule.name, dict(alert.group), change.at, alert.count, change.reason)
+    return None

@@ -1,0 +1,51 @@
+"""The rules in force, indexed by what they can match."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Matcher, Rule, When
+from airflow_windsock.events import Event
+
+# A receiver that a callback names must hear of the failure even where no configured rule would tell it.
+CALLBACK_RULES = {when: Rule(name=f"windsock:{when}", when=when) for when in WHEN_OF_OUTCOME.values()}
+
+
+class Rulebook:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = tuple(rules)
+        self._by_name = {rule.name: rule for rule in (*self.rules, *CALLBACK_RULES.values())}
+        self._rank = {name: rank for rank, name in enumerate(self._by_name)}
+        self._candidates = lru_cache(maxsize=50_000)(self._rules_for)
+
+    def get(self, name: str) -> Rule | None:
+        return self._by_name.get(name)
+
+    def rank(self, rule: Rule) -> int:
+        """A rule's place in the configuration, which orders changes that are due at one time."""
+        return self._rank[rule.name]
+
+    def matching(self, event: Event) -> list[Rule]:
+        when = WHEN_OF_OUTCOME.get((event.kind, event.state))
+        if when is None:
+            return []
+        rules = [rule for rule in self._candidates(when, event.dag_id) if rule.selects(event)]
+        if event.notify and not any(map(_is_immediate, rules)):
+            rules.append(CALLBACK_RULES[when])
+        return rules
+
+    def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
+        """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
+        if event.notify and rule is next(filter(_is_immediate, self.matching(event))):
+            return tuple(dict.fromkeys(rule.notify + event.notify))
+        return rule.notify
+
+    def _rules_for(self, when: When, dag_id: str) -> list[Rule]:
+        return [rule for rule in self.rules if rule.when == when and _may_fit(rule.match, dag_id)]
+
+
+def _is_immediate(rule: Rule) -> bool:
+    return rule.threshold == 1 and rule.distinct is None
+
+
+def _may_fit(match: Matcher | None, dag_id: str) -> bool:
+    return match is None or match.allows("dag_id", dag_id)

@@ -1,0 +1,242 @@
+"""Counts events in windows, and opens and closes alerts."""
+
+import heapq
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+from airflow_windsock.alerts.changes import (
+    Alert,
+    Change,
+    Closed,
+    CloseReason,
+    EnteredWindow,
+    Joined,
+    LeftWindow,
+    Mended,
+    Opened,
+)
+from airflow_windsock.alerts.mending import Failure, History, Mending
+from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.alerts.rules import Group, Rule
+from airflow_windsock.alerts.windows import Counted, Window
+from airflow_windsock.events import Event
+
+# A failure learned later than this still counts, but the window around it has been dropped.
+LATENESS = timedelta(days=1)
+SWEEP_EVERY = timedelta(hours=1)
+LONG_AGO = datetime(1900, 1, 1, tzinfo=timezone.utc)
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far a tracker has come."""
+
+    seq: int = 0
+    last_alert_id: int = 0
+    last_success_at: datetime = LONG_AGO
+
+
+class Tracker:
+    def __init__(self, rulebook: Rulebook, history: History, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
+        self._rulebook = rulebook
+        self._mending = Mending(history)
+        self._windows: dict[tuple[str, Group], Window] = {}
+        self._open: dict[tuple[str, Group], Alert] = {}
+        self._holders: dict[Failure, list[Alert]] = {}
+        # An entry is no later than its alert's deadline, which joining failures push back.
+        self._deadlines: list[tuple[datetime, int, int, Alert]] = []
+        self._now = self._swept_at = LONG_AGO
+        self._changes: list[Change] = []
+
+    @property
+    def open_alerts(self) -> list[Alert]:
+        return list(self._open.values())
+
+    @property
+    def next_deadline(self) -> datetime | None:
+        """No alert closes by the passing of time before this."""
+        return self._deadlines[0][0] if self._deadlines else None
+
+    def drain(self) -> list[Change]:
+        """The changes since the last call."""
+        changes, self._changes = self._changes, []
+        return changes
+
+    def restore(self, alerts: Iterable[Alert], waiting: Iterable[tuple[Rule, Group, Counted]]) -> None:
+        """Takes over the open alerts and the windows of an earlier tracker."""
+        for alert in alerts:
+            self._watch(alert)
+            for failure in alert.unmended:
+                self._hold(alert, failure)
+        for rule, group, counted in waiting:
+            self._window(rule, group).add(counted)
+            self._mending.hold(counted.failure)
+
+    def advance(self, now: datetime) -> None:
+        """Closes what is due up to and including `now`."""
+        while self._deadlines and self._deadlines[0][0] <= now:
+            due, _, _, alert = heapq.heappop(self._deadlines)
+            if alert.closed_at is None:
+                self._close_if_over(alert, due)
+            if alert.closed_at is None:
+                self._schedule(alert)
+        if now > self._now:
+            self._now = now
+            if now - self._swept_at >= SWEEP_EVERY:
+                self._sweep_windows()
+
+    def count(self, seq: int, event: Event) -> None:
+        """Counts one event. The caller has advanced to its time."""
+        self.progress.seq = seq
+        if event.state == "success":
+            self.progress.last_success_at = max(self.progress.last_success_at, event.at)
+            self._mend(event)
+        elif rules := self._rulebook.matching(event):
+            failure = Failure.of(seq, event)
+            if event.at < self.progress.last_success_at:
+                self._mending.catch_up(failure)
+            for rule in rules:
+                for group in rule.groups(event):
+                    self._count_in(rule, group, Counted(failure, event))
+
+    def close(self, alert: Alert, at: datetime, reason: CloseReason) -> None:
+        alert.closed_at, alert.reason = at, reason
+        for failure in list(alert.unmended):
+            self._release(alert, failure)
+        del self._open[alert.rule.name, alert.group]
+        self._changes.append(Closed(alert, at, reason))
+
+    def close_outside(self, dag_ids: Container[str], at: datetime) -> None:
+        """Closes the alerts that wait for nothing but DAGs which are gone."""
+        for alert in self.open_alerts:
+            gone = [failure for failure in alert.unmended if failure.dag_id not in dag_ids]
+            for failure in gone:
+                self._release(alert, failure)
+            dag_id = dict(alert.group).get("dag_id")
+            waited_for_them = gone and not alert.unmended and alert.rule.resolves_by == "recovery"
+            if waited_for_them or (dag_id is not None and dag_id not in dag_ids):
+                self.close(alert, at, "dag_removed")
+
+    def _count_in(self, rule: Rule, group: Group, counted: Counted) -> None:
+        pending = [counted]  # latest first
+        while pending:
+            counted = pending.pop()
+            if alert := self._open.get((rule.name, group)):
+                self._close_if_over(alert, min(counted.failure.at, self._now))
+            pending += reversed(self._place(rule, group, counted))
+        if alert := self._open.get((rule.name, group)):
+            self._close_if_over(alert, self._now)
+
+    def _place(self, rule: Rule, group: Group, counted: Counted) -> list[Counted]:
+        """Puts a failure in an alert or a window. Returns the later failures that must be placed anew."""
+        alert = self._open.get((rule.name, group))
+        if alert and counted.failure.at > alert.opened_at - rule.within:
+            self._join(alert, [counted])
+            return []
+
+        window = self._window(rule, group)
+        window.add(counted)
+        taken, later = window.take_if_full(counted)
+        if not taken:
+            self._mending.hold(counted.failure)
+            self._changes.append(EnteredWindow(rule, group, counted.failure))
+            return []
+
+        self._leave(rule, group, (other for other in taken + later if other is not counted))
+        if alert:
+            self._join(alert, taken)
+        else:
+            self._open_alert(rule, group, taken)
+        return later
+
+    def _open_alert(self, rule: Rule, group: Group, taken: list[Counted]) -> None:
+        at = taken[-1].failure.at
+        self.progress.last_alert_id += 1
+        alert = Alert(self.progress.last_alert_id, rule, group, opened_at=at, last_event_at=at)
+        self._watch(alert)
+        self._take(alert, taken)
+        self._changes.append(Opened(alert, taken))
+
+    def _join(self, alert: Alert, taken: list[Counted]) -> None:
+        self._take(alert, taken)
+        self._changes.append(Joined(alert, taken))
+
+    def _take(self, alert: Alert, taken: list[Counted]) -> None:
+        for failure, _ in taken:
+            alert.count += 1
+            alert.last_event_at = max(alert.last_event_at, failure.at)
+            if failure.mended_at is None:
+                alert.unmended.add(failure)
+                self._hold(alert, failure)
+            else:
+                _note_mending(alert, failure.mended_at)
+
+    def _mend(self, success: Event) -> None:
+        touched: set[Alert] = set()
+        for failure in self._mending.mend(success):
+            self._changes.append(Mended(failure))
+            for alert in self._holders.pop(failure, ()):
+                alert.unmended.remove(failure)
+                _note_mending(alert, success.at)
+                touched.add(alert)
+        for alert in sorted(touched, key=lambda alert: (self._rulebook.rank(alert.rule), alert.id)):
+            self._close_if_over(alert, self._now)
+
+    def _close_if_over(self, alert: Alert, now: datetime) -> None:
+        due, reason = _deadline(alert)
+        if due <= now:
+            self.close(alert, due, reason)
+        elif reason == "recovered":  # by a success that is dated ahead of the clock
+            self._schedule(alert)
+
+    def _watch(self, alert: Alert) -> None:
+        self._open[alert.rule.name, alert.group] = alert
+        self._schedule(alert)
+
+    def _schedule(self, alert: Alert) -> None:
+        due, _ = _deadline(alert)
+        heapq.heappush(self._deadlines, (due, self._rulebook.rank(alert.rule), alert.id, alert))
+
+    def _hold(self, alert: Alert, failure: Failure) -> None:
+        self._holders.setdefault(failure, []).append(alert)
+        self._mending.hold(failure)
+
+    def _release(self, alert: Alert, failure: Failure) -> None:
+        alert.unmended.remove(failure)
+        self._holders[failure].remove(alert)
+        if not self._holders[failure]:
+            del self._holders[failure]
+        self._mending.release(failure)
+
+    def _window(self, rule: Rule, group: Group) -> Window:
+        return self._windows.setdefault((rule.name, group), Window(rule))
+
+    def _leave(self, rule: Rule, group: Group, leaving: Iterable[Counted]) -> None:
+        for failure, _ in leaving:
+            self._mending.release(failure)
+            self._changes.append(LeftWindow(rule, group, failure))
+
+    def _sweep_windows(self) -> None:
+        self._swept_at = self._now
+        for key, window in list(self._windows.items()):
+            self._leave(window.rule, key[1], window.drop_unreachable_from(self._now - LATENESS))
+            if not window:
+                del self._windows[key]
+        self._deadlines = [entry for entry in self._deadlines if entry[-1].closed_at is None]
+        heapq.heapify(self._deadlines)
+
+
+def _note_mending(alert: Alert, at: datetime) -> None:
+    alert.last_mended_at = max(alert.last_mended_at or at, at)
+
+
+def _deadline(alert: Alert) -> tuple[datetime, CloseReason]:
+    """When and why an alert closes if no more events come."""
+    rule = alert.rule
+    if rule.resolves_by == "quiet":
+        return alert.last_event_at + rule.within, "quiet"
+    if alert.last_mended_at and not alert.unmended:
+        return alert.last_mended_at, "recovered"
+    return alert.last_event_at + rule.expire_after, "expired"
