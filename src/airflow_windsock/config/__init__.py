@@ -1,0 +1,17 @@
+"""The configuration: YAML in, a frozen and validated value out."""
+
+from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
+from airflow_windsock.config.parsing import parse, read_text
+from airflow_windsock.config.problems import ConfigError, Problem
+
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Heartbeat",
+    "Metrics",
+    "Problem",
+    "Receiver",
+    "Store",
+    "parse",
+    "read_text",
+]

@@ -1,0 +1,146 @@
+"""A YAML document as plain data, in which each value is the text that was typed and knows its line.
+
+YAML's guesses at types are not used: they would turn the DAG ids 007, 1.10 and no into 7, 1.1 and False.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import NoReturn
+
+import yaml
+
+from airflow_windsock.config.problems import ConfigError, Problem
+from airflow_windsock.config.syntax import MAX_DEPTH, MAX_VALUES, compose
+from airflow_windsock.spelling import quoted
+
+MAX_CHARACTERS = 4_000_000
+
+Location = tuple[str | int, ...]
+
+_YAML_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = re.compile(_YAML_TAG + r"\w+")
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)\})?")
+
+
+class Document:
+    """Aliases, merge keys and `${VARIABLES}` are expanded in `data`."""
+
+    def __init__(self, text: str, source: str, environ: Mapping[str, str]) -> None:
+        self.source = source
+        self.problems: list[Problem] = []
+        self.faulty: set[Location] = set()  # values that already have a problem
+        self.templates: dict[Location, str] = {}  # values that hold a variable, as they were typed
+        self._environ = environ
+        self._lines: dict[Location, int] = {}
+        self._found: dict[Location, object] = {}
+        self._values = 0
+        self._characters = 0
+        root = compose(text, source)
+        self.data = self._read(root, (), 1) if root else None
+
+    def at(self, location: Location) -> object:
+        """The value there, if the file has one."""
+        return self._found.get(location)
+
+    def line(self, location: Location) -> int:
+        """The line of a key or list item, or of the nearest thing around it that the file has."""
+        while location and location not in self._lines:
+            location = location[:-1]
+        return self._lines.get(location, 1)
+
+    def report(self, location: Location, text: str) -> None:
+        self.problems.append(Problem(self.source, self.line(location), text))
+        self.faulty.add(location)
+
+    def _read(self, node: yaml.Node, location: Location, depth: int) -> object:
+        self._count_value(node, depth)
+        self._found[location] = self._value(node, location, depth)
+        return self._found[location]
+
+    def _value(self, node: yaml.Node, location: Location, depth: int) -> object:
+        if not _PLAIN_TAGS.fullmatch(node.tag):
+            self.report(location, "YAML reads a value that starts with ! as a tag. Put the value in quotes.")
+            return None
+        if isinstance(node, yaml.MappingNode):
+            mapping = {}
+            for name, (key, value) in self._entries(node, depth).items():
+                self._count_text(key, name)
+                self._lines[(*location, name)] = _line(key)
+                mapping[name] = self._read(value, (*location, name), depth + 1)
+            return mapping
+        if isinstance(node, yaml.SequenceNode):
+            self._lines.update({(*location, index): _line(item) for index, item in enumerate(node.value)})
+            return [self._read(item, (*location, index), depth + 1) for index, item in enumerate(node.value)]
+        if node.tag == _YAML_TAG + "null":
+            return None
+        self._count_text(node, node.value)
+        return _VARIABLE.sub(lambda match: self._expand(match, node, location), node.value)
+
+    def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's own keys, over those that `<<` merges in."""
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            self._count_value(key, depth)
+            if key.tag == _YAML_TAG + "merge":
+                merged = self._merge(key, value, depth + 1) | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                self._report_at(key, "a key must be a name. Put a value that starts with {{ in quotes.")
+            elif key.value in own:
+                first = _line(own[key.value][0])
+                self._report_at(key, f"{quoted(key.value)} is repeated from line {first}. Keep one of them.")
+            else:
+                own[key.value] = (key, value)
+        return merged | own
+
+    def _merge(self, key: yaml.Node, value: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            self._count_value(node, depth)
+            if isinstance(node, yaml.MappingNode):
+                for name, entry in self._entries(node, depth).items():
+                    merged.setdefault(name, entry)
+            else:
+                self._report_at(key, "<< merges keys. Give it an alias of some, as in <<: *defaults.")
+        return merged
+
+    def _expand(self, match: re.Match[str], node: yaml.Node, location: Location) -> str:
+        if match[0] == "$${":
+            return "${"
+        self.templates[location] = node.value
+        name = match["name"]
+        value = self._environ.get(name, "") if name else ""
+        if not name:
+            self.report(
+                location, "a variable is written ${NAME}, with no default. For a plain ${, write $${."
+            )
+        elif not value.strip():
+            state = "empty" if name in self._environ else "not set"
+            self.report(location, f"the variable {name} is {state}. Set it where Airflow and windsock run.")
+        self._count_text(node, value)
+        return value.strip()  # a secret that was read from a file often ends in a line break
+
+    def _count_value(self, node: yaml.Node, depth: int) -> None:
+        self._values += 1
+        if depth > MAX_DEPTH:
+            self._refuse(node, f"nest more than {MAX_DEPTH} levels deep")
+        if self._values > MAX_VALUES:
+            self._refuse(node, f"expand to more than {MAX_VALUES:,} keys and values")
+
+    def _count_text(self, node: yaml.Node, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            self._refuse(node, f"expand to more than {MAX_CHARACTERS:,} characters")
+
+    def _refuse(self, node: yaml.Node, excess: str) -> NoReturn:
+        text = (
+            f"aliases or variables {excess}, which is the limit. Use fewer, and none inside its own anchor."
+        )
+        raise ConfigError([Problem(self.source, _line(node), text)])
+
+    def _report_at(self, node: yaml.Node, text: str) -> None:
+        self.problems.append(Problem(self.source, _line(node), text))
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1

@@ -1,0 +1,114 @@
+"""Pydantic's errors, in words for the person who wrote the file.
+
+A value is repeated only where it had to be one of a few names, since any other may be a secret.
+"""
+
+import re
+from collections.abc import Sequence
+
+from pydantic_core import ErrorDetails
+
+from airflow_windsock.config.document import Document, Location
+from airflow_windsock.config.fields import UnknownKey
+from airflow_windsock.spelling import closest, quoted, suggest
+
+_KEYS = 'must be keys with values. Write each as "key: value", indented under it.'
+_NOT_EMPTY = "is empty. Give it a value, or remove it."
+_EXPECTED = {
+    "model_type": _KEYS,
+    "dict_type": _KEYS,
+    "string_type": "must be one value, not a list or keys. If it holds punctuation, put it in quotes.",
+    "int_type": "must be one whole number, such as 5.",
+    "int_parsing": "must be a whole number, such as 5.",
+    "bool_type": "must be true or false.",
+    "bool_parsing": "must be true or false.",
+    "greater_than_equal": "must be at least {ge}.",
+    "less_than_equal": "must be at most {le}.",
+}
+
+
+def explain(errors: Sequence[ErrorDetails], document: Document) -> None:
+    """Reports each mistake to the document once, leaving out those that merely follow from another."""
+    meant = {
+        (*error["loc"][:-1], closest(str(error["loc"][-1]), error["input"].choices))
+        for error in errors
+        if isinstance(error["input"], UnknownKey)
+    }
+    around_errors = {error["loc"][:length] for error in errors for length in range(len(error["loc"]))}
+    faulty = set(document.faulty)
+    for error in errors:
+        location = error["loc"]
+        if error["type"] == "missing" and location in meant:
+            continue
+        if error["type"] == "too_short" and location in around_errors:
+            continue  # a list counts only its valid items
+        if error["type"] != "extra_forbidden" and faulty & {location, location[:-1]}:
+            continue
+        document.report(location, _sentence(error, document))
+
+
+def _sentence(error: ErrorDetails, document: Document) -> str:
+    location, kind, value = error["loc"], error["type"], error["input"]
+    context = error.get("ctx", {})
+    if kind == "missing":
+        return f'{_subject(location[:-1], document)} needs "{location[-1]}". Add it.'
+    if kind == "extra_forbidden":
+        return _unknown_key(_subject(location[:-1], document), str(location[-1]), value)
+    if kind in ("literal_error", "unknown_receiver") and isinstance(value, str):
+        return _unknown_name(error, document)
+    subject = _subject(location, document)
+    if value is None and kind != "value_error":
+        return f"{subject} has no value. Give it one, in quotes if it is null or starts with #, or remove it."
+    if kind in ("too_short", "string_too_short") and not value:
+        return f"{subject} {_NOT_EMPTY}"
+    if kind in _EXPECTED:
+        return f"{subject} {_EXPECTED[kind].format_map(context)}"
+    text = str(context.get("error", error["msg"]))
+    if isinstance(value, str) and value and (template := _template(location, document)):
+        text = text.replace(value, template)
+    return f"{subject}: {text}" + ("" if text.endswith((".", "?")) else ".")
+
+
+def _unknown_key(subject: str, key: str, value: object) -> str:
+    # Without its space, `token:abc` is all key.
+    name, colon, _ = key.partition(":")
+    if colon:
+        return f"{subject} needs a space after the colon of {quoted(name)}."
+    way_out = suggest(key, value.choices) if isinstance(value, UnknownKey) else "Remove it."
+    if not re.fullmatch(r"[\w\s.-]{1,30}", key):
+        return f"{subject} has something that is not a key. {way_out}"
+    return f"{subject} has the unknown key {quoted(key)}. {way_out}"
+
+
+def _unknown_name(error: ErrorDetails, document: Document) -> str:
+    location, name, context = error["loc"], error["input"], error["ctx"]
+    choices = context["choices"] if "choices" in context else re.findall(r"'(.*?)'", context["expected"])
+    way_out = "Write several as a list, as in [a, b]." if "," in name else suggest(name, choices)
+    if location[-1] == "[key]":
+        return f"{_subject(location[:-2], document)} has {quoted(name)}, which is not a label. {way_out}"
+    shown = "an address" if "://" in name else quoted(name)
+    shown = _template(location, document) or shown
+    if error["type"] == "literal_error":
+        return f"{_subject(location, document)} cannot be {shown}. {way_out}"
+    verb = "falls back to" if location[-1] == "fallback" else "notifies"
+    way_out = way_out if choices else 'Define it under "receivers".'
+    return f"{_subject(location[:2], document)} {verb} {shown}, which is not a receiver. {way_out}"
+
+
+def _template(location: Location, document: Document) -> str | None:
+    """What was typed, for a value that came from a variable. It may since have become a list of one."""
+    return document.templates.get(location) or document.templates.get(location[:-1])
+
+
+def _subject(location: Location, document: Document) -> str:
+    """Such as `rule "outage"`, `"match.tag" of rule "outage"` or `"metrics.token"`."""
+    match location:
+        case ("rules", int(index), *keys):
+            name = document.at(("rules", index, "name"))
+            owner = f"rule {quoted(name)}" if isinstance(name, str) else f"rule {index + 1}"
+        case ("receivers", str(name), *keys):
+            owner = f"receiver {quoted(name)}"
+        case _:
+            owner, keys = "", list(location)
+    path = ".".join(key for key in keys if isinstance(key, str) and key != "[key]")
+    return " of ".join(filter(None, [path and quoted(path), owner])) or "the file"

@@ -1,0 +1,47 @@
+"""The configuration as the rest of Windsock sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from pydantic import BaseModel, Field, model_validator
+
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.config.fields import Period, Secret, SecretUrl, Section
+
+
+class Metrics(Section):
+    token: Secret | None = Field(default=None, description="The bearer token that a scrape must send.")
+    public: bool = Field(default=False, description="Serve the metrics to anyone, with no token.")
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> "Metrics":
+        if self.token and self.public:
+            raise ValueError('"public: true" would make the token useless. Keep one of them.')
+        return self
+
+
+class Store(Section):
+    url: Secret | None = Field(default=None, description="A SQLAlchemy URL for Windsock's own tables.")
+
+
+class Heartbeat(Section):
+    url: SecretUrl | None = Field(default=None, description="An address to ping while the engine is healthy.")
+    every: Period = Field(default=timedelta(minutes=1), description="The least time between pings.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receiver:
+    channels: Mapping[str, BaseModel] = field(default_factory=dict)  # a channel's name to its settings
+    fallback: str | None = None  # who gets a message that a channel refused for good
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    rules: tuple[Rule, ...] = ()
+    receivers: Mapping[str, Receiver] = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=Metrics)
+    store: Store = field(default_factory=Store)
+    heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    retention: timedelta = timedelta(days=30)
+    error_text: bool = True  # false keeps only the exception's type

@@ -1,0 +1,74 @@
+"""From a file to a `Config`, or to every problem that it has."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from airflow_windsock.config.document import Document
+from airflow_windsock.config.explaining import explain
+from airflow_windsock.config.model import Config
+from airflow_windsock.config.problems import ConfigError, Problem
+from airflow_windsock.config.sections import ChannelTypes, file_model
+from airflow_windsock.spelling import quoted
+
+MAX_BYTES = 1024 * 1024
+MAX_PROBLEMS = 100
+
+
+def read_text(path: Path) -> str:
+    line = None
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) <= MAX_BYTES:
+            return content.decode("utf-8-sig")
+        cause = "the file is larger than 1 MiB, which is the limit. Use globs for long lists."
+    except FileNotFoundError:
+        cause = 'there is no such file. Write one with "windsock init", or name another with --config.'
+    except OSError as error:
+        cause = f"the file cannot be read: {error.strerror}."
+    except UnicodeDecodeError as error:
+        line, cause = (
+            error.object.count(b"\n", 0, error.start) + 1,
+            "this is not UTF-8. Save the file as UTF-8.",
+        )
+    raise ConfigError([Problem(str(path), line, cause)])
+
+
+def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, str]) -> Config:
+    """`source` names the file in errors, and `channels` has each channel's settings by its key."""
+    document = Document(text, source, environ)
+    section = document.at(("receivers",))
+    receivers = tuple(section) if isinstance(section, dict) else ()
+    _check_rule_names(document)
+    _check_fallbacks(document, receivers)
+    try:
+        file = file_model(channels).model_validate(document.data, context={"receivers": receivers})
+    except ValidationError as error:
+        explain(error.errors()[:MAX_PROBLEMS], document)
+    if document.problems:
+        raise ConfigError(document.problems[:MAX_PROBLEMS])
+    return file.build()
+
+
+def _check_rule_names(document: Document) -> None:
+    rules = document.at(("rules",))
+    lines: dict[str, int] = {}
+    for index in range(len(rules) if isinstance(rules, list) else 0):
+        location = ("rules", index, "name")
+        name = document.at(location)
+        if not isinstance(name, str) or location in document.faulty:
+            continue
+        if name in lines:
+            document.report(
+                location, f"the rule on line {lines[name]} is named {quoted(name)} too. Rename one."
+            )
+        lines.setdefault(name, document.line(location))
+
+
+def _check_fallbacks(document: Document, receivers: tuple[str, ...]) -> None:
+    for name in receivers:
+        location = ("receivers", name, "fallback")
+        if document.at(location) == name:
+            document.report(location, f"receiver {quoted(name)} falls back to itself. Name another receiver.")

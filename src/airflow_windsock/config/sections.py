@@ -1,0 +1,98 @@
+"""The keys of the file. Each section builds the value that the rest of Windsock uses."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+from types import MappingProxyType
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, create_model, model_validator
+
+from airflow_windsock.alerts.rules import Matcher, Resolve, Rule, Severity, When
+from airflow_windsock.config.fields import Duration, Globs, Name, Period, ReceiverName, Section, as_typed
+from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
+from airflow_windsock.events import Label
+
+ChannelTypes = Mapping[str, type[BaseModel]]
+
+
+class RuleSection(Section):
+    """The keys that every kind of rule has."""
+
+    name: Name = Field(description="Unique. Alerts belong to it, so a renamed rule is a new rule.")
+    match: Globs | None = Field(default=None, description="Take only what fits these globs on every label.")
+    exclude: Globs | None = Field(default=None, description="Leave out what fits these globs on every label.")
+    severity: Severity = Rule.severity
+    notify: tuple[ReceiverName, ...] | None = Field(default=None, description="The receivers to tell.")
+
+    def arguments(self) -> dict[str, Any]:
+        return dict(self) | {
+            "match": Matcher(self.match) if self.match else None,
+            "exclude": Matcher(self.exclude) if self.exclude else None,
+            "notify": tuple(dict.fromkeys(self.notify or ())),
+        }
+
+
+class CountingRuleSection(RuleSection):
+    """Opens an alert when enough failures come within a window."""
+
+    when: When = Field(description="The kind of event to count.")
+    per: tuple[Label, ...] = Field(default=Rule.per, description="One alert for each combination of these.")
+    threshold: int = Field(default=Rule.threshold, ge=1, description="How many events open an alert.")
+    within: Period = Field(default=Rule.within, description="The window in which they are counted.")
+    distinct: Label | None = Field(default=None, description="Count this label's values instead of events.")
+    resolve: Resolve | None = Field(default=None, description="Close on success, or after a quiet window.")
+    expire_after: Period = Field(default=Rule.expire_after, description="Give up waiting for a recovery.")
+    settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
+
+    def build(self) -> Rule:
+        return Rule(**self.arguments() | {"per": tuple(dict.fromkeys(self.per))})
+
+
+class ReceiverSection(Section):
+    """`file_model` adds a key for each channel."""
+
+    fallback: ReceiverName | None = Field(default=None, description="Gets what is refused here for good.")
+
+    @model_validator(mode="after")
+    def _has_a_channel(self) -> "ReceiverSection":
+        if not self.build().channels:
+            channels = ", ".join(name for name, _ in self if name != "fallback")
+            raise ValueError(f"it has no channel. Indent one or more under it: {channels}.")
+        return self
+
+    def build(self) -> Receiver:
+        channels = {name: settings for name, settings in self if isinstance(settings, BaseModel)}
+        return Receiver(channels=MappingProxyType(channels), fallback=self.fallback)
+
+
+ReceiverT = TypeVar("ReceiverT", bound=ReceiverSection)
+
+
+class File(Section, Generic[ReceiverT]):
+    receivers: dict[Name, ReceiverT] | None = Field(default=None, description="Who can be told, and how.")
+    rules: tuple[CountingRuleSection, ...] | None = Field(default=None, description="What opens an alert.")
+    metrics: Metrics = Field(default_factory=Metrics)
+    store: Store = Field(default_factory=Store)
+    heartbeat: Heartbeat = Field(default_factory=Heartbeat)
+    retention: Period = Field(default=Config.retention, description="How long events are kept.")
+    error_text: bool = Field(default=Config.error_text, description="False keeps only an error's type.")
+
+    def build(self) -> Config:
+        rules = tuple(rule.build() for rule in self.rules or ())
+        receivers = {name: receiver.build() for name, receiver in (self.receivers or {}).items()}
+        return Config(**dict(self) | {"rules": rules, "receivers": MappingProxyType(receivers)})
+
+
+def file_model(channels: ChannelTypes) -> type[File[ReceiverSection]]:
+    """The whole file, for the channels that are installed."""
+    return _file_model(tuple(channels.items()))
+
+
+@cache
+def _file_model(channels: tuple[tuple[str, type[BaseModel]], ...]) -> type[File[ReceiverSection]]:
+    keys: dict[str, Any] = {
+        name: (Annotated[settings, BeforeValidator(partial(as_typed, settings))], None)
+        for name, settings in channels
+    }
+    receiver = create_model("Receiver", __base__=ReceiverSection, **keys)
+    return File[receiver]  # type: ignore[valid-type]
