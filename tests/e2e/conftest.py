@@ -9,7 +9,7 @@ _MADE = pytest.StashKey[list]()
 
 @pytest.fixture(scope="session")
 def make_metadata_database(request, tmp_path_factory):
-    """A function that gives the URL of a new database with Airflow's tables, of the kind `--database` names."""
+    """A function that gives the URL of a new, migrated database of the kind that `--database` names."""
 
     def migrated(url):
         Airflow(tmp_path_factory.mktemp("migration"), url).migrate()

@@ -48,6 +48,8 @@ METRICS_TOKEN = "test-metrics-token"
 PASSWORD = "test-password"  # of the user "admin", and on Airflow 3 of "viewer" too
 
 _JOBS = {"scheduler": "SchedulerJob", "dag-processor": "DagProcessorJob", "triggerer": "TriggererJob"}
+# Without cached bytecode, each of Airflow's processes takes several times as long to start.
+_NOT_INHERITED = ("AIRFLOW", "WINDSOCK", "PYTHONDONTWRITEBYTECODE")
 _SECRET = "a-secret-that-only-these-tests-use-" * 2
 _SETTINGS = {
     "core.executor": "LocalExecutor",
@@ -124,7 +126,7 @@ class Airflow:
     # Processes
 
     def environment(self):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AIRFLOW", "WINDSOCK"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         settings = {
             "AIRFLOW__" + name.upper().replace(".", "__"): str(value)
             for name, value in self.settings.items()
