@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.connections import Connection
@@ -31,10 +31,23 @@ class Host(Protocol):
     def option(self, section: str, key: str) -> str | None: ...
 
 
+def require_connection(host: Host, conn_id: str) -> Connection:
+    connection = host.connection(conn_id)
+    if connection is None:
+        # Not permanent: Airflow gives the same answer while a secrets backend is down.
+        raise DeliveryError(f'Airflow has no Connection "{conn_id}". Create it, or correct conn_id.')
+    return connection
+
+
 class Settings(BaseModel):
     """A channel's keys under a receiver. Secrets are `SecretStr`, which keeps them out of logs and errors."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_bare_key(cls, keys: Any) -> Any:
+        return {} if keys is None else keys
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,9 @@ class Channel(ABC, Generic[SettingsT]):
     def wants(self, message: Message) -> bool:
         """Whether the message belongs in this channel's outbox. Does no I/O."""
         return not message.silent
+
+    def check(self) -> None:
+        """Raises `DeliveryError` if a Connection or setting does not resolve. Sends nothing."""
 
     @abstractmethod
     def send(self, delivery: Delivery) -> Receipt:

@@ -1,0 +1,33 @@
+"""The console channel: plain text on the engine's standard output."""
+
+import sys
+from typing import Any
+
+from airflow_windsock.notifiers import hookimpl
+from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
+from airflow_windsock.notifiers.text import line
+from airflow_windsock.notifiers.wording import plain_text
+
+
+class ConsoleSettings(Settings):
+    """Prints messages on the engine's standard output. It has no keys."""
+
+
+class ConsoleChannel(Channel[ConsoleSettings]):
+    name = "console"
+    settings_type = ConsoleSettings
+
+    def send(self, delivery: Delivery) -> Receipt:
+        message = delivery.message
+        try:
+            # One write, so that two receivers' messages do not interleave.
+            sys.stdout.write(f"[windsock to {line(message.receiver)}] {plain_text(message)}\n\n")
+            sys.stdout.flush()
+        except (OSError, ValueError) as error:
+            raise DeliveryError(f"Could not write to standard output: {error}") from None
+        return {}
+
+
+@hookimpl
+def windsock_channels() -> list[type[Channel[Any]]]:
+    return [ConsoleChannel]

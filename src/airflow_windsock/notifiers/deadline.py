@@ -1,0 +1,17 @@
+"""The time limit that the steps of one send share."""
+
+import time
+
+TIME_LIMIT = 10.0  # seconds
+
+
+class Deadline:
+    def __init__(self) -> None:
+        self._at = time.monotonic() + TIME_LIMIT
+
+    def remaining(self) -> float:
+        """The seconds left, for a socket's timeout. With none left, it raises as the socket would."""
+        seconds = self._at - time.monotonic()
+        if seconds <= 0:
+            raise TimeoutError("timed out")
+        return seconds

@@ -1,0 +1,62 @@
+"""A delivery as an email, in text and HTML."""
+
+from collections.abc import Mapping, Sequence
+from email.headerregistry import Address
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import format_datetime
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from airflow_windsock.notifiers.channel import Delivery, Receipt
+from airflow_windsock.notifiers.text import line
+from airflow_windsock.notifiers.wording import Tone, Wording, plain_text, word
+
+_COLOURS: Mapping[Tone, str] = {
+    "critical": "#b42318",
+    "warning": "#c2410c",
+    "info": "#175cd3",
+    "recovered": "#067647",
+    "closed": "#667085",
+}
+_TEMPLATES = Environment(
+    loader=PackageLoader("airflow_windsock.notifiers.email", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def compose(delivery: Delivery, sender: Address, to: Sequence[Address]) -> tuple[EmailMessage, Receipt]:
+    """Returns the mail, and what later mails need to join its thread."""
+    wording = word(delivery.message)
+    # The same on every attempt, so that a mailbox can drop a repeat. Past 77 characters it would be mangled.
+    message_id = f"<{delivery.id}@windsock.invalid>"
+    mail = EmailMessage(SMTP.clone(cte_type="7bit"))
+    mail["From"] = sender
+    mail["To"] = to
+    mail["Date"] = format_datetime(delivery.message.at)
+    mail["Message-ID"] = message_id
+    mail["Auto-Submitted"] = "auto-generated"  # no out-of-office replies
+    thread = delivery.receipt
+    if "message_id" in thread:
+        # Gmail starts a new conversation when the subject changes.
+        mail["Subject"] = f"Re: {thread['subject']}"
+        mail["In-Reply-To"] = mail["References"] = thread["message_id"]
+    else:
+        thread = {"message_id": message_id, "subject": _subject(wording)}
+        mail["Subject"] = thread["subject"]
+    mail.set_content(plain_text(delivery.message))
+    mail.add_alternative(html(wording), subtype="html")
+    return mail, thread
+
+
+def html(wording: Wording) -> str:
+    return _TEMPLATES.get_template("message.html").render(wording=wording, colour=_COLOURS[wording.tone])
+
+
+def _subject(wording: Wording) -> str:
+    tag = "[Airflow, critical]" if wording.tone == "critical" else "[Airflow]"
+    # The email package decodes "=?...?=" as it is assigned, and a line break in there would add a header.
+    return line(f"{tag} {wording.title}", 600).replace("=?", "= ?")

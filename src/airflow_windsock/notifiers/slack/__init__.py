@@ -1,0 +1,35 @@
+"""The Slack channel."""
+
+from typing import Any
+
+from airflow_windsock.alerts.messages import Message
+from airflow_windsock.notifiers import hookimpl
+from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt
+from airflow_windsock.notifiers.slack.settings import SlackSettings, Webhook, resolve
+
+
+class SlackChannel(Channel[SlackSettings]):
+    name = "slack"
+    settings_type = SlackSettings
+
+    def wants(self, message: Message) -> bool:
+        # Only reading a Connection tells whether it is a bot's, which edits its post silently.
+        return not (message.silent and self.settings.webhook_url)
+
+    def check(self) -> None:
+        resolve(self.settings, self.host)
+
+    def send(self, delivery: Delivery) -> Receipt:
+        # Reading a configuration needs this class, but should not wait for slack-sdk to load.
+        from airflow_windsock.notifiers.slack.posting import send_as_bot, send_by_webhook
+
+        target = resolve(self.settings, self.host)
+        if isinstance(target, Webhook):
+            send_by_webhook(target, delivery.message)
+            return {}
+        return send_as_bot(target, delivery.message, delivery.receipt)
+
+
+@hookimpl
+def windsock_channels() -> list[type[Channel[Any]]]:
+    return [SlackChannel]

@@ -1,0 +1,100 @@
+"""A wording as Slack's blocks, within Slack's limits."""
+
+import html
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from airflow_windsock.alerts.messages import Message
+from airflow_windsock.notifiers.failures import Failure
+from airflow_windsock.notifiers.text import line
+from airflow_windsock.notifiers.wording import Room, Tone, Wording
+
+Block = dict[str, Any]
+
+SECTION_LIMIT = 3000
+# Slack does not document a limit for all blocks together, but has refused 11,341 characters.
+MESSAGE_LIMIT = 9000
+# Tried in order. The last fits a section even where each character is escaped as five.
+_ROOMS = (Room(5, 1200), Room(5, 500), Room(3, 500), Room(1, 500))
+
+_ICONS: Mapping[Tone, str] = {
+    "critical": "🚨",
+    "warning": "🔴",
+    "info": "🔵",
+    "recovered": "✅",
+    "closed": "⚪",
+}
+_MARKUP = re.compile(r"[*~`]|(?<!\w)_|:[a-z0-9_+-]+:")
+
+
+def render(message: Message, say: Callable[[Message, Room], Wording]) -> dict[str, Any]:
+    """The `text` and `blocks` of a post."""
+    for room in _ROOMS:
+        wording = say(message, room)
+        texts = list(_texts(wording))
+        if max(map(len, texts)) <= SECTION_LIMIT and sum(map(len, texts)) <= MESSAGE_LIMIT:
+            break
+    else:
+        texts = [
+            _clip(text, MESSAGE_LIMIT // len(texts)) if not text.startswith("<") else text for text in texts
+        ]
+    *sections, footer = map(_mrkdwn, texts)
+    blocks: list[Block] = [{"type": "section", "text": text} for text in sections]
+    return {"text": _notification(wording), "blocks": [*blocks, {"type": "context", "elements": [footer]}]}
+
+
+def _texts(wording: Wording) -> Iterator[str]:
+    yield f"{_ICONS[wording.tone]} *{_literal(wording.title)}*\n{_escape(wording.lead)}".rstrip()
+    for failure in wording.failures:
+        yield from _failure_texts(failure, named=wording.needs_name(failure))
+    if wording.rest:
+        yield _literal(wording.rest)
+    yield _literal(wording.footer)
+
+
+def _failure_texts(failure: Failure, *, named: bool) -> Iterator[str]:
+    how = [
+        f"*{_literal(failure.name)}*" if named else "",
+        _literal(failure.cause or ""),
+        f"```{_code(failure.error)}```" if failure.error else "",
+    ]
+    if any(how):
+        yield "\n".join(filter(None, how))
+    if failure.link:
+        link = f"<{_escape(failure.link.url)}|{failure.link.label}>"
+        if len(link) <= SECTION_LIMIT:
+            yield link
+    yield "\n".join(f"*{label}:* {_literal(value)}" for label, value in failure.facts)
+
+
+def _notification(wording: Wording) -> str:
+    """What a phone's lock screen shows."""
+    first = wording.failures[0] if wording.failures and wording.tone != "recovered" else None
+    how = first and (first.error or first.cause)
+    text = f"{wording.title}: {line(how, 150)}" if how else wording.title
+    # This field has no `verbatim`, so a zero-width space keeps a bare @here from being a mention.
+    return _clip(_escape(text).replace("@", "@\u200b"), SECTION_LIMIT)
+
+
+def _mrkdwn(text: str) -> Block:
+    # Without `verbatim`, a bare @here in an error would notify the whole channel, escaped or not.
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def _escape(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _code(text: str) -> str:
+    # Slack cannot escape a backtick, which would end the code early, so a look-alike takes its place.
+    return _escape(text).replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}")
+
+
+def _literal(text: str) -> str:
+    """Slack cannot escape *, _ or ~ either, but shows them as they are in code."""
+    return " ".join(f"`{_code(word)}`" if _MARKUP.search(word) else _escape(word) for word in text.split(" "))
+
+
+def _clip(escaped: str, limit: int) -> str:
+    return escaped if len(escaped) <= limit else re.sub(r"&\w*$", "", escaped[: limit - 1]) + "…"

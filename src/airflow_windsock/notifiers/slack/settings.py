@@ -1,0 +1,123 @@
+"""A receiver's `slack` keys, and the webhook or bot that they lead to."""
+
+import re
+from dataclasses import dataclass, field
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from airflow_windsock.connections import Connection
+from airflow_windsock.notifiers.channel import DeliveryError, Host, Settings, require_connection
+
+API_URL = "https://slack.com/api/"
+
+# urllib quotes a malformed address or header in its error, so neither may get that far.
+_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
+_TOKEN = re.compile(r"[\w.-]+", re.ASCII)
+_QUOTE_CHANNEL = 'Write it in quotes, as in channel: "#data", since a bare # starts a comment'
+
+
+class SlackSettings(Settings):
+    """Posts to Slack through an incoming webhook, or as a bot, which also edits and threads."""
+
+    webhook_url: SecretStr | None = Field(None, description="An incoming webhook's address.")
+    token: SecretStr | None = Field(None, description="A bot token with the chat:write scope.")
+    conn_id: str | None = Field(None, description="An Airflow Connection of type slack or slackwebhook.")
+    channel: str | None = Field(None, description="The name or id of the Slack channel that a bot posts in.")
+    base_url: str | None = Field(None, description=f"The Web API's address, by default {API_URL}.")
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _check_webhook_url(cls, url: SecretStr | None) -> SecretStr | None:
+        return url and _secret(
+            url, _URL, "this is not a web address. Copy all of it: https://hooks.slack.com/services/..."
+        )
+
+    @field_validator("token")
+    @classmethod
+    def _check_token(cls, token: SecretStr | None) -> SecretStr | None:
+        return token and _secret(
+            token,
+            _TOKEN,
+            "this is not a Slack token. Use the bot's (xoxb-...), or webhook_url for an address",
+        )
+
+    @field_validator("base_url")
+    @classmethod
+    def _check_base_url(cls, url: str | None) -> str | None:
+        if url and not _URL.fullmatch(url):
+            raise ValueError(f"this is not a web address. Write it like {API_URL}")
+        return url
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> "SlackSettings":
+        given = [key for key in ("webhook_url", "token", "conn_id") if getattr(self, key)]
+        if not given:
+            raise ValueError("slack has nowhere to post. Give webhook_url, or token and channel, or conn_id")
+        if len(given) > 1:
+            raise ValueError(f"slack has {' and '.join(given)}, but posts in one way. Keep one of them")
+        if self.token and not self.channel:
+            raise ValueError(f"a Slack token needs a channel to post in. {_QUOTE_CHANNEL}")
+        if self.webhook_url and self.base_url:
+            raise ValueError("base_url is for a bot, and a webhook has its own address. Remove base_url")
+        return self
+
+
+def _secret(secret: SecretStr, shape: re.Pattern[str], complaint: str) -> SecretStr:
+    value = secret.get_secret_value().strip()  # one read from a file often ends in a line break
+    if not shape.fullmatch(value):
+        raise ValueError(complaint)
+    return SecretStr(value)
+
+
+@dataclass(frozen=True)
+class Webhook:
+    url: str = field(repr=False)
+    channel: str | None = None  # only a legacy webhook obeys it
+    proxy: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Bot:
+    token: str = field(repr=False)
+    channel: str
+    base_url: str
+    proxy: str | None = field(default=None, repr=False)
+
+
+def resolve(settings: SlackSettings, host: Host) -> Webhook | Bot:
+    if settings.webhook_url:
+        return Webhook(settings.webhook_url.get_secret_value(), settings.channel)
+    if settings.token and settings.channel:
+        return Bot(settings.token.get_secret_value(), settings.channel, settings.base_url or API_URL)
+    return _from_connection(settings, require_connection(host, settings.conn_id or ""))
+
+
+def _from_connection(settings: SlackSettings, connection: Connection) -> Webhook | Bot:
+    def unusable(reason: str) -> DeliveryError:
+        return DeliveryError(f'The Connection "{settings.conn_id}" {reason}.', permanent=True)
+
+    secret = (connection.password or "").strip()
+    proxy = connection.extra.get("proxy") or None
+    if not secret:
+        raise unusable("has no password. Put the bot token or the webhook's address there")
+    if (connection.conn_type != "slack" and not secret.startswith("xox")) or "://" in secret:
+        url = secret if "://" in secret else _webhook_url(connection, secret)
+        if not _URL.fullmatch(url):
+            raise unusable("does not give a web address. Put the webhook's whole address in its password")
+        return Webhook(url, settings.channel, proxy)
+    base_url = settings.base_url or str(connection.extra.get("base_url") or API_URL)
+    if not _TOKEN.fullmatch(secret):
+        raise unusable("holds no Slack token. Put the bot's (xoxb-...) in its password")
+    if not _URL.fullmatch(base_url):
+        raise unusable(f"has a base_url that is not a web address. Write it like {API_URL}")
+    if not settings.channel:
+        raise unusable(f"is a bot's, so the receiver needs a channel. {_QUOTE_CHANNEL}")
+    return Bot(secret, settings.channel, base_url, proxy)
+
+
+def _webhook_url(connection: Connection, path: str) -> str:
+    """The address that Airflow's SlackWebhookHook makes of the same Connection."""
+    base = connection.host or "hooks.slack.com/services"
+    if "://" not in base:
+        base = f"{connection.schema or 'https'}://{base}"
+    return f"{base.rstrip('/')}/{path.lstrip('/')}"
