@@ -19,6 +19,11 @@ def option(section: str, key: str) -> str | None:
     return value or None
 
 
+def is_switched_off(key: str) -> bool:
+    """Whether a `[windsock]` switch, which is on unless set, has been turned off."""
+    return (option("windsock", key) or "").strip().lower() in ("false", "f", "0", "no", "off")
+
+
 def metadata_url() -> str:
     from airflow.configuration import conf
 

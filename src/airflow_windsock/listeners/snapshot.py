@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
-from typing import Any, get_args
+from typing import Any, TypeGuard, get_args
 
 from airflow_windsock.events import Cause, Kind
 
@@ -47,10 +47,11 @@ class Snapshot:
         if (fields["kind"] == "task") != (fields["task_id"] is not None):
             raise ValueError("a task's snapshot has a task_id, and a run's has none")
         known = {name: fields[name] for name in _CHECKS}
-        return cls(**known | {"at": _moment(fields["at"]), "notify": tuple(fields["notify"])})
+        known.update(at=_moment(fields["at"]), notify=tuple(fields["notify"]))
+        return cls(**known)
 
 
-def is_name(value: object) -> bool:
+def is_name(value: object) -> TypeGuard[str]:
     return _is_text(value, MAX_NAME)
 
 

@@ -1,0 +1,46 @@
+"""Callbacks that carry a failure's error to Windsock, and may name who is told of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_windsock.listeners import capture, handover
+from airflow_windsock.listeners.guard import harmless
+from airflow_windsock.listeners.snapshot import MAX_RECEIVERS, Snapshot, is_name
+
+
+@dataclass(frozen=True)
+class Notify:
+    """A value with a steady repr, so that Airflow does not see a new version of the DAG at each parse."""
+
+    receivers: tuple[str, ...] = ()
+
+    def __call__(self, context: Mapping[str, Any]) -> None:
+        with harmless("report this failure"):
+            handover.hand_over(self._snapshot(context), wait=True)
+
+    def _snapshot(self, context: Mapping[str, Any]) -> Snapshot:
+        # A DAG's callback is given some task's context too, but it alone is given a reason.
+        if "reason" not in context:
+            return capture.failed_try(context["ti"], context.get("exception"), self.receivers)
+        clear_number = getattr(context.get("dag_run"), "clear_number", None)
+        return capture.failed_run(
+            context["dag"].dag_id, context["run_id"], clear_number, context["reason"], self.receivers
+        )
+
+
+def notify(*receivers: str | Sequence[str]) -> Notify:
+    """Make an `on_failure_callback`, for a task or a DAG, or an `on_retry_callback`.
+
+    `receivers` are names from windsock.yaml. They are told besides those that the rules name.
+    """
+    if len(receivers) == 1 and isinstance(receivers[0], Mapping):
+        # Written without its brackets, this function is itself the callback.
+        callback = Notify()
+        callback(receivers[0])
+        return callback
+    given = [name for item in receivers for name in (item if isinstance(item, list | tuple) else [item])]
+    names = [name for name in given if is_name(name)]
+    if names != given or len(names) > MAX_RECEIVERS:
+        raise ValueError(f"notify() takes the names of up to {MAX_RECEIVERS} receivers, not {given!r}")
+    return Notify(tuple(dict.fromkeys(names)))

@@ -1,0 +1,81 @@
+"""Put one FastAPI app under /windsock: on Airflow 3's API server, or on Airflow 2's webserver.
+
+`on_serving` is called with the id of the server's main process, perhaps by each of its workers.
+"""
+
+import multiprocessing
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+
+from airflow_windsock.host.version import is_airflow_3
+
+PREFIX = "/windsock"
+METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+
+
+def fastapi_apps(create_app: Callable[[], FastAPI], on_serving: Callable[[int], None]) -> list[Any]:
+    if not is_airflow_3():
+        return []
+    # uvicorn builds the app in each worker that it spawns; gunicorn builds it once, before it forks.
+    parent = multiprocessing.parent_process()
+    server = parent.pid if parent and parent.pid else os.getpid()
+    app = create_app()
+    own_lifespan = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        on_serving(server)
+        async with own_lifespan(app):
+            yield
+
+    app.router.lifespan_context = lifespan
+    return [{"name": "Windsock", "app": app, "url_prefix": PREFIX}]
+
+
+def flask_blueprints(create_app: Callable[[], FastAPI], on_serving: Callable[[int], None]) -> list[Any]:
+    if is_airflow_3():
+        return []
+    from airflow.www.app import csrf
+
+    blueprint = _forward_to(create_app())
+    csrf.exempt(blueprint)  # machines have no CSRF token, and the app guards its own forms
+    # Commands such as `airflow sync-perm` build the Flask app too, but not under gunicorn.
+    if os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn"):
+        on_serving(_gunicorn_master())
+    return [blueprint]
+
+
+def _gunicorn_master() -> int:
+    from airflow.configuration import conf
+
+    built_in_worker = conf.getboolean("webserver", "reload_on_plugin_change", fallback=False)
+    return os.getppid() if built_in_worker else os.getpid()
+
+
+def _forward_to(app: Any) -> Any:
+    from a2wsgi import ASGIMiddleware
+    from flask import Blueprint, Response, current_app, request, session
+
+    @cache
+    def bridge() -> Any:
+        """Made on a worker's first request: it runs a thread, which would not survive the fork."""
+        return ASGIMiddleware(app)
+
+    def forward(path: str = "") -> Any:
+        if current_app.config["SESSION_COOKIE_NAME"] not in request.cookies:
+            session.clear()  # or Airflow would keep a row in its session table for every scrape
+        environ = request.environ | {
+            "SCRIPT_NAME": request.environ["SCRIPT_NAME"] + PREFIX,
+            "PATH_INFO": request.environ["PATH_INFO"].removeprefix(PREFIX),
+        }
+        return Response.from_app(bridge(), environ, buffered=True)
+
+    blueprint = Blueprint("windsock", __name__, url_prefix=PREFIX)
+    blueprint.add_url_rule("/", view_func=forward, methods=METHODS)
+    blueprint.add_url_rule("/<path:path>", view_func=forward, methods=METHODS)
+    return blueprint

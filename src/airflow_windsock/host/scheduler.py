@@ -1,0 +1,24 @@
+"""Learn that this process has become a scheduler, without registering a listener."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def when_scheduler_starts(callback: Callable[[int], None]) -> None:
+    """Call back with the scheduler's process id. In any other process, do nothing."""
+    # An executor's workers inherit the scheduler's command line.
+    if sys.argv[1:2] != ["scheduler"] or multiprocessing.parent_process() is not None:
+        return
+
+    from airflow.jobs.job import Job
+    from sqlalchemy import event
+
+    # Plugins may load before `--daemon` forks. The job is recorded by the process that stays.
+    def on_job_recorded(_mapper: object, _connection: object, job: Any) -> None:
+        if job.job_type == "SchedulerJob":
+            callback(os.getpid())
+
+    event.listen(Job, "after_insert", on_job_recorded)

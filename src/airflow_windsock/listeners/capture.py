@@ -1,0 +1,97 @@
+"""Copy a failure out of Airflow's objects into a snapshot, reading plain columns only."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from airflow_windsock.events import Cause
+from airflow_windsock.host import masking
+from airflow_windsock.listeners.guard import harmless
+from airflow_windsock.listeners.snapshot import MAX_ERROR, MAX_NAME, UNSTORABLE, Snapshot
+
+# By name, because these classes move between Airflow's modules.
+_EXCEPTION_CAUSES: dict[str, Cause] = {
+    "AirflowTaskTimeout": "timeout",
+    "AirflowSensorTimeout": "timeout",
+    "TaskDeferralTimeout": "timeout",
+    "TaskDeferralError": "trigger",
+    "AirflowTaskTerminated": "killed",
+}
+# Where no exception was raised, Airflow passes a remark of its own.
+_REMARK_CAUSES: dict[str, Cause] = {
+    "state was manually set": "manual",
+    "{'DAG Id': ": "lost_worker",
+}
+_RUN_TIMEOUTS = ("timed_out", "")  # before Airflow 3.2 the listener is given no reason for a timeout
+
+
+def failed_try(task_instance: Any, error: object, notify: tuple[str, ...] = ()) -> Snapshot:
+    text, error_type, cause = _explain(error)
+    return Snapshot(
+        kind="task",
+        dag_id=task_instance.dag_id,
+        run_id=task_instance.run_id,
+        task_id=task_instance.task_id,
+        map_index=-1 if task_instance.map_index is None else task_instance.map_index,
+        attempt=task_instance.try_number,
+        at=datetime.now(timezone.utc),
+        error=text,
+        error_type=error_type,
+        cause=cause,
+        notify=notify,
+    )
+
+
+def failed_run(
+    dag_id: str, run_id: str, clear_number: int | None, reason: str | None, notify: tuple[str, ...] = ()
+) -> Snapshot:
+    return Snapshot(
+        kind="dag",
+        dag_id=dag_id,
+        run_id=run_id,
+        attempt=(clear_number or 0) + 1,
+        at=datetime.now(timezone.utc),
+        cause="timeout" if reason in _RUN_TIMEOUTS else _remark_cause(reason or ""),
+        notify=notify,
+    )
+
+
+def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
+    """The error's text, its type and the failure's cause, as far as they are known."""
+    if isinstance(error, BaseException):
+        error_type = type(error).__name__[:MAX_NAME]
+        return _describe(error, error_type), error_type, _exception_cause(error)
+    remark = str(error or "")
+    # Of a remark, a reader can use only the executor's own account, such as why a pod died.
+    return _fit(remark.partition(" Extra info: ")[2]), None, _remark_cause(remark)
+
+
+def _exception_cause(error: BaseException) -> Cause:
+    names = (base.__name__ for base in type(error).__mro__)
+    return next((_EXCEPTION_CAUSES[name] for name in names if name in _EXCEPTION_CAUSES), "exception")
+
+
+def _remark_cause(remark: str) -> Cause | None:
+    return next((cause for phrase, cause in _REMARK_CAUSES.items() if phrase in remark), None)
+
+
+def _describe(error: BaseException, error_type: str) -> str:
+    with harmless("read this error's text"):
+        if message := str(error):
+            return _fit(f"{error_type}: {message}") or error_type
+    return error_type
+
+
+def _fit(text: str) -> str | None:
+    """Masks before it cuts, since the masker would not know half of a secret."""
+    if not text:
+        return None
+    storable = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", masking.mask(text))
+    return _shorten(storable.strip()) or None
+
+
+def _shorten(text: str) -> str:
+    """Keeps both ends: an error opens with what failed, and often ends with why."""
+    if len(text) <= MAX_ERROR:
+        return text
+    end = MAX_ERROR // 2 - 25  # leaves room for the note
+    return f"{text[:end]}\n[… {len(text) - 2 * end:,} characters left out …]\n{text[-end:]}"

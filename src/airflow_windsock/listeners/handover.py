@@ -1,0 +1,99 @@
+"""Carries snapshots away from Airflow's threads, which wait briefly or not at all.
+
+All I/O is on a thread of its own: only that puts one limit on DNS, a connection and a slow answer alike.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from functools import cache
+from queue import Full, Queue
+from threading import Event, Thread
+
+from airflow_windsock.host.ingest import workers_have_database
+from airflow_windsock.listeners.guard import harmless
+from airflow_windsock.listeners.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+# A process waits this long in all each minute, however many hooks and callbacks it runs.
+PATIENCE = 1.8
+PATIENCE_PERIOD = 60
+MAX_QUEUED = 1000
+
+
+class Courier:
+    def __init__(
+        self, deliver: Callable[[Snapshot, bool], None], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._deliver = deliver
+        self._clock = clock
+        self._queue: Queue[tuple[Snapshot, bool, Event]] = Queue(MAX_QUEUED)
+        self._patience = 0.0
+        self._renews_at = clock()
+        Thread(target=self._run, name="windsock-handover", daemon=True).start()
+
+    def send(self, snapshot: Snapshot, *, wait: bool) -> None:
+        done = Event()
+        try:
+            self._queue.put_nowait((snapshot, wait, done))
+        except Full:
+            _warn("too many are queued")
+            return
+        if wait and not self._wait_for(done):
+            _warn("no answer came in time")
+
+    def _wait_for(self, done: Event) -> bool:
+        began = self._clock()
+        if began >= self._renews_at:
+            self._patience, self._renews_at = PATIENCE, began + PATIENCE_PERIOD
+        finished = done.wait(max(self._patience, 0))
+        self._patience -= self._clock() - began
+        return finished
+
+    def _run(self) -> None:
+        while True:
+            snapshot, awaited, done = self._queue.get()
+            with harmless("hand over a snapshot"):
+                self._deliver(snapshot, awaited)
+            done.set()
+
+
+def hand_over(snapshot: Snapshot, *, wait: bool) -> None:
+    """`wait` is for a process that may end at any moment, taking the courier's thread with it."""
+    _courier().send(snapshot, wait=wait)
+
+
+@cache
+def _courier() -> Courier:
+    return Courier(_deliver)
+
+
+# A fork copies the queue and its lock, but not the thread.
+os.register_at_fork(after_in_child=_courier.cache_clear)
+
+
+def _deliver(snapshot: Snapshot, awaited: bool) -> None:
+    from airflow_windsock.listeners import client
+
+    # An Airflow 2 worker need not reach the webserver, but it does reach the database. The scheduler
+    # never opens the store: the processes that it forks would inherit the connections and locks.
+    may_store = awaited and workers_have_database()
+    try:
+        client.post(snapshot.to_json().encode(), timeout=0.5 if may_store else 5)
+    except client.IngestError as error:
+        if may_store:
+            _store(snapshot)
+        else:
+            _warn(str(error))
+
+
+def _store(snapshot: Snapshot) -> None:
+    from airflow_windsock.installation import Installation
+
+    Installation.locate().add_snapshot(snapshot)
+
+
+def _warn(reason: str) -> None:
+    log.warning("Windsock will learn of this failure without its details: %s", reason)

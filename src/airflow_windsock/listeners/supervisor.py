@@ -1,0 +1,108 @@
+"""A small process that keeps one engine running for as long as one Airflow component lives.
+
+It is not the component's child. Airflow 2 counts every child of gunicorn as a web worker, gunicorn halts
+on some exit codes of any child, and a thread that watched the engine would be unsafe across Airflow's forks.
+"""
+
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+POLL = 0.25
+GRACE = 5  # from SIGTERM to SIGKILL
+FIRST_DELAY = 1
+LONGEST_DELAY = 60  # an engine that ran for this long starts again after the first delay
+
+ENGINE = (sys.executable, "-m", "airflow_windsock.engine")
+
+
+def launch(component: int, engine: Sequence[str] = ENGINE) -> None:
+    """Returns at once. Of several launches for one component, one stays."""
+    command = [sys.executable, "-m", __name__, str(component), *engine, "--started", str(time.time())]
+    subprocess.run(
+        ["/bin/sh", "-c", '"$@" &', "sh", *command],  # the shell ends, leaving an orphan
+        env={**os.environ, "PYTHONSAFEPATH": "1"},  # no imports from the working directory
+        check=True,
+    )
+
+
+def supervise(engine: Sequence[str], is_wanted: Callable[[], bool]) -> None:
+    delay = FIRST_DELAY
+    while is_wanted():
+        began = time.monotonic()
+        status = _run(engine, is_wanted)
+        if not is_wanted():
+            return
+        if time.monotonic() - began >= LONGEST_DELAY:
+            delay = FIRST_DELAY
+        _report(f"The Windsock engine ended ({status}), and starts again in {delay} s.")
+        resume_at = time.monotonic() + delay
+        while is_wanted() and time.monotonic() < resume_at:
+            time.sleep(POLL)
+        delay = min(delay * 2, LONGEST_DELAY)
+
+
+def _run(engine: Sequence[str], is_wanted: Callable[[], bool]) -> str:
+    """Run the engine until it ends or is no longer wanted, and say how it ended."""
+    try:
+        process = subprocess.Popen([*engine, "--parent", str(os.getpid())])
+    except OSError as error:  # such as no memory left for a fork
+        return str(error)
+    while process.poll() is None and is_wanted():
+        time.sleep(POLL)
+    process.terminate()
+    try:
+        process.wait(GRACE)
+    except subprocess.TimeoutExpired:
+        process.kill()
+    return f"status {process.wait()}"
+
+
+def _report(message: str) -> None:
+    with suppress(OSError):  # the log's disk may be full
+        print(message, file=sys.stderr, flush=True)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _claim(lock: Path) -> bool:
+    """Take the lock for the rest of this process's life, unless another supervisor has it."""
+    try:
+        fcntl.flock(os.open(lock, os.O_CREAT | os.O_NOFOLLOW, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def main(pid: int, engine: Sequence[str]) -> None:
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _frame: signals.append(number))
+    try:
+        component = psutil.Process(pid)
+    except psutil.NoSuchProcess:
+        return
+    # Containers that share a directory may also share process ids.
+    lock = Path(tempfile.gettempdir(), f"windsock-{socket.gethostname()}-{os.getuid()}-{pid}.lock")
+    if _claim(lock):
+        supervise(engine, lambda: not signals and _is_alive(component))
+        lock.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2:])

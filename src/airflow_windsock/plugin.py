@@ -1,0 +1,55 @@
+"""Registers Windsock with Airflow. Every task process imports this, so the web app is built on demand."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from airflow.plugins_manager import AirflowPlugin
+
+from airflow_windsock.host.scheduler import when_scheduler_starts
+from airflow_windsock.host.settings import is_switched_off
+from airflow_windsock.listeners import hooks
+from airflow_windsock.listeners.guard import harmless
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+
+class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
+    name = "windsock"
+    # Any listener at all makes Airflow refuse a DAG that uses `end_from_trigger`.
+    listeners = [] if is_switched_off("listeners") else [hooks]
+
+    @classmethod
+    def on_load(cls, *args: object, **kwargs: object) -> None:
+        with harmless("watch for the scheduler's start"):
+            when_scheduler_starts(_start_engine)
+
+    @cached_property
+    def fastapi_apps(self) -> list[Any]:
+        with harmless("add its routes"):
+            from airflow_windsock.host import mounting
+
+            return mounting.fastapi_apps(_create_app, _start_engine)
+        return []
+
+    @cached_property
+    def flask_blueprints(self) -> list[Any]:
+        with harmless("add its routes"):
+            from airflow_windsock.host import mounting
+
+            return mounting.flask_blueprints(_create_app, _start_engine)
+        return []
+
+
+def _create_app() -> "FastAPI":
+    from airflow_windsock.web.app import create_app
+
+    return create_app()
+
+
+def _start_engine(component: int) -> None:
+    with harmless("start its engine"):
+        from airflow_windsock.listeners import supervisor
+
+        if not is_switched_off("engine"):
+            supervisor.launch(component)

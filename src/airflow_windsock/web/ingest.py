@@ -1,0 +1,122 @@
+"""The route where hooks leave snapshots. It needs no login, so it believes only what is signed."""
+
+import hmac
+import logging
+import re
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Literal, Protocol
+
+import anyio
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from starlette.requests import ClientDisconnect
+
+from airflow_windsock.host.ingest import ingest_secret
+from airflow_windsock.listeners import signing
+from airflow_windsock.listeners.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+MAX_BODY = 128 * 1024
+MAX_SKEW = 300  # seconds between the sender's clock and ours
+TIMEOUT = 5  # for the body to arrive, and again for a turn at the store
+WRITERS = 4
+
+Reason = Literal["no_key", "unsigned", "stale", "oversized", "incomplete", "bad_signature", "malformed"]
+_REFUSALS: dict[Reason, tuple[int, str]] = {
+    "no_key": (503, "The server's key is empty or a placeholder. Set [windsock] ingest_key."),
+    "unsigned": (401, "The request is not signed."),
+    "stale": (401, f"The request's time is over {MAX_SKEW} s from the server's. Check both clocks."),
+    "oversized": (413, f"The body is over {MAX_BODY} bytes."),
+    "incomplete": (408, "The body did not arrive."),
+    "bad_signature": (401, "The keys differ. Give [windsock] ingest_key one value on every machine."),
+    "malformed": (400, "The body is not a snapshot."),
+}
+
+
+class Inbox(Protocol):
+    def add_snapshot(self, snapshot: Snapshot) -> None: ...
+
+    def count_rejection(self, reason: str) -> None: ...
+
+
+class _RefusedError(Exception):
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
+
+
+def router(
+    inbox: Inbox,
+    secret: Callable[[], str | None] = ingest_secret,
+    clock: Callable[[], float] = time.time,
+) -> APIRouter:
+    routes = APIRouter()
+    secret = cache(secret)  # reading it may run a command or ask a secrets backend
+    # Threads apart from the server's shared pool: a store that hangs must not starve Airflow's own routes.
+    writers = anyio.CapacityLimiter(WRITERS)
+
+    @routes.post("/ingest", include_in_schema=False)
+    async def ingest(request: Request) -> Response:
+        try:
+            body = await _signed_body(request, _key(secret()), clock())
+            # An empty body is a probe, which asks only whether the keys agree.
+            return await _store(inbox, _parse(body), writers) if body else Response(status_code=204)
+        except _RefusedError as refusal:
+            inbox.count_rejection(refusal.reason)
+            status, explanation = _REFUSALS[refusal.reason]
+            return PlainTextResponse(explanation, status)
+
+    return routes
+
+
+def _key(secret: str | None) -> bytes:
+    try:
+        return signing.derive_key(secret)
+    except signing.UnusableKeyError:
+        raise _RefusedError("no_key") from None
+
+
+async def _signed_body(request: Request, key: bytes, now: float) -> bytes:
+    sent_at = request.headers.get(signing.TIME_HEADER, "")
+    signature = request.headers.get(signing.SIGNATURE_HEADER, "")
+    if not re.fullmatch("[0-9]{1,12}", sent_at) or not re.fullmatch("[0-9a-f]{64}", signature):
+        raise _RefusedError("unsigned")
+    if abs(now - int(sent_at)) > MAX_SKEW:
+        raise _RefusedError("stale")
+    body = await _read(request)
+    if not hmac.compare_digest(signature, signing.sign(key, int(sent_at), body)):
+        raise _RefusedError("bad_signature")
+    return body
+
+
+async def _read(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        with anyio.fail_after(TIMEOUT):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY:
+                    raise _RefusedError("oversized")
+    except (TimeoutError, ClientDisconnect):
+        raise _RefusedError("incomplete") from None
+    return bytes(body)
+
+
+def _parse(body: bytes) -> Snapshot:
+    try:
+        return Snapshot.from_json(body)
+    except ValueError:
+        raise _RefusedError("malformed") from None
+
+
+async def _store(inbox: Inbox, snapshot: Snapshot, writers: anyio.CapacityLimiter) -> Response:
+    try:
+        with anyio.fail_after(TIMEOUT):
+            await anyio.to_thread.run_sync(inbox.add_snapshot, snapshot, limiter=writers)
+    except Exception as error:
+        # The type alone: a database's error can quote its address.
+        log.warning("Windsock could not store a snapshot: %s", type(error).__name__)
+        return PlainTextResponse("The store is not available. See `windsock status`.", 503)
+    return Response(status_code=204)
