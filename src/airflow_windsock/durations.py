@@ -35,7 +35,7 @@ def _seconds_in(unit: str) -> int:
     if unit == "M":
         raise ValueError('"M" could be minutes or months. Write m for minutes, or use days.')
     if unit.lower() not in _SECONDS:
-        raise ValueError(f'"{unit[:20]}" is not a unit of time here. Use s, m, h, d or w.')
+        raise ValueError("this has an unknown unit. Use s, m, h, d or w, for seconds up to weeks.")
     return _SECONDS[unit.lower()]
 
 

@@ -29,10 +29,10 @@ class Document:
         self.source = source
         self.problems: list[Problem] = []
         self.faulty: set[Location] = set()  # values that already have a problem
-        self.templates: dict[Location, str] = {}  # values that hold a variable, as they were typed
         self._environ = environ
         self._lines: dict[Location, int] = {}
         self._found: dict[Location, object] = {}
+        self._variables: dict[Location, dict[str, str]] = {}
         self._values = 0
         self._characters = 0
         root = compose(text, source)
@@ -47,6 +47,14 @@ class Document:
         while location and location not in self._lines:
             location = location[:-1]
         return self._lines.get(location, 1)
+
+    def conceal(self, location: Location, text: str) -> str:
+        """Text about the value there, with variables' names in place of what they hold."""
+        # The value may since have become a list of one.
+        variables = self._variables.get(location) or self._variables.get(location[:-1], {})
+        for variable, value in variables.items():
+            text = text.replace(value, variable)
+        return text
 
     def report(self, location: Location, text: str) -> None:
         self.problems.append(Problem(self.source, self.line(location), text))
@@ -107,18 +115,20 @@ class Document:
     def _expand(self, match: re.Match[str], node: yaml.Node, location: Location) -> str:
         if match[0] == "$${":
             return "${"
-        self.templates[location] = node.value
         name = match["name"]
-        value = self._environ.get(name, "") if name else ""
+        # A secret that was read from a file often ends in a line break.
+        value = self._environ.get(name, "").strip() if name else ""
         if not name:
             self.report(
                 location, "a variable is written ${NAME}, with no default. For a plain ${, write $${."
             )
-        elif not value.strip():
+        elif not value:
             state = "empty" if name in self._environ else "not set"
             self.report(location, f"the variable {name} is {state}. Set it where Airflow and windsock run.")
+        else:
+            self._variables.setdefault(location, {})[match[0]] = value
         self._count_text(node, value)
-        return value.strip()  # a secret that was read from a file often ends in a line break
+        return value
 
     def _count_value(self, node: yaml.Node, depth: int) -> None:
         self._values += 1

@@ -10,13 +10,16 @@ from pydantic_core import ErrorDetails
 
 from airflow_windsock.config.document import Document, Location
 from airflow_windsock.config.fields import UnknownKey
+from airflow_windsock.config.syntax import NO_BREAK_SPACE
 from airflow_windsock.spelling import closest, quoted, suggest
 
 _KEYS = 'must be keys with values. Write each as "key: value", indented under it.'
-_NOT_EMPTY = "is empty. Give it a value, or remove it."
+_LIST = 'must be a list. Start each item with "- ".'
 _EXPECTED = {
     "model_type": _KEYS,
     "dict_type": _KEYS,
+    "list_type": _LIST,
+    "tuple_type": _LIST,
     "string_type": "must be one value, not a list or keys. If it holds punctuation, put it in quotes.",
     "int_type": "must be one whole number, such as 5.",
     "int_parsing": "must be a whole number, such as 5.",
@@ -47,6 +50,11 @@ def explain(errors: Sequence[ErrorDetails], document: Document) -> None:
         document.report(location, _sentence(error, document))
 
 
+def lacks_value(location: Location, document: Document) -> str:
+    way_out = "Give it one, in quotes if it is null or starts with #, or remove it."
+    return f"{_subject(location, document)} has no value. {way_out}"
+
+
 def _sentence(error: ErrorDetails, document: Document) -> str:
     location, kind, value = error["loc"], error["type"], error["input"]
     context = error.get("ctx", {})
@@ -58,25 +66,28 @@ def _sentence(error: ErrorDetails, document: Document) -> str:
         return _unknown_name(error, document)
     subject = _subject(location, document)
     if value is None and kind != "value_error":
-        return f"{subject} has no value. Give it one, in quotes if it is null or starts with #, or remove it."
+        return lacks_value(location, document)
     if kind in ("too_short", "string_too_short") and not value:
-        return f"{subject} {_NOT_EMPTY}"
+        return f"{subject} is empty. Give it a value, or remove it."
     if kind in _EXPECTED:
         return f"{subject} {_EXPECTED[kind].format_map(context)}"
-    text = str(context.get("error", error["msg"]))
-    if isinstance(value, str) and value and (template := _template(location, document)):
-        text = text.replace(value, template)
+    text = document.conceal(location, str(context.get("error", error["msg"])))
     return f"{subject}: {text}" + ("" if text.endswith((".", "?")) else ".")
 
 
 def _unknown_key(subject: str, key: str, value: object) -> str:
+    if "\xa0" in key:
+        return NO_BREAK_SPACE
     # Without its space, `token:abc` is all key.
     name, colon, _ = key.partition(":")
     if colon:
         return f"{subject} needs a space after the colon of {quoted(name)}."
-    way_out = suggest(key, value.choices) if isinstance(value, UnknownKey) else "Remove it."
-    if not re.fullmatch(r"[\w\s.-]{1,30}", key):
-        return f"{subject} has something that is not a key. {way_out}"
+    if not isinstance(value, UnknownKey):
+        return f"{subject} has the unknown key {quoted(key)}. Remove it."
+    way_out = suggest(key, value.choices)
+    # In `{token: abc,def}`, the end of the secret is read as a key with no value.
+    if not value.has_value and not closest(key, value.choices):
+        return f"{subject} has an unknown key with no value, or a comma that needs quotes. {way_out}"
     return f"{subject} has the unknown key {quoted(key)}. {way_out}"
 
 
@@ -86,8 +97,8 @@ def _unknown_name(error: ErrorDetails, document: Document) -> str:
     way_out = "Write several as a list, as in [a, b]." if "," in name else suggest(name, choices)
     if location[-1] == "[key]":
         return f"{_subject(location[:-2], document)} has {quoted(name)}, which is not a label. {way_out}"
+    name = document.conceal(location, name)
     shown = "an address" if "://" in name else quoted(name)
-    shown = _template(location, document) or shown
     if error["type"] == "literal_error":
         return f"{_subject(location, document)} cannot be {shown}. {way_out}"
     verb = "falls back to" if location[-1] == "fallback" else "notifies"
@@ -95,19 +106,15 @@ def _unknown_name(error: ErrorDetails, document: Document) -> str:
     return f"{_subject(location[:2], document)} {verb} {shown}, which is not a receiver. {way_out}"
 
 
-def _template(location: Location, document: Document) -> str | None:
-    """What was typed, for a value that came from a variable. It may since have become a list of one."""
-    return document.templates.get(location) or document.templates.get(location[:-1])
-
-
 def _subject(location: Location, document: Document) -> str:
     """Such as `rule "outage"`, `"match.tag" of rule "outage"` or `"metrics.token"`."""
     match location:
         case ("rules", int(index), *keys):
-            name = document.at(("rules", index, "name"))
-            owner = f"rule {quoted(name)}" if isinstance(name, str) else f"rule {index + 1}"
-        case ("receivers", str(name), *keys):
-            owner = f"receiver {quoted(name)}"
+            place = ("rules", index, "name")
+            name = document.at(place)
+            owner = f"rule {quoted(document.conceal(place, name)) if isinstance(name, str) else index + 1}"
+        case ("receivers", str(receiver), *keys):
+            owner = f"receiver {quoted(receiver)}"
         case _:
             owner, keys = "", list(location)
     path = ".".join(key for key in keys if isinstance(key, str) and key != "[key]")

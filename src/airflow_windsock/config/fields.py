@@ -34,6 +34,7 @@ class UnknownKey:
     """Stands in for an unknown key's value, so that the error knows the right keys and holds no secret."""
 
     choices: tuple[str, ...]
+    has_value: bool
 
 
 def as_typed(model: type[BaseModel], data: object) -> object:
@@ -47,7 +48,7 @@ def as_typed(model: type[BaseModel], data: object) -> object:
     for key, value in data.items():
         if key not in fields:
             if model.model_config.get("extra") == "forbid":
-                typed[key] = UnknownKey(tuple(fields))
+                typed[key] = UnknownKey(tuple(fields), has_value=value is not None)
         elif _is_list(fields[key].annotation):
             typed[key] = _as_list(value)
     return typed
@@ -70,7 +71,7 @@ def _is_list(annotation: Any) -> bool:
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | dict) else value
+    return [value] if isinstance(value, str) else value
 
 
 class Section(BaseModel):

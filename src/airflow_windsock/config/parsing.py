@@ -1,12 +1,13 @@
 """From a file to a `Config`, or to every problem that it has."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from airflow_windsock.config.document import Document
-from airflow_windsock.config.explaining import explain
+from airflow_windsock.config.explaining import explain, lacks_value
 from airflow_windsock.config.model import Config
 from airflow_windsock.config.problems import ConfigError, Problem
 from airflow_windsock.config.sections import ChannelTypes, file_model
@@ -47,6 +48,7 @@ def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, 
         file = file_model(channels).model_validate(document.data, context={"receivers": receivers})
     except ValidationError as error:
         explain(error.errors()[:MAX_PROBLEMS], document)
+    _check_channel_values(document, receivers, channels)
     if document.problems:
         raise ConfigError(document.problems[:MAX_PROBLEMS])
     return file.build()
@@ -61,9 +63,8 @@ def _check_rule_names(document: Document) -> None:
         if not isinstance(name, str) or location in document.faulty:
             continue
         if name in lines:
-            document.report(
-                location, f"the rule on line {lines[name]} is named {quoted(name)} too. Rename one."
-            )
+            shown = quoted(document.conceal(location, name))
+            document.report(location, f"the rule on line {lines[name]} is named {shown} too. Rename one.")
         lines.setdefault(name, document.line(location))
 
 
@@ -72,3 +73,13 @@ def _check_fallbacks(document: Document, receivers: tuple[str, ...]) -> None:
         location = ("receivers", name, "fallback")
         if document.at(location) == name:
             document.report(location, f"receiver {quoted(name)} falls back to itself. Name another receiver.")
+
+
+def _check_channel_values(document: Document, receivers: tuple[str, ...], channels: ChannelTypes) -> None:
+    """YAML reads `channel: #data` as a key with no value, which would silently mean the default."""
+    for receiver, channel in product(receivers, channels):
+        settings = document.at(("receivers", receiver, channel))
+        for key, value in settings.items() if isinstance(settings, dict) else ():
+            location = ("receivers", receiver, channel, key)
+            if value is None and location not in document.faulty:
+                document.report(location, lacks_value(location, document))

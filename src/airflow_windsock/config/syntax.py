@@ -11,15 +11,16 @@ from airflow_windsock.config.problems import ConfigError, Problem
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 
-TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it."
-TOO_MANY = (
+NO_BREAK_SPACE = "this line has a no-break space, as pasted text often does. Use plain spaces."
+_TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it."
+_TOO_MANY = (
     f"the file holds more than {MAX_VALUES:,} keys and values, which is the limit. Use globs for long lists."
 )
 
 # What a line that YAML refused looks like, and the way out. The first that fits is told.
 _SLIPS = (
     (r"^ *\t|[:-] *\t|\t\s*(#|$)", "YAML does not allow a tab here. Use spaces."),
-    (r"^ *\xa0|:\xa0", "this line has a no-break space, as pasted text often does. Use plain spaces."),
+    (r"^ *\xa0|:\xa0", NO_BREAK_SPACE),
     (r"""[\[{][^#]*(?<!["'])\$\{""", 'inside { } or [ ], a variable needs quotes. Write "${NAME}".'),
     (
         r"(:\s|-\s|[\[,])\s*\*",
@@ -47,7 +48,7 @@ class _Composer(yaml.SafeLoader):
         self._depth += 1
         self._values += 1
         if self._depth > MAX_DEPTH or self._values > MAX_VALUES:
-            text = TOO_DEEP if self._depth > MAX_DEPTH else TOO_MANY
+            text = _TOO_DEEP if self._depth > MAX_DEPTH else _TOO_MANY
             line = parent.start_mark.line + 1 if parent else None
             raise ConfigError([Problem(self._source, line, text)])
         node = super().compose_node(parent, index)

@@ -1,0 +1,27 @@
+"""The `windsock` command. Each command imports what it needs when it runs, so none pays for another."""
+
+import typer
+
+from airflow_windsock.cli import check, demo, init, replay, schema, test
+
+app = typer.Typer(
+    name="windsock",
+    help="Monitoring and alerting for Apache Airflow: every failure, once, to the right people.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich's tracebacks can show local variables, and those hold secrets.
+    pretty_exceptions_enable=False,
+    # Usage errors repeat what was typed, which is no markup.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("init")(init.init)
+app.command("check")(check.check)
+app.command("test")(test.send_sample)
+app.command("replay")(replay.replay)
+app.command("schema")(schema.schema)
+app.command("demo")(demo.demo)
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,42 @@
+"""The file's JSON Schema, for editors. It allows what they see: YAML's types and unexpanded variables."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from airflow_windsock.config.sections import ChannelTypes, file_model
+
+_VARIABLE = {"type": "string", "pattern": r"\$\{"}
+
+
+def json_schema(channels: ChannelTypes) -> dict[str, Any]:
+    schema = file_model(channels).model_json_schema(schema_generator=_AsTyped)
+    return {"$schema": _AsTyped.schema_dialect, **schema, "title": "Windsock configuration"}
+
+
+class _AsTyped(GenerateJsonSchema):
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        section = super().model_schema(schema)
+        return section if section.get("required") else section | {"type": ["object", "null"]}
+
+    def list_schema(self, schema: Any) -> JsonSchemaValue:
+        return _one_or_many(super().list_schema(schema))
+
+    def tuple_schema(self, schema: Any) -> JsonSchemaValue:
+        return _one_or_many(super().tuple_schema(schema))
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def int_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [super().int_schema(schema), {"type": "string", "pattern": "^[0-9]+$"}, _VARIABLE]}
+
+    def bool_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [super().bool_schema(schema), {"enum": ["true", "false", "yes", "no"]}, _VARIABLE]}
+
+    def literal_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [super().literal_schema(schema), _VARIABLE]}
+
+
+def _one_or_many(array: JsonSchemaValue) -> JsonSchemaValue:
+    return {"anyOf": [array, array["items"]]} if "items" in array else array

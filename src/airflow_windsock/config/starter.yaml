@@ -1,0 +1,54 @@
+# Windsock's configuration. It is read from $WINDSOCK_CONFIG, else $AIRFLOW_HOME/windsock.yaml.
+# Edits take effect without a restart. Try them first:
+#
+#   windsock check        finds mistakes in this file
+#   windsock test team    sends a sample message to the receiver "team"
+
+# Who can be told. A receiver has one or more channels, and each gets every message.
+receivers:
+  team:
+    console:  # prints to the engine's output; replace it with a channel that people read
+
+    # ${NAME} takes a value from the environment, which keeps secrets out of this file.
+    # slack:
+    #   webhook_url: ${SLACK_WEBHOOK_URL}
+
+    # The server and the sender come from Airflow's SMTP settings.
+    # email:
+    #   to: [data@example.com]
+
+# What opens an alert. Between them, these two tell each failure once.
+rules:
+  # A task failed with no retry left. One alert for each DAG, open until its tasks succeed again.
+  - name: task-failures
+    when: task_failed
+    notify: team
+
+  # A run failed though none of its tasks did: it timed out, for example.
+  - name: run-failures
+    when: dag_failed
+    exclude: {error_type: TaskFailed}
+    notify: team
+
+  # A task keeps needing its retries.
+  # - name: flaky-loads
+  #   when: task_retried
+  #   match: {dag_id: "load_*"}
+  #   per: [dag_id, task_id]
+  #   threshold: 5
+  #   within: 6h
+  #   notify: team
+
+  # Five different DAGs fail in a quarter of an hour.
+  # - name: outage
+  #   when: dag_failed
+  #   distinct: dag_id
+  #   threshold: 5
+  #   within: 15m
+  #   per: []
+  #   severity: critical
+  #   notify: team
+
+# Prometheus metrics at /windsock/metrics are closed until you give a token, or "public: true".
+# metrics:
+#   token: ${WINDSOCK_METRICS_TOKEN}
