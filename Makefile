@@ -1,0 +1,46 @@
+# Each target sets up what it needs in $(VENV). docs/development.md describes them.
+PYTHON ?= python3
+AIRFLOW ?= 3.3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CONSTRAINTS := constraints/airflow-$(AIRFLOW).txt
+# uv installs Airflow in seconds where pip takes minutes.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)
+
+.PHONY: demo test unit lint format matrix dev
+
+demo: $(VENV)/installed
+	@exec $(BIN)/windsock demo
+
+test: dev
+	$(BIN)/pytest $(ARGS)
+
+unit: dev
+	$(BIN)/pytest tests/unit $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+matrix:
+	@$(PYTHON) scripts/matrix.py $(ROWS)
+
+dev: $(VENV)/installed-dev
+
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS) | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]' $(WITH)
+	@touch $@
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
