@@ -1,0 +1,1 @@
+"""What `windsock demo` runs: a throwaway Airflow, example DAGs and their configuration."""

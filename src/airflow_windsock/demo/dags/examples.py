@@ -1,0 +1,60 @@
+"""Airflow DAGs that break and mend themselves. None of them does anything for Windsock's sake."""
+
+import os
+import signal
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Any
+
+from airflow_windsock.host.sdk import DAG, task
+
+
+def example(dag_id: str, owner: str, every: timedelta) -> Any:
+    start = datetime(2025, 1, 1, tzinfo=timezone.utc)
+    defaults = {"owner": owner, "retry_delay": timedelta(seconds=1)}
+    return DAG(
+        dag_id, schedule=every, start_date=start, catchup=False, max_active_runs=1, default_args=defaults
+    )
+
+
+def is_bad_turn(name: str, one_in: int) -> bool:
+    """True the first time that it is asked about `name`, and then once in every `one_in` times."""
+    tally = Path(os.environ["AIRFLOW_HOME"], f"{name}.turns")
+    with tally.open("a") as file:
+        turn = file.tell()
+        file.write(".")
+    return turn % one_in == 0
+
+
+def extract() -> None:
+    print("read 1,204 orders")
+
+
+def load() -> None:
+    if is_bad_turn("load", one_in=6):
+        raise KeyError("customer_id")
+
+
+def publish() -> None:
+    print("the dashboard is fresh")
+
+
+def train() -> None:
+    if is_bad_turn("train", one_in=6):
+        # As the kernel does when memory runs out: no exception is raised, and no callback runs.
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def geocode() -> None:
+    if is_bad_turn("geocode", one_in=2):
+        raise TimeoutError("the geocoder did not answer")
+
+
+with example("orders_etl", owner="data", every=timedelta(seconds=30)):
+    task(extract)() >> task(load)() >> task(publish)()
+
+with example("churn_model", owner="ml", every=timedelta(seconds=45)):
+    task(train)()
+
+with example("store_locations", owner="data", every=timedelta(seconds=40)):
+    task(geocode, retries=1)()

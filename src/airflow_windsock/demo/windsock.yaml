@@ -1,0 +1,19 @@
+# The demo's configuration. Edit it while the demo runs: no restart is needed.
+receivers:
+  terminal:
+    console: {}
+
+rules:
+  - name: task-failures
+    when: task_failed
+    settle: 5s          # tell of a recovery almost at once
+    notify: terminal
+  - name: flaky-tasks
+    when: task_retried
+    per: [dag_id, task_id]
+    threshold: 3
+    within: 10m
+    severity: info
+    notify: terminal
+
+metrics: {public: true}

@@ -1,0 +1,11 @@
+"""The names that a DAG file needs, from wherever the installed Airflow keeps them."""
+
+from airflow_windsock.host.version import is_airflow_3
+
+if is_airflow_3():
+    from airflow.sdk import DAG, task
+else:
+    from airflow.decorators import task
+    from airflow.models import DAG
+
+__all__ = ["DAG", "task"]
