@@ -225,9 +225,14 @@ class Airflow:
 
     def sql(self, statement, **parameters):
         """Run and commit one statement, and return its rows."""
-        with self.engine.begin() as connection:
-            result = connection.execute(sa.text(statement), parameters)
-            return result.all() if result.returns_rows else []
+        return _execute(self.engine, statement, parameters)
+
+    def store_sql(self, statement, **parameters):
+        """Like `sql`, on Windsock's tables, which have a file of their own beside SQLite."""
+        if self.engine.name != "sqlite":
+            return self.sql(statement, **parameters)
+        store = sa.create_engine(f"sqlite:///{self.home / 'windsock.db'}", poolclass=sa.pool.NullPool)
+        return _execute(store, statement, parameters)
 
     def wait_for_dag(self, dag_id, timeout=90):
         query = "SELECT dag_id FROM serialized_dag WHERE dag_id = :dag_id"
@@ -317,6 +322,12 @@ class Airflow:
         response = self.http.get(url, headers={"Authorization": f"Bearer {METRICS_TOKEN}"})
         assert response.is_success, f"{response.status_code} {response.text}"
         return Scrape(response.text)
+
+
+def _execute(engine, statement, parameters):
+    with engine.begin() as connection:
+        result = connection.execute(sa.text(statement), parameters)
+        return result.all() if result.returns_rows else []
 
 
 def _run_path(dag_id, run_id):
