@@ -1,0 +1,115 @@
+"""host/ and the plugin against the installed Airflow, in a fresh home, with no server running."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from tests.support.airflow import AIRFLOW_3, BIN, DAGS
+from tests.support.processes import run
+
+WEB = "API" if AIRFLOW_3 else "WEBSERVER"
+
+
+@pytest.fixture(scope="module")
+def evaluate(tmp_path_factory):
+    """Run code in a new process that has imported Airflow, and return its `result`."""
+    home = tmp_path_factory.mktemp("home")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AIRFLOW", "PYTHONDONT"))}
+    fixed = {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "False", "PYTHONPATH": str(DAGS)}
+    # The first command writes airflow.cfg.
+    run([BIN / "airflow", "config", "get-value", "core", "executor"], env=inherited | fixed)
+
+    def evaluate(code, **env):
+        script = f"import airflow, json, os, sys\n{code}\nprint('result:', json.dumps(result))"
+        output = run([sys.executable, "-c", script], env=inherited | fixed | env, cwd=home)
+        return json.loads(output.rpartition("result:")[2].splitlines()[0])
+
+    return evaluate
+
+
+def test_loading_the_plugin_brings_no_library_and_no_thread(evaluate):
+    libraries, threads, listeners = evaluate("""
+import airflow.plugins_manager, airflow.listeners.listener, multiprocessing, threading
+before = set(sys.modules)
+from airflow_windsock.plugin import WindsockPlugin
+import airflow_windsock.authoring
+WindsockPlugin().on_load()
+libraries = {name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+result = sorted(libraries), threading.active_count(), len(WindsockPlugin.listeners)
+""")
+    assert (libraries, threads, listeners) == (["airflow_windsock"], 1, 1)
+
+
+def test_with_listeners_off_airflow_has_none(evaluate):
+    code = "from airflow.listeners.listener import get_listener_manager as get; result = get().has_listeners"
+    assert evaluate(code, AIRFLOW__WINDSOCK__LISTENERS="False") is False
+
+
+def test_a_fresh_airflow_cfg_gives_every_process_the_same_usable_key(evaluate):
+    code = """
+from airflow_windsock.host.ingest import ingest_secret
+from airflow_windsock.listeners.signing import derive_key
+result = derive_key(ingest_secret()).hex()
+"""
+    assert evaluate(code) == evaluate(code)
+
+
+def test_the_ingest_address_follows_airflows_settings(evaluate):
+    urls = evaluate(f"""
+from airflow_windsock.host.ingest import ingest_url
+result = [ingest_url()]
+for name, value in [
+    ("{WEB}__BASE_URL", "https://example.com/airflow"),
+    ("CORE__EXECUTION_API_SERVER_URL", "http://api:8080/airflow/execution/"),
+    ("WINDSOCK__INGEST_URL", "http://other/windsock/ingest"),
+]:
+    os.environ["AIRFLOW__" + name] = value
+    result.append(ingest_url())
+""")
+    public = "https://example.com/airflow/windsock/ingest"
+    assert urls == [
+        "http://localhost:8080/windsock/ingest",
+        public,
+        "http://api:8080/airflow/windsock/ingest" if AIRFLOW_3 else public,
+        "http://other/windsock/ingest",
+    ]
+
+
+def test_connections_come_from_airflows_backends_and_a_fault_is_not_absence(evaluate):
+    found, fault, sealed, unsealed = evaluate(
+        """
+from airflow_windsock.host import settings
+found = settings.connection("slack")
+try:
+    fault = settings.connection("other")  # this home's database has no tables
+except Exception as error:
+    fault = type(error).__name__
+sealed = settings.seal("grüß")
+result = [found.password, found.extra], fault, sealed, settings.unseal(sealed)
+""",
+        AIRFLOW_CONN_SLACK='{"conn_type": "slack", "password": "xoxb-1", "extra": {"timeout": 3}}',
+    )
+    assert found == ["xoxb-1", {"timeout": 3}]
+    assert fault == "OperationalError"
+    assert sealed != unsealed == "grüß"
+
+
+def test_callbacks_leave_a_dag_the_same_at_each_parse(evaluate):
+    code = """
+from any_airflow import DAG, BashOperator
+from airflow.serialization import serialized_objects
+from airflow_windsock.authoring import notify
+
+defaults = {"on_retry_callback": notify("a", "b")}
+with DAG("etl", schedule=None, on_failure_callback=notify("a"), default_args=defaults) as dag:
+    BashOperator(task_id="one", bash_command="true", on_failure_callback=[notify(), notify])
+    BashOperator.partial(task_id="many", on_failure_callback=notify("b")).expand(bash_command=["true"])
+serializer = getattr(serialized_objects, "DagSerialization", None) or serialized_objects.SerializedDAG
+result = serializer.to_dict(dag)
+"""
+    first = evaluate(code, PYTHONHASHSEED="1")
+    assert "on_failure_callback" in json.dumps(first)
+    assert " at 0x" not in json.dumps(first)
+    assert first == evaluate(code, PYTHONHASHSEED="1")

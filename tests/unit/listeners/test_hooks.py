@@ -1,0 +1,145 @@
+"""What hooks and callbacks make of their arguments. tests/e2e shows that Airflow passes these."""
+
+import pickle
+from types import SimpleNamespace
+
+import pytest
+
+from airflow_windsock.authoring import notify
+from airflow_windsock.host import masking
+from airflow_windsock.listeners import handover, hooks
+from airflow_windsock.listeners.snapshot import MAX_ERROR, Snapshot
+
+TRY = SimpleNamespace(dag_id="etl", run_id="r1", task_id="load", map_index=None, try_number=2)
+RUN = SimpleNamespace(dag_id="etl", run_id="r1", clear_number=1)
+SECRET = "fake-pass-4711"
+
+
+@pytest.fixture(autouse=True)
+def sent(monkeypatch):
+    """Each snapshot as the server would read it, and whether the caller waited."""
+    sent = []
+
+    def hand_over(snapshot, wait):
+        sent.append((Snapshot.from_json(snapshot.to_json()), wait))
+
+    monkeypatch.setattr(handover, "hand_over", hand_over)
+    monkeypatch.setattr(masking, "mask", lambda text: text.replace(SECRET, "***"))
+    return sent
+
+
+@pytest.fixture
+def snapshot_of(sent):
+    def snapshot_of(error):
+        hooks.on_task_instance_failed(TRY, error)
+        return sent.pop()[0]
+
+    return snapshot_of
+
+
+def raises(*_, **__):
+    raise RuntimeError("a bug")
+
+
+def test_an_exception_is_told_with_its_type_and_waited_for(sent):
+    hooks.on_task_instance_failed(TRY, KeyError("id"))
+    [(snapshot, waited)] = sent
+    assert (snapshot.task_id, snapshot.map_index, snapshot.attempt) == ("load", -1, 2)
+    assert (snapshot.error, snapshot.error_type, snapshot.cause) == (
+        "KeyError: 'id'",
+        "KeyError",
+        "exception",
+    )
+    assert waited
+
+
+def test_the_scheduler_and_the_api_server_never_wait(sent):
+    hooks.on_task_instance_failed(TRY, "TaskInstance's state was manually set to `failed`.")
+    hooks.on_dag_run_failed(RUN, "task_failure")
+    assert [waited for _, waited in sent] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("error", "text"),
+    [
+        (ValueError(), "ValueError"),
+        (ValueError("a\x00b\udc80"), "ValueError: a\ufffdb\ufffd"),
+        (ValueError(f"login with {SECRET} refused\n"), "ValueError: login with *** refused"),
+        (type("MuteError", (Exception,), {"__str__": raises})(), "MuteError"),
+        ("Executor reported state failed. Extra info: OOMKilled", "OOMKilled"),
+        ("Executor reported state failed.", None),
+        (None, None),
+    ],
+    ids=["empty", "unstorable", "secret", "unprintable", "executor's account", "remark", "none"],
+)
+def test_the_error_is_fit_to_store(snapshot_of, error, text):
+    assert snapshot_of(error).error == text
+
+
+def test_a_long_error_keeps_both_ends_and_no_part_of_a_secret(snapshot_of):
+    text = snapshot_of(ValueError("first " + SECRET * 5000 + " last")).error
+    assert len(text) <= MAX_ERROR
+    head, note, tail = text.splitlines()
+    assert (head.rstrip("*"), tail.lstrip("*")) == ("ValueError: first ", " last")
+    assert note == "[… 11,073 characters left out …]"
+
+
+def test_text_that_cannot_be_masked_is_left_out(snapshot_of, monkeypatch):
+    monkeypatch.setattr(masking, "mask", raises)
+    assert snapshot_of(ValueError(SECRET)).error == "ValueError"
+
+
+def test_a_subclass_has_its_parents_cause(snapshot_of):
+    timeout = type("AirflowTaskTimeout", (BaseException,), {})
+    assert snapshot_of(type("SlowQuery", (timeout,), {})()).cause == "timeout"
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("task_failure", None),
+        ("timed_out", "timeout"),
+        ("", "timeout"),
+        ("Dag Run's state was manually set to `failed`.", "manual"),
+    ],
+)
+def test_a_failed_run_has_the_cause_that_airflow_gives(sent, reason, cause):
+    hooks.on_dag_run_failed(RUN, reason)
+    [(snapshot, _)] = sent
+    assert (snapshot.kind, snapshot.attempt, snapshot.cause) == ("dag", 2, cause)
+
+
+def test_a_fault_is_logged_and_never_raised(monkeypatch, caplog):
+    monkeypatch.setattr(handover, "hand_over", raises)
+    hooks.on_task_instance_failed(TRY, KeyError("id"))
+    hooks.on_dag_run_failed(RUN, "task_failure")
+    notify()({"ti": TRY})
+    assert len(caplog.records) == 3
+
+
+@pytest.mark.parametrize(
+    ("callback", "receivers"),
+    [
+        (notify, ()),
+        (notify(), ()),
+        (notify("data-team", "on-call", "data-team"), ("data-team", "on-call")),
+        (notify(["data-team", "on-call"]), ("data-team", "on-call")),
+    ],
+)
+def test_a_callback_carries_the_error_and_its_receivers(sent, callback, receivers):
+    pickle.loads(pickle.dumps(callback))({"ti": TRY, "exception": KeyError("id")})
+    [(snapshot, waited)] = sent
+    assert (snapshot.kind, snapshot.error, snapshot.notify) == ("task", "KeyError: 'id'", receivers)
+    assert waited
+
+
+def test_a_dags_callback_reports_the_run_and_not_the_task_in_its_context(sent):
+    notify("on-call")({"dag": RUN, "run_id": "r1", "dag_run": RUN, "ti": TRY, "reason": "task_failure"})
+    [(snapshot, _)] = sent
+    assert (snapshot.kind, snapshot.task_id, snapshot.attempt) == ("dag", None, 2)
+
+
+@pytest.mark.parametrize("receiver", [None, "", 7])
+def test_a_receiver_that_is_no_name_is_refused_as_the_dag_is_parsed(receiver):
+    with pytest.raises(ValueError, match=r"notify\(\) takes the names"):
+        notify(receiver)
