@@ -1,5 +1,8 @@
 """The `windsock` command. Each command imports what it needs when it runs, so none pays for another."""
 
+import sys
+from io import TextIOWrapper
+
 import typer
 
 from airflow_windsock.cli import check, demo, init, replay, schema, test
@@ -24,4 +27,6 @@ app.command("demo")(demo.demo)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot encode
     app()

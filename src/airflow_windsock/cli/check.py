@@ -50,7 +50,7 @@ def _show(config: "Config") -> None:
 
 
 def _row(rule: Rule) -> tuple[str, ...]:
-    when = [rule.when]
+    when: list[str] = [rule.when]
     for word, matcher in (("with", rule.match), ("except", rule.exclude)):
         if matcher:
             when += [word, *(f"{label}={'|'.join(globs)}" for label, globs in matcher.globs.items())]

@@ -1,14 +1,15 @@
 """Events as JSON Lines: one object on each line."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Annotated, BinaryIO, get_args
+from typing import Annotated, Any, BinaryIO, get_args
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError, with_config
 from pydantic_core import ErrorDetails
+from typing_extensions import TypedDict  # pydantic takes typing's own only from Python 3.12
 
 from airflow_windsock.cli.times import parse_time
 from airflow_windsock.config import Problem
@@ -21,71 +22,68 @@ MAX_PROBLEMS = 20
 _Id = Annotated[str, Field(min_length=1)]
 _Time = Annotated[datetime, PlainValidator(parse_time)]
 _CHOICES = {"kind": get_args(Kind), "state": get_args(State), "cause": get_args(Cause)}
+_EXPECTED = {
+    **dict.fromkeys(["map_index", "attempt"], "a whole number"),
+    **dict.fromkeys(["owners", "owner", "tags", "tag"], "text or a list of texts"),
+    "duration": "a number of seconds",
+}
 
 
-class _Line(BaseModel):
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
-
+class _RequiredKeys(TypedDict):
     kind: Kind
     state: State
     dag_id: _Id
     run_id: _Id
     at: _Time
-    run_at: _Time | None = None
-    task_id: str | None = None
-    map_index: int | None = None
-    attempt: int | None = None
-    run_key: str | None = None
-    run_type: str | None = None
-    owners: tuple[str, ...] | str | None = Field(None, validation_alias=AliasChoices("owners", "owner"))
-    tags: tuple[str, ...] | str | None = Field(None, validation_alias=AliasChoices("tags", "tag"))
-    pool: str | None = None
-    queue: str | None = None
-    operator: str | None = None
-    error: str | None = None
-    error_type: str | None = None
-    cause: Cause | None = None
-    fingerprint: str | None = None
-    marked_by: str | None = None
-    duration: float | None = None
-
-    def event(self) -> Event:
-        is_task = self.kind == "task"
-        if is_task and not self.task_id:
-            raise ValueError('a task\'s event needs "task_id". Add it.')
-        if not is_task and self.state not in ("success", "failed"):
-            raise ValueError(f'"{self.state}" is a state of tasks only. A run\'s is success or failed.')
-        return Event(
-            kind=self.kind,
-            state=self.state,
-            dag_id=self.dag_id,
-            run_id=self.run_id,
-            at=self.at,
-            run_at=self.run_at or self.at,
-            task_id=self.task_id if is_task else None,
-            map_index=self.map_index if is_task and self.map_index is not None else -1,
-            attempt=1 if self.attempt is None else self.attempt,
-            run_key=self.run_key or None,
-            run_type=self.run_type,
-            owners=_several(self.owners),
-            tags=_several(self.tags),
-            pool=self.pool,
-            queue=self.queue,
-            operator=self.operator,
-            error=self.error,
-            error_type=self.error_type,
-            cause=self.cause,
-            fingerprint=self.fingerprint,
-            marked_by=self.marked_by,
-            duration=self.duration,
-        )
 
 
-def _several(values: tuple[str, ...] | str | None) -> tuple[str, ...]:
+# A dict, because a model would double the cost of a line by filling in each absent key.
+@with_config(ConfigDict(extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False))
+class _Line(_RequiredKeys, total=False):
+    run_at: _Time | None
+    task_id: str | None
+    map_index: int | None
+    attempt: int | None
+    run_key: str | None
+    run_type: str | None
+    owners: tuple[str, ...] | str | None
+    owner: tuple[str, ...] | str | None
+    tags: tuple[str, ...] | str | None
+    tag: tuple[str, ...] | str | None
+    pool: str | None
+    queue: str | None
+    operator: str | None
+    error: str | None
+    error_type: str | None
+    cause: Cause | None
+    fingerprint: str | None
+    marked_by: str | None
+    duration: float | None
+
+
+_KEYS = frozenset(_Line.__annotations__)
+_validate: Callable[[bytes], dict[str, Any]] = TypeAdapter[Any](_Line).validator.validate_json
+
+
+def _event(line: dict[str, Any]) -> Event:
+    keys = {key: value for key, value in line.items() if value is not None and key in _KEYS}
+    if keys["kind"] == "dag":
+        if keys["state"] not in ("success", "failed"):
+            raise ValueError(f'"{keys["state"]}" is a state of tasks only. A run\'s is success or failed.')
+        keys.update(task_id=None, map_index=-1)
+    elif not keys.get("task_id"):
+        raise ValueError('a task\'s event needs "task_id". Add it.')
+    keys.setdefault("run_at", keys["at"])
+    keys["owners"] = _several(keys.get("owners", keys.pop("owner", ())))
+    keys["tags"] = _several(keys.get("tags", keys.pop("tag", ())))
+    return Event(**keys)
+
+
+def _several(values: tuple[str, ...] | str) -> tuple[str, ...]:
     """One text is split at commas, which is how Airflow keeps several owners."""
     if isinstance(values, str):
         return tuple(filter(None, map(str.strip, values.split(","))))
-    return values or ()
+    return values
 
 
 @dataclass
@@ -107,22 +105,24 @@ def read_events(stream: BinaryIO, source: str) -> Reading:
         if not content:
             continue
         try:
-            line = _Line.model_validate_json(content)
-            reading.events.append(line.event())
+            line = _validate(content)
+            reading.events.append(_event(line))
         except ValueError as error:
             reading.problems += (Problem(source, number, cause) for cause in _causes(error, content))
             if len(reading.problems) >= MAX_PROBLEMS:
                 break
             continue
-        for key in line.model_extra or ():
-            if key not in reading.unknown_keys and len(reading.unknown_keys) < MAX_PROBLEMS:
-                reading.unknown_keys[key] = Problem(source, number, _unknown_key(key))
+        if not _KEYS.issuperset(line):
+            _note_unknown_keys(reading, line, source, number)
     return reading
 
 
-def _unknown_key(key: str) -> str:
-    meant = closest(key, _Line.model_fields)
-    return f"the key {quoted(key)} is ignored." + (f' Did you mean "{meant}"?' if meant else "")
+def _note_unknown_keys(reading: Reading, line: dict[str, Any], source: str, number: int) -> None:
+    for key in line:
+        if key not in _KEYS and key not in reading.unknown_keys and len(reading.unknown_keys) < MAX_PROBLEMS:
+            meant = closest(key, _KEYS)
+            text = f"the key {quoted(key)} is ignored." + (f' Did you mean "{meant}"?' if meant else "")
+            reading.unknown_keys[key] = Problem(source, number, text)
 
 
 def _causes(error: ValueError, content: bytes) -> Iterator[str]:
@@ -142,16 +142,17 @@ def _fault_of_key(key: str, error: ErrorDetails) -> str:
     if key in _CHOICES:
         value = str(error["input"])
         return f'"{key}" cannot be {quoted(value)}. {suggest(value, _CHOICES[key])}'
-    if key in ("owners", "owner", "tags", "tag"):
-        return f'"{key}" must be text or a list of texts.'
-    expected = {"int": "a whole number", "float": "a number"}.get(error["type"].partition("_")[0], "text")
-    return f'"{key}" must be {expected}.'
+    return f'"{key}" must be {_EXPECTED.get(key, "text")}.'
 
 
 def _fault_of_line(error: ErrorDetails, content: bytes) -> str:
     reason = str(error.get("ctx", {}).get("error", "")).replace("line 1 ", "")
     if b"\0" in content or content.decode(errors="ignore").encode() != content:
         return "this is not UTF-8. Save the file as UTF-8."
+    if content.startswith((b"`", b"#", b"//")):
+        return "JSON Lines has no comments or Markdown fences. Remove this line."
+    if b"}\r{" in content:
+        return "these lines end in a bare carriage return. Save the file with LF or CRLF line ends."
     if "recursion" in reason:
         return "this is nested more than 200 levels deep, which is the limit. An event is one flat object."
     if content.startswith(b"[") or content == b"{" or content.endswith(b","):

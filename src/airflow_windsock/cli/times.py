@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timezone
+from functools import lru_cache
 
 _EXAMPLE = "2026-03-01T10:00:00Z"
 # Python 3.10's fromisoformat reads only what isoformat writes, so the parts are put in that form.
@@ -13,7 +14,12 @@ _TIME = re.compile(
 
 def parse_time(text: object) -> datetime:
     """ISO 8601 with a zone, as UTC. Raises `ValueError`, in words for the person who wrote the text."""
-    match = _TIME.fullmatch(text.strip()) if isinstance(text, str) else None
+    return _parse(str(text).strip())
+
+
+@lru_cache(maxsize=4096)  # the events of a run share its time
+def _parse(text: str) -> datetime:
+    match = _TIME.fullmatch(text)
     if not match:
         raise ValueError(f"this is not an ISO 8601 time. Write one like {_EXAMPLE}.")
     day, minute, second, fraction, zone, hours, minutes = match.groups("")

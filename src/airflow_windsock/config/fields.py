@@ -1,5 +1,6 @@
 """What sections are made of, and the leniency that all of them share."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
@@ -27,6 +28,8 @@ from airflow_windsock.events import Label
 
 MAX_NAME = 100
 RESERVED_PREFIX = "windsock:"
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ def _at_least_a_second(duration: timedelta) -> timedelta:
 
 
 def _name(name: str) -> str:
-    if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
+    if not name.strip() or len(name) > MAX_NAME or _CONTROL.search(name):
         raise ValueError(f"a name is one line of 1 to {MAX_NAME} characters. Choose another.")
     if name.lower().startswith(RESERVED_PREFIX):
         raise ValueError(f'names that start with "{RESERVED_PREFIX}" are reserved. Choose another.')

@@ -34,9 +34,6 @@ class _AsTyped(GenerateJsonSchema):
     def bool_schema(self, schema: Any) -> JsonSchemaValue:
         return {"anyOf": [super().bool_schema(schema), {"enum": ["true", "false", "yes", "no"]}, _VARIABLE]}
 
-    def literal_schema(self, schema: Any) -> JsonSchemaValue:
-        return {"anyOf": [super().literal_schema(schema), _VARIABLE]}
-
 
 def _one_or_many(array: JsonSchemaValue) -> JsonSchemaValue:
     return {"anyOf": [array, array["items"]]} if "items" in array else array

@@ -45,7 +45,9 @@ class CountingRuleSection(RuleSection):
     settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
 
     def build(self) -> Rule:
-        return Rule(**self.arguments() | {"per": tuple(dict.fromkeys(self.per))})
+        arguments = self.arguments()
+        arguments["per"] = tuple(dict.fromkeys(self.per))
+        return Rule(**arguments)
 
 
 class ReceiverSection(Section):
@@ -80,7 +82,7 @@ class File(Section, Generic[ReceiverT]):
     def build(self) -> Config:
         rules = tuple(rule.build() for rule in self.rules or ())
         receivers = {name: receiver.build() for name, receiver in (self.receivers or {}).items()}
-        return Config(**dict(self) | {"rules": rules, "receivers": MappingProxyType(receivers)})
+        return Config(**dict(self, rules=rules, receivers=MappingProxyType(receivers)))
 
 
 def file_model(channels: ChannelTypes) -> type[File[ReceiverSection]]:

@@ -20,7 +20,8 @@ _TOO_MANY = (
 # What a line that YAML refused looks like, and the way out. The first that fits is told.
 _SLIPS = (
     (r"^ *\t|[:-] *\t|\t\s*(#|$)", "YAML does not allow a tab here. Use spaces."),
-    (r"^ *\xa0|:\xa0", NO_BREAK_SPACE),
+    (r"^ *\xa0|\xa0:|:\xa0", NO_BREAK_SPACE),
+    (r"^```", "this is a Markdown fence, not YAML. Remove it, and the one that closes it."),
     (r"""[\[{][^#]*(?<!["'])\$\{""", 'inside { } or [ ], a variable needs quotes. Write "${NAME}".'),
     (
         r"(:\s|-\s|[\[,])\s*\*",
@@ -44,7 +45,7 @@ class _Composer(yaml.SafeLoader):
         self._depth = 0
         self._values = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         self._depth += 1
         self._values += 1
         if self._depth > MAX_DEPTH or self._values > MAX_VALUES:

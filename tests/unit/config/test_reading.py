@@ -79,7 +79,7 @@ def test_an_empty_file_or_section_means_the_defaults(load, text):
 
 
 @pytest.mark.parametrize(
-    "dag_id", ["007", "1.10", "no", "On", "2024_01", "2024-01-01", "1e3", "0x1F", "1:30"]
+    "dag_id", ["007", "1.10", "no", "On", "2024_01", "2024-01-01", "1e3", "0x1F", "1:30", "👩\u200d🔧"]
 )
 def test_a_value_stays_the_text_that_was_typed(load, dag_id):
     [rule] = load(f"rules:\n- name: {dag_id}\n  when: task_failed\n  match:\n    dag_id: {dag_id}").rules
