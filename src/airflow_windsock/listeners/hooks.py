@@ -1,4 +1,4 @@
-"""Airflow's listener hooks. There is none for a success, so a success costs nothing.
+"""Airflow's listener hooks. A success has no hook, and does not even import what a failure needs.
 
 One signature serves Airflow 2 and 3, as pluggy passes only the arguments that a hook names.
 """
@@ -7,7 +7,6 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from airflow_windsock.listeners import capture, handover
 from airflow_windsock.listeners.guard import harmless
 
 hookimpl = HookimplMarker("airflow")
@@ -16,6 +15,8 @@ hookimpl = HookimplMarker("airflow")
 @hookimpl
 def on_task_instance_failed(task_instance: Any, error: BaseException | str | None) -> None:
     with harmless("report this task's failure"):
+        from airflow_windsock.listeners import capture, handover
+
         snapshot = capture.failed_try(task_instance, error)
         # Only the task's own process has the exception, and that process is about to end.
         handover.hand_over(snapshot, wait=isinstance(error, BaseException))
@@ -24,5 +25,7 @@ def on_task_instance_failed(task_instance: Any, error: BaseException | str | Non
 @hookimpl
 def on_dag_run_failed(dag_run: Any, msg: str) -> None:
     with harmless("report this run's failure"):
+        from airflow_windsock.listeners import capture, handover
+
         snapshot = capture.failed_run(dag_run.dag_id, dag_run.run_id, dag_run.clear_number, msg)
         handover.hand_over(snapshot, wait=False)
