@@ -57,4 +57,4 @@ with example("churn_model", owner="ml", every=timedelta(seconds=45)):
     task(train)()
 
 with example("store_locations", owner="data", every=timedelta(seconds=40)):
-    task(geocode, retries=1)()
+    task(retries=1)(geocode)()
