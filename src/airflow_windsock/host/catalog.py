@@ -1,0 +1,61 @@
+"""Queries on which DAGs Airflow has."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.tables import dag, dag_tag, import_error
+
+
+class Listing(NamedTuple):
+    dag_id: str
+    active: bool
+    broken: bool  # its file does not import
+    parsed_at: datetime | None
+
+
+def listings(reading: Reading) -> list[Listing]:
+    """Every DAG that Airflow has ever had."""
+    # Not `dag.has_import_errors`, which stays set after the file is deleted.
+    broken = {_archive(file) for file in reading.values(sa.select(import_error.c.filename)) if file}
+    schema = reading.schema
+    query = sa.select(
+        dag.c.dag_id,
+        schema.dag_is_active.label("active"),
+        dag.c.last_parsed_time,
+        schema.dag_file.label("file"),
+        dag.c.fileloc,
+    )
+    return [
+        Listing(dag_id, bool(active), any(_archive(file) in broken for file in files if file), parsed_at)
+        for dag_id, active, parsed_at, *files in reading.rows(query)
+    ]
+
+
+def by_id(reading: Reading, dag_ids: Collection[str]) -> dict[str, Dag]:
+    """Without their tasks."""
+    tags = defaultdict(list)
+    for among in reading.among(dag_tag.c.dag_id, dag_ids):
+        for dag_id, name in reading.rows(sa.select(dag_tag.c.dag_id, dag_tag.c.name).where(among)):
+            tags[dag_id].append(name)
+    query = sa.select(dag.c.dag_id, dag.c.owners, dag.c.is_paused)
+    return {
+        dag_id: Dag(dag_id, _owners(owners or ""), tuple(sorted(tags[dag_id])), paused=bool(paused))
+        for among in reading.among(dag.c.dag_id, dag_ids)
+        for dag_id, owners, paused in reading.rows(query.where(among))
+    }
+
+
+def _owners(listed: str) -> tuple[str, ...]:
+    return tuple(sorted({owner.strip() for owner in listed.split(",")} - {""}))
+
+
+def _archive(file: str) -> str:
+    """The file itself, or the zip that holds it: Airflow names either."""
+    archive, inside, _ = file.partition(".zip/")
+    return f"{archive}.zip" if inside else file

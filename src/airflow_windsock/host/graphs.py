@@ -1,0 +1,75 @@
+"""The shape of each DAG, from its serialized form."""
+
+import json
+import logging
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.tables import serialized_dag
+
+log = logging.getLogger(__name__)
+
+DAGS_PER_QUERY = 50  # one can be megabytes
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    downstream: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # has every task
+    trigger_rules: Mapping[str, str] = field(default_factory=dict)  # those other than all_success
+    run_timeout: float | None = None  # seconds
+
+
+class Graphs:
+    """Reads a DAG again only when its hash has changed."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[str, tuple[str, Graph]] = {}
+
+    def latest(self, reading: Reading, dag_ids: Collection[str]) -> dict[str, Graph]:
+        """A DAG that has no serialized form, as during an import error, keeps the last one seen."""
+        row = serialized_dag.c
+        hashes = sa.select(row.dag_id, row.dag_hash)
+        if reading.schema.is_airflow_3:  # which keeps every version
+            other = serialized_dag.alias()
+            newest = sa.select(sa.func.max(other.c.created_at)).where(other.c.dag_id == row.dag_id)
+            hashes = hashes.where(row.created_at == newest.scalar_subquery())
+        changed = [
+            (dag_id, dag_hash)
+            for among in reading.among(row.dag_id, dag_ids)
+            for dag_id, dag_hash in reading.rows(hashes.where(among))
+            if dag_id not in self._graphs or self._graphs[dag_id][0] != dag_hash
+        ]
+        forms = sa.select(row.dag_id, row.dag_hash, row.data, row.data_compressed)
+        for start in range(0, len(changed), DAGS_PER_QUERY):
+            for match in reading.matching(
+                (row.dag_id, row.dag_hash), changed[start : start + DAGS_PER_QUERY]
+            ):
+                for form in reading.rows(forms.where(match)):
+                    self._graphs[form.dag_id] = (form.dag_hash, _graph(form))
+        return {dag_id: self._graphs[dag_id][1] for dag_id in dag_ids if dag_id in self._graphs}
+
+
+def _graph(form: Any) -> Graph:
+    try:
+        return _parse(
+            json.loads(zlib.decompress(form.data_compressed)) if form.data_compressed else form.data
+        )
+    except (ValueError, TypeError, KeyError, AttributeError, zlib.error):
+        log.warning("Cannot read the serialized form of DAG %r", form.dag_id, exc_info=True)
+        return Graph()
+
+
+def _parse(data: dict[str, Any]) -> Graph:
+    downstream, trigger_rules = {}, {}
+    for wrapped in data["dag"]["tasks"]:
+        task = wrapped.get("__var", wrapped)
+        downstream[task["task_id"]] = tuple(task.get("downstream_task_ids", ()))
+        rule = task.get("trigger_rule") or task.get("partial_kwargs", {}).get("trigger_rule")
+        if rule and rule != "all_success":
+            trigger_rules[task["task_id"]] = str(rule)
+    return Graph(downstream, trigger_rules, float(data["dag"].get("dagrun_timeout") or 0) or None)

@@ -1,0 +1,124 @@
+"""Queries on Airflow's DAG runs."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.records import Run
+from airflow_windsock.host.tables import dag_run, log, log_template
+
+ENDED = ("success", "failed")
+REORDERED_IDS = 200  # how far below the highest id a run may still be waiting for its commit
+
+_RUN_TYPES = {"dataset_triggered": "asset_triggered"}
+_DELETIONS = ("delete_dag_run", "api.delete_dag_run", "ui.delete_dag_run")
+_run = dag_run.c
+_ended_at = sa.func.coalesce(_run.end_date, _run.updated_at)
+
+
+def open_ids(reading: Reading) -> set[int]:
+    # Each state has a partial index, which only a literal can use.
+    states = (sa.literal_column(state, sa.String) for state in ("'running'", "'queued'"))
+    return set(reading.values(sa.union_all(*(sa.select(_run.id).where(_run.state == s) for s in states))))
+
+
+def newest_ids(reading: Reading, after: int | None) -> set[int]:
+    """The runs above the id `after`, and the last few whatever it is: ids can go backwards."""
+    ids = set(reading.values(sa.select(_run.id).order_by(_run.id.desc()).limit(REORDERED_IDS)))
+    if after is not None and ids and min(ids) > after:
+        ids.update(reading.values(sa.select(_run.id).where(_run.id > after)))
+    return ids
+
+
+def logged_ids(reading: Reading, after: datetime) -> set[int]:
+    """The runs that Airflow's `log` table has mentioned since then."""
+    mentioned = sa.select(log.c.dag_id, log.c.run_id).where(log.c.dttm > after, log.c.run_id.is_not(None))
+    return named_ids(reading, {tuple(row) for row in reading.rows(mentioned) if row.dag_id})
+
+
+def named_ids(reading: Reading, names: Collection[tuple[str, str]]) -> set[int]:
+    conditions = reading.matching((_run.dag_id, _run.run_id), names)
+    return {id_ for named in conditions for id_ in reading.values(sa.select(_run.id).where(named))}
+
+
+def changed_ids(reading: Reading, after: datetime, until: datetime | None) -> set[int]:
+    """Ended runs that changed in this time. It scans the table."""
+    return set(reading.values(sa.select(_run.id).where(_run.state.in_(ENDED), _changed(after, until))))
+
+
+def changed_ids_among(reading: Reading, ids: Collection[int], after: datetime) -> set[int]:
+    changed = sa.select(_run.id).where(_run.state.in_(ENDED), _changed(after, None))
+    return {id_ for among in reading.among(_run.id, ids) for id_ in reading.values(changed.where(among))}
+
+
+def ended_ids(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> set[int]:
+    """Runs that ended in this time, and if asked also those that ended earlier and changed later."""
+    recent = sa.or_(_ended_at >= since, _run.updated_at >= since) if or_changed else _ended_at >= since
+    return set(reading.values(sa.select(_run.id).where(_run.state.in_(ENDED), recent, _ended_at < until)))
+
+
+def count_ended(reading: Reading, since: datetime, until: datetime) -> int:
+    ended = sa.and_(_run.state.in_(ENDED), _ended_at >= since, _ended_at < until)
+    return int(reading.values(sa.select(sa.func.count()).select_from(dag_run).where(ended))[0])
+
+
+def by_id(reading: Reading, ids: Collection[int]) -> dict[int, Run]:
+    query = sa.select(
+        _run.id,
+        log_template.c.created_at,
+        _run.created_at if reading.schema.dates_runs else sa.null(),
+        _run.dag_id,
+        _run.run_id,
+        _run.run_type,
+        _run.state,
+        _run.clear_number,
+        reading.schema.run_at,
+        _run.queued_at,
+        _run.start_date,
+        _run.end_date,
+        _run.updated_at,
+        _run.last_scheduling_decision,
+    ).select_from(dag_run.outerjoin(log_template, log_template.c.id == _run.log_template_id))
+    deletions = _deletions(reading) if ids and not reading.schema.dates_runs else {}
+    runs = {}
+    for among in reading.among(_run.id, ids):
+        for row in reading.rows(query.where(among)):
+            id_, born, created_at, dag_id, run_id, run_type, state, clears, *times = row
+            deleted = (at for at in deletions.get((dag_id, run_id), ()) if at < (row.queued_at or at))
+            created_at = created_at or max(deleted, default=None)
+            # Ids start again after `db reset`, and so does the log template, which a run keeps for life.
+            # SQLite also gives a new run the id of one just deleted.
+            if reading.dialect == "sqlite":
+                born = created_at or born
+            key = f"{id_}@{born.timestamp():.3f}" if born else str(id_)
+            run_type = _RUN_TYPES.get(run_type, run_type)
+            runs[id_] = Run(id_, key, dag_id, run_id, run_type, state, clears + 1, created_at, *times)
+    return runs
+
+
+def last_successes(reading: Reading, dag_ids: Collection[str], before: datetime) -> dict[str, datetime]:
+    query = (
+        sa.select(_run.dag_id, sa.func.max(_run.end_date))
+        .where(_run.state == "success", _run.end_date < before)
+        .group_by(_run.dag_id)
+    )
+    conditions = reading.among(_run.dag_id, dag_ids)
+    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
+
+
+def _deletions(reading: Reading) -> dict[tuple[str, str], list[datetime]]:
+    """Before Airflow 3.2 a run has no time of creation, and only these tell it from its namesake."""
+    times: dict[tuple[str, str], list[datetime]] = {}
+    query = sa.select(log.c.dag_id, log.c.run_id, log.c.dttm).where(log.c.event.in_(_DELETIONS))
+    for dag_id, run_id, at in reading.rows(query):
+        times.setdefault((dag_id, run_id), []).append(at)
+    return times
+
+
+def _changed(after: datetime, until: datetime | None) -> Any:
+    # Airflow 2 can move `updated_at` backwards, and a mark leaves `end_date` alone.
+    columns = (_run.updated_at, _run.end_date)
+    return sa.or_(*(column.between(after, until) if until else column >= after for column in columns))

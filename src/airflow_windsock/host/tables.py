@@ -1,0 +1,80 @@
+"""The columns that Windsock reads from Airflow's tables. Those that versions disagree on are looked up."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection, Dialect
+
+
+class Moment(sa.types.TypeDecorator[datetime]):
+    """A time in UTC, which MySQL and SQLite keep without a zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        value = value.astimezone(timezone.utc)
+        return value if dialect.name == "postgresql" else value.replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(timezone.utc) if value.tzinfo else value.replace(tzinfo=timezone.utc)
+
+
+def _table(name: str, plain: str, times: str = "", **typed: Any) -> Any:
+    return sa.table(
+        name,
+        *(sa.column(column) for column in plain.split()),
+        *(sa.column(column, Moment()) for column in times.split()),
+        *(sa.column(column, type_) for column, type_ in typed.items()),
+    )
+
+
+_TRY = "dag_id run_id task_id map_index try_number state max_tries duration pool queue operator next_method"
+_TRY_TIMES = "queued_dttm start_date end_date updated_at"
+
+task_instance = _table("task_instance", _TRY, _TRY_TIMES)
+task_instance_history = _table("task_instance_history", _TRY, _TRY_TIMES)
+dag_run = _table(
+    "dag_run",
+    "id dag_id run_id run_type state clear_number log_template_id",
+    "queued_at start_date end_date updated_at last_scheduling_decision"
+    " execution_date logical_date run_after created_at",
+)
+log = _table("log", "event dag_id run_id task_id map_index try_number owner extra", "dttm")
+log_template = _table("log_template", "id", "created_at")
+dag = _table(
+    "dag",
+    "dag_id owners fileloc relative_fileloc",
+    "last_parsed_time",
+    is_paused=sa.Boolean,
+    is_active=sa.Boolean,
+    is_stale=sa.Boolean,
+)
+dag_tag = _table("dag_tag", "dag_id name")
+import_error = _table("import_error", "filename")
+serialized_dag = _table(
+    "serialized_dag", "dag_id dag_hash", "created_at", data=sa.JSON, data_compressed=sa.LargeBinary
+)
+
+
+class Schema:
+    """The expressions that depend on which Airflow made the database."""
+
+    def __init__(self, connection: Connection) -> None:
+        def columns(table: str) -> set[str]:
+            return set(connection.execute(sa.text(f"SELECT * FROM {table} WHERE 1 = 0")).keys())
+
+        runs, dags = columns("dag_run"), columns("dag")
+        self.is_airflow_3 = "run_after" in runs
+        self.dates_runs = "created_at" in runs
+        if self.is_airflow_3:
+            self.run_at = sa.func.coalesce(dag_run.c.logical_date, dag_run.c.run_after)
+        else:
+            self.run_at = dag_run.c.execution_date
+        self.dag_is_active = ~dag.c.is_stale if "is_stale" in dags else dag.c.is_active
+        self.dag_file = dag.c.relative_fileloc if "relative_fileloc" in dags else dag.c.fileloc

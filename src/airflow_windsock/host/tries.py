@@ -1,0 +1,148 @@
+"""Queries on the tries of Airflow's tasks, current and archived."""
+
+from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.records import Entry, TaskKey, Try
+from airflow_windsock.host.tables import Moment, dag_run, log, task_instance, task_instance_history
+
+ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
+
+_TABLES = (task_instance, task_instance_history)
+_COLUMNS = (
+    *("task_id", "map_index", "try_number", "state", "max_tries", "queued_dttm", "start_date", "end_date"),
+    *("updated_at", "duration", "pool", "queue", "operator", "next_method"),
+)
+Condition = Callable[[Any], Any]  # takes either table's columns
+
+
+def changed(reading: Reading, after: datetime, until: datetime | None) -> list[Try]:
+    """Ended tries that changed in this time. It scans the tables."""
+    return _select(reading, lambda row: _changed(row, after, until))
+
+
+def changed_in_runs(reading: Reading, runs: Collection[int], after: datetime) -> list[Try]:
+    return _select_in_runs(reading, runs, lambda row: _changed(row, after, None))
+
+
+def of_runs(reading: Reading, runs: Collection[int]) -> list[Try]:
+    return _select_in_runs(reading, runs, lambda row: sa.true())
+
+
+def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[Try]:
+    conditions = (reading.matching((t.c.dag_id, t.c.run_id, t.c.task_id), tasks) for t in _TABLES)
+    return [
+        found
+        for pair in zip(*conditions, strict=True)
+        for found in _fetch(reading, [_joined(t).where(c) for t, c in zip(_TABLES, pair, strict=True)])
+    ]
+
+
+def ended(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> list[Try]:
+    """Tries that ended in this time, and if asked also those that ended earlier and changed later."""
+    return _select(reading, lambda row: _ended(row, since, until, or_changed))
+
+
+def count_ended(reading: Reading, since: datetime, until: datetime) -> int:
+    counts = (sa.select(sa.func.count()).select_from(t).where(_ended(t.c, since, until)) for t in _TABLES)
+    return sum(reading.values(sa.union_all(*counts)))
+
+
+def end_times(reading: Reading, since: datetime, until: datetime, every: int) -> list[datetime]:
+    """The times that cut those tries into batches of about this size."""
+    ends = (sa.select(_ended_at(t.c).label("at")).where(_ended(t.c, since, until)) for t in _TABLES)
+    at = sa.union_all(*ends).subquery().c.at
+    numbered = sa.select(at, sa.func.row_number(type_=sa.Integer).over(order_by=at).label("n")).subquery()
+    return sorted(set(reading.values(sa.select(numbered.c.at).where(numbered.c.n % every == 0))))
+
+
+def time_of_change(reading: Reading, after: datetime, number: int) -> datetime | None:
+    """By when this many tries had changed, if so many have. It scans the table."""
+    at = task_instance.c.updated_at
+    times = reading.values(sa.select(at).where(at > after).order_by(at).offset(number).limit(1))
+    return times[0] if times else None
+
+
+def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[Entry]:
+    """What Airflow logged about the tries of these tasks, oldest first."""
+    key = (log.c.dag_id, log.c.run_id, log.c.task_id)
+    query = (
+        sa.select(*key, log.c.map_index, log.c.try_number, log.c.event, log.c.dttm, log.c.extra.is_not(None))
+        .where(log.c.try_number.is_not(None))
+        .order_by(log.c.dttm)
+    )
+    return [Entry(*row) for match in reading.matching(key, tasks) for row in reading.rows(query.where(match))]
+
+
+def last_successes(
+    reading: Reading, tasks: Collection[tuple[str, str, int]], before: datetime
+) -> dict[tuple[str, str, int], datetime]:
+    """By DAG, task and map index."""
+    row = task_instance.c
+    key = (row.dag_id, row.task_id, row.map_index)
+    query = (
+        sa.select(*key, sa.func.max(row.end_date))
+        .where(row.state == "success", row.end_date < before)
+        .group_by(*key)
+    )
+    matches = reading.matching(key[:2], {task[:2] for task in tasks})
+    return {found[:3]: found[3] for match in matches for found in reading.rows(query.where(match))}
+
+
+def _changed(row: Any, after: datetime, until: datetime | None) -> Any:
+    # An archived try keeps the `updated_at` that it had before it ended.
+    columns = (row.updated_at, row.end_date)
+    times = (column.between(after, until) if until else column >= after for column in columns)
+    return sa.and_(row.state.in_(ENDED), sa.or_(*times))
+
+
+def _ended_at(row: Any) -> Any:
+    return sa.func.coalesce(row.end_date, row.updated_at, type_=Moment())
+
+
+def _ended(row: Any, since: datetime, until: datetime, or_changed: bool = False) -> Any:
+    at = _ended_at(row)
+    recent = sa.or_(at >= since, row.updated_at >= since) if or_changed else at >= since
+    return sa.and_(row.state.in_(ENDED), recent, at < until)
+
+
+def _select(reading: Reading, condition: Condition) -> list[Try]:
+    return _fetch(reading, [_joined(table).where(condition(table.c)) for table in _TABLES])
+
+
+def _select_in_runs(reading: Reading, runs: Collection[int], condition: Condition) -> list[Try]:
+    def select(table: Any) -> Any:
+        if reading.dialect != "postgresql":
+            return _joined(table).where(condition(table.c))
+        # Given many runs, PostgreSQL would scan the table. An OFFSET keeps it to a look-up for each run.
+        found = sa.select(*_columns(table)).where(_same_run(table), condition(table.c)).correlate(dag_run)
+        lateral = found.offset(0).lateral()
+        return sa.select(dag_run.c.id, *lateral.c).select_from(dag_run.join(lateral, sa.true()))
+
+    return [
+        found
+        for among in reading.among(dag_run.c.id, runs)
+        for found in _fetch(reading, [select(table).where(among) for table in _TABLES])
+    ]
+
+
+def _joined(table: Any) -> Any:
+    return sa.select(dag_run.c.id, *_columns(table)).select_from(dag_run.join(table, _same_run(table)))
+
+
+def _columns(table: Any) -> list[Any]:
+    archived = sa.literal_column("1" if table is task_instance_history else "0", sa.Boolean)
+    return [*(table.c[name] for name in _COLUMNS), archived.label("archived")]
+
+
+def _same_run(table: Any) -> Any:
+    return sa.and_(table.c.dag_id == dag_run.c.dag_id, table.c.run_id == dag_run.c.run_id)
+
+
+def _fetch(reading: Reading, selects: list[Any]) -> list[Try]:
+    # One statement, so that no try slips by on its way from one table to the other.
+    return [Try._make(row) for row in reading.rows(sa.union_all(*selects))]

@@ -1,0 +1,28 @@
+"""Addresses of Airflow's own pages."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import quote, urlencode
+
+
+@dataclass(frozen=True)
+class Pages:
+    base_url: str
+    is_airflow_3: bool
+
+    def run(self, dag_id: str, run_id: str, run_at: datetime) -> str:
+        dag = f"{self.base_url}/dags/{quote(dag_id, safe='')}"
+        if self.is_airflow_3:
+            return f"{dag}/runs/{quote(run_id, safe='')}"
+        # The grid shows only the runs up to its base date.
+        return f"{dag}/grid?{urlencode({'dag_run_id': run_id, 'base_date': run_at.isoformat()})}"
+
+    def log(
+        self, dag_id: str, run_id: str, run_at: datetime, task_id: str, map_index: int, attempt: int
+    ) -> str:
+        run, task = self.run(dag_id, run_id, run_at), quote(task_id, safe="")
+        if self.is_airflow_3:
+            mapped = f"/mapped/{map_index}" if map_index >= 0 else ""
+            return f"{run}/tasks/{task}{mapped}" + (f"?try_number={attempt}" if attempt else "")
+        mapped = f"&map_index={map_index}" if map_index >= 0 else ""
+        return f"{run}&task_id={task}{mapped}&tab=logs"

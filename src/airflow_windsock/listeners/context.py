@@ -1,0 +1,70 @@
+"""What a message says about a failure beyond its labels: its link, its last success, what it blocks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from airflow_windsock.events import Event
+from airflow_windsock.host import runs, tries
+from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.urls import Pages
+
+_STOPPED_BY_ANY = {"all_success", "all_skipped", "none_failed", "none_failed_min_one_success"}
+_STOPPED_BY_ALL = {"one_success", "all_done_min_one_success"}
+Subject = tuple[str, str, int]  # DAG, task ("" for a run) and map index
+
+
+def describe(reading: Reading, graphs: Graphs, pages: Pages, events: Sequence[Event]) -> list[Event]:
+    failures = [event for event in events if event.is_failure]
+    shapes = graphs.latest(reading, {event.dag_id for event in failures if event.kind == "task"})
+    successes = _last_successes(reading, failures, max(event.at for event in failures))
+    blocks: dict[tuple[str, str], tuple[str, ...]] = {}
+
+    def described(event: Event) -> Event:
+        success = successes.get(_subject(event))
+        if success and success >= event.at:  # mended already, as after an outage
+            success = _last_successes(reading, [event], event.at).get(_subject(event))
+        context = replace(event.context, last_success_at=success)
+        if event.task_id is None:
+            return replace(
+                event, context=replace(context, url=pages.run(event.dag_id, event.run_id, event.run_at))
+            )
+        task = (event.dag_id, event.task_id)
+        if event.state == "failed":
+            if task not in blocks:
+                blocks[task] = blocked(shapes.get(event.dag_id, Graph()), event.task_id)
+            context = replace(context, blocked=blocks[task])
+        url = pages.log(
+            event.dag_id, event.run_id, event.run_at, event.task_id, event.map_index, event.attempt
+        )
+        return replace(event, context=replace(context, url=url))
+
+    return [described(event) if event.is_failure else event for event in events]
+
+
+def blocked(graph: Graph, failed: str) -> tuple[str, ...]:
+    """The tasks that cannot run because this one failed, nearest first."""
+    upstream = defaultdict(set)
+    for task, followers in graph.downstream.items():
+        for follower in followers:
+            upstream[follower].add(task)
+    stopped, queue = {failed}, [failed]
+    for task in queue:
+        for follower in sorted(set(graph.downstream.get(task, ())) - stopped):
+            rule = graph.trigger_rules.get(follower, "all_success")
+            if rule in _STOPPED_BY_ANY or (rule in _STOPPED_BY_ALL and upstream[follower] <= stopped):
+                stopped.add(follower)
+                queue.append(follower)
+    return tuple(queue[1:])
+
+
+def _subject(event: Event) -> Subject:
+    return event.dag_id, event.task_id or "", event.map_index
+
+
+def _last_successes(reading: Reading, events: Sequence[Event], before: datetime) -> dict[Subject, datetime]:
+    of_tasks = tries.last_successes(reading, {_subject(e) for e in events if e.kind == "task"}, before)
+    of_runs = runs.last_successes(reading, {e.dag_id for e in events if e.kind == "dag"}, before)
+    return of_tasks | {(dag_id, "", -1): at for dag_id, at in of_runs.items()}

@@ -1,0 +1,117 @@
+"""How a run ended, and why. No I/O."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from airflow_windsock.events import State
+from airflow_windsock.host.actions import Action
+from airflow_windsock.host.records import Run, Try
+from airflow_windsock.listeners.verdicts import TAKES_EFFECT, Reason, Verdict, follows, marked
+
+TIMED_OUT = Reason("run timed out", "RunTimeout", "timeout")
+DEADLOCK = Reason("deadlock: none of its remaining tasks can run", "Deadlock", "unknown")
+
+_ONE_LOOK = timedelta(seconds=5)  # the longest that the scheduler takes over one run
+_FINISHED = ("success", "failed", "skipped", "upstream_failed", "removed")
+
+
+class Cleared(NamedTuple):
+    """A run's failure that a hook saw. A run has no history table, so a clear leaves only its number."""
+
+    dag_id: str
+    run_id: str
+    attempt: int
+    at: datetime
+
+
+class Ending(NamedTuple):
+    state: State
+    attempt: int
+    at: datetime
+    duration: float | None = None
+    reason: Reason = Reason()
+    marked_by: str | None = None
+    failed_tasks: tuple[str, ...] = ()
+    cut_off: tuple[str, ...] = ()
+    first_failure: Verdict | None = None
+
+
+def judge(
+    run: Run,
+    rows: Sequence[Try],
+    verdicts: Sequence[Verdict],
+    actions: Sequence[Action],
+    timeout: float | None,
+    cleared: Sequence[Cleared],
+) -> Iterator[Ending]:
+    """For a run that has failed, `rows` and `verdicts` are those of all its tasks."""
+    for past in cleared:
+        same_run = (past.dag_id, past.run_id) == (run.dag_id, run.run_id)
+        if same_run and past.attempt < run.attempt and past.at >= (run.created_at or past.at):
+            failures = _failures([verdict for verdict in verdicts if verdict.at <= past.at])
+            yield _blame(Ending("failed", past.attempt, past.at), failures)
+
+    ended_at = run.ended_at or run.updated_at
+    if run.state not in ("success", "failed") or ended_at is None:
+        return
+    duration = (ended_at - run.started_at).total_seconds() if run.started_at else None
+    ending = Ending("success" if run.state == "success" else "failed", run.attempt, ended_at, duration)
+    mark = _mark(run, actions)
+    if mark:
+        # The mark of a run that had already ended leaves its `end_date` alone.
+        ending = ending._replace(at=max(ended_at, mark.at), marked_by=mark.person)
+    if run.state == "success":
+        yield ending._replace(reason=Reason(cause="manual")) if mark else ending
+        return
+
+    current = [row for row in rows if not row.archived]
+    ending = _blame(ending, _failures(verdicts))
+    cut_off = _cut_off(current, ended_at)
+    if mark:
+        yield ending._replace(reason=marked(mark), first_failure=None)
+    elif cut_off or (timeout and duration and duration > timeout):
+        yield ending._replace(reason=TIMED_OUT, cut_off=cut_off, first_failure=None)
+    elif not ending.failed_tasks and _is_deadlocked(run, current, ended_at):
+        yield ending._replace(reason=DEADLOCK)
+    else:
+        yield ending
+
+
+def _mark(run: Run, actions: Sequence[Action]) -> Action | None:
+    marks = (action for action in reversed(actions) if action.on_run and action.state == run.state)
+    own = (mark for mark in marks if mark.at >= (run.queued_at or mark.at))  # not of an earlier attempt
+    return next((mark for mark in own if follows(mark, run.ended_at, run.updated_at)), None)
+
+
+def _failures(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Of the tasks whose latest outcome is a failure, oldest first."""
+    in_order = sorted(verdicts, key=lambda verdict: verdict.at)
+    latest = {(verdict.row.task_id, verdict.row.map_index): verdict for verdict in in_order}
+    failures = (verdict for verdict in latest.values() if verdict.state == "failed")
+    # Those that fail-fast stopped can be recorded before the failure that stopped them.
+    return sorted(failures, key=lambda verdict: (verdict.reason.error_type == "FailFast", verdict.at))
+
+
+def _blame(ending: Ending, failures: Sequence[Verdict]) -> Ending:
+    if not failures:
+        return ending._replace(reason=Reason(cause="unknown"))
+    return ending._replace(
+        reason=failures[0].reason._replace(error_type="TaskFailed"),
+        failed_tasks=tuple(dict.fromkeys(failure.row.task_id for failure in failures)),
+        first_failure=failures[0],
+    )
+
+
+def _cut_off(rows: Sequence[Try], ended_at: datetime) -> tuple[str, ...]:
+    """Only a timeout skips tasks after it has ended their run."""
+    skipped = (row for row in rows if row.state == "skipped")
+    late = (
+        row for row in skipped if row.updated_at and ended_at <= row.updated_at <= ended_at + TAKES_EFFECT
+    )
+    return tuple(sorted({row.task_id for row in late}))
+
+
+def _is_deadlocked(run: Run, rows: Sequence[Try], ended_at: datetime) -> bool:
+    by_scheduler = run.examined_at is not None and timedelta() <= ended_at - run.examined_at <= _ONE_LOOK
+    return by_scheduler and any(row.state not in _FINISHED for row in rows)

@@ -1,0 +1,189 @@
+"""From changed rows to events, the same way for a live pass and for history."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Context, Event
+from airflow_windsock.host import catalog, runs, tries
+from airflow_windsock.host.actions import Action
+from airflow_windsock.host.graphs import Graphs
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.records import Entry, Run, Try
+from airflow_windsock.listeners import endings, verdicts
+from airflow_windsock.listeners.endings import Ending
+from airflow_windsock.listeners.verdicts import Verdict
+
+_NO_CONTEXT = Context()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """An event as the tables alone tell it."""
+
+    event: Event
+    began_at: datetime | None = None  # an earlier snapshot is of a deleted run with the same id
+    first_failure: "Outcome | None" = None  # the task that a failed run owes its error to
+
+
+def in_order(event: Event) -> tuple[datetime, bool]:
+    return event.at, event.kind == "dag"
+
+
+def read(
+    reading: Reading,
+    graphs: Graphs,
+    changed: Sequence[Try],
+    run_ids: Collection[int],
+    actions: Sequence[Action],
+    cleared: Sequence[endings.Cleared] = (),
+) -> list[Outcome]:
+    """The outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
+    by_id = runs.by_id(reading, {*run_ids, *(row.run for row in changed)})
+    dags = catalog.by_id(reading, {run.dag_id for run in by_id.values()})
+    ended = [by_id[id_] for id_ in run_ids if id_ in by_id]
+    named = {(past.dag_id, past.run_id) for past in cleared}
+    failed = {run.id for run in ended if run.state == "failed" or (run.dag_id, run.run_id) in named}
+    actions_on = _Actions(actions)
+
+    rows = _complete(reading, by_id, changed, failed, actions_on)
+    judged = _judge(reading, by_id, rows, actions_on)
+    outcomes = [
+        _task_outcome(by_id[id_], dags, verdict) for id_, found in judged.items() for verdict in found
+    ]
+    shapes = graphs.latest(reading, {by_id[id_].dag_id for id_ in failed})
+    for run in ended:
+        graph = shapes.get(run.dag_id)
+        timeout = graph.run_timeout if graph else None
+        found = endings.judge(run, rows[run.id], judged[run.id], actions_on(run), timeout, cleared)
+        outcomes += (_run_outcome(run, dags, ending) for ending in found)
+    return outcomes
+
+
+class _Actions:
+    """Finds those on a run without going through all of them."""
+
+    def __init__(self, actions: Iterable[Action]) -> None:
+        self._by_run: dict[tuple[str | None, str | None], list[Action]] = {}
+        for action in actions:
+            self._by_run.setdefault((action.dag_id, action.run_id), []).append(action)
+
+    def __call__(self, run: Run) -> list[Action]:
+        if not self._by_run:
+            return []
+        keys = ((dag_id, run_id) for dag_id in (run.dag_id, None) for run_id in (run.run_id, None))
+        found = (action for key in keys for action in self._by_run.get(key, ()))
+        return sorted(found, key=lambda action: action.at)
+
+
+def _is_plain(row: Try, actions: Sequence[Action]) -> bool:
+    return verdicts.is_plain(row) and not any(
+        verdicts.follows(action, row.updated_at, row.ended_at) for action in actions
+    )
+
+
+def _complete(
+    reading: Reading, by_id: dict[int, Run], changed: Sequence[Try], failed: set[int], actions_on: _Actions
+) -> dict[int, list[Try]]:
+    """The rows by run, with the other tries of each task that needs them, and all of each failed run."""
+    others = [row for row in changed if row.run in by_id and row.run not in failed]
+    actions = {id_: actions_on(run) for id_, run in by_id.items()}
+    involved = {(row.run, row.task_id) for row in others if not _is_plain(row, actions[row.run])}
+    keys = {(by_id[id_].dag_id, by_id[id_].run_id, task_id) for id_, task_id in involved}
+    rows = defaultdict(list)
+    for row in (
+        *(row for row in others if (row.run, row.task_id) not in involved),
+        *tries.of_tasks(reading, keys),
+        *tries.of_runs(reading, failed),
+    ):
+        rows[row.run].append(row)
+    return rows
+
+
+def _judge(
+    reading: Reading, by_id: dict[int, Run], rows: dict[int, list[Try]], actions_on: _Actions
+) -> dict[int, list[Verdict]]:
+    judged: dict[int, list[Verdict]] = defaultdict(list)
+    involved: dict[tuple[int, str, int], list[Try]] = {}
+    for id_, run in by_id.items():
+        actions = actions_on(run)
+        tasks = {(row.task_id, row.map_index) for row in rows[id_] if not _is_plain(row, actions)}
+        for row in rows[id_]:
+            if (row.task_id, row.map_index) in tasks:
+                involved.setdefault((id_, row.task_id, row.map_index), []).append(row)
+            elif verdict := verdicts.plain(row):
+                judged[id_].append(verdict)
+
+    logs = defaultdict(list)
+    keys = {(by_id[id_].dag_id, by_id[id_].run_id, task_id) for id_, task_id, _ in involved}
+    for entry in tries.entries(reading, keys):
+        logs[entry[:4]].append(entry)
+    for (id_, task_id, map_index), task_rows in involved.items():
+        run = by_id[id_]
+        log = list(_since_creation(logs[run.dag_id, run.run_id, task_id, map_index], run))
+        actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index)]
+        judged[id_] += verdicts.judge(task_rows, log, actions)
+    return judged
+
+
+def _since_creation(entries: Sequence[Entry], run: Run) -> Iterator[Entry]:
+    """The log outlives a deleted run, whose entries look like those of its namesake."""
+    return (entry for entry in entries if run.created_at is None or entry.at >= run.created_at)
+
+
+def _task_outcome(run: Run, dags: dict[str, Dag], verdict: Verdict) -> Outcome:
+    row, dag = verdict.row, dags.get(run.dag_id)
+    failure = verdict.state in ("failed", "retry")
+    ran = verdict.reason.cause != "never_started" and verdict.state not in ("skipped", "upstream_failed")
+    event = Event(
+        kind="task",
+        state=verdict.state,
+        dag_id=run.dag_id,
+        run_id=run.run_id,
+        run_key=run.key,
+        run_at=run.run_at,
+        run_type=run.run_type,
+        at=verdict.at,
+        task_id=row.task_id,
+        map_index=row.map_index,
+        attempt=row.number,
+        owners=dag.owners if dag else (),
+        tags=dag.tags if dag else (),
+        pool=row.pool,
+        queue=row.queue,
+        operator=row.operator,
+        error=verdict.reason.error,
+        error_type=verdict.reason.error_type,
+        cause=verdict.reason.cause,
+        marked_by=verdict.marked_by,
+        duration=row.duration if ran else None,
+        context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
+    )
+    return Outcome(event, run.created_at)
+
+
+def _run_outcome(run: Run, dags: dict[str, Dag], ending: Ending) -> Outcome:
+    dag = dags.get(run.dag_id)
+    event = Event(
+        kind="dag",
+        state=ending.state,
+        dag_id=run.dag_id,
+        run_id=run.run_id,
+        run_key=run.key,
+        run_at=run.run_at,
+        run_type=run.run_type,
+        at=ending.at,
+        attempt=ending.attempt,
+        owners=dag.owners if dag else (),
+        tags=dag.tags if dag else (),
+        error=ending.reason.error,
+        error_type=ending.reason.error_type,
+        cause=ending.reason.cause,
+        marked_by=ending.marked_by,
+        duration=ending.duration,
+        context=Context(failed_tasks=ending.failed_tasks, cut_off=ending.cut_off),
+    )
+    first = _task_outcome(run, dags, ending.first_failure) if ending.first_failure else None
+    return Outcome(event, run.created_at, first)

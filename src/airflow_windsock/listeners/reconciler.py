@@ -1,0 +1,219 @@
+"""The reconciler: Airflow's tables in, events out.
+
+A pass follows the runs that can have changed, through indexes alone, and reads their rows that did. A sweep
+reads every row that changed, which scans the tables: it is for a start, an outage, and what leaves no trace
+to follow. Both overlap with the last one, because rows commit out of order; the store tells what is new.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Event, Identity
+from airflow_windsock.host import actions, runs, settings, tries
+from airflow_windsock.host.graphs import Graphs
+from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.host.urls import Pages
+from airflow_windsock.listeners import context, history, outcomes
+from airflow_windsock.listeners.endings import Cleared
+from airflow_windsock.listeners.outcomes import Outcome
+from airflow_windsock.listeners.roster import Roster
+from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.listeners.verdicts import TAKES_EFFECT
+from airflow_windsock.listeners.witnesses import Witnesses, subject
+
+log = logging.getLogger(__name__)
+
+OVERLAP = timedelta(seconds=30)
+SWEEP_EVERY = timedelta(minutes=5)
+SWEEP_OVERLAP = timedelta(minutes=10)  # the limit on a late commit, and on a worker's slow clock
+SWEEP_ROWS = 20_000  # a longer backlog is read over several passes
+HOLD = timedelta(seconds=3)  # how long a failure waits for its snapshot
+COMMIT = timedelta(seconds=10)  # how long a snapshot or a request hurries the passes
+REMEMBERED_ERRORS = 5000
+
+
+@dataclass(frozen=True)
+class Scan:
+    events: list[Event]  # new ones only, oldest first
+    position: dict[str, Any]  # to store after the events, and to pass to the next scan
+    complete_until: datetime  # all that Airflow recorded up to here has been returned
+    pending: bool  # scan again soon
+
+
+@dataclass(frozen=True)
+class _Position:
+    read_until: datetime
+    swept_until: datetime
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> "_Position":
+        return cls(
+            datetime.fromisoformat(stored["read_until"]), datetime.fromisoformat(stored["swept_until"])
+        )
+
+    def dump(self) -> dict[str, Any]:
+        return {"read_until": self.read_until.isoformat(), "swept_until": self.swept_until.isoformat()}
+
+
+@dataclass(frozen=True)
+class _Trail:
+    """What a pass leaves for the next in this process. Without it, the next one sweeps."""
+
+    position: _Position
+    open_runs: set[int]
+    newest_run: int | None
+    held_runs: set[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class _Findings:
+    outcomes: list[Outcome]
+    swept: bool
+    backlog_after: datetime | None
+    open_runs: set[int]
+    newest_run: int | None
+
+
+class Reconciler:
+    def __init__(
+        self,
+        metadata: Metadata,
+        known: Callable[[Collection[Identity]], set[Identity]],
+        base_url: Callable[[], str] = settings.base_url,
+    ) -> None:
+        self._metadata = metadata
+        self._known = known
+        self._base_url = base_url
+        self._graphs = Graphs()
+        self._roster = Roster(self._graphs)
+        self._trail: _Trail | None = None
+        self._errors: dict[Identity, Event] = {}  # recent task failures, for their runs' events
+
+    def scan(
+        self,
+        position: Mapping[str, Any] | None,
+        snapshots: Sequence[Snapshot],
+        since: datetime,
+        now: datetime,
+    ) -> Scan:
+        """The events that the store lacks, none earlier than `since`. Raises if Airflow's is unreadable."""
+        start = _Position.load(position) if position else _Position(since, since)
+        start = _Position(*(min(max(at, since), now) for at in (start.read_until, start.swept_until)))
+        with self._metadata.read() as reading:
+            found = self._find(reading, start, snapshots, now)
+        until = found.backlog_after or now
+
+        witnesses = Witnesses(snapshots)
+        new, held = _hold(self._new(found, since), witnesses, now)
+        events = self._describe([self._complete(outcome, witnesses) for outcome in new])
+
+        # Staying put while nothing happens spares the store a write at every pass.
+        moves = found.swept or events or (found.outcomes and now - start.read_until > OVERLAP)
+        end = _Position(until if moves else start.read_until, until if found.swept else start.swept_until)
+        held_runs = {(event.dag_id, event.run_id) for event in held}
+        self._trail = (
+            None if found.backlog_after else _Trail(end, found.open_runs, found.newest_run, held_runs)
+        )
+
+        confirmed = {subject(outcome.event) for outcome in found.outcomes if outcome.event.is_failure}
+        awaited = any(abs(now - seen.at) < COMMIT and subject(seen) not in confirmed for seen in snapshots)
+        complete_until = min([until, *(event.at - timedelta.resolution for event in held)])
+        return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after))
+
+    def history(self, since: datetime, until: datetime) -> Iterator[list[Event]]:
+        """Every outcome from `since` to just before `until`, oldest first, in batches, with no context."""
+        return history.batches(self._metadata, self._graphs, since, until)
+
+    def count_history(self, since: datetime, until: datetime) -> int:
+        """About how many events `history` gives."""
+        return history.count(self._metadata, since, until)
+
+    def dags(self, now: datetime | None = None) -> list[Dag]:
+        """The DAGs that have not been removed."""
+        with self._metadata.read() as reading:
+            return self._roster.dags(reading, now or datetime.now(timezone.utc))
+
+    def _find(
+        self, reading: Reading, start: _Position, snapshots: Sequence[Snapshot], now: datetime
+    ) -> _Findings:
+        # Any other position means that the last pass was not stored, or was another engine's.
+        trail = self._trail if self._trail and self._trail.position == start else None
+        open_runs = runs.open_ids(reading)
+        newest = runs.newest_ids(reading, trail.newest_run if trail else None)
+        after = start.read_until - OVERLAP
+        done = actions.since(reading, after - TAKES_EFFECT)
+        untraceable = any(action.is_broad_mark and action.at + COMMIT > start.swept_until for action in done)
+
+        backlog_after = None
+        if trail is None or untraceable or now - start.swept_until >= SWEEP_EVERY:
+            trail, after = None, start.swept_until - SWEEP_OVERLAP
+            if now - start.swept_until > 2 * SWEEP_EVERY:
+                backlog_after = tries.time_of_change(reading, start.swept_until, SWEEP_ROWS)
+                backlog_after = backlog_after if backlog_after and backlog_after < now else None
+            done = actions.since(reading, after - TAKES_EFFECT)
+        recent = [seen for seen in snapshots if seen.at >= after]
+        cleared = [Cleared(s.dag_id, s.run_id, s.attempt, s.at) for s in recent if s.kind == "dag"]
+
+        if trail is None:
+            ended = runs.changed_ids(reading, after, backlog_after)
+            changed = tries.changed(reading, after, backlog_after)
+        else:
+            named = trail.held_runs | {(report.dag_id, report.run_id) for report in recent}
+            named |= {(action.dag_id, action.run_id) for action in done if action.dag_id and action.run_id}
+            followed = open_runs | trail.open_runs | newest
+            followed |= runs.logged_ids(reading, after) | runs.named_ids(reading, named)
+            ended = runs.changed_ids_among(reading, followed, after)
+            changed = tries.changed_in_runs(reading, followed, after)
+        ended |= runs.named_ids(reading, {(past.dag_id, past.run_id) for past in cleared})
+
+        found = outcomes.read(reading, self._graphs, changed, ended, done, cleared)
+        return _Findings(found, trail is None, backlog_after, open_runs, max(newest, default=0))
+
+    def _new(self, found: _Findings, since: datetime) -> list[Outcome]:
+        wanted: dict[Identity, Outcome] = {}
+        for outcome in sorted(found.outcomes, key=lambda outcome: outcomes.in_order(outcome.event)):
+            if since <= outcome.event.at <= (found.backlog_after or outcome.event.at):
+                wanted.setdefault(outcome.event.identity, outcome)
+        known = self._known(wanted.keys()) if wanted else set()
+        return [outcome for identity, outcome in wanted.items() if identity not in known]
+
+    def _complete(self, outcome: Outcome, witnesses: Witnesses) -> Event:
+        event = witnesses.complete(outcome)
+        if event.kind == "task" and event.state == "failed":
+            self._errors[event.identity] = event
+            if len(self._errors) > REMEMBERED_ERRORS:
+                del self._errors[next(iter(self._errors))]
+        elif outcome.first_failure:
+            first = self._errors.get(outcome.first_failure.event.identity)
+            first = first or witnesses.complete(outcome.first_failure)
+            event = replace(event, error=first.error, cause=first.cause)
+        return event
+
+    def _describe(self, events: list[Event]) -> list[Event]:
+        if not any(event.is_failure for event in events):
+            return events
+        try:
+            with self._metadata.read() as reading:
+                pages = Pages(self._base_url(), reading.schema.is_airflow_3)
+                return context.describe(reading, self._graphs, pages, events)
+        except Exception:
+            log.exception("Cannot describe the new failures; they are reported without links")
+            return events
+
+
+def _hold(new: Sequence[Outcome], witnesses: Witnesses, now: datetime) -> tuple[list[Outcome], list[Event]]:
+    """Set aside each failure whose snapshot may be on its way, and all that follows it in its run."""
+    ready, held, held_runs = [], [], set()
+    for outcome in new:
+        event = outcome.event
+        if event.is_failure and abs(now - event.at) < HOLD and not witnesses.of(outcome):
+            held_runs.add(event.run_key)
+        if event.run_key in held_runs:
+            held.append(event)
+        else:
+            ready.append(outcome)
+    return ready, held

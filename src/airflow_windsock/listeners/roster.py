@@ -1,0 +1,41 @@
+"""Which DAGs exist. Airflow also deactivates some that nobody removed."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.host import catalog
+from airflow_windsock.host.catalog import Listing
+from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.metadata import Reading
+
+# Shorter than the ten minutes after which Airflow 2 deactivates whatever nobody parses.
+SILENCE = timedelta(minutes=5)
+
+
+class Roster:
+    def __init__(self, graphs: Graphs) -> None:
+        self._graphs = graphs
+        self._unparsed: set[str] = set()
+        self._silent_at: datetime | None = None
+
+    def dags(self, reading: Reading, now: datetime) -> list[Dag]:
+        listings = catalog.listings(reading)
+        unparsed = self._awaiting_the_processor(listings, now)
+        ids = {dag.dag_id for dag in listings if dag.active or dag.broken or dag.dag_id in unparsed}
+        graphs = self._graphs.latest(reading, ids)
+        return [
+            replace(dag, task_ids=tuple(sorted(graphs.get(dag_id, Graph()).downstream)))
+            for dag_id, dag in sorted(catalog.by_id(reading, ids).items())
+        ]
+
+    def _awaiting_the_processor(self, listings: list[Listing], now: datetime) -> set[str]:
+        """The DAGs that were there when parsing stopped, until it has had time to reach them again."""
+        parsed = {dag.dag_id: dag.parsed_at for dag in listings if dag.parsed_at}
+        latest = max(parsed.values(), default=now)
+        if now - latest > SILENCE:
+            self._unparsed = {dag_id for dag_id, at in parsed.items() if latest - at < SILENCE}
+            self._silent_at = now
+        elif self._silent_at and now - self._silent_at > SILENCE:
+            self._unparsed = set()
+        return self._unparsed

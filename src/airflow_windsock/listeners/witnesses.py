@@ -1,0 +1,43 @@
+"""Adds what hooks saw to what the tables say. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from airflow_windsock.events import Event
+from airflow_windsock.listeners.outcomes import Outcome
+from airflow_windsock.listeners.snapshot import Snapshot
+
+Subject = tuple[str, str, str | None, int, int]  # a try, or an attempt of a run
+
+# Where the tables say one of these, a hook sees only its side effect, such as a SIGTERM.
+_CERTAIN = {"MarkedFailed", "HeartbeatLost", "StuckInQueued", "FailFast", "RunTimeout", "TaskFailed"}
+
+
+def subject(report: Event | Snapshot) -> Subject:
+    return report.dag_id, report.run_id, report.task_id, report.map_index, report.attempt
+
+
+class Witnesses:
+    def __init__(self, snapshots: Iterable[Snapshot]) -> None:
+        self._snapshots = defaultdict(list)
+        for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.at):
+            self._snapshots[subject(snapshot)].append(snapshot)
+
+    def of(self, outcome: Outcome) -> list[Snapshot]:
+        snapshots = self._snapshots.get(subject(outcome.event), ())
+        return [snapshot for snapshot in snapshots if snapshot.at >= (outcome.began_at or snapshot.at)]
+
+    def complete(self, outcome: Outcome) -> Event:
+        event = outcome.event
+        if not event.is_failure or not (snapshots := self.of(outcome)):
+            return event
+        event = replace(event, notify=tuple(sorted({name for seen in snapshots for name in seen.notify})))
+        best = max(snapshots, key=lambda seen: (_has_cause(seen), seen.error is not None))
+        if event.error_type in _CERTAIN or not (_has_cause(best) or (best.error and not event.error)):
+            return event
+        return replace(event, error=best.error, error_type=best.error_type, cause=best.cause or "unknown")
+
+
+def _has_cause(snapshot: Snapshot) -> bool:
+    return snapshot.cause not in (None, "unknown")
