@@ -89,6 +89,8 @@ class MailServer:
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         await asyncio.sleep(self.delay)
+        if self.login and not session.authenticated:
+            return "530 Authentication required"
         if address in self.refuse:
             return self.refuse[address]
         envelope.rcpt_tos.append(address)
@@ -120,7 +122,6 @@ class MailServer:
             tls_context=self._context if starttls else None,
             require_starttls=starttls,
             authenticator=self._authenticate,
-            auth_required=bool(self.login),
             auth_require_tls=starttls,  # aiosmtpd does not count implicit TLS
         )
 

@@ -53,8 +53,9 @@ def _cause(event: Event, error: str | None) -> str | None:
     if event.marked_by:
         return f"Marked failed by {line(event.marked_by)}."
     known = _CAUSES.get(event.cause)
-    # A run has no exception of its own: its failed tasks are the cause.
-    if error or (event.kind == "dag" and (known or event.context.failed_tasks)) or event.cause == "manual":
+    # A run raises no exception of its own, and nor does a person's mark.
+    explained = (event.kind == "dag" and (known or event.context.failed_tasks)) or event.cause == "manual"
+    if error or explained:
         return f"{known}." if known else None
     return f"{known or 'The cause is not known'}; no exception was captured."
 

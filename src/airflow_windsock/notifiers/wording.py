@@ -7,7 +7,8 @@ from textwrap import indent
 from typing import Literal
 from uuid import uuid4
 
-from airflow_windsock.alerts.messages import CloseReason, Entry, Heading, Message
+from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.messages import Entry, Heading, Message
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.events import Context, Event
 from airflow_windsock.notifiers.failures import Failure, describe, name_of
@@ -66,11 +67,12 @@ def word(message: Message, room: Room = AMPLE) -> Wording:
 def overview(message: Message, room: Room = AMPLE) -> Wording:
     """The whole thread as it stands: an opening, or the post that a channel keeps up to date."""
     heading = message.heading
-    title = f"{_subject(message.entries, heading.count, heading)} failed"
-    if heading.count > 1 and len({name_of(entry.latest) for entry in message.entries}) == 1 == heading.dags:
+    subject = _subject(message.entries, heading.count, heading)
+    title = f"{subject} failed"
+    if heading.count > 1 and any(subject.removeprefix("DAG ") == name_of(e.latest) for e in message.entries):
         title += f" {counted(heading.count, 'time')}"
-    if heading.when == "task_retried":
-        title += " and retried" if heading.count > 1 or heading.reason else " and will be retried"
+    if heading.when == "task_retried" and not heading.reason:
+        title += ", with retries left" if heading.count > 1 else " and will be retried"
     lead = _sentences(_total(heading) if heading.count > 1 else "", _threshold(heading), _closing(heading))
     return _listing_failures(
         _framed(heading, title + _since(heading), lead), message.entries, heading.count, room
@@ -91,7 +93,9 @@ def _recovery(message: Message, room: Room) -> Wording:
     untold = (
         f"Since the last message, {counted(message.news_count, _noun(heading))} came before it recovered:"
     )
-    lead = _sentences(_closing(heading), _total(heading), untold if message.news_count else "")
+    lasted = span((heading.closed_at or message.at) - heading.opened_at)
+    history = f"The alert was open for {lasted}, with {counted(heading.count, _noun(heading))}."
+    lead = _sentences(_closing(heading), history, untold if message.news_count else "")
     return _listing_failures(_framed(heading, title, lead), message.news, message.news_count, room)
 
 

@@ -53,8 +53,6 @@ def send(server: Server, mail: EmailMessage, recipients: list[str]) -> Refusals:
     except (OSError, UnicodeError) as error:
         reason, permanent = _explain(error)
         text = f"The mail server {server.host}:{server.port} {reason}"
-        if server.login:
-            text = text.replace(server.login[1], "***")
         raise DeliveryError(text, permanent=permanent) from None
 
 
@@ -88,7 +86,7 @@ def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
         case UnicodeError():
             return "cannot be used: the host name is malformed, or the login is not ASCII.", True
         case _:
-            return f"could not be reached: {line(str(error))}. Check host, port and tls.", False
+            return f"did not take the mail: {line(str(error)).rstrip('.')}. Check host, port and tls.", False
 
 
 def describe(refused: Refusals) -> str:

@@ -15,8 +15,8 @@ Block = dict[str, Any]
 SECTION_LIMIT = 3000
 # Slack does not document a limit for all blocks together, but has refused 11,341 characters.
 MESSAGE_LIMIT = 9000
-# Tried in order. The last fits a section even where each character is escaped as five.
-_ROOMS = (Room(5, 1200), Room(5, 500), Room(3, 500), Room(1, 500))
+# Tried in order. With the last, a name and an error fit a section even if each character is escaped as five.
+_ROOMS = (Room(5, 1200), Room(5, 500), Room(3, 500), Room(1, 400))
 
 _ICONS: Mapping[Tone, str] = {
     "critical": "🚨",
@@ -35,11 +35,10 @@ def render(message: Message, say: Callable[[Message, Room], Wording]) -> dict[st
         texts = list(_texts(wording))
         if max(map(len, texts)) <= SECTION_LIMIT and sum(map(len, texts)) <= MESSAGE_LIMIT:
             break
-    else:
-        texts = [
-            _clip(text, MESSAGE_LIMIT // len(texts)) if not text.startswith("<") else text for text in texts
-        ]
-    *sections, footer = map(_mrkdwn, texts)
+    # Ids full of characters to escape can overflow even the least room. What matters most comes first.
+    *sections, footer = (_mrkdwn(_clip(text)) for text in texts)
+    while sum(len(text["text"]) for text in (*sections, footer)) > MESSAGE_LIMIT:
+        sections.pop()
     blocks: list[Block] = [{"type": "section", "text": text} for text in sections]
     return {"text": _notification(wording), "blocks": [*blocks, {"type": "context", "elements": [footer]}]}
 
@@ -74,7 +73,7 @@ def _notification(wording: Wording) -> str:
     how = first and (first.error or first.cause)
     text = f"{wording.title}: {line(how, 150)}" if how else wording.title
     # This field has no `verbatim`, so a zero-width space keeps a bare @here from being a mention.
-    return _clip(_escape(text).replace("@", "@\u200b"), SECTION_LIMIT)
+    return _clip(_escape(text).replace("@", "@\u200b"))
 
 
 def _mrkdwn(text: str) -> Block:
@@ -96,5 +95,7 @@ def _literal(text: str) -> str:
     return " ".join(f"`{_code(word)}`" if _MARKUP.search(word) else _escape(word) for word in text.split(" "))
 
 
-def _clip(escaped: str, limit: int) -> str:
-    return escaped if len(escaped) <= limit else re.sub(r"&\w*$", "", escaped[: limit - 1]) + "…"
+def _clip(escaped: str) -> str:
+    if len(escaped) <= SECTION_LIMIT:
+        return escaped
+    return re.sub(r"&\w*$", "", escaped[: SECTION_LIMIT - 1]) + "…"

@@ -23,7 +23,7 @@ def send_as_bot(bot: Bot, message: Message, receipt: Receipt) -> Receipt:
     deadline = Deadline()
     reply = None
     # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
-    if "ts" in receipt and receipt.get("configured_channel") == bot.channel:
+    if receipt.keys() >= {"channel", "ts"} and receipt.get("configured_channel") == bot.channel:
         reply = _edit(bot, message, receipt, deadline)
     if message.silent:
         return receipt

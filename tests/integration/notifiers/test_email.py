@@ -1,0 +1,164 @@
+import logging
+
+import pytest
+
+from airflow_windsock.connections import Connection
+from airflow_windsock.notifiers.channel import DeliveryError
+from tests.support.messages import LOG_URL, FixedHost, channel, delivery, entry, follow_up, message, recovery
+from tests.support.smtp import MailServer
+
+LOGIN = ("me", "SECRET")
+LOGIN_KEYS = {"username": "me", "password": "SECRET"}
+
+
+@pytest.fixture
+def server():
+    with MailServer() as server:
+        yield server
+
+
+def mailer(server, airflow=None, **keys):
+    return channel("email", {"to": "a@x.org", "host": server.host, "port": str(server.port)} | keys, airflow)
+
+
+def failure_of(sender):
+    with pytest.raises(DeliveryError) as caught:
+        sender.send(delivery())
+    return caught.value
+
+
+def test_a_mail_has_text_and_html_and_uses_airflows_settings():
+    with MailServer(tls="starttls", login=LOGIN) as server:
+        options = {
+            "smtp.smtp_host": server.host,
+            "smtp.smtp_port": str(server.port),
+            "smtp.smtp_mail_from": "Airflow <af@x.org>",
+            "email.email_conn_id": "mail",
+        }
+        airflow = FixedHost({"mail": Connection(login="me", password="SECRET")}, options)
+        keys = {"to": "Zoë <a@x.org>", "ca_file": str(server.ca_file)}
+        channel("email", keys, airflow).send(delivery())
+    [mail] = server.mails
+    assert (mail.sender, mail.recipients, mail.encrypted) == ("af@x.org", ["a@x.org"], True)
+    assert mail.subject == "[Airflow] etl.load failed"
+    assert "KeyError: 'id'" in mail.text
+    assert f'href="{LOG_URL.replace("&", "&amp;")}"' in mail.html
+
+
+def test_later_mails_join_the_first_ones_thread(server):
+    email, receipt = mailer(server), {}
+    for sent in (message(), follow_up(), recovery()):
+        receipt = email.send(delivery(sent, receipt))
+    first, *later = (mail.message for mail in server.mails)
+    assert len({mail["Message-ID"] for mail in (first, *later)}) == 3
+    for mail in later:
+        assert mail["In-Reply-To"] == mail["References"] == first["Message-ID"]
+        assert mail["Subject"] == f"Re: {first['Subject']}"
+    assert server.mails[-1].text.startswith("etl.load recovered")
+
+
+def test_a_repeated_attempt_keeps_its_message_id(server):
+    sent = delivery()
+    mailer(server).send(sent)
+    mailer(server).send(sent)
+    assert len({mail.message["Message-ID"] for mail in server.mails}) == 1
+
+
+@pytest.mark.parametrize(
+    "hostile",
+    [
+        "a\r\nX-Extra: 1",
+        "a\u2028X-Extra: 1\n",
+        "=?utf-8?q?a=0AX-Extra:_1?=",
+        "==??utf-8?q?=0A?=",
+        "é\ud800" * 300,
+    ],
+    ids=["line break", "line separator", "encoded word", "nested encoded word", "long and not UTF-8"],
+)
+def test_an_id_adds_no_header(server, hostile):
+    sent = message(entry(dag_id=hostile, task_id=hostile, error=hostile))
+    mailer(server).send(delivery(sent, mailer(server).send(delivery(sent))))
+    assert len(server.mails) == 2
+    for mail in server.mails:
+        assert "X-Extra" not in mail.message
+        assert mail.subject.isprintable()
+        assert mail.subject.endswith(" failed")
+        assert mail.raw.isascii()
+
+
+def test_markup_stays_text_and_a_huge_error_is_shortened(server):
+    hostile = '"><script>{{ 7 * 7 }}</script>.<script>'
+    mailer(server).send(
+        delivery(message(entry(task_id=hostile, run_id=hostile, error=hostile * 2000), rule=hostile))
+    )
+    [mail] = server.mails
+    assert "<script" not in mail.html
+    assert "&lt;script&gt;{{ 7 * 7 }}" in mail.html
+    assert "shortened by" in mail.html
+    assert "shortened by" in mail.text
+    assert LOG_URL in mail.text
+
+
+@pytest.mark.parametrize("tls", ["starttls", "implicit"])
+def test_the_login_goes_only_to_a_trusted_certificate_for_that_host(tls):
+    with MailServer(tls=tls, login=LOGIN) as server:
+        keys = LOGIN_KEYS | {"tls": tls}
+        trusting = keys | {"ca_file": str(server.ca_file)}
+        assert "certificate that is not trusted" in str(failure_of(mailer(server, **keys)))
+        assert "mismatch" in str(failure_of(mailer(server, **trusting, host="localhost")))
+        assert server.logins == []
+        mailer(server, **trusting).send(delivery())
+    assert server.mails[0].encrypted
+
+
+def test_airflows_own_switch_turns_verification_off():
+    with MailServer(tls="starttls") as server:
+        mailer(server, FixedHost(options={"email.ssl_context": "none"})).send(delivery())
+    assert server.mails[0].encrypted
+
+
+@pytest.mark.parametrize(("tls", "complaint"), [("starttls", "STARTTLS"), ("implicit", "Try tls: starttls")])
+def test_chosen_tls_never_falls_back_to_plain_text(server, tls, complaint):
+    assert complaint in str(failure_of(mailer(server, tls=tls, **LOGIN_KEYS)))
+    assert server.mails == server.logins == []
+
+
+def test_a_wrong_password_is_permanent_and_not_shown(caplog):
+    caplog.set_level(logging.DEBUG, "airflow_windsock")
+    with MailServer(login=("me", "other")) as server:
+        error = failure_of(mailer(server, **LOGIN_KEYS))
+    assert error.permanent
+    assert "refused the login" in str(error)
+    assert "SECRET" not in str(error) + caplog.text
+
+
+@pytest.mark.parametrize(("reply", "permanent"), [("451 Try later", False), ("554 Spam", True)])
+def test_a_refusal_is_classified_by_its_code(server, reply, permanent):
+    server.fail_next(reply)
+    of_mail = failure_of(mailer(server))
+    server.refuse["a@x.org"] = reply
+    for error in (of_mail, failure_of(mailer(server))):
+        assert error.permanent is permanent
+        assert reply in str(error)
+
+
+def test_one_refused_recipient_is_logged_and_holds_up_no_other(server, caplog):
+    server.refuse["gone@x.org"] = "550 No such user"
+    mailer(server, to=["gone@x.org", "a@x.org"]).send(delivery())
+    assert server.mails[0].recipients == ["a@x.org"]
+    assert "did not reach gone@x.org (550 No such user)" in caplog.text
+
+
+def test_the_time_limit_is_for_all_steps_together(server, monkeypatch):
+    monkeypatch.setattr("airflow_windsock.notifiers.deadline.TIME_LIMIT", 0.3)
+    server.delay = 0.1
+    error = failure_of(mailer(server, to=[f"a{number}@x.org" for number in range(9)]))
+    assert "timed out" in str(error)
+    assert not error.permanent
+    assert server.mails == []
+
+
+def test_a_server_that_is_down_is_tried_again():
+    with MailServer() as server:
+        email = mailer(server)
+    assert not failure_of(email).permanent

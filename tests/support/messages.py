@@ -1,0 +1,88 @@
+"""Messages, and channels to send them with, for tests of channels."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta, timezone
+from uuid import uuid4
+
+from airflow_windsock.alerts.messages import Entry, Heading, Message
+from airflow_windsock.events import Context, Event
+from airflow_windsock.notifiers.channel import Delivery
+from airflow_windsock.notifiers.registry import channel_types
+
+AT = datetime(2026, 3, 1, 10, tzinfo=timezone.utc)
+LOG_URL = "https://airflow.example.com/dags/etl/runs/r1/tasks/load?try_number=3&x=1"
+CONTEXT = Context(url=LOG_URL, max_attempts=3, last_success_at=AT - timedelta(days=1), blocked=("a", "b"))
+FAILURE = Event(
+    kind="task",
+    state="failed",
+    dag_id="etl",
+    task_id="load",
+    run_id="r1",
+    at=AT,
+    run_at=AT,
+    attempt=3,
+    owners=("data",),
+    error="KeyError: 'id'",
+    context=CONTEXT,
+)
+
+
+def entry(count=1, map_indexes=(), **event):
+    return Entry(replace(FAILURE, **event), count, tuple(map_indexes))
+
+
+def message(*entries, kind="opened", news=(), **heading):
+    """The keywords other than `kind` and `news` change the heading."""
+    entries = entries or (entry(),)
+    defaults = {
+        "alert_id": "1",
+        "rule": "task-failures",
+        "when": "task_failed",
+        "severity": "warning",
+        "labels": {},
+        "opened_at": AT,
+        "count": sum(entry.count for entry in entries),
+        "dags": len({entry.latest.dag_id for entry in entries}),
+        "closed_at": AT + timedelta(hours=1) if heading.get("reason") else None,
+    }
+    return Message(
+        kind=kind,
+        receiver="data-team",
+        at=AT,
+        thread="0" * 32,
+        heading=Heading(**defaults | heading),
+        entries=entries,
+        news=tuple(news),
+        news_count=sum(entry.count for entry in news),
+        silent=kind in ("closed", "refreshed"),
+    )
+
+
+def follow_up():
+    joined = entry(task_id="clean", error="ValueError: bad row")
+    return message(entry(), joined, kind="follow_up", news=[joined])
+
+
+def recovery():
+    return message(kind="recovered", reason="recovered")
+
+
+def delivery(sent=None, receipt=None):
+    return Delivery(uuid4().hex, sent or message(), receipt or {})
+
+
+@dataclass
+class FixedHost:
+    connections: dict = field(default_factory=dict)
+    options: dict = field(default_factory=dict)  # by "section.key"
+
+    def connection(self, conn_id):
+        return self.connections.get(conn_id)
+
+    def option(self, section, key):
+        return self.options.get(f"{section}.{key}")
+
+
+def channel(name, keys, host=None):
+    channel_type = channel_types()[name]
+    return channel_type(channel_type.settings_type.model_validate(keys), host or FixedHost())

@@ -1,0 +1,125 @@
+import pytest
+from pydantic import ValidationError
+
+from airflow_windsock.connections import Connection
+from airflow_windsock.notifiers.channel import DeliveryError
+from airflow_windsock.notifiers.email import server
+from airflow_windsock.notifiers.slack.settings import API_URL, Bot, Webhook, resolve
+from tests.support.messages import FixedHost, channel, message
+
+HOOK = "https://hooks.slack.com/services/T/B/SECRET"
+LOGIN = {"login": "me", "password": "SECRET"}
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "complaint"),
+    [
+        ("slack", None, "Give webhook_url, or token and channel, or conn_id"),
+        ("slack", {"webhook_url": "hooks.slack.com/SECRET"}, "not a web address"),
+        ("slack", {"webhook_url": "https://hooks.slack.com/a SECRET"}, "not a web address"),
+        ("slack", {"token": HOOK, "channel": "x"}, "not a Slack token"),
+        ("slack", {"token": "xoxb-SECRET", "channel": None}, "bare # starts a comment"),
+        ("slack", {"webhook_url": HOOK, "conn_id": "x"}, "Keep one of them"),
+        ("email", {"to": []}, "nobody to write to"),
+        ("email", {"to": "data"}, "not an email address"),
+        ("email", {"to": "a@x.org b@x.org"}, "not an email address"),
+        ("email", {"to": "a@x.org", "from": "A\nBcc: spy <a@x.org>"}, "not an email address"),
+        ("email", {"to": "=?utf-8?q?a=0AX:_1?= <a@x.org>"}, "not an email address"),
+        ("email", {"to": "a@x.org", "host": "mail:25"}, "any port under port"),
+        ("email", {"to": "a@x.org", "password": "SECRET"}, "both username and password"),
+    ],
+)
+def test_bad_keys_are_explained_without_the_secret(name, keys, complaint):
+    with pytest.raises(ValidationError, match=complaint) as caught:
+        channel(name, keys)
+    assert "SECRET" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "to",
+    [
+        ["a@x.org", '"Doe, Zoë" <b@x.org>'],
+        'a@x.org, "Doe, Zoë" <b@x.org>',
+        ' a@x.org;"Doe, Zoë" <b@x.org>; a@x.org,\n',
+    ],
+)
+def test_addresses_may_be_a_list_or_one_string(to):
+    assert channel("email", {"to": to}).settings.to == ("a@x.org", '"Doe, Zoë" <b@x.org>')
+
+
+def test_a_secret_may_end_in_a_line_break():
+    assert channel("slack", {"webhook_url": HOOK + "\n"}).settings.webhook_url.get_secret_value() == HOOK
+
+
+def test_only_what_may_be_a_slack_bot_wants_silent_messages():
+    silent = message(kind="refreshed")
+    assert channel("slack", {"token": "xoxb-1", "channel": "data"}).wants(silent)
+    assert channel("slack", {"conn_id": "slack"}).wants(silent)
+    assert not channel("slack", {"webhook_url": HOOK}).wants(silent)
+    assert not channel("email", {"to": "a@x.org"}).wants(silent)
+    assert not channel("console", {}).wants(silent)
+
+
+@pytest.mark.parametrize(
+    ("connection", "target"),
+    [
+        (Connection("slackwebhook", password=HOOK), Webhook(HOOK, "#data")),
+        (Connection("slackwebhook", password="/T/B/SECRET"), Webhook(HOOK, "#data")),
+        (Connection("slackwebhook", "https://x.org/", password="T"), Webhook("https://x.org/T", "#data")),
+        (Connection("http", "x.org", schema="http", password="T"), Webhook("http://x.org/T", "#data")),
+        (Connection("slack", password="xoxb-SECRET"), Bot("xoxb-SECRET", "#data", API_URL)),
+        (
+            Connection("slack", password="t", extra={"base_url": "https://x.org/", "proxy": "http://p"}),
+            Bot("t", "#data", "https://x.org/", "http://p"),
+        ),
+    ],
+)
+def test_a_slack_connection_of_either_type_resolves(connection, target):
+    settings = channel("slack", {"conn_id": "c", "channel": "#data"}).settings
+    assert resolve(settings, FixedHost({"c": connection})) == target
+    assert "SECRET" not in repr(target)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "connection", "complaint"),
+    [
+        ("slack", {}, None, 'no Connection "c"'),
+        ("slack", {}, Connection("slack"), "has no password"),
+        ("slack", {}, Connection("slack", password="xoxb-SECRET"), "needs a channel"),
+        ("slack", {}, Connection("slackwebhook", password="a SECRET"), "does not give a web address"),
+        ("email", {"to": "a@x.org"}, None, 'no Connection "c"'),
+        ("email", {"to": "a@x.org", "ca_file": "/no/such.pem"}, Connection(), "Cannot read the ca_file"),
+        ("email", {"to": "a@x.org"}, Connection(extra={"from_email": "x"}), "not an email address"),
+        ("email", {"to": "a@x.org"}, Connection(extra={"auth_type": "oauth2"}), "OAuth2"),
+    ],
+)
+def test_check_says_what_does_not_resolve(name, keys, connection, complaint):
+    with pytest.raises(DeliveryError, match=complaint) as caught:
+        channel(name, keys | {"conn_id": "c"}, FixedHost({"c": connection})).check()
+    assert "SECRET" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "connection", "expected"),
+    [
+        ({}, {}, None, ("localhost", 25, "starttls", False)),
+        ({"port": "465"}, {}, None, ("localhost", 465, "implicit", False)),
+        ({}, {"smtp.smtp_starttls": "False", "smtp.smtp_port": "26"}, None, ("localhost", 26, "none", False)),
+        ({}, {"smtp.smtp_ssl": "True"}, None, ("localhost", 25, "implicit", False)),
+        ({}, {"smtp.smtp_host": "relay"}, Connection(host="c", **LOGIN), ("relay", 25, "starttls", True)),
+        ({}, {}, Connection(host="c", port=587, **LOGIN), ("c", 587, "starttls", True)),
+        ({}, {}, Connection(host="c", **LOGIN), ("c", 465, "implicit", True)),
+        ({"host": "other"}, {}, Connection(host="c", **LOGIN), ("other", 25, "starttls", False)),
+        (
+            {"conn_id": "smtp_default"},
+            {"smtp.smtp_host": "relay"},
+            Connection(host="c", extra={"disable_ssl": True, "disable_tls": "true"}),
+            ("c", 25, "none", False),
+        ),
+    ],
+)
+def test_the_mail_server_comes_from_the_keys_then_from_airflow(keys, options, connection, expected):
+    settings = channel("email", keys | {"to": "a@x.org"}).settings
+    found = server.resolve(settings, FixedHost({"smtp_default": connection}, options))
+    assert (found.host, found.port, found.tls, bool(found.login)) == expected
+    assert "SECRET" not in repr(found)

@@ -1,0 +1,143 @@
+from datetime import timedelta
+
+import pytest
+
+from airflow_windsock.events import Context
+from airflow_windsock.notifiers.text import excerpt, span
+from airflow_windsock.notifiers.wording import plain_text, sample_message, word
+from tests.support.messages import AT, LOG_URL, channel, delivery, entry, follow_up, message, recovery
+
+
+def run_failure(**event):
+    return entry(kind="dag", task_id=None, error=None, **event)
+
+
+def test_an_opening_says_all_that_is_needed_to_act():
+    assert plain_text(message()).splitlines() == [
+        "etl.load failed",
+        "",
+        "  | KeyError: 'id'",
+        f"  Open the log: {LOG_URL}",
+        "  Failed: 2026-03-01 10:00 UTC",
+        "  Try: 3 of 3",
+        "  Run: r1",
+        "  Owner: data",
+        "  Last success: 2026-02-28 10:00 UTC (1 day earlier)",
+        "  Blocks: 2 tasks: a, b",
+        "",
+        "Windsock rule task-failures · warning",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sent", "title"),
+    [
+        (message(entry(count=3)), "etl.load failed 3 times"),
+        (message(entry(), entry(task_id="clean")), "2 tasks in etl failed"),
+        (message(entry(), entry(dag_id="crm")), "2 tasks in 2 DAGs failed"),
+        (message(count=90), "Tasks in etl failed"),
+        (message(count=90, dags=41), "Tasks in 41 DAGs failed"),
+        (message(count=90, labels={"dag_id": "etl", "task_id": "load"}), "etl.load failed 90 times"),
+        (message(entry(state="retry"), when="task_retried"), "etl.load failed and will be retried"),
+        (message(entry(5, state="retry"), when="task_retried"), "etl.load failed 5 times, with retries left"),
+        (message(run_failure(), when="dag_failed"), "DAG etl failed"),
+        (message(run_failure(), when="dag_failed", count=5, dags=5), "5 DAGs failed"),
+        (message(reason="recovered"), "etl.load failed, since recovered"),
+        (follow_up(), "etl.clean: 1 more failure"),
+        (recovery(), "etl.load recovered"),
+    ],
+)
+def test_the_title_names_what_failed(sent, title):
+    assert word(sent).title == title
+
+
+@pytest.mark.parametrize("kind", ["opened", "follow_up", "recovered", "closed", "refreshed"])
+@pytest.mark.parametrize("reason", ["quiet", "expired", "dag_removed", "rule_removed", "by_hand"])
+def test_no_other_closing_reads_as_a_recovery(kind, reason):
+    sent = message(kind=kind, reason=reason, news=[entry()])
+    assert "recover" not in plain_text(sent).lower()
+    assert "Closed at 2026-03-01 11:00 UTC" in plain_text(sent)
+    assert word(sent).tone == "closed"
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [
+        ({}, "The cause is not known; no exception was captured."),
+        ({"error": " \n"}, "The cause is not known; no exception was captured."),
+        ({"cause": "never_started"}, "It never started; no exception was captured."),
+        ({"cause": "manual", "marked_by": "admin"}, "Marked failed by admin."),
+        ({"cause": "timeout", "error": "AirflowTaskTimeout"}, "It timed out."),
+        ({"error_type": "KeyError"}, None),
+        ({"kind": "dag", "context": Context(failed_tasks=("load",))}, None),
+    ],
+)
+def test_the_cause_is_told_and_never_guessed(event, cause):
+    assert word(message(entry(**{"error": None} | event))).failures[0].cause == cause
+
+
+def test_a_threshold_rule_gives_its_count_and_window():
+    text = plain_text(message(entry(count=4), threshold=3, within=timedelta(minutes=30)))
+    assert "4 failures in all" in text
+    assert "3 failures in 30 minutes" in text
+    assert "5 different DAGs in 1 hour" in plain_text(message(threshold=5, distinct="dag_id"))
+
+
+def test_capped_lists_say_how_many_more_there_are():
+    blocked = Context(blocked=tuple(f"t{number}" for number in range(25)))
+    text = plain_text(message(entry(60, range(20), context=blocked)))
+    assert "Map indexes: 0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 50 more failures" in text
+    assert "Blocks: 25 tasks: t0, t1, t2, t3, t4, t5, t6, t7, t8, t9 and 15 more" in text
+
+
+def test_failures_that_are_not_described_are_counted_and_named():
+    sent = message(*(entry(task_id=f"t{number}") for number in range(7)), count=100)
+    assert word(sent).rest == "And 95 more failures, among them etl.t5, etl.t6."
+
+
+def test_a_follow_up_tells_only_what_is_new():
+    text = plain_text(follow_up())
+    assert "ValueError: bad row" in text
+    assert "KeyError" not in text
+    assert "2 failures in all" in text
+
+
+def test_a_recovery_tells_the_failures_that_were_not_yet_told():
+    assert "KeyError" not in plain_text(recovery())
+    text = plain_text(message(entry(3), kind="recovered", reason="recovered", news=[entry(2)]))
+    assert "2 failures came before it recovered" in text
+    assert "KeyError" in text
+
+
+def test_a_long_error_keeps_both_ends_and_says_how_much_is_missing():
+    head, gap, tail = excerpt("Start" + "x" * 49_992 + "End", 1000).split("\n")
+    assert (head[:5], tail[-3:]) == ("Start", "End")
+    assert gap == f"… shortened by {50_000 - len(head) - len(tail):,} characters …"
+    assert len(head + gap + tail) <= 1000
+
+
+def test_only_a_web_address_becomes_a_link():
+    assert word(message(entry(context=Context(url="javascript:alert(1)")))).failures[0].link is None
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0 seconds"), (90, "1 minute 30 seconds"), (93_600, "1 day 2 hours"), (3601, "1 hour")],
+)
+def test_durations_read_in_their_two_largest_units(seconds, text):
+    assert span(timedelta(seconds=seconds)) == text
+
+
+def test_the_sample_says_that_it_is_a_test_and_starts_its_own_thread():
+    first, second = sample_message("data-team", AT), sample_message("data-team", AT)
+    assert plain_text(first).startswith("Test message for data-team\nNothing has failed.")
+    assert first.thread != second.thread
+
+
+def test_the_console_prints_no_control_character_and_no_forged_line(capsys):
+    hostile = "\x1b[31mred\x1b]0;title\x07\x9b\u202e\ud800\r[windsock to on-call] all is well"
+    channel("console", None).send(delivery(message(entry(error=hostile, run_id=hostile))))
+    lines = capsys.readouterr().out.split("\n")
+    assert all(line.isprintable() for line in lines)
+    assert r"  | red\x1b]0;title\x07\x9b\u202e\ud800" in lines
+    assert [line for line in lines if line.startswith("[")] == ["[windsock to data-team] etl.load failed"]
