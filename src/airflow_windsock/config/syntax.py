@@ -17,10 +17,15 @@ _TOO_MANY = (
     f"the file holds more than {MAX_VALUES:,} keys and values, which is the limit. Use globs for long lists."
 )
 
+# These make a key read as text, so YAML may stumble only on the next line.
+_KEY_SLIPS = (
+    (r"^ *\xa0|^[\s-]*\w+(\xa0:|:\xa0)", NO_BREAK_SPACE),
+    (r"^[\s-]*\w+:[^\s/]", "a key needs a space after its colon."),
+)
 # What a line that YAML refused looks like, and the way out. The first that fits is told.
 _SLIPS = (
+    *_KEY_SLIPS,
     (r"^ *\t|[:-] *\t|\t\s*(#|$)", "YAML does not allow a tab here. Use spaces."),
-    (r"^ *\xa0|\xa0:|:\xa0", NO_BREAK_SPACE),
     (r"^```", "this is a Markdown fence, not YAML. Remove it, and the one that closes it."),
     (r"""[\[{][^#]*(?<!["'])\$\{""", 'inside { } or [ ], a variable needs quotes. Write "${NAME}".'),
     (
@@ -31,7 +36,6 @@ _SLIPS = (
     (r"[\[{][^\"']*\s#", 'YAML reads # as the start of a comment. Put the value in quotes, as in "#data".'),
     (r"(:\s|-\s|[\[,])\s*[@%`]", "YAML does not let a value start with @, % or `. Put the value in quotes."),
     (r'"[^"]*\\', "a backslash is an escape between double quotes. Use single quotes."),
-    (r"^[\s-]*\w+:[^\s]", "a key needs a space after its colon."),
     (r"""^[\s-]*\w+:\s+[^\s"'{\[][^#]*:(\s|$)""", 'a value that holds ": " needs quotes.'),
 )
 
@@ -81,11 +85,12 @@ def _diagnose(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
         return marks[0].line + 1, 'a second YAML document starts here. Remove the "---" and join the two.'
     if "duplicate anchor" in context:
         return marks[0].line + 1, "this &anchor is already defined. Give it another name."
-    for mark in marks:
-        line = "".join(lines[mark.line : mark.line + 1])[:1000]
-        for pattern, cause in _SLIPS:
+    suspects = [(mark.line, _SLIPS) for mark in marks]
+    for index, slips in [*suspects, (marks[0].line - 1, _KEY_SLIPS)]:
+        line = "".join(lines[index : index + 1])[:1000]
+        for pattern, cause in slips:
             if re.search(pattern, line):
-                return mark.line + 1, cause
+                return index + 1, cause
     if "quoted scalar" in context:
         cause = "a quote that opens here is not closed. Close it."
     elif "flow" in context:

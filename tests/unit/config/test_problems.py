@@ -89,6 +89,8 @@ def test_a_slip_in_a_rule_is_named_once_at_its_line(problems, line, cause, newli
         (RULE + "   notify: x", 4, "indented like its neighbours"),
         ("rules:\n---\nrules:", 2, "second YAML document"),
         ("```yaml\nrules:\n```", 1, "Markdown fence"),
+        (RULE.replace("name: ", "name:\xa0"), 2, "no-break space"),
+        (RULE.replace("name: ", "name:"), 2, "space after its colon"),
         ("- name: a", 1, "the file must be keys"),
         ("rule:", 1, 'Did you mean "rules"?'),
         ("rules:\n  - when: task_failed", 2, 'rule 1 needs "name"'),
