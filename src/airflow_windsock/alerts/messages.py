@@ -61,4 +61,5 @@ class Message:
     news_count: int = 0
     # A silent message disturbs nobody: a channel may edit what it posted or resolve what it opened, no more.
     silent: bool = False
+    instead_of: str | None = None  # the receiver that could not be reached, for a fallback
     why: str = field(default="", compare=False)

@@ -22,7 +22,7 @@ class Rulebook:
 
     def rank(self, rule: Rule) -> int:
         """A rule's place in the configuration, which orders changes that are due at one time."""
-        return self._rank[rule.name]
+        return self._rank.get(rule.name, -1)
 
     def matching(self, event: Event) -> list[Rule]:
         when = WHEN_OF_OUTCOME.get((event.kind, event.state))
@@ -35,9 +35,21 @@ class Rulebook:
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
-        if event.notify and rule is next(filter(_is_immediate, self.matching(event))):
-            return tuple(dict.fromkeys(rule.notify + event.notify))
+        if event.notify and (rule in CALLBACK_RULES.values() or rule is self.carrier(event)):
+            return tuple(dict.fromkeys(rule.notify + self.owed_by_callback(event)))
         return rule.notify
+
+    def owed_by_callback(self, event: Event) -> tuple[str, ...]:
+        """The receivers that a callback named and no rule tells at once."""
+        told = {receiver for rule in self._immediate(event) for receiver in rule.notify}
+        return tuple(receiver for receiver in event.notify if receiver not in told)
+
+    def carrier(self, event: Event) -> Rule:
+        """The rule through which the receivers that a callback named hear of an event."""
+        return self._immediate(event)[0]
+
+    def _immediate(self, event: Event) -> list[Rule]:
+        return list(filter(_is_immediate, self.matching(event)))
 
     def _rules_for(self, when: When, dag_id: str) -> list[Rule]:
         return [rule for rule in self.rules if rule.when == when and _may_fit(rule.match, dag_id)]

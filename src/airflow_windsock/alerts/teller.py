@@ -10,6 +10,7 @@ from airflow_windsock.alerts.changes import Alert, Change, Closed, Joined, Opene
 from airflow_windsock.alerts.messages import Heading, Message
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.threads import Due, Thread
+from airflow_windsock.events import Event
 
 Subject = tuple[str, frozenset[tuple[str, str | None]]]  # a rule's name and a group
 
@@ -42,16 +43,19 @@ class Teller:
         for change in changes:
             if isinstance(change, Opened | Joined):
                 for _, event in change.taken:
-                    for receiver in self._rulebook.receivers(change.alert.rule, event):
-                        thread = self._thread(change.alert, receiver)
-                        thread.add(event, now)
-                        self._touch(thread)
+                    self.add(change.alert, event, self._rulebook.receivers(change.alert.rule, event), now)
             elif isinstance(change, Closed):
                 alert = change.alert
                 for thread in self._threads.get((alert.rule.name, frozenset(alert.group)), {}).values():
                     if thread.heading.closed_at is None:
                         thread.close(change.at, change.reason)
                         self._touch(thread)
+
+    def add(self, alert: Alert, event: Event, receivers: Iterable[str], now: datetime) -> None:
+        for receiver in receivers:
+            thread = self._thread(alert, receiver)
+            thread.add(event, now)
+            self._touch(thread)
 
     def tell(self, now: datetime, known_until: datetime) -> list[Message]:
         """The messages that are due. A recovery has held only as far as events are known."""

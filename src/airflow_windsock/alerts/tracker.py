@@ -94,12 +94,18 @@ class Tracker:
             self.progress.last_success_at = max(self.progress.last_success_at, event.at)
             self._mend(event)
         elif rules := self._rulebook.matching(event):
-            failure = Failure.of(seq, event)
-            if event.at < self.progress.last_success_at:
-                self._mending.catch_up(failure)
-            for rule in rules:
-                for group in rule.groups(event):
-                    self._count_in(rule, group, Counted(failure, event))
+            self.count_under(rules, seq, event)
+
+    def count_under(self, rules: Iterable[Rule], seq: int, event: Event) -> None:
+        failure = Failure.of(seq, event)
+        if event.at < self.progress.last_success_at:
+            self._mending.catch_up(failure)
+        for rule in rules:
+            for group in rule.groups(event):
+                self._count_in(rule, group, Counted(failure, event))
+
+    def alert_for(self, rule: Rule, group: Group) -> Alert | None:
+        return self._open.get((rule.name, group))
 
     def close(self, alert: Alert, at: datetime, reason: CloseReason) -> None:
         alert.closed_at, alert.reason = at, reason

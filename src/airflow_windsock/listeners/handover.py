@@ -92,7 +92,7 @@ def _deliver(snapshot: Snapshot, awaited: bool) -> None:
 def _store(snapshot: Snapshot) -> None:
     from airflow_windsock.installation import Installation
 
-    Installation.locate().add_snapshot(snapshot)
+    Installation.locate().add_snapshot(snapshot, migrate=False)
 
 
 def _warn(reason: str) -> None:

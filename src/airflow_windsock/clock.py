@@ -1,0 +1,24 @@
+"""Time as a value that tests can supply."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
+
+Clock = Callable[[], datetime]
+
+
+def wall_clock() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+class Every:
+    """Work that is due once in a period, and at first."""
+
+    def __init__(self, period: timedelta) -> None:
+        self.period = period
+        self._done_at: datetime | None = None
+
+    def is_due(self, now: datetime) -> bool:
+        return self._done_at is None or not self._done_at <= now < self._done_at + self.period
+
+    def done(self, now: datetime) -> None:
+        self._done_at = now

@@ -1,0 +1,1 @@
+"""The engine: holds the lease, collects events, decides, and delivers."""

@@ -1,0 +1,17 @@
+"""The engine as the supervisor starts it."""
+
+from argparse import ArgumentParser
+from datetime import datetime, timezone
+
+from airflow_windsock.engine.process import run
+from airflow_windsock.installation import Installation
+
+parser = ArgumentParser()
+parser.add_argument("--parent", type=int, required=True, help="end when this process does")
+parser.add_argument("--started", type=float, required=True, help="when Airflow started, in Unix seconds")
+arguments = parser.parse_args()
+run(
+    Installation.locate(),
+    parent=arguments.parent,
+    started_at=datetime.fromtimestamp(arguments.started, timezone.utc),
+)

@@ -1,0 +1,141 @@
+"""Keeps the tracker and the teller in step with the store.
+
+Each method is one transaction. If one fails, memory may be ahead of the store, and the decider is discarded.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.mending import Failure, Slot
+from airflow_windsock.alerts.rulebook import CALLBACK_RULES, Rulebook
+from airflow_windsock.alerts.teller import Teller
+from airflow_windsock.alerts.tracker import Progress, Tracker
+from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.events import Event
+from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.listeners.witnesses import subject
+from airflow_windsock.store import alerts, events, notes, outbox, threads
+from airflow_windsock.store.lease import Tenure
+
+COUNT_BATCH = 1000
+# A snapshot that comes after its event belongs to it only if it was taken about then, or soon after.
+LATE_SNAPSHOT = timedelta(minutes=15)
+
+
+class StoredHistory:
+    db: Connection
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def successes_after(self, failure: Failure) -> Iterable[Event]:
+        return events.successes_after(self.db, failure, self._progress.seq)
+
+    def slots_run(self, run: Event) -> set[Slot]:
+        return events.slots_run(self.db, run)
+
+
+class Decider:
+    def __init__(self, tenure: Tenure, directory: Directory, now: datetime) -> None:
+        self.directory = directory
+        self._tenure = tenure
+        self._rulebook = Rulebook(directory.config.rules)
+        self._amended: set[Snapshot] = set()
+        # Loading can take longer than a transaction may idle, and only the holder writes what it reads.
+        with tenure.store.reading() as db:
+            progress = notes.PROGRESS.get(db) or Progress()
+            memory = alerts.Memory(db, self._rulebook)
+            live_threads = threads.load(db)
+        self._history = StoredHistory(progress)
+        self._tracker = Tracker(self._rulebook, self._history, progress)
+        self._tracker.restore(memory.alerts + memory.orphans, memory.waiting)
+        with tenure.writing() as db:
+            self._teller = Teller(self._rulebook, notes.DEPLOYMENT.setdefault(db, uuid4()), live_threads)
+            alerts.leave_windows(db, memory.outdated)
+        with self._transaction(now):
+            for alert in memory.orphans:
+                self._tracker.close(alert, now, "rule_removed")
+
+    def count(self, now: datetime, known_until: datetime) -> bool:
+        """Counts a batch of new events. Returns whether more may be waiting."""
+        with self._tenure.store.reading() as db:
+            batch = events.after(db, self._tracker.progress.seq, COUNT_BATCH)
+        if batch:
+            with self._transaction(now):
+                for seq, event in batch:
+                    if event:
+                        # A worker's clock may be ahead, and must not close alerts early.
+                        self._tracker.advance(min(event.at, known_until))
+                        self._tracker.count(seq, event)
+                self._tracker.progress.seq = batch[-1][0]
+        return len(batch) == COUNT_BATCH
+
+    def amend(self, snapshots: Collection[Snapshot], now: datetime) -> None:
+        """Adds what late snapshots know to events that are counted: a DAG's callback always comes late."""
+        self._amended.intersection_update(snapshots)
+        for snapshot in set(snapshots) - self._amended:
+            self._amended.add(snapshot)
+            with self._tenure.store.reading() as db:
+                failures = events.failures_of_run(db, snapshot.dag_id, snapshot.run_id)
+            for seq, event in failures[::-1]:
+                if subject(event) == subject(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
+                    self._amend(seq, event, snapshot, now)
+                    break
+
+    def close_outside(self, dag_ids: Collection[str], now: datetime) -> None:
+        with self._transaction(now):
+            self._tracker.close_outside(dag_ids, now)
+
+    def tell(self, now: datetime, known_until: datetime) -> bool:
+        """Closes what time has closed, and fills the outbox. Returns whether anything was put there."""
+        deadline, due = self._tracker.next_deadline, self._teller.next_due
+        if not (deadline and deadline <= known_until) and not (due and due <= now):
+            return False
+        with self._transaction(now) as db:
+            self._tracker.advance(known_until)
+            self._follow(db, now)
+            messages = self._teller.tell(now, known_until)
+            outbox.add(
+                db, [each for message in messages for each in self.directory.address(db, message)], now
+            )
+        return bool(messages)
+
+    def _amend(self, seq: int, event: Event, snapshot: Snapshot, now: datetime) -> None:
+        names = tuple(name for name in snapshot.notify if name not in event.notify)
+        amended = replace(event, notify=event.notify + names)
+        if event.error is None and snapshot.error:
+            cause = snapshot.cause or event.cause
+            amended = replace(amended, error=snapshot.error, error_type=snapshot.error_type, cause=cause)
+        if amended == event:
+            return
+        with self._transaction(now) as db:
+            events.amend(db, seq, amended)
+            if names:
+                self._tell_named(seq, replace(amended, notify=names), now)
+
+    def _tell_named(self, seq: int, event: Event, now: datetime) -> None:
+        owed = self._rulebook.owed_by_callback(event)
+        rule = self._rulebook.carrier(event)
+        if alert := self._tracker.alert_for(rule, rule.groups(event)[0]):
+            self._teller.add(alert, event, owed, now)
+        elif owed:
+            self._tracker.count_under([CALLBACK_RULES[rule.when]], seq, event)
+
+    @contextmanager
+    def _transaction(self, now: datetime) -> Iterator[Connection]:
+        with self._tenure.writing() as db:
+            self._history.db = db
+            yield db
+            self._follow(db, now)
+            threads.save(db, self._teller.drain())
+            notes.PROGRESS.put(db, self._tracker.progress)
+
+    def _follow(self, db: Connection, now: datetime) -> None:
+        changes = self._tracker.drain()
+        alerts.save(db, changes)
+        self._teller.follow(changes, now)

@@ -1,0 +1,39 @@
+"""Adds Airflow's outcomes from before the install to the events and counters. No rule sees them."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from airflow_windsock.host import settings
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.installation import Installation
+from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.store import events, notes
+from airflow_windsock.store.lease import writing_beside_engine
+
+
+def import_history(
+    installation: Installation,
+    since: datetime,
+    now: datetime,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> int:
+    """Returns how many events were new. `progress` gets how many have been read, and about how many there are."""
+    store = installation.store()
+    with writing_beside_engine(store) as db:
+        installed_at = notes.INSTALLED_AT.setdefault(db, now)
+        until = notes.IMPORTED_FROM.get(db) or installed_at
+    if since >= until:
+        return 0
+
+    reconciler = Reconciler(Metadata(settings.metadata_url()), known=lambda identities: set())
+    total = reconciler.count_history(since, until)
+    read = added = 0
+    progress(read, total)
+    for batch in reconciler.history(since, until):
+        with writing_beside_engine(store) as db:
+            added += events.record(db, batch, imported=True)
+        read += len(batch)
+        progress(read, max(read, total))
+    with writing_beside_engine(store) as db:
+        notes.IMPORTED_FROM.put(db, min(since, notes.IMPORTED_FROM.get(db) or since))
+    return added

@@ -1,0 +1,154 @@
+"""The engine's process: stands by, takes the lease when it is free, and works until told to stop."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from datetime import datetime
+from threading import Event as Signal
+from threading import Thread
+
+from airflow_windsock import faults
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.config import Config, ConfigError
+from airflow_windsock.engine.loop import Engine
+from airflow_windsock.host import settings
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.installation import NO_RULES, Installation
+from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.store.lease import Candidate, LeaseLostError, Tenure
+
+log = logging.getLogger(__name__)
+
+TICK = 0.2
+STAND_BY = 1
+RENEW_EVERY = 2
+LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
+FINISH_SENDS = 4  # the supervisor kills after five seconds
+
+
+def run(installation: Installation, parent: int | None = None, started_at: datetime | None = None) -> None:
+    """Returns on SIGINT or SIGTERM, or when the parent is gone. Earlier failures than `started_at` are history."""
+    process = _Process(installation, started_at or wall_clock())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: process.stopping.set())
+    if parent:
+        Thread(target=_follow, args=[parent, process.stopping], daemon=True).start()
+    process.run()
+
+
+class _Process:
+    def __init__(self, installation: Installation, started_at: datetime) -> None:
+        self.stopping = Signal()
+        self._installation = installation
+        self._started_at = started_at
+        self._saved_text: str | None = None
+        self._complaints: dict[str, str | None] = {}
+        self._ticked_at = time.monotonic()
+
+    def run(self) -> None:
+        metadata = Metadata(settings.metadata_url())
+        _set_up_logging()
+        candidate = None
+        while not self.stopping.is_set():
+            try:
+                self._config()  # without rules that it can trust, an engine leaves the lease to others
+                if candidate is None or candidate.store is not self._installation.store():
+                    candidate = Candidate(self._installation.store())
+                if tenure := candidate.try_to_win():
+                    self._serve(tenure, metadata)
+                self._complain("store", None)
+            except LeaseLostError:
+                log.warning("Another engine has taken over; this one stands by.")
+            except ConfigError as error:
+                self._complain("store", f"The engine waits for a configuration that it can use:\n{error}")
+            except Exception as error:
+                self._complain("store", f"The engine cannot work: {faults.describe(error)}")
+            self.stopping.wait(STAND_BY)
+
+    def _serve(self, tenure: Tenure, metadata: Metadata) -> None:
+        log.info("This engine is now the active one, on the store %s.", tenure.store)
+        self._ticked_at = time.monotonic()
+        over = Signal()
+        Thread(target=self._keep, args=[tenure, over], daemon=True).start()
+        engine = None
+        try:
+            engine = Engine(
+                tenure, lambda known: Reconciler(metadata, known), settings, wall_clock, self._started_at
+            )
+            while not self.stopping.is_set() and tenure.store is self._installation.store():
+                self.stopping.wait(self._tick(engine))
+        finally:
+            if engine:
+                engine.courier.stop()
+                engine.courier.wait(FINISH_SENDS)
+            over.set()
+            with suppress(Exception):  # else the lease lapses
+                tenure.resign()
+
+    def _tick(self, engine: Engine) -> float:
+        """Returns how long to rest."""
+        self._ticked_at = time.monotonic()
+        try:
+            config = self._config()
+            engine.tick(config, self._config_problem(config))
+        except (LeaseLostError, ConfigError):
+            raise
+        except Exception as error:
+            self._complain("pass", f"The engine's pass failed: {faults.describe(error)}", faults.place(error))
+            return STAND_BY
+        self._complain("pass", None)
+        return TICK
+
+    def _keep(self, tenure: Tenure, over: Signal) -> None:
+        """A pass can spend longer on Airflow's tables than the lease lasts."""
+        while not over.wait(RENEW_EVERY):
+            if time.monotonic() - self._ticked_at < LONGEST_TICK:
+                with suppress(Exception):  # the next pass meets the same fault, and reports it
+                    tenure.renew()
+
+    def _config(self) -> Config:
+        config, file = self._installation.config(), self._installation.file
+        if file.problem is None and file.text is not None and file.text != self._saved_text:
+            self._installation.save_config(file.text)
+            self._saved_text = file.text
+            log.info("Read %s. Rules: %d.", file.path, len(config.rules))
+        self._complain("config", self._config_problem(config))
+        return config
+
+    def _config_problem(self, config: Config) -> str | None:
+        problem = self._installation.file.problem
+        if problem is None:
+            return None
+        effect = (
+            "Events are recorded and nobody is told." if config is NO_RULES else "The last good rules run."
+        )
+        return f"{problem}\n{effect}"
+
+    def _complain(self, topic: str, complaint: str | None, detail: str = "") -> None:
+        """Logs a fault when it begins or changes, not at every pass."""
+        if complaint and complaint != self._complaints.get(topic):
+            log.error("%s", f"{complaint}\n{detail}".rstrip())
+        self._complaints[topic] = complaint
+
+
+def _follow(parent: int, stopping: Signal) -> None:
+    while os.getppid() == parent:
+        time.sleep(TICK)
+    stopping.set()
+    time.sleep(FINISH_SENDS + 1)  # nobody is left to kill an engine that hangs
+    os._exit(1)
+
+
+def _set_up_logging() -> None:
+    """After Airflow's import, which sets up its own."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(asctime)s windsock %(levelname)s %(message)s"))
+    ours = logging.getLogger("airflow_windsock")
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(logging.INFO)
+    # httpx logs each address that it asks for, and those are secrets.
+    for name in ("httpx", "httpcore", "alembic"):
+        logging.getLogger(name).setLevel(logging.WARNING)

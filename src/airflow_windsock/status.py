@@ -1,0 +1,68 @@
+"""How an installation is doing, read from its store."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from airflow_windsock.installation import Installation
+from airflow_windsock.store import counters, notes, overview
+from airflow_windsock.store.overview import Backlog, OpenAlert
+
+ALIVE_FOR = timedelta(seconds=60)  # since the engine's last whole pass
+
+
+@dataclass(frozen=True)
+class EngineStatus:
+    alive: bool
+    host: str | None = None
+    pid: int | None = None
+    passed_at: datetime | None = None
+    lag_seconds: float | None = None
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    store: str
+    engine: EngineStatus
+    rules: int  # that the engine runs
+    config_problem: str | None
+    open_alerts: list[OpenAlert]
+    backlogs: list[Backlog]
+    rejected_snapshots: dict[str, int]
+
+    @property
+    def healthy(self) -> bool:
+        refused = any(backlog.status == "failed" for backlog in self.backlogs)
+        return self.engine.alive and not (self.engine.fault or self.config_problem or refused)
+
+
+def read_status(installation: Installation, now: datetime) -> Status:
+    store = installation.store()
+    with store.reading() as db:
+        pulse = notes.PULSE.get(db)
+        engine = engine_status(pulse, now)
+        # An engine that waits for a configuration writes no pulse, so this machine's file speaks for it.
+        problem = pulse.config_problem if pulse and engine.alive else installation.file.problem
+        return Status(
+            store=str(store),
+            engine=engine,
+            rules=pulse.rules if pulse else 0,
+            config_problem=str(problem) if problem else None,
+            open_alerts=overview.open_alerts(db),
+            backlogs=overview.backlogs(db),
+            rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},
+        )
+
+
+def engine_status(pulse: notes.Pulse | None, now: datetime) -> EngineStatus:
+    if pulse is None:
+        return EngineStatus(alive=False)
+    host, _, pid = pulse.engine.rpartition(":")
+    return EngineStatus(
+        alive=pulse.passed_at is not None and now - pulse.passed_at < ALIVE_FOR,
+        host=host,
+        pid=int(pid),
+        passed_at=pulse.passed_at,
+        lag_seconds=max((now - pulse.known_until).total_seconds(), 0) if pulse.known_until else None,
+        fault=pulse.fault,
+    )

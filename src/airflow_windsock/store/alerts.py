@@ -1,0 +1,164 @@
+"""The tracker's memory: alerts, the events that they hold, and windows."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.changes import (
+    Alert,
+    Change,
+    Closed,
+    EnteredWindow,
+    Joined,
+    LeftWindow,
+    Mended,
+    Opened,
+)
+from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.alerts.rules import Group, Rule
+from airflow_windsock.alerts.windows import Counted
+from airflow_windsock.store.columns import digest
+from airflow_windsock.store.events import CODEC
+from airflow_windsock.store.statements import batches, insert, upsert
+from airflow_windsock.store.tables import alert_events, alerts, events, window_events
+
+
+def subject(rule: str, labels: Iterable[tuple[str, str | None]]) -> str:
+    """What successive alerts of one rule and group have in common."""
+    return digest(rule, sorted(labels))
+
+
+def save(db: Connection, changes: Iterable[Change]) -> None:
+    touched: dict[int, Alert] = {}
+    held: list[tuple[int, Failure]] = []
+    entered: dict[tuple[int, str], EnteredWindow] = {}
+    left: list[tuple[int, str]] = []
+    mended: list[Failure] = []
+    for change in changes:
+        if isinstance(change, Opened | Joined):
+            touched[change.alert.id] = change.alert
+            held += [(change.alert.id, failure) for failure, _ in change.taken]
+        elif isinstance(change, Closed):
+            touched[change.alert.id] = change.alert
+        elif isinstance(change, EnteredWindow):
+            entered[change.failure.seq, subject(change.rule.name, change.group)] = change
+        elif isinstance(change, LeftWindow):
+            key = (change.failure.seq, subject(change.rule.name, change.group))
+            if entered.pop(key, None) is None:
+                left.append(key)
+        elif isinstance(change, Mended):
+            mended.append(change.failure)
+
+    upsert(db, alerts, [_alert_row(alert) for alert in touched.values()])
+    held_rows = [{"alert_id": id, "event_id": each.seq, "mended_at": each.mended_at} for id, each in held]
+    insert(db, alert_events, held_rows)
+    leave_windows(db, left)
+    insert(db, window_events, [_window_row(key, change) for key, change in entered.items()])
+    _mark_mended(db, mended)
+
+
+class Memory:
+    """What an earlier tracker left, read against today's rules."""
+
+    def __init__(self, db: Connection, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
+        self._failures: dict[int, Failure] = {}  # alerts and windows share one for each event
+        self.alerts: list[Alert] = []
+        self.orphans: list[Alert] = []  # open, but their rule is gone or now counts something else
+        self.outdated: list[tuple[int, str]] = []  # likewise for windows
+        self._load_alerts(db)
+        self.waiting = list(self._load_windows(db))
+
+    def _load_alerts(self, db: Connection) -> None:
+        by_id = {}
+        for row in db.execute(sa.select(alerts).where(alerts.c.closed_at.is_(None)).order_by(alerts.c.id)):
+            labels = json.loads(row.labels)
+            rule = self._rulebook.get(row.rule)
+            if rule and rule.when == row.rule_when and set(rule.per) == set(labels):
+                home = self.alerts
+            else:
+                rule = Rule(name=row.rule, when=row.rule_when, per=tuple(labels), severity=row.severity)
+                home = self.orphans
+            by_id[row.id] = Alert(
+                row.id, rule, _group(rule, labels), row.opened_at, row.last_event_at, row.event_count
+            )
+            home.append(by_id[row.id])
+
+        held = alert_events.join(alerts, alerts.c.id == alert_events.c.alert_id)
+        mendings = sa.select(alerts.c.id, sa.func.max(alert_events.c.mended_at)).select_from(held)
+        for alert_id, at in db.execute(mendings.where(alerts.c.closed_at.is_(None)).group_by(alerts.c.id)):
+            by_id[alert_id].last_mended_at = at
+        unmended = (
+            sa.select(alerts.c.id, alert_events.c.event_id, events.c.body)
+            .select_from(held.join(events, events.c.id == alert_events.c.event_id))
+            .where(alerts.c.closed_at.is_(None), alert_events.c.mended_at.is_(None))
+        )
+        for alert_id, seq, body in db.execute(unmended):
+            by_id[alert_id].unmended.add(self._counted(seq, body, None).failure)
+
+    def _load_windows(self, db: Connection) -> Iterator[tuple[Rule, Group, Counted]]:
+        query = sa.select(window_events, events.c.body).join(events, events.c.id == window_events.c.event_id)
+        for row in db.execute(query).all():
+            counted, labels = self._counted(row.event_id, row.body, row.mended_at), json.loads(row.labels)
+            rule = self._rulebook.get(row.rule)
+            if rule and set(rule.per) == set(labels) and rule in self._rulebook.matching(counted.event):
+                yield rule, _group(rule, labels), counted
+            else:
+                self.outdated.append((row.event_id, row.subject))
+
+    def _counted(self, seq: int, body: str, mended_at: datetime | None) -> Counted:
+        event = CODEC.load(body)
+        return Counted(self._failures.setdefault(seq, Failure.of(seq, event, mended_at)), event)
+
+
+def _group(rule: Rule, labels: dict[str, str | None]) -> Group:
+    return tuple((label, labels[label]) for label in rule.per)
+
+
+def _alert_row(alert: Alert) -> dict[str, Any]:
+    return {
+        "id": alert.id,
+        "rule": alert.rule.name,
+        "rule_when": alert.rule.when,
+        "severity": alert.rule.severity,
+        "labels": json.dumps(dict(alert.group)),
+        "subject": subject(alert.rule.name, alert.group),
+        "opened_at": alert.opened_at,
+        "last_event_at": alert.last_event_at,
+        "event_count": alert.count,
+        "closed_at": alert.closed_at,
+        "reason": alert.reason,
+    }
+
+
+def _window_row(key: tuple[int, str], change: EnteredWindow) -> dict[str, Any]:
+    return {
+        "event_id": key[0],
+        "subject": key[1],
+        "rule": change.rule.name,
+        "labels": json.dumps(dict(change.group)),
+        "mended_at": change.failure.mended_at,
+    }
+
+
+def leave_windows(db: Connection, keys: Iterable[tuple[int, str]]) -> None:
+    for batch in batches(keys, 300):
+        db.execute(
+            window_events.delete().where(
+                window_events.c.event_id.in_({seq for seq, _ in batch}),  # lets every planner use the key
+                sa.tuple_(window_events.c.event_id, window_events.c.subject).in_(batch),
+            )
+        )
+
+
+def _mark_mended(db: Connection, failures: Iterable[Failure]) -> None:
+    for batch in batches(failures, 300):
+        times = {each.seq: sa.literal(each.mended_at, alert_events.c.mended_at.type) for each in batch}
+        for table in (alert_events, window_events):
+            mended_at = sa.case(times, value=table.c.event_id)
+            db.execute(table.update().where(table.c.event_id.in_(times)).values(mended_at=mended_at))

@@ -1,0 +1,64 @@
+"""The numbers behind the metrics. They only ever rise, and outlive the events that they count."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.events import Event
+from airflow_windsock.store.columns import digest
+from airflow_windsock.store.statements import upsert
+from airflow_windsock.store.tables import counters, durations, outcomes
+
+BOUNDS = (10, 30, 60, 300, 900, 1800, 3600, 7200, 21600, 86400)  # of the duration buckets, in seconds
+UNBOUNDED = 2**31 - 1
+
+
+def count_outcomes(db: Connection, events: Iterable[Event]) -> None:
+    totals: dict[tuple[str, str, str], dict[str, Any]] = {}
+    buckets: dict[tuple[str, str, int], dict[str, Any]] = {}
+    for event in events:
+        total = totals.setdefault(
+            (event.dag_id, event.task_id or "", event.state), {"total": 0, "last_at": event.at}
+        )
+        total["total"] += 1
+        total["last_at"] = max(total["last_at"], event.at)
+        if event.duration is not None and event.state in ("success", "failed", "retry"):
+            bound = (*BOUNDS, UNBOUNDED)[bisect_left(BOUNDS, event.duration)]
+            bucket = buckets.setdefault((event.dag_id, event.kind, bound), {"total": 0, "seconds": 0.0})
+            bucket["total"] += 1
+            bucket["seconds"] += max(event.duration, 0)
+    upsert(db, outcomes, _rows(outcomes, totals), add=["total"], greatest=["last_at"])
+    upsert(db, durations, _rows(durations, buckets), add=["total", "seconds"])
+
+
+def _rows(table: sa.Table, by_key: Mapping[Any, dict[str, Any]]) -> list[dict[str, Any]]:
+    names = table.primary_key.columns.keys()
+    return [dict(zip(names, key, strict=True)) | values for key, values in by_key.items()]
+
+
+def increment(db: Connection, name: str, *labels: str, by: int = 1) -> None:
+    row = {"name": name, "labels_key": digest(*labels), "labels": json.dumps(labels), "total": by}
+    upsert(db, counters, [row], add=["total"])
+
+
+def totals(db: Connection, name: str) -> dict[tuple[str, ...], int]:
+    rows = db.execute(sa.select(counters.c.labels, counters.c.total).where(counters.c.name == name))
+    return {tuple(json.loads(labels)): total for labels, total in rows}
+
+
+def outcome_totals(db: Connection) -> dict[tuple[str, str, str], int]:
+    """By DAG, task (empty for runs) and state."""
+    query = sa.select(outcomes.c.dag_id, outcomes.c.task_id, outcomes.c.state, outcomes.c.total)
+    return {(dag_id, task_id, state): total for dag_id, task_id, state, total in db.execute(query)}
+
+
+def duration_buckets(db: Connection) -> dict[tuple[str, str], dict[int, tuple[int, float]]]:
+    """By kind and DAG, then by upper bound: how many fell in that bucket alone, and their sum."""
+    found: dict[tuple[str, str], dict[int, tuple[int, float]]] = {}
+    for row in db.execute(sa.select(durations)):
+        found.setdefault((row.kind, row.dag_id), {})[row.bound] = (row.total, row.seconds)
+    return found

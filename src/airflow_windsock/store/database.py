@@ -1,0 +1,123 @@
+"""Opens the store, and hands out connections with time limits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import URL, Connection, Engine, make_url
+
+from airflow_windsock.store import migrations
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 30
+# The server ends a transaction whose client has gone silent, or a frozen engine would keep its locks.
+SILENCE_SECONDS = 8
+MIGRATION_LOCK = 0x57494E44534F434B  # "WINDSOCK"
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        """Connects to nothing until it is used."""
+        self._engine = _create_engine(make_url(url))
+        self._migrated = False
+        self._migrating = Lock()
+
+    def __str__(self) -> str:
+        # A password can stand in the query too.
+        return self._engine.url.set(query={}).render_as_string(hide_password=True)
+
+    def is_current(self) -> bool:
+        """Whether the tables are today's. Makes none."""
+        with self._engine.connect() as db:
+            return migrations.version(db) == migrations.HEAD
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._prepared(), self._engine.connect() as db:
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction, committed if the block ends without an exception."""
+        with self._prepared(), self._transaction() as db:
+            yield db
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _prepared(self) -> Iterator[None]:
+        with self._migrating:
+            if not self._migrated:
+                self._migrate()
+                self._migrated = True
+        try:
+            yield
+        except sa.exc.DBAPIError:
+            self._migrated = False  # the database may have been made anew
+            raise
+
+    def _migrate(self) -> None:
+        if not self.is_current():
+            with self._engine.connect() as db, _migration_lock(db):
+                migrations.upgrade(db)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self._engine.connect() as db:
+            with db.begin():
+                _begin_writing(db)
+                yield db
+            if db.dialect.name == "mysql":
+                db.exec_driver_sql("SET SESSION wait_timeout = DEFAULT")
+
+
+def _create_engine(url: URL) -> Engine:
+    options: dict[str, Any] = {"future": True, "hide_parameters": True, "pool_pre_ping": True}
+    if url.get_backend_name() == "sqlite":
+        # Without an isolation level the driver begins no transaction of its own.
+        connect_args = {"timeout": SILENCE_SECONDS, "isolation_level": None, "check_same_thread": False}
+        engine = sa.create_engine(url, connect_args=connect_args, poolclass=sa.pool.QueuePool, **options)
+        sa.event.listen(engine, "connect", lambda driver, _: driver.execute("PRAGMA journal_mode = WAL"))
+        return engine
+    if url.get_backend_name() == "mariadb":
+        url = url.set(drivername=f"mysql+{url.get_driver_name()}")
+    limits = {"connect_timeout": CONNECT_SECONDS}
+    if url.get_backend_name() == "postgresql":
+        limits |= {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+    else:
+        url = url.update_query_dict({"charset": "utf8mb4"})
+        limits |= {"read_timeout": STATEMENT_SECONDS, "write_timeout": STATEMENT_SECONDS}
+    return sa.create_engine(
+        url, connect_args=limits, isolation_level="READ COMMITTED", pool_size=2, **options
+    )
+
+
+def _begin_writing(db: Connection) -> None:
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql("BEGIN IMMEDIATE")
+    elif db.dialect.name == "mysql":
+        db.exec_driver_sql(f"SET SESSION wait_timeout = {SILENCE_SECONDS}")
+    else:
+        # Local to the transaction: behind PgBouncer, Airflow may get this connection next.
+        db.exec_driver_sql(
+            f"SELECT set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true),"
+            f" set_config('statement_timeout', '{STATEMENT_SECONDS}s', true)"
+        )
+
+
+@contextmanager
+def _migration_lock(db: Connection) -> Iterator[None]:
+    try:
+        with db.begin():
+            if db.dialect.name == "sqlite":
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            elif db.dialect.name == "postgresql":
+                db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+            elif not db.exec_driver_sql(f"SELECT GET_LOCK('windsock', {STATEMENT_SECONDS - 5})").scalar():
+                raise TimeoutError("another process is migrating the store")
+            yield
+    finally:
+        db.invalidate()  # MySQL's lock lasts as long as the connection

@@ -1,0 +1,99 @@
+"""Events, each stored once. Only one writer at a time may add them, so ids are in order of arrival."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.mending import Failure, Slot
+from airflow_windsock.events import Event, Identity
+from airflow_windsock.store import counters
+from airflow_windsock.store.codec import Codec
+from airflow_windsock.store.columns import digest
+from airflow_windsock.store.statements import batches, insert
+from airflow_windsock.store.tables import events
+
+CODEC: Codec[Event] = Codec(Event)
+
+
+def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
+    by_digest = {digest(*identity): identity for identity in identities}
+    return {by_digest[found] for found in _stored(db, by_digest)}
+
+
+def record(db: Connection, candidates: Iterable[Event], *, imported: bool = False) -> int:
+    """Stores and counts the events that are new, and returns how many were."""
+    new: dict[str, Event] = {}
+    for event in candidates:
+        new.setdefault(digest(*event.identity), event)
+    for found in _stored(db, new):
+        del new[found]
+    insert(db, events, [_row(event) | {"identity": key, "imported": imported} for key, event in new.items()])
+    counters.count_outcomes(db, new.values())
+    return len(new)
+
+
+def amend(db: Connection, seq: int, event: Event) -> None:
+    db.execute(events.update().where(events.c.id == seq).values(_row(event)))
+
+
+def after(db: Connection, seq: int, limit: int) -> list[tuple[int, Event | None]]:
+    """The next events in order of arrival, with None in place of an imported one."""
+    body = sa.case((events.c.imported, None), else_=events.c.body)
+    rows = db.execute(
+        sa.select(events.c.id, body).where(events.c.id > seq).order_by(events.c.id).limit(limit)
+    )
+    return [(seq, None if text is None else CODEC.load(text)) for seq, text in rows]
+
+
+def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int, Event]]:
+    query = sa.select(events.c.id, events.c.body).where(
+        events.c.dag_id == dag_id,
+        events.c.run_id == run_id,
+        events.c.state.in_(["failed", "retry"]),
+        sa.not_(events.c.imported),
+    )
+    return [(seq, CODEC.load(body)) for seq, body in db.execute(query.order_by(events.c.id))]
+
+
+def successes_after(db: Connection, failure: Failure, counted_until: int) -> list[Event]:
+    task_id, map_index = failure.slot
+    query = sa.select(events.c.body).where(
+        events.c.dag_id == failure.dag_id,
+        events.c.at > failure.at,
+        events.c.id <= counted_until,
+        events.c.state == "success",
+        (events.c.kind == "dag") | ((events.c.task_id == task_id) & (events.c.map_index == map_index)),
+    )
+    return [CODEC.load(body) for body in db.scalars(query.order_by(events.c.at, events.c.id))]
+
+
+def slots_run(db: Connection, run: Event) -> set[Slot]:
+    query = sa.select(events.c.task_id, events.c.map_index).where(
+        events.c.dag_id == run.dag_id, events.c.run_id == run.run_id, events.c.run_key == run.run_key
+    )
+    return {(task_id, map_index) for task_id, map_index in db.execute(query)}
+
+
+def _stored(db: Connection, digests: Iterable[str]) -> list[str]:
+    query = sa.select(events.c.identity)
+    return [
+        found for batch in batches(digests) for found in db.scalars(query.where(events.c.identity.in_(batch)))
+    ]
+
+
+def _row(event: Event) -> dict[str, Any]:
+    return {
+        "kind": event.kind,
+        "state": event.state,
+        "dag_id": event.dag_id,
+        "run_id": event.run_id,
+        "run_key": event.run_key,
+        "task_id": event.task_id,
+        "map_index": event.map_index,
+        "at": event.at,
+        "duration": event.duration,
+        "fingerprint": event.fingerprint,
+        "body": CODEC.dump(event),
+    }

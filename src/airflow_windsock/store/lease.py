@@ -1,0 +1,71 @@
+"""The lease that picks the one engine which may write."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from uuid import uuid4
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.store.database import SILENCE_SECONDS, Store
+from airflow_windsock.store.tables import lease
+
+
+class LeaseLostError(Exception):
+    """Another engine has taken over."""
+
+
+class Tenure:
+    """One engine's time as the holder. Once lost it stays lost, along with all that the engine remembers."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.token = uuid4().hex
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction that renews the lease and locks it, so that nobody can take over before the commit."""
+        with self.store.writing() as db:
+            renewal = lease.update().where(lease.c.holder == self.token).values(beat=lease.c.beat + 1)
+            if db.execute(renewal).rowcount != 1:
+                raise LeaseLostError
+            yield db
+
+    def renew(self) -> None:
+        with self.writing():
+            pass
+
+    def resign(self) -> None:
+        with self.writing() as db:
+            db.execute(lease.update().values(holder=None))
+
+
+class Candidate:
+    """Takes the lease once its beat has stood still for a term. No two machines' clocks are compared."""
+
+    def __init__(self, store: Store, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self.store = store
+        self._monotonic = monotonic
+        self._beat: int | None = None
+        self._still_since = 0.0
+
+    def try_to_win(self) -> Tenure | None:
+        with self.store.reading() as db:
+            holder, beat = db.execute(sa.select(lease.c.holder, lease.c.beat)).one()
+        if beat != self._beat:
+            self._beat, self._still_since = beat, self._monotonic()
+        if holder and self._monotonic() - self._still_since < SILENCE_SECONDS:
+            return None
+        tenure = Tenure(self.store)
+        with self.store.writing() as db:
+            claim = lease.update().where(lease.c.beat == beat).values(holder=tenure.token, beat=beat + 1)
+            return tenure if db.execute(claim).rowcount == 1 else None
+
+
+@contextmanager
+def writing_beside_engine(store: Store) -> Iterator[Connection]:
+    """A transaction that runs between the engine's, for a command that writes the engine's tables."""
+    with store.writing() as db:
+        db.execute(sa.select(lease.c.beat).with_for_update())
+        yield db

@@ -1,0 +1,169 @@
+"""The first schema."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy import Column, Index
+
+from airflow_windsock.store.columns import TABLE_OPTIONS, Digest, Document, Moment, Name, Serial, Word
+
+revision = "0001"
+down_revision = None
+
+schema = sa.MetaData()
+
+
+def _table(name: str, *parts: Any) -> sa.Table:
+    return sa.Table(f"windsock_{name}", schema, *parts, **TABLE_OPTIONS)
+
+
+lease = _table(
+    "lease",
+    Column("name", Word, primary_key=True),
+    Column("holder", Digest),
+    Column("beat", sa.BigInteger, nullable=False),
+)
+
+_table(
+    "notes",
+    Column("name", Word, primary_key=True),
+    Column("body", Document, nullable=False),
+)
+
+_table(
+    "snapshots",
+    Column("id", Serial, primary_key=True),
+    Column("received_at", Moment, nullable=False),
+    Column("body", Document, nullable=False),
+)
+
+_table(
+    "dags",
+    Column("dag_id", Name, primary_key=True),
+    Column("body", Document, nullable=False),
+)
+
+_table(
+    "events",
+    Column("id", Serial, primary_key=True),
+    Column("identity", Digest, nullable=False),
+    Column("kind", Word, nullable=False),
+    Column("state", Word, nullable=False),
+    Column("dag_id", Name, nullable=False),
+    Column("run_id", Name, nullable=False),
+    Column("run_key", Name),
+    Column("task_id", Name),
+    Column("map_index", sa.Integer, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("duration", sa.Float(53)),
+    Column("fingerprint", Name),
+    Column("imported", sa.Boolean, nullable=False),
+    Column("body", Document, nullable=False),
+    Index("windsock_events_identity", "identity", unique=True),
+    Index("windsock_events_run", "dag_id", "run_id"),
+    Index("windsock_events_dag", "dag_id", "at"),
+    Index("windsock_events_state", "state", "at"),
+)
+
+_table(
+    "outcomes",
+    Column("dag_id", Name, primary_key=True),
+    Column("task_id", Name, primary_key=True),
+    Column("state", Word, primary_key=True),
+    Column("total", sa.BigInteger, nullable=False),
+    Column("last_at", Moment, nullable=False),
+)
+
+_table(
+    "durations",
+    Column("dag_id", Name, primary_key=True),
+    Column("kind", Word, primary_key=True),
+    Column("bound", sa.Integer, primary_key=True, autoincrement=False),
+    Column("total", sa.BigInteger, nullable=False),
+    Column("seconds", sa.Float(53), nullable=False),
+)
+
+_table(
+    "counters",
+    Column("name", Word, primary_key=True),
+    Column("labels_key", Digest, primary_key=True),
+    Column("labels", Document, nullable=False),
+    Column("total", sa.BigInteger, nullable=False),
+)
+
+_table(
+    "alerts",
+    Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("rule", Name, nullable=False),
+    Column("rule_when", Word, nullable=False),
+    Column("severity", Word, nullable=False),
+    Column("labels", Document, nullable=False),
+    Column("subject", Digest, nullable=False),
+    Column("opened_at", Moment, nullable=False),
+    Column("last_event_at", Moment, nullable=False),
+    Column("event_count", sa.Integer, nullable=False),
+    Column("closed_at", Moment),
+    Column("reason", Word),
+    Index("windsock_alerts_closed", "closed_at"),
+    Index("windsock_alerts_subject", "subject", "id"),
+)
+
+_table(
+    "alert_events",
+    Column("alert_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("event_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("mended_at", Moment),
+    Index("windsock_alert_events_event", "event_id"),
+)
+
+_table(
+    "window_events",
+    Column("event_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("subject", Digest, primary_key=True),
+    Column("rule", Name, nullable=False),
+    Column("labels", Document, nullable=False),
+    Column("mended_at", Moment),
+)
+
+_table(
+    "threads",
+    Column("id", Digest, primary_key=True),
+    Column("body", Document, nullable=False),
+)
+
+_table(
+    "outbox",
+    Column("id", Serial, primary_key=True),
+    Column("message_id", Digest, nullable=False),
+    Column("receiver", Name, nullable=False),
+    Column("channel", Name, nullable=False),
+    Column("subject", Digest, nullable=False),
+    Column("thread", Digest, nullable=False),
+    Column("alert_id", sa.BigInteger),
+    Column("kind", Word, nullable=False),
+    Column("body", Document, nullable=False),
+    Column("status", Word, nullable=False),
+    Column("attempts", sa.Integer, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("due_at", Moment, nullable=False),
+    Column("finished_at", Moment),
+    Column("error", Document),
+    Column("receipt", Document),
+    Index("windsock_outbox_status", "status", "id"),
+    Index("windsock_outbox_subject", "subject", "status"),
+    Index("windsock_outbox_thread", "thread"),
+    Index("windsock_outbox_alert", "alert_id"),
+    Index("windsock_outbox_finished", "finished_at"),
+)
+
+
+def upgrade() -> None:
+    # MySQL cannot roll back DDL, so an interrupted upgrade must be safe to run again.
+    db = op.get_bind()
+    schema.create_all(db, checkfirst=True)
+    for table in schema.sorted_tables:
+        for index in table.indexes:
+            index.create(db, checkfirst=True)
+    db.execute(lease.delete())
+    db.execute(lease.insert().values(name="engine", beat=0))

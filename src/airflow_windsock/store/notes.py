@@ -1,0 +1,58 @@
+"""Single values that the store keeps under a name."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.tracker import Progress
+from airflow_windsock.store.codec import Codec
+from airflow_windsock.store.statements import upsert
+from airflow_windsock.store.tables import notes
+
+T = TypeVar("T")
+
+
+class Note(Generic[T]):
+    def __init__(self, name: str, value_type: Any) -> None:
+        self._name = name
+        self._codec: Codec[T] = Codec(value_type)
+
+    def get(self, db: Connection) -> T | None:
+        body = db.scalar(sa.select(notes.c.body).where(notes.c.name == self._name))
+        return None if body is None else self._codec.load(body)
+
+    def put(self, db: Connection, value: T) -> None:
+        upsert(db, notes, [{"name": self._name, "body": self._codec.dump(value)}])
+
+    def setdefault(self, db: Connection, value: T) -> T:
+        found = self.get(db)
+        if found is None:
+            self.put(db, value)
+        return value if found is None else found
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """The active engine's report on itself."""
+
+    engine: str  # host and process id
+    passed_at: datetime | None = None  # its last whole pass
+    known_until: datetime | None = None  # all that Airflow recorded before this has been counted
+    rules: int = 0
+    fault: str | None = None
+    config_problem: str | None = None
+
+
+DEPLOYMENT: Note[UUID] = Note("deployment", UUID)
+INSTALLED_AT: Note[datetime] = Note("installed_at", datetime)
+# Events before these times are in the counters, though their rows may be gone.
+IMPORTED_FROM: Note[datetime] = Note("imported_from", datetime)
+PRUNED_UNTIL: Note[datetime] = Note("pruned_until", datetime)
+POSITION: Note[dict[str, Any]] = Note("position", dict[str, Any])  # the reconciler's
+PROGRESS: Note[Progress] = Note("progress", Progress)  # the tracker's
+PULSE: Note[Pulse] = Note("pulse", Pulse)
+SEALED_CONFIG: Note[str] = Note("sealed_config", str)

@@ -1,0 +1,134 @@
+"""The outbox: a row for each message and channel, kept until long after it is sent."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.messages import Message
+from airflow_windsock.store.alerts import subject
+from airflow_windsock.store.codec import Codec
+from airflow_windsock.store.statements import insert
+from airflow_windsock.store.tables import outbox
+
+CODEC: Codec[Message] = Codec(Message)
+
+
+class Lane(NamedTuple):
+    """One channel of one receiver. Lanes deliver independently."""
+
+    receiver: str
+    channel: str
+
+
+class Addressed(NamedTuple):
+    message_id: str
+    lane: Lane
+    message: Message
+
+
+@dataclass(frozen=True)
+class Claimed:
+    id: int
+    message_id: str
+    message: Message
+    attempt: int
+    receipt: Mapping[str, str]
+
+
+def add(db: Connection, addressed: Iterable[Addressed], now: datetime) -> None:
+    insert(db, outbox, [_row(each, now) for each in addressed])
+
+
+def due_lanes(db: Connection, now: datetime) -> list[Lane]:
+    query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
+    return [
+        Lane(*row) for row in db.execute(query.where(outbox.c.status == "pending", outbox.c.due_at <= now))
+    ]
+
+
+def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
+    """The lane's oldest due message that has no earlier one of its alert waiting, with the attempt noted."""
+    earlier = outbox.alias("earlier")
+    blocked = sa.exists().where(
+        earlier.c.subject == outbox.c.subject,
+        earlier.c.status == "pending",
+        earlier.c.id < outbox.c.id,
+        *_in(lane, earlier),
+    )
+    query = sa.select(outbox).where(
+        outbox.c.status == "pending", outbox.c.due_at <= now, *_in(lane), ~blocked
+    )
+    row = db.execute(query.order_by(outbox.c.id).limit(1)).first()
+    if row is None:
+        return None
+    _update(db, row.id, attempts=row.attempts + 1)
+    receipts = sa.select(outbox.c.receipt).where(
+        outbox.c.thread == row.thread, outbox.c.status == "sent", *_in(lane)
+    )
+    receipt = db.scalar(receipts.order_by(outbox.c.finished_at.desc(), outbox.c.id.desc()).limit(1))
+    return Claimed(
+        row.id, row.message_id, CODEC.load(row.body), row.attempts + 1, json.loads(receipt or "{}")
+    )
+
+
+def mark_sent(db: Connection, id: int, receipt: Mapping[str, str], now: datetime) -> bool:
+    return _update(db, id, status="sent", finished_at=now, error=None, receipt=json.dumps(dict(receipt)))
+
+
+def mark_failed(db: Connection, id: int, error: str, now: datetime) -> None:
+    _update(db, id, status="failed", finished_at=now, error=error)
+
+
+def postpone(db: Connection, id: int, error: str, until: datetime) -> None:
+    _update(db, id, due_at=until, error=error)
+
+
+def retry_failed(db: Connection, now: datetime, receiver: str | None = None, ids: Iterable[int] = ()) -> int:
+    """Puts permanently refused messages back in line, and returns how many."""
+    update = outbox.update().where(outbox.c.status == "failed")
+    if receiver is not None:
+        update = update.where(outbox.c.receiver == receiver)
+    if ids := list(ids):
+        update = update.where(outbox.c.id.in_(ids))
+    return db.execute(update.values(status="pending", due_at=now, finished_at=None)).rowcount
+
+
+def lanes_of_thread(db: Connection, thread: str, message_id: str | None = None) -> set[Lane]:
+    """The lanes that have been given any of a thread's messages, or one of them."""
+    query = sa.select(outbox.c.receiver, outbox.c.channel).where(outbox.c.thread == thread).distinct()
+    if message_id:
+        query = query.where(outbox.c.message_id == message_id)
+    return {Lane(*row) for row in db.execute(query)}
+
+
+def _in(lane: Lane, table: Any = outbox) -> tuple[Any, Any]:
+    return table.c.receiver == lane.receiver, table.c.channel == lane.channel
+
+
+def _update(db: Connection, id: int, **values: object) -> bool:
+    """Changes a row only while it is pending, as a commit whose reply was lost is tried again."""
+    update = outbox.update().where(outbox.c.id == id, outbox.c.status == "pending")
+    return db.execute(update.values(values)).rowcount == 1
+
+
+def _row(addressed: Addressed, now: datetime) -> dict[str, Any]:
+    message, heading = addressed.message, addressed.message.heading
+    return {
+        "message_id": addressed.message_id,
+        "receiver": addressed.lane.receiver,
+        "channel": addressed.lane.channel,
+        "subject": subject(heading.rule, heading.labels.items()),
+        "thread": message.thread,
+        "alert_id": int(heading.alert_id),
+        "kind": message.kind,
+        "body": CODEC.dump(message),
+        "status": "pending",
+        "attempts": 0,
+        "created_at": now,
+        "due_at": now,
+    }

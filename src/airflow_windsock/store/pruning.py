@@ -1,0 +1,51 @@
+"""Retention. Each call deletes a small batch, so that no lock is held for long."""
+
+from datetime import datetime
+from typing import Any, get_args
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.events import State
+from airflow_windsock.store import notes
+from airflow_windsock.store.statements import BATCH
+from airflow_windsock.store.tables import alert_events, alerts, events, outbox, threads, window_events
+
+
+def prune(db: Connection, before: datetime) -> bool:
+    """Deletes some of what ended before a time and is no longer held. Returns whether more may be left."""
+    notes.PRUNED_UNTIL.put(db, max(before, notes.PRUNED_UNTIL.get(db) or before))
+    progress = notes.PROGRESS.get(db)
+
+    in_open_alert = sa.exists().where(
+        alert_events.c.event_id == events.c.id,
+        alerts.c.id == alert_events.c.alert_id,
+        alerts.c.closed_at.is_(None),
+    )
+    old_events = _delete(
+        db,
+        events,
+        events.c.state.in_(get_args(State)),  # the index on the time starts with the state
+        events.c.at < before,
+        events.c.id <= (progress.seq if progress else 0),
+        # An import that was cut short knows its own events only by their rows.
+        events.c.at >= (notes.IMPORTED_FROM.get(db) or notes.INSTALLED_AT.get(db) or before),
+        ~in_open_alert,
+        ~sa.exists().where(window_events.c.event_id == events.c.id),
+    )
+    if old_events:
+        db.execute(alert_events.delete().where(alert_events.c.event_id.in_(old_events)))
+
+    holds_events = sa.exists().where(alert_events.c.alert_id == alerts.c.id)
+    old_alerts = _delete(db, alerts, alerts.c.closed_at < before, ~holds_events)
+    # A live thread still needs the receipt of its opening.
+    in_live_thread = sa.exists().where(threads.c.id == outbox.c.thread)
+    old_messages = _delete(db, outbox, outbox.c.finished_at < before, ~in_live_thread)
+    return BATCH in (len(old_events), len(old_alerts), len(old_messages))
+
+
+def _delete(db: Connection, table: sa.Table, *conditions: Any) -> list[int]:
+    ids: list[int] = list(db.scalars(sa.select(table.c.id).where(*conditions).limit(BATCH)))
+    if ids:
+        db.execute(table.delete().where(table.c.id.in_(ids)))
+    return ids

@@ -1,0 +1,1 @@
+"""The routes under /windsock on Airflow's API server or webserver."""
