@@ -90,6 +90,7 @@ sealed = settings.seal("grüß")
 result = [found.password, found.extra], fault, sealed, settings.unseal(sealed)
 """,
         AIRFLOW_CONN_SLACK='{"conn_type": "slack", "password": "xoxb-1", "extra": {"timeout": 3}}',
+        AIRFLOW__CORE__FERNET_KEY="A" * 43 + "=",
     )
     assert found == ["xoxb-1", {"timeout": 3}]
     assert fault == "OperationalError"
