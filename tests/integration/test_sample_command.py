@@ -31,6 +31,7 @@ def send_sample(mail, tmp_path):
         "--json",
     ]
     environ = os.environ | {"AIRFLOW_HOME": str(tmp_path), "WINDSOCK_CONFIG": str(tmp_path / "windsock.yaml")}
+    environ["AIRFLOW_CONN_SMTP_DEFAULT"] = "smtp://"  # this Airflow has no database to look in
     return lambda: subprocess.run(command, env=environ, capture_output=True, text=True)
 
 

@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from airflow_windsock.cli import check, demo, init, replay, schema, test
+from airflow_windsock.cli import check, demo, import_history, init, replay, retry, run, schema, status, test
 
 app = typer.Typer(
     name="windsock",
@@ -21,7 +21,11 @@ app = typer.Typer(
 app.command("init")(init.init)
 app.command("check")(check.check)
 app.command("test")(test.send_sample)
+app.command("status")(status.status)
+app.command("retry")(retry.retry)
 app.command("replay")(replay.replay)
+app.command("import-history")(import_history.import_history)
+app.command("run")(run.run)
 app.command("schema")(schema.schema)
 app.command("demo")(demo.demo)
 

@@ -1,14 +1,19 @@
 """The options that commands share."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_windsock import faults
 from airflow_windsock.cli.output import fail
 
 if TYPE_CHECKING:
     from airflow_windsock.config import Config
+    from airflow_windsock.installation import Installation
 
 ConfigOption = Annotated[
     Path | None,
@@ -30,3 +35,25 @@ def valid_config(option: Path | None) -> "Config":
         return load_config(config_path(option))
     except ConfigError as error:
         fail(*error.problems)
+
+
+@contextmanager
+def using_installation(option: Path | None) -> Iterator["Installation"]:
+    """The installation that `--config` stands for. A database that fails in the block ends the command."""
+    from sqlalchemy.exc import SQLAlchemyError
+
+    from airflow_windsock.config import ConfigError
+    from airflow_windsock.installation import Installation, config_path
+
+    if option and not config_path(option).exists():
+        fail(f"{option}: there is no such file. Correct --config.")
+    try:
+        with redirect_stdout(sys.stderr):  # Airflow logs to standard output, which is for the result
+            yield Installation.locate(option)
+    except ConfigError as error:
+        fail(*error.problems)
+    except (SQLAlchemyError, ImportError, OSError) as error:  # a missing driver is an ImportError
+        fail(
+            f"A database cannot be used. {faults.describe(error)}",
+            "Run this with Airflow's own settings and a migrated database, and check any store.url.",
+        )

@@ -2,14 +2,15 @@
 
 import sys
 from contextlib import redirect_stdout
-from datetime import datetime, timezone
 from typing import Annotated, Any
 from uuid import uuid4
 
 import typer
 
+from airflow_windsock import faults
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import fail, print_json, print_table, styled
+from airflow_windsock.clock import wall_clock
 from airflow_windsock.spelling import quoted, suggest
 
 
@@ -42,16 +43,21 @@ def send_sample(
 
 def _send(receiver: str, channel: str, settings: Any) -> str | None:
     """Why the message did not arrive, if it did not."""
+    from sqlalchemy.exc import SQLAlchemyError
+
     from airflow_windsock.host import settings as host
     from airflow_windsock.notifiers.channel import Delivery, DeliveryError
     from airflow_windsock.notifiers.registry import channel_types
     from airflow_windsock.notifiers.wording import sample_message
 
-    delivery = Delivery(uuid4().hex, sample_message(receiver, datetime.now(timezone.utc)), {})
+    delivery = Delivery(uuid4().hex, sample_message(receiver, wall_clock()), {})
     try:
         channel_types()[channel](settings, host).send(delivery)
     except DeliveryError as error:
         return str(error) or "no reason was given"
+    except SQLAlchemyError as error:
+        way_out = 'Start its database, or run "airflow db migrate" if it is new.'
+        return f"Airflow's Connections cannot be read ({faults.describe(error)}). {way_out}"
     except Exception as error:  # its text may hold a secret, and the other channels still get their turn
-        return f"the channel raised {type(error).__name__}"
+        return f"The channel raised {type(error).__name__}."
     return None

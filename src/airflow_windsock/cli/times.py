@@ -4,6 +4,8 @@ import re
 from datetime import datetime, timezone
 from functools import lru_cache
 
+from airflow_windsock.durations import parse_duration
+
 _EXAMPLE = "2026-03-01T10:00:00Z"
 # Python 3.10's fromisoformat reads only what isoformat writes, so the parts are put in that form.
 _TIME = re.compile(
@@ -15,6 +17,11 @@ _TIME = re.compile(
 def parse_time(text: object) -> datetime:
     """ISO 8601 with a zone, as UTC. Raises `ValueError`, in words for the person who wrote the text."""
     return _parse(str(text).strip())
+
+
+def parse_since(text: str, now: datetime) -> datetime:
+    """A time, or a duration that reaches back from now."""
+    return parse_time(text) if re.match(r"\d+[-/]", text) else now - parse_duration(text)
 
 
 @lru_cache(maxsize=4096)  # the events of a run share its time

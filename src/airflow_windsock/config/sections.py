@@ -82,7 +82,8 @@ class File(Section, Generic[ReceiverT]):
     def build(self) -> Config:
         rules = tuple(rule.build() for rule in self.rules or ())
         receivers = {name: receiver.build() for name, receiver in (self.receivers or {}).items()}
-        return Config(**dict(self, rules=rules, receivers=MappingProxyType(receivers)))
+        arguments: dict[str, Any] = dict(self, rules=rules, receivers=MappingProxyType(receivers))
+        return Config(**arguments)
 
 
 def file_model(channels: ChannelTypes) -> type[File[ReceiverSection]]:

@@ -1,0 +1,43 @@
+"""`windsock import-history`"""
+
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
+from airflow_windsock.cli.output import counted, print_json, say, show_time
+from airflow_windsock.cli.times import parse_since
+from airflow_windsock.clock import wall_clock
+
+
+def import_history(
+    since: Annotated[
+        str, typer.Option(metavar="WHEN", help="How far back to go: a duration such as 30d, or a time.")
+    ] = "7d",
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add Airflow's earlier outcomes to the events and counters. Tells nobody."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    now = wall_clock()
+    try:
+        start = parse_since(since, now)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--since") from None
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with using_installation(config) as installation, bar:
+        from airflow_windsock.engine import importing
+
+        task = bar.add_task("Reading Airflow's history", total=None)
+        added = importing.import_history(
+            installation, start, now, lambda done, total: bar.update(task, completed=done, total=total)
+        )
+    if as_json:
+        print_json({"since": start, "imported": added})
+    else:
+        say(f"Imported {counted(added, 'new event')} from {show_time(start)} UTC onward.")

@@ -1,0 +1,30 @@
+"""`windsock retry`"""
+
+from typing import Annotated
+
+import typer
+
+from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
+from airflow_windsock.cli.output import counted, print_json, say
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.spelling import quoted
+
+
+def retry(
+    receiver: Annotated[
+        str | None, typer.Argument(metavar="[RECEIVER]", help="Only this receiver's messages.")
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Send again the messages that a channel refused for good."""
+    from airflow_windsock.store import outbox
+
+    with using_installation(config) as installation, installation.store().writing() as db:
+        retried = outbox.retry_failed(db, wall_clock(), receiver)
+    if as_json:
+        print_json({"retried": retried})
+    elif retried:
+        say(f"The engine will try {counted(retried, 'message')} again.")
+    else:
+        say(f"No message to {quoted(receiver)} has failed." if receiver else "No message has failed.")

@@ -1,0 +1,99 @@
+import json
+from datetime import timedelta
+
+import pytest
+
+from airflow_windsock.cli.times import parse_since, parse_time
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.notifiers.wording import sample_message
+from airflow_windsock.store import notes, outbox
+from airflow_windsock.store.database import Store
+
+
+@pytest.fixture
+def store(config, tmp_path):
+    url = f"sqlite:///{tmp_path}/store.db"
+    config.write_text(f"store:\n  url: {url}")
+    store = Store(url)
+    yield store
+    store.close()
+
+
+def pulse(store, ago=timedelta(0), **keys):
+    with store.writing() as db:
+        notes.PULSE.put(db, notes.Pulse("box:42", passed_at=wall_clock() - ago, rules=2, **keys))
+
+
+def refuse(store, receiver):
+    now, lane = wall_clock(), outbox.Lane(receiver, "slack")
+    with store.writing() as db:
+        outbox.add(db, [outbox.Addressed("0" * 32, lane, sample_message(receiver, now))], now)
+        outbox.mark_failed(db, outbox.claim(db, lane, now).id, "channel_not_found [/x]", now)
+
+
+def test_status_succeeds_while_an_engine_works(windsock, store):
+    pulse(store)
+
+    result = windsock("status", "--json")
+
+    status = json.loads(result.stdout)
+    assert (result.exit_code, status["healthy"], status["engine"]["pid"], status["rules"]) == (0, True, 42, 2)
+
+
+def test_status_fails_with_no_engine_or_a_stopped_one(windsock, store):
+    never = windsock("status")
+    pulse(store, ago=timedelta(hours=2))
+    stopped = windsock("status")
+
+    assert (never.exit_code, stopped.exit_code) == (1, 1)
+    assert "none has finished a pass" in never.output
+    assert "not working; last pass 2h ago" in stopped.output
+
+
+def test_status_shows_a_broken_edit(windsock, store):
+    pulse(store, config_problem="w.yaml:3: oops\nThe last good rules run.")
+
+    result = windsock("status")
+
+    assert result.exit_code == 1
+    assert "w.yaml:3: oops\nThe last good rules run.\n" in result.output
+
+
+def test_refused_messages_show_until_they_are_retried(windsock, store):
+    pulse(store)
+    refuse(store, "team")
+    refuse(store, "ops")
+
+    before = windsock("status")
+    assert before.exit_code == 1
+    assert "channel_not_found [/x]" in before.output
+    assert json.loads(windsock("retry", "team", "--json").stdout) == {"retried": 1}
+    assert windsock("retry", "team").output == 'No message to "team" has failed.\n'
+    assert windsock("retry").output == "The engine will try 1 message again.\n"
+    assert windsock("status").exit_code == 0
+
+
+@pytest.mark.parametrize("command", ["status", "retry"])
+@pytest.mark.parametrize("url", ["sqlite:///{home}/missing/hunter2.db", "hunter2", "nosuch://u:hunter2@/db"])
+def test_an_unusable_store_is_named_without_its_address(windsock, config, command, url):
+    config.write_text(f"store:\n  url: {url.format(home=config.parent)}")
+
+    result = windsock(command)
+
+    assert result.exit_code == 1
+    assert "store.url" in result.output
+    assert "hunter2" not in result.output
+
+
+def test_a_mistyped_config_option_does_not_fall_back_to_another_store(windsock, tmp_path):
+    result = windsock("status", "--config", tmp_path / "typo.yaml")
+
+    assert result.exit_code == 1
+    assert "no such file" in result.output
+
+
+def test_since_is_a_duration_or_a_time(windsock):
+    now = parse_time("2026-03-08T10:00Z")
+
+    assert parse_since("7d", now) == parse_since("2026-03-01T10:00Z", now) == now - timedelta(days=7)
+    assert "7 has no unit" in windsock("import-history", "--since", "7").output
