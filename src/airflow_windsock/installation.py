@@ -90,7 +90,7 @@ class Installation:
             return self._stores[url]
 
     def save_config(self, text: str) -> None:
-        """Keeps a good file's text for engines that lose theirs. It is sealed, as it may spell out secrets."""
+        """Keeps a good file's text for engines that lose theirs. It is sealed, as it may hold secrets."""
         from airflow_windsock.store import notes
 
         with self.store().writing() as db:

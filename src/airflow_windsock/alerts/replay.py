@@ -73,7 +73,7 @@ class Replay:
                 yield from self._advance(now)
             self._history.add(event)
             self._tracker.count(seq, event)
-            yield from self._report(now)
+            yield from self._report(event.at)
         if now := until or now:
             yield from self._advance(now)
             yield from self._tell(now)

@@ -17,7 +17,7 @@ def import_history(
     now: datetime,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> int:
-    """Returns how many events were new. `progress` gets how many have been read, and about how many there are."""
+    """Returns how many events were new. `progress` gets the number read, and the rough total."""
     store = installation.store()
     with writing_beside_engine(store) as db:
         installed_at = notes.INSTALLED_AT.setdefault(db, now)

@@ -30,7 +30,7 @@ FINISH_SENDS = 4  # the supervisor kills after five seconds
 
 
 def run(installation: Installation, parent: int | None = None, started_at: datetime | None = None) -> None:
-    """Returns on SIGINT or SIGTERM, or when the parent is gone. Earlier failures than `started_at` are history."""
+    """Returns on SIGINT or SIGTERM, or when the parent is gone. A new install begins at `started_at`."""
     process = _Process(installation, started_at or wall_clock())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: process.stopping.set())

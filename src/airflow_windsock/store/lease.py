@@ -25,7 +25,7 @@ class Tenure:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """A transaction that renews the lease and locks it, so that nobody can take over before the commit."""
+        """A transaction that renews the lease and locks it, so nobody takes over before the commit."""
         with self.store.writing() as db:
             renewal = lease.update().where(lease.c.holder == self.token).values(beat=lease.c.beat + 1)
             if db.execute(renewal).rowcount != 1:

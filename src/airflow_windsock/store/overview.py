@@ -60,7 +60,9 @@ def backlogs(db: Connection) -> list[Backlog]:
         .group_by(*lane)
         .subquery()
     )
-    query = sa.select(*list(lanes.c)[:5], outbox.c.error).outerjoin(
-        outbox, outbox.c.id == lanes.c.last_error_id
+    rows = db.execute(
+        sa.select(lanes, outbox.c.error)
+        .select_from(lanes.outerjoin(outbox, outbox.c.id == lanes.c.last_error_id))
+        .order_by(lanes.c.receiver, lanes.c.channel, lanes.c.status)
     )
-    return [Backlog(*row) for row in db.execute(query.order_by(*list(lanes.c)[:3]))]
+    return [Backlog(r.receiver, r.channel, r.status, r.messages, r.oldest_at, r.error) for r in rows]
