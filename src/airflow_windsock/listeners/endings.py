@@ -23,6 +23,7 @@ class Cleared(NamedTuple):
     run_id: str
     attempt: int
     at: datetime
+    timed_out: bool
 
 
 class Ending(NamedTuple):
@@ -47,10 +48,10 @@ def judge(
 ) -> Iterator[Ending]:
     """For a run that has failed, `rows` and `verdicts` are those of all its tasks."""
     for past in cleared:
-        same_run = (past.dag_id, past.run_id) == (run.dag_id, run.run_id)
-        if same_run and past.attempt < run.attempt and past.at >= (run.created_at or past.at):
+        if _was_cleared(run, past):
             failures = _failures([verdict for verdict in verdicts if verdict.at <= past.at])
-            yield _blame(Ending("failed", past.attempt, past.at), failures)
+            ending = _blame(Ending("failed", past.attempt, past.at), failures)
+            yield ending._replace(reason=TIMED_OUT, first_failure=None) if past.timed_out else ending
 
     ended_at = run.ended_at or run.updated_at
     if run.state not in ("success", "failed") or ended_at is None:
@@ -66,7 +67,8 @@ def judge(
         return
 
     current = [row for row in rows if not row.archived]
-    ending = _blame(ending, _failures(verdicts))
+    as_it_ended = [verdict for verdict in verdicts if not verdict.marked_by or verdict.at <= ending.at]
+    ending = _blame(ending, _failures(as_it_ended))
     cut_off = _cut_off(current, ended_at)
     if mark:
         yield ending._replace(reason=marked(mark), first_failure=None)
@@ -76,6 +78,14 @@ def judge(
         yield ending._replace(reason=DEADLOCK)
     else:
         yield ending
+
+
+def _was_cleared(run: Run, past: Cleared) -> bool:
+    if (past.dag_id, past.run_id) != (run.dag_id, run.run_id) or past.at < (run.created_at or past.at):
+        return False
+    # A clear that races with the scheduler raises the number of the very failure that the hook saw.
+    still_stands = run.state == "failed" and run.ended_at is not None and run.ended_at <= past.at
+    return past.attempt < run.attempt and not still_stands
 
 
 def _mark(run: Run, actions: Sequence[Action]) -> Action | None:

@@ -156,7 +156,11 @@ class Reconciler:
                 backlog_after = backlog_after if backlog_after and backlog_after < now else None
             done = actions.since(reading, after - TAKES_EFFECT)
         recent = [seen for seen in snapshots if seen.at >= after]
-        cleared = [Cleared(s.dag_id, s.run_id, s.attempt, s.at) for s in recent if s.kind == "dag"]
+        cleared = [
+            Cleared(seen.dag_id, seen.run_id, seen.attempt, seen.at, seen.cause == "timeout")
+            for seen in recent
+            if seen.kind == "dag"
+        ]
 
         if trail is None:
             ended = runs.changed_ids(reading, after, backlog_after)

@@ -149,6 +149,12 @@ def test_a_run_failure_that_a_hook_saw_survives_a_clear(site):
     assert (site.last.events[0].attempt, site.last.events[0].at) == (1, at(9))
 
 
+def test_a_run_failure_that_a_clear_renumbered_counts_once(site):
+    site.run(state="failed", ended=8, clear_number=1)
+    assert site.scan(20, snapshot(9, task_id=None)) == [(None, "failed")]
+    assert site.last.events[0].attempt == 2
+
+
 def test_a_run_that_begins_and_ends_between_passes_is_found_also_under_a_lower_id(site):
     site.run(500, "success", ended=5)
     assert site.scan(10) == [(None, "success")]
