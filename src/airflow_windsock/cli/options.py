@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -47,6 +48,7 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
 
     if option and not config_path(option).exists():
         fail(f"{option}: there is no such file. Correct --config.")
+    logging.getLogger("alembic.runtime.migration").setLevel(logging.WARNING)
     try:
         with redirect_stdout(sys.stderr):  # Airflow logs to standard output, which is for the result
             yield Installation.locate(option)
