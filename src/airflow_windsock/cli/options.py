@@ -41,7 +41,7 @@ def valid_config(option: Path | None) -> "Config":
 @contextmanager
 def using_installation(option: Path | None) -> Iterator["Installation"]:
     """The installation that `--config` stands for. A database that fails in the block ends the command."""
-    from sqlalchemy.exc import SQLAlchemyError
+    from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
     from airflow_windsock.config import ConfigError
     from airflow_windsock.installation import Installation, config_path
@@ -54,6 +54,8 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
             yield Installation.locate(option)
     except ConfigError as error:
         fail(*error.problems)
+    except ArgumentError:  # SQLAlchemy 1.4 repeats an address that it cannot parse
+        fail("store.url is not the address of a known database. Write it like postgresql://user@host/name.")
     except (SQLAlchemyError, ImportError, OSError) as error:  # a missing driver is an ImportError
         fail(
             f"A database cannot be used. {faults.describe(error)}",

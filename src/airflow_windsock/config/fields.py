@@ -121,6 +121,12 @@ def _web_address(url: SecretStr) -> SecretStr:
     return url
 
 
+def _database_address(url: SecretStr) -> SecretStr:
+    if not re.match(r"[\w+]+://", url.get_secret_value()):
+        raise ValueError("this is not a database's address. Write it like postgresql://user@host/name.")
+    return url
+
+
 def _possible_globs(globs: dict[Label, tuple[str, ...]]) -> dict[Label, tuple[str, ...]]:
     for label in ("dag_id", "task_id"):
         if any("," in glob for glob in globs.get(label, ())):
@@ -139,6 +145,7 @@ Name = Annotated[str, AfterValidator(_name)]
 ReceiverName = Annotated[str, AfterValidator(_known_receiver)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_web_address)]
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_address)]
 Globs = Annotated[
     dict[Label, Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_list)]],
     AfterValidator(_possible_globs),

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pydantic import BaseModel, Field, model_validator
 
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.config.fields import Period, Secret, SecretUrl, Section
+from airflow_windsock.config.fields import DatabaseUrl, Period, Secret, SecretUrl, Section
 
 
 class Metrics(Section):
@@ -22,7 +22,7 @@ class Metrics(Section):
 
 
 class Store(Section):
-    url: Secret | None = Field(default=None, description="A SQLAlchemy URL for Windsock's own tables.")
+    url: DatabaseUrl | None = Field(default=None, description="A SQLAlchemy URL for Windsock's own tables.")
 
 
 class Heartbeat(Section):

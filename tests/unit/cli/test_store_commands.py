@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -26,8 +27,10 @@ def pulse(store, ago=timedelta(0), **keys):
 
 def refuse(store, receiver):
     now, lane = wall_clock(), outbox.Lane(receiver, "slack")
+    sample = sample_message(receiver, now)
+    message = replace(sample, heading=replace(sample.heading, alert_id="1"))
     with store.writing() as db:
-        outbox.add(db, [outbox.Addressed("0" * 32, lane, sample_message(receiver, now))], now)
+        outbox.add(db, [outbox.Addressed("0" * 32, lane, message)], now)
         outbox.mark_failed(db, outbox.claim(db, lane, now).id, "channel_not_found [/x]", now)
 
 

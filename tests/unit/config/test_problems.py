@@ -107,6 +107,7 @@ def test_a_slip_in_a_rule_is_named_once_at_its_line(problems, line, cause, newli
         ("metrics: {token: ''}", 1, "is empty"),
         ("metrics: {token: a, public: true}", 1, "Keep one"),
         ("heartbeat: {url: example.com}", 1, "https://"),
+        ("store: {url: windsock.db}", 1, "not a database's address"),
         ("error_text: maybe", 1, "true or false"),
     ],
 )
