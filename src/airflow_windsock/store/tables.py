@@ -90,7 +90,7 @@ counters = _table(
 
 alerts = _table(
     "alerts",
-    Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("id", Serial, primary_key=True, autoincrement=False),
     Column("rule", Name, nullable=False),
     Column("rule_when", Word, nullable=False),
     Column("severity", Word, nullable=False),
