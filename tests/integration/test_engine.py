@@ -57,7 +57,7 @@ def test_an_event_reported_again_counts_once(store):
 def test_ids_that_differ_in_case_or_hold_any_character_stay_apart(store):
     rig = Rig(store, one_rule(per="[dag_id, task_id]"))
     rig.tick(
-        0, *(failed(0, task_id=name, error="💥 %s ' \\") for name in ("load", "Load", "löad", "𝕝" * 250))
+        0, *(failed(0, task_id=name, error="💥 %s ' \\") for name in ("load", "Load", "löad", "🌬" * 250))
     )
     with store.reading() as db:
         assert list(counters.outcome_totals(db).values()) == [1] * 4
