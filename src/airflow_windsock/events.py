@@ -1,10 +1,12 @@
-"""The event: one outcome that Airflow recorded, and what identifies it."""
+"""The event: one outcome that Airflow recorded, or the start or end of a condition, and its identity."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["task", "dag"]
+# A condition begins as "failed". It ends as "success", or as "skipped" where it no longer applies.
+EventKind = Literal["task", "dag", "condition"]
 State = Literal["success", "failed", "retry", "skipped", "upstream_failed"]
 Cause = Literal[
     "exception", "timeout", "killed", "lost_worker", "never_started", "trigger", "manual", "unknown"
@@ -24,14 +26,20 @@ Label = Literal[
     "cause",
     "fingerprint",
     "marked_by",
+    "file",
+    "asset",
+    "component",
 ]
 LABELS: tuple[Label, ...] = get_args(Label)
+FAILURE_LABELS: frozenset[Label] = frozenset(
+    {"error", "error_type", "cause", "fingerprint"}
+)  # no success has them
 
 
 class Identity(NamedTuple):
     """Two reports with the same identity are one event."""
 
-    kind: Kind
+    kind: EventKind
     dag_id: str
     run_id: str
     run_key: str | None
@@ -51,11 +59,13 @@ class Context:
     blocked: tuple[str, ...] = ()  # downstream tasks that cannot run now
     failed_tasks: tuple[str, ...] = ()  # of a failed run
     cut_off: tuple[str, ...] = ()  # tasks that a run's timeout stopped
+    emails: tuple[str, ...] = ()  # the task's own, where its `email_on_failure` or `email_on_retry` asks
+    runbook: str | None = None  # the DAG's own
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    kind: Kind
+    kind: EventKind
     state: State
     dag_id: str
     run_id: str
@@ -78,6 +88,10 @@ class Event:
     marked_by: str | None = None  # the person who set this state by hand
     duration: float | None = None  # seconds
     notify: tuple[str, ...] = ()  # receivers that the task's or DAG's own callback named
+    file: str | None = None
+    asset: str | None = None
+    component: str | None = None
+    rule: str | None = None  # the one rule that a condition was found for
     context: Context = Context()
 
     @property

@@ -2,7 +2,8 @@
 
 from hypothesis import strategies as st
 
-from airflow_windsock.alerts.rules import Matcher, Rule
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.rules import Rule
 from tests.support.timeline import event, minutes
 
 matchers = st.sampled_from(

@@ -8,7 +8,9 @@ from airflow_windsock.alerts.mending import Failure
 from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted
 
-CloseReason = Literal["recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand"]
+CloseReason = Literal[
+    "recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand", "no_longer_applies"
+]
 
 
 @dataclass(eq=False, slots=True)

@@ -9,9 +9,12 @@ from airflow_windsock.events import Event
 
 # A task id and a map index. The DAG's runs are (None, -1).
 Slot = tuple[str | None, int]
+CONDITION = -2  # in place of a map index: each spell of a condition is a slot, which only its own end mends
 
 
 def slot_of(event: Event) -> Slot:
+    if event.kind == "condition":
+        return event.run_key, CONDITION
     return (event.task_id, event.map_index) if event.kind == "task" else (None, -1)
 
 
@@ -70,7 +73,10 @@ class Mending:
         slots = self._unmended.get(success.dag_id)
         if not slots:
             return []
-        candidates = slots.values() if success.kind == "dag" else [slots.get(slot_of(success), {})]
+        if success.kind == "dag":
+            candidates = [holders for (_, index), holders in slots.items() if index != CONDITION]
+        else:
+            candidates = [slots.get(slot_of(success), {})]
         mended = self._mended_by(success, (failure for holders in candidates for failure in holders))
         for failure in mended:
             self._forget(failure)

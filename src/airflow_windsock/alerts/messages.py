@@ -11,6 +11,8 @@ from airflow_windsock.events import Event
 MessageKind = Literal[
     "opened",  # the first of a thread; its alert may have closed already
     "follow_up",  # more failures have joined
+    "reminder",  # it is still open, and nobody has acknowledged it
+    "acknowledged",
     "recovered",
     "closed",  # for a reason other than recovery
     "refreshed",  # the counts have changed, and nothing is due to be told
@@ -44,6 +46,12 @@ class Heading:
     distinct: str | None = None
     closed_at: datetime | None = None
     reason: CloseReason | None = None
+    consecutive: bool = False
+    rate: float | None = None  # the rule's, from 0 to 1
+    runbook: str | None = None  # the rule's
+    escalated_after: timedelta | None = None  # the receiver hears of it because nobody acknowledged it
+    acknowledged_by: str | None = None
+    url: str | None = None  # the alert's page
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,5 +69,60 @@ class Message:
     news_count: int = 0
     # A silent message disturbs nobody: a channel may edit what it posted or resolve what it opened, no more.
     silent: bool = False
+    # A folded message is silent because a digest tells it. A channel that takes no digests sends it as it is.
+    folded: bool = False
     instead_of: str | None = None  # the receiver that could not be reached, for a fallback
     why: str = field(default="", compare=False)
+
+
+DigestState = Literal["failing", "recovered", "failed_and_recovered", "closed"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DigestGroup:
+    """The alerts of a digest that are in one state and share an error."""
+
+    state: DigestState
+    example: Event | None  # none for the group that takes the errors past the cap
+    names: tuple[str, ...]  # one for each alert: its DAG, or else its rule and labels
+    failures: int  # not told before
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Digest:
+    """Many messages in one: those of a storm, or of the hours in which a receiver was not active."""
+
+    kind: Literal["digest", "summary"]
+    receiver: str
+    at: datetime
+    thread: str
+    groups: tuple[DigestGroup, ...]  # the largest first
+    instead_of: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ranked:
+    name: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """A day or a week, as far as it concerns the receiver. Each list is capped."""
+
+    kind: Literal["report"]
+    receiver: str
+    at: datetime
+    thread: str
+    since: datetime
+    open_count: int
+    open_alerts: tuple[Heading, ...]  # the oldest first
+    failures: int
+    failed_most: tuple[Ranked, ...]  # tasks, by final failures
+    flakiest: tuple[Ranked, ...]  # tasks, by runs in which they succeeded only after a retry
+    recoveries: int
+    median_time_to_recover: timedelta | None
+    instead_of: str | None = None
+
+
+AnyMessage = Message | Digest | Report

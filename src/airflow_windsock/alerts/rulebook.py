@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Matcher, Rule, When
-from airflow_windsock.events import Event
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule, When
+from airflow_windsock.events import Event, EventKind
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
-CALLBACK_RULES = {when: Rule(name=f"windsock:{when}", when=when) for when in WHEN_OF_OUTCOME.values()}
+CALLBACK_RULES: dict[When, Rule] = {
+    when: Rule(name=f"windsock:{when}", when=when) for when in WHEN_OF_OUTCOME.values()
+}
 
 
 class Rulebook:
@@ -15,6 +18,10 @@ class Rulebook:
         self.rules = tuple(rules)
         self._by_name = {rule.name: rule for rule in (*self.rules, *CALLBACK_RULES.values())}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
+        self._weighing: dict[EventKind, list[Rule]] = {}
+        for (kind, _), when in WHEN_OF_OUTCOME.items():
+            weighing = (rule for rule in self.rules if rule.when == when and (rule.consecutive or rule.rate))
+            self._weighing.setdefault(kind, []).extend(weighing)
         self._candidates = lru_cache(maxsize=50_000)(self._rules_for)
 
     def get(self, name: str) -> Rule | None:
@@ -25,6 +32,9 @@ class Rulebook:
         return self._rank.get(rule.name, -1)
 
     def matching(self, event: Event) -> list[Rule]:
+        if event.kind == "condition":
+            rule = self._by_name.get(event.rule or "")
+            return [rule] if rule and event.is_failure and rule.when not in CALLBACK_RULES else []
         when = WHEN_OF_OUTCOME.get((event.kind, event.state))
         if when is None:
             return []
@@ -32,6 +42,11 @@ class Rulebook:
         if event.notify and not any(map(_is_immediate, rules)):
             rules.append(CALLBACK_RULES[when])
         return rules
+
+    def weighing(self, success: Event) -> list[Rule]:
+        """The rules whose windows a success changes."""
+        rules = self._weighing.get(success.kind, ())
+        return [rule for rule in rules if rule.consecutive or rule.weighs(success)]
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
@@ -56,7 +71,7 @@ class Rulebook:
 
 
 def _is_immediate(rule: Rule) -> bool:
-    return rule.threshold == 1 and rule.distinct is None
+    return rule.threshold == 1 and rule.distinct is None and rule.rate is None
 
 
 def _may_fit(match: Matcher | None, dag_id: str) -> bool:

@@ -1,63 +1,51 @@
 """A rule: which events it counts, and in which groups."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from fnmatch import translate
 from itertools import product
 from typing import Literal
 
-from airflow_windsock.events import Event, Kind, Label, State
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.events import FAILURE_LABELS, Event, EventKind, Label, State
 
-When = Literal["task_failed", "task_retried", "dag_failed"]
+CountingWhen = Literal["task_failed", "task_retried", "dag_failed"]
+ConditionWhen = Literal[
+    "dag_missed",
+    "dag_late",
+    "task_late",
+    "dag_slow",
+    "task_slow",
+    "task_stuck",
+    "import_error",
+    "dag_auto_paused",
+    "asset_stale",
+    "scheduler_down",
+]
+When = Literal[CountingWhen, ConditionWhen]
 Severity = Literal["info", "warning", "critical"]
 Resolve = Literal["recovery", "quiet"]
 
 # One combination of a rule's `per` labels, with None for a label that the event lacks.
 Group = tuple[tuple[Label, str | None], ...]
 
-WHEN_OF_OUTCOME: Mapping[tuple[Kind, State], When] = {
+WHEN_OF_OUTCOME: Mapping[tuple[EventKind, State], CountingWhen] = {
     ("task", "failed"): "task_failed",
     ("task", "retry"): "task_retried",
     ("dag", "failed"): "dag_failed",
 }
 
 
-class Matcher:
-    """Globs for labels. Every label must fit; any of its globs may."""
-
-    def __init__(self, globs: Mapping[Label, Sequence[str]]) -> None:
-        self.globs = {label: tuple(patterns) for label, patterns in globs.items()}
-        self._tests = {label: _any_glob(patterns) for label, patterns in globs.items()}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Matcher) and self.globs == other.globs
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self.globs.items()))
-
-    def __repr__(self) -> str:
-        return f"Matcher({self.globs})"
-
-    def misfit(self, event: Event) -> Label | None:
-        """The first label that does not fit, if there is one."""
-        for label, fits in self._tests.items():
-            if not any(map(fits, event.values(label))):
-                return label
-        return None
-
-    def fits(self, event: Event) -> bool:
-        return self.misfit(event) is None
-
-    def allows(self, label: Label, value: str) -> bool:
-        """Whether an event with this value could fit, whatever its other labels."""
-        return label not in self._tests or bool(self._tests[label](value))
+@dataclass(frozen=True)
+class Rate:
+    share: float  # of failures among outcomes, from 0 to 1
+    min_outcomes: int = 10
 
 
-def _any_glob(patterns: Sequence[str]) -> Callable[[str], object]:
-    tests = [re.compile(translate(pattern)).match for pattern in patterns]
-    return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)
+@dataclass(frozen=True)
+class Escalation:
+    after: timedelta
+    notify: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +62,13 @@ class Rule:
     expire_after: timedelta = timedelta(days=35)
     settle: timedelta = timedelta(minutes=10)
     severity: Severity = "warning"
-    notify: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()  # with none, the routes decide
+    consecutive: bool = False  # the threshold counts one task's or DAG's failures since its last success
+    rate: Rate | None = None
+    runbook: str | None = None
+    remind_every: timedelta | None = None
+    escalate: Escalation | None = None
+    mutes: tuple[str, ...] = ()  # names of rules
 
     @property
     def resolves_by(self) -> Resolve:
@@ -85,6 +79,12 @@ class Rule:
         if self.match and not self.match.fits(event):
             return False
         return not (self.exclude and self.exclude.globs and self.exclude.fits(event))
+
+    def weighs(self, success: Event) -> bool:
+        """Whether a success belongs to the outcomes that a rate is taken of."""
+        if self.match and not self.match.fits(success, ignoring=FAILURE_LABELS):
+            return False
+        return not (self.exclude and self.exclude.globs and self.exclude.fits(success))
 
     def groups(self, event: Event) -> list[Group]:
         choices = (

@@ -18,14 +18,15 @@ from airflow_windsock.alerts.changes import (
 )
 from airflow_windsock.alerts.mending import Failure, History, Mending
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import Group, Rule
-from airflow_windsock.alerts.windows import Counted, Window
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Group, Rule
+from airflow_windsock.alerts.windows import Counted, Window, window_for
 from airflow_windsock.events import Event
 
 # A failure learned later than this still counts, but the window around it has been dropped.
 LATENESS = timedelta(days=1)
 SWEEP_EVERY = timedelta(hours=1)
 LONG_AGO = datetime(1900, 1, 1, tzinfo=timezone.utc)
+NEVER = datetime.max.replace(tzinfo=timezone.utc)
 
 
 @dataclass(slots=True)
@@ -74,6 +75,13 @@ class Tracker:
             self._window(rule, group).add(counted)
             self._mending.hold(counted.failure)
 
+    def restore_successes(self, successes: Iterable[Event]) -> None:
+        """Rates need the recent successes too, which are not stored with the windows."""
+        for success in successes:
+            for rule in self._rulebook.weighing(success):
+                for group in rule.groups(success) if rule.rate else ():
+                    self._window(rule, group).add_success(success)
+
     def advance(self, now: datetime) -> None:
         """Closes what is due up to and including `now`."""
         while self._deadlines and self._deadlines[0][0] <= now:
@@ -93,12 +101,15 @@ class Tracker:
         if event.state == "success":
             self.progress.last_success_at = max(self.progress.last_success_at, event.at)
             self._mend(event)
+            self._weigh(event)
+        elif event.kind == "condition" and event.state == "skipped":
+            self._mend(event)
         elif rules := self._rulebook.matching(event):
             self.count_under(rules, seq, event)
 
     def count_under(self, rules: Iterable[Rule], seq: int, event: Event) -> None:
         failure = Failure.of(seq, event)
-        if event.at < self.progress.last_success_at:
+        if event.at < self.progress.last_success_at and event.kind != "condition":
             self._mending.catch_up(failure)
         for rule in rules:
             for group in rule.groups(event):
@@ -117,7 +128,7 @@ class Tracker:
     def close_outside(self, dag_ids: Container[str], at: datetime) -> None:
         """Closes the alerts that wait for nothing but DAGs which are gone."""
         for alert in self.open_alerts:
-            gone = [failure for failure in alert.unmended if failure.dag_id not in dag_ids]
+            gone = [failure for failure in alert.unmended if failure.dag_id and failure.dag_id not in dag_ids]
             for failure in gone:
                 self._release(alert, failure)
             dag_id = dict(alert.group).get("dag_id")
@@ -188,7 +199,15 @@ class Tracker:
                 _note_mending(alert, success.at)
                 touched.add(alert)
         for alert in sorted(touched, key=lambda alert: (self._rulebook.rank(alert.rule), alert.id)):
-            self._close_if_over(alert, self._now)
+            if success.state == "success":
+                self._close_if_over(alert, self._now)
+            elif not alert.unmended:
+                self.close(alert, success.at, "no_longer_applies")
+
+    def _weigh(self, success: Event) -> None:
+        for rule in self._rulebook.weighing(success):
+            for group in rule.groups(success):
+                self._leave(rule, group, self._window(rule, group).add_success(success))
 
     def _close_if_over(self, alert: Alert, now: datetime) -> None:
         due, reason = _deadline(alert)
@@ -217,7 +236,9 @@ class Tracker:
         self._mending.release(failure)
 
     def _window(self, rule: Rule, group: Group) -> Window:
-        return self._windows.setdefault((rule.name, group), Window(rule))
+        if (rule.name, group) not in self._windows:
+            self._windows[rule.name, group] = window_for(rule)
+        return self._windows[rule.name, group]
 
     def _leave(self, rule: Rule, group: Group, leaving: Iterable[Counted]) -> None:
         for failure, _ in leaving:
@@ -245,4 +266,6 @@ def _deadline(alert: Alert) -> tuple[datetime, CloseReason]:
         return alert.last_event_at + rule.within, "quiet"
     if alert.last_mended_at and not alert.unmended:
         return alert.last_mended_at, "recovered"
+    if rule.when not in WHEN_OF_OUTCOME.values():
+        return NEVER, "expired"  # a condition is open for as long as it holds
     return alert.last_event_at + rule.expire_after, "expired"

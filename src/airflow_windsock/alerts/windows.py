@@ -1,11 +1,12 @@
 """A window: the failures of one rule and group that no alert has taken yet."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-from airflow_windsock.alerts.mending import Failure
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.mending import Failure, slot_of
+from airflow_windsock.alerts.rules import Rate, Rule
 from airflow_windsock.events import Event
 
 
@@ -33,6 +34,10 @@ class Window:
     def add(self, counted: Counted) -> None:
         insort(self._waiting, counted, key=_order)
 
+    def add_success(self, success: Event) -> list[Counted]:
+        """Returns the failures that it takes out."""
+        return []
+
     def level(self, at: datetime) -> int:
         """What the rule's threshold is held against at a time."""
         return self._level(self._start(at), bisect_right(self._waiting, at, key=_time))
@@ -47,7 +52,7 @@ class Window:
             start = self._start(_time(self._waiting[last]))
             if start > own:
                 break
-            if self._level(start, last + 1) >= self.rule.threshold:
+            if self._is_full(start, last + 1):
                 taken, later = self._waiting[start : last + 1], self._waiting[last + 1 :]
                 del self._waiting[start:]
                 return taken, later
@@ -62,8 +67,62 @@ class Window:
     def _start(self, at: datetime) -> int:
         return bisect_right(self._waiting, at - self.rule.within, key=_time)
 
+    def _is_full(self, start: int, end: int) -> bool:
+        return self._level(start, end) >= self.rule.threshold
+
     def _level(self, start: int, end: int) -> int:
         label = self.rule.distinct
         if label is None:
             return end - start
         return len({value for _, event in self._waiting[start:end] for value in event.values(label)})
+
+
+class StreakWindow(Window):
+    """Full when one task, or one DAG's runs, has failed `threshold` times with no success in between."""
+
+    def add_success(self, success: Event) -> list[Counted]:
+        source, kept, ended = (success.dag_id, slot_of(success)), [], []
+        for counted in self._waiting:
+            failure = counted.failure
+            is_over = (failure.dag_id, failure.slot) == source and failure.at <= success.at
+            (ended if is_over else kept).append(counted)
+        self._waiting = kept
+        return ended
+
+    def _level(self, start: int, end: int) -> int:
+        streaks = Counter((failure.dag_id, failure.slot) for failure, _ in self._waiting[start:end])
+        return max(streaks.values(), default=0)
+
+
+class RateWindow(Window):
+    """Full when failures are a large enough share of enough outcomes."""
+
+    def __init__(self, rule: Rule, rate: Rate) -> None:
+        super().__init__(rule)
+        self._rate = rate
+        self._successes: list[datetime] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting or self._successes)
+
+    def add_success(self, success: Event) -> list[Counted]:
+        insort(self._successes, success.at)
+        return []
+
+    def drop_unreachable_from(self, at: datetime) -> list[Counted]:
+        del self._successes[: bisect_right(self._successes, at - self.rule.within)]
+        return super().drop_unreachable_from(at)
+
+    def _is_full(self, start: int, end: int) -> bool:
+        at = _time(self._waiting[end - 1])
+        successes = bisect_right(self._successes, at) - bisect_right(self._successes, at - self.rule.within)
+        failures = end - start
+        outcomes = failures + successes
+        enough = outcomes >= self._rate.min_outcomes and failures / outcomes >= self._rate.share
+        return enough and super()._is_full(start, end)
+
+
+def window_for(rule: Rule) -> Window:
+    if rule.rate:
+        return RateWindow(rule, rule.rate)
+    return StreakWindow(rule) if rule.consecutive else Window(rule)

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, create_model, model_validator
 
-from airflow_windsock.alerts.rules import Matcher, Resolve, Rule, Severity, When
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.rules import CountingWhen, Resolve, Rule, Severity
 from airflow_windsock.config.fields import Duration, Globs, Name, Period, ReceiverName, Section, as_typed
 from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
 from airflow_windsock.events import Label
@@ -35,7 +36,7 @@ class RuleSection(Section):
 class CountingRuleSection(RuleSection):
     """Opens an alert when enough failures come within a window."""
 
-    when: When = Field(description="The kind of event to count.")
+    when: CountingWhen = Field(description="The kind of event to count.")
     per: tuple[Label, ...] = Field(default=Rule.per, description="One alert for each combination of these.")
     threshold: int = Field(default=Rule.threshold, ge=1, description="How many events open an alert.")
     within: Period = Field(default=Rule.within, description="The window in which they are counted.")

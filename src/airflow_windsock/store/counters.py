@@ -21,6 +21,8 @@ def count_outcomes(db: Connection, events: Iterable[Event]) -> None:
     totals: dict[tuple[str, str, str], dict[str, Any]] = {}
     buckets: dict[tuple[str, str, int], dict[str, Any]] = {}
     for event in events:
+        if event.kind == "condition":
+            continue
         total = totals.setdefault(
             (event.dag_id, event.task_id or "", event.state), {"total": 0, "last_at": event.at}
         )

@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_windsock.alerts.rules import Matcher, Rule
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.config import Config, read_text
 from airflow_windsock.config.advice import warnings
 

@@ -1,0 +1,51 @@
+"""Globs for labels, as rules, routes and silences use them."""
+
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
+from fnmatch import translate
+from typing import Any, Literal, Protocol
+
+from airflow_windsock.events import Label
+
+# Routes and silences also see which rule took an event.
+AlertLabel = Literal[Label, "rule", "severity"]
+
+
+class Labelled(Protocol):
+    def values(self, label: Any) -> tuple[str, ...]: ...
+
+
+class Matcher:
+    """Every label must fit; any of its globs may."""
+
+    def __init__(self, globs: Mapping[Label, Sequence[str]] | Mapping[AlertLabel, Sequence[str]]) -> None:
+        self.globs: dict[AlertLabel, tuple[str, ...]] = {label: tuple(each) for label, each in globs.items()}
+        self._tests = {label: _any_glob(patterns) for label, patterns in self.globs.items()}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Matcher) and self.globs == other.globs
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.globs.items()))
+
+    def __repr__(self) -> str:
+        return f"Matcher({self.globs})"
+
+    def misfit(self, labelled: Labelled, ignoring: Container[str] = ()) -> AlertLabel | None:
+        """The first label that does not fit, if there is one."""
+        for label, fits in self._tests.items():
+            if label not in ignoring and not any(map(fits, labelled.values(label))):
+                return label
+        return None
+
+    def fits(self, labelled: Labelled, ignoring: Container[str] = ()) -> bool:
+        return self.misfit(labelled, ignoring) is None
+
+    def allows(self, label: AlertLabel, value: str) -> bool:
+        """Whether something with this value could fit, whatever its other labels."""
+        return label not in self._tests or bool(self._tests[label](value))
+
+
+def _any_glob(patterns: Sequence[str]) -> Callable[[str], object]:
+    tests = [re.compile(translate(pattern)).match for pattern in patterns]
+    return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)

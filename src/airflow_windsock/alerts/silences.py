@@ -1,0 +1,114 @@
+"""What keeps a failure from being told: silences, maintenance windows, and broad alerts that mute."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_windsock.alerts.changes import Alert
+from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.matching import AlertLabel, Matcher
+from airflow_windsock.events import FAILURE_LABELS, LABELS, Event
+
+_NOT_OF_A_SUCCESS = {*FAILURE_LABELS, "marked_by", "rule", "severity"}
+_OF_A_TASK = {"task_id", "pool", "queue", "operator"}
+
+
+class Alerted(NamedTuple):
+    """An event under the rule that took it, which is what routes and silences match."""
+
+    event: Event
+    rule: str
+    severity: str
+
+    def values(self, label: AlertLabel) -> tuple[str, ...]:
+        if label == "rule":
+            return (self.rule,)
+        return (self.severity,) if label == "severity" else self.event.values(label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Silence:
+    id: int
+    match: Matcher
+    author: str
+    comment: str
+    starts_at: datetime
+    ends_at: datetime
+    until_success: bool = False  # ends sooner, at the next success of what it matches
+
+    def is_ended_by(self, success: Event) -> bool:
+        """A silence on a whole DAG waits for a whole run, not for the first task that succeeds."""
+        kind = "dag" if _OF_A_TASK.isdisjoint(self.match.globs) else "task"
+        in_time = self.starts_at < success.at < self.ends_at
+        return in_time and success.kind == kind and self.match.fits(success, _NOT_OF_A_SUCCESS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Maintenance:
+    name: str
+    hours: Hours
+    match: Matcher | None = None
+
+
+class Hush:
+    def __init__(
+        self,
+        maintenance: Iterable[Maintenance] = (),
+        silences: Iterable[Silence] = (),
+        open_alerts: Iterable[Alert] = (),
+    ) -> None:
+        self.changed = True  # since the teller last looked
+        self._maintenance = tuple(maintenance)
+        self._silences = list(silences)
+        self._muting = {alert.id: alert for alert in open_alerts if alert.rule.mutes}
+
+    def reason(self, alerted: Alerted, now: datetime) -> str | None:
+        """Why a failure is not to be told now, if it is not."""
+        for silence in self._silences:
+            if silence.starts_at <= now < silence.ends_at and silence.match.fits(alerted):
+                return f"silence {silence.id}"
+        for window in self._maintenance:
+            if (window.match is None or window.match.fits(alerted)) and window.hours.contains(now):
+                return f'maintenance window "{window.name}"'
+        for alert in self._muting.values():
+            if alerted.rule in alert.rule.mutes and _is_under(alerted.event, alert):
+                return f'alert {alert.id} of rule "{alert.rule.name}"'
+        return None
+
+    def next_change(self, after: datetime) -> datetime | None:
+        edges = [edge for silence in self._silences for edge in (silence.starts_at, silence.ends_at)]
+        edges += [window.hours.next_change(after) for window in self._maintenance]
+        return min((edge for edge in edges if edge > after), default=None)
+
+    def replace_silences(self, silences: Iterable[Silence]) -> None:
+        self._silences, self.changed = list(silences), True
+
+    def note_success(self, success: Event) -> list[Silence]:
+        """Ends the silences that waited for it, and returns them."""
+        ended = []
+        for index, silence in enumerate(self._silences):
+            if silence.until_success and silence.is_ended_by(success):
+                self._silences[index] = replace(silence, ends_at=success.at)
+                self.changed = True
+                ended.append(self._silences[index])
+        return ended
+
+    def note_opened(self, alert: Alert) -> None:
+        if alert.rule.mutes:
+            self._muting[alert.id], self.changed = alert, True
+
+    def note_closed(self, alert: Alert) -> None:
+        if self._muting.pop(alert.id, None):
+            self.changed = True
+
+
+def _is_under(event: Event, broad: Alert) -> bool:
+    """Within the broad rule's `match` and group, as far as the event has those labels."""
+    lacking = {label for label in LABELS if not event.values(label)} - {"tag", "owner", *FAILURE_LABELS}
+    rule = broad.rule
+    if (rule.match and not rule.match.fits(event, lacking)) or (rule.exclude and rule.exclude.fits(event)):
+        return False
+    return all(
+        value in (event.values(label) or [None]) for label, value in broad.group if label not in lacking
+    )
