@@ -61,6 +61,11 @@ class Context:
     cut_off: tuple[str, ...] = ()  # tasks that a run's timeout stopped
     emails: tuple[str, ...] = ()  # the task's own, where its `email_on_failure` or `email_on_retry` asks
     runbook: str | None = None  # the DAG's own
+    new_error: bool | None = None  # no stored failure of the task, or DAG, has this fingerprint
+    recent: tuple[str, ...] = ()  # the task's or DAG's states in the runs before this one, oldest first
+    version_changed: bool | None = None  # the DAG's, since the last success
+    next_run_at: datetime | None = None
+    waiting_dags: tuple[str, ...] = ()  # those scheduled on assets that will not be updated now
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
