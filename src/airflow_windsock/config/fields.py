@@ -1,9 +1,10 @@
 """What sections are made of, and the leniency that all of them share."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import time, timedelta, tzinfo
+from fnmatch import fnmatchcase
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -15,6 +16,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    PlainValidator,
     SecretStr,
     ValidationInfo,
     WithJsonSchema,
@@ -23,10 +25,15 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError, PydanticKnownError
 
+from airflow_windsock.alerts.matching import AlertLabel
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.config.times import parse_day, parse_days, parse_time_of_day, parse_zone
 from airflow_windsock.durations import format_duration, parse_duration
 from airflow_windsock.events import Label
+from airflow_windsock.spelling import quoted, suggest
 
 MAX_NAME = 100
+MAX_LINK = 2000
 RESERVED_PREFIX = "windsock:"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -86,18 +93,36 @@ class Section(BaseModel):
         return as_typed(cls, data)
 
 
-def _duration(value: object) -> timedelta:
-    if isinstance(value, timedelta):
-        return value
+def _text(value: object) -> str:
     if not isinstance(value, str):
         raise PydanticKnownError("string_type")
-    return parse_duration(value)
+    return value
+
+
+def _parsed_by(parse: Callable[[str], object]) -> PlainValidator:
+    return PlainValidator(lambda value: parse(_text(value)))
+
+
+def _duration(value: object) -> timedelta:
+    return value if isinstance(value, timedelta) else parse_duration(_text(value))
 
 
 def _at_least_a_second(duration: timedelta) -> timedelta:
     if duration < timedelta(seconds=1):
         raise ValueError("this is too short. Give at least 1s.")
     return duration
+
+
+def _start_time(text: str) -> time:
+    if text.strip().startswith("24:"):
+        raise ValueError("24:00 is the end of a day. For the start of one, write 00:00.")
+    return parse_time_of_day(text)
+
+
+def _days(value: object) -> frozenset[int]:
+    if value == []:
+        raise ValueError("this names no day. Write some, as in mon-fri, or remove it.")
+    return parse_days(", ".join(map(_text, value)) if isinstance(value, list) else _text(value))
 
 
 def _name(name: str) -> str:
@@ -115,6 +140,22 @@ def _known_receiver(name: str, info: ValidationInfo) -> str:
     return name
 
 
+def _known_rule(name: str, info: ValidationInfo) -> str:
+    rules: Collection[str] = (info.context or {}).get("rules", ())
+    if name not in rules:
+        raise PydanticCustomError("unknown_rule", "not a rule", {"choices": rules})
+    return name
+
+
+def _link(url: str) -> str:
+    url = url.strip()
+    if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
+        raise ValueError("this is not a web address. Start it with https:// or http://.")
+    if len(url) > MAX_LINK or re.search(r"\s", url) or _CONTROL.search(url):
+        raise ValueError(f"a link has up to {MAX_LINK:,} characters and no spaces. Write a space as %20.")
+    return url
+
+
 def _web_address(url: SecretStr) -> SecretStr:
     if not url.get_secret_value().lower().startswith(("http://", "https://")):
         raise ValueError("this is not a web address. Start it with https:// or http://.")
@@ -127,10 +168,14 @@ def _database_address(url: SecretStr) -> SecretStr:
     return url
 
 
-def _possible_globs(globs: dict[Label, tuple[str, ...]]) -> dict[Label, tuple[str, ...]]:
+def possible_globs(globs: Mapping[Any, tuple[str, ...]]) -> Mapping[Any, tuple[str, ...]]:
+    """Refuses a glob that nothing can fit."""
     for label in ("dag_id", "task_id"):
         if any("," in glob for glob in globs.get(label, ())):
             raise ValueError(f"no {label} holds a comma. Write several as a list, as in [a, b].")
+    for glob in globs.get("severity", ()):
+        if not any(fnmatchcase(severity, glob) for severity in get_args(Severity)):
+            raise ValueError(f"{quoted(glob)} is not a severity. {suggest(glob, get_args(Severity))}")
     return globs
 
 
@@ -143,10 +188,29 @@ Duration = Annotated[
 Period = Annotated[Duration, AfterValidator(_at_least_a_second)]
 Name = Annotated[str, AfterValidator(_name)]
 ReceiverName = Annotated[str, AfterValidator(_known_receiver)]
+RuleName = Annotated[str, AfterValidator(_known_rule)]
+Link = Annotated[str, AfterValidator(_link)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_web_address)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_address)]
-Globs = Annotated[
-    dict[Label, Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_list)]],
-    AfterValidator(_possible_globs),
+_Patterns = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_list)]
+Globs = Annotated[dict[Label, _Patterns], AfterValidator(possible_globs)]
+AlertGlobs = Annotated[dict[AlertLabel, _Patterns], AfterValidator(possible_globs)]
+
+# An editor's YAML 1.1 reads an unquoted 17:30 as a number.
+_CLOCK = WithJsonSchema({"type": ["string", "integer"], "examples": ["09:00", "17:30", "5pm"]})
+_AS_CLOCK = PlainSerializer(lambda clock: f"{clock:%H:%M}")
+TimeOfDay = Annotated[time, _parsed_by(parse_time_of_day), _AS_CLOCK, _CLOCK]  # 24:00 is read as 00:00
+StartTime = Annotated[time, _parsed_by(_start_time), _AS_CLOCK, _CLOCK]
+TimeZone = Annotated[
+    tzinfo,
+    _parsed_by(parse_zone),
+    PlainSerializer(lambda zone: str(zone)),
+    WithJsonSchema({"type": "string", "examples": ["UTC", "Europe/Berlin", "America/New_York"]}),
+]
+Day = Annotated[int, _parsed_by(parse_day), WithJsonSchema({"type": "string", "examples": ["mon", "Friday"]})]
+Days = Annotated[
+    frozenset[int],
+    PlainValidator(_days),
+    WithJsonSchema({"type": ["string", "array"], "examples": ["mon-fri", "weekends", ["mon", "thu"]]}),
 ]

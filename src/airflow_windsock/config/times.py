@@ -1,0 +1,66 @@
+"""Times of day, days of the week and time zones, as people write them."""
+
+import re
+from datetime import time
+from zoneinfo import ZoneInfo, available_timezones
+
+from airflow_windsock.spelling import closest, quoted
+
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+_TIME = re.compile(r"(\d\d?)(?::([0-5]\d)(?::00)?)? ?(?:([ap])\.?m\.?)?", re.ASCII)
+_DAY_GROUPS = {"weekdays": range(5), "weekends": range(5, 7), "daily": range(7), "every day": range(7)}
+_DAY_LIST = re.compile(r",? and |,")
+_DAY_RANGE = re.compile(r"[-\u2013]| to ")
+
+
+def parse_time_of_day(text: str) -> time:
+    """Raises `ValueError`, in words for the person who typed the text, as the others here do."""
+    match = _TIME.fullmatch(text.strip().lower())
+    if match and (match[2] or match[3]):
+        hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
+        if half and 1 <= hour <= 12:
+            return time(hour % 12 + (12 if half == "p" else 0), minute)
+        if not half and (hour, minute) <= (24, 0):
+            return time(hour % 24, minute)
+    raise ValueError("this is not a time of day. Write hours and minutes, such as 09:00, 17:30 or 5pm.")
+
+
+def parse_days(text: str) -> frozenset[int]:
+    """Monday is 0. A range may pass the end of the week, as `fri-mon` does."""
+    days: set[int] = set()
+    for part in _DAY_LIST.split(" ".join(text.lower().split())):
+        group = next((name for name in _DAY_GROUPS if part.strip() in (name, name.rstrip("s"))), None)
+        if group:
+            days.update(_DAY_GROUPS[group])
+        else:
+            ends = [parse_day(end) for end in _DAY_RANGE.split(part, maxsplit=1)]
+            days.update((ends[0] + offset) % 7 for offset in range((ends[-1] - ends[0]) % 7 + 1))
+    return frozenset(days)
+
+
+def parse_day(text: str) -> int:
+    word = text.strip().lower().removesuffix(".")
+    for number, name in enumerate(DAYS):
+        if len(word) >= 2 and (name.startswith(word) or word in (f"{name}s", f"{name[:3]}s")):
+            return number
+    meant = closest(word, [*DAYS, *_DAY_GROUPS])
+    way_out = f"Did you mean {quoted(meant)}?" if meant else "Name each day, as in mon or Friday."
+    raise ValueError(f"{quoted(text.strip())} is not a day of the week. {way_out}")
+
+
+def parse_zone(text: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        zones = {name.lower(): name for name in sorted(available_timezones())}
+    typed = text.strip().lower().replace(" ", "_")
+    if typed in zones:
+        return ZoneInfo(zones[typed])
+    cities = {name.rpartition("/")[2]: zone for name, zone in zones.items() if "/" in name}
+    # The zone whose name is nearest to UTC+2 is Etc/GMT+2, which is four hours away from it.
+    meant = None if re.search(r"\d", typed) else closest(typed, zones if "/" in typed else cities)
+    way_out = "Name a region and a city, such as Europe/Berlin, or write UTC."
+    if meant:
+        way_out = f"Did you mean {quoted((zones | cities)[meant])}?"
+    raise ValueError(f"{quoted(text)} is not a time zone. {way_out}")
