@@ -10,11 +10,13 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from functools import lru_cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from threading import Lock, RLock, Timer
 from typing import TYPE_CHECKING
 
 from airflow_windsock.config import Config, ConfigError, parse, read_text
 from airflow_windsock.config.document import Document
+from airflow_windsock.config.problems import Problem
 from airflow_windsock.config.watching import WatchedFile
 from airflow_windsock.host import settings
 from airflow_windsock.listeners.redaction import without_error_text
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 ASK_STORE_EVERY = 2  # seconds between looks at the saved configuration, while the file is unusable
 SAVE_REJECTIONS_AFTER = 1
 NO_RULES = Config()
+SAVED = "the saved configuration"
+_SEAL_MARK = "windsock\n"  # with no Fernet key, Airflow "decrypts" anything to itself
 
 
 def config_path(explicit: Path | None = None) -> Path:
@@ -51,7 +55,7 @@ class Installation:
         self.file = WatchedFile(config_file, lambda text: _parse(text, str(config_file)))
         self._lock = RLock()
         self._stores: dict[str, Store] = {}
-        self._saved_text: str | None = None
+        self._sealed: str | None = None
         self._asked_at = float("-inf")
         self._rejections: Counter[str] = Counter()
         self._rejections_lock = Lock()
@@ -69,24 +73,30 @@ class Installation:
             self.file.refresh()
             if self.file.problem is None and self.file.config:
                 return self.file.config
-            if saved := self._saved_config_text():
-                return _parse(
-                    saved, str(self.file.path) if saved == self.file.text else "the saved configuration"
-                )
-            if self.file.config:
-                return self.file.config
+            try:
+                config = self._saved_config() or self.file.config
+            except ConfigError as error:
+                if not self.file.config:
+                    own = self.file.problem.problems if self.file.problem else ()
+                    raise ConfigError([*own, *error.problems]) from None
+                config = self.file.config
+            if config:
+                return config
             if self.file.problem and not self.file.absent:
                 raise self.file.problem.with_traceback(None)
             return NO_RULES
 
     def store(self) -> "Store":
-        from airflow_windsock.store.database import Store
+        from airflow_windsock.store.database import AddressError, Store
 
         with self._lock:
             self.file.refresh()
             url = self._configured_store_url() or _default_store_url()
             if url not in self._stores:
-                self._stores[url] = Store(url)
+                try:
+                    self._stores[url] = Store(url)
+                except AddressError as error:
+                    raise ConfigError([Problem(str(self.file.path), None, f"store.url {error}")]) from None
             return self._stores[url]
 
     def save_config(self, text: str) -> None:
@@ -94,12 +104,12 @@ class Installation:
         from airflow_windsock.store import notes
 
         with self.store().writing() as db:
-            notes.SEALED_CONFIG.put(db, settings.seal(text))
+            notes.SEALED_CONFIG.put(db, _seal(text))
+        self._asked_at = float("-inf")
         url = _parse(text, str(self.file.path)).store.url
         with suppress(OSError):  # a read-only home is common in containers
             if url:
-                _signpost().touch(mode=0o600)
-                _signpost().write_text(settings.seal(url.get_secret_value()))
+                _replace(_signpost(), _seal(url.get_secret_value()))
             else:
                 _signpost().unlink(missing_ok=True)
 
@@ -124,39 +134,70 @@ class Installation:
             self._rejections[reason] += 1
 
     def _save_rejections(self) -> None:
-        from airflow_windsock.store import counters
+        from airflow_windsock.store import rejections
 
         with self._rejections_lock:
-            rejections, self._rejections = self._rejections, Counter()
+            counts, self._rejections = self._rejections, Counter()
         with suppress(Exception), self.store().writing() as db:
-            for reason, count in sorted(rejections.items()):
-                counters.increment(db, "rejections", reason, by=count)
+            rejections.add(db, counts, datetime.now(timezone.utc))
 
-    def _saved_config_text(self) -> str | None:
+    def _saved_config(self) -> Config | None:
         from airflow_windsock.store import notes
 
         if time.monotonic() - self._asked_at >= ASK_STORE_EVERY:
             with self.store().reading() as db:
-                sealed = notes.SEALED_CONFIG.get(db)
-            self._saved_text = sealed and settings.unseal(sealed)
+                self._sealed = notes.SEALED_CONFIG.get(db)
             self._asked_at = time.monotonic()
-        return self._saved_text
+        if self._sealed is None:
+            return None
+        text = _unseal(self._sealed, SAVED)
+        return self.file.config if text == self.file.text else _parse(text, SAVED)
 
     def _configured_store_url(self) -> str | None:
         if self.file.config:
             url = self.file.config.store.url
             return url.get_secret_value() if url else None
         with suppress(FileNotFoundError):
-            return settings.unseal(_signpost().read_text())
+            return _unseal(_signpost().read_text(), str(_signpost()))
         # A shell that lacks the receivers' variables can still find the store.
         try:
-            document = Document(read_text(self.file.path), str(self.file.path), os.environ)
+            text = read_text(self.file.path)
         except ConfigError:
             return None
-        if ("store", "url") in document.faulty:
-            raise ConfigError(document.problems)
-        typed = document.at(("store", "url"))
-        return typed if isinstance(typed, str) else None
+        return _typed_store_url(text, str(self.file.path))
+
+
+@lru_cache(maxsize=1)
+def _typed_store_url(text: str, source: str) -> str | None:
+    try:
+        document = Document(text, source, os.environ)
+    except ConfigError:
+        return None
+    if ("store", "url") in document.faulty:
+        raise ConfigError(document.problems)
+    typed = document.at(("store", "url"))
+    return typed if isinstance(typed, str) else None
+
+
+def _seal(text: str) -> str:
+    return settings.seal(_SEAL_MARK + text)
+
+
+def _unseal(sealed: str, source: str) -> str:
+    from cryptography.fernet import InvalidToken
+
+    with suppress(InvalidToken):
+        if (text := settings.unseal(sealed)).startswith(_SEAL_MARK):
+            return text.removeprefix(_SEAL_MARK)
+    cause = "it was encrypted with another [core] fernet_key. Give an engine a valid file, or the old key."
+    raise ConfigError([Problem(source, None, cause)])
+
+
+def _replace(path: Path, text: str) -> None:
+    """Whole or not at all, and readable by its owner alone."""
+    with NamedTemporaryFile("w", dir=path.parent, prefix=path.name, delete=False) as draft:
+        draft.write(text)
+    Path(draft.name).replace(path)
 
 
 def _signpost() -> Path:

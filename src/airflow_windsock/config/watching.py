@@ -9,6 +9,7 @@ from airflow_windsock.config.parsing import read_text
 from airflow_windsock.config.problems import ConfigError, Problem
 
 LOOK_EVERY = 0.5
+SETTLED_AFTER = 5  # seconds since the last write
 
 
 class WatchedFile:
@@ -27,7 +28,7 @@ class WatchedFile:
         self._adopted: object = None
 
     def refresh(self) -> None:
-        """Adopts what two looks in a row agree on: a file that is half written can still be valid YAML."""
+        """A file that is half written can still be valid YAML, so a fresh edit must be seen twice."""
         first = self._looked_at is None
         if self._looked_at is not None and self._monotonic() - self._looked_at < LOOK_EVERY:
             return
@@ -37,15 +38,29 @@ class WatchedFile:
             content = read_text(self.path)
         except ConfigError as error:
             content = error.problems
-        if (first or content == self._seen) and content != self._adopted:
+        if content != self._adopted and (first or content == self._seen or self._has_settled()):
             self._adopt(content)
         self._seen = content
+
+    def _has_settled(self) -> bool:
+        """An API server looks only when it is asked something, so its second look may be long in coming."""
+        try:
+            return time.time() - self.path.stat().st_ctime > SETTLED_AFTER
+        except OSError:
+            return False
+
+    def _is_missing(self) -> bool:
+        try:
+            self.path.stat()
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return False
 
     def _adopt(self, content: str | tuple[Problem, ...]) -> None:
         self._adopted = content
         if not isinstance(content, str):
-            self.problem, self.absent = ConfigError(content), not self.path.exists()
-        elif not content.strip():  # what a full disk leaves of a saved file
+            self.problem, self.absent = ConfigError(content), self._is_missing()
+        elif _is_blank(content):
             cause = 'the file is empty. To run with no rules, write "rules: []".'
             self.problem, self.absent = ConfigError([Problem(str(self.path), None, cause)]), True
         else:
@@ -54,3 +69,8 @@ class WatchedFile:
                 self.text, self.problem, self.absent = content, None, False
             except ConfigError as error:
                 self.problem, self.absent = error, False
+
+
+def _is_blank(text: str) -> bool:
+    """What a full disk leaves of a saved file: nothing, or its opening comment."""
+    return all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.splitlines())

@@ -1,5 +1,6 @@
 """Stores what the reconciler finds."""
 
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +15,8 @@ from airflow_windsock.listeners.witnesses import subject
 from airflow_windsock.store import dags, events, notes, snapshots
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
+
+log = logging.getLogger(__name__)
 
 SCAN_EVERY = timedelta(seconds=2)
 LIST_DAGS_EVERY = timedelta(seconds=15)
@@ -66,9 +69,10 @@ class Collector:
         self._hurry = False
         self._scans.done(now)
         with self._tenure.store.reading() as db:
-            waiting = [Waiting(id, at, Snapshot.from_json(body)) for id, at, body in snapshots.waiting(db)]
+            rows = snapshots.waiting(db)
             since = max(filter(None, (notes.INSTALLED_AT.get(db), notes.PRUNED_UNTIL.get(db))))
-        self._newest_snapshot = max((each.id for each in waiting), default=0)
+        self._newest_snapshot = max((id for id, _, _ in rows), default=0)
+        waiting = [Waiting(id, at, seen) for id, at, body in rows if (seen := _read(body, error_text))]
 
         scan = self._source.scan(self._position, [each.snapshot for each in waiting], since, now)
         found = scan.events if error_text else map(without_error_text, scan.events)
@@ -79,9 +83,9 @@ class Collector:
         taken = {subject(event) for event in scan.events if event.is_failure}
         self.late = [each for each in waiting if subject(each.snapshot) not in taken]
         kept = {each.id for each in self.late if each.received_at + SNAPSHOT_LIFE > scan.complete_until}
-        if len(kept) < len(waiting) or scan.position != self._position:
+        if len(kept) < len(rows) or scan.position != self._position:
             with self._tenure.writing() as db:
-                snapshots.remove(db, (each.id for each in waiting if each.id not in kept))
+                snapshots.remove(db, (id for id, _, _ in rows if id not in kept))
                 notes.POSITION.put(db, scan.position)
         self._position, self._hurry, self.known_until = scan.position, scan.pending, scan.complete_until
 
@@ -101,3 +105,13 @@ class Collector:
     def _known(self, identities: Collection[Identity]) -> set[Identity]:
         with self._tenure.store.reading() as db:
             return events.known(db, identities)
+
+
+def _read(body: str, error_text: bool) -> Snapshot | None:
+    try:
+        snapshot = Snapshot.from_json(body)
+    except ValueError:
+        log.warning("A stored snapshot is unreadable, so a failure may be told without its details.")
+        return None
+    # Whoever stored it may have had no configuration to follow.
+    return snapshot if error_text else without_error_text(snapshot)

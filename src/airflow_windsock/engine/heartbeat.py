@@ -29,10 +29,10 @@ class Pinger:
 
 
 def _get(url: str) -> None:
-    # The address is the secret, and httpx's errors quote it.
+    # The address is the secret, and errors quote it.
     try:
         with httpx.stream("GET", url, timeout=TIMEOUT) as response:
             if not response.is_success:
                 log.warning("heartbeat.url answered %s.", response.status_code)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except Exception as error:
         log.warning("Cannot reach heartbeat.url: %s.", type(error).__name__)

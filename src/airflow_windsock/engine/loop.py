@@ -105,7 +105,7 @@ class Engine:
         known_until = self._collector.known_until
         if known_until and self._prunings.is_due(now):
             with self._tenure.writing() as db:
-                if not pruning.prune(db, known_until - retention):
+                if not pruning.prune(db, known_until - max(retention, pruning.SHORTEST_RETENTION)):
                     self._prunings.done(now)
 
     def _report(self, config: Config, config_problem: str | None, now: datetime) -> None:

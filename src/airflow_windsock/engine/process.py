@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from threading import Event as Signal
 from threading import Thread
 
@@ -27,59 +27,68 @@ STAND_BY = 1
 RENEW_EVERY = 2
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
 FINISH_SENDS = 4  # the supervisor kills after five seconds
+NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have told yet
 
 
 def run(installation: Installation, parent: int | None = None, started_at: datetime | None = None) -> None:
     """Returns on SIGINT or SIGTERM, or when the parent is gone. A new install begins at `started_at`."""
     process = _Process(installation, started_at or wall_clock())
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: process.stopping.set())
+        signal.signal(number, lambda *_: process.stop())
     if parent:
-        Thread(target=_follow, args=[parent, process.stopping], daemon=True).start()
+        Thread(target=_follow, args=[parent, process], daemon=True).start()
     process.run()
 
 
 class _Process:
     def __init__(self, installation: Installation, started_at: datetime) -> None:
-        self.stopping = Signal()
+        self._stopping = False  # not an Event, whose lock a signal handler could find taken
         self._installation = installation
-        self._started_at = started_at
+        self._untold_from = started_at  # where a store that is new begins
         self._saved_text: str | None = None
         self._complaints: dict[str, str | None] = {}
         self._ticked_at = time.monotonic()
+
+    def stop(self) -> None:
+        self._stopping = True
 
     def run(self) -> None:
         metadata = Metadata(settings.metadata_url())
         _set_up_logging()
         candidate = None
-        while not self.stopping.is_set():
+        while not self._stopping:
             try:
                 self._config()  # without rules that it can trust, an engine leaves the lease to others
                 if candidate is None or candidate.store is not self._installation.store():
                     candidate = Candidate(self._installation.store())
-                if tenure := candidate.try_to_win():
-                    self._serve(tenure, metadata)
+                tenure = candidate.try_to_win()
                 self._complain("store", None)
+                if tenure:
+                    self._serve(tenure, metadata)
+                else:
+                    self._note_covered()
             except LeaseLostError:
                 log.warning("Another engine has taken over; this one stands by.")
             except ConfigError as error:
                 self._complain("store", f"The engine waits for a configuration that it can use:\n{error}")
             except Exception as error:
                 self._complain("store", f"The engine cannot work: {faults.describe(error)}")
-            self.stopping.wait(STAND_BY)
+            if not self._stopping:
+                time.sleep(STAND_BY)
 
     def _serve(self, tenure: Tenure, metadata: Metadata) -> None:
         log.info("This engine is now the active one, on the store %s.", tenure.store)
         self._ticked_at = time.monotonic()
+        self._saved_text = None  # the store may be new, or hold an older file's
         over = Signal()
         Thread(target=self._keep, args=[tenure, over], daemon=True).start()
         engine = None
         try:
             engine = Engine(
-                tenure, lambda known: Reconciler(metadata, known), settings, wall_clock, self._started_at
+                tenure, lambda known: Reconciler(metadata, known), settings, wall_clock, self._untold_from
             )
-            while not self.stopping.is_set() and tenure.store is self._installation.store():
-                self.stopping.wait(self._tick(engine))
+            while not self._stopping and tenure.store is self._installation.store():
+                time.sleep(self._tick(engine))
         finally:
             if engine:
                 engine.courier.stop()
@@ -100,7 +109,12 @@ class _Process:
             self._complain("pass", f"The engine's pass failed: {faults.describe(error)}", faults.place(error))
             return STAND_BY
         self._complain("pass", None)
+        self._note_covered()
         return TICK
+
+    def _note_covered(self) -> None:
+        """If the store is dropped or `store.url` changes, all since Airflow's start must not be told again."""
+        self._untold_from = max(self._untold_from, wall_clock() - NEW_STORE_OVERLAP)
 
     def _keep(self, tenure: Tenure, over: Signal) -> None:
         """A pass can spend longer on Airflow's tables than the lease lasts."""
@@ -134,10 +148,10 @@ class _Process:
         self._complaints[topic] = complaint
 
 
-def _follow(parent: int, stopping: Signal) -> None:
+def _follow(parent: int, process: _Process) -> None:
     while os.getppid() == parent:
         time.sleep(TICK)
-    stopping.set()
+    process.stop()
     time.sleep(FINISH_SENDS + 1)  # nobody is left to kill an engine that hangs
     os._exit(1)
 
@@ -149,6 +163,6 @@ def _set_up_logging() -> None:
     ours = logging.getLogger("airflow_windsock")
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(logging.INFO)
-    # httpx logs each address that it asks for, and those are secrets.
-    for name in ("httpx", "httpcore", "alembic"):
+    # HTTP clients log each address that they ask for, and those are secrets.
+    for name in ("httpx", "httpcore", "slack_sdk", "urllib3", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -1,7 +1,10 @@
 """Opens the store, and hands out connections with time limits."""
 
+import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -16,11 +19,17 @@ STATEMENT_SECONDS = 30
 SILENCE_SECONDS = 8
 MIGRATION_LOCK = 0x57494E44534F434B  # "WINDSOCK"
 
+DRIVERS = {"postgresql": ("psycopg2", "psycopg"), "mysql": ("mysqldb", "pymysql"), "sqlite": ("pysqlite",)}
+
+
+class AddressError(Exception):
+    """Says what is wrong with a store's URL, and quotes none of it."""
+
 
 class Store:
     def __init__(self, url: str) -> None:
         """Connects to nothing until it is used."""
-        self._engine = _create_engine(make_url(url))
+        self._engine = _create_engine(_address(url))
         self._migrated = False
         self._migrating = Lock()
 
@@ -36,6 +45,8 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._prepared(), self._engine.connect() as db:
+            if db.dialect.name == "postgresql":
+                db.exec_driver_sql(f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'")
             yield db
 
     @contextmanager
@@ -74,16 +85,32 @@ class Store:
                 db.exec_driver_sql("SET SESSION wait_timeout = DEFAULT")
 
 
+def _address(text: str) -> URL:
+    try:
+        url = make_url(text.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise AddressError("is not a URL. Write it as postgresql://user:password@host/database.") from None
+    backend, _, driver = url.drivername.replace("mariadb", "mysql", 1).partition("+")
+    if backend not in DRIVERS:
+        raise AddressError("must begin with postgresql://, mysql:// or sqlite://.")
+    if driver and driver not in DRIVERS[backend]:
+        raise AddressError(f"names a driver that Windsock cannot use. Use {' or '.join(DRIVERS[backend])}.")
+    if backend == "sqlite" and not Path(url.database or "").is_absolute():
+        raise AddressError("needs an absolute path, with four slashes: sqlite:////var/lib/windsock.db.")
+    # The rest of such a password would be taken for the host, and shown in every error.
+    if backend != "sqlite" and "@" in f"{url.host}{url.database}{list(url.query)}":
+        raise AddressError('has more than one "@". In a password, write it as %40.')
+    return url.set(drivername=f"{backend}+{driver}" if driver else backend)
+
+
 def _create_engine(url: URL) -> Engine:
     options: dict[str, Any] = {"future": True, "hide_parameters": True, "pool_pre_ping": True}
     if url.get_backend_name() == "sqlite":
         # Without an isolation level the driver begins no transaction of its own.
         connect_args = {"timeout": SILENCE_SECONDS, "isolation_level": None, "check_same_thread": False}
         engine = sa.create_engine(url, connect_args=connect_args, poolclass=sa.pool.QueuePool, **options)
-        sa.event.listen(engine, "connect", lambda driver, _: driver.execute("PRAGMA journal_mode = WAL"))
+        sa.event.listen(engine, "connect", _use_write_ahead_log)
         return engine
-    if url.get_backend_name() == "mariadb":
-        url = url.set(drivername=f"mysql+{url.get_driver_name()}")
     limits = {"connect_timeout": CONNECT_SECONDS}
     if url.get_backend_name() == "postgresql":
         limits |= {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
@@ -93,6 +120,19 @@ def _create_engine(url: URL) -> Engine:
     return sa.create_engine(
         url, connect_args=limits, isolation_level="READ COMMITTED", pool_size=2, **options
     )
+
+
+def _use_write_ahead_log(driver: sqlite3.Connection, _record: object) -> None:
+    """Where two processes switch a new file at once, SQLite refuses one without waiting for the lock."""
+    deadline = time.monotonic() + SILENCE_SECONDS
+    while True:
+        try:
+            driver.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def _begin_writing(db: Connection) -> None:
@@ -115,6 +155,7 @@ def _migration_lock(db: Connection) -> Iterator[None]:
             if db.dialect.name == "sqlite":
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             elif db.dialect.name == "postgresql":
+                db.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{STATEMENT_SECONDS}s'")
                 db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
             elif not db.exec_driver_sql(f"SELECT GET_LOCK('windsock', {STATEMENT_SECONDS - 5})").scalar():
                 raise TimeoutError("another process is migrating the store")

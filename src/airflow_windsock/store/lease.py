@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Lock
 from uuid import uuid4
 
 import sqlalchemy as sa
@@ -22,11 +23,14 @@ class Tenure:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.token = uuid4().hex
+        # Threads queue here and not in the database, where each of a frozen engine's would get the row's
+        # lock in turn and keep it for a term.
+        self._turn = Lock()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction that renews the lease and locks it, so nobody takes over before the commit."""
-        with self.store.writing() as db:
+        with self._turn, self.store.writing() as db:
             renewal = lease.update().where(lease.c.holder == self.token).values(beat=lease.c.beat + 1)
             if db.execute(renewal).rowcount != 1:
                 raise LeaseLostError
@@ -51,10 +55,13 @@ class Candidate:
         self._still_since = 0.0
 
     def try_to_win(self) -> Tenure | None:
+        # If the store is down the holder cannot beat either, so the term starts again.
+        last_beat, self._beat = self._beat, None
         with self.store.reading() as db:
             holder, beat = db.execute(sa.select(lease.c.holder, lease.c.beat)).one()
-        if beat != self._beat:
-            self._beat, self._still_since = beat, self._monotonic()
+        self._beat = beat
+        if beat != last_beat:
+            self._still_since = self._monotonic()
         if holder and self._monotonic() - self._still_since < SILENCE_SECONDS:
             return None
         tenure = Tenure(self.store)

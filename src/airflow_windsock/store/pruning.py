@@ -1,6 +1,6 @@
 """Retention. Each call deletes a small batch, so that no lock is held for long."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, get_args
 
 import sqlalchemy as sa
@@ -10,6 +10,9 @@ from airflow_windsock.events import State
 from airflow_windsock.store import notes
 from airflow_windsock.store.statements import BATCH
 from airflow_windsock.store.tables import alert_events, alerts, events, outbox, threads, window_events
+
+# Nothing older than what is pruned becomes an event, and Airflow's rows can be committed late.
+SHORTEST_RETENTION = timedelta(hours=1)
 
 
 def prune(db: Connection, before: datetime) -> bool:

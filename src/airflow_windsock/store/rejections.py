@@ -1,0 +1,23 @@
+"""The requests that the ingest route refused: how many for each reason, and when the last one came."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.store import counters
+from airflow_windsock.store.notes import Note
+
+
+def add(db: Connection, counts: Mapping[str, int], now: datetime) -> None:
+    for reason, count in sorted(counts.items()):  # in one order, as several servers write
+        counters.increment(db, "rejections", reason, by=count)
+        _last(reason).put(db, now)
+
+
+def last_at(db: Connection, reason: str) -> datetime | None:
+    return _last(reason).get(db)
+
+
+def _last(reason: str) -> Note[datetime]:
+    return Note(f"rejected:{reason}", datetime)
