@@ -148,6 +148,12 @@ class Airflow:
         command = [BIN / "windsock", *arguments]
         return subprocess.run(command, env=self.environment(), cwd=self.home, capture_output=True, text=True)
 
+    def status(self):
+        """What `windsock status --json` prints."""
+        result = self.windsock("status", "--json")
+        assert result.stdout, result.stderr
+        return json.loads(result.stdout)
+
     def migrate(self):
         self.cli("db", "migrate")
         if not AIRFLOW_3:
