@@ -15,6 +15,7 @@ from airflow_windsock.spelling import closest, quoted, suggest
 
 _KEYS = 'must be keys with values. Write each as "key: value", indented under it.'
 _LIST = 'must be a list. Start each item with "- ".'
+_ITEMS = {"rules": "rule", "routes": "route", "maintenance": "maintenance window"}
 _EXPECTED = {
     "model_type": _KEYS,
     "dict_type": _KEYS,
@@ -62,7 +63,7 @@ def _sentence(error: ErrorDetails, document: Document) -> str:
         return f'{_subject(location[:-1], document)} needs "{location[-1]}". Add it.'
     if kind == "extra_forbidden":
         return _unknown_key(_subject(location[:-1], document), str(location[-1]), value)
-    if kind in ("literal_error", "unknown_receiver") and isinstance(value, str):
+    if kind in ("literal_error", "unknown_receiver", "unknown_rule") and isinstance(value, str):
         return _unknown_name(error, document)
     subject = _subject(location, document)
     if value is None and kind != "value_error":
@@ -101,7 +102,9 @@ def _unknown_name(error: ErrorDetails, document: Document) -> str:
     shown = "an address" if "://" in name else quoted(name)
     if error["type"] == "literal_error":
         return f"{_subject(location, document)} cannot be {shown}. {way_out}"
-    verb = "falls back to" if location[-1] == "fallback" else "notifies"
+    if error["type"] == "unknown_rule":
+        return f"{_subject(location[:2], document)} mutes {shown}, which is not a rule. {way_out}"
+    verb = {"fallback": "falls back to", "escalate": "escalates to"}.get(str(location[2]), "notifies")
     way_out = way_out if choices else 'Define it under "receivers".'
     return f"{_subject(location[:2], document)} {verb} {shown}, which is not a receiver. {way_out}"
 
@@ -109,10 +112,11 @@ def _unknown_name(error: ErrorDetails, document: Document) -> str:
 def _subject(location: Location, document: Document) -> str:
     """Such as `rule "outage"`, `"match.tag" of rule "outage"` or `"metrics.token"`."""
     match location:
-        case ("rules", int(index), *keys):
-            place = ("rules", index, "name")
+        case (str(section), int(index), *keys) if section in _ITEMS:
+            place = (section, index, "name")
             name = document.at(place)
-            owner = f"rule {quoted(document.conceal(place, name)) if isinstance(name, str) else index + 1}"
+            shown = quoted(document.conceal(place, name)) if isinstance(name, str) else index + 1
+            owner = f"{_ITEMS[section]} {shown}"
         case ("receivers", str(receiver), *keys):
             owner = f"receiver {quoted(receiver)}"
         case _:

@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 
 from pydantic import BaseModel, Field, model_validator
 
+from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.silences import Maintenance
 from airflow_windsock.config.fields import DatabaseUrl, Period, Secret, SecretUrl, Section
 
 
@@ -34,14 +38,23 @@ class Heartbeat(Section):
 class Receiver:
     channels: Mapping[str, BaseModel] = field(default_factory=dict)  # a channel's name to its settings
     fallback: str | None = None  # who gets a message that a channel refused for good
+    active_hours: Hours | None = None
+    report: Hours | None = None  # one is due whenever these start
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
     rules: tuple[Rule, ...] = ()
     receivers: Mapping[str, Receiver] = field(default_factory=dict)
+    routes: tuple[Route, ...] = ()
+    maintenance: tuple[Maintenance, ...] = ()
     metrics: Metrics = field(default_factory=Metrics)
     store: Store = field(default_factory=Store)
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     retention: timedelta = timedelta(days=30)
     error_text: bool = True  # false keeps only the exception's type
+
+    @cached_property
+    def policy(self) -> Policy:
+        hours = {name: each.active_hours for name, each in self.receivers.items() if each.active_hours}
+        return Policy(rules=self.rules, routes=self.routes, maintenance=self.maintenance, active_hours=hours)

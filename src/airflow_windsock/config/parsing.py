@@ -1,6 +1,7 @@
 """From a file to a `Config`, or to every problem that it has."""
 
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from pathlib import Path
 
@@ -42,10 +43,12 @@ def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, 
     document = Document(text, source, environ)
     section = document.at(("receivers",))
     receivers = tuple(section) if isinstance(section, dict) else ()
-    _check_rule_names(document)
+    rules = _rule_places(document)
+    _check_mutes(document, rules)
     _check_fallbacks(document, receivers)
     try:
-        file = file_model(channels).model_validate(document.data, context={"receivers": receivers})
+        names = {"receivers": receivers, "rules": rules}
+        file = file_model(channels).model_validate(document.data, context=names)
     except ValidationError as error:
         explain(error.errors()[:MAX_PROBLEMS], document)
     _check_channel_values(document, receivers, channels)
@@ -54,18 +57,39 @@ def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, 
     return file.build()
 
 
-def _check_rule_names(document: Document) -> None:
+def _rule_places(document: Document) -> dict[str, int]:
+    """Each rule's index by its name. Reports a name that is used twice."""
     rules = document.at(("rules",))
-    lines: dict[str, int] = {}
+    places: dict[str, int] = {}
     for index in range(len(rules) if isinstance(rules, list) else 0):
         location = ("rules", index, "name")
         name = document.at(location)
         if not isinstance(name, str) or location in document.faulty:
             continue
-        if name in lines:
+        if name in places:
+            line = document.line(("rules", places[name], "name"))
             shown = quoted(document.conceal(location, name))
-            document.report(location, f"the rule on line {lines[name]} is named {shown} too. Rename one.")
-        lines.setdefault(name, document.line(location))
+            document.report(location, f"the rule on line {line} is named {shown} too. Rename one.")
+        places.setdefault(name, index)
+    return places
+
+
+def _check_mutes(document: Document, rules: Mapping[str, int]) -> None:
+    """Rules that muted each other would all stay untold."""
+    muters: TopologicalSorter[str] = TopologicalSorter()
+    for name, index in rules.items():
+        typed = document.at(("rules", index, "mutes"))
+        for muted in typed if isinstance(typed, list) else [typed]:
+            if isinstance(muted, str):
+                muters.add(muted, name)
+    try:
+        muters.prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        first, *others = (quoted(document.conceal(("rules", rules[name], "name"), name)) for name in cycle)
+        chain = ", which mutes ".join(others) if len(others) > 1 else "itself"
+        text = f"rule {first} mutes {chain}, so nobody would be told. Let only the broader rule mute."
+        document.report(("rules", rules[cycle[0]], "mutes"), text)
 
 
 def _check_fallbacks(document: Document, receivers: tuple[str, ...]) -> None:

@@ -9,8 +9,25 @@ from pydantic import BaseModel, BeforeValidator, Field, create_model, model_vali
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import CountingWhen, Resolve, Rule, Severity
-from airflow_windsock.config.fields import Duration, Globs, Name, Period, ReceiverName, Section, as_typed
+from airflow_windsock.config.fields import (
+    Duration,
+    Globs,
+    Link,
+    Name,
+    Period,
+    ReceiverName,
+    RuleName,
+    Section,
+    as_typed,
+)
 from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
+from airflow_windsock.config.routing import (
+    EscalationSection,
+    HoursSection,
+    MaintenanceSection,
+    ReportOrPeriod,
+    RouteSection,
+)
 from airflow_windsock.events import Label
 
 ChannelTypes = Mapping[str, type[BaseModel]]
@@ -23,13 +40,19 @@ class RuleSection(Section):
     match: Globs | None = Field(default=None, description="Take only what fits these globs on every label.")
     exclude: Globs | None = Field(default=None, description="Leave out what fits these globs on every label.")
     severity: Severity = Rule.severity
-    notify: tuple[ReceiverName, ...] | None = Field(default=None, description="The receivers to tell.")
+    notify: tuple[ReceiverName, ...] | None = Field(default=None, description="Whom to tell; else routes.")
+    runbook: Link | None = Field(default=None, description="A link for its messages.")
+    remind_every: Period | None = Field(default=None, description="Repeat an alert until it is acknowledged.")
+    escalate: EscalationSection | None = None
+    mutes: tuple[RuleName, ...] | None = Field(default=None, description="Rules to hush while it is open.")
 
     def arguments(self) -> dict[str, Any]:
         return dict(self) | {
             "match": Matcher(self.match) if self.match else None,
             "exclude": Matcher(self.exclude) if self.exclude else None,
             "notify": tuple(dict.fromkeys(self.notify or ())),
+            "escalate": self.escalate.build() if self.escalate else None,
+            "mutes": tuple(dict.fromkeys(self.mutes or ())),
         }
 
 
@@ -55,17 +78,24 @@ class ReceiverSection(Section):
     """`file_model` adds a key for each channel."""
 
     fallback: ReceiverName | None = Field(default=None, description="Gets what is refused here for good.")
+    active_hours: HoursSection | None = Field(default=None, description="When it hears what is not critical.")
+    report: ReportOrPeriod | None = None
 
     @model_validator(mode="after")
     def _has_a_channel(self) -> "ReceiverSection":
         if not self.build().channels:
-            channels = ", ".join(name for name, _ in self if name != "fallback")
+            channels = ", ".join(name for name, _ in self if name not in ReceiverSection.model_fields)
             raise ValueError(f"it has no channel. Indent one or more under it: {channels}.")
         return self
 
     def build(self) -> Receiver:
-        channels = {name: settings for name, settings in self if isinstance(settings, BaseModel)}
-        return Receiver(channels=MappingProxyType(channels), fallback=self.fallback)
+        channels = {name: each for name, each in self if each and name not in ReceiverSection.model_fields}
+        return Receiver(
+            channels=MappingProxyType(channels),
+            fallback=self.fallback,
+            active_hours=self.active_hours.hours() if self.active_hours else None,
+            report=self.report.hours() if self.report else None,
+        )
 
 
 ReceiverT = TypeVar("ReceiverT", bound=ReceiverSection)
@@ -74,6 +104,8 @@ ReceiverT = TypeVar("ReceiverT", bound=ReceiverSection)
 class File(Section, Generic[ReceiverT]):
     receivers: dict[Name, ReceiverT] | None = Field(default=None, description="Who can be told, and how.")
     rules: tuple[CountingRuleSection, ...] | None = Field(default=None, description="What opens an alert.")
+    routes: tuple[RouteSection, ...] | None = Field(default=None, description="Who is told, tried in order.")
+    maintenance: tuple[MaintenanceSection, ...] | None = Field(default=None, description="Weekly silences.")
     metrics: Metrics = Field(default_factory=Metrics)
     store: Store = Field(default_factory=Store)
     heartbeat: Heartbeat = Field(default_factory=Heartbeat)
@@ -84,6 +116,8 @@ class File(Section, Generic[ReceiverT]):
         rules = tuple(rule.build() for rule in self.rules or ())
         receivers = {name: receiver.build() for name, receiver in (self.receivers or {}).items()}
         arguments: dict[str, Any] = dict(self, rules=rules, receivers=MappingProxyType(receivers))
+        arguments["routes"] = tuple(route.build() for route in self.routes or ())
+        arguments["maintenance"] = tuple(window.build() for window in self.maintenance or ())
         return Config(**arguments)
 
 

@@ -1,0 +1,106 @@
+"""The keys that say who is told, and when."""
+
+from datetime import time
+from datetime import timezone as fixed_zone
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from airflow_windsock.alerts.hours import EVERY_DAY, Hours
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.policy import Route
+from airflow_windsock.alerts.rules import Escalation
+from airflow_windsock.alerts.silences import Maintenance
+from airflow_windsock.config.fields import (
+    AlertGlobs,
+    Day,
+    Days,
+    Name,
+    Period,
+    ReceiverName,
+    Section,
+    StartTime,
+    TimeOfDay,
+    TimeZone,
+)
+
+
+class RouteSection(Section):
+    """Chooses the receivers for rules that name none."""
+
+    match: AlertGlobs | None = Field(default=None, description="Globs for any label, severity and rule.")
+    notify: tuple[ReceiverName, ...] = Field(description="The receivers to tell. [] tells nobody.")
+    carries_on: bool = Field(default=False, alias="continue", description="Try the later routes too.")
+
+    def build(self) -> Route:
+        match = Matcher(self.match) if self.match else None
+        return Route(match=match, notify=tuple(dict.fromkeys(self.notify)), carries_on=self.carries_on)
+
+
+class EscalationSection(Section):
+    """Tells more receivers of an alert that nobody has acknowledged."""
+
+    after: Period = Field(description="How long to wait for an acknowledgement.")
+    notify: tuple[ReceiverName, ...] = Field(min_length=1, description="The receivers to tell then.")
+
+    def build(self) -> Escalation:
+        return Escalation(self.after, tuple(dict.fromkeys(self.notify)))
+
+
+class HoursSection(Section):
+    """Hours that recur each week."""
+
+    days: Days | None = Field(default=None, description="The days on which they start. By default, all.")
+    start: StartTime = Field(default=time(0), alias="from", description="When they start.")
+    end: TimeOfDay = Field(default=time(0), alias="to", description="When they end, perhaps the next day.")
+    timezone: TimeZone = Field(default=fixed_zone.utc, description="Whose clocks these times are on.")
+
+    @model_validator(mode="after")
+    def _is_not_always(self) -> "HoursSection":
+        if self.days is None and not self.model_fields_set & {"start", "end"}:
+            raise ValueError('it names no hours. Give it "from" and "to", or "days".')
+        return self
+
+    def hours(self) -> Hours:
+        return Hours(start=self.start, end=self.end, days=self.days or EVERY_DAY, zone=self.timezone)
+
+
+class MaintenanceSection(HoursSection):
+    """A silence that recurs."""
+
+    name: Name = Field(description="Shown as the reason why a failure was held back.")
+    match: AlertGlobs | None = Field(default=None, description="Globs for any label, severity and rule.")
+
+    def build(self) -> Maintenance:
+        match = Matcher(self.match) if self.match else None
+        return Maintenance(name=self.name, hours=self.hours(), match=match)
+
+
+class ReportSection(Section):
+    """A summary of the day or week."""
+
+    every: Literal["day", "week", "daily", "weekly"] = Field(description="The period that it covers.")
+    at: StartTime = Field(default=time(9), description="When it is sent.")
+    day: Day | None = Field(default=None, description="The day of a weekly report. By default, Monday.")
+    timezone: TimeZone = Field(default=fixed_zone.utc, description="Whose clocks that time is on.")
+
+    @property
+    def is_weekly(self) -> bool:
+        return self.every in ("week", "weekly")
+
+    @model_validator(mode="after")
+    def _has_a_day_only_if_weekly(self) -> "ReportSection":
+        if self.day is not None and not self.is_weekly:
+            raise ValueError('a daily report has no "day". Remove it, or write "every: week".')
+        return self
+
+    def hours(self) -> Hours:
+        days = frozenset({self.day or 0}) if self.is_weekly else EVERY_DAY
+        return Hours(start=self.at, end=self.at, days=days, zone=self.timezone)
+
+
+def _period_alone(value: object) -> object:
+    return {"every": value} if isinstance(value, str) else value
+
+
+ReportOrPeriod = Annotated[ReportSection, BeforeValidator(_period_alone)]
