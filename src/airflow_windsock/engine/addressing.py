@@ -6,9 +6,9 @@ from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.config import Config
-from airflow_windsock.notifiers.channel import Channel, DeliveryError, Host
+from airflow_windsock.notifiers.channel import CLOSINGS, Channel, DeliveryError, Host, is_silent
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import outbox
 from airflow_windsock.store.outbox import Addressed, Lane
@@ -32,34 +32,39 @@ class Directory:
             raise DeliveryError(f'Receiver "{lane.receiver}" has no {lane.channel} channel.', permanent=True)
         return self._channels[lane]
 
-    def address(self, db: Connection, message: Message) -> list[Addressed]:
+    def address(self, db: Connection, message: AnyMessage) -> list[Addressed]:
         message_id = uuid4().hex
         if message.receiver not in self.config.receivers:
             # A callback can name anyone. The delivery fails, which `status` and the metrics show.
-            return [] if message.silent else [Addressed(message_id, Lane(message.receiver, "none"), message)]
-        addressed = self._for(message.receiver, message_id, message)
-        fallback = self.config.receivers[message.receiver].fallback
-        if fallback and message.kind in ("recovered", "closed"):
+            nowhere = Addressed(message_id, Lane(message.receiver, "none"), message)
+            return [] if is_silent(message) else [nowhere]
+        addressed = self._for(message_id, message)
+        if message.kind in ("acknowledged", *CLOSINGS) and (
+            redirected := self._redirect(message_id, message)
+        ):
             # Whoever heard of the opening in the receiver's place must hear of the end.
             stand_ins = outbox.lanes_of_thread(db, message.thread)
-            addressed += [each for each in self._redirected(message_id, message) if each.lane in stand_ins]
+            addressed += [each for each in redirected if each.lane in stand_ins]
         return addressed
 
-    def address_fallback(self, db: Connection, message_id: str, message: Message) -> list[Addressed]:
+    def address_fallback(self, db: Connection, refused: Addressed) -> list[Addressed]:
         """For a message that was refused for good. A fallback's own refusal goes no further."""
-        if message.instead_of or message.silent or message.receiver not in self.config.receivers:
+        message_id, lane, message = refused
+        if message.instead_of or message.receiver not in self.config.receivers:
             return []
+        if is_silent(message) and not (lane in self._channels and self._channels[lane].tracks_state):
+            return []  # only an edit was lost
         have_it = outbox.lanes_of_thread(db, message.thread, message_id)
-        return [each for each in self._redirected(message_id, message) if each.lane not in have_it]
+        return [each for each in self._redirect(message_id, message) if each.lane not in have_it]
 
-    def _redirected(self, message_id: str, message: Message) -> list[Addressed]:
+    def _redirect(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         fallback = self.config.receivers[message.receiver].fallback
         if fallback is None:
             return []
-        return self._for(
-            fallback, message_id, replace(message, receiver=fallback, instead_of=message.receiver)
-        )
+        if isinstance(message, Message) and message.folded:
+            message = replace(message, folded=False, silent=False)  # no digest tells the fallback of it
+        return self._for(message_id, replace(message, receiver=fallback, instead_of=message.receiver))
 
-    def _for(self, receiver: str, message_id: str, message: Message) -> list[Addressed]:
-        lanes = (Lane(receiver, channel) for channel in self.config.receivers[receiver].channels)
+    def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
+        lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         return [Addressed(message_id, lane, message) for lane in lanes if self._channels[lane].wants(message)]

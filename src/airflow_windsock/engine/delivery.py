@@ -18,7 +18,7 @@ from airflow_windsock.notifiers.channel import Delivery, DeliveryError, Receipt
 from airflow_windsock.store import counters, outbox
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.lease import LeaseLostError, Tenure
-from airflow_windsock.store.outbox import Claimed, Lane
+from airflow_windsock.store.outbox import Addressed, Claimed, Lane
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,8 @@ class Courier:
         counters.increment(db, "deliveries", *lane, "failed" if error.permanent else "retried")
         if error.permanent:
             outbox.mark_failed(db, claimed.id, str(error), now)
-            outbox.add(db, self.directory.address_fallback(db, claimed.message_id, claimed.message), now)
+            refused = Addressed(claimed.message_id, lane, claimed.message)
+            outbox.add(db, self.directory.address_fallback(db, refused), now)
             return
         pace = self._paces[lane]
         pace.failures += 1

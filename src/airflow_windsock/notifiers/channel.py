@@ -7,11 +7,18 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.connections import Connection
 
 # What a channel wants to remember about a thread, such as the id of the post that opened it.
 Receipt = Mapping[str, str]
+
+
+CLOSINGS = ("recovered", "closed")  # the kinds of message that end a thread
+
+
+def is_silent(message: AnyMessage) -> bool:
+    return isinstance(message, Message) and (message.silent or message.folded)
 
 
 class DeliveryError(Exception):
@@ -53,7 +60,7 @@ class Settings(BaseModel):
 @dataclass(frozen=True)
 class Delivery:
     id: str  # 32 hexadecimal digits, the same on every attempt
-    message: Message
+    message: AnyMessage
     receipt: Receipt  # the last one that this channel returned for the thread; empty at first
 
 
@@ -63,15 +70,22 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 class Channel(ABC, Generic[SettingsT]):
     name: ClassVar[str]  # its key under a receiver
     settings_type: ClassVar[type[Settings]]
+    # A pager or a program keeps each alert's state. It takes no digests or reports, but every opening,
+    # acknowledgement and closing, so that each closing resolves what it opened.
+    tracks_state: ClassVar[bool] = False
 
     def __init__(self, settings: SettingsT, host: Host) -> None:
         """Does no I/O: Connections are read when sending, so that a changed one takes effect."""
         self.settings = settings
         self.host = host
 
-    def wants(self, message: Message) -> bool:
+    def wants(self, message: AnyMessage) -> bool:
         """Whether the message belongs in this channel's outbox. Does no I/O."""
-        return not message.silent
+        if not self.tracks_state:
+            return not is_silent(message)
+        if not isinstance(message, Message) or message.kind == "refreshed":
+            return False
+        return message.kind in ("opened", "acknowledged", *CLOSINGS) or message.folded or not message.silent
 
     def check(self) -> None:
         """Raises `DeliveryError` if a Connection or setting does not resolve. Sends nothing."""

@@ -1,7 +1,7 @@
 """Values as text for people: harmless, and of a size that can be read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
 
 ID_LIMIT = 250  # Airflow's own limit, so that no real DAG, task or run id is shortened
@@ -37,15 +37,20 @@ def _gap(size: int) -> str:
     return f"\n… shortened by {size:,} characters …\n"
 
 
-def listing(names: Sequence[object], total: int | None = None, *, most: int = 10, room: int = 300) -> str:
-    """The first names, whole, and how many more there are."""
-    shown: list[str] = []
-    for name in names[:most]:
-        text = line(str(name))
-        room -= len(text)
-        if room < 0:
+def fitting(texts: Iterable[str], room: int) -> list[str]:
+    """The first texts, whole, that fit in so many characters with a separator each."""
+    shown = []
+    for text in texts:
+        room -= len(text) + 2
+        if room < -2:
             break
         shown.append(text)
+    return shown
+
+
+def listing(names: Sequence[object], total: int | None = None, *, most: int = 10, room: int = 300) -> str:
+    """The first names, and how many more there are."""
+    shown = fitting((line(str(name)) for name in names[:most]), room)
     more = (total or len(names)) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
 

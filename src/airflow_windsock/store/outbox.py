@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.store.alerts import subject
 from airflow_windsock.store.codec import Codec
+from airflow_windsock.store.columns import digest
 from airflow_windsock.store.statements import insert
 from airflow_windsock.store.tables import outbox
 
-CODEC: Codec[Message] = Codec(Message)
+CODEC: Codec[AnyMessage] = Codec(AnyMessage)
 
 
 class Lane(NamedTuple):
@@ -28,14 +29,14 @@ class Lane(NamedTuple):
 class Addressed(NamedTuple):
     message_id: str
     lane: Lane
-    message: Message
+    message: AnyMessage
 
 
 @dataclass(frozen=True)
 class Claimed:
     id: int
     message_id: str
-    message: Message
+    message: AnyMessage
     attempt: int
     receipt: Mapping[str, str]
 
@@ -117,14 +118,18 @@ def _update(db: Connection, id: int, **values: object) -> bool:
 
 
 def _row(addressed: Addressed, now: datetime) -> dict[str, Any]:
-    message, heading = addressed.message, addressed.message.heading
+    message = addressed.message
+    heading = message.heading if isinstance(message, Message) else None
     return {
         "message_id": addressed.message_id,
         "receiver": addressed.lane.receiver,
         "channel": addressed.lane.channel,
-        "subject": subject(heading.rule, heading.labels.items()),
+        # Messages with one subject keep their order. A digest may tell the end of what a summary began.
+        "subject": subject(heading.rule, heading.labels.items())
+        if heading
+        else digest(type(message).__name__),
         "thread": message.thread,
-        "alert_id": int(heading.alert_id),
+        "alert_id": int(heading.alert_id) if heading else None,
         "kind": message.kind,
         "body": CODEC.dump(message),
         "status": "pending",

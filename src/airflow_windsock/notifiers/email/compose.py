@@ -8,6 +8,7 @@ from email.utils import format_datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from airflow_windsock.alerts.messages import Message
 from airflow_windsock.notifiers.channel import Delivery, Receipt
 from airflow_windsock.notifiers.text import line
 from airflow_windsock.notifiers.wording import Tone, Wording, plain_text, word
@@ -40,7 +41,7 @@ def compose(delivery: Delivery, sender: Address, to: Sequence[Address]) -> tuple
     mail["Message-ID"] = message_id
     mail["Auto-Submitted"] = "auto-generated"  # no out-of-office replies
     thread = delivery.receipt
-    if "message_id" in thread:
+    if "message_id" in thread and isinstance(delivery.message, Message):
         # Gmail starts a new conversation when the subject changes.
         mail["Subject"] = f"Re: {thread['subject']}"
         mail["In-Reply-To"] = mail["References"] = thread["message_id"]

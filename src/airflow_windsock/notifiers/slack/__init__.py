@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.notifiers import hookimpl
-from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt
+from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, is_silent
 from airflow_windsock.notifiers.slack.settings import SlackSettings, Webhook, resolve
 
 
@@ -12,9 +12,9 @@ class SlackChannel(Channel[SlackSettings]):
     name = "slack"
     settings_type = SlackSettings
 
-    def wants(self, message: Message) -> bool:
+    def wants(self, message: AnyMessage) -> bool:
         # Only reading a Connection tells whether it is a bot's, which edits its post silently.
-        return not (message.silent and self.settings.webhook_url)
+        return not (is_silent(message) and self.settings.webhook_url)
 
     def check(self) -> None:
         resolve(self.settings, self.host)

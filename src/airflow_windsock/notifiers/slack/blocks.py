@@ -5,10 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from airflow_windsock.alerts.messages import Message
-from airflow_windsock.notifiers.failures import Failure
 from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import Room, Tone, Wording
+from airflow_windsock.notifiers.wording import Failure, Link, Passage, Room, Tone, Wording
 
 Block = dict[str, Any]
 
@@ -16,7 +14,12 @@ SECTION_LIMIT = 3000
 # Slack does not document a limit for all blocks together, but has refused 11,341 characters.
 MESSAGE_LIMIT = 9000
 # Tried in order. With the last, a name and an error fit a section even if each character is escaped as five.
-_ROOMS = (Room(5, 1200), Room(5, 500), Room(3, 500), Room(1, 400))
+_ROOMS = (
+    Room(5, 1200, groups=12, names=2500),
+    Room(5, 500, groups=12, names=1000),
+    Room(3, 500, groups=12, names=300),
+    Room(1, 400, groups=3, names=260),
+)
 
 _ICONS: Mapping[Tone, str] = {
     "critical": "🚨",
@@ -28,10 +31,10 @@ _ICONS: Mapping[Tone, str] = {
 _MARKUP = re.compile(r"[*~`]|(?<!\w)_|:[a-z0-9_+-]+:")
 
 
-def render(message: Message, say: Callable[[Message, Room], Wording]) -> dict[str, Any]:
+def render(say: Callable[[Room], Wording]) -> dict[str, Any]:
     """The `text` and `blocks` of a post."""
     for room in _ROOMS:
-        wording = say(message, room)
+        wording = say(room)
         texts = list(_texts(wording))
         if max(map(len, texts)) <= SECTION_LIMIT and sum(map(len, texts)) <= MESSAGE_LIMIT:
             break
@@ -44,11 +47,14 @@ def render(message: Message, say: Callable[[Message, Room], Wording]) -> dict[st
 
 
 def _texts(wording: Wording) -> Iterator[str]:
-    yield f"{_ICONS[wording.tone]} *{_literal(wording.title)}*\n{_escape(wording.lead)}".rstrip()
+    yield f"{_ICONS[wording.tone]} *{_literal(wording.title)}*\n{_literal(wording.lead)}".rstrip()
     for failure in wording.failures:
         yield from _failure_texts(failure, named=wording.needs_name(failure))
+    yield from filter(None, map(_passage_text, wording.passages))
     if wording.rest:
         yield _literal(wording.rest)
+    if links := " · ".join(filter(None, map(_link, wording.links))):
+        yield links
     yield _literal(wording.footer)
 
 
@@ -60,11 +66,19 @@ def _failure_texts(failure: Failure, *, named: bool) -> Iterator[str]:
     ]
     if any(how):
         yield "\n".join(filter(None, how))
-    if failure.link:
-        link = f"<{_escape(failure.link.url)}|{failure.link.label}>"
-        if len(link) <= SECTION_LIMIT:
-            yield link
+    if link := _link(failure.link):
+        yield link
     yield "\n".join(f"*{label}:* {_literal(value)}" for label, value in failure.facts)
+
+
+def _passage_text(passage: Passage) -> str:
+    heading = f"*{_literal(passage.heading)}*" if passage.heading else ""
+    return "\n".join([heading, *map(_literal, passage.lines), _link(passage.link)]).strip()
+
+
+def _link(link: Link | None) -> str:
+    text = f"<{_escape(link.url)}|{link.label}>" if link else ""
+    return text if len(text) <= SECTION_LIMIT else ""
 
 
 def _notification(wording: Wording) -> str:

@@ -1,9 +1,10 @@
 """Which calls a message takes: one post for a webhook; for a bot, an edit and a reply in the thread."""
 
+from functools import partial
 from typing import Any
 
-from airflow_windsock.alerts.messages import Message
-from airflow_windsock.notifiers.channel import Receipt
+from airflow_windsock.alerts.messages import AnyMessage, Message
+from airflow_windsock.notifiers.channel import Receipt, is_silent
 from airflow_windsock.notifiers.deadline import Deadline
 from airflow_windsock.notifiers.slack.blocks import render
 from airflow_windsock.notifiers.slack.client import SlackRefusalError, call, post_to_webhook
@@ -13,19 +14,20 @@ from airflow_windsock.notifiers.wording import overview, word
 _FROZEN = ("cant_update_message", "edit_window_closed")  # the post stands, but cannot be edited
 
 
-def send_by_webhook(webhook: Webhook, message: Message) -> None:
-    if not message.silent:
+def send_by_webhook(webhook: Webhook, message: AnyMessage) -> None:
+    if not is_silent(message):
         channel = {"channel": webhook.channel} if webhook.channel else {}
         post_to_webhook(webhook, _post(message) | channel, Deadline())
 
 
-def send_as_bot(bot: Bot, message: Message, receipt: Receipt) -> Receipt:
+def send_as_bot(bot: Bot, message: AnyMessage, receipt: Receipt) -> Receipt:
     deadline = Deadline()
     reply = None
     # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
-    if receipt.keys() >= {"channel", "ts"} and receipt.get("configured_channel") == bot.channel:
+    has_post = receipt.keys() >= {"channel", "ts"} and receipt.get("configured_channel") == bot.channel
+    if has_post and isinstance(message, Message):
         reply = _edit(bot, message, receipt, deadline)
-    if message.silent:
+    if is_silent(message):
         return receipt
     posted = call(bot, "chat.postMessage", _post(message) | (reply or {"channel": bot.channel}), deadline)
     return receipt if reply else {**posted, "configured_channel": bot.channel}
@@ -36,7 +38,7 @@ def _edit(bot: Bot, message: Message, receipt: Receipt, deadline: Deadline) -> d
     post = {"channel": receipt["channel"], "ts": receipt["ts"]}
     reply = {"channel": receipt["channel"], "thread_ts": receipt["ts"]}
     try:
-        call(bot, "chat.update", render(message, overview) | post, deadline)
+        call(bot, "chat.update", render(partial(overview, message)) | post, deadline)
     except SlackRefusalError as refusal:
         if not refusal.permanent:
             raise
@@ -45,5 +47,5 @@ def _edit(bot: Bot, message: Message, receipt: Receipt, deadline: Deadline) -> d
     return reply
 
 
-def _post(message: Message) -> dict[str, Any]:
-    return render(message, word) | {"unfurl_links": False, "unfurl_media": False}
+def _post(message: AnyMessage) -> dict[str, Any]:
+    return render(partial(word, message)) | {"unfurl_links": False, "unfurl_media": False}

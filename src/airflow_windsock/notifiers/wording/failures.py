@@ -1,33 +1,11 @@
 """What is said about one entry of a message: what failed, how, and where to look."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
-from urllib.parse import quote
 
 from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.events import Cause, Event
 from airflow_windsock.notifiers.text import counted, excerpt, line, listing, moment, span
-
-
-class Fact(NamedTuple):
-    label: str
-    value: str
-
-
-class Link(NamedTuple):
-    label: str
-    url: str
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    name: str
-    cause: str | None  # a sentence of Windsock's
-    error: str | None  # the task's own text, perhaps of several lines
-    link: Link | None
-    facts: tuple[Fact, ...]
-
+from airflow_windsock.notifiers.wording.parts import Fact, Failure, Link, link
 
 _CAUSES: Mapping[Cause | None, str] = {
     "timeout": "It timed out",
@@ -37,16 +15,41 @@ _CAUSES: Mapping[Cause | None, str] = {
     "trigger": "Its trigger failed",
     "manual": "Marked failed by hand",
 }
+_MARKS = {"success": "✓", "failed": "✗"}
 
 
 def describe(entry: Entry, error_limit: int) -> Failure:
     event = entry.latest
+    if event.kind == "condition":
+        facts = (*_condition_facts(entry), *_consequences(event))
+        return Failure(
+            name_of(event), line(event.error or "", error_limit) or None, None, link_to(event), facts
+        )
     error = excerpt(event.error or "", error_limit) or line(event.error_type or "") or None
-    return Failure(name_of(event), _cause(event, error), error, _link(event), tuple(_facts(entry)))
+    facts = (*_facts(entry), *_history(event), *_consequences(event))
+    return Failure(name_of(event), _cause(event, error), error, link_to(event), facts)
 
 
 def name_of(event: Event) -> str:
-    return f"{line(event.dag_id)}.{line(event.task_id)}" if event.task_id else line(event.dag_id)
+    if event.task_id:
+        return f"{line(event.dag_id)}.{line(event.task_id)}"
+    others = (event.file, event.asset, event.component and event.component.replace("_", " "))
+    return line(event.dag_id or next(filter(None, others), ""))
+
+
+def gist(event: Event) -> str:
+    """How it failed, in a few words."""
+    if event.marked_by:
+        return f"Marked failed by {event.marked_by}"
+    if known := (event.error or "").strip() or event.error_type or _CAUSES.get(event.cause):
+        return known
+    return "A task failed" if event.context.failed_tasks else "The cause is not known"
+
+
+def link_to(event: Event) -> Link | None:
+    return link(
+        {"task": "Open the log", "dag": "Open the run"}.get(event.kind, "Open the page"), event.context.url
+    )
 
 
 def _cause(event: Event, error: str | None) -> str | None:
@@ -60,17 +63,8 @@ def _cause(event: Event, error: str | None) -> str | None:
     return f"{known or 'The cause is not known'}; no exception was captured."
 
 
-def _link(event: Event) -> Link | None:
-    url = event.context.url
-    if not url or not url.lower().startswith(("http://", "https://")):
-        return None
-    # Quotes only what could end the address early in some channel, such as a space, ">" or "|".
-    url = quote(url, safe="%/:?#[]@!$&()*+,;=", errors="replace")
-    return Link("Open the log" if event.kind == "task" else "Open the run", url)
-
-
 def _facts(entry: Entry) -> Iterator[Fact]:
-    event, context = entry.latest, entry.latest.context
+    event = entry.latest
     at = moment(event.at)
     yield Fact("Failed", at if entry.count == 1 else f"{counted(entry.count, 'time')}, last at {at}")
     if event.kind == "task":
@@ -80,15 +74,47 @@ def _facts(entry: Entry) -> Iterator[Fact]:
     yield Fact("Run", line(event.run_id))
     if event.owners:
         yield Fact("Owner", listing(event.owners))
+
+
+def _condition_facts(entry: Entry) -> Iterator[Fact]:
+    event = entry.latest
+    at = moment(event.at)
+    yield Fact("Since", at) if entry.count == 1 else Fact("Seen", f"{entry.count:,} times, last at {at}")
+    if entry.map_indexes or event.map_index >= 0:
+        yield _map_indexes(entry)
+    if event.run_id and event.dag_id:
+        yield Fact("Run", line(event.run_id))
+    if event.owners:
+        yield Fact("Owner", listing(event.owners))
+    yield from _history(event)
+
+
+def _history(event: Event) -> Iterator[Fact]:
+    context = event.context
     if success := context.last_success_at:
         earlier = f" ({span(event.at - success)} earlier)" if success < event.at else ""
-        yield Fact("Last success", moment(success) + earlier)
+        changed = "; the DAG has changed since" if context.version_changed else ""
+        yield Fact("Last success", moment(success) + earlier + changed)
+    if context.recent:
+        marks = "".join(_MARKS.get(state, "·") for state in context.recent[-10:])
+        yield Fact("Earlier runs", f"{marks} ({marks.count(_MARKS['failed'])} of {len(marks)} failed)")
+    if context.new_error is not None:
+        of = "task" if event.task_id else "DAG"
+        yield Fact("This error", f"new for this {of}" if context.new_error else "seen before")
+
+
+def _consequences(event: Event) -> Iterator[Fact]:
+    context = event.context
     if context.blocked:
         yield Fact("Blocks", f"{counted(len(context.blocked), 'task')}: {listing(context.blocked)}")
     if context.failed_tasks:
         yield Fact("Failed tasks", listing(context.failed_tasks))
     if context.cut_off:
         yield Fact("Cut off", listing(context.cut_off))
+    if context.waiting_dags:
+        yield Fact("Waiting DAGs", listing(context.waiting_dags))
+    if context.next_run_at:
+        yield Fact("Next run", moment(context.next_run_at))
 
 
 def _try(event: Event) -> str:

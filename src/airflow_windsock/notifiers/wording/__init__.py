@@ -1,0 +1,37 @@
+"""What a message says, for every channel. A channel only lays it out and escapes it."""
+
+from airflow_windsock.alerts.messages import AnyMessage, Digest, Report
+from airflow_windsock.notifiers.wording import alert, digest, report
+from airflow_windsock.notifiers.wording.alert import overview
+from airflow_windsock.notifiers.wording.parts import AMPLE, Failure, Link, Passage, Room, Tone, Wording
+from airflow_windsock.notifiers.wording.plain import as_text, body_text
+from airflow_windsock.notifiers.wording.sample import sample_message
+
+__all__ = [
+    "AMPLE",
+    "Failure",
+    "Link",
+    "Passage",
+    "Room",
+    "Tone",
+    "Wording",
+    "as_text",
+    "body_text",
+    "overview",
+    "plain_text",
+    "sample_message",
+    "word",
+]
+
+
+def word(message: AnyMessage, room: Room = AMPLE) -> Wording:
+    """What the message has to tell."""
+    if isinstance(message, Digest):
+        return digest.word(message, room)
+    if isinstance(message, Report):
+        return report.word(message, room)
+    return alert.word(message, room)
+
+
+def plain_text(message: AnyMessage) -> str:
+    return as_text(word(message))

@@ -1,0 +1,165 @@
+"""The wording of a message about one alert."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.messages import Entry, Heading, Message
+from airflow_windsock.notifiers.text import counted, line, listing, moment, span
+from airflow_windsock.notifiers.wording.failures import describe, name_of
+from airflow_windsock.notifiers.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
+from airflow_windsock.notifiers.wording.titles import CONDITIONS, noun, subject, trouble
+
+_CLOSINGS: Mapping[CloseReason | None, str] = {
+    "quiet": "no more failures came",
+    "expired": "it expired",
+    "dag_removed": "its DAG was removed",
+    "rule_removed": "its rule was removed",
+    "by_hand": "someone closed it by hand",
+    "no_longer_applies": "it no longer applies",
+}
+_DISTINCT_NOUNS = {"dag_id": "DAG", "task_id": "task", "run_id": "run"}
+
+
+def word(message: Message, room: Room) -> Wording:
+    if message.kind == "test":
+        return _test(message, room)
+    if message.kind == "follow_up":
+        return _follow_up(message, room)
+    if message.kind == "reminder":
+        return _reminder(message, room)
+    if message.kind == "recovered" and message.heading.reason == "recovered":
+        return _recovery(message, room)
+    return overview(message, room)
+
+
+def overview(message: Message, room: Room = AMPLE) -> Wording:
+    """The whole thread as it stands: an opening, or the post that a channel keeps up to date."""
+    heading = message.heading
+    title = trouble(message.entries, heading) + _since(heading)
+    total = _total(heading) if heading.count > 1 else ""
+    lead = sentences(_attention(heading), total, _threshold(heading), _closing(heading))
+    return _listing_failures(_framed(message, title, lead), message.entries, heading.count, heading, room)
+
+
+def _follow_up(message: Message, room: Room) -> Wording:
+    heading = message.heading
+    if heading.when in CONDITIONS:
+        title = "Also: " + trouble(message.news, replace(heading, count=message.news_count))
+    else:
+        what = subject(message.news, message.news_count, heading).text
+        title = f"{what}: {counted(message.news_count, 'more ' + noun(heading))}"
+    lead = sentences(_acknowledgement(heading), _total(heading), _closing(heading))
+    wording = _framed(message, title + _since(heading), lead)
+    return _listing_failures(wording, message.news, message.news_count, heading, room)
+
+
+def _reminder(message: Message, room: Room) -> Wording:
+    heading = message.heading
+    title = f"Still open: {trouble(message.entries, heading)}"
+    age = f"Open for {span(message.at - heading.opened_at)}, and nobody has acknowledged it."
+    wording = _framed(message, title, sentences(age, _total(heading) if heading.count > 1 else ""))
+    return _listing_failures(wording, message.entries, heading.count, heading, room)
+
+
+def _recovery(message: Message, room: Room) -> Wording:
+    heading = message.heading
+    title = f"{subject(message.entries, heading.count, heading).text} recovered"
+    untold = f"Since the last message, {counted(message.news_count, noun(heading))} came before it recovered:"
+    lasted = span((heading.closed_at or message.at) - heading.opened_at)
+    held = trouble(message.entries, heading) if heading.when in CONDITIONS else None
+    history = f"The alert was open for {lasted}" + (
+        f": {held}." if held else f", with {counted(heading.count, noun(heading))}."
+    )
+    lead = sentences(_closing(heading), history, untold if message.news_count else "")
+    return _listing_failures(_framed(message, title, lead), message.news, message.news_count, heading, room)
+
+
+def _test(message: Message, room: Room) -> Wording:
+    return replace(
+        overview(message, room),
+        tone="info",
+        title=f"Test message for {line(message.receiver)}",
+        lead="Nothing has failed. A real failure would look like this:",
+    )
+
+
+def runbook_of(message: Message) -> str | None:
+    own = (entry.latest.context.runbook for entry in message.entries)
+    return message.heading.runbook or next(filter(None, own), None)
+
+
+def _framed(message: Message, title: str, lead: str) -> Wording:
+    heading = message.heading
+    tone: Tone = heading.severity
+    if heading.reason:
+        tone = "recovered" if heading.reason == "recovered" else "closed"
+    labels = [
+        f"{label}: {line(value or 'none', 80)}"
+        for label, value in heading.labels.items()
+        if label not in ("dag_id", "task_id", "file", "asset", "component")  # the title has these
+    ]
+    links = (
+        link("Runbook", None if heading.reason else runbook_of(message)),
+        link("Alert page", heading.url),
+    )
+    return Wording(
+        tone=tone,
+        title=title,
+        lead=sentences(standing_in(message), lead),
+        links=tuple(filter(None, links)),
+        footer=" · ".join([f"Windsock rule {line(heading.rule)}", heading.severity, *labels]),
+    )
+
+
+def _listing_failures(
+    wording: Wording, entries: Sequence[Entry], count: int, heading: Heading, room: Room
+) -> Wording:
+    shown, others = entries[: room.failures], entries[room.failures :]
+    left = count - sum(entry.count for entry in shown)
+    rest = ""
+    if left > 0:
+        names = list(dict.fromkeys(name_of(entry.latest) for entry in others))
+        where = f", among them {listing(names, most=20, room=600)}" if names else ""
+        rest = f"And {counted(left, 'more ' + noun(heading))}{where}."
+    return replace(wording, failures=tuple(describe(entry, room.error) for entry in shown), rest=rest)
+
+
+def _attention(heading: Heading) -> str:
+    if heading.escalated_after and not heading.acknowledged_by:
+        return f"Escalated: nobody acknowledged it within {span(heading.escalated_after)}."
+    return _acknowledgement(heading)
+
+
+def _acknowledgement(heading: Heading) -> str:
+    return f"Acknowledged by {line(heading.acknowledged_by)}." if heading.acknowledged_by else ""
+
+
+def _total(heading: Heading) -> str:
+    return f"{counted(heading.count, noun(heading))} in all; the alert opened at {moment(heading.opened_at)}."
+
+
+def _threshold(heading: Heading) -> str:
+    if heading.rate is not None:
+        return f"The threshold is a failure rate of {heading.rate * 100:g}% over {span(heading.within)}."
+    if heading.threshold == 1:
+        return ""
+    if heading.consecutive:
+        return f"The threshold is {counted(heading.threshold, noun(heading))} in a row."
+    counts = noun(heading)
+    if heading.distinct:
+        counts = "different " + _DISTINCT_NOUNS.get(heading.distinct, f"{heading.distinct} value")
+    return f"The threshold is {counted(heading.threshold, counts)} in {span(heading.within)}."
+
+
+def _since(heading: Heading) -> str:
+    if heading.reason is None:
+        return ""
+    return ", since recovered" if heading.reason == "recovered" else ", alert closed"
+
+
+def _closing(heading: Heading) -> str:
+    at = f" at {moment(heading.closed_at)}" if heading.closed_at else ""
+    if heading.reason == "recovered":
+        return f"Recovered{at}."
+    return f"Closed{at}: {_CLOSINGS[heading.reason]}." if heading.reason else ""

@@ -1,0 +1,70 @@
+"""The wording of a storm's digest, and of the summary of a receiver's inactive hours."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from airflow_windsock.alerts.messages import Digest, DigestGroup, DigestState
+from airflow_windsock.notifiers.text import counted, line, listing
+from airflow_windsock.notifiers.wording.failures import gist, link_to
+from airflow_windsock.notifiers.wording.parts import Passage, Room, Tone, Wording, sentences, standing_in
+
+_STATES: Mapping[DigestState, str] = {
+    "failing": "failing",
+    "failed_and_recovered": "failed and recovered",
+    "recovered": "recovered",
+    "closed": "closed",
+}
+_DAG_ID = re.compile(r"[\w.-]+")
+
+
+def word(digest: Digest, room: Room) -> Wording:
+    shown, others = digest.groups[: room.groups], digest.groups[room.groups :]
+    alerts, failures = _alerts(digest.groups), sum(group.failures for group in digest.groups)
+    lone = len(digest.groups) == 1
+    title = _heading(digest.groups[0]) if lone else f"{counted(alerts, 'alert')}: {_by_state(digest.groups)}"
+    size = counted(alerts, "alert") + (f" with {counted(failures, 'new failure')}" if failures else "")
+    if digest.kind == "summary":
+        title, lead = f"While you were away, {title}", f"Held for your active hours: {size}."
+    else:
+        lead = f"Too much happened to tell one by one: {size}."
+    return Wording(
+        tone=_tone({group.state for group in digest.groups}),
+        title=title,
+        lead=sentences(standing_in(digest), lead),
+        passages=tuple(_passage(group, room, "" if lone else _heading(group)) for group in shown),
+        rest=f"And {counted(_alerts(others), 'more alert')}: {_by_state(others)}." if others else "",
+        footer=f"Windsock {digest.kind}",
+    )
+
+
+def _passage(group: DigestGroup, room: Room, heading: str) -> Passage:
+    link = link_to(group.example) if group.example and group.state != "recovered" else None
+    if link and len(group.names) > 1:
+        link = link._replace(label=f"{link.label} of one")
+    return Passage(heading, (listing(group.names, most=len(group.names), room=room.names),), link)
+
+
+def _heading(group: DigestGroup) -> str:
+    """Such as "41 DAGs: connection refused"."""
+    are_dags = len(set(group.names)) == len(group.names) and all(map(_DAG_ID.fullmatch, group.names))
+    subject = counted(len(group.names), "DAG" if are_dags else "alert")
+    how = line(gist(group.example), 160) if group.example else "various errors"
+    if group.state == "failing":
+        return f"{subject}: {how}"
+    return f"{subject} {_STATES[group.state]}" + (f" ({how})" if group.example else "")
+
+
+def _alerts(groups: Sequence[DigestGroup]) -> int:
+    return sum(len(group.names) for group in groups)
+
+
+def _by_state(groups: Sequence[DigestGroup]) -> str:
+    counts = Counter(group.state for group in groups for _ in group.names)
+    return ", ".join(f"{counts[state]:,} {words}" for state, words in _STATES.items() if counts[state])
+
+
+def _tone(states: set[DigestState]) -> Tone:
+    if "failing" in states:
+        return "warning"
+    return "closed" if "closed" in states else "recovered"

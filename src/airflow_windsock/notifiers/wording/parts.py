@@ -1,0 +1,86 @@
+"""What a wording is made of."""
+
+import sys
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.notifiers.text import line
+
+Tone = Severity | Literal["recovered", "closed"]
+
+
+class Fact(NamedTuple):
+    label: str
+    value: str
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    name: str
+    cause: str | None  # a sentence of Windsock's
+    error: str | None  # the task's own text, perhaps of several lines
+    link: Link | None
+    facts: tuple[Fact, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A part of a digest or a report, or the text of a user's template."""
+
+    heading: str
+    lines: tuple[str, ...]
+    link: Link | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wording:
+    """Free of control characters, but not escaped. Only errors span lines."""
+
+    tone: Tone
+    title: str
+    lead: str = ""
+    failures: tuple[Failure, ...] = ()
+    passages: tuple[Passage, ...] = ()
+    rest: str = ""  # accounts for what is not described
+    links: tuple[Link, ...] = ()
+    footer: str = ""
+
+    def needs_name(self, failure: Failure) -> bool:
+        """Whether the title leaves open what this failure is of."""
+        return len(self.failures) > 1 or f" {failure.name} " not in f" {self.title.replace(': ', ' ')} "
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """How much a channel can show."""
+
+    failures: int = 5
+    error: int = 2000  # characters for each failure
+    groups: int = sys.maxsize  # of a digest
+    names: int = sys.maxsize  # characters for each list of a digest or a report
+
+
+AMPLE = Room()
+
+
+def link(label: str, url: str | None) -> Link | None:
+    if not url or not url.lower().startswith(("http://", "https://")):
+        return None
+    # Quotes only what could end the address early in some channel, such as a space, ">" or "|".
+    return Link(label, quote(url, safe="%/:?#[]@!$&()*+,;=", errors="replace"))
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def standing_in(message: AnyMessage) -> str:
+    return f"Sent here because {line(message.instead_of)} could not be reached." if message.instead_of else ""

@@ -1,0 +1,49 @@
+"""The wording of a daily or weekly report."""
+
+from collections.abc import Sequence
+
+from airflow_windsock.alerts.messages import Heading, Ranked, Report
+from airflow_windsock.notifiers.text import counted, fitting, line, moment, span
+from airflow_windsock.notifiers.wording.parts import Passage, Room, Wording, sentences, standing_in
+
+
+def word(report: Report, room: Room) -> Wording:
+    still_open = [_open_alert(heading, report) for heading in report.open_alerts]
+    passages = (
+        _passage("Open, oldest first", still_open, report.open_count, room),
+        _ranking("Failed most", report.failed_most, "failure", room),
+        _ranking("Flakiest: succeeded only after a retry", report.flakiest, "run", room),
+    )
+    period = f"From {moment(report.since)} to {moment(report.at)}."
+    return Wording(
+        tone="info",
+        title=f"Report: {counted(report.open_count, 'open alert')}, {counted(report.failures, 'failure')}",
+        lead=sentences(standing_in(report), period, _recoveries(report)),
+        passages=tuple(passage for passage in passages if passage.lines),
+        footer=f"Windsock report for {line(report.instead_of or report.receiver)}",
+    )
+
+
+def _recoveries(report: Report) -> str:
+    if not report.recoveries or report.median_time_to_recover is None:
+        return ""
+    took = "in" if report.recoveries == 1 else "in a median of"
+    return f"{counted(report.recoveries, 'alert')} recovered, {took} {span(report.median_time_to_recover)}."
+
+
+def _open_alert(heading: Heading, report: Report) -> str:
+    name = ", ".join(line(value, 80) for value in heading.labels.values() if value)
+    rule = f"{line(heading.rule)}, critical" if heading.severity == "critical" else line(heading.rule)
+    known = f", acknowledged by {line(heading.acknowledged_by, 80)}" if heading.acknowledged_by else ""
+    return f"{f'{name} ({rule})' if name else rule}: {span(report.at - heading.opened_at)}{known}"
+
+
+def _ranking(heading: str, ranking: Sequence[Ranked], noun: str, room: Room) -> Passage:
+    lines = [f"{line(each.name)}: {counted(each.count, noun)}" for each in ranking]
+    return _passage(heading, lines, len(lines), room)
+
+
+def _passage(heading: str, lines: Sequence[str], total: int, room: Room) -> Passage:
+    shown = fitting(lines, room.names)
+    more = [f"And {total - len(shown):,} more"] if total > len(shown) else []
+    return Passage(heading, (*shown, *more))

@@ -1,0 +1,77 @@
+"""How a title names what an alert is about, and what is wrong with it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from airflow_windsock.alerts.messages import Entry, Heading
+from airflow_windsock.alerts.rules import When
+from airflow_windsock.notifiers.text import counted, line
+from airflow_windsock.notifiers.wording.failures import name_of
+
+
+class Condition(NamedTuple):
+    of: str  # the noun for what it befalls
+    one: str
+    several: str
+    past: str
+
+
+CONDITIONS: Mapping[When, Condition] = {
+    "dag_missed": Condition("DAG", "missed a run", "missed a run", "missed a run"),
+    "dag_late": Condition("DAG", "is late", "are late", "ran late"),
+    "task_late": Condition("task", "is late", "are late", "ran late"),
+    "dag_slow": Condition("DAG", "is running long", "are running long", "ran long"),
+    "task_slow": Condition("task", "is running long", "are running long", "ran long"),
+    "task_stuck": Condition("task", "is stuck", "are stuck", "got stuck"),
+    "import_error": Condition("file", "does not import", "do not import", "did not import"),
+    "dag_auto_paused": Condition("DAG", "was paused by Airflow", "were paused by Airflow", "got paused"),
+    "asset_stale": Condition("asset", "is stale", "are stale", "went stale"),
+    "scheduler_down": Condition("component", "is down", "are down", "went down"),
+}
+_ARTICLES = {"file": "File", "asset": "Asset", "component": "The"}
+
+
+class Subject(NamedTuple):
+    text: str
+    single: bool
+
+
+def subject(entries: Sequence[Entry], count: int, heading: Heading) -> Subject:
+    """The entries may be capped, and then only the heading speaks for all of them."""
+    of = CONDITIONS[heading.when].of if heading.when in CONDITIONS else heading.when.partition("_")[0]
+    whole = bool(entries) and sum(entry.count for entry in entries) >= count
+    names = {name_of(entry.latest) for entry in entries}
+    if of in _ARTICLES:
+        if len(names) == 1 and (whole or heading.labels.get(of)):
+            return Subject(f"{_ARTICLES[of]} {names.pop()}", True)
+        return Subject(counted(len(names), of) if whole else f"{of.title()}s", False)
+    dags = {entry.latest.dag_id for entry in entries}
+    dag_count = len(dags) if whole else heading.dags
+    dag_id = heading.labels.get("dag_id") or next(iter(dags), None)
+    where = line(dag_id) if dag_id and dag_count == 1 else counted(dag_count, "DAG")
+    if of.lower() == "dag":
+        return Subject(f"DAG {where}" if dag_id and dag_count == 1 else where, dag_count == 1)
+    if len(names) == 1 == dag_count and (whole or heading.labels.get("task_id")):
+        return Subject(names.pop(), True)
+    return Subject(f"{counted(len(names), 'task') if whole else 'Tasks'} in {where}", False)
+
+
+def trouble(entries: Sequence[Entry], heading: Heading) -> str:
+    """Such as "etl.load failed 3 times" or "DAG etl is late"."""
+    what = subject(entries, heading.count, heading)
+    if condition := CONDITIONS.get(heading.when):
+        present = condition.one if what.single else condition.several
+        return f"{what.text} {condition.past if heading.reason else present}"
+    title = f"{what.text} failed"
+    if heading.count > 1 and what.single:
+        title += f" {counted(heading.count, 'time')}"
+    if heading.when == "task_retried" and not heading.reason:
+        title += ", with retries left" if heading.count > 1 else " and will be retried"
+    return title
+
+
+def noun(heading: Heading) -> str:
+    """What the alert's count is a count of."""
+    if heading.when in CONDITIONS:
+        return "occurrence"
+    return "retried failure" if heading.when == "task_retried" else "failure"
