@@ -1,6 +1,7 @@
 """Runs a timeline through the rules, and gives the messages."""
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.replay import Replay, in_order
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Rule
@@ -19,7 +20,13 @@ class Told:
         return getattr(self.message, name)
 
 
-def told(events, *, until=3000, silent=False, **rule):
-    rulebook = Rulebook([Rule(**{"name": "rule", "when": "task_failed", "notify": ("team",)} | rule)])
+def rule(name="rule", **keys):
+    return Rule(**{"name": name, "when": "task_failed", "notify": ("team",)} | keys)
+
+
+def told(events, policy=None, *, until=3000, silent=False, **keys):
+    """Under one rule with these keys, unless there is a policy."""
+    rulebook = Rulebook(policy or Policy(rules=(rule(**keys),)))
     steps = Replay(rulebook, messages=True).run(in_order(events), at(until))
-    return [Told(step) for step in steps if isinstance(step, Message) and (silent or not step.silent)]
+    messages = [Told(step) for step in steps if isinstance(step, AnyMessage)]
+    return [message for message in messages if silent or not getattr(message, "silent", False)]

@@ -25,6 +25,8 @@ class Alert:
     last_mended_at: datetime | None = None
     closed_at: datetime | None = None
     reason: CloseReason | None = None
+    acknowledged_by: str | None = None
+    acknowledged_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,11 @@ class Closed:
 
 
 @dataclass(frozen=True, slots=True)
+class Acknowledged:
+    alert: Alert
+
+
+@dataclass(frozen=True, slots=True)
 class EnteredWindow:
     rule: Rule
     group: Group
@@ -65,4 +72,4 @@ class Mended:
     failure: Failure
 
 
-Change = Opened | Joined | Closed | EnteredWindow | LeftWindow | Mended
+Change = Opened | Joined | Closed | Acknowledged | EnteredWindow | LeftWindow | Mended

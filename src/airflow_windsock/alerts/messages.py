@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.changes import Alert, CloseReason
 from airflow_windsock.alerts.rules import Severity, When
 from airflow_windsock.events import Event
 
@@ -53,6 +53,26 @@ class Heading:
     acknowledged_by: str | None = None
     url: str | None = None  # the alert's page
 
+    @classmethod
+    def of(cls, alert: Alert) -> "Heading":
+        rule = alert.rule
+        return cls(
+            alert_id=str(alert.id),
+            rule=rule.name,
+            when=rule.when,
+            severity=rule.severity,
+            labels=dict(alert.group),
+            opened_at=alert.opened_at,
+            count=alert.count,
+            threshold=rule.threshold,
+            within=rule.within,
+            distinct=rule.distinct,
+            consecutive=rule.consecutive,
+            rate=rule.rate.share if rule.rate else None,
+            runbook=rule.runbook,
+            acknowledged_by=alert.acknowledged_by,
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
@@ -86,6 +106,7 @@ class DigestGroup:
     example: Event | None  # none for the group that takes the errors past the cap
     names: tuple[str, ...]  # one for each alert: its DAG, or else its rule and labels
     failures: int  # not told before
+    emails: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by name: the tasks' own, where any
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,8 @@ from uuid import UUID
 
 from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
 from airflow_windsock.alerts.mending import Failure, Slot, slot_of
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.teller import Teller
@@ -28,7 +29,7 @@ class Transition:
 
 def replay(events: Iterable[Event], rules: Sequence[Rule], until: datetime | None) -> Iterator[Transition]:
     """The openings and closings up to and including `until`, by default the last event's time."""
-    for step in Replay(Rulebook(rules)).run(in_order(events), until):
+    for step in Replay(Rulebook(Policy(rules=tuple(rules)))).run(in_order(events), until):
         if isinstance(step, Transition):
             yield step
 
@@ -63,7 +64,7 @@ class Replay:
         self._tracker = Tracker(rulebook, self._history)
         self._teller = Teller(rulebook, UUID(int=0)) if messages else None
 
-    def run(self, events: Iterable[Event], until: datetime | None) -> Iterator[Transition | Message]:
+    def run(self, events: Iterable[Event], until: datetime | None) -> Iterator[Transition | AnyMessage]:
         now = None
         for seq, event in enumerate(events, start=1):
             if until and event.at > until:
@@ -78,7 +79,7 @@ class Replay:
             yield from self._advance(now)
             yield from self._tell(now)
 
-    def _advance(self, until: datetime) -> Iterator[Transition | Message]:
+    def _advance(self, until: datetime) -> Iterator[Transition | AnyMessage]:
         """Stops wherever something is due. What is due at `until` is told after that moment's events."""
         while self._teller:
             due = min(filter(None, (self._tracker.next_deadline, self._teller.next_due)), default=until)
@@ -96,10 +97,12 @@ class Replay:
             self._teller.follow(changes, now)
         return [transition for change in changes if (transition := _transition(change))]
 
-    def _tell(self, now: datetime) -> list[Message]:
+    def _tell(self, now: datetime) -> list[AnyMessage]:
         if self._teller is None:
             return []
-        messages = self._teller.tell(now, known_until=now)
+        messages = []
+        while (due := self._teller.next_due) and due <= now:
+            messages += self._teller.tell(now, known_until=now)
         self._teller.drain()
         return messages
 

@@ -1,10 +1,11 @@
 """The rules in force, indexed by what they can match."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule, When
+from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.events import Event, EventKind
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
@@ -14,8 +15,9 @@ CALLBACK_RULES: dict[When, Rule] = {
 
 
 class Rulebook:
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self.rules = tuple(rules)
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.rules = policy.rules
         self._by_name = {rule.name: rule for rule in (*self.rules, *CALLBACK_RULES.values())}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
         self._weighing: dict[EventKind, list[Rule]] = {}
@@ -50,18 +52,23 @@ class Rulebook:
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
-        if event.notify and (rule in CALLBACK_RULES.values() or rule is self.carrier(event)):
-            return tuple(dict.fromkeys(rule.notify + self.owed_by_callback(event)))
-        return rule.notify
+        if event.notify and (rule is CALLBACK_RULES.get(rule.when) or rule is self.carrier(event)):
+            return self._routed(rule, event) + self.owed_by_callback(event)
+        return self._routed(rule, event)
 
     def owed_by_callback(self, event: Event) -> tuple[str, ...]:
         """The receivers that a callback named and no rule tells at once."""
-        told = {receiver for rule in self._immediate(event) for receiver in rule.notify}
+        told = {receiver for rule in self._immediate(event) for receiver in self._routed(rule, event)}
         return tuple(receiver for receiver in event.notify if receiver not in told)
 
     def carrier(self, event: Event) -> Rule:
         """The rule through which the receivers that a callback named hear of an event."""
         return self._immediate(event)[0]
+
+    def _routed(self, rule: Rule, event: Event) -> tuple[str, ...]:
+        if rule.notify or rule is CALLBACK_RULES.get(rule.when):
+            return rule.notify
+        return self.policy.route(Alerted(event, rule.name, rule.severity))
 
     def _immediate(self, event: Event) -> list[Rule]:
         return list(filter(_is_immediate, self.matching(event)))

@@ -66,7 +66,7 @@ class Hush:
     def reason(self, alerted: Alerted, now: datetime) -> str | None:
         """Why a failure is not to be told now, if it is not."""
         for silence in self._silences:
-            if silence.starts_at <= now < silence.ends_at and silence.match.fits(alerted):
+            if now < silence.ends_at and silence.match.fits(alerted):
                 return f"silence {silence.id}"
         for window in self._maintenance:
             if (window.match is None or window.match.fits(alerted)) and window.hours.contains(now):
@@ -77,19 +77,19 @@ class Hush:
         return None
 
     def next_change(self, after: datetime) -> datetime | None:
-        edges = [edge for silence in self._silences for edge in (silence.starts_at, silence.ends_at)]
+        edges = [silence.ends_at for silence in self._silences]
         edges += [window.hours.next_change(after) for window in self._maintenance]
         return min((edge for edge in edges if edge > after), default=None)
 
     def replace_silences(self, silences: Iterable[Silence]) -> None:
         self._silences, self.changed = list(silences), True
 
-    def note_success(self, success: Event) -> list[Silence]:
-        """Ends the silences that waited for it, and returns them."""
+    def note(self, event: Event) -> list[Silence]:
+        """Ends the silences that waited for this success, if it is one, and returns them."""
         ended = []
         for index, silence in enumerate(self._silences):
-            if silence.until_success and silence.is_ended_by(success):
-                self._silences[index] = replace(silence, ends_at=success.at)
+            if silence.until_success and event.state == "success" and silence.is_ended_by(event):
+                self._silences[index] = replace(silence, ends_at=event.at)
                 self.changed = True
                 ended.append(self._silences[index])
         return ended

@@ -1,99 +1,191 @@
 """Turns the changes of alerts into messages for receivers."""
 
-import heapq
-from collections.abc import Iterable
-from datetime import datetime
-from itertools import count
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
 from uuid import UUID, uuid5
 
-from airflow_windsock.alerts.changes import Alert, Change, Closed, Joined, Opened
-from airflow_windsock.alerts.messages import Heading, Message
+from airflow_windsock.alerts.agenda import Agenda
+from airflow_windsock.alerts.changes import Acknowledged, Alert, Change, Closed, Joined, Opened
+from airflow_windsock.alerts.desks import Desk, Pile
+from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.threads import Due, Thread
+from airflow_windsock.alerts.silences import Alerted, Hush
+from airflow_windsock.alerts.tally import Tally
+from airflow_windsock.alerts.threads import DISTURBING, ENDINGS, Thread
 from airflow_windsock.events import Event
 
 Subject = tuple[str, frozenset[tuple[str, str | None]]]  # a rule's name and a group
 
 
 class Teller:
-    def __init__(self, rulebook: Rulebook, deployment: UUID, threads: Iterable[Thread] = ()) -> None:
+    def __init__(self, rulebook: Rulebook, deployment: UUID, hush: Hush | None = None) -> None:
         """`deployment` keeps the thread ids of two Airflows apart where they share a pager."""
+        self.hush = hush or Hush(rulebook.policy.maintenance)
         self._rulebook = rulebook
         self._deployment = deployment
         self._threads: dict[Subject, dict[str, Thread]] = {}
-        self._agenda: list[tuple[datetime, int, Thread]] = []
-        self._booked: dict[Thread, datetime] = {}
-        self._tickets = count()
-        self._touched: dict[Thread, None] = {}
-        for thread in threads:
-            self._threads.setdefault(_subject(thread.heading), {})[thread.receiver] = thread
-            self._book(thread)
+        self._desks: dict[str, Desk] = {}
+        self._agenda = Agenda()
+        self._review_at: datetime | None = None
+        self._touched: dict[Thread | Desk, None] = {}
 
     @property
     def next_due(self) -> datetime | None:
         """No message is due before this."""
-        return self._agenda[0][0] if self._agenda else None
+        return min(filter(None, (self._agenda.first, self._review_at)), default=None)
 
-    def drain(self) -> list[Thread]:
-        """The threads that have changed since the last call."""
+    def drain(self) -> list[Thread | Desk]:
+        """What has changed since the last call."""
         touched, self._touched = self._touched, {}
         return list(touched)
 
+    def restore(self, threads: Iterable[Thread], desks: Iterable[Desk], now: datetime) -> None:
+        """Takes over from an earlier teller, whose configuration may have been another."""
+        for desk in desks:
+            self._desks[desk.receiver] = desk
+            self._agenda.book(desk, now)
+        for thread in threads:
+            if rule := self._rulebook.get(thread.heading.rule):
+                thread.settle, thread.remind_every = rule.settle, rule.remind_every
+            if thread.waits_until:
+                thread.waits_until = self._asleep_until(thread.receiver, now) or now
+            self._threads.setdefault(_subject(thread.heading), {})[thread.receiver] = thread
+            self._book(thread, now)
+
     def follow(self, changes: Iterable[Change], now: datetime) -> None:
         for change in changes:
+            if isinstance(change, Opened):
+                self.hush.note_opened(change.alert)
             if isinstance(change, Opened | Joined):
                 for _, event in change.taken:
                     self.add(change.alert, event, self._rulebook.receivers(change.alert.rule, event), now)
             elif isinstance(change, Closed):
-                alert = change.alert
-                for thread in self._threads.get((alert.rule.name, frozenset(alert.group)), {}).values():
-                    if thread.heading.closed_at is None:
-                        thread.close(change.at, change.reason)
-                        self._touch(thread)
+                self._close(change, now)
+            elif isinstance(change, Acknowledged):
+                for thread in self._threads_of(change.alert):
+                    thread.acknowledge(change.alert.acknowledged_by, now)
+                    self._touch(thread, now)
+        if self.hush.changed:
+            self._review_at = now
 
     def add(self, alert: Alert, event: Event, receivers: Iterable[str], now: datetime) -> None:
-        for receiver in receivers:
-            thread = self._thread(alert, receiver)
-            thread.add(event, now)
-            self._touch(thread)
-
-    def tell(self, now: datetime, known_until: datetime) -> list[Message]:
-        """The messages that are due. A recovery has held only as far as events are known."""
-        messages, waiting = [], []
-        while self._agenda and self._agenda[0][0] <= now:
-            at, _, thread = heapq.heappop(self._agenda)
-            if self._booked.get(thread) != at:
-                continue
-            del self._booked[thread]
-            while not thread.ended and (due := _next(thread, now, known_until)):
-                messages.append(thread.tell(due, now))
-                self._touched[thread] = None
-            waiting.append(thread)
-        for thread in waiting:
-            if thread.ended:
-                self._forget(thread)
+        escalation = alert.rule.escalate
+        waits: dict[str, timedelta | None] = dict.fromkeys(receivers)
+        if escalation:
+            waits = dict.fromkeys(escalation.notify, escalation.after) | waits
+        is_hushed = waits and self.hush.reason(Alerted(event, alert.rule.name, alert.rule.severity), now)
+        for receiver, wait in waits.items():
+            thread = self._thread(alert, receiver, wait)
+            if is_hushed:
+                thread.hushed += Tally.of(event)
             else:
-                self._book(thread)
+                thread.add(Tally.of(event), now)
+            self._touch(thread, now)
+
+    def tell(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
+        """The messages that are due."""
+        if self._review_at and self._review_at <= now:
+            self._review(now)
+        messages: list[AnyMessage] = []
+        desks = []
+        for item in self._agenda.pop_due(now):
+            if isinstance(item, Desk):
+                desks.append(item)
+            elif not item.ended:
+                messages += self._serve(item, now, known_until)
+        # A digest also holds what the threads have just added.
+        for desk in desks:
+            messages += self._clear(desk, now)
         return messages
 
-    def _thread(self, alert: Alert, receiver: str) -> Thread:
+    def _close(self, closed: Closed, now: datetime) -> None:
+        self.hush.note_closed(closed.alert)
+        for thread in self._threads_of(closed.alert):
+            if thread.is_open:
+                thread.close(closed.at, closed.reason)
+                self._touch(thread, now)
+
+    def _review(self, now: datetime) -> None:
+        self.hush.changed, self._review_at = False, self.hush.next_change(now)
+        for threads in self._threads.values():
+            for thread in threads.values():
+                if thread.review(partial(self._is_hushed, thread.heading, now), now):
+                    self._touch(thread, now)
+
+    def _is_hushed(self, heading: Heading, now: datetime, event: Event) -> bool:
+        return self.hush.reason(Alerted(event, heading.rule, heading.severity), now) is not None
+
+    def _serve(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
+        desk = self._desks.setdefault(thread.receiver, Desk(thread.receiver))
+        wake = None if thread.heading.severity == "critical" else self._asleep_until(thread.receiver, now)
+        while not thread.ended and (due := thread.next_due(now, known_until)):
+            self._touched[thread] = None
+            if wake and due.kind in DISTURBING:
+                thread.waits_until = wake
+                continue
+            was_told, slept_through = thread.told_at is not None, thread.waits_until and thread.untold
+            message = thread.tell(due, now)
+            if due.kind in ENDINGS and (slept_through or (wake and was_told and not message.silent)):
+                message = desk.set_aside(message)
+            elif was_told or due.kind == "opened":
+                message = desk.pass_on(message)
+            if was_told or due.kind == "opened":
+                yield message
+            self._touched[desk] = None
+        self._book_desk(desk, now)
+        if thread.ended:
+            self._forget(thread)
+        else:
+            self._book(thread, now)
+
+    def _clear(self, desk: Desk, now: datetime) -> Iterator[Digest]:
+        thread_id = uuid5(self._deployment, f"{now.isoformat()}/{desk.receiver}").hex
+        digest = partial(Digest, receiver=desk.receiver, at=now, thread=thread_id)
+        if desk.storm and desk.digest_at and desk.digest_at <= now:
+            yield digest(kind="digest", groups=desk.storm.groups())
+            desk.storm, desk.digest_at, self._touched[desk] = Pile(), now, None
+        if desk.night and not self._asleep_until(desk.receiver, now):
+            yield digest(kind="summary", groups=desk.night.groups())
+            desk.night, self._touched[desk] = Pile(), None
+        self._book_desk(desk, now)
+
+    def _asleep_until(self, receiver: str, now: datetime) -> datetime | None:
+        hours = self._rulebook.policy.active_hours.get(receiver)
+        return hours.next_start(now) if hours and not hours.contains(now) else None
+
+    def _threads_of(self, alert: Alert) -> Iterable[Thread]:
+        return self._threads.get((alert.rule.name, frozenset(alert.group)), {}).values()
+
+    def _thread(self, alert: Alert, receiver: str, wait: timedelta | None) -> Thread:
         threads = self._threads.setdefault((alert.rule.name, frozenset(alert.group)), {})
-        if receiver not in threads:
+        thread = threads.get(receiver)
+        if thread is None:
             thread_id = uuid5(self._deployment, f"{alert.id}/{receiver}").hex
-            threads[receiver] = Thread(thread_id, receiver, _heading(alert), alert.rule.settle)
-        elif threads[receiver].heading.closed_at:
-            threads[receiver].reopen(str(alert.id))
-        return threads[receiver]
+            heading = replace(Heading.of(alert), escalated_after=wait)
+            thread = Thread(thread_id, receiver, heading, alert.rule.settle, alert.rule.remind_every)
+            threads[receiver] = thread
+        elif not thread.is_open:
+            thread.reopen(str(alert.id))
+            if thread.hushed:  # their silence may have ended while the alert was closed
+                self.hush.changed = True
+        if wait is None and not thread.told:
+            thread.heading = replace(thread.heading, escalated_after=None)
+        return thread
 
-    def _touch(self, thread: Thread) -> None:
+    def _touch(self, thread: Thread, now: datetime) -> None:
         self._touched[thread] = None
-        self._book(thread)
+        self._book(thread, now)
 
-    def _book(self, thread: Thread) -> None:
-        owed = thread.owed()
-        if owed and self._booked.get(thread) != owed[0].at:
-            self._booked[thread] = owed[0].at
-            heapq.heappush(self._agenda, (owed[0].at, next(self._tickets), thread))
+    def _book(self, thread: Thread, now: datetime) -> None:
+        self._agenda.book(thread, min((max(due.at, now) for due in thread.owed()), default=None))
+
+    def _book_desk(self, desk: Desk, now: datetime) -> None:
+        if desk.storm:
+            self._agenda.book(desk, desk.digest_at)
+        if desk.night:
+            self._agenda.book(desk, self._asleep_until(desk.receiver, now) or now)
 
     def _forget(self, thread: Thread) -> None:
         subject = _subject(thread.heading)
@@ -102,30 +194,5 @@ class Teller:
             del self._threads[subject]
 
 
-def _next(thread: Thread, now: datetime, known_until: datetime) -> Due | None:
-    ready = [due for due in thread.owed() if due.at <= (known_until if due.kind == "recovered" else now)]
-    # Where several are overdue, one that carries the others' news goes first.
-    for kind in ("recovered", "follow_up", "closed"):
-        if due := next((due for due in ready if due.kind == kind), None):
-            return due
-    return ready[0] if ready else None
-
-
 def _subject(heading: Heading) -> Subject:
     return heading.rule, frozenset(heading.labels.items())
-
-
-def _heading(alert: Alert) -> Heading:
-    rule = alert.rule
-    return Heading(
-        alert_id=str(alert.id),
-        rule=rule.name,
-        when=rule.when,
-        severity=rule.severity,
-        labels=dict(alert.group),
-        opened_at=alert.opened_at,
-        count=0,
-        threshold=rule.threshold,
-        within=rule.within,
-        distinct=rule.distinct,
-    )

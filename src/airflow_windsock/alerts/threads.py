@@ -3,6 +3,7 @@
 A thread outlives its alert until the closing has been told, so an alert that reopens continues it.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -17,6 +18,11 @@ FIRST_PAUSE = timedelta(minutes=10)
 LONGEST_PAUSE = timedelta(hours=4)
 REFRESH_EVERY = timedelta(seconds=10)
 
+ENDINGS = ("recovered", "closed")
+DISTURBING = ("opened", "follow_up", "reminder")
+# Where several messages are overdue, one that carries the others' news goes first.
+PRECEDENCE = ("opened", "acknowledged", "recovered", "follow_up", "closed", "reminder", "refreshed")
+
 
 class Due(NamedTuple):
     at: datetime
@@ -30,29 +36,54 @@ class Thread:
     receiver: str
     heading: Heading
     settle: timedelta
-    held: Tally = field(default_factory=Tally)
+    remind_every: timedelta | None = None
+    told: Tally = field(default_factory=Tally)
     untold: Tally = field(default_factory=Tally)
+    hushed: Tally = field(default_factory=Tally)  # under a silence, and told only if the alert outlasts it
     dag_ids: set[str] = field(default_factory=set)
     sources: set[tuple[str, str | None, str | None]] = field(default_factory=set)  # DAG, task, run type
     told_at: datetime | None = None
-    added_at: datetime | None = None
     pause: timedelta = FIRST_PAUSE
     news_at: datetime | None = None  # when a failure joined that is not more of the same
     stale_at: datetime | None = None  # when the posted counts went out of date
+    acknowledged_at: datetime | None = None  # until that has been passed on
+    waits_until: datetime | None = None  # for the receiver's active hours
+    silenced: bool = False  # all that was told is now under a silence
     told_recovered: bool = False  # its opening read "since recovered"
     ended: bool = False
 
-    def add(self, event: Event, now: datetime) -> None:
-        source = (event.dag_id, event.task_id, event.run_type)
-        if source not in self.sources or self.told_recovered:
-            self.news_at = self.news_at or now
-        self.sources.add(source)
-        self.dag_ids.add(event.dag_id)
-        self.held.add(event)
-        self.untold.add(event)
-        self.added_at = now
+    @property
+    def is_open(self) -> bool:
+        return self.heading.closed_at is None
+
+    def add(self, failures: Tally, now: datetime) -> None:
+        for entry in failures.entries:
+            source = (entry.latest.dag_id, entry.latest.task_id, entry.latest.run_type)
+            if source not in self.sources or self.told_recovered or not self.told:
+                self.news_at = self.news_at or now
+            self.sources.add(source)
+            self.dag_ids.add(entry.latest.dag_id)
+        self.untold += failures
         self.stale_at = self.stale_at or now
-        self.told_recovered = False
+        self.told_recovered = self.silenced = False
+
+    def review(self, is_hushed: Callable[[Event], bool], now: datetime) -> bool:
+        """Moves failures in and out of silence. Returns whether anything has changed."""
+        self.untold, quietened = self.untold.split(is_hushed)
+        self.hushed, freed = self.hushed.split(lambda event: self.is_open and not is_hushed(event))
+        self.hushed += quietened
+        if not self.untold:
+            self.news_at = self.stale_at = None
+        was_silenced = self.silenced
+        if freed:
+            self.add(freed, now)
+            self.news_at = self.news_at or now
+        self.silenced = not self.untold and all(is_hushed(entry.latest) for entry in self.told.entries)
+        return bool(quietened or freed) or self.silenced != was_silenced
+
+    def acknowledge(self, author: str | None, now: datetime) -> None:
+        self.heading = replace(self.heading, acknowledged_by=author)
+        self.acknowledged_at = now if self.told else None
 
     def reopen(self, alert_id: str) -> None:
         self.heading = replace(self.heading, alert_id=alert_id, closed_at=None, reason=None)
@@ -61,53 +92,84 @@ class Thread:
         self.heading = replace(self.heading, closed_at=at, reason=reason)
 
     def owed(self) -> list[Due]:
-        """The messages that will fall due if nothing more happens, the next one first."""
-        heading = self.heading
-        if self.told_at is None:
-            return [Due(self.news_at or heading.opened_at, "opened", "the alert opened")]
-        owed = []
-        if heading.closed_at and heading.reason == "recovered":
-            owed.append(Due(heading.closed_at + self.settle, "recovered", "the recovery held"))
-        elif heading.closed_at and self.untold.count:
-            owed.append(Due(heading.closed_at, "follow_up", "the alert closed with failures untold"))
-        elif heading.closed_at:
-            owed.append(Due(heading.closed_at, "closed", f"the alert closed: {heading.reason}"))
-        if self.news_at:
-            owed.append(Due(self.news_at + GATHER_NEWS, "follow_up", "something new failed"))
-        if self.untold.count:
-            at = max(self.told_at + self.pause, self.added_at or self.told_at)
-            owed.append(Due(at, "follow_up", "more of the same failed"))
-        if self.stale_at:
-            owed.append(Due(self.stale_at + REFRESH_EVERY, "refreshed", "the count changed"))
-        return sorted(owed, key=lambda due: due.at)
+        """The messages that will fall due if nothing more happens."""
+        owed = self._owed_since(self.told_at) if self.told_at else self._owed_at_first()
+        wake = self.waits_until
+        return [
+            due._replace(at=max(due.at, wake)) if wake and due.kind in DISTURBING else due for due in owed
+        ]
+
+    def next_due(self, now: datetime, known_until: datetime) -> Due | None:
+        """A recovery has held only as far as events are known."""
+        ready = (due for due in self.owed() if due.at <= (known_until if due.kind == "recovered" else now))
+        return min(ready, key=lambda due: PRECEDENCE.index(due.kind), default=None)
 
     def tell(self, due: Due, now: datetime) -> Message:
         """Makes a message that is due, and notes that it has been told."""
         message = self._message(due, now)
         self.stale_at = None
-        if due.kind == "refreshed":
-            return message
-        if due.kind == "follow_up" and self.news_at is None:
-            self.pause = min(self.pause * 2, LONGEST_PAUSE)
-        self.told_recovered = due.kind == "opened" and self.heading.reason == "recovered"
-        self.ended = due.kind in ("recovered", "closed")
-        self.told_at, self.news_at, self.untold = now, None, Tally()
+        if due.kind == "acknowledged":
+            self.acknowledged_at = None
+        elif due.kind in ENDINGS:
+            self.ended = True
+        elif due.kind in DISTURBING:
+            if due.kind == "follow_up" and self.news_at is None:
+                self.pause = min(self.pause * 2, LONGEST_PAUSE)
+            self.told_recovered = due.kind == "opened" and self.heading.reason == "recovered"
+            self.told, self.untold = self.told + self.untold, Tally()
+            self.told_at, self.news_at, self.waits_until = now, None, None
         return message
 
+    def _owed_at_first(self) -> Iterator[Due]:
+        heading, wait = self.heading, self.heading.escalated_after
+        if heading.closed_at and self.waits_until:
+            ending = self._ending(heading.closed_at)
+            yield ending._replace(at=min(ending.at, self.waits_until))
+        elif heading.closed_at and (wait or not self.untold):
+            yield self._ending(heading.closed_at)
+        elif self.news_at and not wait:
+            yield Due(self.news_at, "opened", "the alert opened")
+        elif self.news_at and wait and not heading.acknowledged_by:
+            yield Due(self.news_at + wait, "opened", "nobody acknowledged it")
+
+    def _owed_since(self, told_at: datetime) -> Iterator[Due]:
+        heading = self.heading
+        if heading.closed_at and heading.reason != "recovered" and self.untold and not self.waits_until:
+            yield Due(heading.closed_at, "follow_up", "the alert closed with failures untold")
+        elif heading.closed_at:
+            yield self._ending(heading.closed_at)
+        elif self.remind_every and not (heading.acknowledged_by or self.silenced):
+            yield Due(told_at + self.remind_every, "reminder", "it is still open")
+        if self.news_at:
+            yield Due(self.news_at + GATHER_NEWS, "follow_up", "something new failed")
+        if self.untold:
+            yield Due(told_at + self.pause, "follow_up", "more of the same failed")
+        if self.stale_at:
+            yield Due(self.stale_at + REFRESH_EVERY, "refreshed", "the count changed")
+        if self.acknowledged_at:
+            yield Due(self.acknowledged_at, "acknowledged", "somebody acknowledged it")
+
+    def _ending(self, closed_at: datetime) -> Due:
+        if self.heading.reason == "recovered":
+            return Due(closed_at + self.settle, "recovered", "the recovery held")
+        return Due(closed_at, "closed", "the alert closed")
+
     def _message(self, due: Due, now: datetime) -> Message:
-        heading = replace(self.heading, count=self.held.count, dags=len(self.dag_ids))
-        if due.kind in ("follow_up", "refreshed"):
+        whole = self.told + self.untold
+        heading = replace(self.heading, count=whole.count, dags=len(self.dag_ids))
+        if due.kind not in ("opened", *ENDINGS):
             # A recovery that has not held yet must not show.
             heading = replace(heading, closed_at=None, reason=None)
+        is_news = due.kind == "recovered" and not (self.told_recovered or self.silenced)
         return Message(
             kind=due.kind,
             receiver=self.receiver,
             at=now,
             thread=self.id,
             heading=heading,
-            entries=tuple(self.held.entries),
+            entries=tuple(whole.entries),
             news=tuple(self.untold.entries),
             news_count=self.untold.count,
-            silent=due.kind in ("refreshed", "closed") or self.told_recovered,
+            silent=not (is_news or due.kind in DISTURBING),
             why=due.why,
         )

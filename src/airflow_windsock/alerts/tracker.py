@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 from airflow_windsock.alerts.changes import (
+    Acknowledged,
     Alert,
     Change,
     Closed,
@@ -117,6 +118,11 @@ class Tracker:
 
     def alert_for(self, rule: Rule, group: Group) -> Alert | None:
         return self._open.get((rule.name, group))
+
+    def acknowledge(self, alert: Alert, author: str, at: datetime) -> None:
+        if alert.acknowledged_by is None:
+            alert.acknowledged_by, alert.acknowledged_at = author, at
+            self._changes.append(Acknowledged(alert))
 
     def close(self, alert: Alert, at: datetime, reason: CloseReason) -> None:
         alert.closed_at, alert.reason = at, reason

@@ -13,13 +13,14 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.mending import Failure, Slot
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, Rulebook
+from airflow_windsock.alerts.silences import Hush
 from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.engine.addressing import Directory
 from airflow_windsock.events import Event
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject
-from airflow_windsock.store import alerts, events, notes, outbox, threads
+from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads
 from airflow_windsock.store.lease import Tenure
 
 COUNT_BATCH = 1000
@@ -44,34 +45,51 @@ class Decider:
     def __init__(self, tenure: Tenure, directory: Directory, now: datetime) -> None:
         self.directory = directory
         self._tenure = tenure
-        self._rulebook = Rulebook(directory.config.rules)
+        self._rulebook = Rulebook(directory.config.policy)
         self._amended: set[Snapshot] = set()
+        with tenure.writing() as db:
+            deployment = notes.DEPLOYMENT.setdefault(db, uuid4())
         # Loading can take longer than a transaction may idle, and only the holder writes what it reads.
         with tenure.store.reading() as db:
-            progress = notes.PROGRESS.get(db) or Progress()
             memory = alerts.Memory(db, self._rulebook)
-            live_threads = threads.load(db)
-        self._history = StoredHistory(progress)
-        self._tracker = Tracker(self._rulebook, self._history, progress)
-        self._tracker.restore(memory.alerts + memory.orphans, memory.waiting)
-        with tenure.writing() as db:
-            self._teller = Teller(self._rulebook, notes.DEPLOYMENT.setdefault(db, uuid4()), live_threads)
+            self._restore_tracker(db, memory, now)
+            hush = Hush(self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts)
+            self._teller = Teller(self._rulebook, deployment, hush)
+            self._teller.restore(threads.load(db), threads.load_desks(db), now)
+        with self._transaction(now) as db:
             alerts.leave_windows(db, memory.outdated)
-        with self._transaction(now):
             for alert in memory.orphans:
                 self._tracker.close(alert, now, "rule_removed")
+
+    def obey(self, now: datetime) -> None:
+        """Does what people have asked for."""
+        with self._tenure.store.reading() as db:
+            asked = actions.waiting(db)
+        if not asked:
+            return
+        with self._transaction(now) as db:
+            self._teller.hush.replace_silences(silences.current(db, now))
+            open_alerts = {alert.id: alert for alert in self._tracker.open_alerts}
+            for action in asked:
+                if action.verb == "ack" and action.target in open_alerts:
+                    self._tracker.acknowledge(open_alerts[action.target], action.author, action.at)
+                elif action.verb == "close" and action.target in open_alerts:
+                    self._tracker.close(open_alerts.pop(action.target), now, "by_hand")
+            actions.mark_done(db, asked)
 
     def count(self, now: datetime, known_until: datetime) -> bool:
         """Counts a batch of new events. Returns whether more may be waiting."""
         with self._tenure.store.reading() as db:
             batch = events.after(db, self._tracker.progress.seq, COUNT_BATCH)
         if batch:
-            with self._transaction(now):
+            with self._transaction(now) as db:
                 for seq, event in batch:
                     if event:
                         # A worker's clock may be ahead, and must not close alerts early.
                         self._tracker.advance(min(event.at, known_until))
                         self._tracker.count(seq, event)
+                        for silence in self._teller.hush.note(event):
+                            silences.end(db, silence.id, silence.ends_at)
                 self._tracker.progress.seq = batch[-1][0]
         return len(batch) == COUNT_BATCH
 
@@ -104,6 +122,15 @@ class Decider:
                 db, [each for message in messages for each in self.directory.address(db, message)], now
             )
         return bool(messages)
+
+    def _restore_tracker(self, db: Connection, memory: alerts.Memory, now: datetime) -> None:
+        progress = notes.PROGRESS.get(db) or Progress()
+        self._history = StoredHistory(progress)
+        self._tracker = Tracker(self._rulebook, self._history, progress)
+        self._tracker.restore(memory.alerts + memory.orphans, memory.waiting)
+        if spans := [rule.within for rule in self._rulebook.rules if rule.rate]:
+            since = min(now, progress.last_success_at) - max(spans)
+            self._tracker.restore_successes(events.successes_since(db, since, progress.seq))
 
     def _amend(self, seq: int, event: Event, snapshot: Snapshot, now: datetime) -> None:
         names = tuple(name for name in snapshot.notify if name not in event.notify)

@@ -89,6 +89,7 @@ class Engine:
         fresh = self._decider is None or self._decider.directory is not self.courier.directory
         if self._decider is None or fresh:
             self._decider = Decider(self._tenure, self.courier.directory, now)
+        self._decider.obey(now)
         while (collected or fresh) and self._decider.count(now, known_until):
             pass
         caught_up = now - known_until < BEHIND

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import (
+    Acknowledged,
     Alert,
     Change,
     Closed,
@@ -43,7 +44,7 @@ def save(db: Connection, changes: Iterable[Change]) -> None:
         if isinstance(change, Opened | Joined):
             touched[change.alert.id] = change.alert
             held += [(change.alert.id, failure) for failure, _ in change.taken]
-        elif isinstance(change, Closed):
+        elif isinstance(change, Closed | Acknowledged):
             touched[change.alert.id] = change.alert
         elif isinstance(change, EnteredWindow):
             entered[change.failure.seq, subject(change.rule.name, change.group)] = change
@@ -85,7 +86,14 @@ class Memory:
                 rule = Rule(name=row.rule, when=row.rule_when, per=tuple(labels), severity=row.severity)
                 home = self.orphans
             by_id[row.id] = Alert(
-                row.id, rule, _group(rule, labels), row.opened_at, row.last_event_at, row.event_count
+                row.id,
+                rule,
+                _group(rule, labels),
+                row.opened_at,
+                row.last_event_at,
+                row.event_count,
+                acknowledged_by=row.acknowledged_by,
+                acknowledged_at=row.acknowledged_at,
             )
             home.append(by_id[row.id])
 
@@ -133,6 +141,8 @@ def _alert_row(alert: Alert) -> dict[str, Any]:
         "event_count": alert.count,
         "closed_at": alert.closed_at,
         "reason": alert.reason,
+        "acknowledged_by": alert.acknowledged_by,
+        "acknowledged_at": alert.acknowledged_at,
     }
 
 

@@ -1,6 +1,7 @@
 """Events, each stored once. Only one writer at a time may add them, so ids are in order of arrival."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -67,6 +68,13 @@ def successes_after(db: Connection, failure: Failure, counted_until: int) -> lis
         (events.c.kind == "dag") | ((events.c.task_id == task_id) & (events.c.map_index == map_index)),
     )
     return [CODEC.load(body) for body in db.scalars(query.order_by(events.c.at, events.c.id))]
+
+
+def successes_since(db: Connection, since: datetime, counted_until: int) -> Iterator[Event]:
+    query = sa.select(events.c.body).where(
+        events.c.state == "success", events.c.at > since, events.c.id <= counted_until, ~events.c.imported
+    )
+    return map(CODEC.load, db.scalars(query.order_by(events.c.at)))
 
 
 def slots_run(db: Connection, run: Event) -> set[Slot]:

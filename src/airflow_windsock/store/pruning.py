@@ -9,7 +9,16 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.events import State
 from airflow_windsock.store import notes
 from airflow_windsock.store.statements import BATCH
-from airflow_windsock.store.tables import alert_events, alerts, events, outbox, threads, window_events
+from airflow_windsock.store.tables import (
+    actions,
+    alert_events,
+    alerts,
+    events,
+    outbox,
+    silences,
+    threads,
+    window_events,
+)
 
 # Nothing older than what is pruned becomes an event, and Airflow's rows can be committed late.
 SHORTEST_RETENTION = timedelta(hours=1)
@@ -44,7 +53,9 @@ def prune(db: Connection, before: datetime) -> bool:
     # A live thread still needs the receipt of its opening.
     in_live_thread = sa.exists().where(threads.c.id == outbox.c.thread)
     old_messages = _delete(db, outbox, outbox.c.finished_at < before, ~in_live_thread)
-    return BATCH in (len(old_events), len(old_alerts), len(old_messages))
+    old_silences = _delete(db, silences, silences.c.ends_at < before)
+    old_actions = _delete(db, actions, actions.c.at < before, actions.c.done)
+    return BATCH in map(len, (old_events, old_alerts, old_messages, old_silences, old_actions))
 
 
 def _delete(db: Connection, table: sa.Table, *conditions: Any) -> list[int]:

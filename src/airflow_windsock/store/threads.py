@@ -1,23 +1,32 @@
-"""The teller's memory."""
+"""The teller's memory: its threads and desks."""
 
 from collections.abc import Collection
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.desks import Desk
 from airflow_windsock.alerts.threads import Thread
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.statements import batches, upsert
-from airflow_windsock.store.tables import threads
+from airflow_windsock.store.tables import desks, threads
 
 CODEC: Codec[Thread] = Codec(Thread)
+DESK_CODEC: Codec[Desk] = Codec(Desk)
 
 
 def load(db: Connection) -> list[Thread]:
     return [CODEC.load(body) for body in db.scalars(sa.select(threads.c.body))]
 
 
-def save(db: Connection, changed: Collection[Thread]) -> None:
-    upsert(db, threads, [{"id": each.id, "body": CODEC.dump(each)} for each in changed if not each.ended])
-    for batch in batches(each.id for each in changed if each.ended):
+def load_desks(db: Connection) -> list[Desk]:
+    return [DESK_CODEC.load(body) for body in db.scalars(sa.select(desks.c.body))]
+
+
+def save(db: Connection, changed: Collection[Thread | Desk]) -> None:
+    live = [each for each in changed if isinstance(each, Thread) and not each.ended]
+    upsert(db, threads, [{"id": thread.id, "body": CODEC.dump(thread)} for thread in live])
+    for batch in batches(each.id for each in changed if isinstance(each, Thread) and each.ended):
         db.execute(threads.delete().where(threads.c.id.in_(batch)))
+    changed_desks = [each for each in changed if isinstance(each, Desk)]
+    upsert(db, desks, [{"receiver": desk.receiver, "body": DESK_CODEC.dump(desk)} for desk in changed_desks])

@@ -2,7 +2,7 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.replay import replay
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import Rate, Rule
 from tests.support.timeline import at, event, failed, minute_of, minutes, succeeded
 
 
@@ -101,3 +101,30 @@ def test_a_closing_due_at_the_time_of_an_event_comes_first():
         (60, "quiet", 1),
         (60, "opened", 1),
     ]
+
+
+def test_a_streak_is_one_tasks_failures_since_its_last_success():
+    events = [failed(0), failed(1), succeeded(2), failed(3), failed(4, task_id="other"), failed(5)]
+    assert changes(events, consecutive=True, threshold=3) == []
+    events += [succeeded(6, task_id="other"), failed(7)]
+    assert changes(events, consecutive=True, threshold=3) == [(7, "opened", 3)]
+
+
+def test_a_streak_of_runs_is_not_ended_by_a_task():
+    events = [failed(0, kind="dag"), succeeded(1), failed(2, kind="dag")]
+    assert changes(events, when="dag_failed", consecutive=True, threshold=2) == [(2, "opened", 2)]
+
+
+def test_a_rate_needs_its_share_of_enough_outcomes():
+    rate = Rate(0.2, min_outcomes=10)
+    assert changes([failed(minute) for minute in range(9)], rate=rate) == []
+    successes = [succeeded(minute, task_id="other") for minute in range(12)]
+    assert changes([*successes, failed(20), failed(21)], rate=rate) == []
+    assert changes([*successes, failed(20), failed(21), failed(22)], rate=rate) == [(22, "opened", 3)]
+
+
+def test_a_rate_of_one_error_is_taken_of_all_successes_in_the_window():
+    events = [succeeded(0), *(succeeded(minute) for minute in (70, 71)), failed(72, error="boom")]
+    only_boom = Matcher({"error": ["boom"]})
+    assert changes(events, rate=Rate(0.33, 3), match=only_boom) == [(72, "opened", 1)]
+    assert changes(events, rate=Rate(0.34, 3), match=only_boom) == []

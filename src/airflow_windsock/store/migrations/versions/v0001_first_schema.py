@@ -105,6 +105,8 @@ _table(
     Column("event_count", sa.Integer, nullable=False),
     Column("closed_at", Moment),
     Column("reason", Word),
+    Column("acknowledged_by", Name),
+    Column("acknowledged_at", Moment),
     Index("windsock_alerts_closed", "closed_at"),
     Index("windsock_alerts_subject", "subject", "id"),
 )
@@ -130,6 +132,37 @@ _table(
     "threads",
     Column("id", Digest, primary_key=True),
     Column("body", Document, nullable=False),
+)
+
+_table(
+    "desks",
+    Column("receiver", Name, primary_key=True),
+    Column("body", Document, nullable=False),
+)
+
+_table(
+    "silences",
+    Column("id", Serial, primary_key=True),
+    Column("globs", Document, nullable=False),
+    Column("author", Name, nullable=False),
+    Column("comment", Document, nullable=False),
+    Column("starts_at", Moment, nullable=False),
+    Column("ends_at", Moment, nullable=False),
+    Column("until_success", sa.Boolean, nullable=False),
+    Index("windsock_silences_end", "ends_at"),
+)
+
+_table(
+    "actions",
+    Column("id", Serial, primary_key=True),
+    Column("verb", Word, nullable=False),
+    Column("target", sa.BigInteger, nullable=False),
+    Column("author", Name, nullable=False),
+    Column("comment", Document, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("done", sa.Boolean, nullable=False),
+    Index("windsock_actions_done", "done"),
+    Index("windsock_actions_target", "target"),
 )
 
 _table(

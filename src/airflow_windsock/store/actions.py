@@ -1,0 +1,55 @@
+"""What people ask of the engine. The rows stay, as the record of who did what."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.store.statements import BATCH
+from airflow_windsock.store.tables import actions
+
+Verb = Literal["ack", "close", "silence", "unsilence"]
+
+
+@dataclass(frozen=True)
+class Action:
+    id: int
+    verb: Verb
+    target: int  # an alert's id, or a silence's
+    author: str
+    comment: str
+    at: datetime
+
+
+def request(db: Connection, verb: Verb, target: int, author: str, comment: str, now: datetime) -> int:
+    row = actions.insert().values(
+        verb=verb, target=target, author=author, comment=comment, at=now, done=False
+    )
+    inserted: Any = db.execute(row)
+    return int(inserted.inserted_primary_key[0])
+
+
+def waiting(db: Connection) -> list[Action]:
+    return _read(db, sa.select(actions).where(actions.c.done == sa.false()).limit(BATCH))
+
+
+def on_alert(db: Connection, alert_id: int) -> list[Action]:
+    return _read(
+        db, sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
+    )
+
+
+def mark_done(db: Connection, done: Iterable[Action]) -> None:
+    db.execute(actions.update().where(actions.c.id.in_([action.id for action in done])).values(done=True))
+
+
+def is_done(db: Connection, id: int) -> bool:
+    return bool(db.scalar(sa.select(actions.c.done).where(actions.c.id == id)))
+
+
+def _read(db: Connection, query: Any) -> list[Action]:
+    rows = db.execute(query.order_by(actions.c.id))
+    return [Action(row.id, row.verb, row.target, row.author, row.comment, row.at) for row in rows]

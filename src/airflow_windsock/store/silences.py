@@ -1,0 +1,69 @@
+"""Silences. Each change also leaves an action, which is how the engine hears of it."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.silences import Silence
+from airflow_windsock.store import actions
+from airflow_windsock.store.tables import silences
+
+
+def add(
+    db: Connection,
+    match: Matcher,
+    author: str,
+    comment: str,
+    now: datetime,
+    ends_at: datetime,
+    until_success: bool = False,
+) -> Silence:
+    fields: dict[str, Any] = {
+        "author": author,
+        "comment": comment,
+        "starts_at": now,
+        "ends_at": ends_at,
+        "until_success": until_success,
+    }
+    inserted: Any = db.execute(silences.insert().values(globs=json.dumps(match.globs), **fields))
+    silence = Silence(id=inserted.inserted_primary_key[0], match=match, **fields)
+    actions.request(db, "silence", silence.id, author, comment, now)
+    return silence
+
+
+def expire(db: Connection, id: int, author: str, now: datetime) -> bool:
+    """Returns whether there was such a silence to end."""
+    found = end(db, id, now)
+    if found:
+        actions.request(db, "unsilence", id, author, "", now)
+    return found
+
+
+def end(db: Connection, id: int, at: datetime) -> bool:
+    update = silences.update().where(silences.c.id == id, silences.c.ends_at > at).values(ends_at=at)
+    return db.execute(update).rowcount == 1
+
+
+def current(db: Connection, now: datetime) -> list[Silence]:
+    return recent(db, now)
+
+
+def recent(db: Connection, since: datetime) -> list[Silence]:
+    """Those that had not ended by a time."""
+    rows = db.execute(sa.select(silences).where(silences.c.ends_at > since).order_by(silences.c.id))
+    return [
+        Silence(
+            id=row.id,
+            match=Matcher(json.loads(row.globs)),
+            author=row.author,
+            comment=row.comment,
+            starts_at=row.starts_at,
+            ends_at=row.ends_at,
+            until_success=row.until_success,
+        )
+        for row in rows
+    ]
