@@ -1,0 +1,81 @@
+"""The fingerprint: what two failures share when their error is the same.
+
+People keep fingerprints in rules and silences, so no release may change what a text gives.
+"""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from hashlib import sha256
+
+from airflow_windsock.events import Event
+
+CHARACTERS_AT_EACH_END = 2000
+WORDS_AT_EACH_END = 40  # the middle of a long error is cut at a place that depends on its ids
+
+_HOST = r"[a-z][a-z0-9.-]{0,200}"
+_CALENDAR = (
+    "(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?|Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?"
+    "|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?|[AP]M"
+)
+_REST = r"""[^\s'"`,()<>]"""  # of a path or an address
+# The first that fits at a place wins, and only its group is kept. Repeats that can fail are bounded.
+_PARTS = re.compile(
+    "|".join(
+        [
+            r"^(?P<type>[\w.]{1,200}(?:Error|Exception))\b",
+            rf"\b[a-z][a-z0-9+]{{0,30}}://(?:[^\s/@]{{0,200}}@)?(?P<host>{_HOST})?{_REST}*",
+            rf"(?:\b[a-z]:\\|(?<![\w.-])[\w.-]{{0,100}}[/@]){_REST}*",  # a path or a mail address
+            rf"\b[a-z_]{{1,30}}__\d{{4}}-{_REST}*",  # a run's id
+            r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+            r"(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}\b",  # IPv6, or a time of day
+            rf"\b(?:request.?)?id[:=] ?{_REST}+",
+            r"\bpod (?P<pod>[a-z0-9-]{1,200})-[a-z0-9]{5,10}\b",
+            rf"""\b(?:host(?:name)?|server(?: at| on)?|(?:connect\w{{0,3}}|refused) (?:to|by))[ =:'"]{{1,3}}"""
+            rf"(?!server\b|host\b|[\w+]{{1,30}}://)(?P<named_host>{_HOST})",
+            rf"(?<![\w.-])(?P<host_of_port>{_HOST}):\d{{2,5}}\b(?!:\d)",
+            r"""['"`](?![a-f]*\d)(?P<key>[a-z_]{1,100})\d+['"`]""",
+            rf"\b(?-i:{_CALENDAR})\b",
+            r"(?P<word>[^\W_]+)",
+        ]
+    ),
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[^\W_]+")
+_VARIES = re.compile(r"\d|^[a-f]{8,}$")
+_VARIES_IN_A_HOST = re.compile(r"\d{3}|\d[a-z]+\d")  # db1 and db2 are two hosts
+
+
+def fingerprint(error: str | None, error_type: str | None, cause: str | None) -> str:
+    """Twelve hexadecimal digits."""
+    if not error:
+        return _digest(f"{cause or 'unknown'}/{error_type or ''}")
+    error = error.partition("\n[SQL: ")[0]  # SQLAlchemy appends the statement and its parameters
+    if len(error) > 2 * CHARACTERS_AT_EACH_END:
+        error = f"{error[:CHARACTERS_AT_EACH_END]}\n{error[-CHARACTERS_AT_EACH_END:]}"
+    return _of_text(error)
+
+
+def fingerprinted(event: Event) -> Event:
+    """A failure with a cause and a fingerprint, where it lacks them."""
+    if not event.is_failure or (event.cause and event.fingerprint):
+        return event
+    own = event.fingerprint or fingerprint(event.error, event.error_type, event.cause)
+    return replace(event, cause=event.cause or "unknown", fingerprint=own)
+
+
+@lru_cache(maxsize=1024)
+def _of_text(error: str) -> str:
+    words: list[str] = []
+    for part in _PARTS.finditer(error):
+        if part.lastgroup == "type":
+            words.append(part["type"].lower())
+        elif part.lastgroup:
+            varies = _VARIES_IN_A_HOST if "host" in part.lastgroup else _VARIES
+            words += (word for word in _WORD.findall(part[part.lastgroup].lower()) if not varies.search(word))
+    del words[WORDS_AT_EACH_END:-WORDS_AT_EACH_END]
+    return _digest(" ".join(words))
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:12]
