@@ -31,7 +31,7 @@ _PARTS = re.compile(
             r"(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}\b",  # IPv6, or a time of day
             rf"\b(?:request.?)?id[:=] ?{_REST}+",
             r"\bpod (?P<pod>[a-z0-9-]{1,200})-[a-z0-9]{5,10}\b",
-            rf"""\b(?:host(?:name)?|server(?: at| on)?|(?:connect\w{{0,3}}|refused) (?:to|by))[ =:'"]{{1,3}}"""
+            r"""\b(?:host(?:name)?|server(?: at| on)?|(?:connect\w{0,3}|refused) (?:to|by))[ =:'"]{1,3}"""
             rf"(?!server\b|host\b|[\w+]{{1,30}}://)(?P<named_host>{_HOST})",
             rf"(?<![\w.-])(?P<host_of_port>{_HOST}):\d{{2,5}}\b(?!:\d)",
             r"""['"`](?![a-f]*\d)(?P<key>[a-z_]{1,100})\d+['"`]""",

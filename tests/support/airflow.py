@@ -22,6 +22,7 @@ import itertools
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from base64 import b64encode
@@ -86,7 +87,11 @@ class Airflow:
         self.components = {}
         self.ports = {"api-server": free_port()}
         self.url = f"http://127.0.0.1:{self.ports['api-server']}"
-        self.settings = {**self._default_settings(), **(settings or {})}
+        # Airflow asks the worker for a log that it cannot find. This port is ours, and refuses.
+        self._no_log_server = socket.socket()
+        self._no_log_server.bind((socket.gethostname(), 0))
+        log_port = {"logging.worker_log_server_port": self._no_log_server.getsockname()[1]}
+        self.settings = {**self._default_settings(), **log_port, **(settings or {})}
         self.env = dict(env or {})
         self._run_numbers = itertools.count(1)
 
@@ -105,6 +110,7 @@ class Airflow:
 
     def __exit__(self, *_):
         self.kill(*self.components)
+        self._no_log_server.close()
 
     def _default_settings(self):
         settings = {**_SETTINGS, "database.sql_alchemy_conn": self.database_url}

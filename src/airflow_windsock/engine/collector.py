@@ -12,7 +12,7 @@ from airflow_windsock.listeners.reconciler import Scan
 from airflow_windsock.listeners.redaction import without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject
-from airflow_windsock.store import dags, events, notes, snapshots
+from airflow_windsock.store import dags, events, notes, novelty, snapshots
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
 
@@ -78,7 +78,7 @@ class Collector:
         found = scan.events if error_text else map(without_error_text, scan.events)
         for batch in batches(found, RECORD_BATCH):
             with self._tenure.writing() as db:
-                events.record(db, batch)
+                events.record(db, novelty.judged(db, batch))
 
         taken = {subject(event) for event in scan.events if event.is_failure}
         self.late = [each for each in waiting if subject(each.snapshot) not in taken]

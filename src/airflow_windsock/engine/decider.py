@@ -18,8 +18,9 @@ from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.engine.addressing import Directory
 from airflow_windsock.events import Event
+from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.witnesses import subject
+from airflow_windsock.listeners.witnesses import subject, with_error_of
 from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads
 from airflow_windsock.store.lease import Tenure
 
@@ -136,8 +137,7 @@ class Decider:
         names = tuple(name for name in snapshot.notify if name not in event.notify)
         amended = replace(event, notify=event.notify + names)
         if event.error is None and snapshot.error:
-            cause = snapshot.cause or event.cause
-            amended = replace(amended, error=snapshot.error, error_type=snapshot.error_type, cause=cause)
+            amended = fingerprinted(with_error_of(snapshot, amended))
         if amended == event:
             return
         with self._transaction(now) as db:

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from threading import Event as Signal
 from threading import Thread
 
@@ -17,6 +18,7 @@ from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host import settings
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.installation import NO_RULES, Installation
+from airflow_windsock.listeners.logs import Logs
 from airflow_windsock.listeners.reconciler import Reconciler
 from airflow_windsock.store.lease import Candidate, LeaseLostError, Tenure
 
@@ -44,6 +46,7 @@ class _Process:
     def __init__(self, installation: Installation, started_at: datetime) -> None:
         self._stopping = False  # not an Event, whose lock a signal handler could find taken
         self._installation = installation
+        self._logs = Logs()
         self._untold_from = started_at  # where a store that is new begins
         self._saved_text: str | None = None
         self._complaints: dict[str, str | None] = {}
@@ -85,7 +88,7 @@ class _Process:
         engine = None
         try:
             engine = Engine(
-                tenure, lambda known: Reconciler(metadata, known), settings, wall_clock, self._untold_from
+                tenure, partial(Reconciler, metadata, logs=self._logs), settings, wall_clock, self._untold_from
             )
             while not self._stopping and tenure.store is self._installation.store():
                 time.sleep(self._tick(engine))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -18,10 +19,19 @@ DAGS_PER_QUERY = 50  # one can be megabytes
 
 
 @dataclass(frozen=True, slots=True)
+class Mailing:
+    to: tuple[str, ...]
+    email_on_failure: bool | None  # None for Airflow's default
+    email_on_retry: bool | None
+
+
+@dataclass(frozen=True, slots=True)
 class Graph:
     downstream: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # has every task
     trigger_rules: Mapping[str, str] = field(default_factory=dict)  # those other than all_success
     run_timeout: float | None = None  # seconds
+    mailings: Mapping[str, Mailing] = field(default_factory=dict)  # of the tasks that have an `email`
+    runbook: str | None = None
 
 
 class Graphs:
@@ -65,11 +75,28 @@ def _graph(form: Any) -> Graph:
 
 
 def _parse(data: dict[str, Any]) -> Graph:
-    downstream, trigger_rules = {}, {}
+    downstream, trigger_rules, mailings = {}, {}, {}
     for wrapped in data["dag"]["tasks"]:
         task = wrapped.get("__var", wrapped)
         downstream[task["task_id"]] = tuple(task.get("downstream_task_ids", ()))
         rule = task.get("trigger_rule") or task.get("partial_kwargs", {}).get("trigger_rule")
         if rule and rule != "all_success":
             trigger_rules[task["task_id"]] = str(rule)
-    return Graph(downstream, trigger_rules, float(data["dag"].get("dagrun_timeout") or 0) or None)
+        if mailing := _mailing(task.get("partial_kwargs", task)):
+            mailings[task["task_id"]] = mailing
+    timeout = float(data["dag"].get("dagrun_timeout") or 0) or None
+    return Graph(downstream, trigger_rules, timeout, mailings, _runbook(data["dag"]))
+
+
+def _mailing(task: dict[str, Any]) -> Mailing | None:
+    email = task.get("email")
+    email = email.get("__var") if isinstance(email, dict) else email  # a tuple or a set
+    listed = re.split("[,;]", email) if isinstance(email, str) else email if isinstance(email, list) else []
+    to = tuple(dict.fromkeys(each.strip() for each in listed if isinstance(each, str) and "@" in each))
+    return Mailing(to, task.get("email_on_failure"), task.get("email_on_retry")) if to else None
+
+
+def _runbook(dag: dict[str, Any]) -> str | None:
+    param = dict(dag.get("params") or ()).get("runbook")
+    link = param.get("default") if isinstance(param, dict) else param
+    return link if isinstance(link, str) and link.startswith(("http://", "https://")) else None

@@ -50,7 +50,7 @@ log_template = _table("log_template", "id", "created_at")
 dag = _table(
     "dag",
     "dag_id owners fileloc relative_fileloc",
-    "last_parsed_time",
+    "last_parsed_time next_dagrun_create_after",
     is_paused=sa.Boolean,
     is_active=sa.Boolean,
     is_stale=sa.Boolean,
@@ -58,8 +58,16 @@ dag = _table(
 dag_tag = _table("dag_tag", "dag_id name")
 import_error = _table("import_error", "filename")
 serialized_dag = _table(
-    "serialized_dag", "dag_id dag_hash", "created_at", data=sa.JSON, data_compressed=sa.LargeBinary
+    "serialized_dag",
+    "dag_id dag_hash",
+    "created_at last_updated",
+    data=sa.JSON,
+    data_compressed=sa.LargeBinary,
 )
+task_outlet_asset_reference = _table("task_outlet_asset_reference", "asset_id dag_id task_id")
+task_outlet_dataset_reference = _table("task_outlet_dataset_reference", "dataset_id dag_id task_id")
+dag_schedule_asset_reference = _table("dag_schedule_asset_reference", "asset_id dag_id")
+dag_schedule_dataset_reference = _table("dag_schedule_dataset_reference", "dataset_id dag_id")
 
 
 class Schema:

@@ -1,10 +1,12 @@
 """Copy a failure out of Airflow's objects into a snapshot, reading plain columns only."""
 
 from datetime import datetime, timezone
+from signal import Signals
 from typing import Any
 
 from airflow_windsock.events import Cause
 from airflow_windsock.host import masking
+from airflow_windsock.host.log_endings import Ending, Raised
 from airflow_windsock.listeners.guard import harmless
 from airflow_windsock.listeners.snapshot import MAX_ERROR, MAX_NAME, UNSTORABLE, Snapshot
 
@@ -53,6 +55,18 @@ def failed_run(
         cause="timeout" if reason in _RUN_TIMEOUTS else _remark_cause(reason or ""),
         notify=notify,
     )
+
+
+def explain_ending(ending: Ending) -> tuple[str | None, str, Cause]:
+    """The text, type and cause that a log shows, in the words that a hook would have used."""
+    if isinstance(ending, Raised):
+        error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
+        text = _fit(f"{error_type}: {ending.message}" if ending.message else error_type)
+        return text, error_type, _EXCEPTION_CAUSES.get(error_type, "exception")
+    if ending.code >= 0:
+        return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
+    name = next((each.name for each in Signals if each == -ending.code), f"signal {-ending.code}")
+    return f"killed by {name}; no exception was captured", "Killed", "killed"
 
 
 def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:

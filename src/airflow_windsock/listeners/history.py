@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from airflow_windsock.events import Context, Event
+from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import actions, runs, tries
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
@@ -43,4 +44,4 @@ def count(metadata: Metadata, since: datetime, until: datetime) -> int:
 
 
 def _bare(event: Event) -> Event:
-    return replace(event, context=Context()) if event.is_failure else event
+    return fingerprinted(replace(event, context=Context())) if event.is_failure else event

@@ -13,12 +13,14 @@ from typing import Any
 
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event, Identity
+from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import actions, runs, settings, tries
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata, Reading
 from airflow_windsock.host.urls import Pages
-from airflow_windsock.listeners import context, history, outcomes
+from airflow_windsock.listeners import background, context, history, outcomes
 from airflow_windsock.listeners.endings import Cleared
+from airflow_windsock.listeners.inquests import Inquests, LogSource
 from airflow_windsock.listeners.outcomes import Outcome
 from airflow_windsock.listeners.roster import Roster
 from airflow_windsock.listeners.snapshot import Snapshot
@@ -84,10 +86,12 @@ class Reconciler:
         metadata: Metadata,
         known: Callable[[Collection[Identity]], set[Identity]],
         base_url: Callable[[], str] = settings.base_url,
+        logs: LogSource | None = None,
     ) -> None:
         self._metadata = metadata
         self._known = known
         self._base_url = base_url
+        self._inquests = Inquests(logs)
         self._graphs = Graphs()
         self._roster = Roster(self._graphs)
         self._trail: _Trail | None = None
@@ -108,12 +112,15 @@ class Reconciler:
         until = found.backlog_after or now
 
         witnesses = Witnesses(snapshots)
-        new, held = _hold(self._new(found, since), witnesses, now)
+        new = self._new(found, since)
+        self._inquests.follow(map(witnesses.complete, new), now)
+        new, held = _hold(new, witnesses, self._inquests, now)
         events = self._describe([self._complete(outcome, witnesses) for outcome in new])
 
         # Staying put while nothing happens spares the store a write at every pass.
         moves = found.swept or events or (found.outcomes and now - start.read_until > OVERLAP)
-        end = _Position(until if moves else start.read_until, until if found.swept else start.swept_until)
+        read = min([until, *(event.at for event in held)])  # what is held must be found again, however old
+        end = _Position(read if moves else start.read_until, read if found.swept else start.swept_until)
         held_runs = {(event.dag_id, event.run_id) for event in held}
         self._trail = (
             None if found.backlog_after else _Trail(end, found.open_runs, found.newest_run, held_runs)
@@ -186,7 +193,7 @@ class Reconciler:
         return [outcome for identity, outcome in wanted.items() if identity not in known]
 
     def _complete(self, outcome: Outcome, witnesses: Witnesses) -> Event:
-        event = witnesses.complete(outcome)
+        event = self._inquests.complete(witnesses.complete(outcome))
         if event.kind == "task" and event.state == "failed":
             self._errors[event.identity] = event
             if len(self._errors) > REMEMBERED_ERRORS:
@@ -194,8 +201,8 @@ class Reconciler:
         elif outcome.first_failure:
             first = self._errors.get(outcome.first_failure.event.identity)
             first = first or witnesses.complete(outcome.first_failure)
-            event = replace(event, error=first.error, cause=first.cause)
-        return event
+            event = replace(event, error=first.error, cause=first.cause, fingerprint=first.fingerprint)
+        return fingerprinted(event)
 
     def _describe(self, events: list[Event]) -> list[Event]:
         if not any(event.is_failure for event in events):
@@ -203,18 +210,22 @@ class Reconciler:
         try:
             with self._metadata.read() as reading:
                 pages = Pages(self._base_url(), reading.schema.is_airflow_3)
-                return context.describe(reading, self._graphs, pages, events)
+                events = context.describe(reading, self._graphs, pages, events)
+                events = background.describe(reading, self._graphs, settings.option, events)
         except Exception:
-            log.exception("Cannot describe the new failures; they are reported without links")
-            return events
+            log.exception("Cannot describe the new failures in full; they are told with what is known")
+        return events
 
 
-def _hold(new: Sequence[Outcome], witnesses: Witnesses, now: datetime) -> tuple[list[Outcome], list[Event]]:
-    """Set aside each failure whose snapshot may be on its way, and all that follows it in its run."""
+def _hold(
+    new: Sequence[Outcome], witnesses: Witnesses, inquests: Inquests, now: datetime
+) -> tuple[list[Outcome], list[Event]]:
+    """Set aside each failure whose snapshot or log may be on its way, and all that follows it in its run."""
     ready, held, held_runs = [], [], set()
     for outcome in new:
         event = outcome.event
-        if event.is_failure and abs(now - event.at) < HOLD and not witnesses.of(outcome):
+        unwitnessed = event.is_failure and abs(now - event.at) < HOLD and not witnesses.of(outcome)
+        if unwitnessed or inquests.awaits(event, now):
             held_runs.add(event.run_key)
         if event.run_key in held_runs:
             held.append(event)

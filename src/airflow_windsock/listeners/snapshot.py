@@ -27,6 +27,7 @@ class Snapshot:
     error: str | None = None  # masked and cut to size
     error_type: str | None = None
     cause: Cause | None = None
+    fingerprint: str | None = None  # of a text that is no longer here
     notify: tuple[str, ...] = ()  # receivers that a callback named
 
     def to_json(self) -> str:
@@ -41,6 +42,7 @@ class Snapshot:
             raise ValueError("a snapshot is a flat JSON object") from None
         if not isinstance(fields, dict):
             raise ValueError("a snapshot is a flat JSON object")
+        fields.setdefault("fingerprint", None)
         for name, is_valid in _CHECKS.items():
             if name not in fields or not is_valid(fields[name]):
                 raise ValueError(f"the snapshot's {name} is missing or invalid")
@@ -81,5 +83,6 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "error": lambda value: value is None or _is_text(value, MAX_ERROR),
     "error_type": lambda value: value is None or is_name(value),
     "cause": lambda value: value is None or value in get_args(Cause),
+    "fingerprint": lambda value: value is None or is_name(value),
     "notify": lambda value: type(value) is list and len(value) <= MAX_RECEIVERS and all(map(is_name, value)),
 }

@@ -36,7 +36,17 @@ class Witnesses:
         best = max(snapshots, key=lambda seen: (_has_cause(seen), seen.error is not None))
         if event.error_type in _CERTAIN or not (_has_cause(best) or (best.error and not event.error)):
             return event
-        return replace(event, error=best.error, error_type=best.error_type, cause=best.cause or "unknown")
+        return with_error_of(best, replace(event, cause="unknown"))
+
+
+def with_error_of(snapshot: Snapshot, event: Event) -> Event:
+    return replace(
+        event,
+        error=snapshot.error,
+        error_type=snapshot.error_type,
+        cause=snapshot.cause or event.cause,
+        fingerprint=snapshot.fingerprint,
+    )
 
 
 def _has_cause(snapshot: Snapshot) -> bool:

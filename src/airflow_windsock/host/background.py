@@ -1,0 +1,77 @@
+"""Queries on what lies around a failure: earlier runs, the DAG's version and schedule, and its assets."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_windsock.host import tables
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.records import TaskKey
+from airflow_windsock.host.tables import dag, dag_run, serialized_dag, task_instance
+
+
+class Listed(NamedTuple):
+    run_id: str
+    state: str
+
+
+def newest_runs(reading: Reading, dag_ids: Collection[str], most: int) -> dict[str, list[Listed]]:
+    """Of each DAG, in the order in which they were made."""
+    run = dag_run.c
+    age = sa.func.row_number().over(partition_by=run.dag_id, order_by=run.id.desc()).label("age")
+    found = defaultdict(list)
+    for among in reading.among(run.dag_id, dag_ids):
+        aged = sa.select(run.dag_id, run.run_id, run.state, age).where(among).subquery()
+        for row in reading.rows(sa.select(aged).where(aged.c.age <= most).order_by(aged.c.age.desc())):
+            found[row.dag_id].append(Listed(row.run_id, row.state))
+    return dict(found)
+
+
+def task_states(reading: Reading, tasks: Collection[TaskKey]) -> dict[TaskKey, set[str | None]]:
+    """A mapped task can have several in one run."""
+    key = (task_instance.c.dag_id, task_instance.c.run_id, task_instance.c.task_id)
+    query = sa.select(*key, task_instance.c.state).distinct()
+    found = defaultdict(set)
+    for match in reading.matching(key, tasks):
+        for dag_id, run_id, task_id, state in reading.rows(query.where(match)):
+            found[dag_id, run_id, task_id].add(state)
+    return dict(found)
+
+
+def version_times(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
+    """When each DAG's present version appeared. Airflow 2 rewrites its only one when the hash changes."""
+    row = serialized_dag.c
+    at = row.created_at if reading.schema.is_airflow_3 else row.last_updated
+    query = sa.select(row.dag_id, sa.func.max(at)).group_by(row.dag_id)
+    conditions = reading.among(row.dag_id, dag_ids)
+    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
+
+
+def next_runs(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
+    due = dag.c.next_dagrun_create_after
+    query = sa.select(dag.c.dag_id, due).where(due.is_not(None), ~dag.c.is_paused)
+    conditions = reading.among(dag.c.dag_id, dag_ids)
+    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
+
+
+def consumers(reading: Reading, dag_ids: Collection[str]) -> dict[tuple[str, str], set[str]]:
+    """By DAG and task, the DAGs that are scheduled on an asset which that task updates."""
+    if reading.schema.is_airflow_3:
+        outlet, schedule = tables.task_outlet_asset_reference, tables.dag_schedule_asset_reference
+        same_asset = outlet.c.asset_id == schedule.c.asset_id
+    else:
+        outlet, schedule = tables.task_outlet_dataset_reference, tables.dag_schedule_dataset_reference
+        same_asset = outlet.c.dataset_id == schedule.c.dataset_id
+    query = (
+        sa.select(outlet.c.dag_id, outlet.c.task_id, schedule.c.dag_id)
+        .select_from(outlet.join(schedule, same_asset).join(dag, dag.c.dag_id == schedule.c.dag_id))
+        .where(reading.schema.dag_is_active, ~dag.c.is_paused)
+    )
+    found = defaultdict(set)
+    for among in reading.among(outlet.c.dag_id, dag_ids):
+        for dag_id, task_id, consumer in reading.rows(query.where(among)):
+            found[dag_id, task_id].add(consumer)
+    return dict(found)

@@ -1,0 +1,95 @@
+"""The background of a failure: how earlier runs went, what has changed, what waits, whom its DAG names."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from airflow_windsock.events import Event
+from airflow_windsock.host import background
+from airflow_windsock.host.background import Listed
+from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.listeners.context import blocked
+
+RECENT_RUNS = 5
+LOOK_BACK = 30  # a run that is older than this many of its DAG gets no list of recent ones
+
+Option = Callable[[str, str], str | None]
+_WORST_FIRST = ("failed", "upstream_failed", "success", "skipped")
+
+
+def describe(reading: Reading, graphs: Graphs, option: Option, events: Sequence[Event]) -> list[Event]:
+    """For events that have their last success and blocked tasks already."""
+    facts = _Facts(reading, graphs, option, [event for event in events if event.is_failure])
+    return [facts.add_to(event) if event.is_failure else event for event in events]
+
+
+class _Facts:
+    """Each is read once for all the failures."""
+
+    def __init__(self, reading: Reading, graphs: Graphs, option: Option, failures: Sequence[Event]) -> None:
+        dag_ids = {event.dag_id for event in failures}
+        self._option = option
+        self._graphs = graphs.latest(reading, dag_ids)
+        self._runs = background.newest_runs(reading, dag_ids, LOOK_BACK)
+        self._version_times = background.version_times(reading, dag_ids)
+        self._next_runs = background.next_runs(reading, dag_ids)
+        self._consumers = background.consumers(reading, dag_ids)
+        earlier = {
+            (event.dag_id, run.run_id, event.task_id)
+            for event in failures
+            if event.task_id
+            for run in self._runs_before(event)
+        }
+        self._states = background.task_states(reading, earlier)
+
+    def add_to(self, event: Event) -> Event:
+        graph = self._graphs.get(event.dag_id, Graph())
+        next_run = self._next_runs.get(event.dag_id)
+        context = replace(
+            event.context,
+            recent=self._recent(event),
+            version_changed=self._version_changed(event),
+            next_run_at=next_run if next_run and next_run > event.at else None,
+            waiting_dags=self._waiting(event, graph),
+            emails=self._emails(event, graph),
+            runbook=graph.runbook,
+        )
+        return replace(event, context=context)
+
+    def _runs_before(self, event: Event) -> list[Listed]:
+        runs = self._runs.get(event.dag_id, [])
+        own = next((place for place, run in enumerate(runs) if run.run_id == event.run_id), 0)
+        return runs[:own][-RECENT_RUNS:]
+
+    def _recent(self, event: Event) -> tuple[str, ...]:
+        states = []
+        for run in self._runs_before(event):
+            task = (event.dag_id, run.run_id, event.task_id or "")
+            found = self._states.get(task, set()) if event.task_id else {run.state}
+            states += [state for state in _WORST_FIRST if state in found][:1]
+        return tuple(states)
+
+    def _version_changed(self, event: Event) -> bool | None:
+        success, version = event.context.last_success_at, self._version_times.get(event.dag_id)
+        # A version from after the failure hides when the one before it came.
+        return success < version if success and version and version <= event.at else None
+
+    def _waiting(self, event: Event, graph: Graph) -> tuple[str, ...]:
+        if event.state == "retry" or not self._consumers:
+            return ()
+        context = event.context
+        stopped = {event.task_id or "", *context.blocked, *context.cut_off, *context.failed_tasks}
+        stopped.update(task for failed in context.failed_tasks for task in blocked(graph, failed))
+        return tuple(
+            sorted({dag for task in stopped for dag in self._consumers.get((event.dag_id, task), ())})
+        )
+
+    def _emails(self, event: Event, graph: Graph) -> tuple[str, ...]:
+        mailing = graph.mailings.get(event.task_id or "")
+        if mailing is None:
+            return ()
+        switch = "email_on_retry" if event.state == "retry" else "email_on_failure"
+        wanted = getattr(mailing, switch)
+        if wanted is None:  # Airflow does not serialize a default
+            wanted = (self._option("email", f"default_{switch}") or "").lower() not in ("false", "f", "0")
+        return mailing.to if wanted else ()

@@ -1,0 +1,55 @@
+"""The process that reads logs, where their cost can be limited: a JSON line in, a JSON line out."""
+
+import json
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+import psutil
+
+from airflow_windsock import faults
+from airflow_windsock.host import logs
+from airflow_windsock.listeners.capture import explain_ending
+
+SECONDS_FOR_A_LOG = 5
+SPARE_MEMORY = 512 * 1024 * 1024
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, which Airflow's handlers would swallow."""
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Airflow logs to standard output
+    reader = logs.open_reader()
+    _limit_memory()
+    signal.signal(signal.SIGALRM, _give_up)
+    for line in sys.stdin:
+        answer: dict[str, object]
+        try:
+            signal.alarm(SECONDS_FOR_A_LOG)
+            ending = logs.ending(reader, *json.loads(line))
+            signal.alarm(0)
+            answer = {"reason": explain_ending(ending) if ending else None}
+        except (Exception, OutOfTime) as error:
+            signal.alarm(0)
+            answer = {"fault": faults.describe(error)}
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+def _limit_memory() -> None:
+    limit = psutil.Process().memory_info().vms + SPARE_MEMORY
+    with suppress(ValueError):  # a lower limit is in force
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise OutOfTime(f"a log took longer than {SECONDS_FOR_A_LOG} seconds to read")
+
+
+if __name__ == "__main__":
+    main()
