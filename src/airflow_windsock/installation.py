@@ -146,7 +146,7 @@ class Installation:
 
         if time.monotonic() - self._asked_at >= ASK_STORE_EVERY:
             with self.store().reading() as db:
-                self._sealed = notes.SEALED_CONFIG.get(db)
+                self._sealed = notes.SEALED_CONFIG.get(db) or self._sealed  # the store may be made anew
             self._asked_at = time.monotonic()
         if self._sealed is None:
             return None

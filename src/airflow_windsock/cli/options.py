@@ -45,6 +45,7 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
 
     from airflow_windsock.config import ConfigError
     from airflow_windsock.installation import Installation, config_path
+    from airflow_windsock.store.migrations import NewerStoreError
 
     if option and not config_path(option).exists():
         fail(f"{option}: there is no such file. Correct --config.")
@@ -56,6 +57,8 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
         fail(*error.problems)
     except ArgumentError:  # SQLAlchemy 1.4 repeats an address that it cannot parse
         fail("store.url is not the address of a known database. Write it like postgresql://user@host/name.")
+    except NewerStoreError as error:
+        fail(f"The store cannot be used: {error}.")
     except (SQLAlchemyError, ImportError, OSError) as error:  # a missing driver is an ImportError
         fail(
             f"A database cannot be used. {faults.describe(error)}",

@@ -24,7 +24,9 @@ class Pinger:
         self._pings.period = heartbeat.every
         if heartbeat.url and self._pings.is_due(now) and not (self._thread and self._thread.is_alive()):
             self._pings.done(now)
-            self._thread = Thread(target=_get, args=[heartbeat.url.get_secret_value()], daemon=True)
+            self._thread = Thread(
+                target=_get, args=[heartbeat.url.get_secret_value()], name="heartbeat", daemon=True
+            )
             self._thread.start()
 
 

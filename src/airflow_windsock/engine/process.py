@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 TICK = 0.2
 STAND_BY = 1
-RENEW_EVERY = 2
+RENEW_EVERY = 1.5
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
 FINISH_SENDS = 4  # the supervisor kills after five seconds
 NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have told yet
@@ -88,7 +88,11 @@ class _Process:
         engine = None
         try:
             engine = Engine(
-                tenure, partial(Reconciler, metadata, logs=self._logs), settings, wall_clock, self._untold_from
+                tenure,
+                partial(Reconciler, metadata, logs=self._logs),
+                settings,
+                wall_clock,
+                self._untold_from,
             )
             while not self._stopping and tenure.store is self._installation.store():
                 time.sleep(self._tick(engine))
@@ -116,7 +120,7 @@ class _Process:
         return TICK
 
     def _note_covered(self) -> None:
-        """If the store is dropped or `store.url` changes, all since Airflow's start must not be told again."""
+        """If the store is dropped or moved, all that failed since Airflow started must not be told again."""
         self._untold_from = max(self._untold_from, wall_clock() - NEW_STORE_OVERLAP)
 
     def _keep(self, tenure: Tenure, over: Signal) -> None:

@@ -16,7 +16,7 @@ from airflow_windsock.store import migrations
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 30
 # The server ends a transaction whose client has gone silent, or a frozen engine would keep its locks.
-SILENCE_SECONDS = 8
+SILENCE_SECONDS = 6
 MIGRATION_LOCK = 0x57494E44534F434B  # "WINDSOCK"
 
 DRIVERS = {"postgresql": ("psycopg2", "psycopg"), "mysql": ("mysqldb", "pymysql"), "sqlite": ("pysqlite",)}

@@ -50,9 +50,13 @@ def prune(db: Connection, before: datetime) -> bool:
 
     holds_events = sa.exists().where(alert_events.c.alert_id == alerts.c.id)
     old_alerts = _delete(db, alerts, alerts.c.closed_at < before, ~holds_events)
-    # A live thread still needs the receipt of its opening.
+    # A thread needs the receipt of its opening until its last message has gone out.
     in_live_thread = sa.exists().where(threads.c.id == outbox.c.thread)
-    old_messages = _delete(db, outbox, outbox.c.finished_at < before, ~in_live_thread)
+    later = outbox.alias("later")
+    in_recent_thread = sa.exists().where(
+        later.c.thread == outbox.c.thread, later.c.finished_at.is_(None) | (later.c.finished_at >= before)
+    )
+    old_messages = _delete(db, outbox, outbox.c.finished_at < before, ~in_live_thread, ~in_recent_thread)
     old_silences = _delete(db, silences, silences.c.ends_at < before)
     old_actions = _delete(db, actions, actions.c.at < before, actions.c.done)
     return BATCH in map(len, (old_events, old_alerts, old_messages, old_silences, old_actions))

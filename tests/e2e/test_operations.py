@@ -1,0 +1,103 @@
+"""`windsock run` through restarts, a new Fernet key and a new store. No Airflow server runs."""
+
+import json
+import os
+import sys
+from datetime import timedelta
+
+import pytest
+from cryptography.fernet import Fernet
+
+from airflow_windsock.clock import wall_clock
+from tests.support.http import SERVER_ERROR
+from tests.support.processes import Family
+from tests.support.rows import Rows
+from tests.support.slack import FakeSlack
+
+
+@pytest.fixture
+def slack():
+    with FakeSlack() as slack:
+        yield slack
+
+
+@pytest.fixture
+def airflow(make_airflow, slack):
+    config = {
+        "receivers": {"team": {"slack": {"webhook_url": slack.webhook_url}}},
+        "rules": [{"name": "failures", "when": "task_failed", "notify": "team"}],
+        "heartbeat": {"url": f"{slack.url}/hunter2"},
+    }
+    settings = {"core.fernet_key": Fernet.generate_key().decode(), "logging.logging_level": "DEBUG"}
+    with make_airflow(config=config, settings=settings) as airflow:
+        yield airflow
+
+
+def restart_until_it_says(airflow, text):
+    if airflow.components:
+        airflow.stop("windsock")
+    before = len(airflow.logs().get("windsock", ""))
+    airflow.start("windsock")
+    engine = airflow.components["windsock"]
+    engine.wait_until(lambda: text in engine.output()[before:], repr(text), 60)
+
+
+def fail(airflow, dag_id):
+    rows, now = Rows(airflow.engine), wall_clock()
+    with airflow.engine.begin() as db:
+        rows.add_dags(db, [dag_id], now)
+        rows.start_run(db, dag_id, "run", now - timedelta(seconds=1))
+        rows.end_run(db, dag_id, "run", {"load": "failed"}, now)
+
+
+def test_the_last_good_rules_outlive_a_broken_file_and_wait_for_their_fernet_key(airflow, slack):
+    good, old_key = (airflow.home / "windsock.yaml").read_text(), airflow.settings["core.fernet_key"]
+    slack.fail_next(SERVER_ERROR)
+    restart_until_it_says(airflow, "heartbeat.url answered 500")
+    stored = json.dumps([row.body for row in airflow.store_sql("SELECT body FROM windsock_notes")])
+
+    airflow.write_config("rules: [")
+    for key in (Fernet.generate_key().decode(), ""):
+        airflow.settings["core.fernet_key"] = key
+        restart_until_it_says(airflow, "encrypted with another [core] fernet_key")
+    fail(airflow, "etl")
+
+    airflow.settings["core.fernet_key"] = f"{Fernet.generate_key().decode()},{old_key}"
+    restart_until_it_says(airflow, "The last good rules run.")
+    [post] = slack.wait_for_posts(1)
+    assert "etl.load failed" in post.text
+    for secret in ("hunter2", slack.webhook_path):
+        assert secret in good
+        assert secret not in stored + airflow.logs()["windsock"]
+
+
+def test_a_store_that_cannot_be_used_is_logged_without_its_password(airflow):
+    airflow.write_config({"store": {"url": "postgresql+psycopg2://user:my@hunter2@127.0.0.1/db"}})
+    restart_until_it_says(airflow, "write it as %40")
+    status = airflow.windsock("status")
+
+    assert (status.returncode, "store.url" in status.stderr) == (1, True)
+    assert "hunter2" not in airflow.logs()["windsock"] + status.stdout + status.stderr
+
+
+def test_a_new_store_does_not_tell_again_what_failed_since_airflow_started(airflow, slack):
+    long_ago, rows = wall_clock() - timedelta(days=2), Rows(airflow.engine)
+    with airflow.engine.begin() as db:
+        rows.add_dags(db, ["old", "new"], wall_clock())
+        rows.start_run(db, "old", "run", long_ago)
+        rows.end_run(db, "old", "run", {"load": "failed"}, long_ago + timedelta(days=1))
+    command = [sys.executable, "-m", "airflow_windsock.engine", "--parent", str(os.getpid())]
+    command += ["--started", str(long_ago.timestamp())]
+    engine = Family(command, airflow.home / "output" / "engine.log", airflow.environment())
+    airflow.components["engine"] = engine
+    slack.wait_for_posts(1, 60)
+
+    config = (airflow.home / "windsock.yaml").read_text()
+    airflow.write_config(f"{config}store: {{url: 'sqlite:///{airflow.home}/moved.db'}}")
+    engine.wait_until(lambda: "moved.db" in engine.output(), "the move")
+    with airflow.engine.begin() as db:
+        rows.start_run(db, "new", "run", wall_clock())
+        rows.end_run(db, "new", "run", {"load": "failed"}, wall_clock())
+
+    titles = [post.text.partition("\n")[0] for post in slack.wait_for_posts(2)]
+    assert ["old.load" in titles[0], "new.load" in titles[1]] == [True, True]

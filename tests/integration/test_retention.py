@@ -1,0 +1,191 @@
+"""Pruning and `import-history`, with the real reconciler on a file that has Airflow's columns."""
+
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_windsock.engine.importing import import_history
+from airflow_windsock.host import settings
+from airflow_windsock.host import tables as airflows
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.store import counters, events, notes, pruning, snapshots, tables
+from tests.support.rig import Rig, one_rule
+from tests.support.timeline import START, at, failed, succeeded
+
+DAY = 24 * 60
+ONE_DAY = "\nretention: 1d"
+
+
+class Site:
+    """Stands for the installation too."""
+
+    def __init__(self, url, store):
+        self.url, self._store = url, store
+        self._database = sa.create_engine(url, poolclass=sa.pool.NullPool)
+        with self._database.begin() as db:
+            for table in vars(airflows).values():
+                if isinstance(table, sa.sql.expression.TableClause):
+                    db.execute(sa.text(f"CREATE TABLE {table.name} ({', '.join(table.c.keys())})"))
+
+    def store(self):
+        return self._store
+
+    def succeed(self, *minutes):
+        """A task succeeds at each of these, in a run that is still open."""
+        with self._database.begin() as db:
+            for minute in minutes:
+                row = {"dag_id": "etl", "run_id": f"r{minute}", "updated_at": at(minute)}
+                run = {"id": minute + 100 * DAY, "state": "running", "clear_number": 0, "run_after": START}
+                task = {"task_id": "load", "map_index": -1, "try_number": 1, "state": "success"}
+                db.execute(airflows.dag_run.insert().values(row | run))
+                db.execute(airflows.task_instance.insert().values(row | task).values(end_date=at(minute)))
+
+    def import_since(self, minute, progress=lambda done, total: None):
+        return import_history(self, at(minute), START, progress)
+
+    def counted(self):
+        with self._store.reading() as db:
+            return sum(counters.outcome_totals(db).values())
+
+
+@pytest.fixture
+def site(tmp_path, store, monkeypatch):
+    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}", store)
+    monkeypatch.setattr(settings, "metadata_url", lambda: site.url)
+    return site
+
+
+@pytest.fixture
+def rig(site, store):
+    rig = Rig(store, one_rule() + ONE_DAY)
+    rig.airflow.scan = Reconciler(Metadata(site.url), lambda identities: set(), lambda: "http://airflow").scan
+    return rig
+
+
+def kept(rig):
+    return [row.at for row in rig.rows(tables.events)]
+
+
+def test_old_events_go_in_small_batches_and_stay_in_the_counters(store, monkeypatch):
+    monkeypatch.setattr(pruning, "BATCH", 4)
+    rig = Rig(store, one_rule() + ONE_DAY)
+    rig.tick(10, *map(succeeded, range(10)))
+    rig.tick(DAY, succeeded(DAY))
+
+    left = []
+    for _ in range(4):
+        rig.tick(DAY + 60)
+        left.append(len(kept(rig)))
+
+    assert left == [7, 3, 1, 1]
+    with store.reading() as db:
+        assert counters.outcome_totals(db) == {("etl", "load", "success"): 11}
+
+
+def test_an_open_alert_keeps_its_events_and_a_closed_one_goes_with_all_that_it_had(store):
+    rig = Rig(store, one_rule() + ONE_DAY)
+    rig.tick(1, failed(0), succeeded(1, task_id="other"))
+    rig.tick(3 * DAY)
+    assert kept(rig) == [at(0)]
+
+    rig.restart()
+    rig.tick(3 * DAY + 1, succeeded(3 * DAY + 1))
+    rig.tick(3 * DAY + 20)
+    assert rig.alerts() == [(1, "recovered")]
+    assert [message.kind for message in rig.told()] == ["opened", "recovered"]
+
+    rig.tick(5 * DAY)
+    for table in (tables.events, tables.alerts, tables.alert_events, tables.threads, tables.outbox):
+        assert rig.rows(table) == []
+
+
+def test_a_window_longer_than_the_retention_keeps_its_events(store):
+    rig = Rig(store, one_rule(threshold=2, within="7d") + ONE_DAY)
+    rig.tick(0, failed(0))
+    rig.tick(3 * DAY)
+    rig.restart()
+    rig.tick(4 * DAY, failed(4 * DAY))
+
+    assert rig.alerts() == [(2, None)]
+
+
+def test_an_event_that_no_rule_has_seen_yet_is_not_pruned(store):
+    rig = Rig(store, one_rule())
+    with store.writing() as db:
+        events.record(db, [failed(0)])
+        pruning.prune(db, at(DAY))
+
+    assert kept(rig) == [at(0)]
+
+
+def test_a_pruned_event_is_not_counted_again_even_if_the_position_is_lost(site, rig):
+    site.succeed(1)
+    rig.tick(2)
+    rig.tick(2 * DAY)
+    assert kept(rig) == []
+
+    with rig.store.writing() as db:
+        notes.POSITION.put(db, {})
+    rig.configure(one_rule() + "\nretention: 30d")
+    rig.restart()
+    rig.tick(2 * DAY + 1)
+
+    assert site.counted() == 1
+
+
+def test_a_very_short_retention_does_not_hide_a_late_commit(site, rig):
+    rig.configure(one_rule() + "\nretention: 1m")
+    rig.tick(60)
+    site.succeed(55)
+    rig.tick(66)
+
+    assert site.counted() == 1
+
+
+def test_history_is_imported_once_however_often_it_is_asked_for(site, rig):
+    site.succeed(-5 * DAY, -3 * DAY, -1, 1)
+    rig.tick(2)
+
+    assert [site.import_since(-4 * DAY), site.import_since(-4 * DAY)] == [2, 0]
+    rig.tick(3 * DAY)
+    assert kept(rig) == []
+    assert [site.import_since(-4 * DAY), site.import_since(-6 * DAY)] == [0, 1]
+    assert site.counted() == 4
+
+
+def test_an_import_that_was_cut_short_is_finished_by_the_next(site, rig):
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    site.succeed(-3 * DAY, -2 * DAY)
+    with pytest.raises(KeyboardInterrupt):
+        site.import_since(-4 * DAY, interrupt)
+    rig.tick(2)
+    site.import_since(-4 * DAY)
+
+    assert site.counted() == 2
+
+
+def test_an_import_that_another_overtakes_counts_nothing_twice(site, rig):
+    def overtake(done, total):
+        if not done:
+            site.import_since(-4 * DAY)
+            rig.tick(2)
+            assert kept(rig) == []
+
+    site.succeed(-3 * DAY)
+
+    assert site.import_since(-4 * DAY, overtake) == 0
+    assert site.counted() == 1
+
+
+def test_a_snapshot_that_cannot_be_read_is_dropped_and_stops_nothing(store):
+    rig = Rig(store, one_rule())
+    with store.writing() as db:
+        snapshots.add(db, "{}", START - timedelta(seconds=1))
+    rig.tick(0, failed(0))
+
+    assert (rig.alerts(), rig.rows(tables.snapshots)) == ([(1, None)], [])

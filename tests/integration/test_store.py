@@ -1,0 +1,218 @@
+"""Migration, the lease and the store's address, on each kind of database."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from airflow_windsock.store import counters, database, migrations, tables
+from airflow_windsock.store.database import SILENCE_SECONDS, AddressError, Store
+from airflow_windsock.store.lease import Candidate, LeaseLostError
+from tests.support.uninstalling import drop_tables_as_documented
+
+OPEN_ON_CUE = """
+import sys
+import alembic.command
+from airflow_windsock.store import counters
+from airflow_windsock.store.database import Store
+
+store = Store(sys.argv[1])
+print(flush=True)
+sys.stdin.read()
+with store.writing() as db:
+    counters.increment(db, "opened")
+"""
+
+
+class Stopwatch:
+    seconds = 0
+
+    def __call__(self):
+        return self.seconds
+
+
+def differs(context, found_column, column, found_type, wanted_type):
+    """None leaves it to Alembic, which does not know that MySQL keeps FLOAT(53) as DOUBLE."""
+    return False if (str(found_type), getattr(wanted_type, "precision", None)) == ("DOUBLE", 53) else None
+
+
+def total(store, name):
+    with store.reading() as db:
+        return counters.totals(db, name).get((), 0)
+
+
+def take_over(store):
+    watch = Stopwatch()
+    candidate = Candidate(store, watch)
+    assert candidate.try_to_win() is None
+    watch.seconds += SILENCE_SECONDS
+    return candidate.try_to_win()
+
+
+def test_processes_that_open_a_new_store_at_once_all_succeed(store, store_url):
+    command = [sys.executable, "-c", OPEN_ON_CUE, store_url]
+    processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(3)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+
+    assert [process.wait(60) for process in processes] == [0] * 3
+    assert total(store, "opened") == 3
+    assert Candidate(store).try_to_win()
+
+
+def test_the_migrations_make_exactly_todays_tables(store):
+    options = {
+        "version_table": migrations.VERSION_TABLE,
+        "compare_type": differs,
+        "include_name": lambda name, *_: name != "sqlite_sequence",
+    }
+    with store.reading() as db:
+        assert compare_metadata(MigrationContext.configure(db, opts=options), tables.schema) == []
+        for table in tables.schema.sorted_tables:  # Alembic does not compare primary keys
+            key = sa.inspect(db).get_pk_constraint(table.name)["constrained_columns"]
+            assert key == table.primary_key.columns.keys()
+
+
+def test_head_names_the_last_migration():
+    assert ScriptDirectory(migrations.__path__[0]).get_heads() == [migrations.HEAD]
+
+
+def test_a_store_from_a_later_release_is_refused_and_left_alone(store, store_url):
+    with store.writing() as db:
+        db.exec_driver_sql(f"UPDATE {migrations.VERSION_TABLE} SET version_num = '9999'")
+
+    with pytest.raises(migrations.NewerStoreError, match=r"schema 9999 .* upgrade Windsock"):
+        total(Store(store_url), "anything")
+    with store.reading() as db:
+        assert migrations.version(db) == "9999"
+
+
+def test_tables_that_were_dropped_are_made_again(store):
+    tenure = Candidate(store).try_to_win()
+    with store.writing() as db:
+        tables.schema.drop_all(db)
+        db.exec_driver_sql(f"DROP TABLE {migrations.VERSION_TABLE}")
+
+    with pytest.raises(sa.exc.DBAPIError):
+        tenure.renew()
+    with pytest.raises(LeaseLostError):
+        tenure.renew()
+    assert Candidate(store).try_to_win()
+
+
+@pytest.mark.parametrize("store_url", ["postgres", "mysql"], indirect=True)
+def test_the_documented_uninstall_drops_windsocks_tables_and_no_other(store):
+    with store.writing() as db:
+        db.exec_driver_sql("CREATE TABLE windsocks (id INTEGER)")
+        drop_tables_as_documented(db)
+        assert sa.inspect(db).get_table_names() == ["windsocks"]
+
+
+def test_a_holder_that_lost_the_lease_can_commit_nothing(store):
+    old = Candidate(store).try_to_win()
+    new = take_over(store)
+
+    with pytest.raises(LeaseLostError), old.writing() as db:
+        counters.increment(db, "written")
+    with pytest.raises(LeaseLostError):
+        old.resign()
+    new.resign()
+    with pytest.raises(LeaseLostError):
+        old.renew()
+    assert total(store, "written") == 0
+
+
+def test_a_holder_that_beats_keeps_the_lease_and_one_that_resigns_frees_it_at_once(store):
+    holder, watch = Candidate(store).try_to_win(), Stopwatch()
+    candidate = Candidate(store, watch)
+    for _ in range(3):
+        assert candidate.try_to_win() is None
+        holder.renew()
+        watch.seconds += SILENCE_SECONDS
+
+    holder.resign()
+    assert candidate.try_to_win()
+
+
+def test_of_several_candidates_one_wins(store):
+    with ThreadPoolExecutor(6) as pool:
+        tenures = list(pool.map(lambda _: Candidate(store).try_to_win(), range(6)))
+
+    assert sum(tenure is not None for tenure in tenures) == 1
+
+
+def test_an_outage_of_the_store_does_not_cost_the_holder_its_lease(postgres):
+    store, watch = Store(postgres.create_database()), Stopwatch()
+    holder, candidate = Candidate(store).try_to_win(), Candidate(store, watch)
+    assert candidate.try_to_win() is None
+
+    postgres.stop()
+    try:
+        with pytest.raises(sa.exc.DBAPIError):
+            candidate.try_to_win()
+    finally:
+        postgres.start()
+    watch.seconds += 10 * SILENCE_SECONDS
+
+    assert candidate.try_to_win() is None
+    holder.renew()
+    store.close()
+
+
+@pytest.mark.parametrize("store_url", ["postgres", "mysql"], indirect=True)
+def test_a_holder_frozen_in_a_transaction_is_replaced_and_its_writes_undone(store, monkeypatch):
+    monkeypatch.setattr(database, "SILENCE_SECONDS", 1)
+    holder, frozen, thawed, entered = Candidate(store).try_to_win(), Event(), Event(), []
+
+    def freeze():
+        with holder.writing() as db:
+            entered.append(db)
+            counters.increment(db, "written")
+            frozen.set()
+            thawed.wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        threads = [pool.submit(freeze) for _ in range(3)]
+        frozen.wait(30)
+        successor = take_over(store)
+        thawed.set()
+
+    assert successor
+    assert len(entered) == 1  # or each thread would have kept the successor waiting for a term
+    assert all(thread.exception() for thread in threads)
+    assert total(store, "written") == 0
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("hunter2", "is not a URL"),
+        ("postgresql://user:hunter2/db", "is not a URL"),
+        ("postgresql://user:hunter2@host:port/db", "is not a URL"),
+        ("postgresql://user:my@hunter2@host/db", "%40"),
+        ("postgresql://user:my@hunter2/x@host/db", "%40"),
+        ("postgres://user:hunter2@host/db", "must begin with postgresql://"),
+        ("postgresql+asyncpg://user:hunter2@host/db", "Use psycopg2"),
+        ("sqlite:///hunter2.db", "absolute path"),
+        ("sqlite://", "absolute path"),
+    ],
+)
+def test_a_malformed_address_is_refused_without_its_password(url, complaint):
+    with pytest.raises(AddressError, match=complaint) as refusal:
+        Store(url)
+
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_store_is_shown_without_its_password():
+    store = Store("mariadb+pymysql://user:hunter2@host/db?password=hunter2")
+
+    assert str(store) == "mysql+pymysql://user:***@host/db"

@@ -1,0 +1,75 @@
+"""Writes runs and tries into a migrated metadata database, as a scheduler would, with no Airflow running."""
+
+import uuid
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+_TABLES = ("dag", "dag_bundle", "dag_run", "log", "task_instance", "task_instance_history")
+
+
+class Rows:
+    """Each row is given with the columns of Airflow 2 and 3; those that this version lacks are left out."""
+
+    def __init__(self, engine):
+        self._schema = sa.MetaData()
+        self._schema.reflect(engine, only=lambda name, _: name in _TABLES)
+
+    def add_dags(self, db, dag_ids, now):
+        if "dag_bundle" in self._schema.tables:
+            self._insert(db, "dag_bundle", [{"name": "tests", "active": True}])
+        dag = {
+            "owners": "data",
+            "bundle_name": "tests",
+            "timetable_type": "",
+            "partition_mapper_info": [],
+            "last_parsed_time": now,
+            "is_paused": False,
+            "is_active": True,
+            "is_stale": False,
+            "max_active_tasks": 16,
+            "max_consecutive_failed_dag_runs": 0,
+            "has_task_concurrency_limits": False,
+        }
+        self._insert(db, "dag", [dag | {"dag_id": dag_id} for dag_id in dag_ids])
+
+    def start_run(self, db, dag_id, run_id, now):
+        times = ("execution_date", "logical_date", "run_after", "created_at", "queued_at", "start_date")
+        run = {"dag_id": dag_id, "run_id": run_id, "run_type": "scheduled", "state": "running"}
+        self._insert(db, "dag_run", [run | dict.fromkeys([*times, "updated_at"], now)])
+
+    def end_run(self, db, dag_id, run_id, states, now):
+        """`states` gives each task's. A task whose state is "retry" succeeds at its second try."""
+        current, archived, logged = [], [], []
+        for task_id, state in states.items():
+            row = _try(dag_id, run_id, task_id, now)
+            if state == "retry":
+                first = _try(dag_id, run_id, task_id, now - timedelta(milliseconds=2))
+                first["updated_at"] = first["start_date"]  # Airflow archives a try as it was while it ran
+                logged.append(first | {"event": "up_for_retry", "dttm": first["end_date"]})
+                archived.append(first | {"state": "failed", "max_tries": 1, "task_instance_id": _uuid()})
+                row |= {"try_number": 2, "max_tries": 1}
+            current.append(row | {"id": _uuid(), "state": "success" if state == "retry" else state})
+        self._insert(db, "task_instance", current)
+        self._insert(db, "task_instance_history", archived)
+        self._insert(db, "log", logged)
+        runs = self._schema.tables["dag_run"]
+        state = "failed" if "failed" in states.values() else "success"
+        run = runs.update().where(runs.c.dag_id == dag_id, runs.c.run_id == run_id)
+        db.execute(run.values(state=state, end_date=now, updated_at=now))
+
+    def _insert(self, db, name, rows):
+        table = self._schema.tables[name]
+        if rows:
+            db.execute(table.insert(), [{k: v for k, v in row.items() if k in table.c} for row in rows])
+
+
+def _try(dag_id, run_id, task_id, ended):
+    began = ended - timedelta(milliseconds=1)
+    key = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": -1, "try_number": 1}
+    times = {"queued_dttm": began, "start_date": began, "end_date": ended, "updated_at": ended}
+    return key | times | {"max_tries": 0, "duration": 0.001, "pool": "default_pool", "pool_slots": 1}
+
+
+def _uuid():
+    return str(uuid.uuid4())
