@@ -1,0 +1,206 @@
+"""Checks a live installation, and says how to mend each fault. It sends no message."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+from urllib.parse import urlsplit
+
+from airflow_windsock import faults
+from airflow_windsock.alerts.matching import AlertLabel, Matcher
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.config import ConfigError
+from airflow_windsock.dags import Dag
+from airflow_windsock.host import inspection, settings
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.installation import Installation
+from airflow_windsock.listeners import client
+from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.notifiers.channel import DeliveryError
+from airflow_windsock.notifiers.registry import channel_types
+from airflow_windsock.spelling import quoted
+from airflow_windsock.status import read_status
+from airflow_windsock.store import rejections
+
+Result = Literal["ok", "warning", "fault", "skipped"]
+
+RECENT = timedelta(days=1)
+FAR_BEHIND = 300  # seconds
+_REJECTIONS = {
+    "bad_signature": ("signed with another key", "Give [windsock] ingest_key one value on every machine."),
+    "no_key": ("for want of a key of its own", "Set [windsock] ingest_key on the API server."),
+    "stale": ("from a machine whose clock is wrong", "Synchronize the machines' clocks."),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    result: Result
+    text: str
+    mend: str | None = None
+
+
+def examine(installation: Installation, now: datetime, *, worker: bool = False) -> dict[str, list[Finding]]:
+    """The findings by check. A worker has no configuration, and perhaps no database."""
+    checks: dict[str, Callable[[], Iterator[Finding]]] = {"plugin": _plugin, "keys": _keys}
+    if not worker:
+        checks |= {
+            "configuration": lambda: _configuration(installation),
+            "engine": lambda: _engine(installation, now),
+            "workers": lambda: _workers(installation, now),
+            "connections": lambda: _connections(installation),
+            "base_url": _base_url,
+            "listeners": _listeners,
+            "rules": lambda: _rules(installation, now),
+        }
+    return {name: _findings(check) for name, check in checks.items()}
+
+
+def _findings(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
+    try:
+        return list(check())
+    except ConfigError:
+        return [Finding("skipped", "This needs a configuration that can be used.")]
+    except Exception as error:
+        mend = "Run this with Airflow's own settings and a migrated database, and check any store.url."
+        return [Finding("fault", f"The check could not be made. {faults.describe(error)}", mend)]
+
+
+def _plugin() -> Iterator[Finding]:
+    if "windsock" in inspection.plugin_names():
+        yield Finding("ok", "Airflow loads the plugin on this machine.")
+    else:
+        mend = 'Install Windsock in Airflow\'s own environment. "airflow plugins" shows any import error.'
+        yield Finding("fault", "Airflow does not load the plugin on this machine.", mend)
+
+
+def _keys() -> Iterator[Finding]:
+    try:
+        client.probe()
+    except client.IngestError as error:
+        mend = (
+            "The API server must be running, restarted since Windsock was installed there,"
+            " and have the same [windsock] ingest_key, or secret_key, as this machine."
+        )
+        yield Finding("fault", f"Failures on this machine lose their error text: {error}", mend)
+    else:
+        yield Finding("ok", "The API server has the plugin, and accepts this machine's key.")
+
+
+def _configuration(installation: Installation) -> Iterator[Finding]:
+    try:
+        installation.store()
+        installation.config()
+        error = installation.file.problem
+    except ConfigError as unusable:
+        error = unusable
+    if error is None:
+        yield Finding("ok", f"{installation.file.path} is valid.")
+    for problem in error.problems if error else ():
+        yield Finding("fault", str(problem))  # a problem holds its own way out
+
+
+def _engine(installation: Installation, now: datetime) -> Iterator[Finding]:
+    status = read_status(installation, now)
+    engine = status.engine
+    if engine.fault:
+        mend = "Its log, which is the scheduler's or the API server's, has more."
+        yield Finding("fault", f"The engine cannot read Airflow's database. {engine.fault}", mend)
+    elif not engine.alive:
+        mend = 'Restart the scheduler, and look for "windsock" in its log.'
+        if settings.is_switched_off("engine"):
+            mend = '[windsock] engine is False, so start one with "windsock run".'
+        yield Finding("fault", "No engine has finished a pass in the last minute.", mend)
+    elif (engine.lag_seconds or 0) > FAR_BEHIND:
+        mend = 'It catches up by itself after an outage. "windsock status" shows the lag.'
+        yield Finding("warning", "The engine is more than five minutes behind Airflow.", mend)
+    else:
+        yield Finding("ok", f"The engine is running on {engine.host} (pid {engine.pid}).")
+    if engine.alive and status.config_problem and not installation.file.problem:
+        mend = "Give its machine the same file and variables as this one."
+        yield Finding(
+            "fault", f"The engine cannot use its file: {' '.join(status.config_problem.split())}", mend
+        )
+    for backlog in status.backlogs:
+        if backlog.status == "failed":
+            text = f"{quoted(backlog.receiver)} refused messages by {backlog.channel}: {backlog.error}"
+            yield Finding("fault", text, 'Mend the cause, then run "windsock retry".')
+
+
+def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:
+    """Only warns, as any stranger can have a request refused."""
+    with installation.store().reading() as db:
+        times = {reason: rejections.last_at(db, reason) for reason in _REJECTIONS}
+    recent = {reason: at for reason, at in times.items() if at and now - at < RECENT}
+    for reason, at in recent.items():
+        why, mend = _REJECTIONS[reason]
+        text = f"The API server refused a snapshot {why}, last at {at:%Y-%m-%d %H:%M} UTC."
+        yield Finding("warning", text, f'{mend} "windsock doctor --worker" tests a worker.')
+    if not recent:
+        yield Finding("ok", "No snapshot was refused for its key or its time in the last day.")
+
+
+def _connections(installation: Installation) -> Iterator[Finding]:
+    resolved = True
+    for name, receiver in installation.config().receivers.items():
+        for channel, keys in receiver.channels.items():
+            try:
+                channel_types()[channel](keys, settings).check()
+            except DeliveryError as error:
+                resolved = False
+                yield Finding("fault", f"Receiver {quoted(name)} cannot use {channel}: {error}")
+    if resolved:
+        yield Finding("ok", 'Every channel\'s settings resolve. "windsock test" sends a message.')
+
+
+def _base_url() -> Iterator[Finding]:
+    url = urlsplit(settings.base_url())
+    if url.hostname in (None, "localhost"):
+        mend = f"Set {inspection.base_url_option()} to the address at which people open Airflow."
+        yield Finding("warning", "Links in messages will not work from other machines.", mend)
+    else:
+        yield Finding("ok", f"Links in messages lead to {url.hostname}.")
+
+
+def _listeners() -> Iterator[Finding]:
+    with closing(Metadata(settings.metadata_url())) as metadata, metadata.read() as reading:
+        files = inspection.files_refused_for_listeners(reading)
+    mend = "Set [windsock] listeners = False and restart Airflow, or do without end_from_trigger."
+    if settings.is_switched_off("listeners"):
+        mend = "Windsock's are off here. Restart the DAG processor with them off, or find another plugin's."
+    for file in files:
+        yield Finding("fault", f"{file} does not import: end_from_trigger allows no listener.", mend)
+    if not files:
+        yield Finding("ok", "No DAG fails to import because of listeners.")
+
+
+def _rules(installation: Installation, now: datetime) -> Iterator[Finding]:
+    rules = installation.config().rules
+    with closing(Metadata(settings.metadata_url())) as metadata:
+        dags = Reconciler(metadata, known=lambda identities: set()).dags(now)
+    if not rules:
+        yield Finding("warning", "There are no rules, so nobody is told.", 'Add one under "rules".')
+    elif not dags:
+        yield Finding("skipped", "Airflow has no DAGs yet.")
+    elif idle := [rule for rule in rules if not any(could_match(rule, dag) for dag in dags)]:
+        mend = 'Correct its "match" or "exclude". A glob must fit the whole value, and case matters.'
+        yield from (Finding("fault", f"Rule {quoted(rule.name)} matches no DAG.", mend) for rule in idle)
+    else:
+        yield Finding("ok", "Every rule matches a DAG.")
+
+
+def could_match(rule: Rule, dag: Dag) -> bool:
+    """Judges by the labels that are known before anything runs."""
+    of_dag: dict[AlertLabel, Sequence[str]] = {"dag_id": [dag.dag_id], "tag": dag.tags}
+    excluded = rule.exclude.globs.keys() if rule.exclude else set()
+    if rule.exclude and excluded and excluded <= of_dag.keys() and _fits(rule.exclude, of_dag):
+        return False
+    of_tasks: dict[AlertLabel, Sequence[str]] = {"owner": dag.owners, "task_id": dag.task_ids}
+    known = of_dag | {label: values for label, values in of_tasks.items() if values}
+    return rule.match is None or _fits(rule.match, known)
+
+
+def _fits(matcher: Matcher, known: Mapping[AlertLabel, Sequence[str]]) -> bool:
+    labels = matcher.globs.keys() & known.keys()
+    return all(any(matcher.allows(label, value) for value in known[label]) for label in labels)
