@@ -1,13 +1,19 @@
 """`windsock check`"""
 
+import sys
+from calendar import day_abbr
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import typer
 
+from airflow_windsock import faults
+from airflow_windsock.alerts.hours import EVERY_DAY, Hours
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.cli.options import ConfigOption, JsonOption
-from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, warn
+from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_globs, warn
+from airflow_windsock.dags import Dag
 from airflow_windsock.durations import format_duration
 
 if TYPE_CHECKING:
@@ -29,32 +35,77 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         problems = [asdict(problem) for problem in error.problems]
         print_json({"file": str(path), "valid": False, "problems": problems, "warnings": []})
         raise typer.Exit(1) from None
+    doubts = list(warnings(loaded, _dags(loaded, quietly=as_json)))
     if as_json:
-        print_json({"file": str(path), "valid": True, "problems": [], "warnings": list(warnings(loaded))})
+        print_json({"file": str(path), "valid": True, "problems": [], "warnings": doubts})
         return
     _show(loaded)
-    for warning in warnings(loaded):
+    for warning in doubts:
         warn(warning)
     contents = f"{counted(len(loaded.rules), 'rule')}, {counted(len(loaded.receivers), 'receiver')}"
     say(f"{path} is valid: {contents}.", "green")
 
 
+def _dags(config: "Config", *, quietly: bool) -> list[Dag]:
+    from airflow_windsock.config.coverage import depends_on_dags
+    from airflow_windsock.inventory import find_dags
+
+    if not depends_on_dags(config.policy):
+        return []
+    try:
+        with redirect_stdout(sys.stderr):  # Airflow logs to standard output, which is for the result
+            dags, cause = find_dags(config), "none were found here"
+    except Exception as error:  # the file is valid whatever the state of Airflow
+        dags, cause = [], faults.describe(error)
+    if not dags and not quietly:
+        say(f"Not checked against Airflow's DAGs: {cause}")
+    return dags
+
+
 def _show(config: "Config") -> None:
     if config.rules:
         print_table(["Rule", "When", "Opens at", "Per", "Severity", "Tells"], map(_row, config.rules))
+    if config.routes:
+        routes = [
+            (number, show_globs(each.match), ", ".join(each.notify) or "nobody", "yes" * each.carries_on)
+            for number, each in enumerate(config.routes, 1)
+        ]
+        print_table(["Route", "Matches", "Tells", "Continues"], routes)
+    if config.maintenance:
+        windows = [(each.name, show_globs(each.match), _span(each.hours)) for each in config.maintenance]
+        print_table(["Maintenance", "Matches", "Hours"], windows)
     if config.receivers:
         rows = [
-            (name, ", ".join(each.channels), each.fallback or "") for name, each in config.receivers.items()
+            (
+                name,
+                ", ".join(each.channels),
+                each.fallback or "",
+                _span(each.active_hours),
+                _start(each.report),
+            )
+            for name, each in config.receivers.items()
         ]
-        print_table(["Receiver", "Channels", "Fallback"], rows)
+        print_table(["Receiver", "Channels", "Fallback", "Active", "Report"], rows)
+
+
+def _span(hours: Hours | None) -> str:
+    return f"{_days(hours)} {hours.start:%H:%M} to {hours.end:%H:%M} {hours.zone}" if hours else "always"
+
+
+def _start(hours: Hours | None) -> str:
+    return f"{_days(hours)} {hours.start:%H:%M} {hours.zone}" if hours else ""
+
+
+def _days(hours: Hours) -> str:
+    return "daily" if hours.days == EVERY_DAY else ",".join(day_abbr[day] for day in sorted(hours.days))
 
 
 def _row(rule: Rule) -> tuple[str, ...]:
     when: list[str] = [rule.when]
     for word, matcher in (("with", rule.match), ("except", rule.exclude)):
         if matcher:
-            when += [word, *(f"{label}={'|'.join(globs)}" for label, globs in matcher.globs.items())]
+            when += [word, show_globs(matcher)]
     amount = f"{rule.threshold} distinct {rule.distinct}" if rule.distinct else rule.threshold
     opens = f"{amount} in {format_duration(rule.within)}"
     per = ", ".join(rule.per) or "deployment"
-    return rule.name, " ".join(when), opens, per, rule.severity, ", ".join(rule.notify) or "nobody"
+    return rule.name, " ".join(when), opens, per, rule.severity, ", ".join(rule.notify) or "by route"

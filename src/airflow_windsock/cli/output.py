@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from airflow_windsock.alerts.matching import Matcher
+
 # Control characters, those that reorder a line, and what UTF-8 cannot encode.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -62,6 +64,10 @@ def show_labels(labels: Mapping[str, str | None]) -> str:
     return (
         " ".join(f"{label}={'null' if value is None else value}" for label, value in labels.items()) or "all"
     )
+
+
+def show_globs(match: Matcher | None) -> str:
+    return " ".join(f"{label}={'|'.join(globs)}" for label, globs in match.globs.items()) if match else "all"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -1,7 +1,6 @@
 """The keys that say who is told, and when."""
 
 from datetime import time
-from datetime import timezone as fixed_zone
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -23,6 +22,7 @@ from airflow_windsock.config.fields import (
     TimeOfDay,
     TimeZone,
 )
+from airflow_windsock.config.times import utc
 
 
 class RouteSection(Section):
@@ -53,7 +53,7 @@ class HoursSection(Section):
     days: Days | None = Field(default=None, description="The days on which they start. By default, all.")
     start: StartTime = Field(default=time(0), alias="from", description="When they start.")
     end: TimeOfDay = Field(default=time(0), alias="to", description="When they end, perhaps the next day.")
-    timezone: TimeZone = Field(default=fixed_zone.utc, description="Whose clocks these times are on.")
+    timezone: TimeZone = Field(default_factory=utc, description="Whose clocks these times are on.")
 
     @model_validator(mode="after")
     def _is_not_always(self) -> "HoursSection":
@@ -82,7 +82,7 @@ class ReportSection(Section):
     every: Literal["day", "week", "daily", "weekly"] = Field(description="The period that it covers.")
     at: StartTime = Field(default=time(9), description="When it is sent.")
     day: Day | None = Field(default=None, description="The day of a weekly report. By default, Monday.")
-    timezone: TimeZone = Field(default=fixed_zone.utc, description="Whose clocks that time is on.")
+    timezone: TimeZone = Field(default_factory=utc, description="Whose clocks that time is on.")
 
     @property
     def is_weekly(self) -> bool:

@@ -1,7 +1,7 @@
 """Times of day, days of the week and time zones, as people write them."""
 
 import re
-from datetime import time
+from datetime import time, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from airflow_windsock.spelling import closest, quoted
@@ -47,6 +47,10 @@ def parse_day(text: str) -> int:
     meant = closest(word, [*DAYS, *_DAY_GROUPS])
     way_out = f"Did you mean {quoted(meant)}?" if meant else "Name each day, as in mon or Friday."
     raise ValueError(f"{quoted(text.strip())} is not a day of the week. {way_out}")
+
+
+def utc() -> tzinfo:
+    return timezone.utc
 
 
 def parse_zone(text: str) -> ZoneInfo:

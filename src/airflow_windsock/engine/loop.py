@@ -15,6 +15,7 @@ from airflow_windsock.engine.collector import Collector, SourceFactory
 from airflow_windsock.engine.decider import Decider
 from airflow_windsock.engine.delivery import Courier
 from airflow_windsock.engine.heartbeat import Pinger
+from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import notes, pruning
 from airflow_windsock.store.lease import LeaseLostError, Tenure
@@ -45,6 +46,7 @@ class Engine:
         self._decider: Decider | None = None
         self.courier = Courier(tenure, Directory(Config(), host), clock)
         self._pinger = Pinger()
+        self._reporter = Reporter(tenure)
         self._fault: str | None = None
         self._told_at = clock()
         self._reports, self._dispatches = Every(REPORT_EVERY), Every(DISPATCH_EVERY)
@@ -67,6 +69,7 @@ class Engine:
         if collected:
             self._pulse = replace(self._pulse, passed_at=now, known_until=self._collector.known_until)
             self._pinger.ping(config.heartbeat, now)
+            self._reporter.send_due(self.courier.directory, now, self._collector.known_until or LONG_AGO)
             self._prune(config.retention, now)
         self._report(config, config_problem, now)
 

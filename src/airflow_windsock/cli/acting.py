@@ -1,0 +1,87 @@
+"""What the commands on alerts and silences share."""
+
+import getpass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.cli.options import using_installation
+from airflow_windsock.cli.output import fail
+from airflow_windsock.spelling import quoted
+
+if TYPE_CHECKING:
+    from airflow_windsock.installation import Installation
+
+T = TypeVar("T")
+
+AuthorOption = Annotated[
+    str | None, typer.Option("--author", metavar="NAME", help="Who does this. By default, your login name.")
+]
+MatchArguments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[LABEL=GLOB]...",
+        help="Any label, rule or severity. Each label must fit; repeat one to give it several globs.",
+    ),
+]
+
+
+@contextmanager
+def operating(option: Path | None) -> Iterator["Installation"]:
+    """Like `using_installation`, and an operation that is refused ends the command too."""
+    from airflow_windsock.operations import RefusedError
+
+    try:
+        with using_installation(option) as installation:
+            yield installation
+    except RefusedError as error:
+        fail(error)
+
+
+def parse_match(arguments: list[str] | None) -> Matcher:
+    from airflow_windsock.operations import RefusedError, matcher
+
+    globs: dict[str, list[str]] = {}
+    for argument in arguments or ():
+        label, equals, glob = (part.strip() for part in argument.partition("="))
+        if not equals:
+            fail(f"{quoted(argument)} is not LABEL=GLOB. Write it like dag_id=etl or 'error=*timed out*'.")
+        # Alertmanager's operators would be taken for a part of the glob, which then fits nothing.
+        if label.endswith("!") or glob.startswith(("~", "=")):
+            fail(f"{quoted(argument)}: only = is understood, with a glob such as 'dag_id=load_*'.")
+        if len(glob) > 1 and glob[0] == glob[-1] == '"':
+            glob = glob[1:-1]
+        globs.setdefault(label, []).append(glob)
+    try:
+        return matcher(globs)
+    except RefusedError as error:
+        fail(error)
+
+
+def parse_option(name: str, text: str | None, parse: Callable[[str], T]) -> T | None:
+    try:
+        return None if text is None else parse(text)
+    except ValueError as error:
+        fail(f"{name}: {error}")
+
+
+def author_or_login(option: str | None) -> str:
+    try:
+        return getpass.getuser() if option is None else option
+    except (KeyError, OSError):  # a container often runs as a user with no name
+        fail("This user has no login name. Give one with --author.")
+
+
+def policy_if_readable(installation: "Installation") -> Policy | None:
+    """A shell often lacks the variables that the receivers need, and can still reach the store."""
+    from airflow_windsock.config import ConfigError
+
+    try:
+        return installation.config().policy
+    except ConfigError:
+        return None

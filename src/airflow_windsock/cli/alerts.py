@@ -1,0 +1,139 @@
+"""`windsock alerts`, `windsock ack` and `windsock close`"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.cli.acting import (
+    AuthorOption,
+    MatchArguments,
+    author_or_login,
+    operating,
+    parse_match,
+    parse_option,
+    policy_if_readable,
+)
+from airflow_windsock.cli.options import ConfigOption, JsonOption
+from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time, warn
+from airflow_windsock.cli.times import parse_since
+from airflow_windsock.clock import wall_clock
+
+if TYPE_CHECKING:
+    from airflow_windsock.operations import Listed
+
+AlertId = Annotated[int, typer.Argument(metavar="ID", help='As "windsock alerts" lists it.')]
+CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A note, kept on record.")]
+
+
+def alerts(
+    match: MatchArguments = None,
+    since: Annotated[
+        str | None,
+        typer.Option("--since", metavar="TIME", help="Add those that have closed since: 7d, or a time."),
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the open alerts, and whether each is acknowledged or silenced."""
+    from airflow_windsock import operations
+
+    now = wall_clock()
+    matcher = parse_match(match) if match else None
+    closed_since = parse_option("--since", since, lambda text: parse_since(text, now))
+    with operating(config) as installation:
+        policy = policy_if_readable(installation)
+        listed = operations.list_alerts(
+            installation.store(), policy or Policy(), now, match=matcher, closed_since=closed_since
+        )
+    if policy is None:
+        warn('maintenance windows and mutes are not shown, as "windsock check" fails here.')
+    if as_json:
+        for each in listed:
+            print_json({**asdict(each.alert), "silenced": each.silenced, "silenced_by": each.silenced_by})
+        return
+    show_alerts(listed)
+    closed = sum(bool(each.alert.closed_at) for each in listed)
+    say(counted(len(listed) - closed, "open alert") + (f", {closed:,} closed." if since else "."))
+
+
+def ack(
+    alert_id: AlertId,
+    comment: CommentOption = "",
+    author: AuthorOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Acknowledge an alert, which stops its reminders and its escalation."""
+    _request("ack", alert_id, author_or_login(author), comment, config, as_json)
+
+
+def close(
+    alert_id: AlertId,
+    comment: CommentOption = "",
+    author: AuthorOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Close an alert by hand. A further failure opens a new one."""
+    _request("close", alert_id, author_or_login(author), comment, config, as_json)
+
+
+def show_alerts(listed: Sequence["Listed"]) -> None:
+    rows = [
+        (
+            each.alert.id,
+            show_time(each.alert.opened_at),
+            each.alert.rule,
+            each.alert.severity,
+            show_labels(each.alert.labels),
+            each.alert.count,
+            _state(each),
+        )
+        for each in listed
+    ]
+    if rows:
+        print_table(["ID", "Opened (UTC)", "Rule", "Severity", "Labels", "Events", "State"], rows)
+
+
+def _state(listed: "Listed") -> str:
+    alert, states = listed.alert, []
+    if alert.closed_at:
+        return f"closed {show_time(alert.closed_at)}, {alert.reason}"
+    if alert.acknowledged_by:
+        states.append(f"acknowledged by {alert.acknowledged_by}")
+    if listed.silenced_by:
+        extent = "partly " if listed.silenced == "partly" else ""
+        states.append(f"{extent}silenced by {', '.join(listed.silenced_by)}")
+    return "; ".join(states) or "open"
+
+
+def _request(
+    verb: Literal["ack", "close"],
+    alert_id: int,
+    author: str,
+    comment: str,
+    config: Path | None,
+    as_json: bool,
+) -> None:
+    from airflow_windsock import operations
+
+    now = wall_clock()
+    with operating(config) as installation:
+        store = installation.store()
+        request_id = operations.request(store, verb, alert_id, author, comment, now)
+        applied = operations.wait_for_engine(store, request_id, now)
+        alert = operations.get_alert(store, alert_id)
+    if not applied:
+        warn('no engine has acted on this yet; one will when it runs. See "windsock status".')
+    if as_json:
+        print_json({"applied": applied, **asdict(alert)})
+    elif not applied:
+        say(f"Recorded for alert {alert_id}.")
+    elif alert.closed_at:
+        say(f"Alert {alert_id} is closed ({alert.reason}).")
+    else:
+        say(f"Alert {alert_id} is acknowledged by {alert.acknowledged_by}.")

@@ -1,0 +1,146 @@
+"""`windsock silence`"""
+
+from typing import Annotated
+
+import typer
+
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.silences import Silence
+from airflow_windsock.cli.acting import (
+    AuthorOption,
+    MatchArguments,
+    author_or_login,
+    operating,
+    parse_match,
+    parse_option,
+    policy_if_readable,
+)
+from airflow_windsock.cli.alerts import show_alerts
+from airflow_windsock.cli.options import ConfigOption, JsonOption
+from airflow_windsock.cli.output import (
+    counted,
+    fail,
+    print_json,
+    print_table,
+    say,
+    show_globs,
+    show_time,
+    warn,
+)
+from airflow_windsock.cli.times import parse_since, parse_time
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.durations import parse_duration
+
+MOST_COVERED_SHOWN = 20
+
+app = typer.Typer(
+    help="Hold back the messages about a known problem.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command("add")
+def add(
+    comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="Why, for whoever finds it.")],
+    match: MatchArguments = None,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help="How long it lasts, such as 2h.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--until", metavar="TIME", help="Its end, such as 2026-03-01T10:00Z.")
+    ] = None,
+    until_success: Annotated[
+        bool, typer.Option("--until-success", help="End it at the next success, within 35 days.")
+    ] = False,
+    author: AuthorOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Silence what fits, from now on. Alerts that are still open at its end are told then."""
+    from airflow_windsock import operations
+    from airflow_windsock.config.coverage import misspelt_rule
+
+    now, matcher, author = wall_clock(), parse_match(match), author_or_login(author)
+    if duration is not None and until is not None:
+        fail("--for and --until both give the end. Keep one of them.")
+    if duration is None and until is None and not until_success:
+        fail("A silence needs an end. Give --for 2h, --until TIME or --until-success.")
+    ends_at = parse_option("--for", duration, lambda text: now + parse_duration(text))
+    ends_at = ends_at or parse_option("--until", until, parse_time)
+    with operating(config) as installation:
+        store, policy = installation.store(), policy_if_readable(installation)
+        silence = operations.add_silence(
+            store, matcher, author, comment, now, ends_at=ends_at, until_success=until_success
+        )
+        covered = operations.list_alerts(store, policy or Policy(), now, match=matcher)
+    if policy and (doubt := misspelt_rule(policy, matcher)):
+        warn(doubt)
+    if as_json:
+        print_json({**_as_json(silence), "covers": [each.alert.id for each in covered]})
+        return
+    say(f"Silence {silence.id} holds {show_globs(matcher)} until {_end(silence)} UTC.")
+    say(f"It covers {counted(len(covered), 'open alert')}.")
+    show_alerts(covered[:MOST_COVERED_SHOWN])
+    if len(covered) > MOST_COVERED_SHOWN:
+        say(f'These are the oldest {MOST_COVERED_SHOWN}; "windsock alerts" lists all.')
+
+
+@app.command("list")
+def list_silences(
+    since: Annotated[
+        str | None,
+        typer.Option("--since", metavar="TIME", help="Add those that have ended since: 7d, or a time."),
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the silences in force."""
+    from airflow_windsock import operations
+
+    now = wall_clock()
+    ended_since = parse_option("--since", since, lambda text: parse_since(text, now))
+    with operating(config) as installation:
+        silences = operations.list_silences(installation.store(), min(ended_since or now, now))
+    if as_json:
+        for silence in silences:
+            print_json({**_as_json(silence), "active": silence.ends_at > now})
+        return
+    rows = [
+        (
+            each.id,
+            show_globs(each.match),
+            _end(each) if each.ends_at > now else f"ended {show_time(each.ends_at)}",
+            each.author,
+            each.comment,
+        )
+        for each in silences
+    ]
+    if rows:
+        print_table(["ID", "Matches", "Until (UTC)", "Author", "Comment"], rows)
+    say(f"{counted(sum(each.ends_at > now for each in silences), 'silence')} in force.")
+
+
+@app.command("expire")
+def expire(
+    silence_id: Annotated[int, typer.Argument(metavar="ID", help='As "windsock silence list" lists it.')],
+    author: AuthorOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """End a silence now."""
+    from airflow_windsock import operations
+
+    now = wall_clock()
+    with operating(config) as installation:
+        operations.expire_silence(installation.store(), silence_id, author_or_login(author), now)
+    if as_json:
+        print_json({"id": silence_id, "ends_at": now})
+    else:
+        say(f"Silence {silence_id} has ended. What it held back is told, if it is still open.")
+
+
+def _end(silence: Silence) -> str:
+    return ("the next success, at the latest " if silence.until_success else "") + show_time(silence.ends_at)
+
+
+def _as_json(silence: Silence) -> dict[str, object]:
+    return vars(silence) | {"match": silence.match.globs}

@@ -1,0 +1,147 @@
+"""Which routes take which alerts, as far as that can be known before anything fails."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from airflow_windsock.alerts.matching import AlertLabel, Matcher
+from airflow_windsock.alerts.policy import Policy, Route
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import LABELS
+from airflow_windsock.spelling import quoted, suggest
+
+_OF_A_DAG = frozenset({"dag_id", "owner", "tag"})
+_OF_A_TASK = frozenset({"task_id", "pool", "queue", "operator"})
+_WITHOUT_A_DAG = ("import_error", "asset_stale", "scheduler_down")
+_MOST_NAMED = 10
+_CATCH_ALL = 'Add a last route with no "match".'
+
+
+class _Prospect:
+    """The alerts that a rule may come to open, for one DAG or for any."""
+
+    def __init__(self, rule: Rule, dag: Dag | None = None) -> None:
+        self.rule = rule
+        self._known: dict[str, tuple[str, ...]] = {"rule": (rule.name,), "severity": (rule.severity,)}
+        if dag:
+            self._known |= {"dag_id": (dag.dag_id,), "owner": dag.owners, "tag": dag.tags}
+        if not rule.when.startswith("task_"):
+            self._known |= dict.fromkeys(_OF_A_TASK, ())
+        if rule.when in _WITHOUT_A_DAG:
+            self._known |= dict.fromkeys(_OF_A_DAG, ())
+        self._unknown = set(LABELS) - set(self._known)
+
+    def values(self, label: AlertLabel) -> tuple[str, ...]:
+        return self._known.get(label, ())
+
+    def may_fit(self, match: Matcher | None) -> bool:
+        return match is None or match.fits(self, ignoring=self._unknown)
+
+    def must_fit(self, match: Matcher | None, given: Matcher | None = None) -> bool:
+        """Whether all of them fit, or all of those that fit `given`."""
+        if match is None:
+            return True
+        facts = [fact.globs for fact in (self.rule.match, given) if fact]
+        return self.may_fit(match) and all(
+            any(label in fact and _includes(globs, fact[label]) for fact in facts)
+            for label, globs in match.globs.items()
+            if label in self._unknown
+        )
+
+
+def depends_on_dags(policy: Policy) -> bool:
+    """Whether it takes the list of DAGs to know that each one's alerts reach somebody."""
+    rules = [rule for rule in policy.rules if rule.when not in _WITHOUT_A_DAG]
+    return bool(rules) and (
+        all(rule.match for rule in rules) or any(_has_gaps(policy, rule) for rule in rules)
+    )
+
+
+def unheard(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
+    """Warnings of alerts that would reach nobody. A route with `notify: []` says that this is meant."""
+    for rule in policy.rules:
+        if _has_gaps(policy, rule):
+            yield from (f"rule {quoted(rule.name)} {gap}" for gap in _gaps(policy, rule, dags))
+    rules = [rule for rule in policy.rules if rule.when not in _WITHOUT_A_DAG]
+    unwatched = [dag for dag in dags if not any(_Prospect(rule, dag).may_fit(rule.match) for rule in rules)]
+    if rules and unwatched:
+        yield f'no rule matches {_named(unwatched)}. Add a rule with no "match".'
+
+
+def unreachable(policy: Policy) -> Iterator[str]:
+    """Warnings of routes that no alert can come to."""
+    prospects = [_Prospect(rule) for rule in policy.rules if not rule.notify]
+    if policy.routes and policy.rules and not prospects:
+        yield 'the routes are never used, as every rule has its own "notify". Remove that from a rule.'
+    for index, route in enumerate(policy.routes if prospects else ()):
+        fitting = [prospect for prospect in prospects if prospect.may_fit(route.match)]
+        takers = [_first_taker(policy.routes[:index], prospect, route.match) for prospect in fitting]
+        if not fitting:
+            way_out = misspelt_rule(policy, route.match) or 'Check its "match".'
+            yield f'route {index + 1} is never used: it fits no rule that is without "notify". {way_out}'
+        elif all(takers):
+            yield (
+                f"route {index + 1} is never reached: route {takers[0]} takes its alerts first. "
+                f'Move it up, or give route {takers[0]} "continue: true".'
+            )
+
+
+def misspelt_rule(policy: Policy, match: Matcher | None) -> str | None:
+    names = [rule.name for rule in policy.rules]
+    for glob in match.globs.get("rule", ()) if match else ():
+        if not any(fnmatchcase(name, glob) for name in names):
+            return f"No rule is named {quoted(glob)}. {suggest(glob, names)}"
+    return None
+
+
+def _has_gaps(policy: Policy, rule: Rule) -> bool:
+    prospect = _Prospect(rule)
+    return not rule.notify and not any(prospect.must_fit(route.match) for route in policy.routes)
+
+
+def _gaps(policy: Policy, rule: Rule, dags: Sequence[Dag]) -> Iterator[str]:
+    any_dag = _Prospect(rule)
+    matches = [route.match for route in policy.routes if any_dag.may_fit(route.match)]
+    if not matches:
+        yield 'tells nobody. Add "notify", or a route that fits it.'
+        return
+    lost, at_risk = [], []
+    for dag in () if rule.when in _WITHOUT_A_DAG else dags:
+        prospect = _Prospect(rule, dag)
+        if not prospect.may_fit(rule.match) or (rule.exclude and prospect.must_fit(rule.exclude)):
+            continue
+        if not any(map(prospect.may_fit, matches)):
+            lost.append(dag)
+        elif not any(map(prospect.must_fit, matches)):
+            at_risk.append(dag)
+    if lost:
+        yield f"tells nobody of {_named(lost)}. {_CATCH_ALL}"
+    if at_risk:
+        yield f"has a route for only some failures of {_named(at_risk)}. {_CATCH_ALL}"
+
+
+def _first_taker(routes: Sequence[Route], prospect: _Prospect, given: Matcher | None) -> int | None:
+    """The number of the first route that surely takes these alerts and passes none on."""
+    for number, route in enumerate(routes, 1):
+        if not route.carries_on and prospect.must_fit(route.match, given):
+            return number
+    return None
+
+
+def _includes(wide: Sequence[str], narrow: Sequence[str]) -> bool:
+    """Whether whatever fits `narrow` surely fits `wide`."""
+    # Only a star can stand for another glob's wildcard.
+    starry = [glob for glob in wide if not re.search(r"[?\[]", glob)]
+    return all(
+        glob in wide or ("[" not in glob and any(fnmatchcase(glob, each) for each in starry))
+        for glob in narrow
+    )
+
+
+def _named(dags: Sequence[Dag]) -> str:
+    if len(dags) == 1:
+        return f"the DAG {dags[0].dag_id}"
+    names = ", ".join(dag.dag_id for dag in dags[:_MOST_NAMED])
+    more = f" and {len(dags) - _MOST_NAMED:,} more" if len(dags) > _MOST_NAMED else ""
+    return f"{len(dags):,} DAGs: {names}{more}"

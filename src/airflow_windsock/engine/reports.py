@@ -1,0 +1,176 @@
+"""Daily and weekly reports: one for each period, with only what concerns its receiver."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from statistics import median
+from uuid import uuid4
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock import faults
+from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.messages import Heading, Ranked, Report
+from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.clock import Every
+from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.events import Event
+from airflow_windsock.store import holdings, notes, outbox, reports
+from airflow_windsock.store.holdings import AlertRecord, Example
+from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store.reports import UPCOMING, Upcoming
+
+log = logging.getLogger(__name__)
+
+MOST_OPEN = 10
+MOST_RANKED = 5
+RETRY_AFTER = timedelta(minutes=5)
+
+
+class Reporter:
+    def __init__(self, tenure: Tenure) -> None:
+        self._tenure = tenure
+        self._upcoming: dict[str, Upcoming] | None = None  # as stored
+        self._attempts = Every(RETRY_AFTER)
+
+    def send_due(self, directory: Directory, now: datetime, known_until: datetime) -> None:
+        """A report waits until all of its period has been counted."""
+        schedules = {name: each.report for name, each in directory.config.receivers.items() if each.report}
+        stored = self._stored()
+        upcoming = {name: _plan(hours, stored.get(name), now) for name, hours in schedules.items()}
+        # After an outage, one report covers all the periods that were missed.
+        periods = {
+            name: (each.since, schedules[name].last_start(now))
+            for name, each in upcoming.items()
+            if each.due_at <= now and schedules[name].last_start(now) <= known_until
+        }
+        due = self._compose(Rulebook(directory.config.policy), periods, now) if periods else []
+        for report in due:
+            upcoming[report.receiver] = Upcoming(report.at, schedules[report.receiver].next_start(report.at))
+        if upcoming != stored:
+            self._upcoming = None  # a commit can succeed and still raise
+            with self._tenure.writing() as db:
+                outbox.add(db, [each for report in due for each in directory.address(db, report)], now)
+                UPCOMING.put(db, upcoming)
+            self._upcoming = upcoming
+
+    def _stored(self) -> dict[str, Upcoming]:
+        if self._upcoming is None:
+            with self._tenure.store.reading() as db:
+                self._upcoming = UPCOMING.get(db) or {}
+        return self._upcoming
+
+    def _compose(
+        self, rulebook: Rulebook, periods: dict[str, tuple[datetime, datetime]], now: datetime
+    ) -> list[Report]:
+        """A query that runs out of time must not stop the alerts, nor hold up every pass."""
+        if not self._attempts.is_due(now):
+            return []
+        try:
+            with self._tenure.store.reading() as db:
+                reviews = {period: Review(db, rulebook, *period) for period in set(periods.values())}
+        except Exception as error:
+            log.error("Cannot put a report together: %s\n%s", faults.describe(error), faults.place(error))
+            self._attempts.done(now)
+            return []
+        return [reviews[period].report_for(receiver) for receiver, period in periods.items()]
+
+
+def _plan(hours: Hours, stored: Upcoming | None, now: datetime) -> Upcoming:
+    """A schedule that is new, or has changed, is first due at its next time."""
+    if stored is None:
+        return Upcoming(hours.last_start(now), hours.next_start(now))
+    if stored.due_at <= now and hours.last_start(stored.due_at) == stored.due_at:
+        return stored
+    return replace(stored, due_at=hours.next_start(max(now, stored.since)))  # the clock may have gone back
+
+
+class Review:
+    """One period, read once and sorted by receiver."""
+
+    def __init__(self, db: Connection, rulebook: Rulebook, since: datetime, until: datetime) -> None:
+        self._rulebook = rulebook
+        self._since = since = min(max(since, notes.INSTALLED_AT.get(db) or since), until)
+        self._until = until
+        self._failures = self._by_task(reports.failures(db, since, until))
+        self._flaky = self._by_task(reports.flaky_runs(db, since, until))
+        self._open: dict[str, list[Heading]] = defaultdict(list)
+        for receiver, alert, held in self._shares(db, holdings.still_open(db)):
+            self._open[receiver].append(_heading(alert, held))
+        self._recoveries: dict[str, list[float]] = defaultdict(list)
+        recovered = [alert for alert in holdings.closed_since(db, since) if alert.reason == "recovered"]
+        for receiver, alert, _ in self._shares(db, recovered):
+            if alert.closed_at and alert.closed_at < until:
+                self._recoveries[receiver].append((alert.closed_at - alert.opened_at).total_seconds())
+
+    def report_for(self, receiver: str) -> Report:
+        recoveries = self._recoveries[receiver]
+        return Report(
+            kind="report",
+            receiver=receiver,
+            at=self._until,
+            thread=uuid4().hex,
+            since=self._since,
+            open_count=len(self._open[receiver]),
+            open_alerts=tuple(sorted(self._open[receiver], key=lambda each: each.opened_at)[:MOST_OPEN]),
+            failures=self._failures[receiver].total(),
+            failed_most=_ranked(self._failures[receiver]),
+            flakiest=_ranked(self._flaky[receiver]),
+            recoveries=len(recoveries),
+            median_time_to_recover=timedelta(seconds=median(recoveries)) if recoveries else None,
+        )
+
+    def _shares(
+        self, db: Connection, alerts: list[AlertRecord]
+    ) -> Iterator[tuple[str, AlertRecord, list[Example]]]:
+        """Each receiver's part of each alert."""
+        examples = holdings.examples(db, [alert.id for alert in alerts])
+        for alert in alerts:
+            shares = defaultdict(list)
+            if rule := self._rulebook.get(alert.rule):
+                for example in examples[alert.id]:
+                    for receiver in self._rulebook.receivers(rule, example.event):
+                        shares[receiver].append(example)
+            yield from ((receiver, alert, held) for receiver, held in shares.items())
+
+    def _by_task(self, examples: Iterable[Example]) -> dict[str, Counter[str]]:
+        totals: dict[str, Counter[str]] = defaultdict(Counter)
+        for event, total in examples:
+            for receiver in self._concerned(event):
+                totals[receiver][f"{event.dag_id}.{event.task_id}"] += total
+        return totals
+
+    def _concerned(self, event: Event) -> set[str]:
+        """Who would hear of this task's retry, of its failure, or of its run's failure."""
+        of_run = replace(
+            event, kind="dag", state="failed", task_id=None, pool=None, queue=None, operator=None
+        )
+        return {
+            receiver
+            for outcome in (replace(event, state="retry"), replace(event, state="failed"), of_run)
+            for rule in self._rulebook.matching(outcome)
+            # To be told of an outage does not make every DAG one's own.
+            if "dag_id" in rule.per or (rule.threshold == 1 and not rule.rate)
+            for receiver in self._rulebook.receivers(rule, outcome)
+        }
+
+
+def _heading(alert: AlertRecord, held: list[Example]) -> Heading:
+    return Heading(
+        alert_id=str(alert.id),
+        rule=alert.rule,
+        when=alert.when,
+        severity=alert.severity,
+        labels=alert.labels,
+        opened_at=alert.opened_at,
+        count=sum(example.total for example in held),
+        dags=len({example.event.dag_id for example in held}),
+        acknowledged_by=alert.acknowledged_by,
+    )
+
+
+def _ranked(totals: Counter[str]) -> tuple[Ranked, ...]:
+    worst = sorted(totals.items(), key=lambda item: (-item[1], item[0]))[:MOST_RANKED]
+    return tuple(Ranked(name, total) for name, total in worst)

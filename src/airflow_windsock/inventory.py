@@ -1,0 +1,53 @@
+"""The list of DAGs, for a command that may be run far from any Airflow. It creates nothing."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from airflow_windsock.config import Config
+from airflow_windsock.dags import Dag
+from airflow_windsock.host import settings
+
+
+def find_dags(config: Config) -> list[Dag]:
+    """From a store that `store.url` names, else from Airflow's database. Raises if that cannot be read."""
+    stored = _from_store(config.store.url.get_secret_value()) if config.store.url else []
+    return stored or (_from_airflow() if _airflow_is_set_up() else [])
+
+
+def _from_store(url: str) -> list[Dag]:
+    from airflow_windsock.store import dags
+    from airflow_windsock.store.database import Store
+
+    with closing(Store(url)) as store:
+        if _is_missing_file(url) or not store.is_current():
+            return []
+        with store.reading() as db:
+            return list(dags.load(db).values())
+
+
+def _from_airflow() -> list[Dag]:
+    from airflow_windsock.host import catalog
+    from airflow_windsock.host.metadata import Metadata
+
+    url = settings.metadata_url()
+    if _is_missing_file(url):
+        return []
+    with closing(Metadata(url)) as metadata, metadata.read() as reading:
+        active = [listing.dag_id for listing in catalog.listings(reading) if listing.active]
+        return [dag for _, dag in sorted(catalog.by_id(reading, active).items())]
+
+
+def _airflow_is_set_up() -> bool:
+    """Importing Airflow takes seconds, and leaves files in its home."""
+    if any(name.startswith(("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "AIRFLOW_CONFIG")) for name in os.environ):
+        return True
+    return (settings.airflow_home() / "airflow.cfg").exists()
+
+
+def _is_missing_file(url: str) -> bool:
+    """Connecting to SQLite would create it."""
+    from sqlalchemy.engine import make_url
+
+    address = make_url(url)
+    return address.get_backend_name() == "sqlite" and not Path(address.database or "").is_file()

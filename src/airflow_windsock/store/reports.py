@@ -1,0 +1,71 @@
+"""What a report is made of, and when each receiver's next one is due. The database does the counting."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.store.holdings import MOST_EXAMPLES, Example, load_events
+from airflow_windsock.store.notes import Note
+from airflow_windsock.store.tables import events
+
+# A success early in a period may follow a retry in the period before.
+LONGEST_RETRY = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Upcoming:
+    since: datetime  # where the last report ended
+    due_at: datetime
+
+
+UPCOMING: Note[dict[str, Upcoming]] = Note("reports", dict[str, Upcoming])  # by receiver
+
+
+def failures(db: Connection, since: datetime, until: datetime) -> list[Example]:
+    """The final failures of tasks."""
+    query = (
+        sa.select(sa.func.max(events.c.id), sa.func.count().label("total"))
+        .where(events.c.state == "failed", events.c.kind == "task", events.c.at >= since, events.c.at < until)
+        .group_by(events.c.dag_id, events.c.task_id, events.c.fingerprint)
+    )
+    return _most_frequent(db, query)
+
+
+def flaky_runs(db: Connection, since: datetime, until: datetime) -> list[Example]:
+    """For each task, a retry, and the number of runs in which retrying was what made it succeed."""
+    runs = (
+        sa.select(events.c.dag_id, events.c.run_id)
+        .where(events.c.state == "retry", events.c.at >= since - LONGEST_RETRY, events.c.at < until)
+        .distinct()
+        .subquery()
+    )
+    retry = _latest(events.c.id, "retry")
+    succeeded_at = _latest(events.c.at, "success")
+    slot = (events.c.dag_id, events.c.task_id, events.c.run_id)
+    slots = (
+        sa.select(*slot, retry.label("retry"))
+        .select_from(
+            runs.join(events, (events.c.dag_id == runs.c.dag_id) & (events.c.run_id == runs.c.run_id))
+        )
+        .group_by(*slot, events.c.map_index)
+        .having(retry.is_not(None), _latest(events.c.id, "failed").is_(None))
+        .having(succeeded_at >= since, succeeded_at < until)
+        .subquery()
+    )
+    total = sa.func.count(slots.c.run_id.distinct()).label("total")
+    return _most_frequent(
+        db, sa.select(sa.func.max(slots.c.retry), total).group_by(slots.c.dag_id, slots.c.task_id)
+    )
+
+
+def _latest(column: Any, state: str) -> Any:
+    return sa.func.max(sa.case((events.c.state == state, column)))
+
+
+def _most_frequent(db: Connection, query: Any) -> list[Example]:
+    rows = db.execute(query.order_by(sa.desc("total")).limit(MOST_EXAMPLES)).all()
+    by_seq = load_events(db, (seq for seq, _ in rows))
+    return [Example(by_seq[seq], total) for seq, total in rows if seq in by_seq]
