@@ -14,7 +14,7 @@ from tests.support.processes import program, run
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
 
-# Each DAG that fails, the slowest to do so first, and the error that only a listener can learn.
+# Each DAG that fails, the slowest to do so first, and the error that a listener or the log gives.
 FAILURES = {
     "lost_worker": None,
     "trigger_failed": None,
@@ -25,7 +25,7 @@ FAILURES = {
     "sensor_timeout": "AirflowSensorTimeout",
     "template_error": "'no_such_variable' is undefined",
     "sigkill": None,
-    "os_exit": None,
+    "os_exit": "exited with code 3",
     "abort": None,
     "huge_error": "ValueError: <!channel> could not log in",
     "ten_map_indexes": "is broken",
@@ -177,6 +177,28 @@ class EveryFailureOnce:
         assert site.airflow.metrics().total(OUTCOMES, dag_id="lost_worker", state="failed") == 1
         assert site.others.counts("lost_worker") == (0, 0)
 
+    @pytest.mark.parametrize(("dag_id", "error"), [item for item in FAILURES.items() if item[1]])
+    def test_a_message_carries_the_error(self, site, dag_id, error):
+        post, mail = site.team.wait_until_told(dag_id)
+        assert error in post.text
+        assert error in mail.text
+
+    def test_a_huge_error_is_shortened_masked_and_pings_nobody(self, site):
+        post, mail = site.team.wait_until_told("huge_error")
+        assert post.mentions == []
+        for message in (post, mail):
+            assert "log in with ***" in message.text
+            assert "…" in message.text
+            assert len(message.text) < 10_000
+            assert "huge_error.work" in message.text
+            assert links_to_log(message, site, "huge_error", "work")
+
+    def test_a_signal_is_named_only_where_the_log_shows_one(self, site):
+        expected = {"sigkill": {"SIGKILL"}, "abort": {"SIGABRT"}, "os_exit": set(), "lost_worker": set()}
+        for dag_id, signals in expected.items():
+            for message in site.team.wait_until_told(dag_id):
+                assert set(re.findall(r"SIG[A-Z]+", message.text)) == signals
+
     def test_a_failed_trigger_is_told_for_the_try_that_airflow_stored_as_failed(self, site):
         [stored] = site.airflow.sql("SELECT try_number FROM task_instance WHERE dag_id = 'trigger_failed'")
         _, mail = site.team.wait_until_told("trigger_failed")
@@ -205,22 +227,6 @@ class TestWithListeners(EveryFailureOnce):
     def site(cls, make_airflow):
         with running_site(make_airflow, ["failures.py"], {}) as site:
             yield site
-
-    @pytest.mark.parametrize(("dag_id", "error"), [item for item in FAILURES.items() if item[1]])
-    def test_a_message_carries_the_error(self, site, dag_id, error):
-        post, mail = site.team.wait_until_told(dag_id)
-        assert error in post.text
-        assert error in mail.text
-
-    def test_a_huge_error_is_shortened_masked_and_pings_nobody(self, site):
-        post, mail = site.team.wait_until_told("huge_error")
-        assert post.mentions == []
-        for message in (post, mail):
-            assert "log in with ***" in message.text
-            assert "…" in message.text
-            assert len(message.text) < 10_000
-            assert "huge_error.work" in message.text
-            assert links_to_log(message, site, "huge_error", "work")
 
     def test_promtool_accepts_the_scrape(self, site):
         run([program("promtool"), "check", "metrics"], input=site.airflow.metrics().text)
