@@ -31,7 +31,7 @@ def send_sample(mail, tmp_path):
         "--json",
     ]
     environ = os.environ | {"AIRFLOW_HOME": str(tmp_path), "WINDSOCK_CONFIG": str(tmp_path / "windsock.yaml")}
-    environ["AIRFLOW_CONN_SMTP_DEFAULT"] = "smtp://"  # this Airflow has no database to look in
+    # This Airflow has no database, which a receiver that names its whole server does not need.
     return lambda: subprocess.run(command, env=environ, capture_output=True, text=True)
 
 

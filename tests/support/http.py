@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -31,6 +32,7 @@ PASS = "pass"  # no fault: lets a later request be the one that fails
 HANG = "hang"  # reads the request and never answers
 DROP = "drop"  # reads the request and hangs up, without acting on it
 LOSE_REPLY = "lose reply"  # acts on the request, then hangs up
+DRIP = "drip"  # answers a byte at a time, for ever
 SERVER_ERROR = Response(500, "Internal Server Error")
 
 
@@ -90,6 +92,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         response = self.server.stand_in._serve(Request(self.command, self.path, self.headers, body))
         if response is None:
+            return
+        if response == DRIP:
+            with suppress(OSError):
+                while not self.server.stand_in._closing.wait(0.02):
+                    self.wfile.write(b"H")
             return
         is_json = isinstance(response.body, dict)
         payload = (json.dumps(response.body) if is_json else response.body).encode()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from uuid import uuid4
 
-from airflow_windsock.alerts.messages import Entry, Heading, Message
+from airflow_windsock.alerts.messages import Digest, DigestGroup, Entry, Heading, Message, Ranked, Report
 from airflow_windsock.events import Context, Event
 from airflow_windsock.notifiers.channel import Delivery
 from airflow_windsock.notifiers.registry import channel_types
@@ -31,8 +31,8 @@ def entry(count=1, map_indexes=(), **event):
     return Entry(replace(FAILURE, **event), count, tuple(map_indexes))
 
 
-def message(*entries, kind="opened", news=(), **heading):
-    """The keywords other than `kind` and `news` change the heading."""
+def message(*entries, kind="opened", news=(), folded=False, **heading):
+    """The keywords other than `kind`, `news` and `folded` change the heading."""
     entries = entries or (entry(),)
     defaults = {
         "alert_id": "1",
@@ -54,7 +54,8 @@ def message(*entries, kind="opened", news=(), **heading):
         entries=entries,
         news=tuple(news),
         news_count=sum(entry.count for entry in news),
-        silent=kind in ("closed", "refreshed"),
+        silent=folded or kind in ("closed", "refreshed", "acknowledged"),
+        folded=folded,
     )
 
 
@@ -65,6 +66,39 @@ def follow_up():
 
 def recovery():
     return message(kind="recovered", reason="recovered")
+
+
+def condition(when, error, *, kind="opened", reason=None, **labels):
+    event = {"dag_id": "", "task_id": None, "run_id": "", "owners": (), "context": Context()} | labels
+    return message(entry(kind="condition", error=error, **event), when=when, kind=kind, reason=reason)
+
+
+def group(names, state="failing", emails=None, **event):
+    example = replace(FAILURE, dag_id=names[0], **event)
+    return DigestGroup(
+        state=state, example=example, names=tuple(names), failures=len(names), emails=emails or {}
+    )
+
+
+def digest(*groups, kind="digest"):
+    return Digest(kind=kind, receiver="data-team", at=AT, thread="1" * 32, groups=groups)
+
+
+def report():
+    return Report(
+        kind="report",
+        receiver="data-team",
+        at=AT + timedelta(hours=5),
+        thread="2" * 32,
+        since=AT - timedelta(hours=19),
+        open_count=3,
+        open_alerts=(message(labels={"dag_id": "etl"}, acknowledged_by="ana").heading,),
+        failures=14,
+        failed_most=(Ranked("etl.load", 9), Ranked("crm.pull", 1)),
+        flakiest=(Ranked("geo.call", 4),),
+        recoveries=5,
+        median_time_to_recover=timedelta(minutes=42),
+    )
 
 
 def delivery(sent=None, receipt=None):

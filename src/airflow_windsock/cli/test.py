@@ -2,62 +2,103 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from uuid import uuid4
 
 import typer
 
 from airflow_windsock import faults
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
-from airflow_windsock.cli.output import fail, print_json, print_table, styled
+from airflow_windsock.cli.output import fail, print_json, print_table, say, styled, warn
 from airflow_windsock.clock import wall_clock
 from airflow_windsock.spelling import quoted, suggest
+
+if TYPE_CHECKING:
+    from airflow_windsock.notifiers.channel import Channel, Delivery
+
+Result = dict[str, Any]  # one channel's, as --json prints it
 
 
 def send_sample(
     receiver: Annotated[str, typer.Argument(metavar="RECEIVER", help="A receiver's name.")],
     config: ConfigOption = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Show the text, and send nothing.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Send a sample message through each channel of a receiver."""
     receivers = valid_config(config).receivers
     if receiver not in receivers:
         fail(f"{quoted(receiver)} is not a receiver. {suggest(receiver, receivers)}")
+    from airflow_windsock.host import settings as host
+    from airflow_windsock.notifiers.registry import channel_types
+
+    channels = [channel_types()[name](keys, host) for name, keys in receivers[receiver].channels.items()]
     # The console channel and Airflow's logging both print, and JSON needs the output to itself.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        errors = {
-            name: _send(receiver, name, settings) for name, settings in receivers[receiver].channels.items()
-        }
+        results = [(_preview if preview else _send)(channel, _sample(receiver)) for channel in channels]
     if as_json:
-        results = [{"channel": name, "sent": error is None, "error": error} for name, error in errors.items()]
         print_json({"receiver": receiver, "channels": results})
+    elif preview:
+        _show_previews(results)
     else:
-        sent = styled("sent", "green")
-        rows = [
-            (name, styled(f"failed: {error}", "red") if error else sent) for name, error in errors.items()
-        ]
-        print_table(["Channel", "Result"], rows)
-    if any(errors.values()):
+        print_table(["Channel", "Result"], [(result["channel"], _verdict(result)) for result in results])
+    if any(result["error"] for result in results):
         raise typer.Exit(1)
 
 
-def _send(receiver: str, channel: str, settings: Any) -> str | None:
-    """Why the message did not arrive, if it did not."""
-    from sqlalchemy.exc import SQLAlchemyError
-
-    from airflow_windsock.host import settings as host
-    from airflow_windsock.notifiers.channel import Delivery, DeliveryError
-    from airflow_windsock.notifiers.registry import channel_types
+def _sample(receiver: str) -> "Delivery":
+    from airflow_windsock.notifiers.channel import Delivery
     from airflow_windsock.notifiers.wording import sample_message
 
-    delivery = Delivery(uuid4().hex, sample_message(receiver, wall_clock()), {})
+    return Delivery(uuid4().hex, sample_message(receiver, wall_clock()), {})
+
+
+def _preview(channel: "Channel[Any]", delivery: "Delivery") -> Result:
+    from airflow_windsock.notifiers.wording import as_text
+
+    text = as_text(channel.word(delivery))
+    return {"channel": channel.name, "sent": False, "error": delivery.flaws.get("template"), "text": text}
+
+
+def _send(channel: "Channel[Any]", delivery: "Delivery") -> Result:
+    from airflow_windsock.notifiers.attempt import attempt
+    from airflow_windsock.notifiers.channel import DeliveryError
+
+    result = {"channel": channel.name, "sent": False}
     try:
-        channel_types()[channel](settings, host).send(delivery)
+        # Not in the attempt, whose time limit a slow import of Airflow could use up.
+        channel.check()
+        if not channel.wants(delivery.message):
+            return result | {"error": None}
+        attempt(lambda: channel.send(delivery))
     except DeliveryError as error:
-        return str(error) or "no reason was given"
-    except SQLAlchemyError as error:
+        return result | {"error": str(error) or "no reason was given"}
+    except Exception as error:  # the other channels still get their turn
+        return result | {"error": _explain(error)}
+    return result | {"sent": True, "error": " ".join(delivery.flaws.values()) or None}
+
+
+def _explain(error: Exception) -> str:
+    from sqlalchemy.exc import SQLAlchemyError
+
+    if isinstance(error, SQLAlchemyError):
         way_out = 'Start its database, or run "airflow db migrate" if it is new.'
         return f"Airflow's Connections cannot be read ({faults.describe(error)}). {way_out}"
-    except Exception as error:  # its text may hold a secret, and the other channels still get their turn
-        return f"The channel raised {type(error).__name__}."
-    return None
+    return f"The channel raised {type(error).__name__}."  # its text may hold a secret
+
+
+def _verdict(result: Result) -> object:
+    if result["sent"]:
+        return styled(f"sent. {result['error']}", "yellow") if result["error"] else styled("sent", "green")
+    return (
+        styled(f"failed: {result['error']}", "red") if result["error"] else "has nobody to send a sample to"
+    )
+
+
+def _show_previews(results: list[Result]) -> None:
+    for result in results:
+        say(f"{result['channel']}:", "bold")
+        for line in [*result["text"].splitlines(), ""]:
+            say(f"  {line}".rstrip())
+        if result["error"]:
+            warn(result["error"])

@@ -1,6 +1,7 @@
 """Which channels get a message."""
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 from uuid import uuid4
 
@@ -31,6 +32,11 @@ class Directory:
         if lane not in self._channels:
             raise DeliveryError(f'Receiver "{lane.receiver}" has no {lane.channel} channel.', permanent=True)
         return self._channels[lane]
+
+    @property
+    def restating(self) -> dict[Lane, timedelta]:
+        """The lanes whose open alerts must be told again and again, and how often."""
+        return {lane: each.restate_every for lane, each in self._channels.items() if each.restate_every}
 
     def address(self, db: Connection, message: AnyMessage) -> list[Addressed]:
         message_id = uuid4().hex

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from threading import Event as Signal
@@ -14,7 +14,8 @@ from sqlalchemy.engine import Connection
 from airflow_windsock import faults
 from airflow_windsock.clock import Clock
 from airflow_windsock.engine.addressing import Directory
-from airflow_windsock.notifiers.channel import Delivery, DeliveryError, Receipt
+from airflow_windsock.notifiers.attempt import attempt
+from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Flaw, Receipt
 from airflow_windsock.store import counters, outbox
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.lease import LeaseLostError, Tenure
@@ -41,6 +42,7 @@ class Courier:
         self._tenure = tenure
         self._clock = clock
         self._paces: dict[Lane, _Pace] = {}
+        self._restated_at: dict[Lane, datetime] = {}
         self._threads: dict[Lane, Thread] = {}
         self._stopping = Signal()
 
@@ -48,7 +50,7 @@ class Courier:
         """Starts on each lane that has something due. Returns at once."""
         with self._tenure.store.reading() as db:
             lanes = outbox.due_lanes(db, self._clock())
-        for lane in lanes:
+        for lane in {*lanes, *filter(self._must_restate, self.directory.restating)}:
             if not (lane in self._threads and self._threads[lane].is_alive()) and not self._is_resting(lane):
                 self._threads[lane] = Thread(target=self._drain, args=[lane], daemon=True)
                 self._threads[lane].start()
@@ -66,9 +68,15 @@ class Courier:
         resume_at = self._paces.setdefault(lane, _Pace()).resume_at
         return resume_at is not None and self._clock() < resume_at
 
+    def _must_restate(self, lane: Lane) -> bool:
+        period, last = self.directory.restating.get(lane), self._restated_at.get(lane)
+        return period is not None and not (last and last <= self._clock() < last + period)
+
     def _drain(self, lane: Lane) -> None:
         try:
             while not self._stopping.is_set() and not self._is_resting(lane):
+                if self._must_restate(lane):
+                    self._restate(lane)
                 with self._tenure.writing() as db:
                     claimed = outbox.claim(db, lane, self._clock())
                 if claimed is None:
@@ -79,27 +87,37 @@ class Courier:
         except Exception as error:
             log.warning("Cannot work on the outbox of %s by %s: %s", *lane, faults.describe(error))
 
+    def _restate(self, lane: Lane) -> None:
+        """Runs between the lane's sends, so that it cannot overtake a closing."""
+        self._restated_at[lane] = self._clock()
+        with self._tenure.writing() as db:  # not for writing, but to be sure of the lease
+            last = outbox.last_of_live_threads(db, lane)
+        deliveries = [
+            Delivery(digest(id, *lane), sent, {}) for id, _, sent in last if sent.kind not in CLOSINGS
+        ]
+        try:
+            if deliveries:
+                attempt(lambda: self.directory.channel(lane).restate(deliveries))
+        except DeliveryError as error:
+            log.warning("Cannot tell %s by %s what is still open: %s", *lane, error)
+            self._record(lambda db: counters.increment(db, "deliveries", *lane, "retried"))
+
     def _deliver(self, lane: Lane, claimed: Claimed) -> None:
         delivery = Delivery(digest(claimed.message_id, *lane), claimed.message, claimed.receipt)
         try:
-            receipt = self._send(lane, delivery)
+            channel = self.directory.channel(lane)
+            # An opening that came after its closing would stay open for ever.
+            is_moot = claimed.overtaken and channel.tracks_state
+            receipt = claimed.receipt if is_moot else attempt(lambda: channel.send(delivery))
         except DeliveryError as error:
             log.warning("Cannot tell %s by %s: %s", *lane, error)
             refusal = error
             self._record(lambda db: self._note_failure(db, lane, claimed, refusal))
         else:
             self._paces[lane] = _Pace()
-            self._record(lambda db: self._note_sent(db, lane, claimed, receipt))
-
-    def _send(self, lane: Lane, delivery: Delivery) -> Receipt:
-        try:
-            return self.directory.channel(lane).send(delivery)
-        except DeliveryError:
-            raise
-        except Exception as error:
-            # Only a channel knows which parts of its errors are secret.
-            log.error("The %s channel raised %s\n%s", lane.channel, type(error).__name__, faults.place(error))
-            raise DeliveryError(f"The channel raised {type(error).__name__}.") from None
+            for flaw in delivery.flaws.values():
+                log.warning("Told %s by %s, with a flaw. %s", *lane, flaw)
+            self._record(lambda db: self._note_sent(db, lane, claimed, receipt, delivery.flaws))
 
     def _record(self, write: Callable[[Connection], None]) -> None:
         """Waits for a store that is down: a send that goes unrecorded is repeated."""
@@ -111,9 +129,13 @@ class Courier:
                 if self._stopping.wait(STORE_RETRY):
                     raise
 
-    def _note_sent(self, db: Connection, lane: Lane, claimed: Claimed, receipt: Receipt) -> None:
-        if outbox.mark_sent(db, claimed.id, receipt, self._clock()):
-            counters.increment(db, "deliveries", *lane, "sent")
+    def _note_sent(
+        self, db: Connection, lane: Lane, claimed: Claimed, receipt: Receipt, flaws: Mapping[Flaw, str]
+    ) -> None:
+        if outbox.mark_sent(db, claimed.id, receipt, self._clock(), " ".join(flaws.values()) or None):
+            counters.increment(db, "deliveries", *lane, "partial" if "recipients" in flaws else "sent")
+            if "template" in flaws:
+                counters.increment(db, "template_faults", *lane)
 
     def _note_failure(self, db: Connection, lane: Lane, claimed: Claimed, error: DeliveryError) -> None:
         now = self._clock()
@@ -126,7 +148,8 @@ class Courier:
         pace = self._paces[lane]
         pace.failures += 1
         pace.resume_at = now + backoff(pace.failures, error.retry_after)
-        outbox.postpone(db, claimed.id, str(error), now + backoff(claimed.attempt, error.retry_after))
+        due_at = now + backoff(claimed.attempt, error.retry_after)
+        outbox.postpone(db, claimed.id, str(error), due_at, error.progress)
 
 
 def backoff(failures: int, retry_after: float | None) -> timedelta:

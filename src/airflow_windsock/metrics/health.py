@@ -47,12 +47,18 @@ def families(db: Connection, config: Config, now: datetime) -> Iterator[Metric]:
 
 def _deliveries(db: Connection, config: Config, now: datetime) -> Iterator[Metric]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
-    zeros = {(*lane, result): 0 for lane in lanes for result in ("sent", "retried", "failed")}
+    zeros = {(*lane, result): 0 for lane in lanes for result in ("sent", "partial", "retried", "failed")}
     yield counter(
         "windsock_deliveries",
         "Attempts to deliver a message, by result.",
         ["receiver", "channel", "result"],
         zeros | counters.totals(db, "deliveries"),
+    )
+    yield counter(
+        "windsock_template_faults",
+        "Messages sent with the built-in text because a template failed.",
+        ["receiver", "channel"],
+        dict.fromkeys(lanes, 0) | counters.totals(db, "template_faults"),
     )
     backlogs = overview.backlogs(db)
     yield gauge(

@@ -1,17 +1,23 @@
 """What a channel is to the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.connections import Connection
+from airflow_windsock.notifiers.sandbox import TemplateError
+from airflow_windsock.notifiers.templates import Template
+from airflow_windsock.notifiers.text import line
+from airflow_windsock.notifiers.wording import AMPLE, Room, Wording, overview, word
 
 # What a channel wants to remember about a thread, such as the id of the post that opened it.
 Receipt = Mapping[str, str]
+Flaw = Literal["template", "recipients"]
 
 
 CLOSINGS = ("recovered", "closed")  # the kinds of message that end a thread
@@ -24,10 +30,18 @@ def is_silent(message: AnyMessage) -> bool:
 class DeliveryError(Exception):
     """A message did not arrive. The text is stored and shown, so it holds no secret."""
 
-    def __init__(self, text: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        text: str,
+        *,
+        permanent: bool = False,
+        retry_after: float | None = None,
+        progress: Receipt | None = None,
+    ) -> None:
         super().__init__(text)
         self.permanent = permanent
         self.retry_after = retry_after
+        self.progress = progress  # the next attempt's receipt, where a part of the message did arrive
 
 
 class Host(Protocol):
@@ -51,6 +65,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
+    template: Template | None = Field(None, description="Your own title and text for an open alert.")
+
     @model_validator(mode="before")
     @classmethod
     def _allow_bare_key(cls, keys: Any) -> Any:
@@ -62,6 +78,12 @@ class Delivery:
     id: str  # 32 hexadecimal digits, the same on every attempt
     message: AnyMessage
     receipt: Receipt  # the last one that this channel returned for the thread; empty at first
+    flaws: dict[Flaw, str] = field(default_factory=dict)
+
+    def note_flaw(self, flaw: Flaw, text: str) -> None:
+        """For what went wrong without stopping the message. The text is stored and shown."""
+        if text not in self.flaws.get(flaw, ""):
+            self.flaws[flaw] = f"{self.flaws.get(flaw, '')} {text}".strip()
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -73,6 +95,7 @@ class Channel(ABC, Generic[SettingsT]):
     # A pager or a program keeps each alert's state. It takes no digests or reports, but every opening,
     # acknowledgement and closing, so that each closing resolves what it opened.
     tracks_state: ClassVar[bool] = False
+    restate_every: ClassVar[timedelta | None] = None  # for a service that forgets what it is not told again
 
     def __init__(self, settings: SettingsT, host: Host) -> None:
         """Does no I/O: Connections are read when sending, so that a changed one takes effect."""
@@ -89,6 +112,26 @@ class Channel(ABC, Generic[SettingsT]):
 
     def check(self) -> None:
         """Raises `DeliveryError` if a Connection or setting does not resolve. Sends nothing."""
+
+    def word(self, delivery: Delivery, room: Room = AMPLE, *, whole_thread: bool = False) -> Wording:
+        """What to say: the user's template where there is one and it works, else the built-in wording."""
+        message, template = delivery.message, self.settings.template
+        if not isinstance(message, Message):
+            return word(message, room)
+        wording = (overview if whole_thread else word)(message, room)
+        # A template is written with a failure in mind, and must not tell a recovery as one.
+        if template is None or message.heading.reason:
+            return wording
+        try:
+            return template.apply(replace(message, news=()) if whole_thread else message, wording, room)
+        except TemplateError as error:
+            delivery.note_flaw(
+                "template", f"The built-in text stands in for the template: {line(str(error))}."
+            )
+            return wording
+
+    def restate(self, deliveries: Sequence[Delivery]) -> None:
+        """Gets the last message of each thread that has not ended, once in `restate_every`."""
 
     @abstractmethod
     def send(self, delivery: Delivery) -> Receipt:

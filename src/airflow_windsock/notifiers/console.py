@@ -6,11 +6,11 @@ from typing import Any
 from airflow_windsock.notifiers import hookimpl
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
 from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import plain_text
+from airflow_windsock.notifiers.wording import as_text
 
 
 class ConsoleSettings(Settings):
-    """Prints messages on the engine's standard output. It has no keys."""
+    """Prints messages on the engine's standard output."""
 
 
 class ConsoleChannel(Channel[ConsoleSettings]):
@@ -21,7 +21,7 @@ class ConsoleChannel(Channel[ConsoleSettings]):
         message = delivery.message
         try:
             # One write, so that two receivers' messages do not interleave.
-            sys.stdout.write(f"[windsock to {line(message.receiver)}] {plain_text(message)}\n\n")
+            sys.stdout.write(f"[windsock to {line(message.receiver)}] {as_text(self.word(delivery))}\n\n")
             sys.stdout.flush()
         except (OSError, ValueError) as error:
             raise DeliveryError(f"Could not write to standard output: {error}") from None

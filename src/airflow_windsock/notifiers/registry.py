@@ -10,7 +10,17 @@ from typing import Any
 
 import pluggy
 
-from airflow_windsock.notifiers import console, email, hookimpl, slack
+from airflow_windsock.notifiers import (
+    alertmanager,
+    apprise,
+    console,
+    email,
+    hookimpl,
+    pagerduty,
+    slack,
+    teams,
+    webhook,
+)
 from airflow_windsock.notifiers.channel import Channel, Settings
 
 log = logging.getLogger(__name__)
@@ -44,7 +54,7 @@ def channel_types() -> Mapping[str, type[Channel[Any]]]:
 def _plugins() -> pluggy.PluginManager:
     plugins = pluggy.PluginManager(PROJECT)
     plugins.add_hookspecs(Hooks)
-    for module in (slack, email, console):
+    for module in (slack, email, pagerduty, teams, webhook, alertmanager, apprise, console):
         plugins.register(module)
     for entry_point in entry_points(group=PROJECT):
         with _skipping_broken(entry_point.name):

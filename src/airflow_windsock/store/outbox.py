@@ -14,7 +14,7 @@ from airflow_windsock.store.alerts import subject
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.statements import insert
-from airflow_windsock.store.tables import outbox
+from airflow_windsock.store.tables import outbox, threads
 
 CODEC: Codec[AnyMessage] = Codec(AnyMessage)
 
@@ -39,6 +39,7 @@ class Claimed:
     message: AnyMessage
     attempt: int
     receipt: Mapping[str, str]
+    overtaken: bool = False  # it was refused and is retried, and a later message of its thread has been sent
 
 
 def add(db: Connection, addressed: Iterable[Addressed], now: datetime) -> None:
@@ -68,25 +69,46 @@ def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
     if row is None:
         return None
     _update(db, row.id, attempts=row.attempts + 1)
-    receipts = sa.select(outbox.c.receipt).where(
-        outbox.c.thread == row.thread, outbox.c.status == "sent", *_in(lane)
+    sent = (outbox.c.thread == row.thread, outbox.c.status == "sent", *_in(lane))
+    receipts = (
+        sa.select(outbox.c.receipt).where(*sent).order_by(outbox.c.finished_at.desc(), outbox.c.id.desc())
     )
-    receipt = db.scalar(receipts.order_by(outbox.c.finished_at.desc(), outbox.c.id.desc()).limit(1))
-    return Claimed(
-        row.id, row.message_id, CODEC.load(row.body), row.attempts + 1, json.loads(receipt or "{}")
-    )
+    receipt = json.loads(row.receipt or db.scalar(receipts.limit(1)) or "{}")
+    later = sa.select(outbox.c.id).where(*sent, outbox.c.id > row.id).limit(1)
+    overtaken = row.attempts > 0 and db.scalar(later) is not None
+    return Claimed(row.id, row.message_id, CODEC.load(row.body), row.attempts + 1, receipt, overtaken)
 
 
-def mark_sent(db: Connection, id: int, receipt: Mapping[str, str], now: datetime) -> bool:
-    return _update(db, id, status="sent", finished_at=now, error=None, receipt=json.dumps(dict(receipt)))
+def last_of_live_threads(db: Connection, lane: Lane) -> list[Addressed]:
+    """The last message that the lane has sent in each thread that has not ended."""
+    last = (
+        sa.select(sa.func.max(outbox.c.id).label("id"))
+        .select_from(threads.join(outbox, outbox.c.thread == threads.c.id))
+        .where(outbox.c.status == "sent", *_in(lane))
+        .group_by(outbox.c.thread)
+        .subquery()
+    )
+    query = sa.select(outbox.c.message_id, outbox.c.body).select_from(
+        last.join(outbox, outbox.c.id == last.c.id)
+    )
+    return [Addressed(message_id, lane, CODEC.load(body)) for message_id, body in db.execute(query)]
+
+
+def mark_sent(
+    db: Connection, id: int, receipt: Mapping[str, str], now: datetime, flaws: str | None = None
+) -> bool:
+    return _update(db, id, status="sent", finished_at=now, error=flaws, receipt=json.dumps(dict(receipt)))
 
 
 def mark_failed(db: Connection, id: int, error: str, now: datetime) -> None:
     _update(db, id, status="failed", finished_at=now, error=error)
 
 
-def postpone(db: Connection, id: int, error: str, until: datetime) -> None:
-    _update(db, id, due_at=until, error=error)
+def postpone(
+    db: Connection, id: int, error: str, until: datetime, progress: Mapping[str, str] | None = None
+) -> None:
+    kept = {"receipt": json.dumps(dict(progress))} if progress else {}
+    _update(db, id, due_at=until, error=error, **kept)
 
 
 def retry_failed(db: Connection, now: datetime, receiver: str | None = None, ids: Iterable[int] = ()) -> int:

@@ -142,11 +142,11 @@ def test_a_refusal_is_classified_by_its_code(server, reply, permanent):
         assert reply in str(error)
 
 
-def test_one_refused_recipient_is_logged_and_holds_up_no_other(server, caplog):
+def test_one_refused_recipient_is_noted_and_holds_up_no_other(server):
     server.refuse["gone@x.org"] = "550 No such user"
-    mailer(server, to=["gone@x.org", "a@x.org"]).send(delivery())
+    mailer(server, to=["gone@x.org", "a@x.org"]).send(sent := delivery())
     assert server.mails[0].recipients == ["a@x.org"]
-    assert "did not reach gone@x.org (550 No such user)" in caplog.text
+    assert "did not reach gone@x.org (550 No such user)" in sent.flaws["recipients"]
 
 
 def test_the_time_limit_is_for_all_steps_together(server, monkeypatch):

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.notifiers.channel import Delivery, Receipt
 from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import Tone, Wording, plain_text, word
+from airflow_windsock.notifiers.wording import Tone, Wording, as_text
 
 _COLOURS: Mapping[Tone, str] = {
     "critical": "#b42318",
@@ -29,9 +29,10 @@ _TEMPLATES = Environment(
 )
 
 
-def compose(delivery: Delivery, sender: Address, to: Sequence[Address]) -> tuple[EmailMessage, Receipt]:
+def compose(
+    delivery: Delivery, wording: Wording, sender: Address, to: Sequence[Address]
+) -> tuple[EmailMessage, Receipt]:
     """Returns the mail, and what later mails need to join its thread."""
-    wording = word(delivery.message)
     # The same on every attempt, so that a mailbox can drop a repeat. Past 77 characters it would be mangled.
     message_id = f"<{delivery.id}@windsock.invalid>"
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
@@ -48,7 +49,7 @@ def compose(delivery: Delivery, sender: Address, to: Sequence[Address]) -> tuple
     else:
         thread = {"message_id": message_id, "subject": _subject(wording)}
         mail["Subject"] = thread["subject"]
-    mail.set_content(plain_text(delivery.message))
+    mail.set_content(as_text(wording))
     mail.add_alternative(html(wording), subtype="html")
     return mail, thread
 

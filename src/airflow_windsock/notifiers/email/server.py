@@ -47,6 +47,9 @@ def resolve(settings: EmailSettings, airflow: Host) -> Server:
 def _connection(settings: EmailSettings, airflow: Host, airflow_host: str) -> Connection:
     if settings.conn_id:
         return require_connection(airflow, settings.conn_id)
+    # A receiver that describes its server in full is reached even while Airflow's Connections cannot be read.
+    if settings.host and settings.port and settings.sender and (settings.tls or settings.username):
+        return Connection()
     default = airflow.connection(airflow.option("email", "email_conn_id") or "smtp_default") or Connection()
     # Airflow's login is for Airflow's server, and must not go to another.
     return default if settings.host in (None, default.host or airflow_host) else Connection()

@@ -33,7 +33,8 @@ Mailbox = Annotated[str, AfterValidator(lambda text: str(mailbox(text)))]
 class EmailSettings(Settings):
     """Sends email. What is not given here comes from Airflow's own SMTP settings."""
 
-    to: tuple[Mailbox, ...] = Field(description="An address, or a list of them.")
+    to: tuple[Mailbox, ...] = Field((), description="An address, or a list of them.")
+    to_task: bool = Field(False, description="Also write to the addresses in each failed task's email.")
     sender: Mailbox | None = Field(None, alias="from", description="The sender's address.")
     host: str | None = Field(None, description="The SMTP server's name.")
     port: int | None = Field(None, ge=1, le=65535, description="The SMTP server's port.")
@@ -63,7 +64,9 @@ class EmailSettings(Settings):
         return host
 
     @model_validator(mode="after")
-    def _check_login(self) -> "EmailSettings":
+    def _check_combination(self) -> "EmailSettings":
+        if not (self.to or self.to_task):
+            raise ValueError("there is nobody to write to. Give to: data@example.com, or to_task: true")
         if bool(self.username) != bool(self.password):
             raise ValueError("a login needs both username and password. Give both, or use conn_id")
         return self

@@ -19,9 +19,9 @@ Refusals = Mapping[str, tuple[int, bytes]]
 class _Client(smtplib.SMTP):
     """Connects at once, with or without TLS, and gives all its steps one time limit together."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, deadline: Deadline) -> None:
         self._server = server
-        self._deadline = Deadline()
+        self._deadline = deadline
         # The default name for EHLO comes from a DNS look-up that has no time limit.
         super().__init__(server.host, server.port, socket.gethostname(), self._deadline.remaining())
 
@@ -37,10 +37,10 @@ class _Client(smtplib.SMTP):
         return super().getreply()
 
 
-def send(server: Server, mail: EmailMessage, recipients: list[str]) -> Refusals:
+def send(server: Server, mail: EmailMessage, recipients: list[str], deadline: Deadline) -> Refusals:
     """Returns the recipients that were refused while others got the mail."""
     try:
-        with closing(_Client(server)) as client:
+        with closing(_Client(server, deadline)) as client:
             client.ehlo_or_helo_if_needed()
             if server.tls == "starttls" and not _may_stay_plain(client, server):
                 client.starttls(context=server.context)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from airflow_windsock.notifiers.text import line
 from airflow_windsock.notifiers.wording import Failure, Link, Passage, Room, Tone, Wording
 
 Block = dict[str, Any]
@@ -31,11 +30,11 @@ _ICONS: Mapping[Tone, str] = {
 _MARKUP = re.compile(r"[*~`]|(?<!\w)_|:[a-z0-9_+-]+:")
 
 
-def render(say: Callable[[Room], Wording]) -> dict[str, Any]:
+def render(say: Callable[[Room], Wording], mentions: str) -> dict[str, Any]:
     """The `text` and `blocks` of a post."""
     for room in _ROOMS:
         wording = say(room)
-        texts = list(_texts(wording))
+        texts = list(_texts(wording, mentions))
         if max(map(len, texts)) <= SECTION_LIMIT and sum(map(len, texts)) <= MESSAGE_LIMIT:
             break
     # Ids full of characters to escape can overflow even the least room. What matters most comes first.
@@ -46,8 +45,10 @@ def render(say: Callable[[Room], Wording]) -> dict[str, Any]:
     return {"text": _notification(wording), "blocks": [*blocks, {"type": "context", "elements": [footer]}]}
 
 
-def _texts(wording: Wording) -> Iterator[str]:
+def _texts(wording: Wording, mentions: str) -> Iterator[str]:
     yield f"{_ICONS[wording.tone]} *{_literal(wording.title)}*\n{_literal(wording.lead)}".rstrip()
+    if mentions:
+        yield mentions
     for failure in wording.failures:
         yield from _failure_texts(failure, named=wording.needs_name(failure))
     yield from filter(None, map(_passage_text, wording.passages))
@@ -82,12 +83,8 @@ def _link(link: Link | None) -> str:
 
 
 def _notification(wording: Wording) -> str:
-    """What a phone's lock screen shows."""
-    first = wording.failures[0] if wording.failures and wording.tone != "recovered" else None
-    how = first and (first.error or first.cause)
-    text = f"{wording.title}: {line(how, 150)}" if how else wording.title
     # This field has no `verbatim`, so a zero-width space keeps a bare @here from being a mention.
-    return _clip(_escape(text).replace("@", "@\u200b"))
+    return _clip(_escape(wording.summary).replace("@", "@\u200b"))
 
 
 def _mrkdwn(text: str) -> Block:

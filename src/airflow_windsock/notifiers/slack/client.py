@@ -2,17 +2,15 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from http.client import HTTPException
+from collections.abc import Mapping
 from typing import Any
-from urllib.error import URLError
-from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
+from urllib.request import Request
 
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.webhook import WebhookResponse
 
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.deadline import Deadline
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
@@ -51,22 +49,13 @@ class SlackRefusalError(DeliveryError):
             way_out = "Redirects are not followed; check the address."
         elif status == 200 and not self.code:
             way_out = "The answer does not look like Slack's; check the address and any proxy."
-        transient = (
-            status in (408, 429)
-            or status >= 500
-            or self.code in _TRANSIENT
-            or (status == 200 and not self.code)
-        )
-        wait = next((str(value) for name, value in headers.items() if name.lower() == "retry-after"), "")
-        super().__init__(
-            f"{text} {way_out}".rstrip(),
-            permanent=not transient,
-            retry_after=float(wait) if re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", wait) else None,
-        )
+        transient = http.is_transient(status) or self.code in _TRANSIENT or (status == 200 and not self.code)
+        text = f"{text} {way_out}".rstrip()
+        super().__init__(text, permanent=not transient, retry_after=http.retry_after(headers))
 
 
 def post_to_webhook(webhook: Webhook, body: Mapping[str, Any], deadline: Deadline) -> None:
-    with _reaching_slack():
+    with http.reaching("Slack", SlackClientError):
         client = _WebhookClient(webhook.url, retry_handlers=[], logger=_NO_LOG)
         client.route = _Route(webhook.proxy, deadline)
         response = client.send_dict(dict(body))
@@ -77,7 +66,7 @@ def post_to_webhook(webhook: Webhook, body: Mapping[str, Any], deadline: Deadlin
 
 def call(bot: Bot, method: str, body: Mapping[str, Any], deadline: Deadline) -> Mapping[str, str]:
     """Returns the `channel` id and `ts` of the post."""
-    with _reaching_slack():
+    with http.reaching("Slack", SlackClientError):
         client = _WebClient(bot.token, bot.base_url.rstrip("/") + "/", retry_handlers=[], logger=_NO_LOG)
         client.route = _Route(bot.proxy, deadline)
         try:
@@ -88,31 +77,11 @@ def call(bot: Bot, method: str, body: Mapping[str, Any], deadline: Deadline) -> 
     return {key: str(response[key]) for key in ("channel", "ts") if response.get(key)}
 
 
-@contextmanager
-def _reaching_slack() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, HTTPException, SlackClientError, ValueError) as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        # Only the system's own text is repeated: the others may quote the address or the proxy's password.
-        reason = str(cause) if isinstance(cause, OSError) else type(cause).__name__
-        raise DeliveryError(f"Could not reach Slack: {reason}.") from None
-
-
-class _NoRedirects(HTTPRedirectHandler):
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 class _Route:
-    """Takes the place of slack-sdk's last step, which has no switch for redirects.
-
-    urllib would follow one as a GET that posts nothing, looks like a success and takes the token along.
-    """
+    """Takes the place of slack-sdk's last step, which has no switch for redirects."""
 
     def __init__(self, proxy: str | None, deadline: Deadline) -> None:
-        proxies = ProxyHandler({"http": proxy, "https": proxy} if proxy else None)
-        self._opener = build_opener(_NoRedirects, proxies)
+        self._opener = http.opener(proxy)
         self._deadline = deadline
 
     def open(self, request: Request) -> dict[str, Any]:

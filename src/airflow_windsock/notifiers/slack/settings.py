@@ -7,11 +7,11 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from airflow_windsock.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError, Host, Settings, require_connection
+from airflow_windsock.notifiers.http import URL
 
 API_URL = "https://slack.com/api/"
 
-# urllib quotes a malformed address or header in its error, so neither may get that far.
-_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
+# urllib quotes a malformed header in its error, so none may get that far.
 _TOKEN = re.compile(r"[\w.-]+", re.ASCII)
 _QUOTE_CHANNEL = 'Write it in quotes, as in channel: "#data", since a bare # starts a comment'
 
@@ -24,12 +24,22 @@ class SlackSettings(Settings):
     conn_id: str | None = Field(None, description="An Airflow Connection of type slack or slackwebhook.")
     channel: str | None = Field(None, description="The name or id of the Slack channel that a bot posts in.")
     base_url: str | None = Field(None, description=f"The Web API's address, by default {API_URL}.")
+    mentions: dict[str, str] = Field(default_factory=dict, description="An owner's Slack member or group id.")
+
+    @field_validator("mentions")
+    @classmethod
+    def _check_mentions(cls, mentions: dict[str, str]) -> dict[str, str]:
+        for owner, id in mentions.items():
+            if not re.fullmatch(r"[UWS][A-Z0-9]{2,}", id):
+                way_out = "Slack mentions by id alone: copy a member's (U…) or a user group's (S…)"
+                raise ValueError(f"{owner!r} has no Slack id. {way_out}")
+        return mentions
 
     @field_validator("webhook_url")
     @classmethod
     def _check_webhook_url(cls, url: SecretStr | None) -> SecretStr | None:
         return url and _secret(
-            url, _URL, "this is not a web address. Copy all of it: https://hooks.slack.com/services/..."
+            url, URL, "this is not a web address. Copy all of it: https://hooks.slack.com/services/..."
         )
 
     @field_validator("token")
@@ -44,7 +54,7 @@ class SlackSettings(Settings):
     @field_validator("base_url")
     @classmethod
     def _check_base_url(cls, url: str | None) -> str | None:
-        if url and not _URL.fullmatch(url):
+        if url and not URL.fullmatch(url):
             raise ValueError(f"this is not a web address. Write it like {API_URL}")
         return url
 
@@ -102,13 +112,13 @@ def _from_connection(settings: SlackSettings, connection: Connection) -> Webhook
         raise unusable("has no password. Put the bot token or the webhook's address there")
     if (connection.conn_type != "slack" and not secret.startswith("xox")) or "://" in secret:
         url = secret if "://" in secret else _webhook_url(connection, secret)
-        if not _URL.fullmatch(url):
+        if not URL.fullmatch(url):
             raise unusable("does not give a web address. Put the webhook's whole address in its password")
         return Webhook(url, settings.channel, proxy)
     base_url = settings.base_url or str(connection.extra.get("base_url") or API_URL)
     if not _TOKEN.fullmatch(secret):
         raise unusable("holds no Slack token. Put the bot's (xoxb-...) in its password")
-    if not _URL.fullmatch(base_url):
+    if not URL.fullmatch(base_url):
         raise unusable(f"has a base_url that is not a web address. Write it like {API_URL}")
     if not settings.channel:
         raise unusable(f"is a bot's, so the receiver needs a channel. {_QUOTE_CHANNEL}")

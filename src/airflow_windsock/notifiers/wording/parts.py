@@ -53,6 +53,18 @@ class Wording:
     links: tuple[Link, ...] = ()
     footer: str = ""
 
+    @property
+    def summary(self) -> str:
+        """One line, for a phone's lock screen."""
+        first = self.failures[0] if self.failures and self.tone != "recovered" else None
+        how = first and (first.error or first.cause)
+        return f"{self.title}: {line(how, 150)}" if how else self.title
+
+    @property
+    def all_links(self) -> list[Link]:
+        within = [*(each.link for each in self.failures), *(each.link for each in self.passages)]
+        return list(dict.fromkeys([*filter(None, within), *self.links]))
+
     def needs_name(self, failure: Failure) -> bool:
         """Whether the title leaves open what this failure is of."""
         return len(self.failures) > 1 or f" {failure.name} " not in f" {self.title.replace(': ', ' ')} "

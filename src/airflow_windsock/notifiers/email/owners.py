@@ -1,0 +1,56 @@
+"""What the addresses in tasks' own `email` lists are told: each hears only of its own tasks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from airflow_windsock.alerts.messages import AnyMessage, Digest, DigestGroup, Entry, Message
+
+
+def shares(message: AnyMessage) -> dict[str, AnyMessage]:
+    """By address, as the DAG wrote it: the part of the message that concerns it."""
+    if isinstance(message, Message):
+        told = message.news if message.kind == "follow_up" else message.entries
+        addresses = _distinct(entry.latest.context.emails for entry in told)
+        return {address: _of_message(message, address) for address in addresses}
+    if isinstance(message, Digest):
+        addresses = _distinct(emails for group in message.groups for emails in group.emails.values())
+        return {address: _of_digest(message, address) for address in addresses}
+    return {}
+
+
+def _distinct(lists: Iterable[Sequence[str]]) -> list[str]:
+    return sorted({address for addresses in lists for address in addresses})
+
+
+def _of_message(message: Message, address: str) -> Message:
+    entries, news = _own(message.entries, address), _own(message.news, address)
+    if (entries, news) == (message.entries, message.news):
+        return message
+    held = entries or news  # a full list of entries takes no more
+    heading = replace(message.heading, count=_count(held), dags=len({entry.latest.dag_id for entry in held}))
+    return replace(message, heading=heading, entries=held, news=news, news_count=_count(news))
+
+
+def _own(entries: Sequence[Entry], address: str) -> tuple[Entry, ...]:
+    return tuple(entry for entry in entries if address in entry.latest.context.emails)
+
+
+def _count(entries: Sequence[Entry]) -> int:
+    return sum(entry.count for entry in entries)
+
+
+def _of_digest(digest: Digest, address: str) -> Digest:
+    groups = (_of_group(group, address) for group in digest.groups)
+    return replace(digest, groups=tuple(sorted((g for g in groups if g.names), key=lambda g: -len(g.names))))
+
+
+def _of_group(group: DigestGroup, address: str) -> DigestGroup:
+    names = tuple(name for name in group.names if address in group.emails.get(name, ()))
+    example = group.example
+    if example and address not in example.context.emails:
+        # The text and the log are another team's. Only the type of the error is common to the group.
+        example = replace(example, error=None, marked_by=None, context=replace(example.context, url=None))
+    # How the failures divide among the alerts is not known, and 0 is left unsaid.
+    return replace(
+        group, names=names, example=example, failures=group.failures if names == group.names else 0
+    )

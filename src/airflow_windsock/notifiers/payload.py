@@ -1,0 +1,64 @@
+"""A message as plain JSON values, for the webhook's body and users' templates. Keys may be added, no more."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from airflow_windsock.alerts.messages import Entry, Message
+from airflow_windsock.notifiers.text import excerpt
+from airflow_windsock.notifiers.wording import AMPLE, Wording, body_text
+from airflow_windsock.notifiers.wording.alert import runbook_of
+
+
+def payload(message: Message, wording: Wording) -> dict[str, Any]:
+    heading = message.heading
+    return {
+        "kind": message.kind,
+        "receiver": message.receiver,
+        "instead_of": message.instead_of,
+        "thread": message.thread,
+        "title": wording.title,
+        "text": body_text(wording),
+        "alert": {
+            "id": heading.alert_id,
+            "rule": heading.rule,
+            "when": heading.when,
+            "severity": heading.severity,
+            "labels": heading.labels,
+            "count": heading.count,
+            "opened_at": timestamp(heading.opened_at),
+            "closed_at": timestamp(heading.closed_at),
+            "reason": heading.reason,
+            "acknowledged_by": heading.acknowledged_by,
+            "runbook": runbook_of(message),
+            "url": heading.url,
+        },
+        "failures": [failure(entry) for entry in message.entries],
+    }
+
+
+def failure(entry: Entry) -> dict[str, Any]:
+    event = entry.latest
+    return {
+        "dag_id": event.dag_id or None,
+        "task_id": event.task_id,
+        "run_id": event.run_id or None,
+        "run_type": event.run_type,
+        "map_index": event.map_index,
+        "attempt": event.attempt,
+        "at": timestamp(event.at),
+        "count": entry.count,
+        "owners": list(event.owners),
+        "tags": list(event.tags),
+        "error": event.error and excerpt(event.error, AMPLE.error),
+        "error_type": event.error_type,
+        "cause": event.cause,
+        "fingerprint": event.fingerprint,
+        "file": event.file,
+        "asset": event.asset,
+        "component": event.component,
+        "url": event.context.url,
+    }
+
+
+def timestamp(at: datetime | None) -> str | None:
+    return at.astimezone(timezone.utc).isoformat().replace("+00:00", "Z") if at else None

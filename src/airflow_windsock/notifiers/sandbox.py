@@ -1,0 +1,106 @@
+"""Runs a user's Jinja template in bounded time and memory.
+
+Jinja's own sandbox keeps Python out of reach, but not `"x" * 10**10` or endless loops. So a template may use
+only the parts of the language that cannot multiply their input, and its loops and output are counted.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+MAX_SOURCE = 4000
+MAX_OUTPUT = 20_000
+MAX_TURNS = 200  # of all loops together
+
+_FILTERS = ("capitalize", "default", "first", "join", "last", "length", "lower", "trim", "truncate", "upper")
+_ALLOWED = (
+    *(nodes.Output, nodes.If, nodes.For, nodes.CondExpr, nodes.TemplateData, nodes.Const, nodes.Keyword),
+    *(nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Filter, nodes.Test),
+    *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Neg, nodes.Sub),
+)
+_TURNS = "loop turns"  # no template can write this name
+
+
+class TemplateError(ValueError):
+    pass
+
+
+class _Missing(jinja2.StrictUndefined):
+    """An error to print, but `{% if error %}` may ask for it."""
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return False
+
+
+def _join(items: Iterable[object], separator: str = "") -> str:
+    return _bounded(f"{separator if index else ''}{item}" for index, item in enumerate(items))
+
+
+@jinja2.pass_context
+def _counted(context: Context, items: Iterable[object]) -> Iterator[object]:
+    for item in items:
+        if next(context[_TURNS]) >= MAX_TURNS:
+            raise TemplateError(f"its loops turn more than {MAX_TURNS} times")
+        yield item
+
+
+def _bounded(parts: Iterable[str]) -> str:
+    text = ""
+    for part in parts:
+        text += part
+        if len(text) > MAX_OUTPUT:
+            raise TemplateError(f"it gives more than {MAX_OUTPUT:,} characters")
+    return text
+
+
+_JINJA = ImmutableSandboxedEnvironment(undefined=_Missing, trim_blocks=True, lstrip_blocks=True)
+_JINJA.globals.clear()
+_JINJA.filters.update({"join": _join, _TURNS: _counted})
+
+
+@lru_cache(maxsize=256)
+def compiled(source: str) -> jinja2.Template:
+    """Raises `TemplateError` with the cause and the way out."""
+    if len(source) > MAX_SOURCE:
+        raise TemplateError(f"a template has at most {MAX_SOURCE:,} characters. Shorten it")
+    try:
+        tree = _JINJA.parse(source)
+        for node in tree.find_all(nodes.Node):
+            _refuse_unsafe(node)
+        for loop in list(tree.find_all(nodes.For)):
+            loop.iter = nodes.Filter(loop.iter, _TURNS, [], [], None, None, lineno=loop.lineno)
+        return _JINJA.from_string(tree.set_environment(_JINJA))  # type: ignore[arg-type]
+    except jinja2.TemplateSyntaxError as error:
+        raise TemplateError(f"line {error.lineno} of the template is not Jinja: {error.message}") from None
+    except (RecursionError, SyntaxError):
+        raise TemplateError("the template is nested too deeply. Simplify it") from None
+
+
+def _refuse_unsafe(node: nodes.Node) -> None:
+    place = f"line {node.lineno} of the template"
+    if isinstance(node, nodes.Test) and node.name not in _JINJA.tests:
+        raise TemplateError(f'{place} has "is {node.name}", which Jinja does not know. Correct it')
+    if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
+        raise TemplateError(f'{place} has the filter "{node.name}". Use one of {", ".join(_FILTERS)}')
+    # These tests use %, which also formats a string to any width.
+    is_arithmetic = isinstance(node, nodes.Test) and node.name in ("odd", "even", "divisibleby")
+    is_plain_list = isinstance(node, nodes.List) and all(isinstance(item, nodes.Const) for item in node.items)
+    if is_arithmetic or not (is_plain_list or isinstance(node, _ALLOWED)):
+        way_out = "Use values, filters, if and for"
+        raise TemplateError(f"{place} has a call, an operator or a statement that is not allowed. {way_out}")
+
+
+def render(source: str, values: Mapping[str, Any]) -> str:
+    """Raises `TemplateError`."""
+    try:
+        return _bounded(compiled(source).generate({**values, _TURNS: count()}))
+    except TemplateError:
+        raise
+    except Exception as error:
+        raise TemplateError(f"{type(error).__name__}: {error}") from None

@@ -1,0 +1,14 @@
+"""Whom a post calls on: the owners of what failed, where the receiver knows their Slack ids."""
+
+from collections.abc import Mapping
+
+from airflow_windsock.alerts.messages import AnyMessage, Message
+
+
+def mentions(message: AnyMessage, ids: Mapping[str, str], *, whole_thread: bool) -> str:
+    """Good news and digests call on nobody."""
+    if not isinstance(message, Message) or message.heading.reason:
+        return ""
+    entries = message.news if message.kind == "follow_up" and not whole_thread else message.entries
+    found = dict.fromkeys(ids[owner] for entry in entries for owner in entry.latest.owners if owner in ids)
+    return " ".join(f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>" for id in found)

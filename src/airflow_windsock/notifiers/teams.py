@@ -1,0 +1,97 @@
+"""The Microsoft Teams channel: an Adaptive Card, posted to a Workflows webhook."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, Settings
+from airflow_windsock.notifiers.wording import Link, Room, Wording
+
+Element = dict[str, Any]
+
+# Teams allows about 28 KB once it has wrapped the card, and drops a larger one after accepting the request.
+REQUEST_LIMIT = 20_000
+_ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 500, groups=12, names=500), Room(1, 300, 3, 260))
+_COLOURS = {"critical": "attention", "warning": "warning", "info": "accent", "recovered": "good"}
+
+
+class TeamsSettings(Settings):
+    """Posts to Microsoft Teams through a Workflows webhook."""
+
+    webhook_url: http.SecretUrl = Field(description="The address of a flow that anyone may trigger.")
+
+
+class TeamsChannel(Channel[TeamsSettings]):
+    name = "teams"
+    settings_type = TeamsSettings
+
+    def send(self, delivery: Delivery) -> Receipt:
+        for room in _ROOMS:
+            elements = list(_elements(self.word(delivery, room)))
+            if len(_request(elements)) <= REQUEST_LIMIT:
+                break
+        # Long ids beyond ASCII can overflow even the least room. What matters most comes first.
+        while len(_request(elements)) > REQUEST_LIMIT:
+            elements.pop()
+        http.post("Teams", self.settings.webhook_url.get_secret_value(), _request(elements))
+        return {}
+
+
+def _request(elements: list[Element]) -> bytes:
+    card = {"type": "AdaptiveCard", "version": "1.4", "body": elements, "msteams": {"width": "Full"}}
+    attachment = {
+        "contentType": "application/vnd.microsoft.card.adaptive",
+        "contentUrl": None,
+        "content": card,
+    }
+    return http.encode({"type": "message", "attachments": [attachment]})
+
+
+def _elements(wording: Wording) -> Iterator[Element]:
+    colour = _COLOURS.get(wording.tone, "default")
+    yield _paragraph(_run(wording.title, weight="bolder", size="medium", color=colour))
+    if wording.lead:
+        yield _paragraph(_run(wording.lead))
+    for failure in wording.failures:
+        if wording.needs_name(failure):
+            yield _paragraph(_run(failure.name, weight="bolder"), separator=True)
+        if failure.cause:
+            yield _paragraph(_run(failure.cause))
+        if failure.error:
+            yield _paragraph(_run(failure.error, fontType="monospace"))
+        yield from _buttons(failure.link)
+        for label, value in failure.facts:
+            yield _paragraph(_run(f"{label}: ", isSubtle=True), _run(value), spacing="none")
+    for passage in wording.passages:
+        if passage.heading:
+            yield _paragraph(_run(passage.heading, weight="bolder"), separator=True)
+        yield from (_paragraph(_run(text), spacing="small") for text in passage.lines if text)
+        yield from _buttons(passage.link)
+    if wording.rest:
+        yield _paragraph(_run(wording.rest))
+    yield from _buttons(*wording.links)
+    yield _paragraph(_run(wording.footer, isSubtle=True, size="small"))
+
+
+def _paragraph(*runs: Element, **style: object) -> Element:
+    # A TextBlock would read its text as Markdown, links included.
+    return {"type": "RichTextBlock", "inlines": runs, **style}
+
+
+def _run(text: str, **style: object) -> Element:
+    # Even a TextRun turns {{DATE(...)}} into a date.
+    return {"type": "TextRun", "text": text.replace("{{", "{\u200b{"), **style}
+
+
+def _buttons(*links: Link | None) -> Iterator[Element]:
+    if actions := [
+        {"type": "Action.OpenUrl", "title": link.label, "url": link.url} for link in links if link
+    ]:
+        yield {"type": "ActionSet", "actions": actions}
+
+
+@hookimpl
+def windsock_channels() -> list[type[Channel[Any]]]:
+    return [TeamsChannel]
