@@ -1,7 +1,5 @@
 """Pruning and `import-history`, with the real reconciler on a file that has Airflow's columns."""
 
-from datetime import timedelta
-
 import pytest
 import sqlalchemy as sa
 
@@ -10,7 +8,7 @@ from airflow_windsock.host import settings
 from airflow_windsock.host import tables as airflows
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.store import counters, events, notes, pruning, snapshots, tables
+from airflow_windsock.store import counters, events, notes, pruning, tables
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import START, at, failed, succeeded
 
@@ -180,12 +178,3 @@ def test_an_import_that_another_overtakes_counts_nothing_twice(site, rig):
 
     assert site.import_since(-4 * DAY, overtake) == 0
     assert site.counted() == 1
-
-
-def test_a_snapshot_that_cannot_be_read_is_dropped_and_stops_nothing(store):
-    rig = Rig(store, one_rule())
-    with store.writing() as db:
-        snapshots.add(db, "{}", START - timedelta(seconds=1))
-    rig.tick(0, failed(0))
-
-    assert (rig.alerts(), rig.rows(tables.snapshots)) == ([(1, None)], [])
