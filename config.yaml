@@ -17,7 +17,7 @@ receivers:
     # email:
     #   to: [data@example.com]
 
-# What opens an alert. Between them, these two tell each failure once.
+# What opens an alert. Between them, the first two tell each failure once.
 rules:
   # A task failed with no retry left. One alert for each DAG, open until its tasks succeed again.
   - name: task-failures
@@ -29,6 +29,38 @@ rules:
     when: dag_failed
     exclude: {error_type: TaskFailed}
     notify: team
+
+  # A run that its timetable called for has not started.
+  - name: missed-runs
+    when: dag_missed
+    grace: 30m
+    notify: team
+
+  # A DAG file has not imported for five minutes.
+  - name: import-errors
+    when: import_error
+    for: 5m
+    notify: team
+
+  # Airflow paused a DAG because its runs kept failing.
+  - name: auto-paused
+    when: dag_auto_paused
+    notify: team
+
+  # The scheduler, the DAG processor or the triggerer is dead.
+  - name: airflow-down
+    when: scheduler_down
+    for: 5m
+    severity: critical
+    notify: team
+
+  # A deadline.
+  # - name: morning-reports
+  #   when: dag_late
+  #   match: {tag: reports}
+  #   by: "07:00"
+  #   timezone: Europe/Berlin
+  #   notify: team
 
   # A task keeps needing its retries.
   # - name: flaky-loads

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import time, timedelta, timezone, tzinfo
 from itertools import product
 from typing import Literal
 
@@ -43,6 +43,17 @@ class Rate:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """The terms of a rule whose `when` is a condition. It has a limit, or one of the others in its place."""
+
+    limit: timedelta = timedelta(0)  # `grace`, `after`, `longer_than` or `for`
+    times_median: float | None = None
+    own_sla: bool = False
+    by: time | None = None
+    zone: tzinfo = timezone.utc  # of `by`
+
+
+@dataclass(frozen=True)
 class Escalation:
     after: timedelta
     notify: tuple[str, ...]
@@ -65,6 +76,7 @@ class Rule:
     notify: tuple[str, ...] = ()  # with none, the routes decide
     consecutive: bool = False  # the threshold counts one task's or DAG's failures since its last success
     rate: Rate | None = None
+    condition: Condition = Condition()
     runbook: str | None = None
     remind_every: timedelta | None = None
     escalate: Escalation | None = None

@@ -10,7 +10,7 @@ import typer
 
 from airflow_windsock import faults
 from airflow_windsock.alerts.hours import EVERY_DAY, Hours
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Condition, Rule
 from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_globs, warn
 from airflow_windsock.dags import Dag
@@ -100,12 +100,32 @@ def _days(hours: Hours) -> str:
     return "daily" if hours.days == EVERY_DAY else ",".join(day_abbr[day] for day in sorted(hours.days))
 
 
+def _opens(rule: Rule) -> str:
+    if rule.when not in WHEN_OF_OUTCOME.values():
+        return _terms(rule.condition)
+    if rule.rate:
+        amount = f"{rule.rate.share * 100:g}% of {rule.rate.min_outcomes} or more"
+    elif rule.consecutive:
+        amount = f"{rule.threshold} in a row"
+    else:
+        amount = f"{rule.threshold} distinct {rule.distinct}" if rule.distinct else str(rule.threshold)
+    return f"{amount} in {format_duration(rule.within)}"
+
+
+def _terms(condition: Condition) -> str:
+    if condition.by is not None:
+        return f"{condition.by:%H:%M} {condition.zone}"
+    if condition.times_median:
+        return f"{condition.times_median:g}x its median"
+    if condition.own_sla:
+        return "its own sla"
+    return format_duration(condition.limit) if condition.limit else "once"
+
+
 def _row(rule: Rule) -> tuple[str, ...]:
     when: list[str] = [rule.when]
     for word, matcher in (("with", rule.match), ("except", rule.exclude)):
         if matcher:
             when += [word, show_globs(matcher)]
-    amount = f"{rule.threshold} distinct {rule.distinct}" if rule.distinct else rule.threshold
-    opens = f"{amount} in {format_duration(rule.within)}"
     per = ", ".join(rule.per) or "deployment"
-    return rule.name, " ".join(when), opens, per, rule.severity, ", ".join(rule.notify) or "by route"
+    return rule.name, " ".join(when), _opens(rule), per, rule.severity, ", ".join(rule.notify) or "by route"

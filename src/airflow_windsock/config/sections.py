@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, create_model, model_vali
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import CountingWhen, Resolve, Rule, Severity
+from airflow_windsock.config.conditions import any_rule
 from airflow_windsock.config.fields import (
     Duration,
     Globs,
@@ -68,10 +69,8 @@ class CountingRuleSection(RuleSection):
     expire_after: Period = Field(default=Rule.expire_after, description="Give up waiting for a recovery.")
     settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
 
-    def build(self) -> Rule:
-        arguments = self.arguments()
-        arguments["per"] = tuple(dict.fromkeys(self.per))
-        return Rule(**arguments)
+
+AnyRule = Annotated[Any, any_rule(RuleSection, CountingRuleSection)]
 
 
 class ReceiverSection(Section):
@@ -79,7 +78,7 @@ class ReceiverSection(Section):
 
     fallback: ReceiverName | None = Field(default=None, description="Gets what is refused here for good.")
     active_hours: HoursSection | None = Field(default=None, description="When it hears what is not critical.")
-    report: ReportOrPeriod | None = None
+    report: ReportOrPeriod = None
 
     @model_validator(mode="after")
     def _has_a_channel(self) -> "ReceiverSection":
@@ -103,7 +102,7 @@ ReceiverT = TypeVar("ReceiverT", bound=ReceiverSection)
 
 class File(Section, Generic[ReceiverT]):
     receivers: dict[Name, ReceiverT] | None = Field(default=None, description="Who can be told, and how.")
-    rules: tuple[CountingRuleSection, ...] | None = Field(default=None, description="What opens an alert.")
+    rules: tuple[AnyRule, ...] | None = Field(default=None, description="What opens an alert.")
     routes: tuple[RouteSection, ...] | None = Field(default=None, description="Who is told, tried in order.")
     maintenance: tuple[MaintenanceSection, ...] | None = Field(default=None, description="Weekly silences.")
     metrics: Metrics = Field(default_factory=Metrics)

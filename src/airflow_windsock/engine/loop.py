@@ -15,7 +15,9 @@ from airflow_windsock.engine.collector import Collector, SourceFactory
 from airflow_windsock.engine.decider import Decider
 from airflow_windsock.engine.delivery import Courier
 from airflow_windsock.engine.heartbeat import Pinger
+from airflow_windsock.engine.lookout import Lookout
 from airflow_windsock.engine.reports import Reporter
+from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import notes, pruning
 from airflow_windsock.store.lease import LeaseLostError, Tenure
@@ -33,7 +35,13 @@ BEHIND = timedelta(minutes=1)
 
 class Engine:
     def __init__(
-        self, tenure: Tenure, make_source: SourceFactory, host: Host, clock: Clock, started_at: datetime
+        self,
+        tenure: Tenure,
+        make_source: SourceFactory,
+        host: Host,
+        clock: Clock,
+        started_at: datetime,
+        surveyor: Surveyor | None = None,
     ) -> None:
         self._tenure = tenure
         self._host = host
@@ -43,6 +51,7 @@ class Engine:
             pulse = notes.PULSE.get(db) or Pulse("")
         self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}")
         self._collector = Collector(tenure, make_source)
+        self._lookout = Lookout(tenure, surveyor) if surveyor else None
         self._decider: Decider | None = None
         self.courier = Courier(tenure, Directory(Config(), host), clock)
         self._pinger = Pinger()
@@ -84,7 +93,9 @@ class Engine:
                 log.error("Cannot collect events: %s\n%s", fault, faults.place(error))
             self._fault = fault
             return False
-        self._fault = None
+        if self._lookout:
+            self._lookout.look(config, self._clock())
+        self._fault = self._lookout.fault if self._lookout else None
         return True
 
     def _decide(self, collected: bool) -> bool:

@@ -20,6 +20,7 @@ from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.installation import NO_RULES, Installation
 from airflow_windsock.listeners.logs import Logs
 from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.store.lease import Candidate, LeaseLostError, Tenure
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,7 @@ class _Process:
                 settings,
                 wall_clock,
                 self._untold_from,
+                Surveyor(metadata),
             )
             while not self._stopping and tenure.store is self._installation.store():
                 time.sleep(self._tick(engine))

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,6 +33,10 @@ class Graph:
     run_timeout: float | None = None  # seconds
     mailings: Mapping[str, Mailing] = field(default_factory=dict)  # of the tasks that have an `email`
     runbook: str | None = None
+    timetable: str | None = None  # as JSON
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
+    slas: Mapping[str, timedelta] = field(default_factory=dict)  # by task; Airflow 3 has none
 
 
 class Graphs:
@@ -85,7 +90,22 @@ def _parse(data: dict[str, Any]) -> Graph:
         if mailing := _mailing(task.get("partial_kwargs", task)):
             mailings[task["task_id"]] = mailing
     timeout = float(data["dag"].get("dagrun_timeout") or 0) or None
-    return Graph(downstream, trigger_rules, timeout, mailings, _runbook(data["dag"]))
+    return Graph(downstream, trigger_rules, timeout, mailings, _runbook(data["dag"]), **_timing(data["dag"]))
+
+
+def _timing(dag: dict[str, Any]) -> dict[str, Any]:
+    tasks = [wrapped.get("__var", wrapped) for wrapped in dag["tasks"]]
+    starts = [each["start_date"] for each in (dag, *tasks) if each.get("start_date")]
+    # A task that has no end of its own ends with its DAG.
+    ends = [task.get("end_date") or dag.get("end_date") or 0 for task in tasks or [dag]]
+    slas = {task["task_id"]: task.get("partial_kwargs", task).get("sla") for task in tasks}
+    timetable = dag.get("timetable")
+    return {
+        "timetable": timetable and json.dumps(timetable, sort_keys=True),
+        "starts_at": datetime.fromtimestamp(min(starts), timezone.utc) if starts else None,
+        "ends_at": datetime.fromtimestamp(max(ends), timezone.utc) if all(ends) else None,
+        "slas": {id_: timedelta(seconds=sla) for id_, sla in slas.items() if isinstance(sla, int | float)},
+    }
 
 
 def _mailing(task: dict[str, Any]) -> Mailing | None:

@@ -34,29 +34,33 @@ def _table(name: str, plain: str, times: str = "", **typed: Any) -> Any:
     )
 
 
-_TRY = "dag_id run_id task_id map_index try_number state max_tries duration pool queue operator next_method"
+_TRY = (
+    "dag_id run_id task_id map_index try_number state max_tries duration pool queue operator next_method"
+    " job_id"
+)
 _TRY_TIMES = "queued_dttm start_date end_date updated_at"
 
-task_instance = _table("task_instance", _TRY, _TRY_TIMES)
+task_instance = _table("task_instance", _TRY, f"{_TRY_TIMES} scheduled_dttm")
 task_instance_history = _table("task_instance_history", _TRY, _TRY_TIMES)
 dag_run = _table(
     "dag_run",
-    "id dag_id run_id run_type state clear_number log_template_id",
+    "id dag_id run_id run_type state clear_number log_template_id partition_key",
     "queued_at start_date end_date updated_at last_scheduling_decision"
-    " execution_date logical_date run_after created_at",
+    " execution_date logical_date run_after created_at data_interval_start data_interval_end partition_date",
 )
-log = _table("log", "event dag_id run_id task_id map_index try_number owner extra", "dttm")
+log = _table("log", "id event dag_id run_id task_id map_index try_number owner extra", "dttm")
+job = _table("job", "id job_type", "end_date latest_heartbeat")
 log_template = _table("log_template", "id", "created_at")
 dag = _table(
     "dag",
-    "dag_id owners fileloc relative_fileloc",
-    "last_parsed_time next_dagrun_create_after",
+    "dag_id owners fileloc relative_fileloc max_active_runs max_consecutive_failed_dag_runs",
+    "last_parsed_time next_dagrun next_dagrun_create_after",
     is_paused=sa.Boolean,
     is_active=sa.Boolean,
     is_stale=sa.Boolean,
 )
 dag_tag = _table("dag_tag", "dag_id name")
-import_error = _table("import_error", "filename")
+import_error = _table("import_error", "id filename stacktrace")
 serialized_dag = _table(
     "serialized_dag",
     "dag_id dag_hash",
@@ -64,6 +68,11 @@ serialized_dag = _table(
     data=sa.JSON,
     data_compressed=sa.LargeBinary,
 )
+asset = _table("asset", "id name uri", "created_at")
+asset_active = _table("asset_active", "name uri")
+asset_event = _table("asset_event", "asset_id", "timestamp")
+dataset = _table("dataset", "id uri", "created_at", is_orphaned=sa.Boolean)
+dataset_event = _table("dataset_event", "dataset_id", "timestamp")
 task_outlet_asset_reference = _table("task_outlet_asset_reference", "asset_id dag_id task_id")
 task_outlet_dataset_reference = _table("task_outlet_dataset_reference", "dataset_id dag_id task_id")
 dag_schedule_asset_reference = _table("dag_schedule_asset_reference", "asset_id dag_id")
@@ -80,6 +89,8 @@ class Schema:
         runs, dags = columns("dag_run"), columns("dag")
         self.is_airflow_3 = "run_after" in runs
         self.dates_runs = "created_at" in runs
+        self.has_partitions = "partition_date" in runs
+        self.logical_date = dag_run.c.logical_date if self.is_airflow_3 else dag_run.c.execution_date
         if self.is_airflow_3:
             self.run_at = sa.func.coalesce(dag_run.c.logical_date, dag_run.c.run_after)
         else:

@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 
 from airflow_windsock.config import Config
-from airflow_windsock.metrics import health, outcomes
+from airflow_windsock.metrics import health, outcomes, state
 from airflow_windsock.store.database import Store
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -24,4 +24,5 @@ class _Families:
 
 def render(store: Store, config: Config, now: datetime) -> bytes:
     with store.reading() as db:
-        return generate_latest(_Families([*outcomes.families(db), *health.families(db, config, now)]))
+        families = [*outcomes.families(db), *state.families(db, now), *health.families(db, config, now)]
+        return generate_latest(_Families(families))

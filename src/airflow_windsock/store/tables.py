@@ -126,6 +126,12 @@ window_events = _table(
     Column("mended_at", Moment),
 )
 
+spells = _table(
+    "spells",
+    Column("id", Digest, primary_key=True),
+    Column("body", Document, nullable=False),
+)
+
 threads = _table(
     "threads",
     Column("id", Digest, primary_key=True),

@@ -129,6 +129,12 @@ _table(
 )
 
 _table(
+    "spells",
+    Column("id", Digest, primary_key=True),
+    Column("body", Document, nullable=False),
+)
+
+_table(
     "threads",
     Column("id", Digest, primary_key=True),
     Column("body", Document, nullable=False),

@@ -1,0 +1,91 @@
+"""What every check is made of."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone, tzinfo
+from typing import Any, Literal, NamedTuple
+
+from airflow_windsock.alerts.conditions.facts import Facts, Run, Task
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.events import Event, Label
+
+Ending = Literal["success", "skipped"]  # recovered, or no longer applies
+
+
+class Trouble(NamedTuple):
+    subject: tuple[object, ...]  # the same for as long as it is the same trouble
+    event: Event
+
+
+class Check(NamedTuple):
+    troubles: Callable[[Rule, Facts], Iterable[Trouble]]
+    # A spell outlasts the finding of its trouble: a slow run has recovered only once it succeeds.
+    ending: Callable[[Event, Facts], Ending | None]
+
+
+def trouble(facts: Facts, subject: tuple[object, ...], sentence: str, **labels: Any) -> Trouble:
+    event = Event(kind="condition", state="failed", dag_id="", run_id="", at=facts.now, run_at=facts.now)
+    return Trouble(subject, replace(event, error=sentence, **labels))
+
+
+def of_dags(facts: Facts, dag_ids: Iterable[str]) -> dict[str, Any]:
+    """The labels that something takes from the DAGs that it belongs to."""
+    dags = [facts.dags[dag_id] for dag_id in dag_ids if dag_id in facts.dags]
+    return {
+        "owners": tuple(sorted({owner for dag in dags for owner in dag.owners})),
+        "tags": tuple(sorted({tag for dag in dags for tag in dag.tags})),
+    }
+
+
+def run_trouble(facts: Facts, run: Run, subject: tuple[object, ...], sentence: str) -> Trouble:
+    labels = {"dag_id": run.dag_id, "run_id": run.run_id, "run_at": run.run_at, "run_type": run.run_type}
+    return trouble(facts, (run.dag_id, *subject), sentence, **labels, **of_dags(facts, [run.dag_id]))
+
+
+def task_trouble(facts: Facts, task: Task, subject: tuple[object, ...], sentence: str) -> Trouble:
+    found = run_trouble(facts, task.run, (task.task_id, *subject), sentence)
+    event = replace(found.event, task_id=task.task_id, map_index=task.map_index, attempt=task.attempt)
+    return found._replace(event=replace(event, pool=task.pool, queue=task.queue, operator=task.operator))
+
+
+def may_fit(rule: Rule, label: Label, value: str) -> bool:
+    """Spares reading facts about what the rule's `match` would leave out anyway."""
+    return rule.match is None or rule.match.allows(label, value)
+
+
+def run_ending(spell: Event, facts: Facts) -> Ending | None:
+    run = facts.run_of(spell)
+    if run is None:
+        return "skipped" if spell.run_id else None
+    if run.state == "success":
+        return "success"
+    return "skipped" if run.state == "failed" else None
+
+
+def try_of(spell: Event, facts: Facts) -> Task | None:
+    """The very try that a spell is about, unless it has been retried, cleared or removed."""
+    own = (spell.map_index, spell.attempt)
+    return next((task for task in facts.tasks_of(spell) if (task.map_index, task.attempt) == own), None)
+
+
+def spoken(duration: timedelta) -> str:
+    """Such as "26 hours" or "1 hour 30 minutes"."""
+    seconds = max(int(duration.total_seconds()), 0)
+    days, seconds = divmod(seconds, 86400) if seconds >= 2 * 86400 else (0, seconds)
+    amounts = [
+        (days, "day"),
+        (seconds // 3600, "hour"),
+        (seconds // 60 % 60, "minute"),
+        (seconds % 60, "second"),
+    ]
+    largest = next((index for index, (amount, _) in enumerate(amounts) if amount), 3)
+    shown = amounts[largest : largest + (1 if 600 <= seconds < 3600 and not days else 2)]
+    return " ".join(counted(amount, unit) for amount, unit in shown if amount) or "0 seconds"
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}s"
+
+
+def dated(moment: datetime, zone: tzinfo = timezone.utc) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M} {zone}"

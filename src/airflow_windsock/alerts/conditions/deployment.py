@@ -1,0 +1,88 @@
+"""The conditions that belong to no run: of files, pauses, assets and Airflow's own components."""
+
+from collections.abc import Iterator, Sequence
+
+from airflow_windsock.alerts.conditions.check import (
+    Check,
+    Ending,
+    Trouble,
+    counted,
+    of_dags,
+    spoken,
+    trouble,
+)
+from airflow_windsock.alerts.conditions.facts import Facts
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.events import Event
+
+MAX_NAMED_DAGS = 10
+
+
+def _broken_files(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    for file, broken in facts.broken_files.items():
+        if facts.now - broken.since >= rule.condition.limit:
+            held = f", which held {_named(broken.dag_ids)}," if broken.dag_ids else ""
+            line = f" at line {broken.line}" if broken.line else ""
+            sentence = f"{file}{held} fails to import{line}: {broken.error}"
+            yield trouble(facts, (file,), sentence, file=file, **of_dags(facts, broken.dag_ids))
+
+
+def _named(dag_ids: Sequence[str]) -> str:
+    more = len(dag_ids) - MAX_NAMED_DAGS
+    return ", ".join(dag_ids[:MAX_NAMED_DAGS]) + (f" and {counted(more, 'more DAG')}" if more > 0 else "")
+
+
+def _file_ending(spell: Event, facts: Facts) -> Ending | None:
+    if spell.file in facts.broken_files:
+        return None
+    parsed_at = facts.parsed_files.get(spell.file or "")
+    return "success" if parsed_at and parsed_at > spell.at else "skipped"
+
+
+def _auto_paused(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    for dag_id, allowed in facts.auto_paused.items():
+        sentence = (
+            f"Airflow paused it after {counted(allowed, 'failed run')} in a row; it waits to be unpaused."
+        )
+        yield trouble(facts, (dag_id,), sentence, dag_id=dag_id, **of_dags(facts, [dag_id]))
+
+
+def _pause_ending(spell: Event, facts: Facts) -> Ending | None:
+    return None if facts.dags[spell.dag_id].paused else "success"
+
+
+def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    limit = rule.condition.limit
+    for name, asset in facts.assets.items():
+        since = asset.updated_at or asset.created_at
+        if facts.now - since >= limit:
+            age = spoken(facts.now - since)
+            fact = f"No update for {age}" if asset.updated_at else f"No update since it appeared {age} ago"
+            sentence = f"{fact}; the limit is {spoken(limit)}."
+            labels = of_dags(facts, asset.producers)
+            yield trouble(facts, (name, since), sentence, asset=name, run_at=since, **labels)
+
+
+def _asset_ending(spell: Event, facts: Facts) -> Ending | None:
+    asset = facts.assets.get(spell.asset or "")
+    if asset is None:
+        return "skipped"
+    return "success" if asset.updated_at and asset.updated_at > spell.run_at else None
+
+
+def _silent_components(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    for component, beat in facts.heartbeats.items():
+        if facts.now - max(beat, facts.awake_since) >= rule.condition.limit:
+            sentence = f"No {component} has had a heartbeat for {spoken(facts.now - beat)}."
+            yield trouble(facts, (component, beat), sentence, component=component, run_at=beat)
+
+
+def _component_ending(spell: Event, facts: Facts) -> Ending | None:
+    beat = facts.heartbeats.get(spell.component or "")  # `airflow db clean` may have taken the last one
+    return "success" if beat and beat > spell.run_at else None
+
+
+IMPORT_ERROR = Check(_broken_files, _file_ending)
+DAG_AUTO_PAUSED = Check(_auto_paused, _pause_ending)
+ASSET_STALE = Check(_stale_assets, _asset_ending)
+SCHEDULER_DOWN = Check(_silent_components, _component_ending)

@@ -1,0 +1,125 @@
+"""What the checks know of Airflow at one moment."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Event
+
+WAITING = ("scheduled", "queued")
+UNDER_WAY = ("running", "deferred", "up_for_reschedule")
+FINISHED = ("success", "failed", "skipped", "upstream_failed", "removed")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    dag_id: str
+    run_id: str  # empty for a run that is expected, and that Airflow has not made yet
+    run_at: datetime
+    due_at: datetime  # when its timetable called for it, or someone triggered it
+    run_type: str = "scheduled"
+    state: str | None = None
+    cleared_at: datetime | None = None
+    started_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    run: Run
+    task_id: str
+    map_index: int = -1
+    attempt: int = 1
+    state: str | None = None
+    since: datetime | None = None  # when it began to wait, or else when it started
+    pool: str | None = None
+    queue: str | None = None
+    operator: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Schedule:
+    last_due_at: datetime | None = None  # of the latest run that the schedule has started
+    next_due_at: datetime | None = None  # of the run that is to start after that one
+    on_assets: bool = False  # and on no clock
+    max_active_runs: int | None = None
+    broken: bool = False  # the DAG's file does not import
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BrokenFile:
+    since: datetime
+    error: str  # masked and cut to size
+    line: int | None = None
+    dag_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Asset:
+    created_at: datetime
+    updated_at: datetime | None = None
+    producers: tuple[str, ...] = ()  # ids of DAGs
+
+
+class Facts(Protocol):
+    """Each fact is read when a check first asks for it, so a kind of rule that nobody uses costs nothing."""
+
+    @property
+    def now(self) -> datetime: ...
+
+    @property
+    def awake_since(self) -> datetime:
+        """Since when Airflow has been watched without a gap, in which it may have been down too."""
+
+    @property
+    def dags(self) -> Mapping[str, Dag]: ...
+
+    @property
+    def resumed_at(self) -> Mapping[str, datetime]:
+        """When each DAG that is not paused appeared, or was last unpaused."""
+
+    @property
+    def open_runs(self) -> Sequence[Run]:
+        """The queued and the running."""
+
+    @property
+    def waiting_tasks(self) -> Sequence[Task]: ...
+
+    @property
+    def tasks_under_way(self) -> Sequence[Task]: ...
+
+    @property
+    def broken_files(self) -> Mapping[str, BrokenFile]: ...
+
+    @property
+    def parsed_files(self) -> Mapping[str, datetime]:
+        """When each file last gave a DAG that is still there."""
+
+    @property
+    def auto_paused(self) -> Mapping[str, int]:
+        """The DAGs that Airflow paused, each with the number of failed runs that it allows."""
+
+    @property
+    def assets(self) -> Mapping[str, Asset]: ...
+
+    @property
+    def heartbeats(self) -> Mapping[str, datetime]:
+        """The last of each component that this install runs."""
+
+    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
+        """Of those DAGs that are not paused and have a schedule."""
+
+    def slas(self, dag_id: str) -> Mapping[str, timedelta]:
+        """By task."""
+
+    def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]: ...
+
+    def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
+        """Recent durations, by DAG and task ("" for its runs), of those that have succeeded often enough."""
+
+    def run_of(self, spell: Event) -> Run | None:
+        """The run that a spell names. If that was only expected, the first one due from then on."""
+
+    def tasks_of(self, spell: Event) -> Sequence[Task]:
+        """Every map index of the spell's task in that run."""

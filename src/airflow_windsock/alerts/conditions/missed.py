@@ -1,0 +1,56 @@
+"""`dag_missed`: a run that the DAG's timetable called for has not started."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from airflow_windsock.alerts.conditions.check import (
+    Check,
+    Ending,
+    Trouble,
+    counted,
+    dated,
+    may_fit,
+    run_trouble,
+    spoken,
+)
+from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.events import Event
+
+
+def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    grace = rule.condition.limit
+    running = Counter(run.dag_id for run in facts.open_runs if run.state == "running")
+    schedules = facts.schedules([dag_id for dag_id in facts.dags if may_fit(rule, "dag_id", dag_id)])
+    for dag_id, schedule in schedules.items():
+        due = schedule.next_due_at
+        if due and facts.now - max(due, facts.awake_since) >= grace:
+            sentence = f"The run due at {dated(due)} has not started after {spoken(facts.now - due)}"
+            run = Run(dag_id=dag_id, run_id="", run_at=due, due_at=due)
+            yield run_trouble(facts, run, (due,), f"{sentence}{_why(schedule, running[dag_id], facts)}.")
+
+
+def _why(schedule: Schedule, running: int, facts: Facts) -> str:
+    if schedule.broken:
+        return ": the DAG's file has an import error"
+    silence = facts.now - facts.heartbeats.get("scheduler", facts.now)
+    if silence.total_seconds() >= 60:
+        return f": no scheduler has had a heartbeat for {spoken(silence)}"
+    if schedule.max_active_runs is not None and running >= schedule.max_active_runs:
+        return f": {counted(running, 'run')} still going, and max_active_runs is {schedule.max_active_runs}"
+    return ""
+
+
+def _ending(spell: Event, facts: Facts) -> Ending | None:
+    schedule = facts.schedules([spell.dag_id]).get(spell.dag_id)
+    if schedule is None:
+        return "skipped"
+    # Without catchup, Airflow passes over the missed run and starts a later one.
+    if schedule.last_due_at and schedule.last_due_at >= spell.run_at:
+        return "success"
+    # An edited timetable no longer calls for it. A file that does not import calls for nothing.
+    is_still_owed = schedule.broken or (schedule.next_due_at and schedule.next_due_at <= facts.now)
+    return None if is_still_owed else "skipped"
+
+
+DAG_MISSED = Check(_troubles, _ending)

@@ -1,0 +1,68 @@
+"""`dag_slow` and `task_slow`: it is still running past a limit, or past a multiple of its own median."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from airflow_windsock.alerts.conditions.check import (
+    Check,
+    Ending,
+    Trouble,
+    may_fit,
+    run_ending,
+    run_trouble,
+    spoken,
+    task_trouble,
+    try_of,
+)
+from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.events import Event
+
+# Three times a median of two seconds is the scheduler's own jitter.
+SHORTEST_RELATIVE_LIMIT = timedelta(minutes=1)
+
+T = TypeVar("T")
+
+
+def _slow_runs(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    running = ((run, (run.dag_id, ""), run.started_at) for run in facts.open_runs if run.state == "running")
+    for run, sentence in _over_the_limit(rule, facts, running):
+        yield run_trouble(facts, run, (run.run_id,), sentence)
+
+
+def _slow_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    running = ((task, (task.run.dag_id, task.task_id), task.since) for task in facts.tasks_under_way)
+    for task, sentence in _over_the_limit(rule, facts, running):
+        yield task_trouble(facts, task, (task.run.run_id, task.map_index, task.attempt), sentence)
+
+
+def _over_the_limit(
+    rule: Rule, facts: Facts, running: Iterable[tuple[T, tuple[str, str], datetime | None]]
+) -> Iterator[tuple[T, str]]:
+    """Takes each run or task with its DAG and task ids and its start."""
+    times = rule.condition.times_median
+    least = SHORTEST_RELATIVE_LIMIT if times else rule.condition.limit
+    long = [
+        (each, ids, facts.now - start)
+        for each, ids, start in running
+        if start and facts.now - start > least and may_fit(rule, "dag_id", ids[0])
+    ]
+    medians = facts.medians({ids for _, ids, _ in long}) if times else {}
+    for each, ids, age in long:
+        if not times:
+            yield each, f"Still running after {spoken(age)}; the limit is {spoken(least)}."
+        elif ids in medians and age > times * medians[ids]:
+            limit = f"{times:g} times its recent median of {spoken(medians[ids])}"
+            yield each, f"Still running after {spoken(age)}; the limit is {limit}."
+
+
+def _task_ending(spell: Event, facts: Facts) -> Ending | None:
+    task = try_of(spell, facts)
+    if task and task.state in (*UNDER_WAY, *WAITING):  # a deferred task waits again before it goes on
+        return "skipped" if run_ending(spell, facts) else None
+    return "success" if task and task.state == "success" else "skipped"
+
+
+DAG_SLOW = Check(_slow_runs, run_ending)
+TASK_SLOW = Check(_slow_tasks, _task_ending)

@@ -1,0 +1,85 @@
+"""A spell is one stretch of one trouble under one rule. It begins with an event and ends with another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from hashlib import blake2b
+
+from airflow_windsock.alerts.conditions import deployment, late, missed, slow, stuck
+from airflow_windsock.alerts.conditions.check import Check, Ending
+from airflow_windsock.alerts.conditions.facts import Facts
+from airflow_windsock.alerts.rules import Rule, When
+from airflow_windsock.events import Event
+
+CHECKS: Mapping[When, Check] = {
+    "dag_missed": missed.DAG_MISSED,
+    "dag_late": late.DAG_LATE,
+    "task_late": late.TASK_LATE,
+    "dag_slow": slow.DAG_SLOW,
+    "task_slow": slow.TASK_SLOW,
+    "task_stuck": stuck.TASK_STUCK,
+    "import_error": deployment.IMPORT_ERROR,
+    "dag_auto_paused": deployment.DAG_AUTO_PAUSED,
+    "asset_stale": deployment.ASSET_STALE,
+    "scheduler_down": deployment.SCHEDULER_DOWN,
+}
+
+
+@dataclass(frozen=True)
+class Spell:
+    terms: str  # of its rule, when it began
+    event: Event  # that began it
+    over: bool = False  # it is remembered while its trouble is still found, which must not begin it again
+
+
+Spells = Mapping[str, Spell]  # by a key for the rule and the trouble's subject
+
+
+def terms_of(rule: Rule) -> str:
+    """Changes when an edit makes a rule ask another question, and not when it only tells someone else."""
+    return _digest(rule.name, rule.when, sorted(rule.per), rule.condition)
+
+
+def follow(rule: Rule, facts: Facts, spells: Spells) -> tuple[Spells, list[Event]]:
+    """Takes a rule's spells, and returns them as they are now, with the events that begin and end some.
+
+    Beginnings come first, so that an alert which passes from one spell to the next stays open.
+    """
+    check, terms = CHECKS[rule.when], terms_of(rule)
+    found = {
+        _digest(terms, *subject): labelled
+        for subject, event in check.troubles(rule, facts)
+        if _applies(rule, labelled := replace(event, rule=rule.name, error_type=rule.when), facts)
+    }
+    current = {
+        key: Spell(terms, replace(event, run_key=f"{key}@{facts.now.timestamp():.6f}"))
+        for key, event in found.items()
+        if key not in spells
+    }
+    events = [spell.event for spell in current.values()]
+    for key, spell in spells.items():
+        if not spell.over:
+            ending = check.ending(spell.event, facts) if _applies(rule, spell.event, facts) else "skipped"
+            if ending:
+                events.append(end(spell, ending, facts.now))
+                spell = replace(spell, over=True)
+        if key in found or not spell.over:
+            current[key] = spell
+    return current, events
+
+
+def end(spell: Spell, ending: Ending, now: datetime) -> Event:
+    # The engine that began it may have had a clock that was ahead.
+    return replace(spell.event, state=ending, at=max(now, spell.event.at))
+
+
+def _applies(rule: Rule, event: Event, facts: Facts) -> bool:
+    if event.dag_id:
+        dag = facts.dags.get(event.dag_id)
+        if dag is None or (dag.paused and rule.when != "dag_auto_paused"):
+            return False
+    return rule.selects(event)
+
+
+def _digest(*parts: object) -> str:
+    return blake2b("\n".join(map(str, parts)).encode(), digest_size=16).hexdigest()

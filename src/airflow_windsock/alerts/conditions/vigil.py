@@ -1,0 +1,36 @@
+"""The times that Airflow does not record, and that only watching it can tell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+GAP = timedelta(minutes=2)  # longer than one engine needs to take over from another
+
+Sightings = dict[str, dict[str, datetime]]  # by topic, then by what was seen
+
+
+@dataclass(frozen=True)
+class Vigil:
+    awake_since: datetime
+    looked_before_at: datetime
+    looked_at: datetime
+
+    def continued(self, now: datetime) -> "Vigil":
+        return Vigil(self.awake_since if now - self.looked_at <= GAP else now, self.looked_at, now)
+
+
+class Log:
+    """Since when things have been as they are. What a look no longer sees is forgotten."""
+
+    def __init__(self, earlier: Sightings) -> None:
+        self._earlier = earlier
+        self.sightings: Sightings = {}
+
+    def is_new(self, topic: str) -> bool:
+        return topic not in self._earlier
+
+    def see(self, topic: str, seen: Mapping[str, datetime]) -> dict[str, datetime]:
+        """Takes each thing with the time that holds if it is new, and returns the times that hold."""
+        earlier = self._earlier.get(topic, {})
+        self.sightings[topic] = {key: earlier.get(key, at) for key, at in seen.items()}
+        return self.sightings[topic]

@@ -1,0 +1,129 @@
+"""Looks at Airflow every few seconds, and stores the events with which conditions begin and end."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from airflow_windsock import faults
+from airflow_windsock.alerts.conditions.spells import CHECKS, Spell, end, follow, terms_of
+from airflow_windsock.alerts.conditions.vigil import Log, Sightings, Vigil
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.clock import Every
+from airflow_windsock.config import Config
+from airflow_windsock.events import Event
+from airflow_windsock.listeners.survey import Look, Survey, Surveyor
+from airflow_windsock.spelling import quoted
+from airflow_windsock.store import events, notes, spells
+from airflow_windsock.store.lease import LeaseLostError, Tenure
+from airflow_windsock.store.spells import Sample
+
+log = logging.getLogger(__name__)
+
+LOOK_EVERY = timedelta(seconds=5)
+
+
+@dataclass(frozen=True)
+class _Memory:
+    """A copy of what is stored."""
+
+    installed_at: datetime
+    vigil: Vigil
+    sightings: Sightings
+    spells: dict[str, Spell]
+    sample: Sample | None
+
+
+class Lookout:
+    def __init__(self, tenure: Tenure, surveyor: Surveyor) -> None:
+        self.fault: str | None = None
+        self._tenure = tenure
+        self._surveyor = surveyor
+        self._looks = Every(LOOK_EVERY)
+        self._config: Config | None = None
+        self._memory: _Memory | None = None
+
+    def look(self, config: Config, now: datetime) -> None:
+        """If it is time to. A fault begins and ends nothing, and holds up no failure's alert."""
+        if config is self._config and not self._looks.is_due(now):
+            return
+        self._config = config
+        self._looks.done(now)
+        errors: dict[str, Exception] = {}
+        # Where a commit fails, only the store knows whether it took effect.
+        memory, self._memory = self._memory, None
+        try:
+            self._memory = self._look(config, memory or self._recall(now), now, errors)
+        except LeaseLostError:
+            raise
+        except Exception as error:
+            errors = {"conditions": error}
+        fault = "; ".join(f"Cannot check {what}: {faults.describe(error)}" for what, error in errors.items())
+        if fault and fault != self.fault:
+            log.error("%s\n%s", fault, "".join(map(faults.place, errors.values())))
+        self.fault = fault or None
+
+    def _recall(self, now: datetime) -> _Memory:
+        with self._tenure.store.reading() as db:
+            return _Memory(
+                notes.INSTALLED_AT.get(db) or now,
+                spells.VIGIL.get(db) or Vigil(now, now, now),
+                spells.SIGHTINGS.get(db) or {},
+                spells.load(db),
+                spells.SAMPLE.get(db),
+            )
+
+    def _look(self, config: Config, before: _Memory, now: datetime, errors: dict[str, Exception]) -> _Memory:
+        look = Look(
+            vigil=before.vigil.continued(now),
+            log=Log(before.sightings),
+            installed_at=before.installed_at,
+            spells=[spell.event for spell in before.spells.values() if not spell.over],
+            error_text=config.error_text,
+        )
+        rules = [rule for rule in config.rules if rule.when in CHECKS]
+        with self._surveyor.survey(look) as survey:
+            sample = Sample(running_since=survey.running_since())
+            current, found = _follow_all(rules, survey, before.spells, errors)
+        # A rule that could not be checked has not had its say on what to remember.
+        sightings = before.sightings | look.log.sightings if errors else look.log.sightings
+        with self._tenure.writing() as db:
+            events.record(db, found)
+            spells.save(db, before.spells, current)
+            spells.VIGIL.put(db, look.vigil)
+            if sightings != before.sightings:
+                spells.SIGHTINGS.put(db, sightings)
+            if sample != before.sample:
+                spells.SAMPLE.put(db, sample)
+        return _Memory(before.installed_at, look.vigil, sightings, current, sample)
+
+
+def _follow_all(
+    rules: Sequence[Rule], survey: Survey, before: dict[str, Spell], errors: dict[str, Exception]
+) -> tuple[dict[str, Spell], list[Event]]:
+    by_terms: dict[str, dict[str, Spell]] = defaultdict(dict)
+    for key, spell in before.items():
+        by_terms[spell.terms][key] = spell
+    current: dict[str, Spell] = {}
+    found: list[Event] = []
+    for rule in rules:
+        own = by_terms.pop(terms_of(rule), {})
+        try:
+            with survey.apart():
+                followed, changes = follow(rule, survey, own)
+        except Exception as error:
+            errors[f"rule {quoted(rule.name)}"] = error
+            followed, changes = own, []
+        current |= followed
+        found += changes
+    # What is left began under a rule that has been removed, or now asks something else.
+    found += [
+        end(spell, "skipped", survey.now)
+        for own in by_terms.values()
+        for spell in own.values()
+        if not spell.over
+    ]
+    beginnings = [event for event in found if event.is_failure]
+    endings = [event for event in found if not event.is_failure]
+    return current, (survey.described(beginnings) if beginnings else []) + endings

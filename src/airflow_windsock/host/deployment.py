@@ -1,0 +1,115 @@
+"""Queries on Airflow's files, pauses, assets and components."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from pathlib import PurePath
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_windsock.alerts.conditions.facts import Asset
+from airflow_windsock.host import tables
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.tables import dag, import_error, job, log
+
+_COMPONENTS = {"SchedulerJob": "scheduler", "TriggererJob": "triggerer", "DagProcessorJob": "dag-processor"}
+_PAUSE_EVENTS = [
+    "paused",
+    "cli_dag_pause",
+    "cli_dag_unpause",
+    *(f"{prefix}patch_dag" for prefix in ("", "api.", "ui.")),
+]
+_FRAME = re.compile(r'^\s+File "(.+)", line (\d+)', re.MULTILINE)
+_UNINDENTED = re.compile(r"^\S", re.MULTILINE)
+
+
+class ImportFailure(NamedTuple):
+    error: str  # as Airflow stored it: not masked
+    line: int | None
+
+
+class FileOfDag(NamedTuple):
+    dag_id: str
+    file: str
+    active: bool
+    parsed_at: datetime | None
+
+
+class Pause(NamedTuple):
+    at: datetime
+    allowed_failures: int
+
+
+def import_failures(reading: Reading) -> dict[str, ImportFailure]:
+    query = sa.select(import_error.c.filename, import_error.c.stacktrace).order_by(import_error.c.id)
+    return {file: _failure(file, trace or "") for file, trace in reading.rows(query) if file}
+
+
+def _failure(file: str, trace: str) -> ImportFailure:
+    """The last exception of a traceback, and the last line of the file itself that it passed through."""
+    frames = list(_FRAME.finditer(trace))
+    own = [int(frame[2]) for frame in frames if PurePath(frame[1]).name == PurePath(file).name]
+    exception = _UNINDENTED.search(trace, frames[-1].end()) if frames else None
+    return ImportFailure(trace[exception.start() if exception else 0 :].strip(), own[-1] if own else None)
+
+
+def files_of_dags(reading: Reading) -> list[FileOfDag]:
+    """A DAG in a zip comes twice: Airflow names either the zip or the file inside it."""
+    schema = reading.schema
+    file = sa.func.coalesce(schema.dag_file, dag.c.fileloc)
+    query = sa.select(dag.c.dag_id, file, schema.dag_is_active.label("active"), dag.c.last_parsed_time)
+    return [
+        FileOfDag(dag_id, name, bool(active), parsed_at)
+        for dag_id, file, active, parsed_at in reading.rows(query.where(file.is_not(None)))
+        for name in {file, re.sub(r"(?<=\.zip)/.*", "", file)}
+    ]
+
+
+def automatic_pauses(reading: Reading, paused: Collection[str]) -> dict[str, Pause]:
+    """Those of the paused DAGs that the scheduler, and no person after it, was the last to pause."""
+    limit = dag.c.max_consecutive_failed_dag_runs
+    allowed = {
+        id_: n for id_, n in reading.rows(sa.select(dag.c.dag_id, limit).where(limit > 0)) if id_ in paused
+    }
+    query = sa.select(log.c.dag_id, log.c.owner, log.c.dttm).where(log.c.event.in_(_PAUSE_EVENTS))
+    conditions = reading.among(log.c.dag_id, allowed)
+    last = {
+        row.dag_id: row for among in conditions for row in reading.rows(query.where(among).order_by(log.c.id))
+    }
+    return {id_: Pause(row.dttm, allowed[id_]) for id_, row in last.items() if row.owner == "scheduler"}
+
+
+def assets(reading: Reading) -> dict[str, Asset]:
+    """Those that some DAG still refers to, by name; on Airflow 2, by URI."""
+    if reading.schema.is_airflow_3:
+        asset, updates, outlets = tables.asset, tables.asset_event, tables.task_outlet_asset_reference
+        key = "asset_id"
+        active = tables.asset_active.c
+        name, in_use = asset.c.name, sa.exists().where(active.name == asset.c.name, active.uri == asset.c.uri)
+    else:
+        asset, updates, outlets = tables.dataset, tables.dataset_event, tables.task_outlet_dataset_reference
+        key = "dataset_id"
+        name, in_use = asset.c.uri, ~asset.c.is_orphaned
+    producers = defaultdict(set)
+    for id_, dag_id in reading.rows(sa.select(outlets.c[key], outlets.c.dag_id)):
+        producers[id_].add(dag_id)
+    updated_at = sa.select(sa.func.max(updates.c.timestamp)).where(updates.c[key] == asset.c.id)
+    query = sa.select(asset.c.id, name, asset.c.created_at, updated_at.scalar_subquery()).where(in_use)
+    return {
+        name: Asset(created_at=created_at, updated_at=at, producers=tuple(sorted(producers[id_])))
+        for id_, name, created_at, at in reading.rows(query)
+    }
+
+
+def heartbeats(reading: Reading) -> dict[str, datetime]:
+    """The last of each component that has ever run."""
+    latest = sa.select(sa.func.max(job.c.latest_heartbeat))
+    query = sa.select(*(latest.where(job.c.job_type == type_).scalar_subquery() for type_ in _COMPONENTS))
+    return {name: at for name, at in zip(_COMPONENTS.values(), reading.rows(query)[0], strict=True) if at}
+
+
+def essential_components(reading: Reading) -> tuple[str, ...]:
+    """Those that no install can do without."""
+    return ("scheduler", "dag-processor") if reading.schema.is_airflow_3 else ("scheduler",)

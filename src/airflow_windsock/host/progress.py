@@ -1,0 +1,161 @@
+"""Queries on how runs and tasks stand now, and on how long they usually take."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, timedelta
+from statistics import median
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Task
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.records import TaskKey
+from airflow_windsock.host.tables import dag, dag_run, task_instance
+
+RECENT_RUNS = 20  # that a median is taken of
+FEWEST_RUNS = 3
+
+RunKey = tuple[str, str]  # DAG and run
+_run, _task = dag_run.c, task_instance.c
+
+
+def open_runs(reading: Reading) -> list[Run]:
+    return _runs(reading, [_is(state) for state in ("running", "queued")])
+
+
+def named_runs(reading: Reading, keys: Collection[RunKey]) -> list[Run]:
+    return _runs(reading, reading.matching((_run.dag_id, _run.run_id), keys))
+
+
+def runs_made_since(reading: Reading, dag_ids: Collection[str], since: datetime) -> list[Run]:
+    return _runs(
+        reading, (among & (_run.queued_at >= since) for among in reading.among(_run.dag_id, dag_ids))
+    )
+
+
+def running_since(reading: Reading) -> dict[str, datetime]:
+    """When the oldest running run of each DAG started."""
+    query = (
+        sa.select(_run.dag_id, sa.func.min(_run.start_date))
+        .select_from(dag_run.join(dag, dag.c.dag_id == _run.dag_id))
+        .where(_is("running"), _run.start_date.is_not(None), reading.schema.dag_is_active)
+        .group_by(_run.dag_id)
+    )
+    return dict(reading.rows(query))
+
+
+def tasks_in_states(reading: Reading, runs: Mapping[RunKey, Run], states: Collection[str]) -> list[Task]:
+    return _tasks(reading, runs, [_task.state.in_(states)])
+
+
+def unfinished_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]:
+    unfinished = sa.or_(_task.state.is_(None), _task.state.not_in(FINISHED))
+    return _tasks(
+        reading, runs, (its & unfinished for its in reading.matching((_task.dag_id, _task.run_id), runs))
+    )
+
+
+def named_tasks(reading: Reading, runs: Mapping[RunKey, Run], keys: Collection[TaskKey]) -> list[Task]:
+    return _tasks(reading, runs, reading.matching((_task.dag_id, _task.run_id, _task.task_id), keys))
+
+
+def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tuple[str, str], timedelta]:
+    """By DAG and task ("" for its runs), over each DAG's latest successful runs."""
+    rank = sa.func.row_number().over(partition_by=_run.dag_id, order_by=_run.id.desc()).label("place")
+    successes = sa.select(_run.dag_id, _run.run_id, _run.start_date, _run.end_date, rank)
+    samples: dict[tuple[str, str], list[timedelta]] = defaultdict(list)
+    run_ids = defaultdict(list)
+    for among in reading.among(_run.dag_id, {dag_id for dag_id, _ in subjects}):
+        ranked = successes.where(among, _run.state == "success", _run.end_date >= _run.start_date).subquery()
+        for row in reading.rows(sa.select(ranked).where(ranked.c.place <= RECENT_RUNS)):
+            samples[row.dag_id, ""].append(row.end_date - row.start_date)
+            run_ids[row.dag_id].append(row.run_id)
+
+    key = (_task.dag_id, _task.run_id, _task.task_id)
+    keys = [
+        (dag_id, run_id, task_id) for dag_id, task_id in subjects if task_id for run_id in run_ids[dag_id]
+    ]
+    query = sa.select(*key, _task.start_date, _task.end_date)
+    for named in reading.matching(key, keys):
+        for row in reading.rows(
+            query.where(named, _task.state == "success", _task.end_date >= _task.start_date)
+        ):
+            samples[row.dag_id, row.task_id].append(row.end_date - row.start_date)
+    return {
+        subject: timedelta(seconds=median(each.total_seconds() for each in samples[subject]))
+        for subject in subjects
+        if len(samples[subject]) >= FEWEST_RUNS
+    }
+
+
+def _is(state: str) -> Any:
+    # An open state has a partial index, which only a literal can use.
+    return _run.state == sa.literal_column(f"'{state}'", sa.String)
+
+
+def _runs(reading: Reading, conditions: Iterable[Any]) -> list[Run]:
+    is_airflow_3 = reading.schema.is_airflow_3
+    query = sa.select(
+        *(
+            _run.dag_id,
+            _run.run_id,
+            _run.run_type,
+            _run.state,
+            _run.clear_number,
+            _run.queued_at,
+            _run.start_date,
+        ),
+        reading.schema.run_at.label("run_at"),
+        (_run.run_after if is_airflow_3 else _run.data_interval_end).label("due_at"),
+    )
+    return [
+        _as_run(row, is_airflow_3) for condition in conditions for row in reading.rows(query.where(condition))
+    ]
+
+
+def _as_run(row: Any, is_airflow_3: bool) -> Run:
+    due_at = row.due_at or row.run_at
+    if row.run_type != "scheduled":  # it may be for a date long past, or still to come
+        not_before = due_at if is_airflow_3 else row.run_at
+        due_at = max(not_before, row.queued_at or not_before)
+    return Run(
+        dag_id=row.dag_id,
+        run_id=row.run_id,
+        run_at=row.run_at,
+        due_at=due_at,
+        run_type="asset_triggered" if row.run_type == "dataset_triggered" else row.run_type,
+        state=row.state,
+        cleared_at=row.queued_at if row.clear_number else None,
+        started_at=row.start_date,
+    )
+
+
+def _tasks(reading: Reading, runs: Mapping[RunKey, Run], conditions: Iterable[Any]) -> list[Task]:
+    """Only those of the runs given."""
+    scheduled_at = _task.scheduled_dttm if reading.schema.is_airflow_3 else _task.updated_at
+    waits_since = dict(zip(WAITING, (scheduled_at, _task.queued_dttm), strict=True))
+    waits = (
+        (_task.state == state, sa.func.coalesce(at, _task.updated_at)) for state, at in waits_since.items()
+    )
+    query = sa.select(
+        *(_task.dag_id, _task.run_id, _task.task_id, _task.map_index, _task.try_number, _task.state),
+        *(_task.pool, _task.queue, _task.operator),
+        sa.case(*waits, else_=_task.start_date).label("since"),
+    )
+    return [
+        Task(
+            run=runs[row.dag_id, row.run_id],
+            task_id=row.task_id,
+            map_index=row.map_index,
+            attempt=row.try_number,
+            state=row.state,
+            since=row.since,
+            pool=row.pool,
+            queue=row.queue,
+            operator=row.operator,
+        )
+        for condition in conditions
+        for row in reading.rows(query.where(condition))
+        if (row.dag_id, row.run_id) in runs
+    ]

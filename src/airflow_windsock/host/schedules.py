@@ -1,0 +1,170 @@
+"""How far each DAG has come in its timetable, and which run is to start next."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_windsock import faults
+from airflow_windsock.alerts.conditions.facts import Run, Schedule
+from airflow_windsock.host import timetables
+from airflow_windsock.host.graphs import Graph
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.tables import dag, dag_run
+from airflow_windsock.host.timetables import Slot
+
+log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    """What Airflow has noted about a DAG's next run."""
+
+    due_at: datetime | None  # Airflow 2 blanks it while the DAG is at `max_active_runs`
+    logical_date: datetime | None
+    max_active_runs: int | None
+
+
+def plans(reading: Reading) -> dict[str, Plan]:
+    query = sa.select(dag.c.dag_id, dag.c.next_dagrun_create_after, dag.c.next_dagrun, dag.c.max_active_runs)
+    return {dag_id: Plan(*plan) for dag_id, *plan in reading.rows(query)}
+
+
+class Schedules:
+    """A timetable that raises is named in the log once, and Airflow's own note then stands in for it."""
+
+    def __init__(self) -> None:
+        self._faulty: set[str] = set()
+
+    def read(
+        self,
+        reading: Reading,
+        graphs: Mapping[str, Graph],
+        plans: Mapping[str, Plan],
+        since: Mapping[str, datetime],
+    ) -> dict[str, Schedule]:
+        """Takes the DAGs that are wanted, each with the time before which it was owed no run."""
+
+        def having(quality: Any) -> set[str]:
+            return {id_ for id_ in since if self._ask(id_, graphs, quality)}
+
+        on_assets, partitioned = having(timetables.waits_for_assets), having(timetables.is_partitioned)
+        untimed = having(lambda timetable: not timetables.is_periodic(timetable))
+        timed = {id_ for id_ in since.keys() - untimed if plans[id_].due_at or plans[id_].logical_date}
+        last = _last_dated(reading, timed - partitioned) | _last_made(
+            reading, timed & partitioned | on_assets
+        )
+
+        def following(dag_id: str, slot: Slot) -> Slot | None:
+            found = self._ask(dag_id, graphs, lambda _: [_next(graphs[dag_id], slot, since[dag_id])])
+            noted = plans[dag_id].due_at
+            return found[0] if found else Slot(noted, None, None) if noted and noted > since[dag_id] else None
+
+        coming = {id_: following(id_, last[id_]) for id_ in timed & last.keys()}
+        # Airflow passes over a slot whose logical date someone's own run has taken.
+        while taken := _taken(reading, {id_: slot for id_, slot in coming.items() if slot}, plans):
+            last |= taken
+            coming |= {id_: following(id_, slot) for id_, slot in taken.items()}
+        return {
+            id_: Schedule(
+                last_due_at=self._due_at(reading, id_, graphs, last[id_]) if id_ in last else None,
+                next_due_at=slot.due_at if (slot := coming.get(id_)) else None,
+                on_assets=id_ in on_assets,
+                max_active_runs=plans[id_].max_active_runs,
+            )
+            for id_ in timed | on_assets
+        }
+
+    def dated(self, reading: Reading, graphs: Mapping[str, Graph], run: Run) -> Run:
+        """The run, with the time at which its timetable had it due."""
+        if run.run_type != "scheduled":
+            return run
+        slot = Slot(run.due_at, run.run_at, run.due_at)
+        return replace(run, due_at=self._due_at(reading, run.dag_id, graphs, slot))
+
+    def _due_at(self, reading: Reading, dag_id: str, graphs: Mapping[str, Graph], slot: Slot) -> datetime:
+        """Airflow 2 keeps only a run's interval, and a custom timetable may start the run well after that."""
+        if reading.schema.is_airflow_3 or self._ask(dag_id, graphs, timetables.is_airflows_own):
+            return slot.due_at
+        own = self._ask(
+            dag_id, graphs, lambda timetable: timetables.next_slot(timetable, None, slot.start, None)
+        )
+        return own.due_at if own and own.start == slot.start else slot.due_at
+
+    def _ask(self, dag_id: str, graphs: Mapping[str, Graph], question: Any) -> Any:
+        """None where there is no timetable that can answer."""
+        timetable = graphs[dag_id].timetable if dag_id in graphs else None
+        try:
+            return question(timetable) if timetable else None
+        except (Exception, SystemExit) as error:
+            if dag_id not in self._faulty:
+                self._faulty.add(dag_id)
+                log.warning("The timetable of DAG %r is at fault: %s", dag_id, faults.describe(error))
+            return None
+
+
+def _next(graph: Graph, last: Slot, since: datetime) -> Slot | None:
+    assert graph.timetable
+    since = max(since, last.due_at, graph.starts_at or since)
+    slot = timetables.next_slot(graph.timetable, last, graph.starts_at, graph.ends_at)
+    if slot and slot.due_at <= since:
+        slot = timetables.next_slot(graph.timetable, None, since, graph.ends_at)
+    return slot if slot and slot.due_at > since and (slot.start is None or slot.start != last.start) else None
+
+
+def _started(run: Any) -> Any:
+    return sa.or_(run.state != "queued", run.clear_number > 0)
+
+
+def _last_dated(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
+    """One look into the index on DAG and logical date for each DAG."""
+    run = dag_run.alias().c
+    date = run[reading.schema.logical_date.name]
+    latest = (
+        sa.select(run.id)
+        .where(run.dag_id == dag.c.dag_id, date.is_not(None), _started(run))
+        .where(run.run_type.in_(("scheduled", "backfill")))
+        .order_by(date.desc())
+        .limit(1)
+    )
+    query = sa.select(latest.scalar_subquery()).select_from(dag)
+    ids = [
+        id_ for among in reading.among(dag.c.dag_id, dag_ids) for id_ in reading.values(query.where(among))
+    ]
+    return _slots(reading, [id_ for id_ in ids if id_])
+
+
+def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
+    """For runs that have no logical date."""
+    run = dag_run.c
+    automatic = run.run_type.in_(("scheduled", "asset_triggered", "dataset_triggered"))
+    query = sa.select(sa.func.max(run.id)).where(automatic, _started(run)).group_by(run.dag_id)
+    conditions = reading.among(run.dag_id, dag_ids)
+    return _slots(reading, [id_ for among in conditions for id_ in reading.values(query.where(among))])
+
+
+def _slots(reading: Reading, ids: Collection[int]) -> dict[str, Slot]:
+    run, schema = dag_run.c, reading.schema
+    end = sa.func.coalesce(run.data_interval_end, schema.logical_date)
+    due_at = run.run_after if schema.is_airflow_3 else end
+    if schema.is_airflow_3:  # where a backfill's run is due when the backfill was asked for
+        due_at = sa.case((run.run_type == "backfill", sa.func.coalesce(end, due_at)), else_=due_at)
+    partition = (run.partition_date, run.partition_key) if schema.has_partitions else ()
+    start = sa.func.coalesce(run.data_interval_start, schema.logical_date)
+    query = sa.select(run.dag_id, due_at.label("due_at"), start, end, *partition)
+    rows = (row for among in reading.among(run.id, ids) for row in reading.rows(query.where(among)))
+    return {dag_id: Slot(*slot) for dag_id, *slot in rows}
+
+
+def _taken(reading: Reading, coming: Mapping[str, Slot], plans: Mapping[str, Plan]) -> dict[str, Slot]:
+    passed = {
+        (dag_id, slot.start)
+        for dag_id, slot in coming.items()
+        if slot.start and (noted := plans[dag_id].logical_date) and noted > slot.start
+    }
+    run = dag_run.c
+    query = sa.select(run.dag_id).where(run.run_type.not_in(("scheduled", "backfill")))
+    conditions = reading.matching((run.dag_id, reading.schema.logical_date), passed)
+    return {id_: coming[id_] for same in conditions for id_ in reading.values(query.where(same))}

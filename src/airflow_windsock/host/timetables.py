@@ -1,0 +1,80 @@
+"""When a DAG's runs are due, asked of Airflow's own timetable classes."""
+
+import json
+from datetime import datetime, timezone
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from airflow_windsock.host.version import airflow_version
+
+CACHED = 20_000  # answers; a DAG needs a few
+
+
+class Slot(NamedTuple):
+    """A run's place in its timetable."""
+
+    due_at: datetime
+    start: datetime | None  # of its data interval, which is also its logical date
+    end: datetime | None
+    partition_at: datetime | None = None
+    partition_key: str | None = None
+
+
+# Each function takes a timetable in its serialized form, and raises whatever a faulty one does.
+
+
+def is_periodic(timetable: str) -> bool:
+    return bool(_decode(timetable).periodic)
+
+
+def is_partitioned(timetable: str) -> bool:
+    return bool(getattr(_decode(timetable), "partitioned", False))
+
+
+def is_airflows_own(timetable: str) -> bool:
+    return timetable.startswith('{"__type": "airflow.')
+
+
+def waits_for_assets(timetable: str) -> bool:
+    name = type(_decode(timetable)).__name__
+    return not is_periodic(timetable) and ("Asset" in name or "Dataset" in name)
+
+
+@lru_cache(maxsize=CACHED)
+def next_slot(
+    timetable: str, last: Slot | None, earliest: datetime | None, latest: datetime | None
+) -> Slot | None:
+    """The slot after `last`, as if the DAG caught up: without that, the answer would move with the clock."""
+    base = import_module("airflow.timetables.base")
+    restriction = base.TimeRestriction(_pendulum(earliest), _pendulum(latest), catchup=True)
+    interval = base.DataInterval(_pendulum(last.start), _pendulum(last.end)) if last and last.end else None
+    if airflow_version() >= (3, 2):
+        before = last and base.DagRunInfo(
+            _pendulum(last.due_at), interval, _pendulum(last.partition_at), last.partition_key
+        )
+        info = _decode(timetable).next_dagrun_info_v2(last_dagrun_info=before, restriction=restriction)
+    else:
+        info = _decode(timetable).next_dagrun_info(
+            last_automated_data_interval=interval, restriction=restriction
+        )
+    if info is None:
+        return None
+    start, end = map(_plain, info.data_interval) if info.data_interval else (None, None)
+    return Slot(_plain(info.run_after), start, end)
+
+
+@lru_cache(maxsize=CACHED)
+def _decode(timetable: str) -> Any:
+    module = "decoders" if airflow_version() >= (3, 2) else "serialized_objects"
+    return import_module(f"airflow.serialization.{module}").decode_timetable(json.loads(timetable))
+
+
+def _pendulum(moment: datetime | None) -> Any:
+    import pendulum
+
+    return moment and pendulum.instance(moment).in_timezone("UTC")
+
+
+def _plain(moment: datetime) -> datetime:
+    return datetime.fromtimestamp(moment.timestamp(), timezone.utc)

@@ -1,0 +1,294 @@
+"""Airflow's facts as the conditions ask for them: each read once in a look, and only on demand."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from airflow_windsock.alerts.conditions.facts import (
+    UNDER_WAY,
+    WAITING,
+    Asset,
+    BrokenFile,
+    Run,
+    Schedule,
+    Task,
+)
+from airflow_windsock.alerts.conditions.vigil import Log, Vigil
+from airflow_windsock.alerts.tracker import LONG_AGO
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Context, Event
+from airflow_windsock.host import catalog, deployment, masking, progress, runs, settings, tries
+from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.host.records import TaskKey
+from airflow_windsock.host.schedules import Plan, Schedules, plans
+from airflow_windsock.host.urls import Pages
+from airflow_windsock.listeners.roster import Roster
+from airflow_windsock.listeners.snapshot import UNSTORABLE
+
+MEDIANS_LAST = timedelta(minutes=10)
+RETIRED = timedelta(days=1)  # an optional component that fell silent this long before the install is not run
+SLOWEST_COMMIT = timedelta(minutes=1)
+MAX_IMPORT_ERROR = 1000
+_PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]*:)[^\s/]*@")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """What the engine brings to one look at Airflow."""
+
+    vigil: Vigil
+    log: Log
+    installed_at: datetime
+    spells: Sequence[Event]  # the beginnings of those in progress
+    error_text: bool = True
+
+
+@dataclass
+class Surveyor:
+    """Keeps what is costly to read from one look to the next."""
+
+    metadata: Metadata
+    base_url: Callable[[], str] = settings.base_url
+    graphs: Graphs = field(default_factory=Graphs)
+    schedules: Schedules = field(default_factory=Schedules)
+    medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.roster = Roster(self.graphs)
+
+    @contextmanager
+    def survey(self, look: Look) -> Iterator["Survey"]:
+        with self.metadata.read() as reading:
+            yield Survey(self, reading, look)
+
+
+class Survey:
+    """The `Facts` of one look."""
+
+    def __init__(self, surveyor: Surveyor, reading: Reading, look: Look) -> None:
+        self.now, self.awake_since = look.vigil.looked_at, look.vigil.awake_since
+        self._surveyor = surveyor
+        self._reading = reading
+        self._look = look
+        self._schedules: dict[str, Schedule | None] = {}
+
+    def apart(self) -> AbstractContextManager[Any]:
+        """On PostgreSQL, a query that fails would otherwise fail all that follow it."""
+        return (
+            self._reading.connection.begin_nested()
+            if self._reading.dialect == "postgresql"
+            else nullcontext()
+        )
+
+    # DAGs and their schedules
+
+    @cached_property
+    def dags(self) -> Mapping[str, Dag]:
+        return {dag.dag_id: dag for dag in self._surveyor.roster.dags(self._reading, self.now)}
+
+    @cached_property
+    def resumed_at(self) -> Mapping[str, datetime]:
+        at = LONG_AGO if self._look.log.is_new("unpaused") else self.now
+        return self._look.log.see("unpaused", {id_: at for id_, dag in self.dags.items() if not dag.paused})
+
+    def slas(self, dag_id: str) -> Mapping[str, timedelta]:
+        return self._graphs.get(dag_id, Graph()).slas
+
+    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
+        owed_from = self._owed_from
+        if new := {id_: owed_from[id_] for id_ in dag_ids if id_ in owed_from and id_ not in self._schedules}:
+            found = self._surveyor.schedules.read(self._reading, self._graphs, self._plans, new)
+            self._schedules |= dict.fromkeys(new)
+            self._schedules |= {id_: replace(each, broken=id_ in self._broken) for id_, each in found.items()}
+        return {id_: schedule for id_ in dag_ids if (schedule := self._schedules.get(id_))}
+
+    @cached_property
+    def _owed_from(self) -> Mapping[str, datetime]:
+        """No run is owed for the time in which a DAG was paused, or had another timetable."""
+        keys = {id_: f"{id_} {self._graphs.get(id_, Graph()).timetable}" for id_ in self.resumed_at}
+        seen = dict.fromkeys(keys.values(), self.now)
+        if self._look.log.is_new("timetables"):  # then only Airflow knows which are behind
+            seen |= {
+                key: LONG_AGO for id_, key in keys.items() if (self._plans[id_].due_at or LONG_AGO) < self.now
+            }
+        since = self._look.log.see("timetables", seen)
+        return {id_: since[key] for id_, key in keys.items()}
+
+    @cached_property
+    def _graphs(self) -> Mapping[str, Graph]:
+        return self._surveyor.graphs.latest(self._reading, self.dags.keys())
+
+    @cached_property
+    def _plans(self) -> Mapping[str, Plan]:
+        return plans(self._reading)
+
+    @cached_property
+    def _broken(self) -> set[str]:
+        return {listing.dag_id for listing in catalog.listings(self._reading) if listing.broken}
+
+    @cached_property
+    def auto_paused(self) -> Mapping[str, int]:
+        # Not every way to unpause is logged, so an old entry must not explain a new pause.
+        at = (
+            LONG_AGO
+            if self._look.log.is_new("paused")
+            else self._look.vigil.looked_before_at - SLOWEST_COMMIT
+        )
+        since = self._look.log.see("paused", {id_: at for id_, dag in self.dags.items() if dag.paused})
+        pauses = deployment.automatic_pauses(self._reading, since.keys())
+        return {id_: pause.allowed_failures for id_, pause in pauses.items() if pause.at >= since[id_]}
+
+    # Runs and tasks
+
+    @cached_property
+    def open_runs(self) -> Sequence[Run]:
+        return self._dated(progress.open_runs(self._reading))
+
+    @cached_property
+    def waiting_tasks(self) -> Sequence[Task]:
+        return progress.tasks_in_states(self._reading, _by_key(self.open_runs), WAITING)
+
+    @cached_property
+    def tasks_under_way(self) -> Sequence[Task]:
+        return progress.tasks_in_states(self._reading, _by_key(self.open_runs), UNDER_WAY)
+
+    def running_since(self) -> dict[str, datetime]:
+        return progress.running_since(self._reading)
+
+    def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
+        return progress.unfinished_tasks(self._reading, _by_key(runs))
+
+    def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
+        known = {
+            key: each for key, each in self._surveyor.medians.items() if self.now - each[0] < MEDIANS_LAST
+        }
+        new = set(subjects) - known.keys()
+        found = progress.medians(self._reading, new)
+        known = self._surveyor.medians = known | {key: (self.now, found.get(key)) for key in new}
+        return {key: median for key in subjects if (median := known[key][1]) is not None}
+
+    def run_of(self, spell: Event) -> Run | None:
+        if spell.run_id:
+            return self._named_runs.get((spell.dag_id, spell.run_id))
+        return next(
+            (run for run in self._later_runs.get(spell.dag_id, ()) if run.due_at >= spell.run_at), None
+        )
+
+    def tasks_of(self, spell: Event) -> Sequence[Task]:
+        run = self.run_of(spell)
+        return self._named_tasks.get((run.dag_id, run.run_id, spell.task_id or ""), ()) if run else ()
+
+    @cached_property
+    def _named_runs(self) -> Mapping[progress.RunKey, Run]:
+        keys = {(spell.dag_id, spell.run_id) for spell in self._look.spells if spell.run_id}
+        return _by_key(progress.named_runs(self._reading, keys))
+
+    @cached_property
+    def _later_runs(self) -> Mapping[str, list[Run]]:
+        """By DAG, the runs made since those that spells only expected, in the order that they were due."""
+        spells = [spell for spell in self._look.spells if spell.run_type and not spell.run_id]
+        since = min(spell.run_at for spell in spells)
+        made = self._dated(progress.runs_made_since(self._reading, {spell.dag_id for spell in spells}, since))
+        later = defaultdict(list)
+        for run in sorted(made, key=lambda run: run.due_at):
+            if run.run_type != "backfill":
+                later[run.dag_id].append(run)
+        return later
+
+    @cached_property
+    def _named_tasks(self) -> Mapping[TaskKey, list[Task]]:
+        named = [
+            (run, each.task_id) for each in self._look.spells if each.task_id and (run := self.run_of(each))
+        ]
+        keys = {(run.dag_id, run.run_id, task_id) for run, task_id in named}
+        tasks = defaultdict(list)
+        for task in progress.named_tasks(self._reading, _by_key([run for run, _ in named]), keys):
+            tasks[task.run.dag_id, task.run.run_id, task.task_id].append(task)
+        return tasks
+
+    def _dated(self, runs: list[Run]) -> list[Run]:
+        return [self._surveyor.schedules.dated(self._reading, self._graphs, run) for run in runs]
+
+    # Files, assets and components
+
+    @cached_property
+    def broken_files(self) -> Mapping[str, BrokenFile]:
+        failures = deployment.import_failures(self._reading)
+        # Airflow dates an import error anew at each parse.
+        since = self._look.log.see("import_errors", dict.fromkeys(failures, self.now))
+        held = defaultdict(list)
+        for each in self._files_of_dags if failures else ():
+            held[each.file].append(each.dag_id)
+        return {
+            file: BrokenFile(since=since[file], error=self._safe(error), line=line, dag_ids=tuple(held[file]))
+            for file, (error, line) in failures.items()
+        }
+
+    @cached_property
+    def parsed_files(self) -> Mapping[str, datetime]:
+        parsed = sorted(
+            (each.parsed_at, each.file) for each in self._files_of_dags if each.active and each.parsed_at
+        )
+        return {file: at for at, file in parsed}
+
+    @cached_property
+    def _files_of_dags(self) -> list[deployment.FileOfDag]:
+        return sorted(deployment.files_of_dags(self._reading))
+
+    def _safe(self, error: str) -> str:
+        if not self._look.error_text:
+            name = error.partition(":")[0]
+            return name if re.fullmatch(r"[\w.]{1,200}", name) else "see Airflow for the error"
+        # The masker here does not know the secrets that the file itself has read.
+        masked = UNSTORABLE.sub("", _PASSWORD_IN_URL.sub(r"\1***@", masking.mask(error)))
+        return masked if len(masked) <= MAX_IMPORT_ERROR else f"{masked[:MAX_IMPORT_ERROR]}…"
+
+    @cached_property
+    def assets(self) -> Mapping[str, Asset]:
+        return deployment.assets(self._reading)
+
+    @cached_property
+    def heartbeats(self) -> Mapping[str, datetime]:
+        essential, cutoff = deployment.essential_components(self._reading), self._look.installed_at - RETIRED
+        beats = deployment.heartbeats(self._reading).items()
+        return {component: at for component, at in beats if component in essential or at > cutoff}
+
+    # What a message adds
+
+    def described(self, beginnings: Sequence[Event]) -> list[Event]:
+        """Each with its link, and with when its task or DAG last succeeded."""
+        pages = Pages(self._surveyor.base_url(), self._reading.schema.is_airflow_3)
+        tasks = {(each.dag_id, each.task_id, each.map_index) for each in beginnings if each.task_id}
+        dag_ids = {each.dag_id for each in beginnings if each.dag_id and not each.task_id}
+        of_tasks = tries.last_successes(self._reading, tasks, self.now)
+        of_dags = runs.last_successes(self._reading, dag_ids, self.now)
+
+        def context(event: Event) -> Context:
+            task = (event.dag_id, event.task_id or "", event.map_index)
+            success = of_tasks.get(task) if event.task_id else of_dags.get(event.dag_id)
+            return Context(url=_page(pages, event), last_success_at=success)
+
+        return [replace(event, context=context(event)) for event in beginnings]
+
+
+def _page(pages: Pages, event: Event) -> str:
+    if event.run_id and event.task_id and event.error_type == "task_slow":  # the others may have no log yet
+        return pages.log(
+            event.dag_id, event.run_id, event.run_at, event.task_id, event.map_index, event.attempt
+        )
+    if event.run_id:
+        return pages.run(event.dag_id, event.run_id, event.run_at)
+    if event.dag_id:
+        return f"{pages.base_url}/dags/{quote(event.dag_id, safe='')}"
+    return pages.base_url + (("/assets" if pages.is_airflow_3 else "/datasets") if event.asset else "/")
+
+
+def _by_key(runs: Collection[Run]) -> dict[progress.RunKey, Run]:
+    return {(run.dag_id, run.run_id): run for run in runs}
