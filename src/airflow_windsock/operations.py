@@ -83,7 +83,7 @@ def list_alerts(
         closed = holdings.closed_since(db, closed_since) if closed_since else []
         by_id = {alert.id: alert for alert in (*still_open, *closed)}  # one may close between the queries
         examples = holdings.examples(db, by_id)
-        hush = Hush(policy.maintenance, silences.current(db, now), _muting(policy, still_open))
+        hush = Hush(policy.maintenance, silences.current(db, now), muting(policy, still_open))
     listed = []
     for _, alert in sorted(by_id.items()):
         held = [Alerted(example.event, alert.rule, alert.severity) for example in examples[alert.id]]
@@ -178,7 +178,7 @@ def _alert(db: Connection, alert_id: int) -> AlertRecord:
     return alert
 
 
-def _muting(policy: Policy, alerts: Sequence[AlertRecord]) -> list[Alert]:
+def muting(policy: Policy, alerts: Sequence[AlertRecord]) -> list[Alert]:
     rules = {rule.name: rule for rule in policy.rules if rule.mutes}
     return [
         Alert(

@@ -46,16 +46,24 @@ class OrderedHistory:
     """The history of events that come in order of time, so that none is late."""
 
     def __init__(self) -> None:
-        self._slots: dict[tuple[str, str, str | None], set[Slot]] = {}
+        self._open: dict[tuple[str, str, str | None], set[Slot]] = {}
+        # An ended run may yet be cleared. Most runs of a DAG have the same slots, and share one set.
+        self._ended: dict[tuple[str, str, str | None], frozenset[Slot]] = {}
+        self._shapes: dict[frozenset[Slot], frozenset[Slot]] = {}
 
     def add(self, event: Event) -> None:
-        self._slots.setdefault((event.dag_id, event.run_id, event.run_key), set()).add(slot_of(event))
+        run = (event.dag_id, event.run_id, event.run_key)
+        self._open.setdefault(run, set()).add(slot_of(event))
+        if event.kind == "dag":
+            slots = frozenset(self._open.pop(run).union(self._ended.get(run, ())))
+            self._ended[run] = self._shapes.setdefault(slots, slots)
 
     def successes_after(self, failure: Failure) -> Iterable[Event]:
         return ()
 
     def slots_run(self, run: Event) -> set[Slot]:
-        return self._slots[run.dag_id, run.run_id, run.run_key]
+        key = (run.dag_id, run.run_id, run.run_key)
+        return {*self._open.get(key, ()), *self._ended.get(key, ())}
 
 
 class Replay:
@@ -66,7 +74,7 @@ class Replay:
 
     def run(self, events: Iterable[Event], until: datetime | None) -> Iterator[Transition | AnyMessage]:
         now = None
-        for seq, event in enumerate(events, start=1):
+        for seq, event in enumerate(events, start=self._tracker.progress.seq + 1):
             if until and event.at > until:
                 break
             if event.at != now:

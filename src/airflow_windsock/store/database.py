@@ -37,6 +37,11 @@ class Store:
         # A password can stand in the query too.
         return self._engine.url.set(query={}).render_as_string(hide_password=True)
 
+    def exists(self) -> bool:
+        """Like `is_current`, but it does not even make SQLite's file."""
+        url = self._engine.url
+        return (url.get_backend_name() != "sqlite" or Path(url.database or "").exists()) and self.is_current()
+
     def is_current(self) -> bool:
         """Whether the tables are today's. Makes none."""
         with self._engine.connect() as db:

@@ -23,6 +23,15 @@ def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
     return {by_digest[found] for found in _stored(db, by_digest)}
 
 
+def load(db: Connection, identities: Collection[Identity]) -> dict[Identity, Event]:
+    bodies = (
+        body
+        for batch in batches(digest(*identity) for identity in identities)
+        for body in db.scalars(sa.select(events.c.body).where(events.c.identity.in_(batch)))
+    )
+    return {event.identity: event for event in map(CODEC.load, bodies)}
+
+
 def record(db: Connection, candidates: Iterable[Event], *, imported: bool = False) -> int:
     """Stores and counts the events that are new, and returns how many were."""
     new: dict[str, Event] = {}
