@@ -10,10 +10,11 @@ if AIRFLOW_3:
     from airflow.providers.standard.operators.python import PythonOperator
     from airflow.providers.standard.sensors.python import PythonSensor
     from airflow.providers.standard.sensors.time_delta import TimeDeltaSensorAsync
-    from airflow.sdk import DAG, BaseOperator, Connection, get_current_context, task
+    from airflow.sdk import DAG, Asset, BaseOperator, Connection, get_current_context, task
 
     get_connection = Connection.get
 else:
+    from airflow.datasets import Dataset as Asset
     from airflow.decorators import task
     from airflow.hooks.base import BaseHook
     from airflow.models import DAG, BaseOperator
@@ -35,6 +36,7 @@ __all__ = [
     "DAG",
     "AirflowFailException",
     "AirflowSkipException",
+    "Asset",
     "BaseOperator",
     "BashOperator",
     "EmptyOperator",
