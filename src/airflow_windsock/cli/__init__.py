@@ -5,7 +5,21 @@ from io import TextIOWrapper
 
 import typer
 
-from airflow_windsock.cli import check, demo, import_history, init, replay, retry, run, schema, status, test
+from airflow_windsock.cli import (
+    alerts,
+    check,
+    demo,
+    doctor,
+    import_history,
+    init,
+    replay,
+    retry,
+    run,
+    schema,
+    silence,
+    status,
+    test,
+)
 
 app = typer.Typer(
     name="windsock",
@@ -22,6 +36,11 @@ app.command("init")(init.init)
 app.command("check")(check.check)
 app.command("test")(test.send_sample)
 app.command("status")(status.status)
+app.command("doctor")(doctor.doctor)
+app.command("alerts")(alerts.alerts)
+app.command("ack")(alerts.ack)
+app.command("close")(alerts.close)
+app.add_typer(silence.app, name="silence")
 app.command("retry")(retry.retry)
 app.command("replay")(replay.replay)
 app.command("import-history")(import_history.import_history)

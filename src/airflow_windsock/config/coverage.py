@@ -28,8 +28,8 @@ class _Prospect:
             self._known |= {"dag_id": (dag.dag_id,), "owner": dag.owners, "tag": dag.tags}
         if not rule.when.startswith("task_"):
             self._known |= dict.fromkeys(_OF_A_TASK, ())
-        if rule.when in _WITHOUT_A_DAG:
-            self._known |= dict.fromkeys(_OF_A_DAG, ())
+        if rule.when in _WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
+            self._known |= dict.fromkeys(_OF_A_DAG if rule.when == "scheduler_down" else ["dag_id"], ())
         self._unknown = set(LABELS) - set(self._known)
 
     def values(self, label: AlertLabel) -> tuple[str, ...]:
@@ -106,8 +106,11 @@ def _gaps(policy: Policy, rule: Rule, dags: Sequence[Dag]) -> Iterator[str]:
     if not matches:
         yield 'tells nobody. Add "notify", or a route that fits it.'
         return
+    if rule.when in _WITHOUT_A_DAG:
+        yield f"has a route for only some of its alerts. {_CATCH_ALL}"
+        return
     lost, at_risk = [], []
-    for dag in () if rule.when in _WITHOUT_A_DAG else dags:
+    for dag in dags:
         prospect = _Prospect(rule, dag)
         if not prospect.may_fit(rule.match) or (rule.exclude and prospect.must_fit(rule.exclude)):
             continue

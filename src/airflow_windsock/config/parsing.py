@@ -78,6 +78,7 @@ def _check_mutes(document: Document, rules: Mapping[str, int]) -> None:
     """Rules that muted each other would all stay untold."""
     muters: TopologicalSorter[str] = TopologicalSorter()
     for name, index in rules.items():
+        muters.add(name)
         typed = document.at(("rules", index, "mutes"))
         for muted in typed if isinstance(typed, list) else [typed]:
             if isinstance(muted, str):

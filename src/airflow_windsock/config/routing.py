@@ -1,7 +1,7 @@
 """The keys that say who is told, and when."""
 
 from datetime import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -23,6 +23,8 @@ from airflow_windsock.config.fields import (
     TimeZone,
 )
 from airflow_windsock.config.times import utc
+
+ReportPeriod = Literal["day", "week", "daily", "weekly"]
 
 
 class RouteSection(Section):
@@ -79,7 +81,7 @@ class MaintenanceSection(HoursSection):
 class ReportSection(Section):
     """A summary of the day or week."""
 
-    every: Literal["day", "week", "daily", "weekly"] = Field(description="The period that it covers.")
+    every: ReportPeriod = Field(description="The period that it covers.")
     at: StartTime = Field(default=time(9), description="When it is sent.")
     day: Day | None = Field(default=None, description="The day of a weekly report. By default, Monday.")
     timezone: TimeZone = Field(default_factory=utc, description="Whose clocks that time is on.")
@@ -100,7 +102,14 @@ class ReportSection(Section):
 
 
 def _period_alone(value: object) -> object:
-    return {"every": value} if isinstance(value, str) else value
+    """An empty `report:` is taken for a wish to have one, which then lacks its period."""
+    return {"every": value} if isinstance(value, str) else value or {}
 
 
-ReportOrPeriod = Annotated[ReportSection, BeforeValidator(_period_alone)]
+def _allow_period_alone(schema: dict[str, Any]) -> None:
+    schema["anyOf"].append({"enum": list(get_args(ReportPeriod))})
+
+
+ReportOrPeriod = Annotated[
+    ReportSection | None, BeforeValidator(_period_alone), Field(json_schema_extra=_allow_period_alone)
+]
