@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.airflow import AIRFLOW_3
+from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import Receiver
 from tests.support.redis import redis_server
 from tests.support.waiting import wait_for
@@ -18,6 +19,12 @@ def team():
 
 
 @pytest.fixture(scope="module")
+def pager():
+    with FakePagerDuty() as pager:
+        yield pager
+
+
+@pytest.fixture(scope="module")
 def celery(tmp_path_factory):
     with redis_server(tmp_path_factory.mktemp("redis")) as url:
         yield {
@@ -30,9 +37,9 @@ def celery(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def airflow(make_airflow, celery, team):
+def airflow(make_airflow, celery, team, pager):
     rule = {"name": "task-failures", "when": "task_failed", "notify": "team"}
-    config = {"receivers": {"team": team.config}, "rules": [rule]}
+    config = {"receivers": {"team": team.config | {"pagerduty": pager.config}}, "rules": [rule]}
     with make_airflow(dags=["cluster.py"], config=config, settings=celery) as airflow:
         # The schedulers come first, so that the active engine is one of theirs.
         airflow.start(*SCHEDULERS, "dag-processor")
@@ -60,7 +67,7 @@ def active_engine(airflow):
     return engine and engine["pid"]
 
 
-def test_each_failure_is_told_once_though_the_active_engine_is_lost(airflow, worker, team):
+def test_each_failure_is_told_once_though_the_active_engine_is_lost(airflow, worker, team, pager):
     airflow.wait_for_run("orders_etl", airflow.trigger("orders_etl"), "failed")
     team.wait_until_told("orders_etl")
     # A crash between sending and recording is the one thing that may repeat a message.
@@ -79,6 +86,8 @@ def test_each_failure_is_told_once_though_the_active_engine_is_lost(airflow, wor
         assert team.counts(dag_id) == (1, 1)
         for message in team.wait_until_told(dag_id):
             assert f"RuntimeError: failed in {worker.home.name}" in message.text
+    assert pager.actions == ["trigger", "trigger"]
+    assert [each.summary.partition(".")[0] for each in pager.incidents] == ["orders_etl", "billing_sync"]
 
     def failures(server):
         return airflow.metrics(server).total("windsock_task_outcomes_total", state="failed")

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -46,10 +45,15 @@ class AppriseChannel(Channel[AppriseSettings]):
             title, body = _inert(wording.title), _inert(body_text(wording))
             if len(title + body) <= service.body_maxlen:
                 break
-        with _overhearing() as complaints:
+        with _unlogged():
             # Told that the body is text, Apprise escapes it for a service that takes Markdown or HTML.
-            if Apprise(service).notify(body, title, _TYPES.get(wording.tone, "info"), body_format="text"):
+            result = Apprise(service).notify(
+                body, title, _TYPES.get(wording.tone, "info"), body_format="text", log_level=logging.WARNING
+            )
+        with result:
+            if result:
                 return {}
+            complaints = [entry.message for entry in result.logs()]
         name = f"{service.service_name} (through Apprise)"
         # Apprise gives the answer's status only in its log.
         if status := re.search(r"\berror=(\d{3})\b", " ".join(complaints)):
@@ -61,7 +65,7 @@ def _service(url: SecretStr) -> Any:
     from apprise import Apprise, AppriseAsset
 
     asset = AppriseAsset(async_mode=False, http_redirects=False)
-    with _overhearing():
+    with _unlogged():
         service = Apprise.instantiate(url.get_secret_value().strip(), asset=asset)
     if service is None:
         raise ValueError("Apprise does not take this address. Give one, such as discord://id/token")
@@ -74,25 +78,21 @@ def _inert(text: str) -> str:
 
 
 @contextmanager
-def _overhearing() -> Iterator[list[str]]:
-    """Keeps what this thread's libraries log out of the log, as it quotes secret addresses."""
-    thread, heard = threading.get_ident(), list[str]()
+def _unlogged() -> Iterator[None]:
+    """Apprise logs secret addresses, and so does urllib3 beneath it, on threads of Apprise's own."""
+    logging.getLogger("apprise").propagate = False
 
-    def overhear(record: logging.LogRecord) -> bool:
-        if record.thread == thread and record.levelno >= logging.WARNING:
-            heard.append(record.getMessage())
-        return record.thread != thread
+    def drop(record: logging.LogRecord) -> bool:
+        return False
 
-    loggers = [
-        logging.getLogger(name) for name in ("apprise", "urllib3.connectionpool", "urllib3.connection")
-    ]
+    loggers = [logging.getLogger(name) for name in ("urllib3.connectionpool", "urllib3.connection")]
     for logger in loggers:
-        logger.addFilter(overhear)
+        logger.addFilter(drop)
     try:
-        yield heard
+        yield
     finally:
         for logger in loggers:
-            logger.removeFilter(overhear)
+            logger.removeFilter(drop)
 
 
 @hookimpl

@@ -68,7 +68,7 @@ def retry_after(headers: Mapping[str, Any]) -> float | None:
 
 @contextmanager
 def reaching(service: str, *also: type[Exception]) -> Iterator[None]:
-    expected = (OSError, HTTPException, ValueError, *also)
+    expected: tuple[type[Exception], ...] = (OSError, HTTPException, ValueError, *also)
     try:
         yield
     except expected as error:

@@ -62,7 +62,9 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
             self._enqueue(message, "acknowledge")
         else:
             self._enqueue(message, "trigger", **_details(message, self.word(delivery)))
-        if message.kind == "test":
+        if message.kind == "opened" and message.heading.acknowledged_by:
+            self._enqueue(message, "acknowledge")
+        elif message.kind == "test":
             self._enqueue(message, "resolve")  # no closing will follow it
         return {}
 

@@ -1,11 +1,28 @@
+from dataclasses import replace
 from datetime import timedelta
+from typing import get_args
 
 import pytest
 
+from airflow_windsock.alerts.rules import ConditionWhen
 from airflow_windsock.events import Context
 from airflow_windsock.notifiers.text import excerpt, span
 from airflow_windsock.notifiers.wording import plain_text, sample_message, word
-from tests.support.messages import AT, LOG_URL, channel, delivery, entry, follow_up, message, recovery
+from airflow_windsock.notifiers.wording.titles import CONDITIONS
+from tests.support.messages import (
+    AT,
+    LOG_URL,
+    channel,
+    condition,
+    delivery,
+    digest,
+    entry,
+    follow_up,
+    group,
+    message,
+    recovery,
+    report,
+)
 
 
 def run_failure(**event):
@@ -141,3 +158,106 @@ def test_the_console_prints_no_control_character_and_no_forged_line(capsys):
     assert all(line.isprintable() for line in lines)
     assert r"  | red\x1b]0;title\x07\x9b\u202e\ud800" in lines
     assert [line for line in lines if line.startswith("[")] == ["[windsock to data-team] etl.load failed"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "words"),
+    [
+        (
+            replace(message(kind="reminder"), at=AT + timedelta(hours=4)),
+            "Still open: etl.load failed\nOpen for 4 hours",
+        ),
+        (message(escalated_after=timedelta(minutes=30)), "nobody acknowledged it within 30 minutes."),
+        (message(acknowledged_by="ana"), "Acknowledged by ana."),
+        (replace(message(), instead_of="on-call"), "Sent here because on-call could not be reached."),
+        (replace(report(), instead_of="on-call"), "Sent here because on-call could not be reached."),
+        (message(threshold=3, consecutive=True), "The threshold is 3 failures in a row."),
+        (message(rate=0.2), "a failure rate of 20% over 1 hour."),
+        (message(url="https://x.org/1"), "Alert page: https://x.org/1"),
+        (message(entry(context=Context(runbook="https://x.org/dag"))), "Runbook: https://x.org/dag"),
+        (
+            message(entry(context=Context(runbook="https://x.org/dag")), runbook="https://x.org/rule"),
+            "Runbook: https://x.org/rule",
+        ),
+    ],
+)
+def test_a_message_says_why_it_came_and_where_to_go(sent, words):
+    assert words in plain_text(sent)
+
+
+def test_what_is_known_around_a_failure_is_told():
+    context = Context(
+        last_success_at=AT - timedelta(days=1),
+        version_changed=True,
+        new_error=True,
+        recent=("failed", "skipped", "success"),
+        waiting_dags=("mart",),
+        next_run_at=AT + timedelta(hours=1),
+    )
+    assert plain_text(message(entry(context=context))).splitlines()[-7:-2] == [
+        "  Last success: 2026-02-28 10:00 UTC (1 day earlier); the DAG has changed since",
+        "  Earlier runs: ✗·✓ (1 of 3 failed)",
+        "  This error: new for this task",
+        "  Waiting DAGs: mart",
+        "  Next run: 2026-03-01 11:00 UTC",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("when", "labels", "title"),
+    [
+        ("dag_missed", {"dag_id": "etl"}, "DAG etl missed a run"),
+        ("dag_late", {"dag_id": "etl"}, "DAG etl is late"),
+        ("task_late", {"dag_id": "etl", "task_id": "load"}, "etl.load is late"),
+        ("dag_slow", {"dag_id": "etl"}, "DAG etl is running long"),
+        ("task_slow", {"dag_id": "etl", "task_id": "load"}, "etl.load is running long"),
+        ("task_stuck", {"dag_id": "etl", "task_id": "load"}, "etl.load is stuck"),
+        ("import_error", {"file": "my dag.py"}, "File my dag.py does not import"),
+        ("dag_auto_paused", {"dag_id": "etl"}, "DAG etl was paused by Airflow"),
+        ("asset_stale", {"asset": "s3://orders"}, "Asset s3://orders is stale"),
+        ("scheduler_down", {"component": "triggerer"}, "The triggerer is down"),
+    ],
+)
+def test_a_condition_is_a_title_and_a_sentence_and_no_failure(when, labels, title):
+    assert plain_text(condition(when, "The facts.", **labels)).splitlines()[:4] == [
+        title,
+        "",
+        "  The facts.",
+        "  Since: 2026-03-01 10:00 UTC",
+    ]
+    for reason in ("recovered", "no_longer_applies"):
+        text = plain_text(condition(when, "The facts.", kind="recovered", reason=reason, **labels))
+        assert ("recovered" in text, "failure " in text) == (reason == "recovered", False)
+
+
+def test_every_kind_of_condition_has_words():
+    assert CONDITIONS.keys() == set(get_args(ConditionWhen))
+
+
+def test_a_digest_names_every_alert_under_its_error():
+    dags = [f"dag_{number}" for number in range(600)]
+    sent = digest(group(dags, error="connection refused"), group(["etl load", "crm"], "recovered"))
+    lines = plain_text(sent).splitlines()
+    assert lines[0] == "602 alerts: 600 failing, 2 recovered"
+    assert lines[3:5] == ["600 DAGs: connection refused", "  " + ", ".join(dags)]
+    assert lines[7:9] == ["2 alerts recovered (KeyError: 'id')", "  etl load, crm"]
+
+
+def test_a_summary_says_that_it_waited():
+    wording = word(digest(group(["a", "b"], "failed_and_recovered"), kind="summary"))
+    assert wording.title == "While you were away, 2 DAGs failed and recovered (KeyError: 'id')"
+    assert wording.tone == "recovered"
+
+
+def test_a_report_gives_its_figures_and_counts_what_it_leaves_out():
+    assert plain_text(report()).splitlines()[:9] == [
+        "Report: 3 open alerts, 14 failures",
+        "From 2026-02-28 15:00 UTC to 2026-03-01 15:00 UTC. 5 alerts recovered, in a median of 42 minutes.",
+        "",
+        "Open, oldest first",
+        "  etl (task-failures): 5 hours, acknowledged by ana",
+        "  And 2 more",
+        "",
+        "Failed most",
+        "  etl.load: 9 failures",
+    ]

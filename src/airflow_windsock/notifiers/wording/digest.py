@@ -41,7 +41,7 @@ def word(digest: Digest, room: Room) -> Wording:
 def _passage(group: DigestGroup, room: Room, heading: str) -> Passage:
     link = link_to(group.example) if group.example and group.state != "recovered" else None
     if link and len(group.names) > 1:
-        link = link._replace(label=f"{link.label} of one")
+        link = link._replace(label="Open an example")
     return Passage(heading, (listing(group.names, most=len(group.names), room=room.names),), link)
 
 

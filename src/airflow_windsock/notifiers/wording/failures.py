@@ -48,7 +48,7 @@ def gist(event: Event) -> str:
 
 def link_to(event: Event) -> Link | None:
     return link(
-        {"task": "Open the log", "dag": "Open the run"}.get(event.kind, "Open the page"), event.context.url
+        {"task": "Open the log", "dag": "Open the run"}.get(event.kind, "Open in Airflow"), event.context.url
     )
 
 

@@ -1,0 +1,241 @@
+"""From a failure to its receipt, through a real engine and store."""
+
+import json
+import socket
+
+import pytest
+
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.events import Context
+from airflow_windsock.metrics import page
+from airflow_windsock.store import actions, outbox, overview, silences, tables
+from airflow_windsock.store.database import Store
+from tests.support.alertmanager import Alertmanager
+from tests.support.http import SERVER_ERROR, Response, rate_limited
+from tests.support.pagerduty import FakePagerDuty
+from tests.support.receivers import Receiver
+from tests.support.rig import Rig
+from tests.support.scrape import Scrape
+from tests.support.timeline import at, failed, succeeded
+
+
+@pytest.fixture
+def team():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def pager():
+    with FakePagerDuty() as pager:
+        yield pager
+
+
+def config(receivers, **rule):
+    rule = {"name": "rule", "when": "task_failed", "notify": "team", "settle": "0s"} | rule
+    return json.dumps({"receivers": receivers, "rules": [rule]})
+
+
+@pytest.fixture
+def start(tmp_path):
+    store = Store(f"sqlite:///{tmp_path / 'windsock.db'}")
+    yield lambda receivers, **rule: Rig(store, config(receivers, **rule))
+    store.close()
+
+
+def backlogs(rig):
+    """As `windsock status` shows them."""
+    with rig.store.reading() as db:
+        return [(each.receiver, each.channel, each.status, each.error) for each in overview.backlogs(db)]
+
+
+def metric(rig, name, **labels):
+    return Scrape(page.render(rig.store, rig.config, rig.now).decode()).total(f"windsock_{name}", **labels)
+
+
+def retry(rig):
+    with rig.store.writing() as db:
+        outbox.retry_failed(db, rig.now)
+    rig.wait(1)
+
+
+def test_retries_back_off_and_obey_retry_after(start, pager):
+    rig = start({"team": {"pagerduty": pager.config}})
+    pager.fail_next(SERVER_ERROR, SERVER_ERROR, SERVER_ERROR, rate_limited(20))
+    rig.tick(0, failed(0))
+    tried = {1: 0}
+    for second in range(1, 30):
+        rig.wait(1)
+        tried.setdefault(len(pager.requests), second)
+    assert list(tried.values()) == [0, 1, 3, 7, 27]
+    assert pager.actions == ["trigger"]
+    assert [metric(rig, "deliveries_total", result=result) for result in ("retried", "sent")] == [4, 1]
+
+
+def test_a_closing_waits_for_its_opening_and_other_alerts_do_not(start, pager):
+    rig = start({"team": {"pagerduty": pager.config}})
+    pager.fail_next(rate_limited(600))
+    rig.tick(0, failed(0, dag_id="a"))
+    rig.restart()
+    rig.tick(1, succeeded(1, dag_id="a"), failed(1, dag_id="b"))
+    assert [incident.summary[0] for incident in pager.incidents] == ["b"]
+    rig.tick(10)
+    assert [(each.summary[0], each.status) for each in pager.incidents] == [
+        ("b", "triggered"),
+        ("a", "resolved"),
+    ]
+
+
+def test_a_dead_mail_server_delays_no_slack_message(start, team):
+    with socket.create_server(("127.0.0.1", 0)) as mute:  # it takes the connection, and never greets
+        rig = start(
+            {"team": {**team.config, "email": team.config["email"] | {"port": mute.getsockname()[1]}}}
+        )
+        rig.airflow.recorded += [failed(0, dag_id="a"), failed(0, dag_id="b")]
+        rig.engine.tick(rig.config)
+        team.slack.wait_for_posts(2)
+        assert ("team", "email", "pending", None) in backlogs(rig)  # its first attempt has not even failed
+    rig.engine.courier.wait(30)
+
+
+def test_a_refusal_is_kept_shown_sent_once_to_the_fallback_and_can_be_retried(start, team, pager):
+    rig = start({"team": {**team.config, "fallback": "backup"}, "backup": {"pagerduty": pager.config}})
+    team.slack.fail_next(Response(404, "no_service"))
+    team.smtp.fail_next("554 Go away")
+    rig.tick(0, failed(0))
+    rig.tick(1)
+    rig.tick(9)
+
+    [email, slack] = backlogs(rig)
+    assert (email[:3], slack[:3]) == (("team", "email", "failed"), ("team", "slack", "failed"))
+    assert "554 Go away" in email[3]
+    assert (
+        metric(rig, "outbox_messages", status="failed")
+        == metric(rig, "deliveries_total", result="failed")
+        == 2
+    )
+    assert (team.counts("etl"), pager.actions) == ((0, 0), ["trigger"])
+    assert "team could not be reached" in pager.events[0]["payload"]["custom_details"]["details"]
+
+    retry(rig)
+    assert (team.counts("etl"), backlogs(rig)) == ((1, 1), [])
+    rig.tick(10, succeeded(10))
+    assert pager.actions == ["trigger", "resolve"]
+
+
+def test_an_opening_that_is_retried_after_its_closing_pages_nobody(start, pager):
+    rig = start({"team": {"pagerduty": pager.config}})
+    pager.fail_next(Response(400))
+    rig.tick(0, failed(0))
+    rig.tick(1, succeeded(1))
+    retry(rig)
+    assert (pager.incidents, backlogs(rig)) == ([], [])
+
+
+def test_a_receiver_that_only_a_callback_knows_shows_as_a_refusal(start, team):
+    rig = start({"team": team.config})
+    rig.tick(0, failed(0, notify=("oncall",)))
+    assert backlogs(rig) == [("oncall", "none", "failed", '"oncall" is not a receiver in the configuration.')]
+    assert team.counts("etl") == (1, 1)
+
+
+def test_a_mail_that_misses_some_recipients_is_counted_and_its_reason_kept(start, team):
+    team.smtp.refuse["gone@x.org"] = "550 No such user"
+    rig = start({"team": {"email": team.config["email"] | {"to": ["a@x.org", "gone@x.org"]}}})
+    rig.tick(0, failed(0))
+    assert metric(rig, "deliveries_total", result="partial") == metric(rig, "deliveries_total") == 1
+    assert "gone@x.org (550 No such user)" in rig.rows(tables.outbox)[0].error
+
+
+def test_a_mail_to_tasks_addresses_carries_on_where_it_stopped(start, team):
+    team.smtp.refuse["b@x.org"] = "451 Try later"
+    rig = start({"team": {"email": team.config["email"] | {"to_task": True}}})
+    rig.tick(0, failed(0, context=Context(emails=("a@x.org", "b@x.org"))))
+    team.smtp.refuse.clear()
+    rig.restart()
+    rig.tick(1)
+    assert [mail.recipients for mail in team.smtp.mails] == [["data@example.com"], ["a@x.org"], ["b@x.org"]]
+
+
+def test_a_template_that_uses_a_missing_field_costs_no_message(start, team, caplog):
+    email = team.config["email"] | {"template": {"text": "See {{ asset }}"}}
+    rig = start({"team": {**team.config, "email": email}})
+    rig.tick(0, failed(0, context=Context(url="https://airflow.example.com/log")))
+    post, mail = team.wait_until_told("etl")
+    for text in (post.text, mail.text):
+        assert "etl.load failed" in text
+        assert "https://airflow.example.com/log" in text
+    assert "'asset' is undefined" in caplog.text
+    assert [metric(rig, "template_faults_total", channel=name) for name in ("email", "slack")] == [1, 0]
+
+
+def test_a_recovery_under_a_silence_resolves_the_page_and_disturbs_nobody(start, team, pager):
+    rig = start({"team": {**team.config, "pagerduty": pager.config}}, settle="10m")
+    rig.tick(0, failed(0))
+    with rig.store.writing() as db:
+        silences.add(db, Matcher({"dag_id": ["etl"]}), "ada", "known", rig.now, at(120), False)
+    rig.tick(20, succeeded(20))
+    rig.tick(30)
+    assert [incident.status for incident in pager.incidents] == ["resolved"]
+    rig.tick(121)
+    rig.tick(180)
+    assert pager.actions == ["trigger", "resolve"]
+    assert (len(team.slack.posts), len(team.smtp.mails)) == (1, 1)
+
+
+def test_an_acknowledgement_and_a_closing_by_hand_reach_the_pager(start, pager):
+    rig = start({"team": {"pagerduty": pager.config}})
+    rig.tick(0, failed(0))
+    for verb in ("ack", "close"):
+        with rig.store.writing() as db:
+            actions.request(db, verb, 1, "ada", "", rig.now)
+        rig.wait(60)
+    assert pager.actions == ["trigger", "acknowledge", "resolve"]
+
+
+def test_a_storm_is_folded_for_people_and_not_for_the_pager(start, team, pager):
+    rig = start({"team": {**team.config, "pagerduty": pager.config}})
+    dags = rig.airflow.dag_ids = {f"dag_{number:02}" for number in range(25)}
+    rig.tick(0, *(failed(0, dag_id=dag_id, error="connection refused") for dag_id in dags))
+    rig.tick(1)
+    assert len(pager.incidents) == 25
+    assert len(team.slack.posts) == len(team.smtp.mails) == 16
+    assert team.smtp.mails[-1].subject == "[Airflow] 10 DAGs: connection refused"
+    assert all(any(dag_id in mail.text for mail in team.smtp.mails) for dag_id in dags)
+    rig.tick(2, *(succeeded(2, dag_id=dag_id) for dag_id in dags))
+    assert {incident.status for incident in pager.incidents} == {"resolved"}
+
+
+def test_alertmanager_fires_across_restarts_of_either_side_and_never_after_the_resolve(store, tmp_path):
+    def firing():
+        return sorted(alert["labels"]["dag_id"] for alert in alertmanager.firing())
+
+    with Alertmanager(tmp_path) as alertmanager:
+        keys = {"url": alertmanager.url, "labels": {"env": "prod"}}
+        rig = Rig(store, config({"team": {"alertmanager": keys}}, per=["dag_id", "pool"]))
+        log = Context(url="https://airflow.example.com/log?a=b c")
+        rig.tick(0, failed(0, dag_id="a", error="KeyError: 'id'", context=log))
+        [alert] = alertmanager.firing()
+        labels = {
+            "alertname": "rule",
+            "severity": "warning",
+            "receiver": "team",
+            "dag_id": "a",
+            "env": "prod",
+        }
+        assert alert["labels"] == labels
+        assert alert["annotations"]["summary"] == "a.load failed: KeyError: 'id'"
+
+        rig.tick(1, failed(1, dag_id="b"))
+        alertmanager.restart()
+        assert firing() == []
+        rig.tick(2)
+        assert firing() == ["a", "b"]
+
+        rig.tick(3, succeeded(3, dag_id="a"))
+        assert firing() == ["b"]
+        alertmanager.restart()
+        rig.restart()
+        rig.tick(3.1)
+        assert firing() == ["b"]
+    assert len(rig.rows(tables.outbox)) == 3

@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from pydantic import ValidationError
+
+from airflow_windsock.notifiers.email.compose import html
+from airflow_windsock.notifiers.slack.blocks import render
+from airflow_windsock.notifiers.wording import as_text, plain_text
+from tests.support.messages import LOG_URL, channel, delivery, entry, follow_up, message, recovery
+
+
+def console(**template):
+    return channel("console", {"template": template})
+
+
+def test_a_template_gives_the_title_and_text_and_keeps_the_link():
+    sender = console(
+        title="{{ alert.severity | upper }}: {{ dag_id }}",
+        text="{% for f in failures %}{{ f.task_id }}: {{ f.error }} {{ f.owners | join(', ') }}\n{% endfor %}"
+        "{% if file %}never{% endif %}{{ cause | default('no cause') if kind in ['opened'] }}",
+    )
+    assert as_text(sender.word(delivery())).splitlines() == [
+        "WARNING: etl",
+        "",
+        "  load: KeyError: 'id' data",
+        "  no cause",
+        f"  Open the log: {LOG_URL}",
+        "",
+        "Windsock rule task-failures · warning",
+    ]
+
+
+def test_a_follow_up_fills_it_with_what_is_new_and_a_recovery_does_not_use_it():
+    sender = console(title="{{ task_id }} broke")
+    assert sender.word(delivery(follow_up())).title == "clean broke"
+    assert sender.word(delivery(recovery())).title == "etl.load recovered"
+
+
+def test_what_a_template_gives_stays_text():
+    hostile = message(entry(error="<!channel> <b>\x1b[2J{{ 7 * 7 }}"))
+    sender = console(title="{{ error }}", text="<b>{{ error }}")
+    wording = sender.word(delivery(hostile))
+    assert "<b>" not in html(wording)
+    assert "<!channel>" not in json.dumps(render(lambda room: wording, ""))
+    assert wording.title == r"<!channel> <b>\x1b[2J{{ 7 * 7 }}"
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("ok\n{{ dag_id", "line 2 of the template is not Jinja"),
+        ("{{ dag_id | center(9999999999) }}", 'the filter "center"'),
+        ("{{ dag_id is nice }}", "does not know"),
+        ("{{ 'x' * 9999999999 }}", "not allowed"),
+        ("{{ '%9999999999s' is divisibleby 1 }}", "not allowed"),
+        ("{{ dag_id.ljust(9999999999) }}", "not allowed"),
+        ("{% set a = error %}", "not allowed"),
+        ("{{ [[error] | trim] | trim }}", "not allowed"),
+        ("{% include 'other.txt' %}", "not allowed"),
+        ("{{ " + "(" * 900 + "1" + ")" * 900 + " }}", "nested too deeply"),
+        ("x" * 4001, "at most 4,000"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_wrong_or_unbounded_template_is_refused_with_the_configuration(source, complaint):
+    with pytest.raises(ValidationError, match=complaint):
+        console(text=source)
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("{{ asset }}", "'asset' is undefined"),
+        ("{{ dag_id.__class__ }}", "SecurityError"),
+        ("{% for a in text %}{% for b in text %}{% endfor %}{% endfor %}", "more than 200 times"),
+        ("{{ text | join(text) | join(text) }}", "more than 20,000 characters"),
+    ],
+)
+def test_a_template_that_fails_gives_way_to_the_built_in_text(source, complaint):
+    sent = delivery()
+    assert as_text(console(title="mine", text=source).word(sent)) == plain_text(sent.message)
+    assert complaint in sent.flaws["template"]
+
+
+def test_a_preview_shows_the_text_with_no_airflow_and_no_sending(tmp_path):
+    config = tmp_path / "windsock.yaml"
+    config.write_text("""
+        receivers:
+          team:
+            slack: {conn_id: absent, template: {title: "{{ dag_id }} broke"}}
+            console: {template: {text: "{{ nothing }}"}}
+    """)
+    code = "import sys; sys.modules['airflow'] = None; from airflow_windsock.cli import main; main()"
+    command = [sys.executable, "-c", code, "test", "team", "--preview", "--config", config]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout.startswith("slack:\n  Test: example_dag broke\n")
+    assert "[windsock to team]" not in result.stdout
+    assert (result.returncode, "'nothing' is undefined" in result.stderr) == (1, True)
