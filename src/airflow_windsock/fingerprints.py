@@ -19,13 +19,15 @@ _CALENDAR = (
     "|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?|[AP]M"
 )
 _REST = r"""[^\s'"`,()<>]"""  # of a path or an address
+_UNSPACED = r"\u3040-\u9fff"  # in Chinese and Japanese, no space parts a number from the words around it
+_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
 # The first that fits at a place wins, and only its group is kept. Repeats that can fail are bounded.
 _PARTS = re.compile(
     "|".join(
         [
             r"^(?P<type>[\w.]{1,200}(?:Error|Exception))\b",
             rf"\b[a-z][a-z0-9+]{{0,30}}://(?:[^\s/@]{{0,200}}@)?(?P<host>{_HOST})?{_REST}*",
-            rf"(?:\b[a-z]:\\|(?<![\w.-])[\w.-]{{0,100}}[/@]){_REST}*",  # a path or a mail address
+            rf"(?:\b[a-z]:\\|(?<![a-z0-9_.-])[a-z0-9_.-]{{0,100}}[/@]){_REST}*",  # a path or a mail address
             rf"\b[a-z_]{{1,30}}__\d{{4}}-{_REST}*",  # a run's id
             r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
             r"(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}\b",  # IPv6, or a time of day
@@ -36,12 +38,11 @@ _PARTS = re.compile(
             rf"(?<![\w.-])(?P<host_of_port>{_HOST}):\d{{2,5}}\b(?!:\d)",
             r"""['"`](?![a-f]*\d)(?P<key>[a-z_]{1,100})\d+['"`]""",
             rf"\b(?-i:{_CALENDAR})\b",
-            r"(?P<word>[^\W_]+)",
+            rf"(?P<word>{_WORD.pattern})",
         ]
     ),
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[^\W_]+")
 _VARIES = re.compile(r"\d|^[a-f]{8,}$")
 _VARIES_IN_A_HOST = re.compile(r"\d{3}|\d[a-z]+\d")  # db1 and db2 are two hosts
 

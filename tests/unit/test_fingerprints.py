@@ -56,6 +56,7 @@ def test_ids_times_paths_numbers_and_addresses_make_no_difference(template, valu
         ("ConnectionError: HTTPConnectionPool(host='{}', port=80)", ["api1.example.com", "api2.example.com"]),
         ("HTTPError: Bad Gateway for url: https://{}/v1", ["a.example.com", "b.example.com"]),
         ("AirflowNotFoundException: The conn_id `{}` isn't defined", ["crm", "warehouse"]),
+        ("ValueError: 第3行{}", ["为空", "太长"]),
         ("killed by {}", ["SIGKILL", "SIGABRT"]),
         ("RuntimeError: " + "and so on " * 1000 + "because {}", ["the disk is full", "access is denied"]),
     ],

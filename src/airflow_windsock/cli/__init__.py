@@ -7,9 +7,11 @@ import typer
 
 from airflow_windsock.cli import (
     alerts,
+    backtest,
     check,
     demo,
     doctor,
+    explain,
     import_history,
     init,
     replay,
@@ -43,6 +45,8 @@ app.command("close")(alerts.close)
 app.add_typer(silence.app, name="silence")
 app.command("retry")(retry.retry)
 app.command("replay")(replay.replay)
+app.command("backtest")(backtest.backtest)
+app.command("explain")(explain.explain)
 app.command("import-history")(import_history.import_history)
 app.command("run")(run.run)
 app.command("schema")(schema.schema)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_windsock.alerts.replay import Transition, in_order
+from airflow_windsock.cli import steps
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import (
     counted,
@@ -24,7 +26,7 @@ from airflow_windsock.cli.times import parse_time
 from airflow_windsock.events import Event
 
 if TYPE_CHECKING:
-    from airflow_windsock.alerts.replay import Transition
+    from airflow_windsock.rehearsal import Step
 
 
 def replay(
@@ -36,23 +38,24 @@ def replay(
         str | None,
         typer.Option(metavar="TIME", help="Stop after this time. By default the last event's."),
     ] = None,
+    messages: steps.MessagesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run the rules over a file of events. Stores nothing and sends nothing."""
-    from airflow_windsock.alerts.replay import replay as run_rules
+    from airflow_windsock.rehearsal import Rehearsal
 
     try:
         end = None if until is None else parse_time(until)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--until") from None
-    rules = valid_config(config).rules
+    rehearsal = Rehearsal(valid_config(config), messages=messages)
     events = _read(file)
-    changes = run_rules(events, rules, end)
+    happened = rehearsal.run(in_order(events), end)
     if as_json:
-        for change in changes:
-            print_json(_as_json(change))
+        for step in happened:
+            print_json(steps.as_json(step))
     else:
-        _show(list(changes), len(events))
+        _show(list(happened), len(events), messages)
 
 
 def _read(file: str) -> list[Event]:
@@ -71,25 +74,19 @@ def _read(file: str) -> list[Event]:
     return reading.events
 
 
-def _as_json(change: "Transition") -> dict[str, object]:
-    line = {
-        "change": change.kind,
-        "rule": change.rule,
-        "labels": change.labels,
-        "at": change.at,
-        "count": change.count,
-    }
-    return line | {"reason": change.reason} if change.reason else line
-
-
-def _show(changes: Sequence["Transition"], events: int) -> None:
+def _show(happened: Sequence["Step"], events: int, with_messages: bool) -> None:
+    changes = [step for step in happened if isinstance(step, Transition)]
     if changes:
         print_table(["Time (UTC)", "Change", "Rule", "Labels", "Events"], map(_row, changes))
+    for step in happened:
+        if not isinstance(step, Transition):
+            steps.show_message(step)
     opened = sum(change.kind == "opened" for change in changes)
+    told = f", {counted(len(happened) - len(changes), 'message')}" if with_messages else ""
     closed = len(changes) - opened
-    say(f"{counted(events, 'line')} read: {counted(opened, 'alert')} opened, {closed:,} closed.")
+    say(f"{counted(events, 'line')} read: {counted(opened, 'alert')} opened, {closed:,} closed{told}.")
 
 
-def _row(change: "Transition") -> tuple[object, ...]:
+def _row(change: Transition) -> tuple[object, ...]:
     what = styled(f"closed: {change.reason}", "green") if change.reason else styled("opened", "red")
     return show_time(change.at), what, change.rule, show_labels(change.labels), change.count

@@ -10,7 +10,7 @@ from airflow_windsock.listeners.logs import Answer
 from airflow_windsock.listeners.witnesses import Subject, subject
 
 UPLOAD = timedelta(seconds=3)  # a log is finished, and sent to a remote store, after the failure is recorded
-LONGEST_WAIT = timedelta(seconds=12)  # for all that are found together, however many
+LONGEST_WAIT = timedelta(seconds=20)  # for all that are found together, however many
 
 
 class LogSource(Protocol):
@@ -35,9 +35,9 @@ class Inquests:
         # A final failure comes before the retries, should time run out.
         for event in sorted(filter(_is_unexplained, events), key=lambda event: event.state == "retry"):
             delay = min(event.at + UPLOAD - now, UPLOAD).total_seconds()
-            self._open[event.identity] = before.pop(event.identity, None) or _Inquest(
-                self._logs.ask(subject(event), delay), now + LONGEST_WAIT
-            )
+            begun = before.pop(event.identity, None)
+            inquest = begun or _Inquest(self._logs.ask(subject(event), delay), now + LONGEST_WAIT)
+            self._open[event.identity] = inquest
         for inquest in (*before.values(), *(each for each in self._open.values() if each.deadline <= now)):
             inquest.answer.cancel()
 

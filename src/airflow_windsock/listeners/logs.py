@@ -34,9 +34,12 @@ class _Request(NamedTuple):
 class Logs:
     """One log at a time, in a process that runs only while there is a call for it."""
 
-    def __init__(self, command: Sequence[str] = COMMAND, patience: float = PATIENCE) -> None:
+    def __init__(
+        self, command: Sequence[str] = COMMAND, patience: float = PATIENCE, idle: float = IDLE
+    ) -> None:
         self._command = command
         self._patience = patience
+        self._idle = idle
         self._requests: SimpleQueue[_Request] = SimpleQueue()
         self._fault: str | None = None
         Thread(target=self._serve, daemon=True).start()
@@ -57,7 +60,7 @@ class Logs:
                     try:
                         while True:
                             self._answer(process, request)
-                            request = self._requests.get(timeout=IDLE)
+                            request = self._requests.get(timeout=self._idle)
                     finally:
                         process.kill()
             except Empty:

@@ -1,0 +1,99 @@
+"""What a configuration would have done over Airflow's own history."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import get_args
+
+from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.replay import Transition
+from airflow_windsock.alerts.rules import CountingWhen, Rule
+from airflow_windsock.config import Config
+from airflow_windsock.events import FAILURE_LABELS, Event
+from airflow_windsock.host import settings
+from airflow_windsock.host.graphs import Graphs
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.listeners import history
+from airflow_windsock.rehearsal import Step
+from airflow_windsock.store import events
+from airflow_windsock.store.database import Store
+
+DIGESTS = "(digests)"  # in place of a rule's name
+
+
+class Past:
+    """Airflow's outcomes, with what Windsock learned of them at the time, if it was there."""
+
+    def __init__(self, store: Store) -> None:
+        self.outcomes = self.failures = self.unexplained = 0
+        self._store = store
+
+    def batches(self, since: datetime, until: datetime) -> Iterator[list[Event]]:
+        has_store = self._store.exists()
+        metadata = Metadata(settings.metadata_url())
+        try:
+            for bare in history.batches(metadata, Graphs(), since, until):
+                batch = self._as_recorded(bare) if has_store else bare
+                failures = [event for event in batch if event.is_failure]
+                self.outcomes += len(batch)
+                self.failures += len(failures)
+                self.unexplained += sum(event.error is None for event in failures)
+                yield batch
+        finally:
+            metadata.close()
+
+    def _as_recorded(self, batch: list[Event]) -> list[Event]:
+        with self._store.reading() as db:
+            stored = events.load(db, [event.identity for event in batch if event.is_failure])
+        recorded = (stored.get(event.identity) if event.is_failure else None for event in batch)
+        # The batch is in order by history's times.
+        return [
+            replace(full, at=bare.at) if full else bare for bare, full in zip(batch, recorded, strict=True)
+        ]
+
+
+@dataclass
+class Counts:
+    alerts: Counter[str] = field(default_factory=Counter)
+    messages: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Totals:
+    rules: Counts = field(default_factory=Counts)
+    receivers: Counter[str] = field(default_factory=Counter)  # messages
+    days: Counts = field(default_factory=Counts)  # in UTC
+    dags: Counts = field(default_factory=Counts)
+
+    def add(self, step: Step) -> None:
+        day = step.at.date().isoformat()
+        if not isinstance(step, Transition):
+            self.days.messages[day] += 1
+            self.receivers[step.receiver] += 1
+            self.rules.messages[step.heading.rule if isinstance(step, Message) else DIGESTS] += 1
+        if isinstance(step, Message):
+            self.dags.messages.update({entry.latest.dag_id for entry in step.entries})
+        elif isinstance(step, Transition) and step.kind == "opened":
+            self.days.alerts[day] += 1
+            self.rules.alerts[step.rule] += 1
+            if dag_id := step.labels.get("dag_id"):
+                self.dags.alerts[dag_id] += 1
+
+
+def conditions(config: Config) -> list[Rule]:
+    """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
+    return [rule for rule in config.rules if rule.when not in get_args(CountingWhen)]
+
+
+def readers_of_errors(config: Config) -> dict[str, list[str]]:
+    """For each rule, route and maintenance window that has any, its labels that come from an error."""
+    labels: dict[str, set[str | None]] = {}
+    for rule in config.rules:
+        matched = (label for matcher in (rule.match, rule.exclude) if matcher for label in matcher.globs)
+        labels[f'rule "{rule.name}"'] = {*matched, *rule.per, rule.distinct}
+    for number, route in enumerate(config.routes, start=1):
+        labels[f"route {number}"] = {*(route.match.globs if route.match else ())}
+    for window in config.maintenance:
+        labels[f'maintenance window "{window.name}"'] = {*(window.match.globs if window.match else ())}
+    return {name: sorted(read) for name, used in labels.items() if (read := FAILURE_LABELS & used)}

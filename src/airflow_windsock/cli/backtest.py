@@ -1,0 +1,146 @@
+"""`windsock backtest`"""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from airflow_windsock.alerts.replay import Transition
+from airflow_windsock.cli import steps
+from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation, valid_config
+from airflow_windsock.cli.output import counted, print_json, print_table, say, show_time, warn
+from airflow_windsock.cli.times import parse_since
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.events import Event
+
+if TYPE_CHECKING:
+    from airflow_windsock.backtest import Counts, Past, Totals
+    from airflow_windsock.config import Config
+
+NOISIEST_DAGS = 10
+
+
+def backtest(
+    since: Annotated[
+        str, typer.Option(metavar="WHEN", help="How far back to go: a duration such as 30d, or a time.")
+    ] = "30d",
+    until: Annotated[str, typer.Option(metavar="WHEN", help="Where to stop, likewise. By default now.")] = "",
+    config: ConfigOption = None,
+    messages: steps.MessagesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the rules over Airflow's own history. Stores nothing and sends nothing."""
+    from airflow_windsock.backtest import Past, Totals
+    from airflow_windsock.rehearsal import Rehearsal
+
+    start, end = _period(since, until, wall_clock())
+    tried = valid_config(config)
+    live = None if as_json else _live_config(config)
+    with using_installation(None) as installation:
+        past = Past(installation.store())
+
+    rehearsal, totals = Rehearsal(tried, messages=messages or not as_json), Totals()
+    live_rehearsal, live_totals = Rehearsal(live, messages=True) if live else None, Totals()
+    for batch, stop in _read(past, start, end):
+        for step in rehearsal.run(batch, stop):
+            totals.add(step)
+            if as_json:
+                print_json(steps.as_json(step))
+            elif messages and not isinstance(step, Transition):
+                steps.show_message(step)
+        for step in live_rehearsal.run(batch, stop) if live_rehearsal else ():
+            live_totals.add(step)
+
+    if not as_json:
+        found = f"{counted(past.outcomes, 'outcome')}, {counted(past.failures, 'failure')}"
+        say(f"From {show_time(start)} to {show_time(end)} UTC: {found}.", "bold")
+        _show(tried, totals, live_totals if live else None)
+    _name_gaps(tried, past)
+
+
+def _period(since: str, until: str, now: datetime) -> tuple[datetime, datetime]:
+    def moment(text: str, option: str) -> datetime:
+        try:
+            return parse_since(text, now)
+        except ValueError as error:
+            raise typer.BadParameter(str(error), param_hint=option) from None
+
+    # Beyond now, alerts would close for want of events that are yet to come.
+    start, end = moment(since, "--since"), min(moment(until, "--until"), now) if until else now
+    if start >= end:
+        raise typer.BadParameter("this must be earlier than --until, and than now.", param_hint="--since")
+    return start, end
+
+
+def _live_config(tried: Path | None) -> "Config | None":
+    from airflow_windsock.config import ConfigError
+    from airflow_windsock.installation import config_path, load_config
+
+    path = config_path()
+    if not path.exists() or path.samefile(config_path(tried)):
+        return None
+    try:
+        return load_config(path)
+    except ConfigError as error:
+        warn(f"There is no comparison with the live configuration. {error.problems[0]}")
+        return None
+
+
+def _read(past: "Past", start: datetime, end: datetime) -> Iterator[tuple[list[Event], datetime | None]]:
+    """Each batch, and at last the time to run on to. Only the reading is guarded, not the printing."""
+    batches = past.batches(start, end + datetime.resolution)
+    while True:
+        with using_installation(None):
+            batch = next(batches, None)
+        if batch is None:
+            yield [], end
+            return
+        yield batch, None
+
+
+def _show(config: "Config", totals: "Totals", live: "Totals | None") -> None:
+    from airflow_windsock.backtest import conditions
+
+    if live:
+        say("In brackets is the difference from the live configuration.")
+    say("")
+    base = live or totals
+    counting = [rule.name for rule in config.rules if rule not in conditions(config)]
+    _table("Rule", [*counting, *_names(totals.rules, base.rules)], totals.rules, base.rules)
+    receivers = dict.fromkeys([*config.receivers, *base.receivers])
+    rows = [(name, _cell(totals.receivers[name], base.receivers[name])) for name in receivers]
+    print_table(["Receiver", "Messages"], rows)
+    _table("Day (UTC)", _names(totals.days, base.days), totals.days, base.days)
+    noisiest = (totals.dags.alerts + totals.dags.messages).most_common(NOISIEST_DAGS)
+    _table("Noisiest DAGs", [dag_id for dag_id, _ in noisiest], totals.dags, base.dags)
+
+
+def _names(*counts: "Counts") -> list[str]:
+    return sorted({name for each in counts for name in (*each.alerts, *each.messages)})
+
+
+def _table(noun: str, names: list[str], tried: "Counts", live: "Counts") -> None:
+    rows = [
+        (name, _cell(tried.alerts[name], live.alerts[name]), _cell(tried.messages[name], live.messages[name]))
+        for name in dict.fromkeys(names)
+    ]
+    if rows:
+        print_table([noun, "Alerts", "Messages"], rows)
+
+
+def _cell(tried: int, live: int) -> str:
+    return f"{tried:,}" if tried == live else f"{tried:,} ({tried - live:+,})"
+
+
+def _name_gaps(config: "Config", past: "Past") -> None:
+    from airflow_windsock.backtest import conditions, readers_of_errors
+
+    for rule in conditions(config):
+        warn(f'History cannot answer {rule.when}, so rule "{rule.name}" is left out.')
+    for name, labels in readers_of_errors(config).items() if past.unexplained else ():
+        warn(
+            f"History has no error for {past.unexplained:,} of {counted(past.failures, 'failure')}, "
+            f"so {name}, which reads {' and '.join(labels)}, may act otherwise live."
+        )

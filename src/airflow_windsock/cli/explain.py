@@ -1,0 +1,110 @@
+"""`windsock explain`"""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
+from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_labels, show_time
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.durations import format_duration
+
+if TYPE_CHECKING:
+    from airflow_windsock.explanation import Explanation
+    from airflow_windsock.explanation.fates import Fate
+    from airflow_windsock.explanation.rulings import Misfit, Ruling
+
+MOST_MESSAGES_SHOWN = 40
+_VERDICTS = {
+    "excluded": "its exclude fits",
+    "nothing_happened": "it applies, and nothing of its kind is on record",
+    "before_install": "it matches, but the failure is from before the install",
+    "alerted": "it matches, and an alert took it",
+    "not_counted": "it matches, but the rule came later, or the failure has left its window",
+}
+
+
+def explain(
+    dag_id: Annotated[str, typer.Argument(metavar="DAG")],
+    task_id: Annotated[str | None, typer.Argument(metavar="[TASK]")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say why people were told of a DAG's or task's failures, or why not."""
+    from airflow_windsock import explanation
+    from airflow_windsock.operations import NotFoundError
+
+    with using_installation(config) as installation:
+        policy = installation.config().policy
+        try:
+            found = explanation.explain(installation.store(), policy, dag_id, task_id, wall_clock())
+        except NotFoundError as error:
+            fail(error)
+    if as_json:
+        print_json(asdict(found))
+    else:
+        _show(found)
+
+
+def _show(found: "Explanation") -> None:
+    if not found.engine_alive:
+        say('No engine is working, so nothing new is counted or sent. See "windsock status".', "red")
+    if found.paused:
+        say(f"{found.dag_id} is paused.", "yellow")
+    if not found.rules:
+        say("There are no rules, so nobody is told.")
+    for ruling in found.rules:
+        say(f"{ruling.rule} ({ruling.when}): {_verdict(ruling)}.", "bold")
+        for line in _details(ruling):
+            say(f"  {line}")
+        say("")
+    shown = found.messages[-MOST_MESSAGES_SHOWN:]
+    if len(shown) < len(found.messages):
+        say(f"These are the last {len(shown)} messages; --json lists all.")
+    if shown:
+        print_table(["Time (UTC)", "Alert", "Message", "To", "Status", "Why"], map(_row, shown))
+
+
+def _verdict(ruling: "Ruling") -> str:
+    if ruling.misfit:
+        return f"no match, as {_misfit(ruling.misfit)}"
+    if ruling.count is None:
+        return _VERDICTS[ruling.verdict]
+    within = format_duration(timedelta(seconds=ruling.within_seconds))
+    if ruling.outcomes is not None:
+        failed = f"{ruling.count:,} of {counted(ruling.outcomes, 'outcome')}"
+        return f"it matches, but only {failed} failed within {within}"
+    return f"it matches, but the count was {ruling.count:,} of {ruling.threshold:,} within {within}"
+
+
+def _misfit(misfit: "Misfit") -> str:
+    return f"{misfit.label} is {', '.join(misfit.found)[:200] or 'missing'}, not {' or '.join(misfit.wanted)}"
+
+
+def _details(ruling: "Ruling") -> Iterator[str]:
+    if ruling.verdict not in ("no_match", "excluded"):
+        if failure := ruling.failure:
+            error = (failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
+            what = f"{failure.task_id} in {failure.run_id}" if failure.task_id else failure.run_id
+            yield f"Latest: {show_time(failure.at)} UTC, {what}: {error}"
+            yield f"Fingerprint: {failure.fingerprint}"
+        for route in ruling.routes:
+            yield f"Route {route.number}: {_misfit(route.misfit) if route.misfit else 'fits'}"
+        yield f"Tells: {', '.join(ruling.receivers) or 'nobody'}"
+    if ruling.silenced_then:
+        yield f"Silenced then by {ruling.silenced_then}"
+    if ruling.silenced_now:
+        yield f"Silenced now by {ruling.silenced_now}"
+    for alert in ruling.alerts:
+        state = f"closed {show_time(alert.closed_at)} ({alert.reason})" if alert.closed_at else "still open"
+        opening = f"{counted(alert.count, 'event')}, opened {show_time(alert.opened_at)}"
+        yield f"Alert {alert.id}, {show_labels(alert.labels)}: {opening}, {state}"
+
+
+def _row(fate: "Fate") -> tuple[object, ...]:
+    to = f"{fate.receiver} ({fate.channel})" if fate.channel else fate.receiver
+    at = show_time(fate.at) if fate.at else ""
+    return at, fate.alert_id or "", fate.kind.replace("_", "-"), to, fate.status, fate.error or fate.why

@@ -1,0 +1,53 @@
+"""Answers "why was I told?" and "why was I not?" for a DAG or a task, in plain values."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.rulebook import CALLBACK_RULES
+from airflow_windsock.dags import Dag
+from airflow_windsock.explanation.fates import Fate, fates
+from airflow_windsock.explanation.rulings import Judge, Ruling
+from airflow_windsock.operations import NotFoundError
+from airflow_windsock.spelling import closest, quoted
+from airflow_windsock.status import engine_status
+from airflow_windsock.store import dags, notes
+from airflow_windsock.store.database import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    dag_id: str
+    task_id: str | None
+    paused: bool
+    engine_alive: bool
+    rules: list[Ruling]  # in the configuration's order
+    messages: list[Fate]  # of those rules' alerts, oldest first
+
+
+def explain(store: Store, policy: Policy, dag_id: str, task_id: str | None, now: datetime) -> Explanation:
+    """Raises `NotFoundError` for a DAG or task that Airflow does not have and that has no stored failure."""
+    with store.reading() as db:
+        known = dags.load(db)
+        dag = known.get(dag_id, Dag(dag_id))
+        judge = Judge(db, policy, dag, task_id, now)
+        if dag_id not in known and not judge.has_failures:
+            raise _not_found("DAG", dag_id, list(known))
+        if task_id and task_id not in dag.task_ids and not judge.has_task_failures:
+            raise _not_found("task", task_id, list(dag.task_ids))
+        by_callback = [judge.ruling(rule) for rule in CALLBACK_RULES.values()]
+        rulings = [*map(judge.ruling, policy.rules), *(each for each in by_callback if each.alerts)]
+        return Explanation(
+            dag_id=dag_id,
+            task_id=task_id,
+            paused=dag.paused,
+            engine_alive=engine_status(notes.PULSE.get(db), now).alive,
+            rules=rulings,
+            messages=fates(db, dag_id, [alert for ruling in rulings for alert in ruling.alerts]),
+        )
+
+
+def _not_found(noun: str, name: str, names: list[str]) -> NotFoundError:
+    meant = closest(name, names)
+    way_out = f"Did you mean {quoted(meant)}?" if meant else 'Check its id, and "windsock status".'
+    return NotFoundError(f"Windsock knows no {noun} {quoted(name)}. {way_out}")

@@ -1,0 +1,91 @@
+"""What became of the messages of some alerts, and which are still to come."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.messages import Digest, Message
+from airflow_windsock.alerts.threads import Thread
+from airflow_windsock.store import threads, traces
+from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.store.traces import Posted
+
+Status = Literal["sent", "pending", "refused", "folded", "held"]
+_STATUSES: dict[str, Status] = {"sent": "sent", "pending": "pending", "failed": "refused"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fate:
+    at: datetime | None  # when it was made, or will be; None where nothing sets a time
+    kind: str
+    status: Status
+    receiver: str
+    channel: str | None = None
+    alert_id: int | None = None  # a digest tells of many
+    why: str = ""
+    error: str | None = None  # of the last attempt
+
+
+def fates(db: Connection, dag_id: str, alerts: Sequence[AlertRecord]) -> list[Fate]:
+    if not alerts:
+        return []
+    ids = {alert.id for alert in alerts}
+    names = {dag_id, *(f"rule {alert.rule}" for alert in alerts if "dag_id" not in alert.labels)}
+
+    def is_ours(name: str) -> bool:
+        """A digest knows an alert by its DAG or its rule, and then its other labels."""
+        return any(f"{name} ".startswith(f"{ours} ") for ours in names)
+
+    found = [_of_message(posted) for posted in traces.messages(db, ids)]
+    for posted in traces.digests(db, min(alert.opened_at for alert in alerts)):
+        assert isinstance(posted.message, Digest)
+        states = [group.state for group in posted.message.groups if any(map(is_ours, group.names))]
+        if states:
+            found.append(_fate(posted, None, f"folded in, as {' and '.join(states).replace('_', ' ')}"))
+    for desk in threads.load_desks(db):
+        for kind, pile, at in (("digest", desk.storm, desk.digest_at), ("summary", desk.night, None)):
+            if any(is_ours(slip.name) for slip in pile.slips.values()):
+                why = f"it waits in the next {kind}"
+                found.append(Fate(at=at, kind=kind, status="folded", receiver=desk.receiver, why=why))
+    found += (fate for each in threads.load(db) if int(each.heading.alert_id) in ids for fate in _held(each))
+    return sorted(found, key=lambda fate: fate.at.timestamp() if fate.at else float("inf"))
+
+
+def _of_message(posted: Posted) -> Fate:
+    message = posted.message
+    assert isinstance(message, Message)
+    why = f"in place of {message.instead_of}" if message.instead_of else message.why
+    return _fate(posted, int(message.heading.alert_id), why)
+
+
+def _fate(posted: Posted, alert_id: int | None, why: str) -> Fate:
+    message = posted.message
+    return Fate(
+        at=message.at,
+        kind=message.kind,
+        status=_STATUSES[posted.status],
+        receiver=message.receiver,
+        channel=posted.channel,
+        alert_id=alert_id,
+        why=why,
+        error=posted.error,
+    )
+
+
+def _held(thread: Thread) -> Iterator[Fate]:
+    def held(at: datetime | None, kind: str, why: str) -> Fate:
+        alert_id = int(thread.heading.alert_id)
+        return Fate(at=at, kind=kind, status="held", receiver=thread.receiver, alert_id=alert_id, why=why)
+
+    if thread.hushed:
+        yield held(None, "follow_up" if thread.told else "opened", "it is silenced")
+    owed = [due for due in thread.owed() if due.kind != "refreshed"]
+    if owed and (thread.told or thread.untold):
+        due = min(owed)
+        asleep = due.at == thread.waits_until
+        yield held(
+            due.at, due.kind, "it is outside the active hours" if asleep else f"not due yet: {due.why}"
+        )

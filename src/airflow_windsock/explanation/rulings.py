@@ -1,0 +1,165 @@
+"""What each rule makes of a DAG's or a task's latest failure."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule, When
+from airflow_windsock.alerts.silences import Alerted, Hush
+from airflow_windsock.alerts.windows import window_for
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import LABELS, Event
+from airflow_windsock.operations import muting
+from airflow_windsock.store import alerts, holdings, silences, traces
+from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.store.traces import Stored
+
+MOST_ALERTS = 3  # the newest of each rule
+
+Verdict = Literal[
+    "no_match",
+    "excluded",
+    "nothing_happened",  # it fits as far as can be told without a failure
+    "before_install",
+    "below_threshold",
+    "alerted",
+    "not_counted",  # the rule is newer than the failure, or the failure has left its window
+]
+
+
+@dataclass(frozen=True)
+class Misfit:
+    label: AlertLabel
+    wanted: tuple[str, ...]
+    found: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Routing:
+    number: int  # from 1
+    notify: tuple[str, ...]
+    misfit: Misfit | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ruling:
+    rule: str
+    when: When
+    verdict: Verdict
+    failure: Event | None  # the latest that is of the rule's kind
+    misfit: Misfit | None = None
+    count: int | None = None  # of its window at the failure's time, while that is below the threshold
+    outcomes: int | None = None  # likewise, for a rate
+    threshold: int
+    within_seconds: float
+    receivers: tuple[str, ...] = ()
+    routes: tuple[Routing, ...] = ()  # those that were tried
+    silenced_then: str | None = None
+    silenced_now: str | None = None
+    alerts: tuple[AlertRecord, ...] = ()  # newest first
+
+
+class Judge:
+    def __init__(self, db: Connection, policy: Policy, dag: Dag, task_id: str | None, now: datetime) -> None:
+        self._db, self._policy, self._now = db, policy, now
+        self._rulebook = Rulebook(policy)
+        self._alert_ids = traces.alert_ids(db, dag.dag_id, task_id)
+        self._latest: dict[When, Stored] = {
+            when: stored
+            for (kind, state), when in WHEN_OF_OUTCOME.items()
+            if (stored := traces.latest_failure(db, dag.dag_id, task_id, kind, state))
+        }
+        self._imagined = Event(
+            kind="task",
+            state="failed",
+            dag_id=dag.dag_id,
+            task_id=task_id,
+            run_id="",
+            at=now,
+            run_at=now,
+            owners=dag.owners,
+            tags=dag.tags,
+        )
+        self._unknown = set(LABELS) - {"dag_id", "owner", "tag", *(["task_id"] if task_id else [])}
+        since = min((stored.event.at for stored in self._latest.values()), default=now)
+        self._silences = silences.recent(db, since)
+        may_mute = any(rule.mutes for rule in policy.rules)
+        self._others = [*holdings.still_open(db), *holdings.closed_since(db, since)] if may_mute else []
+        self.has_failures = bool(self._latest)
+        self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})
+
+    def ruling(self, rule: Rule) -> Ruling:
+        stored = self._latest.get(rule.when)
+        event, unknown = (stored.event, set()) if stored else (self._imagined, self._unknown)
+        found = (holdings.get(self._db, id_) for id_ in self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
+        ruling = Ruling(
+            rule=rule.name,
+            when=rule.when,
+            verdict="nothing_happened",
+            failure=stored.event if stored else None,
+            threshold=rule.threshold,
+            within_seconds=rule.within / timedelta(seconds=1),
+            alerts=tuple(filter(None, found)),
+        )
+        if misfit := _misfit(rule.match, event, unknown):
+            return replace(ruling, verdict="no_match", misfit=misfit)
+        if rule.exclude and rule.exclude.globs and rule.exclude.fits(event):
+            return replace(ruling, verdict="excluded")
+        alerted = Alerted(event, rule.name, rule.severity)
+        ruling = replace(
+            ruling,
+            receivers=self._rulebook.receivers(rule, event),
+            routes=() if rule.notify else self._routes(alerted),
+            silenced_then=self._silenced(alerted, event.at) if stored else None,
+            silenced_now=self._silenced(alerted, self._now),
+        )
+        if stored:
+            return self._counted(ruling, rule, stored)
+        return replace(ruling, verdict="alerted") if ruling.alerts else ruling  # by a condition
+
+    def _counted(self, ruling: Ruling, rule: Rule, stored: Stored) -> Ruling:
+        if stored.imported:
+            return replace(ruling, verdict="before_install")
+        if not traces.holders(self._db, stored.seq).isdisjoint(self._alert_ids.get(rule.name, ())):
+            return replace(ruling, verdict="alerted")
+        at, levels = stored.event.at, {}
+        for group in rule.groups(stored.event):
+            window, waiting = window_for(rule), traces.window(self._db, alerts.subject(rule.name, group))
+            for counted in waiting:
+                window.add(counted)
+            if any(failure.seq == stored.seq for failure, _ in waiting):
+                levels[group] = window.level(at)
+        if not levels:
+            return replace(ruling, verdict="not_counted")
+        group = max(levels, key=levels.__getitem__)
+        ruling = replace(ruling, verdict="below_threshold", count=levels[group])
+        if rule.rate:
+            dag_id = dict(group).get("dag_id")
+            successes = traces.successes(self._db, stored.event.kind, dag_id, at - rule.within, at)
+            weighed = sum(rule.weighs(success) and group in rule.groups(success) for success in successes)
+            ruling = replace(ruling, outcomes=levels[group] + weighed)
+        return ruling
+
+    def _routes(self, alerted: Alerted) -> tuple[Routing, ...]:
+        tried = []
+        for number, route in enumerate(self._policy.routes, start=1):
+            tried.append(Routing(number, route.notify, _misfit(route.match, alerted, set())))
+            if not tried[-1].misfit and not route.carries_on:
+                break
+        return tuple(tried)
+
+    def _silenced(self, alerted: Alerted, at: datetime) -> str | None:
+        begun = [silence for silence in self._silences if silence.starts_at <= at]
+        were_open = [each for each in self._others if each.opened_at <= at <= (each.closed_at or at)]
+        return Hush(self._policy.maintenance, begun, muting(self._policy, were_open)).reason(alerted, at)
+
+
+def _misfit(match: Matcher | None, labelled: Labelled, unknown: Container[str]) -> Misfit | None:
+    label = match.misfit(labelled, unknown) if match else None
+    return Misfit(label, match.globs[label], labelled.values(label)) if match and label else None

@@ -1,0 +1,41 @@
+"""Runs a configuration over past events, as the engine would have. Stores nothing and sends nothing."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.replay import Replay, Transition
+from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.config import Config
+from airflow_windsock.events import Event
+from airflow_windsock.fingerprints import fingerprinted
+from airflow_windsock.host import settings
+from airflow_windsock.listeners.redaction import without_error_text
+from airflow_windsock.notifiers.channel import is_silent
+from airflow_windsock.notifiers.registry import channel_types
+
+Step = Transition | AnyMessage
+
+
+class Rehearsal:
+    def __init__(self, config: Config, *, messages: bool) -> None:
+        self._error_text = config.error_text
+        self._replay = Replay(Rulebook(config.policy), messages=messages)
+        self._channels = {
+            name: [channel_types()[channel](keys, settings) for channel, keys in receiver.channels.items()]
+            for name, receiver in config.receivers.items()
+        }
+
+    def run(self, events: Iterable[Event], until: datetime | None = None) -> Iterator[Step]:
+        """Takes events in order of time. A further call goes on from where this one ends."""
+        events = map(fingerprinted, events)
+        for step in self._replay.run(events if self._error_text else map(without_error_text, events), until):
+            if isinstance(step, Transition) or self._goes_out(step):
+                yield step
+
+    def _goes_out(self, message: AnyMessage) -> bool:
+        """All that a chat channel does with a silent message is to edit its post."""
+        return any(
+            channel.wants(message) and (channel.tracks_state or not is_silent(message))
+            for channel in self._channels.get(message.receiver, ())
+        )

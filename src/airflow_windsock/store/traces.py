@@ -1,0 +1,98 @@
+"""What the store remembers of one DAG or task: its failures, and where they went."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.windows import Counted
+from airflow_windsock.events import Event
+from airflow_windsock.store import outbox as outbox_queries
+from airflow_windsock.store.events import CODEC
+from airflow_windsock.store.tables import alert_events, alerts, events, outbox, window_events
+
+MOST_MESSAGES = 2000  # the newest
+
+
+class Stored(NamedTuple):
+    seq: int
+    event: Event
+    imported: bool
+
+
+class Posted(NamedTuple):
+    """A message for one channel."""
+
+    message: AnyMessage
+    channel: str
+    status: str
+    error: str | None
+
+
+def latest_failure(db: Connection, dag_id: str, task_id: str | None, kind: str, state: str) -> Stored | None:
+    query = sa.select(events.c.id, events.c.body, events.c.imported).where(
+        *_of(dag_id, task_id if kind == "task" else None), events.c.kind == kind, events.c.state == state
+    )
+    row = db.execute(query.order_by(events.c.at.desc(), events.c.id.desc()).limit(1)).first()
+    return Stored(row.id, CODEC.load(row.body), row.imported) if row else None
+
+
+def alert_ids(db: Connection, dag_id: str, task_id: str | None) -> dict[str, list[int]]:
+    """By rule, the alerts that hold a failure of it or of its runs, newest first."""
+    held = events.join(alert_events, alert_events.c.event_id == events.c.id)
+    query = (
+        sa.select(alerts.c.rule, alerts.c.id)
+        .select_from(held.join(alerts, alerts.c.id == alert_events.c.alert_id))
+        .where(events.c.dag_id == dag_id)
+        .distinct()
+    )
+    if task_id:
+        query = query.where((events.c.task_id == task_id) | events.c.task_id.is_(None))
+    found: dict[str, list[int]] = {}
+    for rule, alert_id in db.execute(query.order_by(alerts.c.id.desc())):
+        found.setdefault(rule, []).append(alert_id)
+    return found
+
+
+def holders(db: Connection, seq: int) -> set[int]:
+    return set(db.scalars(sa.select(alert_events.c.alert_id).where(alert_events.c.event_id == seq)))
+
+
+def window(db: Connection, subject: str) -> list[Counted]:
+    query = sa.select(events.c.id, events.c.body).join(window_events, window_events.c.event_id == events.c.id)
+    rows = db.execute(query.where(window_events.c.subject == subject))
+    return [Counted(Failure.of(seq, event := CODEC.load(body)), event) for seq, body in rows]
+
+
+def successes(db: Connection, kind: str, dag_id: str | None, after: datetime, until: datetime) -> list[Event]:
+    query = sa.select(events.c.body).where(
+        events.c.state == "success", events.c.at > after, events.c.at <= until, ~events.c.imported
+    )
+    query = query.where(events.c.kind == kind, *(_of(dag_id, None) if dag_id else ()))
+    return [CODEC.load(body) for body in db.scalars(query)]
+
+
+def messages(db: Connection, of_alerts: Collection[int]) -> list[Posted]:
+    return _posted(db, outbox.c.alert_id.in_(of_alerts))
+
+
+def digests(db: Connection, since: datetime) -> list[Posted]:
+    is_digest = outbox.c.alert_id.is_(None) & outbox.c.kind.in_(["digest", "summary"])
+    return _posted(db, is_digest & (outbox.c.created_at >= since))
+
+
+def _of(dag_id: str, task_id: str | None) -> list[Any]:
+    return [events.c.dag_id == dag_id, *([events.c.task_id == task_id] if task_id else [])]
+
+
+def _posted(db: Connection, condition: Any) -> list[Posted]:
+    query = sa.select(outbox).where(condition, outbox.c.kind != "refreshed")
+    rows = db.execute(query.order_by(outbox.c.id.desc()).limit(MOST_MESSAGES)).all()
+    return [
+        Posted(outbox_queries.CODEC.load(row.body), row.channel, row.status, row.error)
+        for row in reversed(rows)
+    ]

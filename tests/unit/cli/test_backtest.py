@@ -1,0 +1,91 @@
+"""`backtest`, over Airflow's tables as written by hand."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from airflow_windsock.host import settings
+from airflow_windsock.listeners import history
+from airflow_windsock.store import events
+from airflow_windsock.store.database import Store
+from tests.support.site import HOUR, Site
+
+PERIOD = ("--since", "2026-03-01T00:00:00Z", "--until", "2026-03-03T00:00:00Z")
+RULES = "receivers: {team: {console: }}\nrules: [{name: failures, when: task_failed, notify: team%s}]"
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """`etl.load` fails in hours 1, 2 and 30, and succeeds in hour 3."""
+    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}")
+    monkeypatch.setattr(settings, "metadata_url", lambda: site.url)
+    for hour, state in ((1, "failed"), (2, "failed"), (3, "success"), (30, "failed")):
+        site.run(hour, state, ended=hour * HOUR)
+        site.task("load", state, ended=hour * HOUR, run=hour)
+    return site
+
+
+@pytest.fixture
+def backtest(windsock, site, tmp_path):
+    def backtest(*options, rules=RULES % ""):
+        (tmp_path / "new.yaml").write_text(rules)
+        result = windsock("backtest", *PERIOD, "--config", tmp_path / "new.yaml", *options)
+        assert result.exit_code == 0, result.output
+        return result
+
+    return backtest
+
+
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_json_gives_replays_lines_however_history_is_cut(backtest, monkeypatch, batch):
+    monkeypatch.setattr(history, "BATCH", batch)
+    lines = [json.loads(line) for line in backtest("--json", "--messages").stdout.splitlines()]
+    assert [(line["change"], line["at"][8:16], line.get("count")) for line in lines] == [
+        ("opened", "01T01:00", 1),
+        ("message", "01T01:00", None),
+        ("message", "01T02:00", None),
+        ("closed", "01T03:00", 2),
+        ("message", "01T03:10", None),
+        ("opened", "02T06:00", 1),
+        ("message", "02T06:00", None),
+    ]
+
+
+def test_nothing_is_written_not_even_a_store(backtest, tmp_path):
+    before = (tmp_path / "airflow.db").read_bytes()
+    backtest()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["airflow.db", "new.yaml"]
+    assert (tmp_path / "airflow.db").read_bytes() == before
+
+
+def test_the_tables_show_the_difference_from_the_live_configuration(backtest, config):
+    config.write_text(RULES % "")
+    shown = re.sub(" +", " ", backtest(rules=RULES % ", threshold: 2, within: 2h").stdout)
+    assert "8 outcomes, 6 failures" in shown
+    for row in ("failures 1 (-1) 2 (-2)", "team 2 (-2)", "2026-03-02 0 (-1) 0 (-1)", "etl 1 (-1) 2 (-2)"):
+        assert row in shown
+
+
+def test_what_history_cannot_answer_is_named(backtest):
+    rules = RULES % ", per: [fingerprint]}, {name: stuck, when: task_stuck, for: 1h, notify: team"
+    warnings = backtest("--json", rules=rules).stderr
+    assert 'cannot answer task_stuck, so rule "stuck" is left out' in warnings
+    assert 'no error for 6 of 6 failures, so rule "failures", which reads fingerprint' in warnings
+
+
+def test_error_text_comes_from_the_store_where_it_has_any(backtest, site, tmp_path):
+    site.scan(40 * HOUR)
+    store = Store(f"sqlite:///{tmp_path / 'windsock.db'}")
+    with store.writing() as db:
+        events.record(db, [replace(site.stored[0], error="KeyError: 'id'")])
+    store.close()
+    lines = backtest("--json", rules=RULES % ', match: {error: "KeyError*"}').stdout.splitlines()
+    assert [json.loads(line)["count"] for line in lines] == [1, 1]
+
+
+def test_a_period_that_ends_before_it_begins_is_refused(windsock):
+    result = windsock("backtest", "--since", "1d", "--until", "2d")
+    assert result.exit_code == 2
+    assert "earlier than --until" in result.stderr

@@ -1,0 +1,169 @@
+"""A failure's way to its error, fingerprint and background. Real logs are read end to end."""
+
+import sys
+from concurrent.futures import Future
+from dataclasses import replace
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_windsock.fingerprints import fingerprint
+from airflow_windsock.host import tables
+from airflow_windsock.host.log_endings import Exited, Raised, of_records, of_text
+from airflow_windsock.listeners.logs import Logs
+from airflow_windsock.listeners.redaction import without_error_text
+from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.listeners.verdicts import Reason
+from tests.support.site import HOUR, Site, at
+
+KILLED = Reason("killed by SIGKILL", "Killed", "killed")
+SEEN = Snapshot(kind="task", dag_id="etl", run_id="r1", task_id="load", at=at(10))
+KEY_ERROR = replace(SEEN, error="KeyError: 'id'", error_type="KeyError", cause="exception")
+
+
+class Asked(dict):
+    def ask(self, subject, delay):
+        assert subject[2] not in self
+        return self.setdefault(subject[2], Future())
+
+
+@pytest.fixture
+def asked():
+    return Asked()
+
+
+@pytest.fixture
+def site(tmp_path, asked):
+    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}")
+    site.restart(logs=asked)
+    site.run()
+    site.scan(0)
+    return site
+
+
+def test_a_failure_and_its_run_get_the_error_from_the_log(site, asked):
+    site.task("load", "failed", ended=10)
+    site.run(state="failed", ended=10)
+    assert site.scan(10) == site.scan(15) == []
+    asked["load"].set_result(KILLED)
+    site.scan(16)
+    told = [(event.error, event.cause, event.fingerprint) for event in site.last.events]
+    assert told == [(KILLED.error, "killed", fingerprint(*KILLED))] * 2
+
+
+def test_a_failure_that_a_hook_explains_does_not_wait_for_its_log(site, asked):
+    site.task("load", "failed", ended=10)
+    assert site.scan(10, KEY_ERROR) == [("load", "failed")]
+    assert not asked
+
+
+def test_logs_that_never_come_cost_many_failures_one_wait(site, asked):
+    for number in range(50):
+        site.task(f"load_{number}", "failed", ended=10)
+    assert site.scan(10) == site.scan(29) == []
+    assert len(site.scan(30)) == 50
+    assert all(answer.cancelled() for answer in asked.values())
+    assert {(event.cause, event.fingerprint) for event in site.last.events} == {
+        ("unknown", fingerprint(None, None, "unknown"))
+    }
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_old_failure_is_not_lost_while_it_waits(site, restarts):
+    site.task("load", "failed", ended=10)
+    site.run(state="failed", ended=10)
+    assert site.scan(HOUR) == []
+    if restarts:
+        site.restart()
+    assert site.scan(HOUR + 20) == [("load", "failed"), (None, "failed")]
+
+
+def test_a_fingerprint_outlives_the_text_that_is_switched_off(site):
+    site.task("load", "failed", ended=10)
+    site.scan(10, Snapshot.from_json(without_error_text(KEY_ERROR).to_json()))
+    [event] = site.last.events
+    assert (event.error, event.fingerprint) == ("KeyError", fingerprint("KeyError: 'id'", None, None))
+
+
+def test_a_version_since_the_last_success_is_a_change(site):
+    site.run(0, "success", ended=-9)
+    site.task("load", "success", ended=-9, run=0)
+    site.add(
+        tables.serialized_dag, dag_id="etl", dag_hash="b", created_at=at(-5), data={"dag": {"tasks": []}}
+    )
+    site.task("load", "failed", ended=10)
+    site.scan(10, KEY_ERROR)
+    assert site.last.events[0].context.version_changed is True
+
+
+def test_a_fault_in_the_background_costs_neither_the_event_nor_its_link(site):
+    site.write(sa.text("DROP TABLE task_outlet_asset_reference"))
+    site.task("load", "failed", ended=10)
+    site.scan(10, KEY_ERROR)
+    assert site.last.events[0].context.url.startswith("http://airflow/")
+
+
+def test_many_failures_are_described_in_as_many_queries_as_one(tmp_path):
+    def queries(failures):
+        site, statements = Site(f"sqlite:///{tmp_path}/{failures}.db"), []
+        for number in range(failures):
+            for run, state in ((2 * number, "success"), (2 * number + 1, "failed")):
+                site.run(run, state, ended=10, dag_id=f"dag_{number}")
+                site.task("load", state, ended=10, run=run, dag_id=f"dag_{number}")
+        sa.event.listen(sa.engine.Engine, "before_execute", listen := lambda *call: statements.append(call))
+        site.scan(20)
+        sa.event.remove(sa.engine.Engine, "before_execute", listen)
+        assert sum(event.context.recent == ("success",) for event in site.last.events) == 2 * failures
+        return len(statements)
+
+    assert queries(30) == queries(1)
+
+
+@pytest.mark.parametrize("code", ["import time; time.sleep(60)", "raise SystemExit(1)", "print('noise')"])
+def test_a_reader_that_hangs_or_breaks_answers_nothing(code):
+    logs = Logs([sys.executable, "-c", code], patience=0.3, idle=0)
+    answers = [logs.ask(("etl", "r1", "load", -1, attempt), 0) for attempt in (1, 2)]
+    assert [answer.result(timeout=30) for answer in answers] == [None, None]
+
+
+def record(source, text):
+    return f"[2026-03-01T10:00:00.000+0000] {{{source}.py:1}} INFO - {text}\n"
+
+
+def traceback(last):
+    return f'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    f()\n{last}'
+
+
+CHAINED = (
+    f"{traceback('OSError')}\n\nThe above exception was the direct cause of the following exception:\n\n"
+)
+FAILED = "Task failed with exception\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "ending"),
+    [
+        (
+            record("taskinstance", FAILED + CHAINED + traceback("a.b.LoadError: no\nrows"))
+            + record("guard", "A callback failed\n" + traceback("ValueError"))
+            + record("local_task_job_runner", "Task exited with return code 1"),
+            Raised("LoadError", "no\nrows"),
+        ),
+        (record("taskinstance", FAILED + traceback("MemoryError")), Raised("MemoryError", "")),
+        (record("local_task_job_runner", "Task exited with return code -9. For more"), Exited(-9)),
+        (record("local_task_job_runner", "Task exited with return code 100 (task deferral)"), None),
+        (record("logging_mixin", "Task exited with return code -9"), None),
+        (record("logging_mixin", FAILED + traceback("ValueError: caught and printed")), None),
+    ],
+)
+def test_only_airflow_2s_own_lines_say_how_a_try_ended(log, ending):
+    assert of_text(log) == ending
+
+
+def test_only_airflow_3s_own_records_say_how_a_try_ended():
+    causes = [{"exc_type": "LoadError", "exc_value": "no rows"}, {"exc_type": "OSError", "exc_value": ""}]
+    failed = {"logger": "task", "event": FAILED.strip(), "error_detail": causes}
+    killed = {"logger": "task", "event": "Process terminated by signal.", "signal": -9}
+    assert of_records([failed, killed]) == Raised("LoadError", "no rows")
+    assert of_records([failed | {"event": "error calling listener"}, killed]) == Exited(-9)
+    assert of_records([killed | {"logger": "task.stdout"}]) is None
