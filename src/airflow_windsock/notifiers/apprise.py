@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,6 +17,8 @@ from airflow_windsock.notifiers.wording import Room, body_text
 # Apprise cuts a body at its service's limit, which is 2,000 characters for Discord.
 _ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 400, groups=6, names=300), Room(1, 300, 3, 260))
 _TYPES = {"critical": "failure", "warning": "warning", "recovered": "success"}
+# Apprise sends on threads of its own, and takes the context along.
+_HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 
 class AppriseSettings(Settings):
@@ -45,15 +48,10 @@ class AppriseChannel(Channel[AppriseSettings]):
             title, body = _inert(wording.title), _inert(body_text(wording))
             if len(title + body) <= service.body_maxlen:
                 break
-        with _unlogged():
+        with _overhearing() as complaints:
             # Told that the body is text, Apprise escapes it for a service that takes Markdown or HTML.
-            result = Apprise(service).notify(
-                body, title, _TYPES.get(wording.tone, "info"), body_format="text", log_level=logging.WARNING
-            )
-        with result:
-            if result:
+            if Apprise(service).notify(body, title, _TYPES.get(wording.tone, "info"), body_format="text"):
                 return {}
-            complaints = [entry.message for entry in result.logs()]
         name = f"{service.service_name} (through Apprise)"
         # Apprise gives the answer's status only in its log.
         if status := re.search(r"\berror=(\d{3})\b", " ".join(complaints)):
@@ -65,7 +63,7 @@ def _service(url: SecretStr) -> Any:
     from apprise import Apprise, AppriseAsset
 
     asset = AppriseAsset(async_mode=False, http_redirects=False)
-    with _unlogged():
+    with _overhearing():
         service = Apprise.instantiate(url.get_secret_value().strip(), asset=asset)
     if service is None:
         raise ValueError("Apprise does not take this address. Give one, such as discord://id/token")
@@ -78,21 +76,23 @@ def _inert(text: str) -> str:
 
 
 @contextmanager
-def _unlogged() -> Iterator[None]:
-    """Apprise logs secret addresses, and so does urllib3 beneath it, on threads of Apprise's own."""
-    logging.getLogger("apprise").propagate = False
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    loggers = [logging.getLogger(name) for name in ("urllib3.connectionpool", "urllib3.connection")]
-    for logger in loggers:
-        logger.addFilter(drop)
+def _overhearing() -> Iterator[list[str]]:
+    """Gives the warnings that Apprise logs in the block. No log gets a line of it, as they quote secrets."""
+    for name in ("apprise", "urllib3.connectionpool", "urllib3.connection"):
+        logging.getLogger(name).addFilter(_overhear)
+    heard: list[str] = []
+    token = _HEARD.set(heard)
     try:
-        yield
+        yield heard
     finally:
-        for logger in loggers:
-            logger.removeFilter(drop)
+        _HEARD.reset(token)
+
+
+def _overhear(record: logging.LogRecord) -> bool:
+    heard = _HEARD.get()
+    if heard is not None and record.levelno >= logging.WARNING:
+        heard.append(record.getMessage())
+    return heard is None
 
 
 @hookimpl

@@ -35,7 +35,8 @@ class Template(BaseModel):
         values = _known((failure(leading[0]) if leading else {}) | payload(message, wording))
         if self.title:
             title = line(sandbox.render(self.title, values)) or wording.title
-            wording = replace(wording, title=f"Test: {title}" if message.kind == "test" else title)
+            looks_real = message.kind == "test" and wording.title not in title
+            wording = replace(wording, title=f"Test: {title}" if looks_real else title)
         if self.text:
             text = excerpt(sandbox.render(self.text, values), 2 * room.error)
             link = wording.failures[0].link if wording.failures else None
