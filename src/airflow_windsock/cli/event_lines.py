@@ -58,6 +58,9 @@ class _Line(_RequiredKeys, total=False):
     cause: Cause | None
     fingerprint: str | None
     marked_by: str | None
+    file: str | None
+    asset: str | None
+    component: str | None
     duration: float | None
 
 
