@@ -15,6 +15,7 @@ from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_globs, warn
 from airflow_windsock.dags import Dag
 from airflow_windsock.durations import format_duration
+from airflow_windsock.spelling import quoted
 
 if TYPE_CHECKING:
     from airflow_windsock.config import Config
@@ -35,7 +36,7 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         problems = [asdict(problem) for problem in error.problems]
         print_json({"file": str(path), "valid": False, "problems": problems, "warnings": []})
         raise typer.Exit(1) from None
-    doubts = list(warnings(loaded, _dags(loaded, quietly=as_json)))
+    doubts = [*warnings(loaded, _dags(loaded, quietly=as_json)), *_unanswerable(loaded)]
     if as_json:
         print_json({"file": str(path), "valid": True, "problems": [], "warnings": doubts})
         return
@@ -44,6 +45,17 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         warn(warning)
     contents = f"{counted(len(loaded.rules), 'rule')}, {counted(len(loaded.receivers), 'receiver')}"
     say(f"{path} is valid: {contents}.", "green")
+
+
+def _unanswerable(config: "Config") -> list[str]:
+    from airflow_windsock.host.version import is_airflow_3
+
+    doubt = 'waits for each task\'s "sla", and Airflow 3 has none. Give "after" a duration.'
+    return [
+        f"rule {quoted(rule.name)} {doubt}"
+        for rule in config.rules
+        if rule.condition.own_sla and is_airflow_3()
+    ]
 
 
 def _dags(config: "Config", *, quietly: bool) -> list[Dag]:

@@ -47,11 +47,20 @@ rules:
     when: dag_auto_paused
     notify: team
 
-  # The scheduler, the DAG processor or the triggerer is dead.
-  - name: airflow-down
+  # No scheduler is alive. That explains every missed run, so those are held back meanwhile.
+  - name: scheduler-down
     when: scheduler_down
+    match: {component: scheduler}
     for: 5m
     severity: critical
+    mutes: missed-runs
+    notify: team
+
+  # The DAG processor or the triggerer is dead.
+  - name: component-down
+    when: scheduler_down
+    exclude: {component: scheduler}
+    for: 5m
     notify: team
 
   # A deadline.

@@ -98,13 +98,12 @@ def _timing(dag: dict[str, Any]) -> dict[str, Any]:
     starts = [each["start_date"] for each in (dag, *tasks) if each.get("start_date")]
     # A task that has no end of its own ends with its DAG.
     ends = [task.get("end_date") or dag.get("end_date") or 0 for task in tasks or [dag]]
-    slas = {task["task_id"]: task.get("partial_kwargs", task).get("sla") for task in tasks}
     timetable = dag.get("timetable")
     return {
         "timetable": timetable and json.dumps(timetable, sort_keys=True),
         "starts_at": datetime.fromtimestamp(min(starts), timezone.utc) if starts else None,
         "ends_at": datetime.fromtimestamp(max(ends), timezone.utc) if all(ends) else None,
-        "slas": {id_: timedelta(seconds=sla) for id_, sla in slas.items() if isinstance(sla, int | float)},
+        "slas": {task["task_id"]: timedelta(seconds=task["sla"]) for task in tasks if task.get("sla")},
     }
 
 

@@ -41,7 +41,7 @@ def test_the_starters_examples_are_valid_once_uncommented(windsock, config, monk
 
     result = windsock("check")
 
-    assert "is valid: 9 rules, 1 receiver." in result.output
+    assert "is valid: 10 rules, 1 receiver." in result.output
     assert all(channel in result.output for channel in ("console", "slack", "email"))
 
 

@@ -1,0 +1,59 @@
+import multiprocessing
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.airflow import AIRFLOW_3, Airflow
+from tests.support.processes import run
+from tests.support.timeline import START
+from tests.support.watch import Watches, adopt
+
+PARSE = """
+from airflow.dag_processing.processor import DagFileProcessor
+from airflow.models import DagBag
+bag = DagBag()
+bag.sync_to_db()
+DagFileProcessor.update_import_errors(bag.file_last_changed, bag.import_errors, processor_subdir=None)
+"""
+
+
+@pytest.fixture(scope="package")
+def parsed(postgres, tmp_path_factory):
+    """An Airflow that has parsed the DAG files here, and has never run."""
+    airflow = Airflow(tmp_path_factory.mktemp("airflow"), postgres.create_database())
+    for folder in ("dags", "plugins"):
+        shutil.copytree(Path(__file__).parent / folder, airflow.home / folder, dirs_exist_ok=True)
+    airflow.cli("db", "migrate")
+    if AIRFLOW_3:
+        airflow.cli("dags", "reserialize")
+    else:  # where that command leaves out the import errors
+        run([sys.executable, "-c", PARSE], env=airflow.environment())
+    assert len(airflow.sql("SELECT id FROM import_error")) == 1
+    return airflow
+
+
+@pytest.fixture(scope="package")
+def watches(parsed):
+    watches = Watches(ctx=multiprocessing.get_context("spawn"))
+    watches.start(adopt, [parsed.environment()])
+    with watches:
+        yield watches
+
+
+@pytest.fixture
+def watch_with(parsed, watches, postgres):
+    """Gives a `Watch` that has not looked yet, on a copy of that database."""
+    made = {}
+
+    def make(*rules, now=START):
+        url = postgres.create_database(copy_of=parsed.database_url)
+        made[url] = watches.Watch(url, url, rules, now)
+        return made[url]
+
+    yield make
+    for url, watch in made.items():
+        watch.close()
+        with parsed.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as server:
+            server.exec_driver_sql(f"DROP DATABASE {url.rpartition('/')[2]}")

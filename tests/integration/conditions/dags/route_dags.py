@@ -1,0 +1,3 @@
+from any_airflow import DAG
+
+routes = DAG("routes", schedule=None)

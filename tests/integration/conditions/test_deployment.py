@@ -1,0 +1,90 @@
+"""`import_error`, `dag_auto_paused`, `asset_stale` and `scheduler_down`."""
+
+from tests.support.airflow import AIRFLOW_3
+from tests.support.timeline import START, at
+
+TRACE = """Traceback (most recent call last):
+  File "/dags/route_dags.py", line 12, in <module>
+    region = lookup()
+  File "/lib/regions.py", line 40, in lookup
+    return {}["region"]
+KeyError: 'region'
+"""
+
+
+def test_an_import_error_is_told_once_it_has_lasted_and_not_for_each_parse(watch_with):
+    watch = watch_with({"when": "import_error", "for": "15m", "match": {"file": "*route_dags.py"}})
+    column = "relative_fileloc" if AIRFLOW_3 else "fileloc"
+    [(file,)] = watch.sql(f"SELECT {column} FROM dag WHERE dag_id = 'routes'")
+    for minute in range(55):
+        watch.delete("import_error", filename=file)
+        if minute == 1 or 10 <= minute < 50:
+            watch.insert("import_error", filename=file, stacktrace=TRACE, timestamp=at(minute))
+        watch.look_at(at(minute))
+
+    assert watch.messages() == [("opened", at(25)), ("recovered", at(50))]
+    assert [each.error for each in watch.beginnings()] == [
+        f"{file}, which held routes, fails to import at line 12: KeyError: 'region'"
+    ]
+
+
+def test_airflows_own_import_error_is_masked_and_deleting_the_file_is_no_recovery(watch_with):
+    watch = watch_with({"when": "import_error", "for": "0s"})
+    watch.look_at(START)
+    watch.delete("import_error")
+    watch.look_at(at(1))
+
+    (event,) = watch.beginnings()
+    assert event.error.endswith(
+        "unfinished.py fails to import at line 5:"
+        " ConnectionError: no answer from postgres://etl:***@warehouse/sales\nTry again."
+    )
+    assert watch.alerts() == [("import_error", event.file, "no_longer_applies")]
+
+
+def test_a_pause_by_airflow_is_open_until_it_is_lifted_and_one_by_hand_is_not_told(watch_with):
+    watch = watch_with({"when": "dag_auto_paused"})
+    watch.look_at(START)
+    for dag_id, owner in (("crm_sync", "scheduler"), ("old_demo", "admin")):
+        watch.update("dag", {"dag_id": dag_id}, is_paused=True)
+        watch.insert("log", event="paused", dag_id=dag_id, owner=owner, dttm=START)
+    watch.look_at(at(1))
+    watch.look_at(at(60 * 24 * 40))
+    assert watch.alerts() == [("dag_auto_paused", "crm_sync", None)]
+
+    # Lifted and paused again in ways that Airflow does not log.
+    for minute, paused in enumerate((False, True, True), 60 * 24 * 40 + 1):
+        watch.update("dag", {"dag_id": "crm_sync"}, is_paused=paused)
+        watch.look_at(at(minute))
+
+    assert watch.alerts() == [("dag_auto_paused", "crm_sync", "recovered")]
+
+
+def test_an_asset_is_stale_from_its_last_update_until_its_next(watch_with):
+    watch = watch_with({"when": "asset_stale", "for": "10m"})
+    table = "asset" if AIRFLOW_3 else "dataset"
+    [(id_,)] = watch.sql(f"SELECT id FROM {table}")
+    for minute in range(30):
+        if minute in (0, 8, 25):
+            watch.insert(f"{table}_event", **{f"{table}_id": id_}, extra={}, timestamp=at(minute))
+        watch.look_at(at(minute))
+
+    assert watch.messages() == [("opened", at(18)), ("recovered", at(25))]
+    assert [(each.asset, each.owners) for each in watch.beginnings()] == [("s3://lake/orders", ("sales",))]
+
+
+def test_a_dead_scheduler_is_told_but_not_a_restart_or_a_component_that_is_not_run(watch_with):
+    watch = watch_with({"when": "scheduler_down", "for": "5m"})
+    watch.insert("job", job_type="TriggererJob", state="success", latest_heartbeat=at(-60 * 24 * 90))
+    watch.insert(
+        "job", job_type="SchedulerJob", state="running", latest_heartbeat=at(-600)
+    )  # down with Windsock
+    for minute in range(30):
+        if minute in (3, 4, 8, 9, 25, 28):
+            watch.insert("job", job_type="SchedulerJob", state="running", latest_heartbeat=at(minute))
+        if minute == 11:
+            watch.restart()  # another engine takes over
+        watch.look_at(at(minute))
+
+    assert watch.messages() == [("opened", at(14)), ("recovered", at(25))]
+    assert watch.alerts() == [("scheduler_down", "scheduler", "recovered")]

@@ -1,0 +1,151 @@
+"""`dag_slow`, `task_slow` and `task_stuck`, and what holds for the spells of every kind."""
+
+import pytest
+
+from tests.support.scrape import Scrape
+from tests.support.timeline import START, at, failed, minutes
+
+SLOW = {"when": "dag_slow", "longer_than": "6h"}
+
+
+@pytest.fixture
+def slow(watch_with):
+    """A watch that has told of a run which has been going for 26 hours."""
+    watch = watch_with(SLOW)
+    watch.add_run("by_hand", at(-26 * 60), run_type="manual")
+    watch.look_at(START)
+    return watch
+
+
+def test_a_run_of_26_hours_is_measured_and_told_as_that(slow):
+    assert Scrape(slow.metrics()).total("windsock_dag_run_age_seconds", dag_id="by_hand") == 93_600
+    (event,) = slow.beginnings()
+    assert event.error == "Still running after 26 hours; the limit is 6 hours."
+    assert (event.owners, event.tags) == (("data",), ("prod",))
+    assert event.context.url.startswith("https://airflow.example.com/dags/by_hand/")
+
+
+def test_a_slow_run_is_open_for_as_long_as_it_runs(watch_with):
+    watch = watch_with(SLOW)
+    run = watch.add_run("by_hand", START, run_type="manual")
+    for hour in (5, 7, 24, 25, 26, 24 * 40):
+        watch.look_at(at(hour * 60))
+    assert watch.messages() == [("opened", at(7 * 60))]
+    assert watch.alerts() == [("dag_slow", "by_hand", None)]
+
+    watch.update("dag_run", run, state="success")
+    watch.look_at(at(24 * 41 * 60))
+
+    assert watch.alerts() == [("dag_slow", "by_hand", "recovered")]
+    assert Scrape(watch.metrics()).samples("windsock_dag_run_age_seconds") == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE dag_run SET state = 'failed'",
+        "DELETE FROM dag_run",
+        "UPDATE dag SET is_paused = true",
+    ],
+)
+def test_only_a_success_is_a_recovery(slow, change):
+    slow.sql(change)
+    slow.run_until(at(2))
+
+    assert slow.alerts() == [("dag_slow", "by_hand", "no_longer_applies")]
+    assert slow.messages() == [("opened", START)]
+
+
+def test_a_restart_or_a_new_severity_tells_nothing_twice(slow):
+    slow.restart()
+    slow.run_until(at(2))
+    slow.configure([SLOW | {"severity": "critical"}])
+    slow.run_until(at(4))
+
+    assert len(slow.beginnings()) == 1
+    assert slow.messages() == [("opened", START)]
+
+
+def test_an_alert_closed_by_hand_stays_closed_for_that_spell(slow):
+    slow.close_by_hand()
+    slow.run_until(at(3))
+
+    assert slow.alerts() == [("dag_slow", "by_hand", "by_hand")]
+
+
+@pytest.mark.parametrize("edit", [{"longer_than": "2d"}, {"exclude": {"tag": "prod"}}])
+def test_an_edit_that_lets_it_pass_is_no_recovery(slow, edit):
+    slow.configure([SLOW | edit])
+    slow.run_until(at(1))
+
+    assert slow.alerts() == [("dag_slow", "by_hand", "no_longer_applies")]
+
+
+def test_an_unreadable_airflow_resolves_nothing(slow):
+    slow.sql("ALTER TABLE dag_run RENAME TO away")
+    slow.run_until(at(3))
+    assert slow.fault().startswith("Cannot check conditions: UndefinedTable")
+
+    slow.sql("ALTER TABLE away RENAME TO dag_run")
+    slow.run_until(at(5))
+
+    assert (slow.alerts(), slow.fault()) == ([("dag_slow", "by_hand", None)], None)
+    assert len(slow.beginnings()) == 1
+
+
+def test_a_faulty_check_shows_in_the_status_and_stops_no_other_rule(watch_with):
+    watch = watch_with({"when": "import_error"}, {"when": "scheduler_down"}, SLOW, {"when": "task_failed"})
+    watch.add_run("by_hand", at(-600), run_type="manual")
+    watch.sql("ALTER TABLE job RENAME TO away")
+    watch.look_at(START, failed(0, dag_id="hourly"))
+
+    assert sorted(watch.alerts()) == [("dag_slow", "by_hand", None), ("task_failed", "hourly", None)]
+    assert watch.fault().startswith('Cannot check rule "scheduler_down": UndefinedTable')
+
+
+def test_trouble_that_was_over_before_the_install_is_not_told(watch_with):
+    watch = watch_with(SLOW, {"when": "dag_late", "after": "1h"}, {"when": "task_slow", "longer_than": "1h"})
+    run = watch.add_run("by_hand", at(-600), "success", run_type="manual", end_date=at(-1))
+    watch.add_task(run, "wait", "success", start_date=at(-600), end_date=at(-1))
+    watch.run_until(at(2))
+
+    assert watch.alerts() == []
+
+
+def test_a_multiple_is_of_the_median_of_enough_recent_successes(watch_with):
+    watch = watch_with({"when": "dag_slow", "longer_than": "3x"}, {"when": "task_slow", "longer_than": "3x"})
+    for dag_id, durations in (("by_hand", (1, 4, 4, 4, 300)), ("crm_sync", (1, 1))):
+        for day, duration in enumerate(durations, 1):
+            start = at(-1440 * day)
+            run = watch.add_run(
+                dag_id, start, "success", run_type="manual", end_date=start + minutes(duration)
+            )
+            watch.add_task(run, "wait", "success", start_date=start, end_date=start + minutes(duration / 2))
+        watch.add_task(watch.add_run(dag_id, START, run_type="manual"), "wait", "deferred", start_date=START)
+    watch.run_until(at(15))
+
+    assert [(each.dag_id, each.error) for each in watch.beginnings()] == [
+        ("by_hand", "Still running after 7 minutes; the limit is 3 times its recent median of 2 minutes."),
+        ("by_hand", "Still running after 13 minutes; the limit is 3 times its recent median of 4 minutes."),
+    ]
+
+
+def test_a_stuck_task_names_its_pool_or_queue_and_recovers_when_it_runs(watch_with):
+    watch = watch_with({"when": "task_stuck", "for": "5m", "per": ["task_id"]})
+    run = watch.add_run("by_hand", START, run_type="manual")
+    wait = watch.add_task(run, "wait", "scheduled", pool="warehouse")
+    post = watch.add_task(run, "post", "queued", queue="gpu", queued_dttm=at(2))
+    watch.look_at(START)
+    watch.run_until(at(8))
+    watch.update("task_instance", wait, state="running")
+    watch.update("task_instance", post, state="failed")
+    watch.run_until(at(9))
+
+    assert [each.error for each in watch.beginnings()] == [
+        "Still scheduled after 5 minutes, in the pool warehouse.",
+        "Still queued after 5 minutes, in the queue gpu.",
+    ]
+    assert watch.alerts() == [
+        ("task_stuck", "wait", "recovered"),
+        ("task_stuck", "post", "no_longer_applies"),
+    ]

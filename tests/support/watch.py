@@ -1,0 +1,168 @@
+"""A real engine on a real metadata database, with no server running and the clock in the test's hands.
+
+It lives in a process of its own, because it imports Airflow for the timetables.
+"""
+
+import json
+import os
+import sys
+import uuid
+from datetime import timedelta
+from importlib import import_module
+from multiprocessing.managers import BaseManager
+
+import sqlalchemy as sa
+
+from airflow_windsock.engine.loop import Engine
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.listeners.survey import Surveyor
+from airflow_windsock.metrics.page import render
+from airflow_windsock.store import events, notes, tables
+from airflow_windsock.store.database import Store
+from tests.support.rig import NoAirflow, Rig
+
+STEP = timedelta(minutes=1)
+_TABLES = (
+    *("dag", "dag_run", "task_instance", "job", "log", "import_error"),
+    *("asset", "asset_event", "dataset", "dataset_event"),
+)
+
+
+class Watch(Rig):
+    def __init__(self, database_url, store_url, rules, now):
+        self._began = now
+        self._metadata = Metadata(database_url)
+        self._database = sa.create_engine(database_url)
+        self._schema = sa.MetaData()
+        self._schema.reflect(self._database, only=lambda name, _: name in _TABLES)
+        super().__init__(Store(store_url), rules)
+        self.now = now
+        with self._database.connect() as db:
+            self.airflow.dag_ids = set(db.execute(sa.text("SELECT dag_id FROM dag")).scalars())
+
+    def configure(self, rules):
+        named = [{"name": each["when"], "notify": "team", "settle": "0s"} | each for each in rules]
+        super().configure(json.dumps({"receivers": {"team": {"console": {}}}, "rules": named}))
+
+    def restart(self):
+        surveyor = Surveyor(self._metadata, lambda: "https://airflow.example.com")
+        self.engine = Engine(
+            self.tenure, lambda known: self.airflow, NoAirflow(), lambda: self.now, self._began, surveyor
+        )
+
+    def close(self):
+        self._metadata.close()
+        self._database.dispose()
+        self.store.close()
+
+    # Time
+
+    def look_at(self, moment, *outcomes):
+        """One pass. After more than two minutes, that is a pass after an outage."""
+        self.now = moment
+        self.airflow.recorded += outcomes
+        self.update("dag", {}, last_parsed_time=moment)
+        self.engine.tick(self.config)
+        self.engine.courier.wait(30)
+
+    def run_until(self, moment):
+        while self.now < moment:
+            self.look_at(min(self.now + STEP, moment))
+
+    # Airflow's tables. A row is given with the columns of every version, and keeps those of this one.
+
+    def insert(self, name, **values):
+        self._write(name, lambda table: table.insert().values(_known(table, values)))
+
+    def update(self, name, where, **values):
+        self._write(name, lambda table: table.update().filter_by(**where).values(_known(table, values)))
+
+    def delete(self, name, **where):
+        self._write(name, lambda table: table.delete().filter_by(**where))
+
+    def sql(self, statement):
+        with self._database.begin() as db:
+            result = db.execute(sa.text(statement))
+            return [tuple(row) for row in result] if result.returns_rows else []
+
+    def add_run(self, dag_id, due, state="running", *, interval=None, run_type="scheduled", **values):
+        start, end = interval or (due, due)
+        run = {
+            "dag_id": dag_id,
+            "run_id": f"{run_type}__{due.isoformat()}",
+            "run_type": run_type,
+            "state": state,
+        }
+        run |= {"execution_date": start, "logical_date": start, "run_after": due, "queued_at": due}
+        run |= {"data_interval_start": start, "data_interval_end": end, "created_at": due}
+        self.insert("dag_run", **run | {"start_date": None if state == "queued" else due} | values)
+        return {"dag_id": dag_id, "run_id": run["run_id"]}
+
+    def add_task(self, run, task_id, state=None, **values):
+        task = {"id": str(uuid.uuid4()), "task_id": task_id, "state": state, "try_number": 1, "map_index": -1}
+        task |= {"pool": "default_pool", "pool_slots": 1, "queue": "default", "updated_at": self.now}
+        self.insert("task_instance", **run | task | values)
+        return run | {"task_id": task_id, "map_index": values.get("map_index", -1)}
+
+    def timetable(self, dag_id, since, count):
+        """The times and intervals of a DAG's runs, as Airflow gives them for the DAG in its file."""
+        base, dag = import_module("airflow.timetables.base"), getattr(import_module("fleet"), dag_id)
+        serialization = import_module("airflow.serialization.serialized_objects")
+        serializer = getattr(serialization, "DagSerialization", None) or serialization.SerializedDAG
+        timetable = serializer.from_dict(serializer.to_dict(dag)).timetable
+        restriction = base.TimeRestriction(import_module("pendulum").instance(since), None, catchup=True)
+        runs, last = [], None
+        for _ in range(count):
+            info = timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
+            last = info.data_interval
+            runs.append((info.run_after, tuple(last)))
+        return runs
+
+    def _write(self, name, statement):
+        if name in self._schema.tables:
+            with self._database.begin() as db:
+                db.execute(statement(self._schema.tables[name]))
+
+    # What came of it
+
+    def alerts(self):
+        """The rule of each, what it is about, and why it closed."""
+        rows = self.rows(tables.alerts)
+        return [(row.rule, *json.loads(row.labels).values(), row.reason) for row in rows]
+
+    def messages(self):
+        return [(each.kind, each.at) for each in self.told() if not getattr(each, "silent", False)]
+
+    def beginnings(self):
+        stored = (events.CODEC.load(row.body) for row in self.rows(tables.events))
+        return [event for event in stored if event.kind == "condition" and event.is_failure]
+
+    def close_by_hand(self):
+        with self.store.writing() as db:
+            db.execute(tables.alerts.update().values(closed_at=self.now, reason="by_hand"))
+        self.restart()
+
+    def fault(self):
+        with self.store.reading() as db:
+            return notes.PULSE.get(db).fault
+
+    def metrics(self):
+        return render(self.store, self.config, self.now).decode()
+
+
+def _known(table, values):
+    return {name: value for name, value in values.items() if name in table.c}
+
+
+def adopt(environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    import_module("airflow")
+    sys.path.append(f"{environment['AIRFLOW_HOME']}/dags")
+
+
+class Watches(BaseManager):
+    """Start it with `adopt` and Airflow's environment; `Watch(...)` then gives a proxy."""
+
+
+Watches.register("Watch", Watch)
