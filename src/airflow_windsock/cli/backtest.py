@@ -1,5 +1,6 @@
 """`windsock backtest`"""
 
+import gc
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from airflow_windsock.config import Config
 
 NOISIEST_DAGS = 10
+YOUNG_OBJECTS = 500_000  # more than a batch makes, so that the collector does not walk each batch many times
 
 
 def backtest(
@@ -41,6 +43,7 @@ def backtest(
     with using_installation(None) as installation:
         past = Past(installation.store())
 
+    gc.set_threshold(YOUNG_OBJECTS)
     rehearsal, totals = Rehearsal(tried, messages=messages or not as_json), Totals()
     live_rehearsal, live_totals = Rehearsal(live, messages=True) if live else None, Totals()
     for batch, stop in _read(past, start, end):

@@ -1,15 +1,19 @@
 """A try's log, through Airflow's own reader. It takes the whole log, from a store that may hang."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any
 
-from airflow_windsock.host.log_endings import Ending, of_records, of_text
+from airflow_windsock.host.log_endings import Ending, Raised, of_records, of_text
 from airflow_windsock.host.version import is_airflow_3
 
 LAST_RECORDS = 1000  # on Airflow 3
 LAST_CHARACTERS = 1024 * 1024  # on Airflow 2
+
+_UNMASKED = re.compile(r"3\.0\.[0-4]\b")  # whose supervisor writes the log without knowing all the secrets
 
 
 def open_reader() -> Any:
@@ -32,7 +36,10 @@ def ending(
     chunks = _chunks(reader, row, attempt)
     if is_airflow_3():
         records = deque((record for chunk in chunks for record in chunk), maxlen=LAST_RECORDS)
-        return of_records([record.model_dump() for record in records])
+        found = of_records([record.model_dump() for record in records])
+        if isinstance(found, Raised) and _UNMASKED.match(version("apache-airflow")):
+            return found._replace(message="")
+        return found
     tail = ""
     for chunk in chunks:
         for _host, text in chunk[0]:
