@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import Entry, TaskKey, Try
-from airflow_windsock.host.tables import Moment, dag_run, log, task_instance, task_instance_history
+from airflow_windsock.host.tables import Moment, dag_run, job, log, task_instance, task_instance_history
 
 ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
 
@@ -70,8 +70,9 @@ def time_of_change(reading: Reading, after: datetime, number: int) -> datetime |
 def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[Entry]:
     """What Airflow logged about the tries of these tasks, oldest first."""
     key = (log.c.dag_id, log.c.run_id, log.c.task_id)
+    event = log.c.event if reading.schema.is_airflow_3 else _event_on_airflow_2()
     query = (
-        sa.select(*key, log.c.map_index, log.c.try_number, log.c.event, log.c.dttm, log.c.extra.is_not(None))
+        sa.select(*key, log.c.map_index, log.c.try_number, event, log.c.dttm, log.c.extra.is_not(None))
         .where(log.c.try_number.is_not(None))
         .order_by(log.c.dttm)
     )
@@ -93,6 +94,19 @@ def last_successes(
     return {found[:3]: found[3] for match in matches for found in reading.rows(query.where(match))}
 
 
+def _event_on_airflow_2() -> Any:
+    """Airflow 2 logs a lost heartbeat also where a healthy worker saw the task die, and ended its job."""
+    names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
+    seen_to_die = (
+        sa.exists()
+        .where(*(table.c[name] == log.c[name] for name in names))
+        .where(job.c.id == table.c.job_id, job.c.end_date <= log.c.dttm)
+        for table in _TABLES
+    )
+    misnamed = sa.and_(log.c.event == "heartbeat timeout", sa.or_(*seen_to_die))
+    return sa.case((misnamed, "state mismatch"), else_=log.c.event)
+
+
 def _changed(row: Any, after: datetime, until: datetime | None) -> Any:
     # An archived try keeps the `updated_at` that it had before it ended.
     columns = (row.updated_at, row.end_date)
@@ -111,7 +125,12 @@ def _ended(row: Any, since: datetime, until: datetime, or_changed: bool = False)
 
 
 def _select(reading: Reading, condition: Condition) -> list[Try]:
-    return _fetch(reading, [_joined(table).where(condition(table.c)) for table in _TABLES])
+    def select(table: Any) -> Any:
+        # Given a join, a planner may walk through every run, which takes several times as long as the scan.
+        run = sa.select(dag_run.c.id).where(_same_run(table)).scalar_subquery()
+        return sa.select(run, *_columns(table)).where(condition(table.c))
+
+    return _fetch(reading, [select(table) for table in _TABLES])
 
 
 def _select_in_runs(reading: Reading, runs: Collection[int], condition: Condition) -> list[Try]:

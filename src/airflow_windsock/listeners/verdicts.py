@@ -181,6 +181,6 @@ def _reason(row: Try, log: list[Entry]) -> Reason:
         return Reason("stopped because another task failed (fail fast)", "FailFast", "killed")
     if progress[-1:] == ["deferred"] or (row.resumes_at and not progress):
         return Reason("its trigger reported a failure", "TriggerFailed", "trigger")
-    if row.started_at is None and "running" not in events:
+    if row.queued_at and row.started_at is None and "running" not in events:
         return Reason("never started", "NeverStarted", "never_started")
     return Reason(cause="unknown")
