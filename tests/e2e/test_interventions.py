@@ -44,10 +44,15 @@ class Run:
 
     def __init__(self, airflow, run_id):
         self.airflow, self.run_id = airflow, run_id
+        self._hanging = airflow.home / f"{run_id}.hanging"
 
-    def start(self, dag_id, *tries, logical_date=None, **conf):
-        self.key = (dag_id, self.run_id)
-        self.airflow.trigger(*self.key, conf={"tries": tries, **conf}, logical_date=logical_date)
+    def start(self, dag_id, *tries, logical_date=None):
+        self.key, self._date = (dag_id, self.run_id), logical_date or now()
+        conf = {"tries": tries, "hanging": str(self._hanging)}
+        self.airflow.trigger(*self.key, conf=conf, logical_date=self._date)
+
+    def hangs(self):
+        wait_for(self._hanging.exists, f"the task of {self.run_id} to hang", timeout=120)
 
     def reaches(self, state, task_id="work"):
         self.airflow.wait_for_task(*self.key, task_id, state)
@@ -56,7 +61,11 @@ class Run:
         self.airflow.wait_for_run(*self.key, state)
 
     def clear(self):
-        self.airflow.clear(*self.key)
+        if AIRFLOW_3 or self.airflow.task_state(*self.key, "work") != "running":
+            self.airflow.clear(*self.key)
+        else:  # Airflow 2's REST API does not save a running task's new state, so it is never run again
+            date = self._date.isoformat()
+            self.airflow.cli("tasks", "clear", self.key[0], "--yes", "--start-date", date, "--end-date", date)
 
     def mark_task(self, state):
         self.marked_after = now()
@@ -118,14 +127,14 @@ def alerts(airflow, rule):
 
 def cleared_while_running(run):
     run.start("shell")
-    run.reaches("running")
+    run.hangs()
     run.clear()
     run.ends("success")
 
 
 def cleared_with_retries_left(run):
     run.start("retrying", "hangs", "succeeds")
-    run.reaches("running")
+    run.hangs()
     run.clear()
     run.ends("success")
 
@@ -151,7 +160,7 @@ def retried(run):
 
 def running_task_marked_failed(run):
     run.start("chain", "hangs")
-    run.reaches("running")
+    run.hangs()
     run.mark_task("failed")
     run.reaches("upstream_failed", "publish")
     run.ends(None)
@@ -172,7 +181,7 @@ def failed_task_marked_success(run):
 
 def running_run_marked_failed(run):
     run.start("plain", "hangs")
-    run.reaches("running")
+    run.hangs()
     run.mark("failed")
 
 
@@ -194,10 +203,7 @@ def stuck_in_queued(run):
 
 
 def failed_fast(run):
-    signal = run.airflow.home / run.run_id
-    run.start("failing_fast", "hangs", signal=str(signal))
-    run.reaches("running")
-    signal.touch()
+    run.start("failing_fast", "hangs")
     run.ends("failed")
 
 
@@ -345,7 +351,7 @@ def test_a_task_stuck_in_queued_never_started(runs):
 def test_fail_fast_blames_the_task_that_failed_and_not_the_one_it_stopped(runs):
     run = runs["failed_fast"]
     assert run.the("failed").error_type == "FailFast"
-    assert run.the("failed", "culprit").error == run.the("failed", None).error == "KeyError: 'told to'"
+    assert run.the("failed", "culprit").error == run.the("failed", None).error == "KeyError: 'culprit'"
     assert run.the("failed", None).context.failed_tasks == ("culprit", "work")
 
 
@@ -373,10 +379,11 @@ def test_removing_a_dag_closes_its_alert_and_breaking_its_file_does_not(airflow)
 
 def test_what_happened_while_the_engine_was_down_is_told_when_it_returns(airflow):
     airflow.kill("windsock")
-    runs = play(airflow, UNSEEN, prefix="unseen_")
-    assert not any(run.events() for run in runs.values())
-
-    airflow.start("windsock")
+    try:
+        runs = play(airflow, UNSEEN, prefix="unseen_")
+        assert not any(run.events() for run in runs.values())
+    finally:
+        airflow.start("windsock")
     catch_up(airflow)
     for scenario in UNSEEN:
         assert runs[scenario.__name__].story() == STORIES.get(scenario, [(1, "failed")])

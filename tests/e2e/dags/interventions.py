@@ -10,6 +10,7 @@ from any_airflow import AIRFLOW_3, DAG, AirflowFailException, BashOperator, Empt
 def work(ti, dag_run):
     match dag_run.conf["tries"][ti.try_number - 1]:
         case "hangs":
+            Path(dag_run.conf["hanging"]).touch()
             time.sleep(600)
         case "raises":
             raise KeyError(f"try {ti.try_number}")
@@ -32,9 +33,8 @@ with DAG("patient", schedule=None):
 
 # Unlike a Python function, a command that is killed makes its task call the failure hook.
 with DAG("shell", schedule=None):
-    BashOperator(
-        task_id="work", bash_command="{{ 'sleep 600' if ti.try_number == 1 else 'true' }}", retry_delay=0
-    )
+    command = "touch {{ dag_run.conf.hanging }}; {{ 'sleep 600' if ti.try_number == 1 }}"
+    BashOperator(task_id="work", bash_command=command, retry_delay=timedelta(0))
 
 with DAG("chain", schedule=None):
     publish = EmptyOperator(task_id="publish")
@@ -49,10 +49,10 @@ with DAG("unserved", schedule=None):
 
 with DAG("failing_fast", schedule=None, **{"fail_fast" if AIRFLOW_3 else "fail_stop": True}):
 
-    def fail_when_told(dag_run):
-        while not Path(dag_run.conf["signal"]).exists():
+    def fail_beside_it(dag_run):
+        while not Path(dag_run.conf["hanging"]).exists():
             time.sleep(0.2)
-        raise KeyError("told to")
+        raise KeyError("culprit")
 
     scripted()
-    PythonOperator(task_id="culprit", python_callable=fail_when_told)
+    PythonOperator(task_id="culprit", python_callable=fail_beside_it)
