@@ -49,10 +49,10 @@ class Graphs:
         """A DAG that has no serialized form, as during an import error, keeps the last one seen."""
         row = serialized_dag.c
         hashes = sa.select(row.dag_id, row.dag_hash)
-        if reading.schema.is_airflow_3:  # which keeps every version
-            other = serialized_dag.alias()
-            newest = sa.select(sa.func.max(other.c.created_at)).where(other.c.dag_id == row.dag_id)
-            hashes = hashes.where(row.created_at == newest.scalar_subquery())
+        if reading.schema.is_airflow_3:  # which keeps every version, and has no index on the DAG's id
+            other = serialized_dag.alias().c
+            newest = sa.select(other.dag_id, sa.func.max(other.created_at)).group_by(other.dag_id)
+            hashes = hashes.where(sa.tuple_(row.dag_id, row.created_at).in_(newest))
         changed = [
             (dag_id, dag_hash)
             for among in reading.among(row.dag_id, dag_ids)
@@ -66,6 +66,9 @@ class Graphs:
             ):
                 for form in reading.rows(forms.where(match)):
                     self._graphs[form.dag_id] = (form.dag_hash, _graph(form))
+        return self.last_read(dag_ids)
+
+    def last_read(self, dag_ids: Collection[str]) -> dict[str, Graph]:
         return {dag_id: self._graphs[dag_id][1] for dag_id in dag_ids if dag_id in self._graphs}
 
 

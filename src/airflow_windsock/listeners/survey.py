@@ -123,7 +123,7 @@ class Survey:
 
     @cached_property
     def _graphs(self) -> Mapping[str, Graph]:
-        return self._surveyor.graphs.latest(self._reading, self.dags.keys())
+        return self._surveyor.graphs.last_read(self.dags.keys())  # listing the DAGs has read them
 
     @cached_property
     def _plans(self) -> Mapping[str, Plan]:
