@@ -1,0 +1,123 @@
+"""Several teams share a real Airflow, and each is told what it should be.
+
+The slow things, an escalation and a digest, are set going first and looked at last.
+"""
+
+import json
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.receivers import Receiver
+from tests.support.waiting import wait_for
+
+TEAMS = ("finance", "growth", "urgent", "storm")
+RULES = [
+    {"name": "failures", "when": "task_failed", "match": {"tag": ["finance", "growth"]}},
+    {"name": "each-task", "when": "task_failed", "match": {"tag": "storm"}, "per": ["dag_id", "task_id"]},
+    {
+        "name": "urgent",
+        "when": "task_failed",
+        "match": {"tag": "urgent"},
+        "escalate": {"after": "35s", "notify": "boss"},
+    },
+]
+
+
+@pytest.fixture(scope="module")
+def to():
+    with ExitStack() as stack:
+        yield SimpleNamespace(**{name: stack.enter_context(Receiver()) for name in (*TEAMS, "boss")})
+
+
+@pytest.fixture(scope="module")
+def airflow(make_airflow, to):
+    receivers = {name: receiver.config for name, receiver in vars(to).items()}
+    receivers["growth"]["email"]["to_task"] = True
+    routes = [{"match": {"tag": team}, "notify": team} for team in TEAMS]
+    # Airflow mails a task's `email` too, so it gets a server that the test owns.
+    settings = {"smtp.smtp_host": to.boss.smtp.host, "smtp.smtp_port": to.boss.smtp.port}
+    config = {"receivers": receivers, "rules": RULES, "routes": routes}
+    with make_airflow(dags=["teams.py"], config=config, settings=settings) as airflow:
+        airflow.start("api-server", "scheduler", "dag-processor")
+        airflow.trigger("seen")
+        to.urgent.wait_until_told("seen", timeout=90)
+        airflow.trigger("overlooked")
+        [seen] = open_alerts(airflow, "seen")
+        command(airflow, "ack", str(seen["id"]), "--author", "ana")
+        airflow.trigger("warehouse")
+        yield airflow
+
+
+def command(airflow, *arguments):
+    result = airflow.windsock(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def open_alerts(airflow, dag_id):
+    return command(airflow, "alerts", f"dag_id={dag_id}")
+
+
+def test_each_team_hears_of_its_own_dag_and_a_task_adds_its_own_address(airflow, to):
+    for dag_id in ("ledger", "campaigns"):
+        airflow.trigger(dag_id)
+
+    _, ledger = to.finance.wait_until_told("ledger", timeout=60)
+    to.growth.wait_until_told("campaigns", timeout=60)
+
+    def recipients():
+        return sorted(address for mail in to.growth.mails("campaigns") for address in mail.recipients)
+
+    wait_for(lambda: "ana@example.com" in recipients(), "a mail to the task's own address")
+    assert (ledger.recipients, recipients()) == (
+        ["data@example.com"],
+        ["ana@example.com", "data@example.com"],
+    )
+    assert (to.finance.counts("campaigns"), to.growth.counts("ledger")) == ((0, 0), (0, 0))
+
+
+def test_a_silenced_failure_is_told_when_the_silence_is_expired_and_can_be_closed_by_hand(airflow, to):
+    matchers = ("dag_id=known_*", "error=*warehouse refused*")
+    [silence] = command(airflow, "silence", "add", *matchers, "--for", "1h", "--comment", "being moved")
+    airflow.trigger("known_problem")
+
+    [alert] = wait_for(lambda: open_alerts(airflow, "known_problem"), "the alert to be recorded", 60)
+    assert (alert["silenced"], alert["silenced_by"]) == ("yes", [f"silence {silence['id']}"])
+    assert to.finance.counts("known_problem") == (0, 0)
+
+    command(airflow, "silence", "expire", str(silence["id"]))
+    to.finance.wait_until_told("known_problem")
+
+    [closed] = command(airflow, "close", str(alert["id"]))
+    assert (closed["applied"], closed["reason"]) == (True, "by_hand")
+
+
+def test_check_names_the_dags_that_no_route_takes(airflow):
+    draft = airflow.home / "draft.yaml"
+    draft.write_text(
+        "receivers: {team: {console: }}\nrules: [{name: all, when: task_failed}]\n"
+        "routes: [{match: {tag: [finance, urgent]}, notify: team}]"
+    )
+
+    [result] = command(airflow, "check", "--config", draft)
+
+    assert result["warnings"] == [
+        'rule "all" tells nobody of 2 DAGs: campaigns, warehouse. Add a last route with no "match".'
+    ]
+
+
+def test_only_the_alert_that_nobody_acknowledged_is_escalated(airflow, to):
+    to.boss.wait_until_told("overlooked", timeout=60)
+
+    assert to.boss.counts("seen") == (0, 0)  # it opened first, so it would have come first
+
+
+def test_a_storm_is_folded_into_a_digest_that_accounts_for_the_rest(airflow, to):
+    posts = to.storm.slack.posts
+
+    wait_for(lambda: len(posts) > 15, "the digest", 120)
+
+    assert len(posts) == 16
+    assert "3 alerts: ConnectionError: the warehouse refused" in posts[-1].text
