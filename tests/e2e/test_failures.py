@@ -168,14 +168,24 @@ class EveryFailureOnce:
         }
         assert counted == {task: failed.count(task) for task in failed}
 
-    def test_a_killed_task_is_named_and_no_exception_is_made_up(self, site):
-        for message in site.team.wait_until_told("sigkill"):
-            assert "sigkill.load" in message.text
+    @pytest.mark.parametrize("task", ["sigkill.load", "os_exit.work", "abort.work"])
+    def test_a_task_that_died_is_named_and_no_cause_is_made_up(self, site, task):
+        for message in site.team.wait_until_told(task.partition(".")[0]):
+            assert task in message.text
             assert "no exception was captured" in message.text
+            assert "heartbeat" not in message.text.lower()
 
     def test_a_lost_worker_counts_once_however_often_airflow_reports_it(self, site):
         assert site.airflow.metrics().total(OUTCOMES, dag_id="lost_worker", state="failed") == 1
         assert site.others.counts("lost_worker") == (0, 0)
+
+    def test_a_lost_worker_is_called_so_where_airflow_timed_its_heartbeat_out(self, site):
+        query = "SELECT id FROM log WHERE dag_id = 'lost_worker' AND event = 'heartbeat timeout'"
+        # With SequentialExecutor the scheduler itself sees the process end.
+        timed_out = site.airflow.settings["core.executor"] == "LocalExecutor"
+        assert bool(site.airflow.sql(query)) == timed_out
+        for message in site.team.wait_until_told("lost_worker"):
+            assert ("Heartbeat lost" in message.text) == timed_out
 
     @pytest.mark.parametrize(("dag_id", "error"), [item for item in FAILURES.items() if item[1]])
     def test_a_message_carries_the_error(self, site, dag_id, error):

@@ -21,7 +21,6 @@ _EXCEPTION_CAUSES: dict[str, Cause] = {
 # Where no exception was raised, Airflow passes a remark of its own.
 _REMARK_CAUSES: dict[str, Cause] = {
     "state was manually set": "manual",
-    "{'DAG Id': ": "lost_worker",
 }
 _RUN_TIMEOUTS = ("timed_out", "")  # before Airflow 3.2 the listener is given no reason for a timeout
 
