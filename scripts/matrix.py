@@ -11,6 +11,9 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite", "mysql": "MariaDB"}
 
+# Without the slowest case, whose 64 failing items try the rules and not Airflow's version.
+FAILURE_TEST = "tests/e2e/test_failures.py::TestWithListeners -k 'not threshold_of_failed_items'"
+
 
 class Row(NamedTuple):
     airflow: str
@@ -52,7 +55,7 @@ def run(row):
         return row.airflow, "does not install"
     ask = "from importlib.metadata import version; print(version('apache-airflow'))"
     exact = subprocess.check_output([ROOT / venv / "bin/python", "-c", ask], text=True).strip()
-    test = [*make, "test", f"ARGS=tests/e2e/test_failures.py --database={row.database}"]
+    test = [*make, "test", f"ARGS={FAILURE_TEST} --database={row.database}"]
     # With CI=true a missing database fails the row, where it would skip every test and pass.
     failed = subprocess.run(test, cwd=ROOT, stdout=sys.stderr, env=os.environ | {"CI": "true"}).returncode
     return exact, "FAILED" if failed else "passed"
