@@ -39,6 +39,8 @@ class _Missing(jinja2.StrictUndefined):
 
 
 def _join(items: Iterable[object], separator: str = "") -> str:
+    if isinstance(items, str):  # joined letter by letter, again and again, a text could take hours
+        return items
     return _bounded(f"{separator if index else ''}{item}" for index, item in enumerate(items))
 
 

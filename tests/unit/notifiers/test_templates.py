@@ -15,6 +15,10 @@ def console(**template):
     return channel("console", {"template": template})
 
 
+def test_join_leaves_a_text_whole():
+    assert console(title="{{ dag_id | join(', ') }}").word(delivery()).title == "etl"
+
+
 def test_a_template_gives_the_title_and_text_and_keeps_the_link():
     sender = console(
         title="{{ alert.severity | upper }}: {{ dag_id }}",
@@ -75,7 +79,7 @@ def test_a_wrong_or_unbounded_template_is_refused_with_the_configuration(source,
         ("{{ asset }}", "'asset' is undefined"),
         ("{{ dag_id.__class__ }}", "SecurityError"),
         ("{% for a in text %}{% for b in text %}{% endfor %}{% endfor %}", "more than 200 times"),
-        ("{{ text | join(text) | join(text) }}", "more than 20,000 characters"),
+        ("{{ [" + "1, " * 500 + "] | join(text) }}", "more than 20,000 characters"),
     ],
 )
 def test_a_template_that_fails_gives_way_to_the_built_in_text(source, complaint):
