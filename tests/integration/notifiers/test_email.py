@@ -149,6 +149,12 @@ def test_one_refused_recipient_is_noted_and_holds_up_no_other(server):
     assert "did not reach gone@x.org (550 No such user)" in sent.flaws["recipients"]
 
 
+def test_a_server_that_hangs_up_among_the_recipients_has_reached_none_of_them(server):
+    server.refuse["b@x.org"] = "421 Shutting down"
+    error = failure_of(mailer(server, to=["a@x.org", "b@x.org", "c@x.org"]))
+    assert (error.permanent, error.progress, server.mails) == (False, None, [])
+
+
 def test_the_time_limit_is_for_all_steps_together(server, monkeypatch):
     monkeypatch.setattr("airflow_windsock.notifiers.deadline.TIME_LIMIT", 0.3)
     server.delay = 0.1

@@ -44,11 +44,13 @@ def test_each_address_hears_only_of_its_own_tasks_in_a_thread_of_its_own(server)
     ]
 
 
-def test_a_digest_is_divided_too(server):
+@pytest.mark.parametrize("kind", ["task", "condition"])
+def test_a_digest_is_divided_too(server, kind):
     emails = {"sales": ("a@x.org",), "payroll": ("b@x.org",)}
     storm = group(
         ["sales", "payroll"],
         emails=emails,
+        kind=kind,
         error="OSError: sales_db",
         error_type="OSError",
         context=TWO_TEAMS[0].latest.context,
@@ -69,13 +71,13 @@ def test_an_address_in_to_gets_one_mail(server):
 
 
 def test_a_retry_sends_only_the_mails_that_are_still_owed(server):
-    server.refuse["b@x.org"] = "451 Try later"
+    server.refuse["a@x.org"] = "451 Try later"
     first = delivery(message(*TWO_TEAMS))
     with pytest.raises(DeliveryError) as raised:
         mailer(server).send(first)
     server.refuse.clear()
     mailer(server).send(replace(first, receipt=raised.value.progress))
-    assert [mail.recipients for mail in server.mails] == [["a@x.org"], ["b@x.org"]]
+    assert [mail.recipients for mail in server.mails] == [["b@x.org"], ["a@x.org"]]
 
 
 def test_a_bad_address_in_a_dag_holds_up_no_other(server):

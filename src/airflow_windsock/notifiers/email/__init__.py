@@ -12,7 +12,8 @@ from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError,
 from airflow_windsock.notifiers.deadline import Deadline
 from airflow_windsock.notifiers.email import owners, smtp
 from airflow_windsock.notifiers.email.compose import compose
-from airflow_windsock.notifiers.email.server import Server, resolve
+from airflow_windsock.notifiers.email.progress import Progress
+from airflow_windsock.notifiers.email.server import resolve
 from airflow_windsock.notifiers.email.settings import EmailSettings, mailbox
 from airflow_windsock.notifiers.text import line
 
@@ -28,34 +29,30 @@ class EmailChannel(Channel[EmailSettings]):
         resolve(self.settings, self.host)
 
     def send(self, delivery: Delivery) -> Receipt:
-        """One mail for `to`, and one for each of the tasks' addresses. A retry sends those still owed."""
+        """One mail for `to`, and one for each of the tasks' addresses. A retry writes to those still owed."""
         server, deadline = resolve(self.settings, self.host), Deadline()
-        receipt, refusals, reached = dict(delivery.receipt), [], False
+        progress = Progress(delivery.receipt)
         for prefix, to, message in self._mails(delivery):
-            id = (
-                blake2b(f"{prefix}{delivery.id}".encode(), digest_size=16).hexdigest()
-                if prefix
-                else delivery.id
-            )
-            if receipt.get(f"{prefix}sent") != id:
-                thread = {
-                    key: receipt[prefix + key] for key in ("message_id", "subject") if prefix + key in receipt
-                }
-                part = replace(delivery, id=id, message=message, receipt=thread)
-                try:
-                    kept = {**self._send_one(part, server, to, deadline), "sent": id}
-                except DeliveryError as error:
-                    if not error.permanent:
-                        raise DeliveryError(str(error), progress=receipt) from None
-                    refusals.append(error)
-                    continue
-                receipt |= {prefix + key: value for key, value in kept.items()}
-            reached = True
-        if refusals and not reached:
-            raise refusals[0]
-        for refusal in refusals:
+            part = _part(delivery, prefix, message)
+            owed = progress.owed(part.id, (address.addr_spec for address in to))
+            if not owed:
+                continue
+            mail, thread = compose(part, self.word(part), server.sender, to)
+            try:
+                refused = smtp.send(server, mail, owed, deadline)
+            except DeliveryError as error:
+                if not error.permanent:
+                    raise progress.unfinished(error) from None
+                progress.refusals.append(error)
+                continue
+            if refused:
+                progress.refusals.append(smtp.refusal(refused))
+            if taken := [address for address in owed if address not in refused]:
+                progress.note_reached(part.id, taken, {prefix + key: value for key, value in thread.items()})
+        progress.require_finished()
+        for refusal in progress.refusals:
             delivery.note_flaw("recipients", str(refusal))
-        return receipt
+        return progress.receipt
 
     def _mails(self, delivery: Delivery) -> Iterator[tuple[str, list[Address], AnyMessage]]:
         """Each mail's prefix among the receipt's keys, its recipients and what it tells."""
@@ -72,12 +69,13 @@ class EmailChannel(Channel[EmailSettings]):
             if address.addr_spec.lower() not in told:
                 yield f"{text} ", [address], share
 
-    def _send_one(self, part: Delivery, server: Server, to: list[Address], deadline: Deadline) -> Receipt:
-        mail, thread = compose(part, self.word(part), server.sender, to)
-        if refused := smtp.send(server, mail, [address.addr_spec for address in to], deadline):
-            # No error: a retry would repeat the mail for the others, and hold up their later ones.
-            part.note_flaw("recipients", f"The mail did not reach {smtp.describe(refused)}.")
-        return thread
+
+def _part(delivery: Delivery, prefix: str, message: AnyMessage) -> Delivery:
+    """One mail of a delivery, with an id and a thread of its own."""
+    id = blake2b(f"{prefix}{delivery.id}".encode(), digest_size=16).hexdigest()
+    receipt = delivery.receipt
+    thread = {key: receipt[prefix + key] for key in ("message_id", "subject") if prefix + key in receipt}
+    return replace(delivery, id=id, message=message, receipt=thread)
 
 
 @hookimpl

@@ -42,7 +42,8 @@ def compose(
     mail["Message-ID"] = message_id
     mail["Auto-Submitted"] = "auto-generated"  # no out-of-office replies
     thread = delivery.receipt
-    if "message_id" in thread and isinstance(delivery.message, Message):
+    # A first mail that is sent again, to those who were put off, is no reply to itself.
+    if thread.get("message_id", message_id) != message_id and isinstance(delivery.message, Message):
         # Gmail starts a new conversation when the subject changes.
         mail["Subject"] = f"Re: {thread['subject']}"
         mail["In-Reply-To"] = mail["References"] = thread["message_id"]

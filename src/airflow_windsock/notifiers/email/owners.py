@@ -49,8 +49,7 @@ def _of_group(group: DigestGroup, address: str) -> DigestGroup:
     example = group.example
     if example and address not in example.context.emails:
         # The text and the log are another team's. Only the type of the error is common to the group.
-        error = example.error if example.kind == "condition" else None  # these are grouped by their text
-        example = replace(example, error=error, marked_by=None, context=replace(example.context, url=None))
+        example = replace(example, error=None, marked_by=None, context=replace(example.context, url=None))
     # How the failures divide among the alerts is not known, and 0 is left unsaid.
     return replace(
         group, names=names, example=example, failures=group.failures if names == group.names else 0

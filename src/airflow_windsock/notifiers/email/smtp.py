@@ -38,7 +38,7 @@ class _Client(smtplib.SMTP):
 
 
 def send(server: Server, mail: EmailMessage, recipients: list[str], deadline: Deadline) -> Refusals:
-    """Returns the recipients that were refused while others got the mail."""
+    """Returns the recipients that were refused. All others got the mail."""
     try:
         with closing(_Client(server, deadline)) as client:
             client.ehlo_or_helo_if_needed()
@@ -50,6 +50,10 @@ def send(server: Server, mail: EmailMessage, recipients: list[str], deadline: De
             with suppress(OSError):  # the mail is accepted, and a failed goodbye must not send it again
                 client.quit()
             return refused
+    except smtplib.SMTPRecipientsRefused as error:
+        # After a 421 the server has hung up, and that answer stands for those not yet refused.
+        *_, last = error.recipients.values()
+        return {address: error.recipients.get(address, last) for address in recipients}
     except (OSError, UnicodeError) as error:
         reason, permanent = _explain(error)
         text = f"The mail server {server.host}:{server.port} {reason}"
@@ -66,8 +70,6 @@ def _may_stay_plain(client: _Client, server: Server) -> bool:
 def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
     """The end of a sentence about the server, and whether trying again is useless."""
     match error:
-        case smtplib.SMTPRecipientsRefused(recipients=refused):
-            return f"refused {describe(refused)}.", all(code >= 500 for code, _ in refused.values())
         case smtplib.SMTPAuthenticationError(smtp_code=code):
             # Its own words are left out, as a server may quote the encoded password.
             return f"refused the login ({code}). Check the username and password.", code >= 500
@@ -89,8 +91,10 @@ def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
             return f"did not take the mail: {line(str(error)).rstrip('.')}. Check host, port and tls.", False
 
 
-def describe(refused: Refusals) -> str:
-    return listing([f"{address} ({_reply(*reply)})" for address, reply in refused.items()], room=600)
+def refusal(refused: Refusals) -> DeliveryError:
+    who = listing([f"{address} ({_reply(*reply)})" for address, reply in refused.items()], room=600)
+    permanent = all(code >= 500 for code, _ in refused.values())
+    return DeliveryError(f"The mail did not reach {who}.", permanent=permanent)
 
 
 def _reply(code: int, words: bytes | str) -> str:
