@@ -239,3 +239,92 @@ def test_alertmanager_fires_across_restarts_of_either_side_and_never_after_the_r
         rig.tick(3.1)
         assert firing() == ["b"]
     assert len(rig.rows(tables.outbox)) == 3
+
+
+def test_a_message_that_always_fails_holds_up_no_other_alert(start, team):
+    team.smtp.refuse["full@x.org"] = "452 Mailbox full"
+    keys = {key: value for key, value in team.config["email"].items() if key != "to"}
+    rig = start({"team": {"email": keys | {"to_task": True}}})
+    rig.tick(0, failed(0, dag_id="a", context=Context(emails=("full@x.org",))))
+    for minute in range(5, 55, 5):
+        rig.tick(minute)
+    rig.tick(51, failed(51, dag_id="b", context=Context(emails=("b@x.org",))))
+    assert team.counts("b") == (0, 1)
+    rig.tick(55)
+    rig.tick(55, failed(55, context=Context(emails=("etl@x.org",))))  # while the lane rests
+    rig.tick(60)
+    assert team.counts("etl") == (0, 1)
+
+
+def test_a_recipient_who_is_put_off_gets_the_same_mail_later_and_delays_no_other_alert(start, team):
+    team.smtp.refuse["b@x.org"] = "450 Greylisted"
+    rig = start({"team": {"email": team.config["email"] | {"to": ["a@x.org", "b@x.org"]}}})
+    rig.tick(0, failed(0, dag_id="a"), failed(0, dag_id="b"))
+    assert [mail.recipients for mail in team.smtp.mails] == [["a@x.org"]] * 2
+    team.smtp.refuse.clear()
+    rig.restart()
+    rig.tick(1)
+    rig.tick(2, succeeded(2, dag_id="a"))
+
+    first, late, recovery = (mail for mail in team.smtp.mails if "a.load" in mail.subject)
+    assert (late.recipients, recovery.recipients) == (["b@x.org"], ["a@x.org", "b@x.org"])
+    assert late.message.items()[:-1] == first.message.items()[:-1]  # the last has a random boundary
+    assert recovery.message["In-Reply-To"] == first.message["Message-ID"]
+    assert metric(rig, "deliveries_total", result="partial") == 0
+
+
+def test_a_recipient_who_is_always_put_off_is_given_up_so_that_the_others_hear_the_end(start, team):
+    team.smtp.refuse["full@x.org"] = "452 Mailbox full"
+    rig = start({"team": {"email": team.config["email"] | {"to": ["a@x.org", "full@x.org"]}}})
+    rig.tick(0, failed(0))
+    rig.tick(2, succeeded(2))
+    for minute in range(5, 50, 5):
+        rig.tick(minute)
+    assert [mail.recipients for mail in team.smtp.mails] == [["a@x.org"]] * 2
+    assert metric(rig, "deliveries_total", result="partial") == 1
+    assert "full@x.org (452 Mailbox full)" in rig.rows(tables.outbox)[0].error
+
+
+def test_a_refusal_that_comes_after_the_closing_leaves_no_page_open_at_the_fallback(start, team, pager):
+    backup = {"pagerduty": pager.config, "email": team.config["email"]}
+    rig = start({"team": {"slack": team.config["slack"], "fallback": "backup"}, "backup": backup})
+    team.slack.fail_next(rate_limited(120), Response(400, "invalid_payload"))
+    rig.tick(0, failed(0))
+    rig.tick(1, succeeded(1))
+    rig.tick(3)
+    rig.tick(4)
+    assert pager.incidents == []
+    assert team.smtp.mails[0].subject == "[Airflow] etl.load failed"
+
+
+@pytest.mark.parametrize("kept", [True, False], ids=["no longer the fallback", "receiver removed"])
+def test_a_fallback_hears_the_end_whatever_the_configuration_has_become(start, team, pager, kept):
+    slack, backup = {"slack": team.config["slack"]}, {"backup": {"pagerduty": pager.config}}
+    rig = start({"team": slack | {"fallback": "backup"}} | backup)
+    team.slack.fail_next(Response(404, "no_service"))
+    rig.tick(0, failed(0))
+    rig.tick(1)
+    rig.configure(config({"team" if kept else "other": slack} | backup, notify="team" if kept else "other"))
+    rig.tick(2, succeeded(2))
+    assert pager.actions == ["trigger", "resolve"]
+
+
+def test_a_retry_reaches_a_receiver_that_has_been_added_since(start, team, pager):
+    rig = start({"team": {"console": None}})
+    rig.tick(0, failed(0, notify=("oncall",)))
+    rig.configure(config({"team": {"console": None}, "oncall": {**team.config, "pagerduty": pager.config}}))
+    retry(rig)
+    rig.wait(1)
+    assert (team.counts("etl"), pager.actions, backlogs(rig)) == ((1, 1), ["trigger"], [])
+
+
+def test_an_opening_that_is_retried_late_does_not_turn_a_bots_recovery_back_into_a_failure(start):
+    with Receiver(bot=True) as team:
+        rig = start({"team": {"slack": team.config["slack"]}})
+        team.slack.fail_next(Response(404, "not_in_channel"))
+        rig.tick(0, failed(0))
+        rig.tick(1, succeeded(1))
+        retry(rig)
+    recovery, opening = team.slack.posts
+    assert "etl.load recovered" in recovery.text
+    assert opening.thread_ts == recovery.ts

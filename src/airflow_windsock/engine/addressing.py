@@ -14,6 +14,8 @@ from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import outbox
 from airflow_windsock.store.outbox import Addressed, Lane
 
+NO_CHANNEL = "none"  # in the lane of a receiver that the configuration lacks
+
 
 class Directory:
     """The channels of one configuration."""
@@ -40,37 +42,44 @@ class Directory:
 
     def address(self, db: Connection, message: AnyMessage) -> list[Addressed]:
         message_id = uuid4().hex
-        if message.receiver not in self.config.receivers:
+        if message.receiver in self.config.receivers:
+            addressed = self._for(message_id, message)
+        else:
             # A callback can name anyone. The delivery fails, which `status` and the metrics show.
-            nowhere = Addressed(message_id, Lane(message.receiver, "none"), message)
-            return [] if is_silent(message) else [nowhere]
-        addressed = self._for(message_id, message)
-        if message.kind in ("acknowledged", *CLOSINGS) and (
-            redirected := self._redirect(message_id, message)
-        ):
+            nowhere = Addressed(message_id, Lane(message.receiver, NO_CHANNEL), message)
+            addressed = [] if is_silent(message) else [nowhere]
+        if message.kind in ("acknowledged", *CLOSINGS):
             # Whoever heard of the opening in the receiver's place must hear of the end.
-            stand_ins = outbox.lanes_of_thread(db, message.thread)
-            addressed += [each for each in redirected if each.lane in stand_ins]
+            lanes = outbox.lanes_of_thread(db, message.thread) & self._channels.keys()
+            for stand_in in sorted({lane.receiver for lane in lanes} - {message.receiver}):
+                redirected = self._for(message_id, _redirect(message, stand_in))
+                addressed += [each for each in redirected if each.lane in lanes]
         return addressed
 
     def address_fallback(self, db: Connection, refused: Addressed) -> list[Addressed]:
         """For a message that was refused for good. A fallback's own refusal goes no further."""
         message_id, lane, message = refused
-        if message.instead_of or message.receiver not in self.config.receivers:
+        receiver = self.config.receivers.get(message.receiver)
+        if message.instead_of or receiver is None or receiver.fallback is None:
             return []
         if is_silent(message) and not (lane in self._channels and self._channels[lane].tracks_state):
             return []  # only an edit was lost
-        have_it = outbox.lanes_of_thread(db, message.thread, message_id)
-        return [each for each in self._redirect(message_id, message) if each.lane not in have_it]
+        return self.address_late(db, message_id, _redirect(message, receiver.fallback))
 
-    def _redirect(self, message_id: str, message: AnyMessage) -> list[Addressed]:
-        fallback = self.config.receivers[message.receiver].fallback
-        if fallback is None:
-            return []
-        if isinstance(message, Message) and message.folded:
-            message = replace(message, folded=False, silent=False)  # no digest tells the fallback of it
-        return self._for(message_id, replace(message, receiver=fallback, instead_of=message.receiver))
+    def address_late(self, db: Connection, message_id: str, message: AnyMessage) -> list[Addressed]:
+        """The receiver's channels that have not been given the message, and still have a use for it."""
+        passed_over = outbox.lanes_of_thread(db, message.thread, message_id)
+        if message.kind not in CLOSINGS and outbox.has_ended(db, message.thread):
+            # No closing would follow to resolve it.
+            passed_over |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
+        return [each for each in self._for(message_id, message) if each.lane not in passed_over]
 
     def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         return [Addressed(message_id, lane, message) for lane in lanes if self._channels[lane].wants(message)]
+
+
+def _redirect(message: AnyMessage, stand_in: str) -> AnyMessage:
+    if isinstance(message, Message) and message.folded:
+        message = replace(message, folded=False, silent=False)  # no digest tells the stand-in of it
+    return replace(message, receiver=stand_in, instead_of=message.receiver)

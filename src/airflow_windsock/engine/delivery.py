@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from threading import Event as Signal
 from threading import Thread
@@ -13,7 +13,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock import faults
 from airflow_windsock.clock import Clock
-from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.addressing import NO_CHANNEL, Directory
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Flaw, Receipt
 from airflow_windsock.store import counters, outbox
@@ -32,7 +32,8 @@ STORE_RETRY = 0.5
 class _Pace:
     """A lane rests after a failure, so that a backlog does not hammer a service that is down."""
 
-    failures: int = 0
+    # One message that fails again and again says nothing of the service, so only different ones count.
+    failed_ids: set[int] = field(default_factory=set)
     resume_at: datetime | None = None
 
 
@@ -81,7 +82,10 @@ class Courier:
                     claimed = outbox.claim(db, lane, self._clock())
                 if claimed is None:
                     return
-                self._deliver(lane, claimed)
+                if lane.channel == NO_CHANNEL and lane.receiver in self.directory.config.receivers:
+                    self._readdress(claimed)
+                else:
+                    self._deliver(lane, claimed)
         except LeaseLostError:
             pass
         except Exception as error:
@@ -102,8 +106,16 @@ class Courier:
             log.warning("Cannot tell %s by %s what is still open: %s", *lane, error)
             self._record(lambda db: counters.increment(db, "deliveries", *lane, "retried"))
 
+    def _readdress(self, claimed: Claimed) -> None:
+        """For a message that is retried now that its receiver is in the configuration."""
+        with self._tenure.writing() as db:
+            outbox.remove(db, claimed.id)
+            addressed = self.directory.address_late(db, claimed.message_id, claimed.message)
+            outbox.add(db, addressed, self._clock())
+
     def _deliver(self, lane: Lane, claimed: Claimed) -> None:
-        delivery = Delivery(digest(claimed.message_id, *lane), claimed.message, claimed.receipt)
+        id = digest(claimed.message_id, *lane)
+        delivery = Delivery(id, claimed.message, claimed.receipt, overtaken=claimed.overtaken)
         try:
             channel = self.directory.channel(lane)
             # An opening that came after its closing would stay open for ever.
@@ -145,9 +157,10 @@ class Courier:
             refused = Addressed(claimed.message_id, lane, claimed.message)
             outbox.add(db, self.directory.address_fallback(db, refused), now)
             return
-        pace = self._paces[lane]
-        pace.failures += 1
-        pace.resume_at = now + backoff(pace.failures, error.retry_after)
+        if not error.progress:  # a service that took a part of the message is not down
+            pace = self._paces[lane]
+            pace.failed_ids.add(claimed.id)
+            pace.resume_at = now + backoff(len(pace.failed_ids), error.retry_after)
         due_at = now + backoff(claimed.attempt, error.retry_after)
         outbox.postpone(db, claimed.id, str(error), due_at, error.progress)
 

@@ -79,6 +79,7 @@ class Delivery:
     message: AnyMessage
     receipt: Receipt  # the last one that this channel returned for the thread; empty at first
     flaws: dict[Flaw, str] = field(default_factory=dict)
+    overtaken: bool = False  # it is retried after a later message of its thread was sent
 
     def note_flaw(self, flaw: Flaw, text: str) -> None:
         """For what went wrong without stopping the message. The text is stored and shown."""

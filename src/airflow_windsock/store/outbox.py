@@ -54,7 +54,10 @@ def due_lanes(db: Connection, now: datetime) -> list[Lane]:
 
 
 def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
-    """The lane's oldest due message that has no earlier one of its alert waiting, with the attempt noted."""
+    """The lane's longest due message that has no earlier one of its alert waiting, with the attempt noted.
+
+    One that has just failed thus goes to the back, and cannot take every turn that a resting lane gets.
+    """
     earlier = outbox.alias("earlier")
     blocked = sa.exists().where(
         earlier.c.subject == outbox.c.subject,
@@ -65,7 +68,7 @@ def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
     query = sa.select(outbox).where(
         outbox.c.status == "pending", outbox.c.due_at <= now, *_in(lane), ~blocked
     )
-    row = db.execute(query.order_by(outbox.c.id).limit(1)).first()
+    row = db.execute(query.order_by(outbox.c.due_at, outbox.c.id).limit(1)).first()
     if row is None:
         return None
     _update(db, row.id, attempts=row.attempts + 1)
@@ -111,13 +114,15 @@ def postpone(
     _update(db, id, due_at=until, error=error, **kept)
 
 
-def retry_failed(db: Connection, now: datetime, receiver: str | None = None, ids: Iterable[int] = ()) -> int:
+def remove(db: Connection, id: int) -> None:
+    db.execute(outbox.delete().where(outbox.c.id == id))
+
+
+def retry_failed(db: Connection, now: datetime, receiver: str | None = None) -> int:
     """Puts permanently refused messages back in line, and returns how many."""
     update = outbox.update().where(outbox.c.status == "failed")
     if receiver is not None:
         update = update.where(outbox.c.receiver == receiver)
-    if ids := list(ids):
-        update = update.where(outbox.c.id.in_(ids))
     return db.execute(update.values(status="pending", due_at=now, finished_at=None)).rowcount
 
 
@@ -127,6 +132,11 @@ def lanes_of_thread(db: Connection, thread: str, message_id: str | None = None) 
     if message_id:
         query = query.where(outbox.c.message_id == message_id)
     return {Lane(*row) for row in db.execute(query)}
+
+
+def has_ended(db: Connection, thread: str) -> bool:
+    """Whether the thread's closing has been addressed."""
+    return db.scalar(sa.select(threads.c.id).where(threads.c.id == thread)) is None
 
 
 def _in(lane: Lane, table: Any = outbox) -> tuple[Any, Any]:

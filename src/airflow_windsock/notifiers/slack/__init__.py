@@ -34,7 +34,7 @@ class SlackChannel(Channel[SlackSettings]):
         if isinstance(target, Webhook):
             send_by_webhook(target, delivery.message, draft)
             return {}
-        return send_as_bot(target, delivery.message, delivery.receipt, draft)
+        return send_as_bot(target, delivery, draft)
 
 
 @hookimpl

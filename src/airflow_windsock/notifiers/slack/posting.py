@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
-from airflow_windsock.notifiers.channel import Receipt, is_silent
+from airflow_windsock.notifiers.channel import Delivery, Receipt, is_silent
 from airflow_windsock.notifiers.deadline import Deadline
 from airflow_windsock.notifiers.slack.client import SlackRefusalError, call, post_to_webhook
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
@@ -22,13 +22,14 @@ def send_by_webhook(webhook: Webhook, message: AnyMessage, draft: Draft) -> None
         post_to_webhook(webhook, _post(draft) | channel, Deadline())
 
 
-def send_as_bot(bot: Bot, message: AnyMessage, receipt: Receipt, draft: Draft) -> Receipt:
-    deadline = Deadline()
+def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft) -> Receipt:
+    message, receipt, deadline = delivery.message, delivery.receipt, Deadline()
     reply = None
     # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
     has_post = receipt.keys() >= {"channel", "ts"} and receipt.get("configured_channel") == bot.channel
     if has_post and isinstance(message, Message):
-        reply = _edit(bot, draft, receipt, deadline)
+        # An old message must not put the post back to how things stood.
+        reply = _reply(receipt) if delivery.overtaken else _edit(bot, draft, receipt, deadline)
     if is_silent(message):
         return receipt
     posted = call(bot, "chat.postMessage", _post(draft) | (reply or {"channel": bot.channel}), deadline)
@@ -38,15 +39,18 @@ def send_as_bot(bot: Bot, message: AnyMessage, receipt: Receipt, draft: Draft) -
 def _edit(bot: Bot, draft: Draft, receipt: Receipt, deadline: Deadline) -> dict[str, Any] | None:
     """Brings the thread's first post up to date. Returns how to reply to it, or None if it is gone."""
     post = {"channel": receipt["channel"], "ts": receipt["ts"]}
-    reply = {"channel": receipt["channel"], "thread_ts": receipt["ts"]}
     try:
         call(bot, "chat.update", draft(whole_thread=True) | post, deadline)
     except SlackRefusalError as refusal:
         if not refusal.permanent:
             raise
         # Under a stale post the news would go unseen, so it is shown in the channel too.
-        return {**reply, "reply_broadcast": True} if refusal.code in _FROZEN else None
-    return reply
+        return {**_reply(receipt), "reply_broadcast": True} if refusal.code in _FROZEN else None
+    return _reply(receipt)
+
+
+def _reply(receipt: Receipt) -> dict[str, Any]:
+    return {"channel": receipt["channel"], "thread_ts": receipt["ts"]}
 
 
 def _post(draft: Draft) -> dict[str, Any]:
