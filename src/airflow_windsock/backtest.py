@@ -1,10 +1,12 @@
 """What a configuration would have done over Airflow's own history."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import get_args
+from heapq import merge
+from operator import attrgetter
+from typing import NamedTuple, get_args
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
@@ -15,11 +17,18 @@ from airflow_windsock.host import settings
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.listeners import history
+from airflow_windsock.listeners.episodes import EPISODES
+from airflow_windsock.listeners.hindsight import Hindsight
 from airflow_windsock.rehearsal import Step
 from airflow_windsock.store import events
 from airflow_windsock.store.database import Store
 
 DIGESTS = "(digests)"  # in place of a rule's name
+
+
+class Batch(NamedTuple):
+    events: list[list[Event]]  # for each configuration, since each finds its own conditions
+    stop: datetime | None = None  # in the last batch, the time to run on to
 
 
 class Past:
@@ -29,17 +38,22 @@ class Past:
         self.outcomes = self.failures = self.unexplained = 0
         self._store = store
 
-    def batches(self, since: datetime, until: datetime) -> Iterator[list[Event]]:
+    def batches(self, configs: Sequence[Config], since: datetime, until: datetime) -> Iterator[Batch]:
+        """Up to and including `until`."""
         has_store = self._store.exists()
-        metadata = Metadata(settings.metadata_url())
+        metadata, graphs = Metadata(settings.metadata_url()), Graphs()
+        beyond = until + datetime.resolution
+        conditions = [Hindsight(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:
-            for bare in history.batches(metadata, Graphs(), since, until):
+            for bare in history.batches(metadata, graphs, since, beyond):
                 batch = self._as_recorded(bare) if has_store else bare
                 failures = [event for event in batch if event.is_failure]
                 self.outcomes += len(batch)
                 self.failures += len(failures)
                 self.unexplained += sum(event.error is None for event in failures)
-                yield batch
+                found = (each.up_to(batch[-1].at) for each in conditions)
+                yield Batch([list(merge(batch, more, key=attrgetter("at"))) for more in found])
+            yield Batch([each.up_to(until) for each in conditions], until)
         finally:
             metadata.close()
 
@@ -81,15 +95,20 @@ class Totals:
                 self.dags.alerts[dag_id] += 1
 
 
-def conditions(config: Config) -> list[Rule]:
+def unanswerable(config: Config) -> list[Rule]:
     """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
-    return [rule for rule in config.rules if rule.when not in get_args(CountingWhen)]
+    return [rule for rule in config.rules if rule.when not in (*get_args(CountingWhen), *EPISODES)]
+
+
+def deadlines(config: Config) -> list[Rule]:
+    """The rules that history answers only in part."""
+    return [rule for rule in config.rules if rule.when in ("dag_late", "task_late")]
 
 
 def readers_of_errors(config: Config) -> dict[str, list[str]]:
     """For each rule, route and maintenance window that has any, its labels that come from an error."""
     labels: dict[str, set[str | None]] = {}
-    for rule in config.rules:
+    for rule in (rule for rule in config.rules if rule.when in get_args(CountingWhen)):
         matched = (label for matcher in (rule.match, rule.exclude) if matcher for label in matcher.globs)
         labels[f'rule "{rule.name}"'] = {*matched, *rule.per, rule.distinct}
     for number, route in enumerate(config.routes, start=1):

@@ -28,10 +28,14 @@ class Rehearsal:
 
     def run(self, events: Iterable[Event], until: datetime | None = None) -> Iterator[Step]:
         """Takes events in order of time. A further call goes on from where this one ends."""
-        events = map(fingerprinted, events)
-        for step in self._replay.run(events if self._error_text else map(without_error_text, events), until):
+        for step in self._replay.run(map(self._as_stored, events), until):
             if isinstance(step, Transition) or self._goes_out(step):
                 yield step
+
+    def _as_stored(self, event: Event) -> Event:
+        if event.kind == "condition":  # whose sentence is Windsock's own
+            return event
+        return fingerprinted(event if self._error_text else without_error_text(event))
 
     def _goes_out(self, message: AnyMessage) -> bool:
         """All that a chat channel does with a silent message is to edit its post."""

@@ -14,10 +14,9 @@ from airflow_windsock.cli.options import ConfigOption, JsonOption, using_install
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_time, warn
 from airflow_windsock.cli.times import parse_since
 from airflow_windsock.clock import wall_clock
-from airflow_windsock.events import Event
 
 if TYPE_CHECKING:
-    from airflow_windsock.backtest import Counts, Past, Totals
+    from airflow_windsock.backtest import Batch, Counts, Past, Totals
     from airflow_windsock.config import Config
 
 NOISIEST_DAGS = 10
@@ -46,14 +45,14 @@ def backtest(
     gc.set_threshold(YOUNG_OBJECTS)
     rehearsal, totals = Rehearsal(tried, messages=messages or not as_json), Totals()
     live_rehearsal, live_totals = Rehearsal(live, messages=True) if live else None, Totals()
-    for batch, stop in _read(past, start, end):
-        for step in rehearsal.run(batch, stop):
+    for events, stop in _guarded(past.batches([tried, live] if live else [tried], start, end)):
+        for step in rehearsal.run(events[0], stop):
             totals.add(step)
             if as_json:
                 print_json(steps.as_json(step))
             elif messages and not isinstance(step, Transition):
                 steps.show_message(step)
-        for step in live_rehearsal.run(batch, stop) if live_rehearsal else ():
+        for step in live_rehearsal.run(events[1], stop) if live_rehearsal else ():
             live_totals.add(step)
 
     if not as_json:
@@ -91,27 +90,25 @@ def _live_config(tried: Path | None) -> "Config | None":
         return None
 
 
-def _read(past: "Past", start: datetime, end: datetime) -> Iterator[tuple[list[Event], datetime | None]]:
-    """Each batch, and at last the time to run on to. Only the reading is guarded, not the printing."""
-    batches = past.batches(start, end + datetime.resolution)
+def _guarded(batches: Iterator["Batch"]) -> Iterator["Batch"]:
+    """Only the reading is guarded, not the printing."""
     while True:
         with using_installation(None):
             batch = next(batches, None)
         if batch is None:
-            yield [], end
             return
-        yield batch, None
+        yield batch
 
 
 def _show(config: "Config", totals: "Totals", live: "Totals | None") -> None:
-    from airflow_windsock.backtest import conditions
+    from airflow_windsock.backtest import unanswerable
 
     if live:
         say("In brackets is the difference from the live configuration.")
     say("")
     base = live or totals
-    counting = [rule.name for rule in config.rules if rule not in conditions(config)]
-    _table("Rule", [*counting, *_names(totals.rules, base.rules)], totals.rules, base.rules)
+    answered = [rule.name for rule in config.rules if rule not in unanswerable(config)]
+    _table("Rule", [*answered, *_names(totals.rules, base.rules)], totals.rules, base.rules)
     receivers = dict.fromkeys([*config.receivers, *base.receivers])
     rows = [(name, _cell(totals.receivers[name], base.receivers[name])) for name in receivers]
     print_table(["Receiver", "Messages"], rows)
@@ -138,10 +135,15 @@ def _cell(tried: int, live: int) -> str:
 
 
 def _name_gaps(config: "Config", past: "Past") -> None:
-    from airflow_windsock.backtest import conditions, readers_of_errors
+    from airflow_windsock.backtest import deadlines, readers_of_errors, unanswerable
 
-    for rule in conditions(config):
+    for rule in unanswerable(config):
         warn(f'History cannot answer {rule.when}, so rule "{rule.name}" is left out.')
+    for rule in deadlines(config):
+        warn(
+            f'History lacks pauses and runs that were never made, so rule "{rule.name}" '
+            "may act otherwise live."
+        )
     for name, labels in readers_of_errors(config).items() if past.unexplained else ():
         warn(
             f"History has no error for {past.unexplained:,} of {counted(past.failures, 'failure')}, "

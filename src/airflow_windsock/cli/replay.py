@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_windsock.alerts.replay import Transition, in_order
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME
 from airflow_windsock.cli import steps
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import (
@@ -48,7 +49,8 @@ def replay(
         end = None if until is None else parse_time(until)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--until") from None
-    rehearsal = Rehearsal(valid_config(config), messages=messages)
+    tried = valid_config(config)
+    rehearsal = Rehearsal(tried, messages=messages)
     events = _read(file)
     happened = rehearsal.run(in_order(events), end)
     if as_json:
@@ -56,6 +58,8 @@ def replay(
             print_json(steps.as_json(step))
     else:
         _show(list(happened), len(events), messages)
+        if names := [rule.name for rule in tried.rules if rule.when not in WHEN_OF_OUTCOME.values()]:
+            say(f"Events show no conditions, so these rules are left out: {', '.join(names)}.")
 
 
 def _read(file: str) -> list[Event]:

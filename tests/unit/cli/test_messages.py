@@ -85,3 +85,10 @@ def test_messages_are_shown_to_people_as_text(windsock, config):
     assert "[red]" in shown
     assert "\x1b" not in shown
     assert "1 alert opened, 0 closed, 1 message." in shown
+
+
+def test_replay_names_the_rules_that_events_cannot_try(windsock, config):
+    config.write_text(
+        "receivers: {team: {console: }}\nrules: [{name: late, when: dag_late, after: 1h, notify: team}]"
+    )
+    assert "these rules are left out: late." in windsock("replay", "-", stdin="").stdout

@@ -1,0 +1,30 @@
+"""Queries on which runs were open in a period of the past."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.progress import RECENT_RUNS
+from airflow_windsock.host.runs import ENDED
+from airflow_windsock.host.tables import dag_run
+
+_run = dag_run.c
+
+
+def ids(reading: Reading, since: datetime, until: datetime, *, for_medians: bool) -> Sequence[int]:
+    """In order of `run_at`. A median also needs each DAG's last successes before the period."""
+    wanted = sa.or_(_run.state.not_in(ENDED), _run.end_date >= since)
+    if for_medians:
+        place = sa.func.row_number().over(partition_by=_run.dag_id, order_by=_run.id.desc()).label("place")
+        earlier = sa.select(_run.id, place).where(_run.state == "success", _run.end_date < since).subquery()
+        wanted |= _run.id.in_(sa.select(earlier.c.id).where(earlier.c.place <= RECENT_RUNS))
+    run_at = reading.schema.run_at
+    return reading.values(sa.select(_run.id).where(wanted, run_at <= until).order_by(run_at, _run.id))
+
+
+def first_made(reading: Reading) -> dict[str, datetime]:
+    """When each DAG's oldest run was made."""
+    query = sa.select(_run.dag_id, sa.func.min(_run.queued_at)).where(_run.queued_at.is_not(None))
+    return dict(reading.rows(query.group_by(_run.dag_id)))

@@ -1,0 +1,160 @@
+"""One past run, task or try, put to the live checks as it stood at each moment."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+from math import ceil
+from typing import cast
+
+from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Facts, Run, Schedule, Task
+from airflow_windsock.alerts.conditions.spells import CHECKS, follow
+from airflow_windsock.alerts.rules import Rule, When
+from airflow_windsock.alerts.tracker import NEVER
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Event
+from airflow_windsock.host.records import Try
+from airflow_windsock.listeners import verdicts
+
+Medians = Mapping[tuple[str, str], timedelta]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastRun:
+    run: Run  # as it is today
+    ended_at: datetime  # NEVER while it is open
+    tries: Sequence[Try]
+    dag: Dag
+    dag_appeared_at: datetime
+    slas: Mapping[str, timedelta]
+    medians: Medians
+
+
+@dataclass(frozen=True)
+class Episode:
+    past: PastRun
+    ended_at: datetime
+    tries: Sequence[Try] = ()  # of one task
+
+
+def spell(rule: Rule, episode: Episode, since: datetime, until: datetime) -> list[Event]:
+    """The events that begin and end its trouble, if it had any in the period.
+
+    What is late or slow stays so until it ends. So its last second shows whether it was, and bisection when.
+    """
+
+    def then(second: int) -> Facts:
+        return _facts(episode, datetime.fromtimestamp(second, timezone.utc))
+
+    def is_troubled(second: int) -> bool:
+        return any(CHECKS[rule.when].troubles(rule, then(second)))
+
+    seconds = range(ceil(since.timestamp()), ceil(min(episode.ended_at, until).timestamp()))
+    if not seconds or not is_troubled(seconds[-1]):
+        return []
+    spells, events = follow(rule, then(seconds[bisect_left(seconds, True, key=is_troubled)]), {})
+    if episode.ended_at < until:
+        events += follow(rule, _facts(episode, episode.ended_at), spells)[1]
+    return events
+
+
+def _whole_run(past: PastRun) -> Iterator[Episode]:
+    yield Episode(past, past.ended_at)
+
+
+def _each_task(past: PastRun) -> Iterator[Episode]:
+    by_task = defaultdict(list)
+    for row in past.tries:
+        by_task[row.task_id].append(row)
+    for rows in by_task.values():
+        ends = (_end(row) if row.state in FINISHED else NEVER for row in rows if not row.archived)
+        latest = max(ends, default=None)
+        if latest:
+            yield Episode(past, min(latest, past.ended_at), rows)
+
+
+def _each_try(past: PastRun) -> Iterator[Episode]:
+    # A task keeps the start of its archived try until the next one runs.
+    latest_first = sorted(past.tries, key=lambda row: (-row.number, row.archived))
+    started = {(row.task_id, row.map_index, row.started_at): row for row in latest_first if row.started_at}
+    for row in started.values():
+        yield Episode(past, min(_end(row), past.ended_at), [row])
+
+
+EPISODES: Mapping[When, Callable[[PastRun], Iterator[Episode]]] = {
+    "dag_late": _whole_run,
+    "dag_slow": _whole_run,
+    "task_late": _each_task,
+    "task_slow": _each_try,
+}
+
+
+def _end(row: Try) -> datetime:
+    if verdict := verdicts.plain(row):
+        return verdict.at
+    if row.state in UNDER_WAY:  # a sensor has an `end_date` between its pokes
+        return NEVER
+    return row.ended_at or (row.updated_at if row.state in FINISHED else None) or NEVER
+
+
+def _facts(episode: Episode, now: datetime) -> Facts:
+    return cast(Facts, _Then(episode, now))
+
+
+class _Then:
+    """Those of the `Facts` that the checks for late and slow read, in an Airflow that has only this."""
+
+    def __init__(self, episode: Episode, now: datetime) -> None:
+        self.now = now
+        self._past, self._tries, self._over = episode.past, episode.tries, now >= episode.ended_at
+        run, dag = self._past.run, self._past.dag
+        if now < self._past.ended_at:
+            run = replace(run, state="running" if run.started_at and run.started_at <= now else None)
+        self._run = run
+        self.dags = {dag.dag_id: replace(dag, task_ids=tuple(row.task_id for row in self._tries[:1]))}
+        self.resumed_at = {dag.dag_id: self._past.dag_appeared_at}
+        self.open_runs = [] if self._over else [run]
+
+    @property
+    def tasks_under_way(self) -> Sequence[Task]:
+        return self.unfinished_tasks(self.open_runs)
+
+    def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
+        if not runs:
+            return []
+        begun = [row for row in self._tries if row.started_at and row.started_at <= self.now]
+        row = max(begun, key=_end, default=self._tries[0])
+        if not begun:
+            return [self._task(row, None)]
+        return [self._task(row, "running" if self.now < _end(row) else "waiting")]
+
+    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
+        return {}
+
+    def slas(self, dag_id: str) -> Mapping[str, timedelta]:
+        return self._past.slas
+
+    def medians(self, subjects: Collection[tuple[str, str]]) -> Medians:
+        return self._past.medians
+
+    def run_of(self, spell: Event) -> Run:
+        return self._run
+
+    def tasks_of(self, spell: Event) -> Sequence[Task]:
+        """Asked only at the end."""
+        last = [row for row in self._tries if not row.archived] or self._tries
+        return [self._task(row, row.state if _end(row) <= self.now else "running") for row in last]
+
+    def _task(self, row: Try, state: str | None) -> Task:
+        return Task(
+            run=self._run,
+            task_id=row.task_id,
+            map_index=row.map_index,
+            attempt=row.number,
+            state=state,
+            since=row.started_at,
+            pool=row.pool,
+            queue=row.queue,
+            operator=row.operator,
+        )

@@ -1,0 +1,126 @@
+"""The conditions that Airflow's past runs still show: what was late, and what was slow."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from heapq import heappop, heappush
+from itertools import count
+from statistics import median
+
+from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Event
+from airflow_windsock.host import catalog, past_runs, progress, runs, tries
+from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.schedules import Schedules
+from airflow_windsock.listeners.episodes import EPISODES, Medians, PastRun, spell
+
+RUNS_AT_ONCE = 200
+
+_Durations = list[tuple[str, float]]  # seconds, by task, and "" for the run
+
+
+class Hindsight:
+    """Goes through the runs by `run_at`, before which none is in trouble, so its events come in order."""
+
+    def __init__(
+        self, metadata: Metadata, graphs: Graphs, rules: Sequence[Rule], since: datetime, until: datetime
+    ) -> None:
+        """From `since` up to, but not including, `until`."""
+        self._metadata, self._graphs, self._since, self._until = metadata, graphs, since, until
+        self._rules = [rule for rule in rules if rule.when in EPISODES]
+        self._runs = self._read() if self._rules else iter(())
+        self._reached = LONG_AGO
+        self._found: list[tuple[datetime, bool, int, Event]] = []
+        self._arrival = count()
+        self._successes: dict[str, deque[_Durations]] = defaultdict(
+            lambda: deque(maxlen=progress.RECENT_RUNS)
+        )
+
+    def up_to(self, moment: datetime) -> list[Event]:
+        """Those not yet given. At equal times beginnings come first, as they do live."""
+        while self._reached <= moment and (past := next(self._runs, None)):
+            self._reached = max(self._reached, past.run.run_at)
+            for event in self._events(past):
+                heappush(self._found, (event.at, not event.is_failure, next(self._arrival), event))
+        due = []
+        while self._found and self._found[0][0] <= moment:
+            due.append(heappop(self._found)[-1])
+        return due
+
+    def _events(self, past: PastRun) -> Iterator[Event]:
+        rules = self._rules_for(past.run.dag_id)
+        if any(rule.condition.times_median for rule in rules):
+            past = replace(past, medians=self._medians(past.run.dag_id))
+            if past.run.state == "success":
+                self._successes[past.run.dag_id].append(_durations(past))
+        for rule in rules:
+            for episode in EPISODES[rule.when](past):
+                yield from spell(rule, episode, max(self._since, self._reached), self._until)
+
+    def _rules_for(self, dag_id: str) -> list[Rule]:
+        return [rule for rule in self._rules if may_fit(rule, "dag_id", dag_id)]
+
+    def _medians(self, dag_id: str) -> Medians:
+        samples = defaultdict(list)
+        for durations in self._successes[dag_id]:
+            for task_id, seconds in durations:
+                samples[task_id].append(seconds)
+        return {
+            (dag_id, task_id): timedelta(seconds=median(seconds))
+            for task_id, seconds in samples.items()
+            if len(seconds) >= progress.FEWEST_RUNS
+        }
+
+    def _read(self) -> Iterator[PastRun]:
+        schedules, relative = Schedules(), any(rule.condition.times_median for rule in self._rules)
+        with self._metadata.read() as reading:
+            ids = past_runs.ids(reading, self._since, self._until, for_medians=relative)
+            appeared_at = past_runs.first_made(reading)
+            present = {each.dag_id: each.active or each.broken for each in catalog.listings(reading)}
+            dags = catalog.by_id(reading, [dag_id for dag_id in present if self._rules_for(dag_id)])
+            graphs = self._graphs.latest(reading, dags.keys())
+
+        for start in range(0, len(ids), RUNS_AT_ONCE):
+            with self._metadata.read() as reading:
+                rows = runs.by_id(reading, ids[start : start + RUNS_AT_ONCE]).values()
+                wanted = {(row.dag_id, row.run_id): row for row in rows if row.dag_id in dags}
+                found = [
+                    schedules.dated(reading, graphs, run) for run in progress.named_runs(reading, wanted)
+                ]
+                with_tasks = [
+                    row.id
+                    for row in wanted.values()
+                    if any(rule.when.startswith("task_") for rule in self._rules_for(row.dag_id))
+                ]
+                tries_by_run = defaultdict(list)
+                for each in tries.of_runs(reading, with_tasks):
+                    tries_by_run[each.run].append(each)
+            for run in sorted(found, key=lambda run: (run.run_at, run.dag_id, run.run_id)):
+                row, dag = wanted[run.dag_id, run.run_id], dags[run.dag_id]
+                is_open = run.state not in runs.ENDED
+                if is_open and (dag.paused or not present[dag.dag_id]):
+                    continue  # it may stay open for ever, and nobody is told of that
+                yield PastRun(
+                    run=run,
+                    ended_at=NEVER if is_open else row.ended_at or LONG_AGO,
+                    tries=tries_by_run[row.id],
+                    dag=Dag(dag.dag_id, dag.owners, dag.tags),
+                    dag_appeared_at=appeared_at.get(run.dag_id, LONG_AGO),
+                    slas=graphs.get(run.dag_id, Graph()).slas,
+                    medians={},
+                )
+
+
+def _durations(past: PastRun) -> _Durations:
+    succeeded = (row for row in past.tries if row.state == "success" and not row.archived)
+    spans = [("", past.run.started_at, past.ended_at)]
+    return [
+        (task_id, (end - start).total_seconds())
+        for task_id, start, end in (*spans, *((r.task_id, r.started_at, r.ended_at) for r in succeeded))
+        if start and end and end >= start
+    ]
