@@ -167,3 +167,44 @@ def test_only_airflow_3s_own_records_say_how_a_try_ended():
     assert of_records([failed, killed]) == Raised("LoadError", "no rows")
     assert of_records([failed | {"event": "error calling listener"}, killed]) == Exited(-9)
     assert of_records([killed | {"logger": "task.stdout"}]) is None
+
+
+def test_what_a_task_prints_on_airflow_3_0_is_not_airflows_own():
+    killed = {"logger": "task", "event": "Process terminated by signal", "signal": -9}
+    printed = ("*** Received SIGSEGV ***", "Process terminated by signal 15")
+    assert of_records([*({"logger": "task", "chan": "stderr", "event": e} for e in printed), killed]) == (
+        Exited(-9)
+    )
+
+
+def test_a_negative_argument_of_exit_is_no_signal():
+    assert of_records([{"logger": "task", "event": "Task exited", "exit_code": -9}]) == Exited(247)
+
+
+STARTED = record("taskinstance", "Starting attempt 1 of 1")
+OOM = record("local_task_job_runner", "Task exited with return code -9")
+
+
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        record("taskinstance", FAILED + traceback("KeyError: 'id'")),
+        record("taskinstance", "Received SIGTERM. Terminating subprocesses."),
+        record("local_task_job_runner", "Task exited with return code -11"),
+    ],
+    ids=["exception", "sigterm", "sigsegv"],
+)
+def test_another_log_that_a_task_prints_on_airflow_2_is_not_its_own(quoted):
+    earlier = (STARTED + quoted).replace("T10:", "T09:")
+    printing = record("logging_mixin", "That task's log:")
+    assert of_text(STARTED + printing + earlier + OOM) == Exited(-9)
+    assert of_text(earlier + STARTED + printing + OOM) == Exited(-9)  # as Airflow sorts a file's lines
+
+
+@pytest.mark.parametrize(
+    "again", [STARTED, record("taskinstance", "Resuming after deferral")], ids=["poke", "event"]
+)
+def test_only_the_last_process_of_a_try_ended_it(again):
+    assert of_text(
+        STARTED + record("local_task_job_runner", "Task exited with return code 0") + again + OOM
+    ) == (Exited(-9))
