@@ -17,34 +17,57 @@ _HOST = r"[a-z][a-z0-9.-]{0,200}"
 _CALENDAR = (
     "(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?|Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?"
     "|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?|[AP]M"
+    "|UTC|GMT|[CEW]ES?T|[CEMP][DS]T|BST|AE[DS]T|NZ[DS]T"
+)
+_UNIT = r"(?:[kmgt]i?b|bytes?|ms|(?:milli)?seconds?|minutes?|hours?|days?)"
+_COUNTED = "attempt|column|error|file|item|record|result|row|task|test|time"
+# A code says which error it is, as a word does.
+_CODE = (
+    r"(?:\b(?:exit(?:ed with)?|return|status|error)[ _]?(?:code|status)(?: is)?[ :=]{1,3}|\bHTTP(?: Error)? "
+    r"|\bAn error occurred \(|\bORA-)(?P<code>-?\d{1,5})\b"
+    r"|\b(?P<http_code>[45]\d\d)(?= (?:Client|Server) Error)"
 )
 _REST = r"""[^\s'"`,()<>]"""  # of a path or an address
 _UNSPACED = r"\u3040-\u9fff"  # in Chinese and Japanese, no space parts a number from the words around it
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
+_NOISE = re.compile(
+    r"\n\[… [^\n]{0,40}left out …\]\n(?:[^\n]{0,300}(?=\n))?"  # a cut, and the broken line after it
+    r"|\n\t(?:at\b|a(?=\n)|\.\.\.)[^\n]*"  # Java's frames, which would crowd out its "Caused by"
+    r"|(?<=\)=)\([^\n]{0,500}\)|(?<=Failing row contains )\([^\n]*"  # the data that PostgreSQL refused
+    r"|\bip(?:-\d{1,3}){4}\b"  # AWS names a host for its address
+    r"|(?<![a-z0-9])tmp[a-z0-9_]{8}\b"  # from `tempfile`
+)
 # The first that fits at a place wins, and only its group is kept. Repeats that can fail are bounded.
 _PARTS = re.compile(
     "|".join(
         [
-            r"^(?P<type>[\w.]{1,200}(?:Error|Exception))\b",
+            r"^(?P<type>[\w.]{1,200}(?:Error|Exception)\b|(?-i:[A-Z](?=\w{0,9}[a-z]{3})[^\W_]{1,200})(?=: ))",
+            _CODE,
+            r"""\b(?:module named|import name|attribute|conn_id) ['"`](?P<name>[\w.-]{1,200})""",
             rf"\b[a-z][a-z0-9+]{{0,30}}://(?:[^\s/@]{{0,200}}@)?(?P<host>{_HOST})?{_REST}*",
             rf"(?:\b[a-z]:\\|(?<![a-z0-9_.-])[a-z0-9_.-]{{0,100}}[/@]){_REST}*",  # a path or a mail address
             rf"\b[a-z_]{{1,30}}__\d{{4}}-{_REST}*",  # a run's id
             r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
             r"(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}\b",  # IPv6, or a time of day
             rf"\b(?:request.?)?id[:=] ?{_REST}+",
-            r"\bpod (?P<pod>[a-z0-9-]{1,200})-[a-z0-9]{5,10}\b",
+            # Airflow ends a pod's name with eight random characters, and Kubernetes with five but no vowel.
+            r"""\bpods? ['"]?(?P<pod>[a-z0-9-]{1,200})-(?:[a-z0-9]{8}|[b-df-hj-np-tv-z0-9]{5})\b""",
             r"""\b(?:host(?:name)?|server(?: at| on)?|(?:connect\w{0,3}|refused) (?:to|by))[ =:'"]{1,3}"""
             rf"(?!server\b|host\b|[\w+]{{1,30}}://)(?P<named_host>{_HOST})",
             rf"(?<![\w.-])(?P<host_of_port>{_HOST}):\d{{2,5}}\b(?!:\d)",
             r"""['"`](?![a-f]*\d)(?P<key>[a-z_]{1,100})\d+['"`]""",
             rf"\b(?-i:{_CALENDAR})\b",
+            rf"(?:(?<=\d )|(?<=\d\. )){_UNIT}\b",
+            rf"\b(?P<counted>{_COUNTED})s\b",
+            r"(?<![a-z0-9])(?P<term>s3|ec2|k8s|(?:u?int|float|datetime)(?:8|16|32|64))(?![a-z0-9])",
             rf"(?P<word>{_WORD.pattern})",
         ]
     ),
     re.IGNORECASE,
 )
+_KEPT_WHOLE = ("type", "code", "http_code", "term")
 _VARIES = re.compile(r"\d|^[a-f]{8,}$")
-_VARIES_IN_A_HOST = re.compile(r"\d{3}|\d[a-z]+\d")  # db1 and db2 are two hosts
+_VARIES_IN_A_NAME = re.compile(r"\d{3}|\d[a-z]+\d")  # db1 and db2 are two hosts, or two Connections
 
 
 def fingerprint(error: str | None, error_type: str | None, cause: str | None) -> str:
@@ -53,7 +76,7 @@ def fingerprint(error: str | None, error_type: str | None, cause: str | None) ->
         return _digest(f"{cause or 'unknown'}/{error_type or ''}")
     error = error.partition("\n[SQL: ")[0]  # SQLAlchemy appends the statement and its parameters
     if len(error) > 2 * CHARACTERS_AT_EACH_END:
-        error = f"{error[:CHARACTERS_AT_EACH_END]}\n{error[-CHARACTERS_AT_EACH_END:]}"
+        error = f"{error[:CHARACTERS_AT_EACH_END]}\n[… left out …]\n{error[-CHARACTERS_AT_EACH_END:]}"
     return _of_text(error)
 
 
@@ -68,11 +91,11 @@ def fingerprinted(event: Event) -> Event:
 @lru_cache(maxsize=1024)
 def _of_text(error: str) -> str:
     words: list[str] = []
-    for part in _PARTS.finditer(error):
-        if part.lastgroup == "type":
-            words.append(part["type"].lower())
+    for part in _PARTS.finditer(_NOISE.sub(" ", error)):
+        if part.lastgroup in _KEPT_WHOLE:
+            words.append(part[part.lastgroup].lower())
         elif part.lastgroup:
-            varies = _VARIES_IN_A_HOST if "host" in part.lastgroup else _VARIES
+            varies = _VARIES_IN_A_NAME if "host" in part.lastgroup or part.lastgroup == "name" else _VARIES
             words += (word for word in _WORD.findall(part[part.lastgroup].lower()) if not varies.search(word))
     del words[WORDS_AT_EACH_END:-WORDS_AT_EACH_END]
     return _digest(" ".join(words))
