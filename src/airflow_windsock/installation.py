@@ -91,13 +91,14 @@ class Installation:
 
         with self._lock:
             self.file.refresh()
-            url = self._configured_store_url() or _default_store_url()
-            if url not in self._stores:
+            url = self._configured_store_url()
+            database = settings.Database(url) if url else _default_store()
+            if database.url not in self._stores:
                 try:
-                    self._stores[url] = Store(url)
+                    self._stores[database.url] = Store(*database)
                 except AddressError as error:
                     raise ConfigError([Problem(str(self.file.path), None, f"store.url {error}")]) from None
-            return self._stores[url]
+            return self._stores[database.url]
 
     def save_config(self, text: str) -> None:
         """Keeps a good file's text for engines that lose theirs. It is sealed, as it may hold secrets."""
@@ -205,7 +206,8 @@ def _signpost() -> Path:
     return settings.airflow_home() / ".windsock-store"
 
 
-def _default_store_url() -> str:
-    url = settings.metadata_url()
-    # A second writer to Airflow's SQLite file would lock it out.
-    return f"sqlite:///{settings.airflow_home() / 'windsock.db'}" if url.startswith("sqlite") else url
+def _default_store() -> settings.Database:
+    airflows = settings.metadata_database()
+    if airflows.url.startswith("sqlite"):  # a second writer to Airflow's file would lock it out
+        return settings.Database(f"sqlite:///{settings.airflow_home() / 'windsock.db'}")
+    return airflows

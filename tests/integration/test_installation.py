@@ -42,7 +42,7 @@ class Machine:
 
 @pytest.fixture
 def machine(store_url, tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "_default_store_url", lambda: store_url)
+    monkeypatch.setattr(module, "_default_store", lambda: settings.Database(store_url))
     monkeypatch.setattr(module, "ASK_STORE_EVERY", 0)
     monkeypatch.setattr(watching, "LOOK_EVERY", 0)
     monkeypatch.setattr(settings, "seal", str)
@@ -130,7 +130,7 @@ def test_saved_rules_that_need_a_variable_that_this_machine_lacks_do_not_run(mac
 
 def test_a_restart_with_a_broken_file_finds_the_store_that_it_had_named(machine, store_url, monkeypatch):
     first = machine().write(f"{GOOD}store: {{url: '{store_url}'}}")
-    monkeypatch.setattr(module, "_default_store_url", lambda: pytest.fail("the default store was opened"))
+    monkeypatch.setattr(module, "_default_store", lambda: pytest.fail("the default store was opened"))
     first.rules()
 
     for damage in (BROKEN, None):

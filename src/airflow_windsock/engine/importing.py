@@ -5,7 +5,6 @@ from datetime import datetime
 from itertools import chain
 
 from airflow_windsock.engine.collector import RECORD_BATCH
-from airflow_windsock.host import settings
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.listeners.reconciler import Reconciler
@@ -28,7 +27,7 @@ def import_history(
     if since >= until:
         return 0
 
-    reconciler = Reconciler(Metadata(settings.metadata_url()), known=lambda identities: set())
+    reconciler = Reconciler(Metadata.of_airflow(), known=lambda identities: set())
     total = reconciler.count_history(since, until)
     read = added = 0
     progress(read, total)

@@ -57,7 +57,7 @@ class _Process:
         self._stopping = True
 
     def run(self) -> None:
-        metadata = Metadata(settings.metadata_url())
+        metadata = Metadata.of_airflow()
         _set_up_logging()
         candidate = None
         while not self._stopping:

@@ -4,6 +4,7 @@ Airflow logs the request, just before it acts and even if that then changes noth
 """
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -40,6 +41,9 @@ _ON_RUNS = {
 }
 _STATES = _ON_TASKS | _ON_RUNS
 _EVENTS = [prefix + name for name in _STATES for prefix in ("", "api.", "ui.")]
+# A request can name anything, also what no database would take in a query.
+_ID = re.compile("[^\0\ud800-\udfff]{1,250}")
+_MAP_INDEX = re.compile("[0-9]{1,10}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,8 @@ def _actions(row: Any) -> Iterator[Action]:
         if not isinstance(state, str) or _is_preview(request):
             continue
         dag_id, run_id = request.get("dag_id") or row.dag_id, request.get("dag_run_id") or row.run_id
+        if any(isinstance(id_, str) and not _ID.fullmatch(id_) for id_ in (dag_id, run_id) if id_):
+            continue
         other_runs = _asks_for(request, "past", "future")
         other_tasks = _asks_for(request, "upstream", "downstream")
         map_index = str(request.get("map_index"))
@@ -97,7 +103,7 @@ def _actions(row: Any) -> Iterator[Action]:
             task_id=None if other_tasks else row.task_id,
             # Of several map indexes, Airflow 2's pages log only the last.
             map_index=int(map_index)
-            if map_index.isdecimal() and not (other_tasks or _STATES[name])
+            if _MAP_INDEX.fullmatch(map_index) and not (other_tasks or _STATES[name])
             else None,
         )
 

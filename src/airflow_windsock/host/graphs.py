@@ -17,6 +17,7 @@ from airflow_windsock.host.tables import serialized_dag
 log = logging.getLogger(__name__)
 
 DAGS_PER_QUERY = 50  # one can be megabytes
+DEFAULT_OWNER = "airflow"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,7 @@ class Graph:
     starts_at: datetime | None = None
     ends_at: datetime | None = None
     slas: Mapping[str, timedelta] = field(default_factory=dict)  # by task; Airflow 3 has none
+    owners: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the tasks that name any
 
 
 class Graphs:
@@ -48,15 +50,10 @@ class Graphs:
     def latest(self, reading: Reading, dag_ids: Collection[str]) -> dict[str, Graph]:
         """A DAG that has no serialized form, as during an import error, keeps the last one seen."""
         row = serialized_dag.c
-        hashes = sa.select(row.dag_id, row.dag_hash)
-        if reading.schema.is_airflow_3:  # which keeps every version, and has no index on the DAG's id
-            other = serialized_dag.alias().c
-            newest = sa.select(other.dag_id, sa.func.max(other.created_at)).group_by(other.dag_id)
-            hashes = hashes.where(sa.tuple_(row.dag_id, row.created_at).in_(newest))
         changed = [
             (dag_id, dag_hash)
             for among in reading.among(row.dag_id, dag_ids)
-            for dag_id, dag_hash in reading.rows(hashes.where(among))
+            for dag_id, dag_hash in reading.rows(_latest_hashes(reading, among))
             if dag_id not in self._graphs or self._graphs[dag_id][0] != dag_hash
         ]
         forms = sa.select(row.dag_id, row.dag_hash, row.data, row.data_compressed)
@@ -72,18 +69,28 @@ class Graphs:
         return {dag_id: self._graphs[dag_id][1] for dag_id in dag_ids if dag_id in self._graphs}
 
 
+def _latest_hashes(reading: Reading, among: Any) -> Any:
+    row = serialized_dag.c
+    hashes = sa.select(row.dag_id, row.dag_hash)
+    if not reading.schema.is_airflow_3:  # Airflow 2 keeps one version
+        return hashes.where(among)
+    newest = sa.select(row.dag_id, sa.func.max(row.created_at).label("at")).where(among)
+    found = newest.group_by(row.dag_id).subquery().c
+    return hashes.where(row.dag_id == found.dag_id, row.created_at == found.at)
+
+
 def _graph(form: Any) -> Graph:
     try:
         return _parse(
             json.loads(zlib.decompress(form.data_compressed)) if form.data_compressed else form.data
         )
-    except (ValueError, TypeError, KeyError, AttributeError, zlib.error):
+    except Exception:  # one odd DAG must not stop every pass
         log.warning("Cannot read the serialized form of DAG %r", form.dag_id, exc_info=True)
         return Graph()
 
 
 def _parse(data: dict[str, Any]) -> Graph:
-    downstream, trigger_rules, mailings = {}, {}, {}
+    downstream, trigger_rules, mailings, owners = {}, {}, {}, {}
     for wrapped in data["dag"]["tasks"]:
         task = wrapped.get("__var", wrapped)
         downstream[task["task_id"]] = tuple(task.get("downstream_task_ids", ()))
@@ -92,8 +99,12 @@ def _parse(data: dict[str, Any]) -> Graph:
             trigger_rules[task["task_id"]] = str(rule)
         if mailing := _mailing(task.get("partial_kwargs", task)):
             mailings[task["task_id"]] = mailing
+        owner = task.get("partial_kwargs", task).get("owner")
+        if isinstance(owner, str) and owner != DEFAULT_OWNER:
+            owners[task["task_id"]] = _owners(owner)
     timeout = float(data["dag"].get("dagrun_timeout") or 0) or None
-    return Graph(downstream, trigger_rules, timeout, mailings, _runbook(data["dag"]), **_timing(data["dag"]))
+    runbook, timing = _runbook(data["dag"]), _timing(data["dag"])
+    return Graph(downstream, trigger_rules, timeout, mailings, runbook, owners=owners, **timing)
 
 
 def _timing(dag: dict[str, Any]) -> dict[str, Any]:
@@ -108,6 +119,10 @@ def _timing(dag: dict[str, Any]) -> dict[str, Any]:
         "ends_at": datetime.fromtimestamp(max(ends), timezone.utc) if all(ends) else None,
         "slas": {task["task_id"]: timedelta(seconds=task["sla"]) for task in tasks if task.get("sla")},
     }
+
+
+def _owners(listed: str) -> tuple[str, ...]:
+    return tuple(sorted({owner.strip() for owner in listed.split(",")} - {""}))
 
 
 def _mailing(task: dict[str, Any]) -> Mailing | None:

@@ -1,17 +1,21 @@
 """A read-only connection to Airflow's metadata database, apart from Airflow's own."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.engine import Connection, make_url
+from sqlalchemy.engine import URL, Connection, Engine, make_url
 
+from airflow_windsock.databases import server_engine
+from airflow_windsock.host import settings
 from airflow_windsock.host.tables import Schema
 
-CONNECT_SECONDS = 10
+LOCK_SECONDS = 10  # on SQLite
 STATEMENT_SECONDS = 60
+# The server ends a transaction whose client has gone silent, or a frozen engine would block a migration.
+SILENCE_SECONDS = 60
 KEYS_PER_QUERY = 250  # SQLite limits the depth of an expression to 1,000
 VALUES_PER_QUERY = 5000
 
@@ -49,9 +53,15 @@ class Reading:
 
 
 class Metadata:
-    def __init__(self, url: str) -> None:
-        self._engine = sa.create_engine(url, future=True, **_engine_options(url))
+    def __init__(
+        self, url: str, connect_args: Mapping[str, Any] | None = None, schema: str | None = None
+    ) -> None:
+        self._engine = _create_engine(make_url(url), connect_args or {}, schema)
         self._schema: Schema | None = None
+
+    @classmethod
+    def of_airflow(cls) -> "Metadata":
+        return cls(*settings.metadata_database())
 
     @contextmanager
     def read(self) -> Iterator[Reading]:
@@ -69,17 +79,14 @@ class Metadata:
         self._engine.dispose()
 
 
-def _engine_options(url: str) -> dict[str, Any]:
-    address = make_url(url)
-    if address.get_backend_name() == "sqlite":
-        # `airflow db reset` may replace the file.
-        return {"poolclass": sa.pool.NullPool, "connect_args": {"timeout": CONNECT_SECONDS}}
-    limits = {"connect_timeout": CONNECT_SECONDS}
-    if address.get_driver_name() in ("psycopg2", "psycopg"):
-        limits |= {"keepalives_idle": STATEMENT_SECONDS, "tcp_user_timeout": STATEMENT_SECONDS * 1000}
-    elif address.get_driver_name() in ("mysqldb", "pymysql"):
-        limits |= {"read_timeout": STATEMENT_SECONDS + CONNECT_SECONDS}
-    return {"pool_size": 1, "max_overflow": 2, "pool_pre_ping": True, "connect_args": limits}
+def _create_engine(url: URL, connect_args: Mapping[str, Any], schema: str | None) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        # No pool, since `airflow db reset` may replace the file.
+        return sa.create_engine(
+            url, future=True, poolclass=sa.pool.NullPool, connect_args={"timeout": LOCK_SECONDS}
+        )
+    patience = STATEMENT_SECONDS + 10  # lets the server's own limit come first
+    return server_engine(url, connect_args, schema, reply_seconds=patience, pool_size=1, max_overflow=2)
 
 
 def _restrictions(connection: Connection) -> list[str]:
@@ -88,10 +95,16 @@ def _restrictions(connection: Connection) -> list[str]:
     read_only = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     if connection.dialect.name == "postgresql":
         # LOCAL, since behind PgBouncer the next transaction on this connection may be Airflow's.
-        return [read_only, f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'", "SET LOCAL jit = off"]
+        return [
+            read_only,
+            f"SELECT set_config('statement_timeout', '{STATEMENT_SECONDS}s', true),"
+            f" set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true),"
+            " set_config('jit', 'off', true)",
+        ]
+    session = f"SET time_zone = '+00:00', wait_timeout = {SILENCE_SECONDS}"
     if getattr(connection.dialect, "is_mariadb", False):
-        return [f"SET time_zone = '+00:00', max_statement_time = {STATEMENT_SECONDS}", read_only]
-    return [f"SET time_zone = '+00:00', max_execution_time = {STATEMENT_SECONDS * 1000}", read_only]
+        return [f"{session}, max_statement_time = {STATEMENT_SECONDS}", read_only]
+    return [f"{session}, max_execution_time = {STATEMENT_SECONDS * 1000}", read_only]
 
 
 def _batches(values: Collection[Any], size: int) -> Iterator[list[Any]]:

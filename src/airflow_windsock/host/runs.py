@@ -112,7 +112,8 @@ def last_successes(reading: Reading, dag_ids: Collection[str], before: datetime)
 def _deletions(reading: Reading) -> dict[tuple[str, str], list[datetime]]:
     """Before Airflow 3.2 a run has no time of creation, and only these tell it from its namesake."""
     times: dict[tuple[str, str], list[datetime]] = {}
-    query = sa.select(log.c.dag_id, log.c.run_id, log.c.dttm).where(log.c.event.in_(_DELETIONS))
+    deleted = sa.and_(log.c.event.in_(_DELETIONS), log.c.dttm.is_not(None))
+    query = sa.select(log.c.dag_id, log.c.run_id, log.c.dttm).where(deleted)
     for dag_id, run_id, at in reading.rows(query):
         times.setdefault((dag_id, run_id), []).append(at)
     return times

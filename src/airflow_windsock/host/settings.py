@@ -2,9 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from airflow_windsock.connections import Connection
 from airflow_windsock.host.version import is_airflow_3
+
+
+class Database(NamedTuple):
+    url: str
+    connect_args: dict[str, Any] | None = None
+    schema: str | None = None
 
 
 def airflow_home() -> Path:
@@ -29,6 +36,17 @@ def metadata_url() -> str:
 
     url: str = conf.get_mandatory_value("database", "sql_alchemy_conn")
     return url
+
+
+def metadata_database() -> Database:
+    """All that it takes to reach Airflow's tables."""
+    url = metadata_url()
+    if url.startswith("sqlite"):
+        return Database(url)
+    from airflow.configuration import conf
+
+    connect_args = conf.getimport("database", "sql_alchemy_connect_args", fallback=None)
+    return Database(url, connect_args, (option("database", "sql_alchemy_schema") or "").strip() or None)
 
 
 def base_url() -> str:

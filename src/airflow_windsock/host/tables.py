@@ -79,6 +79,10 @@ dag_schedule_asset_reference = _table("dag_schedule_asset_reference", "asset_id 
 dag_schedule_dataset_reference = _table("dag_schedule_dataset_reference", "dataset_id dag_id")
 
 
+class UnsupportedAirflowError(Exception):
+    """Airflow's tables have a layout that this release cannot read."""
+
+
 class Schema:
     """The expressions that depend on which Airflow made the database."""
 
@@ -86,6 +90,10 @@ class Schema:
         def columns(table: str) -> set[str]:
             return set(connection.execute(sa.text(f"SELECT * FROM {table} WHERE 1 = 0")).keys())
 
+        if columns("task_instance") & {"working_set", "region_index"}:  # which has no table of earlier tries
+            raise UnsupportedAirflowError(
+                "this Windsock cannot read the task tables of Airflow 3.4 or later: upgrade Windsock"
+            )
         runs, dags = columns("dag_run"), columns("dag")
         self.is_airflow_3 = "run_after" in runs
         self.dates_runs = "created_at" in runs

@@ -73,7 +73,7 @@ def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[Entry]:
     event = log.c.event if reading.schema.is_airflow_3 else _event_on_airflow_2()
     query = (
         sa.select(*key, log.c.map_index, log.c.try_number, event, log.c.dttm, log.c.extra.is_not(None))
-        .where(log.c.try_number.is_not(None))
+        .where(log.c.try_number.is_not(None), log.c.dttm.is_not(None))
         .order_by(log.c.dttm)
     )
     return [Entry(*row) for match in reading.matching(key, tasks) for row in reading.rows(query.where(match))]
@@ -155,7 +155,9 @@ def _joined(table: Any) -> Any:
 
 def _columns(table: Any) -> list[Any]:
     archived = sa.literal_column("1" if table is task_instance_history else "0", sa.Boolean)
-    return [*(table.c[name] for name in _COLUMNS), archived.label("archived")]
+    number = sa.func.coalesce(table.c.try_number, sa.literal_column("0")).label("try_number")
+    columns = (number if name == "try_number" else table.c[name] for name in _COLUMNS)
+    return [*columns, archived.label("archived")]
 
 
 def _same_run(table: Any) -> Any:

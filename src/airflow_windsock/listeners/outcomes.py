@@ -9,7 +9,7 @@ from airflow_windsock.dags import Dag
 from airflow_windsock.events import Context, Event
 from airflow_windsock.host import catalog, runs, tries
 from airflow_windsock.host.actions import Action
-from airflow_windsock.host.graphs import Graphs
+from airflow_windsock.host.graphs import Graph, Graphs
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import Entry, Run, Try
 from airflow_windsock.listeners import endings, verdicts
@@ -17,6 +17,7 @@ from airflow_windsock.listeners.endings import Ending
 from airflow_windsock.listeners.verdicts import Verdict
 
 _NO_CONTEXT = Context()
+_NO_GRAPH = Graph()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +51,15 @@ def read(
 
     rows = _complete(reading, by_id, changed, failed, actions_on)
     judged = _judge(reading, by_id, rows, actions_on)
-    outcomes = [
-        _task_outcome(by_id[id_], dags, verdict) for id_, found in judged.items() for verdict in found
-    ]
-    shapes = graphs.latest(reading, {by_id[id_].dag_id for id_ in failed})
+    shapes = graphs.latest(reading, {run.dag_id for run in by_id.values()})
+    outcomes: list[Outcome] = []
+    for run in by_id.values():
+        dag, graph = dags.get(run.dag_id), shapes.get(run.dag_id, _NO_GRAPH)
+        outcomes += (_task_outcome(run, dag, graph, verdict) for verdict in judged[run.id])
     for run in ended:
-        graph = shapes.get(run.dag_id)
-        timeout = graph.run_timeout if graph else None
-        found = endings.judge(run, rows[run.id], judged[run.id], actions_on(run), timeout, cleared)
-        outcomes += (_run_outcome(run, dags, ending) for ending in found)
+        dag, graph = dags.get(run.dag_id), shapes.get(run.dag_id, _NO_GRAPH)
+        found = endings.judge(run, rows[run.id], judged[run.id], actions_on(run), graph.run_timeout, cleared)
+        outcomes += (_run_outcome(run, dag, graph, ending) for ending in found)
     return outcomes
 
 
@@ -133,8 +134,8 @@ def _since_creation(entries: Sequence[Entry], run: Run) -> Iterator[Entry]:
     return (entry for entry in entries if run.created_at is None or entry.at >= run.created_at)
 
 
-def _task_outcome(run: Run, dags: dict[str, Dag], verdict: Verdict) -> Outcome:
-    row, dag = verdict.row, dags.get(run.dag_id)
+def _task_outcome(run: Run, dag: Dag | None, graph: Graph, verdict: Verdict) -> Outcome:
+    row = verdict.row
     failure = verdict.state in ("failed", "retry")
     ran = verdict.reason.cause != "never_started" and verdict.state not in ("skipped", "upstream_failed")
     event = Event(
@@ -149,7 +150,7 @@ def _task_outcome(run: Run, dags: dict[str, Dag], verdict: Verdict) -> Outcome:
         task_id=row.task_id,
         map_index=row.map_index,
         attempt=row.number,
-        owners=dag.owners if dag else (),
+        owners=graph.owners.get(row.task_id) or (dag.owners if dag else ()),
         tags=dag.tags if dag else (),
         pool=row.pool,
         queue=row.queue,
@@ -164,8 +165,7 @@ def _task_outcome(run: Run, dags: dict[str, Dag], verdict: Verdict) -> Outcome:
     return Outcome(event, run.created_at)
 
 
-def _run_outcome(run: Run, dags: dict[str, Dag], ending: Ending) -> Outcome:
-    dag = dags.get(run.dag_id)
+def _run_outcome(run: Run, dag: Dag | None, graph: Graph, ending: Ending) -> Outcome:
     event = Event(
         kind="dag",
         state=ending.state,
@@ -185,5 +185,5 @@ def _run_outcome(run: Run, dags: dict[str, Dag], ending: Ending) -> Outcome:
         duration=ending.duration,
         context=Context(failed_tasks=ending.failed_tasks, cut_off=ending.cut_off),
     )
-    first = _task_outcome(run, dags, ending.first_failure) if ending.first_failure else None
+    first = _task_outcome(run, dag, graph, ending.first_failure) if ending.first_failure else None
     return Outcome(event, run.created_at, first)

@@ -107,10 +107,12 @@ def _overwritten(row: Try, log: list[Entry]) -> Iterator[Verdict]:
 
 
 def _failure(row: Try, log: list[Entry], actions: Sequence[Action], superseded: bool) -> State | None:
+    if not (row.ended_at or row.updated_at):
+        return None
     if row.state == "up_for_retry":
         # A running task that is cleared passes through this state too; its archived row knows better.
         return None if superseded else "retry"
-    if row.state != "failed" or not (row.ended_at or row.updated_at):
+    if row.state != "failed":
         return None
     return _archived_failure(row, log, actions) if row.archived else "failed"
 

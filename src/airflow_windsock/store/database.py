@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
@@ -11,9 +11,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine, make_url
 
+from airflow_windsock.databases import server_engine
 from airflow_windsock.store import migrations
 
-CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 30
 # The server ends a transaction whose client has gone silent, or a frozen engine would keep its locks.
 SILENCE_SECONDS = 6
@@ -27,9 +27,11 @@ class AddressError(Exception):
 
 
 class Store:
-    def __init__(self, url: str) -> None:
+    def __init__(
+        self, url: str, connect_args: Mapping[str, Any] | None = None, schema: str | None = None
+    ) -> None:
         """Connects to nothing until it is used."""
-        self._engine = _create_engine(_address(url))
+        self._engine = _create_engine(_address(url), connect_args or {}, schema)
         self._migrated = False
         self._migrating = Lock()
 
@@ -108,23 +110,22 @@ def _address(text: str) -> URL:
     return url.set(drivername=f"{backend}+{driver}" if driver else backend)
 
 
-def _create_engine(url: URL) -> Engine:
-    options: dict[str, Any] = {"future": True, "hide_parameters": True, "pool_pre_ping": True}
+def _create_engine(url: URL, connect_args: Mapping[str, Any], schema: str | None) -> Engine:
     if url.get_backend_name() == "sqlite":
-        # Without an isolation level the driver begins no transaction of its own.
-        connect_args = {"timeout": SILENCE_SECONDS, "isolation_level": None, "check_same_thread": False}
-        engine = sa.create_engine(url, connect_args=connect_args, poolclass=sa.pool.QueuePool, **options)
-        sa.event.listen(engine, "connect", _use_write_ahead_log)
-        return engine
-    limits = {"connect_timeout": CONNECT_SECONDS}
-    if url.get_backend_name() == "postgresql":
-        limits |= {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-    else:
+        return _sqlite_engine(url)
+    if url.get_backend_name() == "mysql":
         url = url.update_query_dict({"charset": "utf8mb4"})
-        limits |= {"read_timeout": STATEMENT_SECONDS, "write_timeout": STATEMENT_SECONDS}
-    return sa.create_engine(
-        url, connect_args=limits, isolation_level="READ COMMITTED", pool_size=2, **options
-    )
+    options = {"hide_parameters": True, "isolation_level": "READ COMMITTED", "pool_size": 2}
+    return server_engine(url, connect_args, schema, reply_seconds=STATEMENT_SECONDS, **options)
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    # Without an isolation level the driver begins no transaction of its own.
+    connect_args = {"timeout": SILENCE_SECONDS, "isolation_level": None, "check_same_thread": False}
+    options: dict[str, Any] = {"future": True, "hide_parameters": True, "pool_pre_ping": True}
+    engine = sa.create_engine(url, connect_args=connect_args, poolclass=sa.pool.QueuePool, **options)
+    sa.event.listen(engine, "connect", _use_write_ahead_log)
+    return engine
 
 
 def _use_write_ahead_log(driver: sqlite3.Connection, _record: object) -> None:

@@ -246,6 +246,29 @@ def test_a_dag_has_the_tasks_of_its_latest_version(site):
         assert site.reconciler.dags(at(1)) == [Dag("etl", ("ann", "bob"), ("prod",), (task_id,), paused=True)]
 
 
+def test_a_task_that_names_owners_has_those_and_any_other_has_its_dags(site):
+    site.dag(owners="airflow, ann, bob, cy")
+    tasks = [
+        {"task_id": "own", "owner": "bob, ann"},
+        {"task_id": "mapped", "partial_kwargs": {"owner": "cy"}},
+        {"task_id": "default", "owner": "airflow"},
+        {"task_id": "unsaid"},
+    ]
+    form = {"dag": {"tasks": [{"__var": task} for task in tasks]}}
+    site.add(tables.serialized_dag, dag_id="etl", dag_hash="a", created_at=at(0), data=form)
+    for task in tasks:
+        site.task(task["task_id"], "success" if task["task_id"] == "mapped" else "failed", ended=5)
+    site.run(state="failed", ended=6)
+    site.scan(10)
+
+    everyone = ("airflow", "ann", "bob", "cy")
+    assert {event.task_id: event.owners for event in site.last.events} == {
+        "own": ("ann", "bob"),
+        "mapped": ("cy",),
+        **dict.fromkeys(["default", "unsaid", None], everyone),
+    }
+
+
 def test_a_dag_whose_file_does_not_import_is_not_removed(site):
     site.dag("broken", stale=True)
     site.dag("removed", stale=True)

@@ -1,0 +1,77 @@
+"""How Windsock connects to Airflow's database server."""
+
+import json
+import os
+import sys
+from contextlib import closing, suppress
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_windsock.host import metadata as module
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.store.database import Store
+from tests.support.processes import run
+
+TABLES = ("dag", "dag_run", "task_instance")
+
+
+def execute(url, *statements):
+    with sa.create_engine(url, poolclass=sa.pool.NullPool).begin() as db:
+        results = [db.execute(sa.text(statement)) for statement in statements]
+        return results[-1].scalars().all() if results[-1].returns_rows else None
+
+
+def make_tables(url, prefix=""):
+    execute(url, *(f"CREATE TABLE {prefix}{table} (id integer)" for table in TABLES))
+
+
+@pytest.mark.parametrize(
+    ("server", "lock_limit"), [("postgres", "lock_timeout = '20s'"), ("mysql", "lock_wait_timeout = 20")]
+)
+def test_a_reader_that_freezes_does_not_block_a_migration(request, monkeypatch, server, lock_limit):
+    monkeypatch.setattr(module, "SILENCE_SECONDS", 1)
+    url = request.getfixturevalue(server).create_database()
+    make_tables(url)
+    with closing(Metadata(url)) as metadata:
+        with suppress(sa.exc.DBAPIError), metadata.read() as reading:
+            reading.rows(sa.text("SELECT id FROM dag_run"))
+            execute(url, f"SET {lock_limit}", "ALTER TABLE dag_run ADD COLUMN added integer")
+        with metadata.read() as reading:
+            assert reading.rows(sa.text("SELECT added FROM dag_run")) == []
+
+
+def test_airflows_connect_args_and_schema_hold_for_reading_and_for_the_default_store(postgres, tmp_path):
+    url = postgres.create_database()
+    execute(url, 'CREATE SCHEMA "Our flow"')
+    make_tables(url, '"Our flow".')
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config" / "ours.py").write_text("ARGS = {'application_name': 'as told'}")
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("AIRFLOW", "WINDSOCK", "PYTHONDONT"))} | {
+        "AIRFLOW_HOME": str(tmp_path),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": url,
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS": "ours.ARGS",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_SCHEMA": "Our flow",
+    }
+    script = """
+import json, sqlalchemy as sa
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.installation import Installation
+name = "SELECT current_setting('application_name'), count(*) FROM "
+store = Installation.locate().store()
+with Metadata.of_airflow().read() as reading, store.reading() as read, store.writing() as write:
+    found = [reading.rows(sa.text(name + "dag_run"))[0]]
+    found += [db.execute(sa.text(name + "windsock_events")).one() for db in (read, write)]
+print("result:", json.dumps([[list(row) for row in found], store.is_current()]))
+"""
+    output = run([sys.executable, "-c", script], env=env, cwd=tmp_path)
+    assert json.loads(output.rpartition("result:")[2].splitlines()[0]) == [[["as told", 0]] * 3, True]
+    ours = "SELECT DISTINCT schemaname FROM pg_tables WHERE left(tablename, 9) = 'windsock_'"
+    assert execute(url, ours) == ["Our flow"]
+
+
+def test_on_mysql_the_schema_is_another_database(mysql):
+    url, other = mysql.create_database(), mysql.create_database()
+    with closing(Store(url, schema=sa.engine.make_url(other).database)) as store, store.reading():
+        assert execute(url, "SHOW TABLES") == []
+        assert "windsock_events" in execute(other, "SHOW TABLES")

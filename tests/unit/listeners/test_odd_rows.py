@@ -1,0 +1,73 @@
+"""A row that makes one pass raise makes every later pass raise too, since the position cannot move."""
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_windsock.host import tables
+from airflow_windsock.host.tables import UnsupportedAirflowError
+from tests.support.site import Site, at
+
+TRY = {"dag_id": "etl", "run_id": "r1", "map_index": -1}
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}")
+    site.run()
+    site.scan(0)
+    return site
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"map_index": "9" * 5000}, {"dag_id": "\ud800"}, {"dag_run_id": "\ud800"}, {"dag_run_id": "a\0b"}],
+    ids=["huge index", "surrogate in DAG", "surrogate in run", "NUL in run"],
+)
+def test_a_request_that_airflow_would_refuse_stops_nothing(site, arguments):
+    request = {"new_state": "failed"} | arguments
+    site.request("patch_task_instance", 1, request, dag_id="etl", run_id="r1", task_id="other")
+    site.task("load", "failed", ended=5)
+    assert site.scan(10) == [("load", "failed")]
+
+
+def test_a_try_without_a_number_is_still_an_event(site):
+    site.task("load", "failed", ended=5, try_number=None)
+    assert site.scan(10) == [("load", "failed")]
+
+
+@pytest.mark.parametrize("state", ["up_for_retry", "failed", "success", "skipped", "no_such_state", None])
+def test_a_try_without_dates_does_not_hide_the_failure_of_its_run(site, state):
+    site.add(tables.task_instance, task_id="odd", try_number=1, state=state, **TRY)
+    site.run(state="failed", ended=5)
+    assert site.scan(10) == [(None, "failed")]
+
+
+def test_a_log_entry_without_a_time_is_passed_over(site):
+    site.run(created_at=at(0))
+    site.add(tables.log, event="failed", task_id="load", try_number=1, **TRY)
+    site.task("load", "failed", ended=5)
+    assert site.scan(10) == [("load", "failed")]
+
+
+def test_a_deletion_without_a_time_is_passed_over(site):
+    site.write(sa.text("ALTER TABLE dag_run DROP COLUMN created_at"))
+    site.restart()
+    site.write(tables.dag_run.update().values(queued_at=at(0)))
+    site.add(tables.log, event="delete_dag_run", dag_id="etl", run_id="r1")
+    site.task("load", "failed", ended=5)
+    assert site.scan(10) == [("load", "failed")]
+
+
+def test_a_serialized_dag_that_cannot_be_read_stops_nothing(site):
+    form = {"dag": {"tasks": [{"task_id": "load", "sla": 1e20}]}}
+    site.add(tables.serialized_dag, dag_id="etl", dag_hash="a", created_at=at(0), data=form)
+    site.run(state="failed", ended=5)
+    assert site.scan(10) == [(None, "failed")]
+
+
+def test_the_tables_of_airflow_3_4_are_refused_by_name(site):
+    site.write(sa.text("DROP TABLE task_instance_history"))
+    site.write(sa.text("ALTER TABLE task_instance RENAME COLUMN map_index TO region_index"))
+    site.restart()
+    with pytest.raises(UnsupportedAirflowError, match=r"Airflow 3\.4 or later"):
+        site.scan(10)
