@@ -1,6 +1,7 @@
 import json
 import random
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from airflow_windsock.alerts.replay import in_order, replay
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.store import counters, events, outbox, tables
+from airflow_windsock.store.database import Store
 from tests.support import strategies
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import at, failed, minute_of, succeeded
@@ -43,6 +45,39 @@ def test_an_engine_that_restarts_at_random_decides_what_replay_does(store, seed)
     )
     assert stored == expected
     assert {key[0] for key in stored} == set("abcd")
+
+
+NOISY_RULES = """
+receivers:
+  team: {console: , active_hours: {from: "9:08", to: "9:25"}}
+  other: {console: }
+  boss: {console: }
+rules:
+  - {name: a, when: task_failed, per: [dag_id, task_id], settle: 2m, expire_after: 9m, remind_every: 4m}
+  - {name: b, when: task_retried, per: [], threshold: 2, within: 3m, escalate: {after: 2m, notify: boss}}
+  - {name: c, when: dag_failed, settle: 1m, mutes: a, notify: boss}
+  - {name: d, when: task_failed, consecutive: 2, per: [run_id, tag], within: 4m}
+routes: [{match: {dag_id: a}, notify: team, continue: true}, {notify: other}]
+maintenance: [{name: m, match: {task_id: t1}, from: "9:12", to: "9:18"}]
+"""
+
+
+def test_restarts_change_no_message(tmp_path):
+    timeline = in_order(strategies.events(random.Random(0), 150))
+
+    def messages(restarting):
+        with closing(Store(f"sqlite:///{tmp_path / f'{restarting}.db'}")) as store:
+            rig = Rig(store, NOISY_RULES)
+            for minute in [*range(45), 1448, 1449]:
+                if restarting:
+                    rig.restart()
+                rig.tick(minute, *(event for event in timeline if event.at == at(minute)))
+            told = sorted(rig.told(), key=lambda each: each.receiver)
+            return [replace(each.message, thread="") for each in told]
+
+    steady = messages(restarting=False)
+    assert messages(restarting=True) == steady
+    assert {"opened", "follow_up", "recovered", "summary"} <= {message.kind for message in steady}
 
 
 def test_an_event_reported_again_counts_once(store):

@@ -3,6 +3,7 @@
 import pytest
 
 from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.store import actions, silences, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import Rig, one_rule
@@ -132,3 +133,110 @@ def test_a_rate_remembers_its_successes(start):
     assert rig.alerts() == []
     rig.tick(6, failed(6))
     assert rig.alerts() == [(3, None)]
+
+
+def callback(minute, *names):
+    return Snapshot(kind="task", dag_id="etl", run_id="r0", task_id="load", at=at(minute), notify=names)
+
+
+def test_a_failure_in_the_pass_that_closes_an_alert_by_hand_is_news_and_unacknowledged(start):
+    rig = start(one_rule(remind_every="20m"))
+    rig.tick(0, failed(0))
+    ask(rig, "ack")
+    ask(rig, "close")
+    rig.tick(1, failed(1))
+    rig.tick(2)
+    rig.tick(22)
+    assert rig.briefs() == [(0, "opened"), (2, "follow_up"), (22, "reminder")]
+
+
+def test_two_late_callbacks_for_a_failure_whose_alert_has_closed_are_each_told(start):
+    rig = start(one_rule().replace("other:", "third: {console: }, other:"))
+    rig.tick(0, failed(0))
+    ask(rig, "close")
+    for minute, name in ((1, "other"), (2, "third")):
+        rig.hand_over(callback(minute, name))
+        rig.tick(minute)
+    assert [(m.minute, m.receiver) for m in rig.told()] == [(0, "team"), (1, "other"), (2, "third")]
+
+
+def test_a_late_callback_does_not_add_its_failure_to_the_escalation_again(start):
+    rig = start(one_rule(escalate="{after: 1m, notify: other}"))
+    rig.tick(0, failed(0))
+    rig.tick(1)
+    rig.hand_over(callback(2, "team"))
+    rig.tick(2)
+    rig.tick(30)
+    assert [(m.receiver, m.kind) for m in rig.told()] == [("team", "opened"), ("other", "opened")]
+
+
+@pytest.mark.parametrize(
+    ("edit", "escalated_at"), [({}, []), ({"escalate": "{after: 1h, notify: other}"}, [60])]
+)
+def test_an_escalation_that_is_still_to_come_follows_an_edit(start, edit, escalated_at):
+    rig = start(one_rule(escalate="{after: 30m, notify: other}"))
+    rig.tick(0, failed(0))
+    rig.configure(one_rule(**edit))
+    for minute in (1, 30, 60):
+        rig.tick(minute)
+    assert [message.minute for message in rig.told() if message.receiver == "other"] == escalated_at
+
+
+def with_hours(config):
+    return config.replace("team: {", 'team: {active_hours: {from: "9:00", to: "10:00"}, ')
+
+
+def test_an_opening_that_waits_for_the_morning_goes_out_when_its_rule_becomes_critical(start):
+    rig = start(with_hours(one_rule()))
+    rig.tick(100, failed(100))
+    rig.configure(with_hours(one_rule(severity="critical")))
+    rig.tick(101)
+    assert [(*message.brief, message.heading.severity) for message in rig.told()] == [
+        (101, "opened", "critical")
+    ]
+
+
+def test_a_reminder_that_was_called_off_at_night_does_not_turn_a_recovery_by_day_into_a_summary(start):
+    rig = start(with_hours(one_rule(remind_every="2h", settle="0s")))
+    rig.tick(0, failed(0))
+    rig.tick(120)
+    ask(rig, "ack")
+    rig.tick(121)
+    rig.tick(1450, failed(1449), succeeded(1450))
+    assert rig.briefs() == [(0, "opened"), (1450, "recovered")]
+
+
+def test_a_late_failure_that_was_mended_long_ago_does_not_hasten_the_recovery(start):
+    rig = start(one_rule(settle="30m"))
+    rig.tick(20, succeeded(2), failed(20))
+    rig.tick(25, succeeded(25))
+    rig.tick(26, failed(1))
+    rig.tick(40)
+    rig.tick(55)
+    assert rig.briefs()[-1] == (55, "recovered")
+
+
+def test_a_failure_that_is_learned_after_the_success_that_followed_it_is_in_no_later_streak(start):
+    rig = start(one_rule(consecutive=2))
+    rig.tick(2, succeeded(2))
+    rig.tick(3, failed(1), failed(3))
+    assert rig.alerts() == []
+    rig.tick(4, failed(4))
+    assert len(rig.alerts()) == 1
+
+
+def test_an_acknowledgement_does_not_reach_a_team_whose_part_has_recovered(start):
+    rig = start(
+        "receivers: {a: {console: }, b: {console: }}\n"
+        "rules: [{name: rule, when: task_failed, per: [], resolve: recovery}]\n"
+        "routes: [{match: {dag_id: a}, notify: a}, {notify: b}]"
+    )
+    rig.tick(0, failed(0, dag_id="a"))
+    rig.tick(2, succeeded(1, dag_id="a"), failed(2, dag_id="b"))
+    ask(rig, "ack", alert_id=2)
+    rig.tick(3)
+    rig.tick(11)
+    assert [(m.kind, m.heading.acknowledged_by) for m in rig.told() if m.receiver == "a"] == [
+        ("opened", None),
+        ("recovered", None),
+    ]

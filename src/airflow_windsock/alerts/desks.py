@@ -1,5 +1,6 @@
 """A desk: all that reaches one receiver passes over it, and what is too much piles up for a digest."""
 
+import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -14,7 +15,7 @@ MAX_ERRORS = 20  # further ones share a group
 
 @dataclass(frozen=True, slots=True)
 class Slip:
-    """What a digest says of one thread."""
+    """What a digest says of one alert, and of those of its rule and group that followed it."""
 
     state: DigestState
     name: str
@@ -25,7 +26,7 @@ class Slip:
 
 @dataclass(slots=True)
 class Pile:
-    slips: dict[str, Slip] = field(default_factory=dict)  # by thread
+    slips: dict[str, Slip] = field(default_factory=dict)  # by rule and group
     examples: dict[str, Event] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -36,16 +37,22 @@ class Pile:
         error = event.fingerprint or event.error_type or event.error or event.cause or ""
         if len(self.examples) < MAX_ERRORS:
             self.examples.setdefault(error, event)
-        earlier = self.slips.get(message.thread)
+        earlier = self.slips.get(_subject(message))
         failures = message.news_count + (earlier.failures if earlier else 0)
         emails = {email for entry in message.entries for email in entry.latest.context.emails}
-        self.slips[message.thread] = Slip(
+        self.slips[_subject(message)] = Slip(
             _state(message, failures),
             _name(message),
             error if error in self.examples else None,
             failures,
             tuple(sorted(emails)),
         )
+
+    def note_relapse(self, opening: Message) -> None:
+        """An opening that goes out first must not be followed by word that its DAG has recovered."""
+        slip = self.slips.pop(_subject(opening), None)
+        if slip and slip.failures:
+            self.slips[_subject(opening)] = replace(slip, state="failing")
 
     def groups(self) -> tuple[DigestGroup, ...]:
         grouped: dict[tuple[DigestState, str | None], list[Slip]] = {}
@@ -76,12 +83,16 @@ class Desk:
         """Returns the message as it is, or folded if it belongs to a storm."""
         if message.silent:
             return message
+        if message.kind == "opened":
+            self.night.note_relapse(message)
         now = message.at
         is_storm = len(self.recent) == STORM_MESSAGES and now - self.recent[0] < STORM_PERIOD
         self.recent = [*self.recent, now][-STORM_MESSAGES:]
-        is_urgent = message.kind == "opened" and message.heading.severity == "critical"
-        # No message may overtake one of its own thread that waits in the pile.
-        if is_urgent or not (is_storm or message.thread in self.storm.slips):
+        if message.kind == "opened" and message.heading.severity == "critical":
+            self.storm.note_relapse(message)
+            return message
+        # No message may overtake one of its own alert that waits in the pile.
+        if not (is_storm or _subject(message) in self.storm.slips):
             return message
         if not self.storm:
             self.digest_at = max(
@@ -93,6 +104,10 @@ class Desk:
     def set_aside(self, ending: Message) -> Message:
         self.night.add(ending)
         return replace(ending, silent=True, folded=True, why="it ended outside the active hours")
+
+
+def _subject(message: Message) -> str:
+    return json.dumps([message.heading.rule, message.heading.labels], sort_keys=True)
 
 
 def _state(message: Message, failures: int) -> DigestState:

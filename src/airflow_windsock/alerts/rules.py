@@ -90,13 +90,16 @@ class Rule:
         """Whether `match` and `exclude` let the event through."""
         if self.match and not self.match.fits(event):
             return False
-        return not (self.exclude and self.exclude.globs and self.exclude.fits(event))
+        return not self.excludes(event)
+
+    def excludes(self, event: Event) -> bool:
+        return bool(self.exclude and self.exclude.globs and self.exclude.fits(event))
 
     def weighs(self, success: Event) -> bool:
         """Whether a success belongs to the outcomes that a rate is taken of."""
         if self.match and not self.match.fits(success, ignoring=FAILURE_LABELS):
             return False
-        return not (self.exclude and self.exclude.globs and self.exclude.fits(success))
+        return not self.excludes(success)
 
     def groups(self, event: Event) -> list[Group]:
         choices = (

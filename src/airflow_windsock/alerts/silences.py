@@ -61,7 +61,9 @@ class Hush:
         self.changed = True  # since the teller last looked
         self._maintenance = tuple(maintenance)
         self._silences = list(silences)
-        self._muting = {alert.id: alert for alert in open_alerts if alert.rule.mutes}
+        self._muting: dict[str | None, dict[int, Alert]] = {}  # by DAG, where an alert is about one
+        for alert in open_alerts:
+            self.note_opened(alert)
 
     def reason(self, alerted: Alerted, now: datetime) -> str | None:
         """Why a failure is not to be told now, if it is not."""
@@ -71,7 +73,7 @@ class Hush:
         for window in self._maintenance:
             if (window.match is None or window.match.fits(alerted)) and window.hours.contains(now):
                 return f'maintenance window "{window.name}"'
-        for alert in self._muting.values():
+        for alert in self._may_mute(alerted.event):
             if alerted.rule in alert.rule.mutes and _is_under(alerted.event, alert):
                 return f'alert {alert.id} of rule "{alert.rule.name}"'
         return None
@@ -96,18 +98,27 @@ class Hush:
 
     def note_opened(self, alert: Alert) -> None:
         if alert.rule.mutes:
-            self._muting[alert.id], self.changed = alert, True
+            self._muting.setdefault(_dag_of(alert), {})[alert.id] = alert
+            self.changed = True
 
     def note_closed(self, alert: Alert) -> None:
-        if self._muting.pop(alert.id, None):
+        if self._muting.get(_dag_of(alert), {}).pop(alert.id, None):
             self.changed = True
+
+    def _may_mute(self, event: Event) -> list[Alert]:
+        dag_ids = (None, event.dag_id) if event.dag_id else self._muting.keys()
+        return [alert for dag_id in dag_ids for alert in self._muting.get(dag_id, {}).values()]
+
+
+def _dag_of(alert: Alert) -> str | None:
+    return dict(alert.group).get("dag_id")
 
 
 def _is_under(event: Event, broad: Alert) -> bool:
     """Within the broad rule's `match` and group, as far as the event has those labels."""
     lacking = {label for label in LABELS if not event.values(label)} - {"tag", "owner", *FAILURE_LABELS}
     rule = broad.rule
-    if (rule.match and not rule.match.fits(event, lacking)) or (rule.exclude and rule.exclude.fits(event)):
+    if (rule.match and not rule.match.fits(event, lacking)) or rule.excludes(event):
         return False
     return all(
         value in (event.values(label) or [None]) for label, value in broad.group if label not in lacking

@@ -48,9 +48,12 @@ class Teller:
             self._agenda.book(desk, now)
         for thread in threads:
             if rule := self._rulebook.get(thread.heading.rule):
-                thread.settle, thread.remind_every = rule.settle, rule.remind_every
+                thread.adopt(rule)
+            if thread.ended:
+                self._touched[thread] = None
+                continue
             if thread.waits_until:
-                thread.waits_until = self._asleep_until(thread.receiver, now) or now
+                thread.waits_until = self._held_until(thread, now) or now
             self._threads.setdefault(_subject(thread.heading), {})[thread.receiver] = thread
             self._book(thread, now)
 
@@ -60,52 +63,55 @@ class Teller:
                 self.hush.note_opened(change.alert)
             if isinstance(change, Opened | Joined):
                 for _, event in change.taken:
-                    self.add(change.alert, event, self._rulebook.receivers(change.alert.rule, event), now)
+                    self._take(change.alert, event, now)
             elif isinstance(change, Closed):
                 self._close(change, now)
             elif isinstance(change, Acknowledged):
-                for thread in self._threads_of(change.alert):
+                for thread in self._open_threads(change.alert):
                     thread.acknowledge(change.alert.acknowledged_by, now)
                     self._touch(thread, now)
         if self.hush.changed:
             self._review_at = now
 
     def add(self, alert: Alert, event: Event, receivers: Iterable[str], now: datetime) -> None:
-        escalation = alert.rule.escalate
-        waits: dict[str, timedelta | None] = dict.fromkeys(receivers)
-        if escalation:
-            waits = dict.fromkeys(escalation.notify, escalation.after) | waits
-        is_hushed = waits and self.hush.reason(Alerted(event, alert.rule.name, alert.rule.severity), now)
-        for receiver, wait in waits.items():
-            thread = self._thread(alert, receiver, wait)
-            if is_hushed:
-                thread.hushed += Tally.of(event)
-            else:
-                thread.add(Tally.of(event), now)
-            self._touch(thread, now)
+        for receiver in receivers:
+            self._add_to(self._thread(alert, receiver, wait=None), event, now)
 
     def tell(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
         """The messages that are due."""
         if self._review_at and self._review_at <= now:
             self._review(now)
         messages: list[AnyMessage] = []
-        desks = []
-        for item in self._agenda.pop_due(now):
-            if isinstance(item, Desk):
-                desks.append(item)
-            elif not item.ended:
-                messages += self._serve(item, now, known_until)
+        due = self._agenda.pop_due(now)
+        threads = (item for item in due if isinstance(item, Thread) and not item.ended)
+        # The oldest alert first, so that a storm folds the same ones with or without a restart.
+        for thread in sorted(threads, key=lambda thread: int(thread.heading.alert_id)):
+            messages += self._serve(thread, now, known_until)
         # A digest also holds what the threads have just added.
-        for desk in desks:
+        for desk in (item for item in due if isinstance(item, Desk)):
             messages += self._clear(desk, now)
         return messages
 
+    def _take(self, alert: Alert, event: Event, now: datetime) -> None:
+        receivers = dict.fromkeys(self._rulebook.receivers(alert.rule, event))
+        self.add(alert, event, receivers, now)
+        if escalation := alert.rule.escalate:
+            for receiver in dict.fromkeys(escalation.notify):
+                if receiver not in receivers:
+                    self._add_to(self._thread(alert, receiver, escalation.after), event, now)
+
+    def _add_to(self, thread: Thread, event: Event, now: datetime) -> None:
+        if self._is_hushed(thread.heading, now, event):
+            thread.hushed.add(Tally.of(event))
+        else:
+            thread.add(Tally.of(event), now)
+        self._touch(thread, now)
+
     def _close(self, closed: Closed, now: datetime) -> None:
         self.hush.note_closed(closed.alert)
-        for thread in self._threads_of(closed.alert):
-            if thread.is_open:
-                thread.close(closed.at, closed.reason)
-                self._touch(thread, now)
+        for thread in self._open_threads(closed.alert):
+            thread.close(closed.at, closed.reason)
+            self._touch(thread, now)
 
     def _review(self, now: datetime) -> None:
         self.hush.changed, self._review_at = False, self.hush.next_change(now)
@@ -119,7 +125,7 @@ class Teller:
 
     def _serve(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
         desk = self._desks.setdefault(thread.receiver, Desk(thread.receiver))
-        wake = None if thread.heading.severity == "critical" else self._asleep_until(thread.receiver, now)
+        wake = self._held_until(thread, now)
         while not thread.ended and (due := thread.next_due(now, known_until)):
             self._touched[thread] = None
             if wake and due.kind in DISTURBING:
@@ -151,12 +157,17 @@ class Teller:
             desk.night, self._touched[desk] = Pile(), None
         self._book_desk(desk, now)
 
+    def _held_until(self, thread: Thread, now: datetime) -> datetime | None:
+        return None if thread.heading.severity == "critical" else self._asleep_until(thread.receiver, now)
+
     def _asleep_until(self, receiver: str, now: datetime) -> datetime | None:
         hours = self._rulebook.policy.active_hours.get(receiver)
         return hours.next_start(now) if hours and not hours.contains(now) else None
 
-    def _threads_of(self, alert: Alert) -> Iterable[Thread]:
-        return self._threads.get((alert.rule.name, frozenset(alert.group)), {}).values()
+    def _open_threads(self, alert: Alert) -> list[Thread]:
+        """A closed one belongs to an earlier alert, and waits for its recovery to hold."""
+        threads = self._threads.get((alert.rule.name, frozenset(alert.group)), {})
+        return [thread for thread in threads.values() if thread.is_open]
 
     def _thread(self, alert: Alert, receiver: str, wait: timedelta | None) -> Thread:
         threads = self._threads.setdefault((alert.rule.name, frozenset(alert.group)), {})

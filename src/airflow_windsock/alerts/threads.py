@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import Heading, Message, MessageKind
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.tally import Tally
 from airflow_windsock.events import Event
 
@@ -48,6 +49,7 @@ class Thread:
     stale_at: datetime | None = None  # when the posted counts went out of date
     acknowledged_at: datetime | None = None  # until that has been passed on
     waits_until: datetime | None = None  # for the receiver's active hours
+    last_closed_at: datetime | None = None  # outlasts a reopening
     silenced: bool = False  # all that was told is now under a silence
     told_recovered: bool = False  # its opening read "since recovered"
     ended: bool = False
@@ -56,14 +58,28 @@ class Thread:
     def is_open(self) -> bool:
         return self.heading.closed_at is None
 
+    def adopt(self, rule: Rule) -> None:
+        """Follows an edit. A told opening keeps its severity, by which a pager may know it."""
+        self.settle, self.remind_every = rule.settle, rule.remind_every
+        if self.told:
+            return
+        self.heading = replace(self.heading, severity=rule.severity, runbook=rule.runbook)
+        if self.heading.escalated_after:
+            if rule.escalate and self.receiver in rule.escalate.notify:
+                self.heading = replace(self.heading, escalated_after=rule.escalate.after)
+            else:
+                self.ended = True
+
     def add(self, failures: Tally, now: datetime) -> None:
-        for entry in failures.entries:
-            source = (entry.latest.dag_id, entry.latest.task_id, entry.latest.run_type)
+        for event in failures.examples:
+            source = (event.dag_id, event.task_id, event.run_type)
             if source not in self.sources or self.told_recovered or not self.told:
                 self.news_at = self.news_at or now
             self.sources.add(source)
-            self.dag_ids.add(entry.latest.dag_id)
-        self.untold += failures
+            self.dag_ids.add(event.dag_id)
+        if not self.untold:
+            self.waits_until = None  # what waited may have been called off since
+        self.untold.add(failures)
         self.stale_at = self.stale_at or now
         self.told_recovered = self.silenced = False
 
@@ -71,14 +87,14 @@ class Thread:
         """Moves failures in and out of silence. Returns whether anything has changed."""
         self.untold, quietened = self.untold.split(is_hushed)
         self.hushed, freed = self.hushed.split(lambda event: self.is_open and not is_hushed(event))
-        self.hushed += quietened
+        self.hushed.add(quietened)
         if not self.untold:
             self.news_at = self.stale_at = None
         was_silenced = self.silenced
         if freed:
             self.add(freed, now)
             self.news_at = self.news_at or now
-        self.silenced = not self.untold and all(is_hushed(entry.latest) for entry in self.told.entries)
+        self.silenced = not self.untold and all(map(is_hushed, self.told.examples))
         return bool(quietened or freed) or self.silenced != was_silenced
 
     def acknowledge(self, author: str | None, now: datetime) -> None:
@@ -86,10 +102,16 @@ class Thread:
         self.acknowledged_at = now if self.told else None
 
     def reopen(self, alert_id: str) -> None:
+        if self.heading.reason != "recovered":
+            # That was no relapse but a new alert, which came before the closing could be told.
+            self.heading = replace(self.heading, acknowledged_by=None)
+            self.acknowledged_at, self.pause, self.sources = None, FIRST_PAUSE, set()
         self.heading = replace(self.heading, alert_id=alert_id, closed_at=None, reason=None)
 
     def close(self, at: datetime, reason: CloseReason) -> None:
-        self.heading = replace(self.heading, closed_at=at, reason=reason)
+        """A failure that is learned late can reopen the thread, and close it at an earlier time."""
+        self.last_closed_at = max(at, self.last_closed_at or at)
+        self.heading = replace(self.heading, closed_at=self.last_closed_at, reason=reason)
 
     def owed(self) -> list[Due]:
         """The messages that will fall due if nothing more happens."""
@@ -167,8 +189,8 @@ class Thread:
             at=now,
             thread=self.id,
             heading=heading,
-            entries=tuple(whole.entries),
-            news=tuple(self.untold.entries),
+            entries=whole.listed,
+            news=self.untold.listed,
             news_count=self.untold.count,
             silent=not (is_news or due.kind in DISTURBING),
             why=due.why,

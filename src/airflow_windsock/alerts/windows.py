@@ -1,13 +1,14 @@
 """A window: the failures of one rule and group that no alert has taken yet."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right, insort
-from collections import Counter
+from collections.abc import Hashable, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 from airflow_windsock.alerts.mending import Failure, slot_of
 from airflow_windsock.alerts.rules import Rate, Rule
-from airflow_windsock.events import Event
+from airflow_windsock.events import Event, Label
 
 
 class Counted(NamedTuple):
@@ -23,7 +24,15 @@ def _time(counted: Counted) -> datetime:
     return counted.failure.at
 
 
+def _between(failures: list[Counted], first: Counted, last: Counted) -> slice:
+    return slice(
+        bisect_left(failures, _order(first), key=_order), bisect_right(failures, _order(last), key=_order)
+    )
+
+
 class Window:
+    """Full at `threshold` failures."""
+
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self._waiting: list[Counted] = []
@@ -40,58 +49,131 @@ class Window:
 
     def level(self, at: datetime) -> int:
         """What the rule's threshold is held against at a time."""
-        return self._level(self._start(at), bisect_right(self._waiting, at, key=_time))
+        start, end = self._start(at), bisect_right(self._waiting, at, key=_time)
+        return self._level(start, end) if start < end else 0
 
     def take_if_full(self, counted: Counted) -> tuple[list[Counted], list[Counted]]:
         """Removes the first full window that holds `counted`, and all that is later, and returns both.
 
         Only a failure that was learned late has anything after it.
         """
-        own = bisect_left(self._waiting, _order(counted), key=_order)
-        for last in range(own, len(self._waiting)):
+        own = self._place(counted)
+        for last in self._may_fill(own):
             start = self._start(_time(self._waiting[last]))
             if start > own:
                 break
             if self._is_full(start, last + 1):
-                taken, later = self._waiting[start : last + 1], self._waiting[last + 1 :]
-                del self._waiting[start:]
-                return taken, later
+                later = self._cut(last + 1, len(self._waiting))
+                return self._cut(start, last + 1), later
         return [], []
 
     def drop_unreachable_from(self, at: datetime) -> list[Counted]:
         """Removes and returns what no window at or after a time can hold."""
-        start = self._start(at)
-        dropped, self._waiting = self._waiting[:start], self._waiting[start:]
-        return dropped
+        return self._cut(0, self._start(at))
+
+    def _place(self, counted: Counted) -> int:
+        return bisect_left(self._waiting, _order(counted), key=_order)
 
     def _start(self, at: datetime) -> int:
         return bisect_right(self._waiting, at - self.rule.within, key=_time)
+
+    def _cut(self, start: int, end: int) -> list[Counted]:
+        cut = self._waiting[start:end]
+        del self._waiting[start:end]
+        return cut
+
+    def _may_fill(self, own: int) -> Iterable[int]:
+        """The last places of the windows that the failure at a place may have filled."""
+        return range(own, len(self._waiting))
 
     def _is_full(self, start: int, end: int) -> bool:
         return self._level(start, end) >= self.rule.threshold
 
     def _level(self, start: int, end: int) -> int:
-        label = self.rule.distinct
-        if label is None:
-            return end - start
-        return len({value for _, event in self._waiting[start:end] for value in event.values(label)})
+        return end - start
 
 
-class StreakWindow(Window):
+class KeyedWindow(Window, ABC):
+    """Holds any number of failures without being full, so it keeps them by key too and never scans them."""
+
+    def __init__(self, rule: Rule) -> None:
+        super().__init__(rule)
+        self._by_key: dict[Hashable, list[Counted]] = {}
+
+    def add(self, counted: Counted) -> None:
+        super().add(counted)
+        for key in self._keys(counted):
+            insort(self._by_key.setdefault(key, []), counted, key=_order)
+
+    @abstractmethod
+    def _keys(self, counted: Counted) -> set[Hashable]: ...
+
+    def _cut(self, start: int, end: int) -> list[Counted]:
+        cut = super()._cut(start, end)
+        for key in set().union(*map(self._keys, cut)):
+            alike = self._by_key[key]
+            del alike[_between(alike, cut[0], cut[-1])]
+            if not alike:
+                del self._by_key[key]
+        return cut
+
+
+class DistinctWindow(KeyedWindow):
+    """Full at `threshold` different values of a label."""
+
+    def __init__(self, rule: Rule, label: Label) -> None:
+        super().__init__(rule)
+        self._label = label
+
+    def _keys(self, counted: Counted) -> set[Hashable]:
+        return set(counted.event.values(self._label))
+
+    def _may_fill(self, own: int) -> Iterable[int]:
+        yield own
+        values = self._keys(self._waiting[own])
+        for last in range(own + 1, len(self._waiting)):
+            values -= self._keys(self._waiting[last])
+            if not values:  # from here on it adds nothing
+                return
+            yield last
+
+    def _level(self, start: int, end: int) -> int:
+        first, last = self._waiting[start], self._waiting[end - 1]
+        spans = (_between(alike, first, last) for alike in self._by_key.values())
+        return sum(span.start < span.stop for span in spans)
+
+
+class StreakWindow(KeyedWindow):
     """Full when one task, or one DAG's runs, has failed `threshold` times with no success in between."""
 
     def add_success(self, success: Event) -> list[Counted]:
-        source, kept, ended = (success.dag_id, slot_of(success)), [], []
-        for counted in self._waiting:
-            failure = counted.failure
-            is_over = (failure.dag_id, failure.slot) == source and failure.at <= success.at
-            (ended if is_over else kept).append(counted)
-        self._waiting = kept
+        streak = self._by_key.get((success.dag_id, slot_of(success)), [])
+        ended = streak[: bisect_right(streak, success.at, key=_time)]
+        for place in map(self._place, ended):
+            self._cut(place, place + 1)
         return ended
 
+    def _keys(self, counted: Counted) -> set[Hashable]:
+        return {(counted.failure.dag_id, counted.failure.slot)}
+
+    def _may_fill(self, own: int) -> Iterable[int]:
+        streak = self._streak(self._waiting[own])
+        return map(self._place, streak[_between(streak, self._waiting[own], streak[-1])])
+
+    def _is_full(self, start: int, end: int) -> bool:
+        return self._length(self._streak(self._waiting[end - 1]), start, end) >= self.rule.threshold
+
     def _level(self, start: int, end: int) -> int:
-        streaks = Counter((failure.dag_id, failure.slot) for failure, _ in self._waiting[start:end])
-        return max(streaks.values(), default=0)
+        return max(self._length(streak, start, end) for streak in self._by_key.values())
+
+    def _streak(self, counted: Counted) -> list[Counted]:
+        return self._by_key[counted.failure.dag_id, counted.failure.slot]
+
+    def _length(self, streak: list[Counted], start: int, end: int) -> int:
+        """A failure that was learned after the success which followed it is here, but in no later streak."""
+        first, last = self._waiting[start], self._waiting[end - 1]
+        mendings = (failure.mended_at for failure, _ in streak[_between(streak, first, last)])
+        return sum(at is None or at > _time(last) for at in mendings)
 
 
 class RateWindow(Window):
@@ -125,4 +207,6 @@ class RateWindow(Window):
 def window_for(rule: Rule) -> Window:
     if rule.rate:
         return RateWindow(rule, rule.rate)
-    return StreakWindow(rule) if rule.consecutive else Window(rule)
+    if rule.consecutive:
+        return StreakWindow(rule)
+    return DistinctWindow(rule, rule.distinct) if rule.distinct else Window(rule)

@@ -1,6 +1,8 @@
 """Keeps the tracker and the teller in step with the store.
 
-Each method is one transaction. If one fails, memory may be ahead of the store, and the decider is discarded.
+Each method decides in memory, and then writes in one transaction. Deciding can take longer than a transaction
+may idle, and needs none, as only the lease's holder writes what it reads. If a method fails, memory may be
+ahead of the store, and the decider is discarded.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -11,6 +13,7 @@ from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.changes import Change
 from airflow_windsock.alerts.mending import Failure, Slot
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, Rulebook
 from airflow_windsock.alerts.silences import Hush
@@ -21,8 +24,9 @@ from airflow_windsock.events import Event
 from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject, with_error_of
-from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads
+from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads, traces
 from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store.statements import batches
 
 COUNT_BATCH = 1000
 # A snapshot that comes after its event belongs to it only if it was taken about then, or soon after.
@@ -48,50 +52,52 @@ class Decider:
         self._tenure = tenure
         self._rulebook = Rulebook(directory.config.policy)
         self._amended: set[Snapshot] = set()
+        self._unsaved: list[Change] = []
         with tenure.writing() as db:
             deployment = notes.DEPLOYMENT.setdefault(db, uuid4())
-        # Loading can take longer than a transaction may idle, and only the holder writes what it reads.
         with tenure.store.reading() as db:
             memory = alerts.Memory(db, self._rulebook)
             self._restore_tracker(db, memory, now)
             hush = Hush(self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts)
             self._teller = Teller(self._rulebook, deployment, hush)
             self._teller.restore(threads.load(db), threads.load_desks(db), now)
-        with self._transaction(now) as db:
+        for alert in memory.orphans:
+            self._tracker.close(alert, now, "rule_removed")
+        with self._saving(now) as db:
             alerts.leave_windows(db, memory.outdated)
-            for alert in memory.orphans:
-                self._tracker.close(alert, now, "rule_removed")
 
     def obey(self, now: datetime) -> None:
         """Does what people have asked for."""
         with self._tenure.store.reading() as db:
             asked = actions.waiting(db)
-        if not asked:
-            return
-        with self._transaction(now) as db:
+            if not asked:
+                return
             self._teller.hush.replace_silences(silences.current(db, now))
-            open_alerts = {alert.id: alert for alert in self._tracker.open_alerts}
-            for action in asked:
-                if action.verb == "ack" and action.target in open_alerts:
-                    self._tracker.acknowledge(open_alerts[action.target], action.author, action.at)
-                elif action.verb == "close" and action.target in open_alerts:
-                    self._tracker.close(open_alerts.pop(action.target), now, "by_hand")
+        open_alerts = {alert.id: alert for alert in self._tracker.open_alerts}
+        for action in asked:
+            if action.verb == "ack" and action.target in open_alerts:
+                self._tracker.acknowledge(open_alerts[action.target], action.author, action.at)
+            elif action.verb == "close" and action.target in open_alerts:
+                self._tracker.close(open_alerts.pop(action.target), now, "by_hand")
+        with self._saving(now) as db:
             actions.mark_done(db, asked)
 
     def count(self, now: datetime, known_until: datetime) -> bool:
         """Counts a batch of new events. Returns whether more may be waiting."""
-        with self._tenure.store.reading() as db:
+        ended_silences = []
+        with self._reading() as db:
             batch = events.after(db, self._tracker.progress.seq, COUNT_BATCH)
+            for seq, event in batch:
+                if event:
+                    # A worker's clock may be ahead, and must not close alerts early.
+                    self._tracker.advance(min(event.at, known_until))
+                    self._tracker.count(seq, event)
+                    ended_silences += self._teller.hush.note(event)
         if batch:
-            with self._transaction(now) as db:
-                for seq, event in batch:
-                    if event:
-                        # A worker's clock may be ahead, and must not close alerts early.
-                        self._tracker.advance(min(event.at, known_until))
-                        self._tracker.count(seq, event)
-                        for silence in self._teller.hush.note(event):
-                            silences.end(db, silence.id, silence.ends_at)
-                self._tracker.progress.seq = batch[-1][0]
+            self._tracker.progress.seq = batch[-1][0]
+            with self._saving(now) as db:
+                for silence in ended_silences:
+                    silences.end(db, silence.id, silence.ends_at)
         return len(batch) == COUNT_BATCH
 
     def amend(self, snapshots: Collection[Snapshot], now: datetime) -> None:
@@ -107,21 +113,22 @@ class Decider:
                     break
 
     def close_outside(self, dag_ids: Collection[str], now: datetime) -> None:
-        with self._transaction(now):
-            self._tracker.close_outside(dag_ids, now)
+        self._tracker.close_outside(dag_ids, now)
+        with self._saving(now):
+            pass
 
     def tell(self, now: datetime, known_until: datetime) -> bool:
         """Closes what time has closed, and fills the outbox. Returns whether anything was put there."""
         deadline, due = self._tracker.next_deadline, self._teller.next_due
         if not (deadline and deadline <= known_until) and not (due and due <= now):
             return False
-        with self._transaction(now) as db:
-            self._tracker.advance(known_until)
-            self._follow(db, now)
-            messages = self._teller.tell(now, known_until)
-            outbox.add(
-                db, [each for message in messages for each in self.directory.address(db, message)], now
-            )
+        self._tracker.advance(known_until)
+        self._follow(now)
+        messages = self._teller.tell(now, known_until)
+        with self._saving(now) as db:
+            for batch in batches(messages):
+                addressed = [each for message in batch for each in self.directory.address(db, message)]
+                outbox.add(db, addressed, now)
         return bool(messages)
 
     def _restore_tracker(self, db: Connection, memory: alerts.Memory, now: datetime) -> None:
@@ -140,29 +147,42 @@ class Decider:
             amended = fingerprinted(with_error_of(snapshot, amended))
         if amended == event:
             return
-        with self._transaction(now) as db:
+        if names:
+            self._tell_named(seq, replace(amended, notify=names), now)
+        with self._saving(now) as db:
             events.amend(db, seq, amended)
-            if names:
-                self._tell_named(seq, replace(amended, notify=names), now)
 
     def _tell_named(self, seq: int, event: Event, now: datetime) -> None:
-        owed = self._rulebook.owed_by_callback(event)
-        rule = self._rulebook.carrier(event)
-        if alert := self._tracker.alert_for(rule, rule.groups(event)[0]):
-            self._teller.add(alert, event, owed, now)
-        elif owed:
-            self._tracker.count_under([CALLBACK_RULES[rule.when]], seq, event)
+        """Through an open alert that holds the event, or else through one for callbacks."""
+        owed, carrier = self._rulebook.owed_by_callback(event), self._rulebook.carrier(event)
+        with self._reading() as db:
+            holders = traces.holders(db, seq)
+            for rule in (carrier, CALLBACK_RULES[carrier.when]):
+                alert = self._tracker.alert_for(rule, rule.groups(event)[0])
+                if alert and alert.id in holders:
+                    self._teller.add(alert, event, owed, now)
+                    return
+            if owed:
+                self._tracker.count_under([CALLBACK_RULES[carrier.when]], seq, event)
 
     @contextmanager
-    def _transaction(self, now: datetime) -> Iterator[Connection]:
+    def _reading(self) -> Iterator[Connection]:
+        """The tracker may ask about history meanwhile."""
+        with self._tenure.store.reading() as self._history.db:
+            yield self._history.db
+
+    @contextmanager
+    def _saving(self, now: datetime) -> Iterator[Connection]:
+        """The transaction that stores all that has been decided."""
+        self._follow(now)
+        changes, self._unsaved = self._unsaved, []
         with self._tenure.writing() as db:
-            self._history.db = db
-            yield db
-            self._follow(db, now)
+            alerts.save(db, changes)
             threads.save(db, self._teller.drain())
             notes.PROGRESS.put(db, self._tracker.progress)
+            yield db
 
-    def _follow(self, db: Connection, now: datetime) -> None:
+    def _follow(self, now: datetime) -> None:
         changes = self._tracker.drain()
-        alerts.save(db, changes)
         self._teller.follow(changes, now)
+        self._unsaved += changes

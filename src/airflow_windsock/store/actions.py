@@ -33,13 +33,10 @@ def request(db: Connection, verb: Verb, target: int, author: str, comment: str, 
 
 
 def waiting(db: Connection) -> list[Action]:
-    return _read(db, sa.select(actions).where(actions.c.done == sa.false()).limit(BATCH))
-
-
-def on_alert(db: Connection, alert_id: int) -> list[Action]:
-    return _read(
-        db, sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
-    )
+    query = sa.select(actions).where(actions.c.done == sa.false()).order_by(actions.c.id).limit(BATCH)
+    return [
+        Action(row.id, row.verb, row.target, row.author, row.comment, row.at) for row in db.execute(query)
+    ]
 
 
 def mark_done(db: Connection, done: Iterable[Action]) -> None:
@@ -48,8 +45,3 @@ def mark_done(db: Connection, done: Iterable[Action]) -> None:
 
 def is_done(db: Connection, id: int) -> bool:
     return bool(db.scalar(sa.select(actions.c.done).where(actions.c.id == id)))
-
-
-def _read(db: Connection, query: Any) -> list[Action]:
-    rows = db.execute(query.order_by(actions.c.id))
-    return [Action(row.id, row.verb, row.target, row.author, row.comment, row.at) for row in rows]

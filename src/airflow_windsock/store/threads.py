@@ -25,8 +25,9 @@ def load_desks(db: Connection) -> list[Desk]:
 
 def save(db: Connection, changed: Collection[Thread | Desk]) -> None:
     live = [each for each in changed if isinstance(each, Thread) and not each.ended]
-    upsert(db, threads, [{"id": thread.id, "body": CODEC.dump(thread)} for thread in live])
-    for batch in batches(each.id for each in changed if isinstance(each, Thread) and each.ended):
-        db.execute(threads.delete().where(threads.c.id.in_(batch)))
+    for batch in batches(live):  # so that the transaction is never idle for long
+        upsert(db, threads, [{"id": thread.id, "body": CODEC.dump(thread)} for thread in batch])
+    for ids in batches(each.id for each in changed if isinstance(each, Thread) and each.ended):
+        db.execute(threads.delete().where(threads.c.id.in_(ids)))
     changed_desks = [each for each in changed if isinstance(each, Desk)]
     upsert(db, desks, [{"receiver": desk.receiver, "body": DESK_CODEC.dump(desk)} for desk in changed_desks])

@@ -158,3 +158,54 @@ def test_every_failure_that_an_alert_takes_is_told_once_and_every_thread_ends_on
         first, *between, last = [message.kind for message in singles if message.thread == thread]
         assert (first, last) in (("opened", "recovered"), ("opened", "closed"))
         assert set(between) <= {"follow_up", "refreshed"}
+
+
+def wide_outage(count=600):
+    return [failed(1, dag_id=f"dag_{n:03}") for n in range(count)]
+
+
+def test_a_wide_alert_that_outlasts_maintenance_accounts_for_every_dag():
+    policy = Policy(
+        rules=(rule(per=(), resolve="recovery"),), maintenance=(Maintenance(name="m", hours=NINE_TO_TEN),)
+    )
+    (opening,) = told(wide_outage(), policy)
+    assert (opening.heading.count, opening.heading.dags, len(opening.entries)) == (600, 600, 25)
+
+
+def test_failures_too_many_to_list_each_leave_their_own_maintenance_window():
+    longer = Maintenance(
+        name="a", hours=Hours(start=time(9), end=time(11)), match=Matcher({"dag_id": ["*_0??"]})
+    )
+    windows = (longer, Maintenance(name="b", hours=NINE_TO_TEN))
+    messages = told(wide_outage(), Policy(rules=(rule(per=(), resolve="recovery"),), maintenance=windows))
+    assert [(message.minute, message.news_count) for message in messages] == [(60, 500), (120, 100)]
+
+
+def test_maintenance_of_the_listed_dags_does_not_hide_the_recovery_of_the_others():
+    window = Maintenance(name="m", hours=FROM_NOON, match=Matcher({"dag_id": ["*_0[0-2]?"]}))
+    events = wide_outage(40) + [succeeded(200, dag_id=f"dag_{n:03}") for n in range(40)]
+    messages = told(events, Policy(rules=(rule(per=(), resolve="recovery"),), maintenance=(window,)))
+    assert briefs(messages) == [(1, "opened"), (210, "recovered")]
+
+
+def test_a_summary_names_once_a_dag_that_failed_and_recovered_all_night():
+    events = [
+        outcome(minute) for outcome, minute in zip([failed, succeeded] * 3, range(0, 180, 30), strict=True)
+    ]
+    (summary,) = told(events, Policy(rules=(rule(),), active_hours={"team": FROM_NOON}))
+    assert [(g.state, g.names, g.failures) for g in summary.groups] == [("failed_and_recovered", ("etl",), 3)]
+
+
+@pytest.mark.parametrize(("first_failure", "summed_up"), [(0, []), (90, [("failing", 1)])])
+def test_a_summary_tells_no_recovery_of_what_has_failed_again(first_failure, summed_up):
+    events = [failed(first_failure), succeeded(100), failed(200)]
+    messages = told(events, Policy(rules=(rule(),), active_hours={"team": NINE_TO_TEN}))
+    assert (1440, "opened") in briefs(messages)
+    assert [(g.state, g.failures) for m in messages if m.kind == "summary" for g in m.groups] == summed_up
+
+
+def test_an_alert_of_each_dag_mutes_only_that_dags_failures():
+    broad = rule("runs", when="dag_failed", mutes=("rule",), notify=("ops",), exclude=Matcher({}))
+    events = [failed(0, dag_id="a", kind="dag"), failed(1, dag_id="a"), failed(1, dag_id="b")]
+    messages = told(events, Policy(rules=(rule(), broad)))
+    assert [m.heading.labels["dag_id"] for m in messages if m.receiver == "team"] == ["b"]
