@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.host import metadata as module
+from airflow_windsock.host import runs
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.store.database import Store
 from tests.support.processes import run
@@ -68,6 +69,17 @@ print("result:", json.dumps([[list(row) for row in found], store.is_current()]))
     assert json.loads(output.rpartition("result:")[2].splitlines()[0]) == [[["as told", 0]] * 3, True]
     ours = "SELECT DISTINCT schemaname FROM pg_tables WHERE left(tablename, 9) = 'windsock_'"
     assert execute(url, ours) == ["Our flow"]
+
+
+@pytest.mark.parametrize(("server", "charset"), [("postgres", ""), ("mysql", "COLLATE utf8mb3_bin")])
+def test_a_name_that_the_database_would_refuse_finds_no_run(request, server, charset):
+    url = request.getfixturevalue(server).create_database()
+    make_tables(url)
+    ids = (f"ALTER TABLE dag_run ADD {name} varchar(250) {charset}" for name in ("dag_id", "run_id"))
+    execute(url, *ids, "INSERT INTO dag_run VALUES (1, 'etl', 'grüß')")
+    with closing(Metadata(url)) as metadata, metadata.read() as reading:
+        found = [runs.named_ids(reading, [("etl", name)]) for name in ("grüß", "a\0b", "\ud800", "😀")]
+    assert found == [{1}, set(), set(), set()]
 
 
 def test_on_mysql_the_schema_is_another_database(mysql):

@@ -41,8 +41,6 @@ _ON_RUNS = {
 }
 _STATES = _ON_TASKS | _ON_RUNS
 _EVENTS = [prefix + name for name in _STATES for prefix in ("", "api.", "ui.")]
-# A request can name anything, also what no database would take in a query.
-_ID = re.compile("[^\0\ud800-\udfff]{1,250}")
 _MAP_INDEX = re.compile("[0-9]{1,10}")
 
 
@@ -88,8 +86,6 @@ def _actions(row: Any) -> Iterator[Action]:
         if not isinstance(state, str) or _is_preview(request):
             continue
         dag_id, run_id = request.get("dag_id") or row.dag_id, request.get("dag_run_id") or row.run_id
-        if any(isinstance(id_, str) and not _ID.fullmatch(id_) for id_ in (dag_id, run_id) if id_):
-            continue
         other_runs = _asks_for(request, "past", "future")
         other_tasks = _asks_for(request, "upstream", "downstream")
         map_index = str(request.get("map_index"))

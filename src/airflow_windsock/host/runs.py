@@ -1,5 +1,6 @@
 """Queries on Airflow's DAG runs."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -15,6 +16,8 @@ REORDERED_IDS = 200  # how far below the highest id a run may still be waiting f
 
 _RUN_TYPES = {"dataset_triggered": "asset_triggered"}
 _DELETIONS = ("delete_dag_run", "api.delete_dag_run", "ui.delete_dag_run")
+_IN_NO_ID = re.compile(r"[\0\ud800-\udfff]")
+_IN_NO_MYSQL_ID = re.compile(r"[\0\ud800-\udfff\U00010000-\U0010ffff]")  # three bytes to a character
 _run = dag_run.c
 _ended_at = sa.func.coalesce(_run.end_date, _run.updated_at)
 
@@ -40,7 +43,10 @@ def logged_ids(reading: Reading, after: datetime) -> set[int]:
 
 
 def named_ids(reading: Reading, names: Collection[tuple[str, str]]) -> set[int]:
-    conditions = reading.matching((_run.dag_id, _run.run_id), names)
+    """A request can name anything, also what the database would refuse in a query."""
+    refused = _IN_NO_ID if reading.dialect in ("postgresql", "sqlite") else _IN_NO_MYSQL_ID
+    possible = [name for name in names if not refused.search("".join(name))]
+    conditions = reading.matching((_run.dag_id, _run.run_id), possible)
     return {id_ for named in conditions for id_ in reading.values(sa.select(_run.id).where(named))}
 
 
