@@ -52,6 +52,12 @@ def test_each_rule_says_what_it_made_of_the_latest_failure(store):
     assert fates(rig) == [("opened", "sent")]
 
 
+def test_a_rule_for_files_is_not_said_to_have_found_nothing(store):
+    rig = Rig(store, f"{CONFIG}  - {{name: files, when: import_error}}")
+    rig.tick(1, failed(1))
+    assert why(rig).rules[-1].verdict == "not_about_a_dag"
+
+
 def test_a_rule_that_came_after_the_failure_did_not_count_it(store):
     rig = Rig(store, "rules: []")
     rig.tick(1, failed(1))
@@ -107,6 +113,7 @@ def test_the_command_prints_it_for_people_and_for_scripts(tmp_path):
     shown = run()
     assert "prod (task_failed): no match, as tag is missing, not prod." in shown
     assert "the count was 1 of 3 within 1h" in shown
+    assert "1 of 1 outcome failed within 1h; it needs 90% of at least 10." in shown
     assert "[/b]\\x1b[2Jboom" in shown
     assert json.loads(run("--json"))["messages"][0]["status"] == "sent"
 

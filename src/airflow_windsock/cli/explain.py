@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MOST_MESSAGES_SHOWN = 40
 _VERDICTS = {
     "excluded": "its exclude fits",
+    "not_about_a_dag": 'it watches no single DAG, so see "windsock alerts"',
     "nothing_happened": "it applies, and nothing of its kind is on record",
     "before_install": "it matches, but the failure is from before the install",
     "alerted": "it matches, and an alert took it",
@@ -74,9 +75,11 @@ def _verdict(ruling: "Ruling") -> str:
     if ruling.count is None:
         return _VERDICTS[ruling.verdict]
     within = format_duration(timedelta(seconds=ruling.within_seconds))
-    if ruling.outcomes is not None:
+    if ruling.rate and ruling.outcomes is not None:
         failed = f"{ruling.count:,} of {counted(ruling.outcomes, 'outcome')}"
-        return f"it matches, but only {failed} failed within {within}"
+        needs = f"{ruling.rate.share * 100:g}% of at least {ruling.rate.min_outcomes:,}"
+        failures = f", and {ruling.threshold:,} failures" if ruling.threshold > 1 else ""
+        return f"it matches, but {failed} failed within {within}; it needs {needs}{failures}"
     return f"it matches, but the count was {ruling.count:,} of {ruling.threshold:,} within {within}"
 
 
@@ -85,7 +88,7 @@ def _misfit(misfit: "Misfit") -> str:
 
 
 def _details(ruling: "Ruling") -> Iterator[str]:
-    if ruling.verdict not in ("no_match", "excluded"):
+    if ruling.verdict not in ("no_match", "excluded", "not_about_a_dag"):
         if failure := ruling.failure:
             error = (failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
             what = f"{failure.task_id} in {failure.run_id}" if failure.task_id else failure.run_id

@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule, When
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rate, Rule, When
 from airflow_windsock.alerts.silences import Alerted, Hush
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.dags import Dag
@@ -21,10 +21,12 @@ from airflow_windsock.store.holdings import AlertRecord
 from airflow_windsock.store.traces import Stored
 
 MOST_ALERTS = 3  # the newest of each rule
+_OF_NO_DAG: tuple[When, ...] = ("import_error", "asset_stale", "scheduler_down")
 
 Verdict = Literal[
     "no_match",
     "excluded",
+    "not_about_a_dag",
     "nothing_happened",  # it fits as far as can be told without a failure
     "before_install",
     "below_threshold",
@@ -57,6 +59,7 @@ class Ruling:
     count: int | None = None  # of its window at the failure's time, while that is below the threshold
     outcomes: int | None = None  # likewise, for a rate
     threshold: int
+    rate: Rate | None
     within_seconds: float
     receivers: tuple[str, ...] = ()
     routes: tuple[Routing, ...] = ()  # those that were tried
@@ -104,9 +107,12 @@ class Judge:
             verdict="nothing_happened",
             failure=stored.event if stored else None,
             threshold=rule.threshold,
+            rate=rule.rate,
             within_seconds=rule.within / timedelta(seconds=1),
             alerts=tuple(filter(None, found)),
         )
+        if rule.when in _OF_NO_DAG:
+            return replace(ruling, verdict="not_about_a_dag")
         if misfit := _misfit(rule.match, event, unknown):
             return replace(ruling, verdict="no_match", misfit=misfit)
         if rule.exclude and rule.exclude.globs and rule.exclude.fits(event):
