@@ -106,7 +106,7 @@ def _engine(installation: Installation, now: datetime) -> Iterator[Finding]:
     engine = status.engine
     if engine.fault:
         mend = "Its log, which is the scheduler's or the API server's, has more."
-        yield Finding("fault", f"The engine cannot read Airflow's database. {engine.fault}", mend)
+        yield Finding("fault", f"The engine cannot read all that it needs from Airflow. {engine.fault}", mend)
     elif not engine.alive:
         mend = 'Restart the scheduler, and look for "windsock" in its log.'
         if settings.is_switched_off("engine"):
@@ -126,6 +126,10 @@ def _engine(installation: Installation, now: datetime) -> Iterator[Finding]:
         if backlog.status == "failed":
             text = f"{quoted(backlog.receiver)} refused messages by {backlog.channel}: {backlog.error}"
             yield Finding("fault", text, 'Mend the cause, then run "windsock retry".')
+    for each in status.flawed:
+        yield Finding(
+            "warning", f"A message to {quoted(each.receiver)} by {each.channel} had a flaw. {each.flaw}"
+        )
 
 
 def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:
@@ -142,15 +146,17 @@ def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:
 
 
 def _connections(installation: Installation) -> Iterator[Finding]:
-    resolved = True
-    for name, receiver in installation.config().receivers.items():
+    receivers, resolved = installation.config().receivers, True
+    for name, receiver in receivers.items():
         for channel, keys in receiver.channels.items():
             try:
                 channel_types()[channel](keys, settings).check()
             except DeliveryError as error:
                 resolved = False
                 yield Finding("fault", f"Receiver {quoted(name)} cannot use {channel}: {error}")
-    if resolved:
+    if not receivers:
+        yield Finding("skipped", "There are no receivers.")
+    elif resolved:
         yield Finding("ok", 'Every channel\'s settings resolve. "windsock test" sends a message.')
 
 
@@ -164,7 +170,7 @@ def _base_url() -> Iterator[Finding]:
 
 
 def _listeners() -> Iterator[Finding]:
-    with closing(Metadata(settings.metadata_url())) as metadata, metadata.read() as reading:
+    with closing(Metadata.of_airflow()) as metadata, metadata.read() as reading:
         files = inspection.files_refused_for_listeners(reading)
     mend = "Set [windsock] listeners = False and restart Airflow, or do without end_from_trigger."
     if settings.is_switched_off("listeners"):
@@ -177,7 +183,7 @@ def _listeners() -> Iterator[Finding]:
 
 def _rules(installation: Installation, now: datetime) -> Iterator[Finding]:
     rules = installation.config().rules
-    with closing(Metadata(settings.metadata_url())) as metadata:
+    with closing(Metadata.of_airflow()) as metadata:
         dags = Reconciler(metadata, known=lambda identities: set()).dags(now)
     if not rules:
         yield Finding("warning", "There are no rules, so nobody is told.", 'Add one under "rules".')

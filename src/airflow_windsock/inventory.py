@@ -20,7 +20,7 @@ def _from_store(url: str) -> list[Dag]:
     from airflow_windsock.store.database import Store
 
     with closing(Store(url)) as store:
-        if _is_missing_file(url) or not store.is_current():
+        if not store.exists():
             return []
         with store.reading() as db:
             return list(dags.load(db).values())
@@ -30,10 +30,9 @@ def _from_airflow() -> list[Dag]:
     from airflow_windsock.host import catalog
     from airflow_windsock.host.metadata import Metadata
 
-    url = settings.metadata_url()
-    if _is_missing_file(url):
+    if _is_missing_file(settings.metadata_database().url):
         return []
-    with closing(Metadata(url)) as metadata, metadata.read() as reading:
+    with closing(Metadata.of_airflow()) as metadata, metadata.read() as reading:
         active = [listing.dag_id for listing in catalog.listings(reading) if listing.active]
         return [dag for _, dag in sorted(catalog.by_id(reading, active).items())]
 

@@ -152,7 +152,7 @@ def request(
 
 def wait_for_engine(store: Store, request_id: int, now: datetime) -> bool:
     """Whether the engine has carried out a request. If not, the request still stands."""
-    deadline = time.monotonic() + (ENGINE_SECONDS if engine_is_running(store, now) else 0)
+    deadline = time.monotonic() + (ENGINE_SECONDS if _engine_is_running(store, now) else 0)
     while True:
         with store.reading() as db:
             done = actions.is_done(db, request_id)
@@ -161,7 +161,7 @@ def wait_for_engine(store: Store, request_id: int, now: datetime) -> bool:
         time.sleep(0.1)
 
 
-def engine_is_running(store: Store, now: datetime) -> bool:
+def _engine_is_running(store: Store, now: datetime) -> bool:
     with store.reading() as db:
         return engine_status(notes.PULSE.get(db), now).alive
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from airflow_windsock.installation import Installation
 from airflow_windsock.store import counters, notes, overview
-from airflow_windsock.store.overview import Backlog, OpenAlert
+from airflow_windsock.store.overview import Backlog, Flawed, OpenAlert
 
 ALIVE_FOR = timedelta(seconds=60)  # since the engine's last whole pass
+FLAWS_SHOWN_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Status:
     config_problem: str | None
     open_alerts: list[OpenAlert]
     backlogs: list[Backlog]
+    flawed: list[Flawed]
     rejected_snapshots: dict[str, int]
 
     @property
@@ -50,6 +52,7 @@ def read_status(installation: Installation, now: datetime) -> Status:
             config_problem=str(problem) if problem else None,
             open_alerts=overview.open_alerts(db),
             backlogs=overview.backlogs(db),
+            flawed=overview.flawed(db, now - FLAWS_SHOWN_FOR),
             rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},
         )
 

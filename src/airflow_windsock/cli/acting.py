@@ -1,31 +1,35 @@
 """What the commands on alerts and silences share."""
 
 import getpass
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.cli.options import using_installation
+from airflow_windsock.cli.options import parse_option, using_installation
 from airflow_windsock.cli.output import fail
+from airflow_windsock.cli.times import parse_since
 from airflow_windsock.spelling import quoted
 
 if TYPE_CHECKING:
     from airflow_windsock.installation import Installation
 
-T = TypeVar("T")
-
 AuthorOption = Annotated[
     str | None, typer.Option("--author", metavar="NAME", help="Who does this. By default, your login name.")
+]
+SinceOption = Annotated[
+    str | None,
+    typer.Option("--since", metavar="WHEN", help="Add those that have ended since: 7d, or a time."),
 ]
 MatchArguments = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[LABEL=GLOB]...",
+        metavar="LABEL=GLOB",
         help="Any label, rule or severity. Each label must fit; repeat one to give it several globs.",
     ),
 ]
@@ -63,11 +67,8 @@ def parse_match(arguments: list[str] | None) -> Matcher:
         fail(error)
 
 
-def parse_option(name: str, text: str | None, parse: Callable[[str], T]) -> T | None:
-    try:
-        return None if text is None else parse(text)
-    except ValueError as error:
-        fail(f"{name}: {error}")
+def since_or_none(text: str | None, now: datetime) -> datetime | None:
+    return None if text is None else parse_option("--since", text, lambda text: parse_since(text, now))
 
 
 def author_or_login(option: str | None) -> str:

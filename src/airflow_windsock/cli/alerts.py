@@ -11,15 +11,15 @@ from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.cli.acting import (
     AuthorOption,
     MatchArguments,
+    SinceOption,
     author_or_login,
     operating,
     parse_match,
-    parse_option,
     policy_if_readable,
+    since_or_none,
 )
 from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time, warn
-from airflow_windsock.cli.times import parse_since
 from airflow_windsock.clock import wall_clock
 
 if TYPE_CHECKING:
@@ -31,10 +31,7 @@ CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A
 
 def alerts(
     match: MatchArguments = None,
-    since: Annotated[
-        str | None,
-        typer.Option("--since", metavar="TIME", help="Add those that have closed since: 7d, or a time."),
-    ] = None,
+    since: SinceOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -43,7 +40,7 @@ def alerts(
 
     now = wall_clock()
     matcher = parse_match(match) if match else None
-    closed_since = parse_option("--since", since, lambda text: parse_since(text, now))
+    closed_since = since_or_none(since, now)
     with operating(config) as installation:
         policy = policy_if_readable(installation)
         listed = operations.list_alerts(

@@ -25,11 +25,14 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Find mistakes in the configuration, and show what it says."""
     from airflow_windsock.config import ConfigError
     from airflow_windsock.config.advice import warnings
+    from airflow_windsock.config.parsing import read_text, refuse_blank
     from airflow_windsock.installation import config_path, load_config
 
     path = config_path(config)
     try:
         loaded = load_config(path)
+        if not loaded.rules and path.is_file():  # a pipe can be read only once
+            refuse_blank(read_text(path), str(path))
     except ConfigError as error:
         if not as_json:
             fail(*error.problems)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
+from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, using_installation
 from airflow_windsock.cli.output import counted, print_json, say, show_time
 from airflow_windsock.cli.times import parse_since
 from airflow_windsock.clock import wall_clock
@@ -22,10 +22,7 @@ def import_history(
     from rich.progress import MofNCompleteColumn, Progress
 
     now = wall_clock()
-    try:
-        start = parse_since(since, now)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--since") from None
+    start = parse_option("--since", since, lambda text: parse_since(text, now))
 
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

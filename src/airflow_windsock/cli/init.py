@@ -18,6 +18,8 @@ def init(
 
     path = config_path(config)
     starter = files("airflow_windsock.config").joinpath("starter.yaml").read_bytes()
+    if path.is_dir():
+        fail(f"{path}: this is a folder. Name a file in it, such as windsock.yaml.")
     if path.is_file() and not force:
         fail(f"{path}: the file exists. Edit it, or replace it with --force.")
     try:

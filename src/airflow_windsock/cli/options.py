@@ -2,10 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -16,15 +16,33 @@ if TYPE_CHECKING:
     from airflow_windsock.config import Config
     from airflow_windsock.installation import Installation
 
+T = TypeVar("T")
+
+
+def _with_home(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise typer.BadParameter("the user after ~ has no home. Give the whole path.") from None
+
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
         "--config",
         metavar="FILE",
+        callback=lambda path: path and _with_home(path),
         help="The configuration. By default $WINDSOCK_CONFIG, else $AIRFLOW_HOME/windsock.yaml.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def parse_option(name: str, text: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=name) from None
 
 
 def valid_config(option: Path | None) -> "Config":
@@ -47,7 +65,7 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
     from airflow_windsock.installation import Installation, config_path
     from airflow_windsock.store.migrations import NewerStoreError
 
-    if option and not config_path(option).exists():
+    if option and (config_path(option).is_dir() or not config_path(option).exists()):
         fail(f"{option}: there is no such file. Correct --config.")
     logging.getLogger("alembic.runtime.migration").setLevel(logging.WARNING)
     try:
@@ -56,7 +74,7 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
     except ConfigError as error:
         fail(*error.problems)
     except ArgumentError:  # SQLAlchemy 1.4 repeats an address that it cannot parse
-        fail("store.url is not the address of a known database. Write it like postgresql://user@host/name.")
+        fail("Airflow's [database] sql_alchemy_conn is not the address of a known database. Correct it.")
     except NewerStoreError as error:
         fail(f"The store cannot be used: {error}.")
     except (SQLAlchemyError, ImportError, OSError) as error:  # a missing driver is an ImportError

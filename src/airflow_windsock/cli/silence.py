@@ -9,14 +9,15 @@ from airflow_windsock.alerts.silences import Silence
 from airflow_windsock.cli.acting import (
     AuthorOption,
     MatchArguments,
+    SinceOption,
     author_or_login,
     operating,
     parse_match,
-    parse_option,
     policy_if_readable,
+    since_or_none,
 )
 from airflow_windsock.cli.alerts import show_alerts
-from airflow_windsock.cli.options import ConfigOption, JsonOption
+from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option
 from airflow_windsock.cli.output import (
     counted,
     fail,
@@ -27,7 +28,7 @@ from airflow_windsock.cli.output import (
     show_time,
     warn,
 )
-from airflow_windsock.cli.times import parse_since, parse_time
+from airflow_windsock.cli.times import parse_time
 from airflow_windsock.clock import wall_clock
 from airflow_windsock.durations import parse_duration
 
@@ -57,23 +58,24 @@ def add(
 ) -> None:
     """Silence what fits, from now on. Alerts that are still open at its end are told then."""
     from airflow_windsock import operations
-    from airflow_windsock.config.coverage import misspelt_rule
+    from airflow_windsock.config.advice import match_slips
 
     now, matcher, author = wall_clock(), parse_match(match), author_or_login(author)
     if duration is not None and until is not None:
         fail("--for and --until both give the end. Keep one of them.")
     if duration is None and until is None and not until_success:
         fail("A silence needs an end. Give --for 2h, --until TIME or --until-success.")
-    ends_at = parse_option("--for", duration, lambda text: now + parse_duration(text))
-    ends_at = ends_at or parse_option("--until", until, parse_time)
+    ends_at = None if until is None else parse_option("--until", until, parse_time)
+    if duration is not None:
+        ends_at = now + parse_option("--for", duration, parse_duration)
     with operating(config) as installation:
         store, policy = installation.store(), policy_if_readable(installation)
         silence = operations.add_silence(
             store, matcher, author, comment, now, ends_at=ends_at, until_success=until_success
         )
         covered = operations.list_alerts(store, policy or Policy(), now, match=matcher)
-    if policy and (doubt := misspelt_rule(policy, matcher)):
-        warn(doubt)
+    for slip in match_slips(policy, matcher):
+        warn(slip)
     if as_json:
         print_json({**_as_json(silence), "covers": [each.alert.id for each in covered]})
         return
@@ -86,10 +88,7 @@ def add(
 
 @app.command("list")
 def list_silences(
-    since: Annotated[
-        str | None,
-        typer.Option("--since", metavar="TIME", help="Add those that have ended since: 7d, or a time."),
-    ] = None,
+    since: SinceOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -97,7 +96,7 @@ def list_silences(
     from airflow_windsock import operations
 
     now = wall_clock()
-    ended_since = parse_option("--since", since, lambda text: parse_since(text, now))
+    ended_since = since_or_none(since, now)
     with operating(config) as installation:
         silences = operations.list_silences(installation.store(), min(ended_since or now, now))
     if as_json:

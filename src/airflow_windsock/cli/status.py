@@ -1,7 +1,7 @@
 """`windsock status`"""
 
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import typer
@@ -13,7 +13,7 @@ from airflow_windsock.durations import format_duration
 
 if TYPE_CHECKING:
     from airflow_windsock.status import EngineStatus, Status
-    from airflow_windsock.store.overview import Backlog, OpenAlert
+    from airflow_windsock.store.overview import Backlog, Flawed, OpenAlert
 
 MOST_ALERTS_SHOWN = 50
 
@@ -31,6 +31,7 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         _show_health(found, now)
         _show_alerts(found.open_alerts)
         _show_backlogs(found.backlogs)
+        _show_flawed(found.flawed)
     if not found.healthy:
         raise typer.Exit(1)
 
@@ -40,6 +41,8 @@ def _show_health(found: "Status", now: datetime) -> None:
     say(f"Engine: {_engine(engine, now)}", "green" if engine.alive else "red")
     if engine.fault:
         say(f"Fault:  {engine.fault}", "red")
+    if engine.alive and engine.lag_seconds is not None:
+        say(f"Lag:    {format_duration(timedelta(seconds=engine.lag_seconds), parts=2)} behind Airflow")
     say(f"Store:  {found.store}")
     if engine.alive:
         say(f"Rules:  {found.rules}")
@@ -63,13 +66,13 @@ def _engine(engine: "EngineStatus", now: datetime) -> str:
 def _show_alerts(alerts: list["OpenAlert"]) -> None:
     say(f"{counted(len(alerts), 'open alert')}.", "bold")
     rows = [
-        (show_time(alert.opened_at), alert.rule, alert.severity, show_labels(alert.labels), alert.count)
-        for alert in alerts[-MOST_ALERTS_SHOWN:]
+        (each.id, show_time(each.opened_at), each.rule, each.severity, show_labels(each.labels), each.count)
+        for each in alerts[-MOST_ALERTS_SHOWN:]
     ]
     if len(rows) < len(alerts):
-        say(f"These are the newest {len(rows)}; --json lists all.")
+        say(f'These are the newest {len(rows)}; "windsock alerts" lists more.')
     if rows:
-        print_table(["Opened (UTC)", "Rule", "Severity", "Labels", "Events"], rows)
+        print_table(["ID", "Opened (UTC)", "Rule", "Severity", "Labels", "Events"], rows)
 
 
 def _show_backlogs(backlogs: list["Backlog"]) -> None:
@@ -88,3 +91,11 @@ def _show_backlogs(backlogs: list["Backlog"]) -> None:
         print_table(["Receiver", "Channel", "Messages", "Oldest (UTC)", "Last error"], rows)
     if any(each.status == "failed" for each in backlogs):
         say('Mend the cause, then send the failed ones again with "windsock retry".')
+
+
+def _show_flawed(flawed: list["Flawed"]) -> None:
+    if flawed:
+        total = counted(sum(each.messages for each in flawed), "message")
+        say(f"{total} went out with a flaw in the last day.", "yellow")
+        rows = [(each.receiver, each.channel, f"{each.messages:,}", each.flaw) for each in flawed]
+        print_table(["Receiver", "Channel", "Messages", "Last flaw"], rows)

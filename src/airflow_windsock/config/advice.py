@@ -1,26 +1,45 @@
 """What is valid in a configuration but probably not what its writer meant."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule
 from airflow_windsock.config import coverage
 from airflow_windsock.config.model import Config
 from airflow_windsock.dags import Dag
+from airflow_windsock.events import LABELS
 from airflow_windsock.spelling import quoted
 
-_LABELS_OF_TASKS = ("task_id", "pool", "queue", "operator")
+_OF_CONDITIONS = ("file", "asset", "component")
+# The labels, what a glob for them should not hold, and why. The first that fits is told.
+_GLOB_SLIPS = (
+    (LABELS, "^[\u2018\u201c\u201e]", "has curly quotes, which count as text. Use straight ones"),
+    (
+        ("dag_id", "task_id"),
+        r"[\^$+|\\(%]|(^|[_-])\.\*",
+        "is read as a glob, where * alone is any text. Write it like load_*, and several as a list",
+    ),
+    (("dag_id", "task_id"), r"\s", "holds a space, and no id does. Give several as a list"),
+    (("owner", "tag", "run_type", "error_type"), ",", "is read as one value. Give several as a list"),
+    (("run_type",), "[A-Z]", "fits nothing, as Airflow writes these in lower case"),
+)
 
 
 def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
     if not config.rules:
         yield 'there are no rules, so no failure opens an alert. Add one under "rules".'
     for rule in config.rules:
-        for doubt in _doubts(rule):
-            yield f"rule {quoted(rule.name)} {doubt}"
+        yield from (f"rule {quoted(rule.name)} {doubt}" for doubt in _doubts(rule))
+        for slip in (*_glob_slips(rule.match), *_glob_slips(rule.exclude)):
+            yield f"rule {quoted(rule.name)}: {slip}"
+    for number, route in enumerate(config.routes, 1):
+        yield from (f"route {number}: {slip}" for slip in _glob_slips(route.match))
     yield from coverage.unheard(config.policy, dags)
     yield from coverage.unreachable(config.policy)
     for window in config.maintenance:
-        if slip := coverage.misspelt_rule(config.policy, window.match):
+        for slip in match_slips(config.policy, window.match):
             yield f'"match" of maintenance window {quoted(window.name)}: {slip}'
     told = {name for rule in config.rules for name in rule.notify}
     told |= {name for route in config.routes for name in route.notify}
@@ -29,11 +48,26 @@ def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
             yield f"receiver {quoted(name)} would get empty reports, as no rule or route notifies it."
 
 
+def match_slips(policy: Policy | None, match: Matcher | None) -> Iterator[str]:
+    """Why a silence or a maintenance window may hold back less than its writer meant."""
+    yield from _glob_slips(match)
+    if policy and (slip := coverage.misspelt_rule(policy, match)):
+        yield slip
+
+
+def _glob_slips(match: Matcher | None) -> Iterator[str]:
+    for label, globs in match.globs.items() if match else ():
+        for glob in globs:
+            causes = [why for labels, slip, why in _GLOB_SLIPS if label in labels and re.search(slip, glob)]
+            if causes:
+                yield f"the {label} {quoted(glob)} {causes[0]}."
+
+
 def _doubts(rule: Rule) -> Iterator[str]:
     if rule.distinct in rule.per and rule.threshold > 1:
         yield f'counts distinct {rule.distinct} in groups that each have one. Leave it out of "per".'
-    if rule.when == "dag_failed":
-        needed = [*(rule.match.globs if rule.match else ()), rule.distinct]
-        for label in _LABELS_OF_TASKS:
-            if label in needed:
-                yield f'needs a {label}, which no failed run has. Remove it, or use "when: task_failed".'
+    for label in dict.fromkeys([*(rule.match.globs if rule.match else ()), rule.distinct]):
+        if rule.when == "dag_failed" and label in coverage.OF_A_TASK:
+            yield f'needs a {label}, which no failed run has. Remove it, or use "when: task_failed".'
+        elif rule.when in WHEN_OF_OUTCOME.values() and label in _OF_CONDITIONS:
+            yield f'needs "{label}", which no failure has. Remove it.'

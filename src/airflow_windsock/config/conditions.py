@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic_core import PydanticKnownError
 
 from airflow_windsock.alerts.rules import Condition, Rate, Rule, When
-from airflow_windsock.config.fields import Duration, Period, Section, TimeOfDay, TimeZone
+from airflow_windsock.config.fields import Duration, Period, Section, TimeOfDay, TimeZone, one_value
 from airflow_windsock.durations import parse_duration
 from airflow_windsock.events import FAILURE_LABELS, Label
 
@@ -32,33 +32,29 @@ _OF_RUNS: tuple[Label, ...] = (*_OF_DAGS, "run_id", "run_type")
 _OF_TASKS: tuple[Label, ...] = (*_OF_RUNS, "task_id", "pool", "queue", "operator")
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise PydanticKnownError("string_type")
-    return value.strip()
-
-
 def _share(value: object) -> float:
-    percent = re.fullmatch(rf"{_NUMBER}\s*%", _text(value))
+    percent = re.fullmatch(rf"{_NUMBER}\s*%", one_value(value))
     if not percent or not 0 < float(percent[1]) <= 100:
         raise ValueError("a rate is a percentage, above 0% and up to 100%. Write one like 20%.")
     return float(percent[1]) / 100
 
 
 def _limit(value: object) -> Condition:
-    times = re.fullmatch(rf"{_NUMBER}\s*[xX\N{{MULTIPLICATION SIGN}}]", _text(value))
+    times = re.fullmatch(rf"{_NUMBER}\s*[xX\N{{MULTIPLICATION SIGN}}]", one_value(value))
     if times and float(times[1]) <= 1:
         raise ValueError("half of all runs take longer than that. Give more than 1x, such as 3x.")
     return Condition(times_median=float(times[1])) if times else Condition(limit=_duration_or(value, "3x"))
 
 
 def _after_or_sla(value: object) -> Condition:
-    return Condition(own_sla=True) if _text(value) == "sla" else Condition(limit=_duration_or(value, "sla"))
+    return (
+        Condition(own_sla=True) if one_value(value) == "sla" else Condition(limit=_duration_or(value, "sla"))
+    )
 
 
 def _duration_or(value: object, other: str) -> timedelta:
     try:
-        return parse_duration(_text(value))
+        return parse_duration(one_value(value))
     except PydanticKnownError:
         raise
     except ValueError as error:

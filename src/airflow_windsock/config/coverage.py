@@ -12,7 +12,7 @@ from airflow_windsock.events import LABELS
 from airflow_windsock.spelling import quoted, suggest
 
 _OF_A_DAG = frozenset({"dag_id", "owner", "tag"})
-_OF_A_TASK = frozenset({"task_id", "pool", "queue", "operator"})
+OF_A_TASK = ("task_id", "pool", "queue", "operator")
 _WITHOUT_A_DAG = ("import_error", "asset_stale", "scheduler_down")
 _MOST_NAMED = 10
 _CATCH_ALL = 'Add a last route with no "match".'
@@ -27,7 +27,7 @@ class _Prospect:
         if dag:
             self._known |= {"dag_id": (dag.dag_id,), "owner": dag.owners, "tag": dag.tags}
         if not rule.when.startswith("task_"):
-            self._known |= dict.fromkeys(_OF_A_TASK, ())
+            self._known |= dict.fromkeys(OF_A_TASK, ())
         if rule.when in _WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
             self._known |= dict.fromkeys(_OF_A_DAG if rule.when == "scheduler_down" else ["dag_id"], ())
         self._unknown = set(LABELS) - set(self._known)

@@ -20,6 +20,7 @@ Location = tuple[str | int, ...]
 _YAML_TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = re.compile(_YAML_TAG + r"\w+")
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)\})?")
+_BARE_VARIABLE = re.compile(r"\$[A-Z][A-Z0-9_]*")
 
 
 class Document:
@@ -82,6 +83,8 @@ class Document:
         if node.tag == _YAML_TAG + "null":
             return None
         self._count_text(node, node.value)
+        if _BARE_VARIABLE.fullmatch(node.value):  # as a token, it would be one that anybody can guess
+            self.report(location, "a variable needs braces. Write ${NAME}, not $NAME.")
         return _VARIABLE.sub(lambda match: self._expand(match, node, location), node.value)
 
     def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:

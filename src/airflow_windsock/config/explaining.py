@@ -13,12 +13,12 @@ from airflow_windsock.config.fields import UnknownKey
 from airflow_windsock.config.syntax import NO_BREAK_SPACE
 from airflow_windsock.spelling import closest, quoted, suggest
 
-_KEYS = 'must be keys with values. Write each as "key: value", indented under it.'
+_KEYS = 'must be keys with values. Write each as "key: value", indented under it'
+_EXAMPLES = {"match": 'dag_id: "load_*"', "exclude": 'dag_id: "test_*"', "receivers": "team: {console: }"}
 _LIST = 'must be a list. Start each item with "- ".'
 _ITEMS = {"rules": "rule", "routes": "route", "maintenance": "maintenance window"}
 _EXPECTED = {
-    "model_type": _KEYS,
-    "dict_type": _KEYS,
+    "literal_error": "must be one value, not a list or keys.",
     "list_type": _LIST,
     "tuple_type": _LIST,
     "string_type": "must be one value, not a list or keys. If it holds punctuation, put it in quotes.",
@@ -70,6 +70,11 @@ def _sentence(error: ErrorDetails, document: Document) -> str:
         return lacks_value(location, document)
     if kind in ("too_short", "string_too_short") and not value:
         return f"{subject} is empty. Give it a value, or remove it."
+    if kind == "not_keys":
+        return f"{subject} {_KEYS}. Its keys are {', '.join(context['choices'])}."
+    if kind == "dict_type":
+        example = _EXAMPLES.get(str(location[-1]))
+        return f"{subject} {_KEYS}" + (f", as in {example}." if example else ".")
     if kind in _EXPECTED:
         return f"{subject} {_EXPECTED[kind].format_map(context)}"
     text = document.conceal(location, str(context.get("error", error["msg"])))
@@ -81,10 +86,15 @@ def _unknown_key(subject: str, key: str, value: object) -> str:
         return NO_BREAK_SPACE
     # Without its space, `token:abc` is all key.
     name, colon, _ = key.partition(":")
+    if "://" in key:
+        return f"{subject} has an address where a key should be. Put its key before it, with a space."
     if colon:
         return f"{subject} needs a space after the colon of {quoted(name)}."
     if not isinstance(value, UnknownKey):
         return f"{subject} has the unknown key {quoted(key)}. Remove it."
+    if value.parents:
+        parents = " or ".join(map(quoted, value.parents))
+        return f"{subject} has the unknown key {quoted(key)}. It belongs under {parents}, indented further."
     way_out = suggest(key, value.choices)
     # In `{token: abc,def}`, the end of the secret is read as a key with no value.
     if not value.has_value and not closest(key, value.choices):

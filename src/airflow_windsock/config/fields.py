@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import time, timedelta, tzinfo
 from fnmatch import fnmatchcase
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -29,7 +29,7 @@ from airflow_windsock.alerts.matching import AlertLabel
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.config.times import parse_day, parse_days, parse_time_of_day, parse_zone
 from airflow_windsock.durations import format_duration, parse_duration
-from airflow_windsock.events import Label
+from airflow_windsock.events import Cause, Label
 from airflow_windsock.spelling import quoted, suggest
 
 MAX_NAME = 100
@@ -37,6 +37,11 @@ MAX_LINK = 2000
 RESERVED_PREFIX = "windsock:"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_ALL_VALUES = {
+    "severity": get_args(Severity),
+    "cause": get_args(Cause),
+    "component": ("scheduler", "dag-processor", "triggerer"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,23 +50,42 @@ class UnknownKey:
 
     choices: tuple[str, ...]
     has_value: bool
+    parents: tuple[str, ...]  # the keys beside it under which it would be known
 
 
 def as_typed(model: type[BaseModel], data: object) -> object:
     """Lets a section be empty, and one value stand for a list of one, in any model."""
     if data is None:
         return {}
+    fields = _fields(model)
+    if isinstance(data, str | list):
+        raise PydanticCustomError("not_keys", "not keys", {"choices": tuple(fields)})
     if not isinstance(data, dict):
         return data
-    fields = {key: field for name, field in model.model_fields.items() for key in _keys(name, field)}
     typed = dict(data)
     for key, value in data.items():
         if key not in fields:
             if model.model_config.get("extra") == "forbid":
-                typed[key] = UnknownKey(tuple(fields), has_value=value is not None)
+                parents = [name for name, field in fields.items() if key in _keys_under(field.annotation)]
+                parents = [name for name in parents if name in data] or parents
+                typed[key] = UnknownKey(tuple(fields), value is not None, tuple(parents))
         elif _is_list(fields[key].annotation):
             typed[key] = _as_list(value)
     return typed
+
+
+def _fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {key: field for name, field in model.model_fields.items() for key in _keys(name, field)}
+
+
+def _keys_under(annotation: Any) -> Collection[str]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType, Annotated):
+        return _keys_under(arguments[0])
+    if origin is dict:
+        return get_args(arguments[0]) if get_origin(arguments[0]) is Literal else ()
+    is_model = origin is None and isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return _fields(annotation) if is_model else ()
 
 
 def _keys(name: str, field: FieldInfo) -> list[str]:
@@ -93,18 +117,18 @@ class Section(BaseModel):
         return as_typed(cls, data)
 
 
-def _text(value: object) -> str:
+def one_value(value: object) -> str:
     if not isinstance(value, str):
         raise PydanticKnownError("string_type")
-    return value
+    return value.strip()
 
 
 def _parsed_by(parse: Callable[[str], object]) -> PlainValidator:
-    return PlainValidator(lambda value: parse(_text(value)))
+    return PlainValidator(lambda value: parse(one_value(value)))
 
 
 def _duration(value: object) -> timedelta:
-    return value if isinstance(value, timedelta) else parse_duration(_text(value))
+    return value if isinstance(value, timedelta) else parse_duration(one_value(value))
 
 
 def _at_least_a_second(duration: timedelta) -> timedelta:
@@ -114,7 +138,7 @@ def _at_least_a_second(duration: timedelta) -> timedelta:
 
 
 def _start_time(text: str) -> time:
-    if text.strip().startswith("24:"):
+    if text.startswith("24:"):
         raise ValueError("24:00 is the end of a day. For the start of one, write 00:00.")
     return parse_time_of_day(text)
 
@@ -122,7 +146,7 @@ def _start_time(text: str) -> time:
 def _days(value: object) -> frozenset[int]:
     if value == []:
         raise ValueError("this names no day. Write some, as in mon-fri, or remove it.")
-    return parse_days(", ".join(map(_text, value)) if isinstance(value, list) else _text(value))
+    return parse_days(", ".join(map(one_value, value)) if isinstance(value, list) else one_value(value))
 
 
 def _name(name: str) -> str:
@@ -157,14 +181,16 @@ def _link(url: str) -> str:
 
 
 def _web_address(url: SecretStr) -> SecretStr:
-    if not url.get_secret_value().lower().startswith(("http://", "https://")):
-        raise ValueError("this is not a web address. Start it with https:// or http://.")
-    return url
+    return SecretStr(_link(url.get_secret_value()))
 
 
 def _database_address(url: SecretStr) -> SecretStr:
-    if not re.match(r"[\w+]+://", url.get_secret_value()):
-        raise ValueError("this is not a database's address. Write it like postgresql://user@host/name.")
+    from airflow_windsock.store_url import AddressError, parse_store_url  # SQLAlchemy is slow to import
+
+    try:
+        parse_store_url(url.get_secret_value())
+    except AddressError as error:
+        raise ValueError(f"it {error}") from None
     return url
 
 
@@ -173,9 +199,10 @@ def possible_globs(globs: Mapping[Any, tuple[str, ...]]) -> Mapping[Any, tuple[s
     for label in ("dag_id", "task_id"):
         if any("," in glob for glob in globs.get(label, ())):
             raise ValueError(f"no {label} holds a comma. Write several as a list, as in [a, b].")
-    for glob in globs.get("severity", ()):
-        if not any(fnmatchcase(severity, glob) for severity in get_args(Severity)):
-            raise ValueError(f"{quoted(glob)} is not a severity. {suggest(glob, get_args(Severity))}")
+    for label, values in _ALL_VALUES.items():
+        for glob in globs.get(label, ()):
+            if not any(fnmatchcase(value, glob) for value in values):
+                raise ValueError(f"{quoted(glob)} is not a {label}. {suggest(glob, values)}")
     return globs
 
 

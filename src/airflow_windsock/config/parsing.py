@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from airflow_windsock.config.document import Document
 from airflow_windsock.config.explaining import explain, lacks_value
 from airflow_windsock.config.model import Config
-from airflow_windsock.config.problems import ConfigError, Problem
+from airflow_windsock.config.problems import BlankFileError, ConfigError, Problem
 from airflow_windsock.config.sections import ChannelTypes, file_model
 from airflow_windsock.spelling import quoted
 
@@ -38,6 +38,13 @@ def read_text(path: Path) -> str:
     raise ConfigError([Problem(str(path), line, cause)])
 
 
+def refuse_blank(text: str, source: str) -> None:
+    """What a full disk leaves of a saved file is nothing, or its opening comment."""
+    if all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.splitlines()):
+        cause = 'the file is empty. To run with no rules, write "rules: []".'
+        raise BlankFileError([Problem(source, None, cause)])
+
+
 def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, str]) -> Config:
     """`source` names the file in errors, and `channels` has each channel's settings by its key."""
     document = Document(text, source, environ)
@@ -52,6 +59,7 @@ def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, 
     except ValidationError as error:
         explain(error.errors()[:MAX_PROBLEMS], document)
     _check_channel_values(document, receivers, channels)
+    _check_empty_notify(document, rules)
     if document.problems:
         raise ConfigError(document.problems[:MAX_PROBLEMS])
     return file.build()
@@ -98,6 +106,15 @@ def _check_fallbacks(document: Document, receivers: tuple[str, ...]) -> None:
         location = ("receivers", name, "fallback")
         if document.at(location) == name:
             document.report(location, f"receiver {quoted(name)} falls back to itself. Name another receiver.")
+
+
+def _check_empty_notify(document: Document, rules: Mapping[str, int]) -> None:
+    """It would leave the rule to the routes, though in a route it means nobody."""
+    for index in rules.values() if document.at(("routes",)) else ():
+        rule, location = document.at(("rules", index)), ("rules", index, "notify")
+        if isinstance(rule, dict) and rule.get("notify", True) in (None, []):
+            way_out = 'Remove it to use the routes, of which one with "notify: []" tells nobody.'
+            document.report(location, f'this "notify" names no receiver. {way_out}')
 
 
 def _check_channel_values(document: Document, receivers: tuple[str, ...], channels: ChannelTypes) -> None:

@@ -24,3 +24,7 @@ class ConfigError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class BlankFileError(ConfigError):
+    pass

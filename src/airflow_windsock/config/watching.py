@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from airflow_windsock.config.model import Config
-from airflow_windsock.config.parsing import read_text
-from airflow_windsock.config.problems import ConfigError, Problem
+from airflow_windsock.config.parsing import read_text, refuse_blank
+from airflow_windsock.config.problems import BlankFileError, ConfigError, Problem
 
 LOOK_EVERY = 0.5
 SETTLED_AFTER = 5  # seconds since the last write
@@ -60,17 +60,10 @@ class WatchedFile:
         self._adopted = content
         if not isinstance(content, str):
             self.problem, self.absent = ConfigError(content), self._is_missing()
-        elif _is_blank(content):
-            cause = 'the file is empty. To run with no rules, write "rules: []".'
-            self.problem, self.absent = ConfigError([Problem(str(self.path), None, cause)]), True
         else:
             try:
+                refuse_blank(content, str(self.path))
                 self.config = self._parse(content)
                 self.text, self.problem, self.absent = content, None, False
             except ConfigError as error:
-                self.problem, self.absent = error, False
-
-
-def _is_blank(text: str) -> bool:
-    """What a full disk leaves of a saved file: nothing, or its opening comment."""
-    return all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.splitlines())
+                self.problem, self.absent = error, isinstance(error, BlankFileError)

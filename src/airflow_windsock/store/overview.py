@@ -32,6 +32,16 @@ class Backlog:
     error: str | None  # the latest
 
 
+@dataclass(frozen=True)
+class Flawed:
+    """The messages of one channel of one receiver that missed a recipient, or went without their template."""
+
+    receiver: str
+    channel: str
+    messages: int
+    flaw: str  # the latest
+
+
 def open_alerts(db: Connection) -> list[OpenAlert]:
     rows = db.execute(sa.select(alerts).where(alerts.c.closed_at.is_(None)).order_by(alerts.c.id))
     return [
@@ -66,3 +76,15 @@ def backlogs(db: Connection) -> list[Backlog]:
         .order_by(lanes.c.receiver, lanes.c.channel, lanes.c.status)
     )
     return [Backlog(r.receiver, r.channel, r.status, r.messages, r.oldest_at, r.error) for r in rows]
+
+
+def flawed(db: Connection, since: datetime) -> list[Flawed]:
+    lane = (outbox.c.receiver, outbox.c.channel)
+    lanes = (
+        sa.select(sa.func.count().label("messages"), sa.func.max(outbox.c.id).label("last_id"))
+        .where(outbox.c.finished_at >= since, outbox.c.status == "sent", outbox.c.error.is_not(None))
+        .group_by(*lane)
+        .subquery()
+    )
+    query = sa.select(*lane, lanes.c.messages, outbox.c.error).where(outbox.c.id == lanes.c.last_id)
+    return [Flawed(*row) for row in db.execute(query.order_by(*lane))]

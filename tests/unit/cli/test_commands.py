@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import jsonschema
@@ -72,6 +73,23 @@ def test_check_gives_scripts_the_problems(windsock, config):
 
     [report] = json_lines(result)
     assert (result.exit_code, report["valid"], report["problems"][0]["line"]) == (1, False, 2)
+
+
+@pytest.mark.parametrize(("text", "code"), [("", 1), ("# Windsock's conf", 1), ("rules: []", 0)])
+def test_check_refuses_a_blank_file_as_the_engine_does(windsock, config, text, code):
+    config.write_text(text)
+
+    assert windsock("check").exit_code == code
+
+
+def test_a_home_that_does_not_exist_is_named(windsock):
+    result = windsock("check", "--config", "~no-such-user/windsock.yaml")
+
+    assert (result.exit_code, "has no home" in result.output) == (2, True)
+
+
+def test_the_version_is_the_installed_one(windsock):
+    assert windsock("--version").output == f"windsock {version('airflow-windsock')}\n"
 
 
 def test_a_warning_does_not_fail_check(windsock, config):

@@ -88,7 +88,7 @@ def test_a_silence_can_end_at_the_next_success(rig, lines):
         (["severity=high", "--for", "1h"], '"high" is not a severity'),
         (["error=" + "x" * 501, "--for", "1h"], "longer than 500"),
         (["dag_id=a"], "needs an end"),
-        (["dag_id=a", "--for", "2"], "--for: 2 has no unit"),
+        (["cause=oom", "--for", "1h"], '"oom" is not a cause'),
         (["dag_id=a", "--for", "2h", "--until", "2027-01-01T00:00Z"], "Keep one"),
         (["dag_id=a", "--until", "2026-01-01T00:00Z"], "passed already"),
         (["dag_id=a", "--for", "400d"], "at most 366d"),
@@ -104,6 +104,29 @@ def test_a_doubtful_silence_is_refused_with_the_way_out(rig, windsock, lines, ar
 
     assert (result.exit_code, lines("silence", "list")) == (1, [])
     assert problem in result.output
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["silence", "add", "dag_id=a", *WHY, "--for"],
+        ["silence", "list", "--since"],
+        ["alerts", "--since"],
+        ["import-history", "--since"],
+    ],
+)
+def test_an_option_that_cannot_be_read_is_a_wrong_command_line(windsock, command):
+    result = windsock(*command, "2")
+
+    assert result.exit_code == 2
+    assert f"{command[-1]}: 2 has no unit" in result.output
+
+
+def test_a_silence_that_looks_like_a_regular_expression_is_added_with_a_warning(rig, windsock):
+    result = windsock("silence", "add", "dag_id=load_.*", "--for", "1h", *WHY)
+
+    assert result.exit_code == 0
+    assert 'warning: the dag_id "load_.*" is read as a glob' in result.output
 
 
 def test_a_comment_is_shown_as_text(rig, windsock):

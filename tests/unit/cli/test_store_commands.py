@@ -25,13 +25,23 @@ def pulse(store, ago=timedelta(0), **keys):
         notes.PULSE.put(db, notes.Pulse("box:42", passed_at=wall_clock() - ago, rules=2, **keys))
 
 
-def refuse(store, receiver):
+def attempt(store, receiver, record):
     now, lane = wall_clock(), outbox.Lane(receiver, "slack")
     sample = sample_message(receiver, now)
     message = replace(sample, heading=replace(sample.heading, alert_id="1"))
     with store.writing() as db:
         outbox.add(db, [outbox.Addressed("0" * 32, lane, message)], now)
-        outbox.mark_failed(db, outbox.claim(db, lane, now).id, "channel_not_found [/x]", now)
+        record(db, outbox.claim(db, lane, now).id)
+
+
+def refuse(store, receiver):
+    attempt(
+        store, receiver, lambda db, id: outbox.mark_failed(db, id, "channel_not_found [/x]", wall_clock())
+    )
+
+
+def send(store, flaw, ago=timedelta(0)):
+    attempt(store, "team", lambda db, id: outbox.mark_sent(db, id, {}, wall_clock() - ago, flaw))
 
 
 def test_status_succeeds_while_an_engine_works(windsock, store):
@@ -51,6 +61,27 @@ def test_status_fails_with_no_engine_or_a_stopped_one(windsock, store):
     assert (never.exit_code, stopped.exit_code) == (1, 1)
     assert "none has finished a pass" in never.output
     assert "not working; last pass 2h ago" in stopped.output
+
+
+def test_status_shows_how_far_behind_the_engine_is(windsock, store):
+    pulse(store, known_until=wall_clock() - timedelta(hours=3))
+
+    assert "Lag:    3h behind Airflow" in windsock("status").output
+
+
+def test_status_shows_the_last_days_messages_that_missed_somebody(windsock, store):
+    pulse(store)
+    send(store, "It missed old@example.com.", ago=timedelta(hours=25))
+    send(store, "It missed ann@example.com.")
+    send(store, "It missed bob@example.com.")
+    send(store, None)
+
+    result = windsock("status")
+
+    assert (result.exit_code, "It missed bob@example.com." in result.output) == (0, True)
+    assert json.loads(windsock("status", "--json").stdout)["flawed"] == [
+        {"receiver": "team", "channel": "slack", "messages": 2, "flaw": "It missed bob@example.com."}
+    ]
 
 
 def test_status_shows_a_broken_edit(windsock, store):
@@ -88,15 +119,15 @@ def test_an_unusable_store_is_named_without_its_address(windsock, config, comman
     assert "hunter2" not in result.output
 
 
-def test_a_mistyped_config_option_does_not_fall_back_to_another_store(windsock, tmp_path):
-    result = windsock("status", "--config", tmp_path / "typo.yaml")
+@pytest.mark.parametrize("name", ["typo.yaml", "."])
+def test_a_mistyped_config_option_does_not_fall_back_to_another_store(windsock, tmp_path, name):
+    result = windsock("status", "--config", tmp_path / name)
 
     assert result.exit_code == 1
     assert "no such file" in result.output
 
 
-def test_since_is_a_duration_or_a_time(windsock):
+def test_since_is_a_duration_or_a_time():
     now = parse_time("2026-03-08T10:00Z")
 
     assert parse_since("7d", now) == parse_since("2026-03-01T10:00Z", now) == now - timedelta(days=7)
-    assert "7 has no unit" in windsock("import-history", "--since", "7").output

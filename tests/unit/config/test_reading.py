@@ -30,7 +30,7 @@ rules:
     severity: critical
     notify: [team, 911, team]
 metrics: {token: abc}
-store: {url: "sqlite:///w.db"}
+store: {url: "sqlite:////w.db"}
 heartbeat: {url: "https://example.com/ping", every: 5m}
 retention: 7d
 error_text: no
@@ -62,7 +62,7 @@ def test_every_key_reaches_the_configuration(load):
     assert (list(team.channels), team.fallback) == (["bell", "post"], "911")
     assert (post.to, post.sender, post.port) == (("a@example.com",), "b@example.com", 587)
     assert config.metrics.token.get_secret_value() == "abc"
-    assert config.store.url.get_secret_value() == "sqlite:///w.db"
+    assert config.store.url.get_secret_value() == "sqlite:////w.db"
     assert config.heartbeat.url.get_secret_value() == "https://example.com/ping"
     assert (config.heartbeat.every, config.retention) == (timedelta(minutes=5), timedelta(days=7))
     assert config.error_text is False
