@@ -112,9 +112,10 @@ def _timing(dag: dict[str, Any]) -> dict[str, Any]:
     starts = [each["start_date"] for each in (dag, *tasks) if each.get("start_date")]
     # A task that has no end of its own ends with its DAG.
     ends = [task.get("end_date") or dag.get("end_date") or 0 for task in tasks or [dag]]
-    timetable = dag.get("timetable")
+    # For a delta or a preset such as "@daily", Airflow 2 keeps only what makes the timetable.
+    timetable = dag.get("timetable") or {key: dag.get(key) for key in ("schedule_interval", "timezone")}
     return {
-        "timetable": timetable and json.dumps(timetable, sort_keys=True),
+        "timetable": json.dumps(timetable, sort_keys=True),
         "starts_at": datetime.fromtimestamp(min(starts), timezone.utc) if starts else None,
         "ends_at": datetime.fromtimestamp(max(ends), timezone.utc) if all(ends) else None,
         "slas": {task["task_id"]: timedelta(seconds=task["sla"]) for task in tasks if task.get("sla")},

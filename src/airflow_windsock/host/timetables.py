@@ -33,7 +33,7 @@ def is_partitioned(timetable: str) -> bool:
 
 
 def is_airflows_own(timetable: str) -> bool:
-    return timetable.startswith('{"__type": "airflow.')
+    return timetable.startswith(('{"__type": "airflow.', '{"schedule_interval"'))
 
 
 def waits_for_assets(timetable: str) -> bool:
@@ -67,7 +67,12 @@ def next_slot(
 @lru_cache(maxsize=CACHED)
 def _decode(timetable: str) -> Any:
     module = "decoders" if airflow_version() >= (3, 2) else "serialized_objects"
-    return import_module(f"airflow.serialization.{module}").decode_timetable(json.loads(timetable))
+    serialization, form = import_module(f"airflow.serialization.{module}"), json.loads(timetable)
+    if "schedule_interval" not in form:
+        return serialization.decode_timetable(form)
+    interval = serialization.BaseSerialization.deserialize(form["schedule_interval"])
+    zone = serialization.decode_timezone(form["timezone"])
+    return import_module("airflow.models.dag").create_timetable(interval, zone)
 
 
 def _pendulum(moment: datetime | None) -> Any:

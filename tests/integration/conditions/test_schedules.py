@@ -39,9 +39,11 @@ def test_a_clock_change_misses_nothing_and_a_withheld_run_is_told_after_the_grac
     assert [(each.dag_id, each.run_at) for each in watch.beginnings()] == [("payroll_prep", withheld)]
 
 
-def test_a_missed_run_says_why_and_recovers_when_a_later_one_starts(watch_with):
+@pytest.mark.parametrize("dag_id", ["hourly", "preset"])
+def test_a_missed_run_says_why_and_recovers_when_a_later_one_starts(watch_with, dag_id):
     watch = watch_with(MISSED, now=at(55))
-    add_scheduled(watch, "hourly", at(0), state="running")
+    add_scheduled(watch, dag_id, at(0), state="running")
+    watch.update("dag", {"dag_id": dag_id}, next_dagrun_create_after=None)  # as Airflow 2 does at its limit
     watch.run_until(at(76))
     watch.restart()
     watch.run_until(at(80))
@@ -50,10 +52,10 @@ def test_a_missed_run_says_why_and_recovers_when_a_later_one_starts(watch_with):
         " 1 run still going, and max_active_runs is 1."
     ]
 
-    add_scheduled(watch, "hourly", at(81), state="running")
+    add_scheduled(watch, dag_id, at(81), state="running")
     watch.run_until(at(82))
 
-    assert watch.alerts() == [("dag_missed", "hourly", "recovered")]
+    assert watch.alerts() == [("dag_missed", dag_id, "recovered")]
 
 
 def test_paused_new_unscheduled_and_ended_dags_miss_nothing(watch_with):
