@@ -35,7 +35,7 @@ def alerts(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the open alerts, and whether each is acknowledged or silenced."""
+    """List the open alerts, and what holds each back."""
     from airflow_windsock import operations
 
     now = wall_clock()
@@ -64,7 +64,7 @@ def ack(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Acknowledge an alert, which stops its reminders and its escalation."""
+    """Acknowledge an alert. That stops its reminders and its escalation."""
     _request("ack", alert_id, author_or_login(author), comment, config, as_json)
 
 

@@ -39,7 +39,7 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         problems = [asdict(problem) for problem in error.problems]
         print_json({"file": str(path), "valid": False, "problems": problems, "warnings": []})
         raise typer.Exit(1) from None
-    doubts = [*warnings(loaded, _dags(loaded, quietly=as_json)), *_unanswerable(loaded)]
+    doubts = [*warnings(loaded, _dags(loaded)), *_unanswerable(loaded)]
     if as_json:
         print_json({"file": str(path), "valid": True, "problems": [], "warnings": doubts})
         return
@@ -61,7 +61,7 @@ def _unanswerable(config: "Config") -> list[str]:
     ]
 
 
-def _dags(config: "Config", *, quietly: bool) -> list[Dag]:
+def _dags(config: "Config") -> list[Dag]:
     from airflow_windsock.config.coverage import depends_on_dags
     from airflow_windsock.inventory import find_dags
 
@@ -72,8 +72,8 @@ def _dags(config: "Config", *, quietly: bool) -> list[Dag]:
             dags, cause = find_dags(config), "none were found here"
     except Exception as error:  # the file is valid whatever the state of Airflow
         dags, cause = [], faults.describe(error)
-    if not dags and not quietly:
-        say(f"Not checked against Airflow's DAGs: {cause}")
+    if not dags:
+        warn(f"not checked against Airflow's DAGs: {cause}")
     return dags
 
 

@@ -7,7 +7,7 @@ import typer
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
 from airflow_windsock.cli.output import counted, print_json, say
 from airflow_windsock.clock import wall_clock
-from airflow_windsock.spelling import quoted
+from airflow_windsock.spelling import quoted, suggest
 
 
 def retry(
@@ -18,13 +18,16 @@ def retry(
     as_json: JsonOption = False,
 ) -> None:
     """Send again the messages that a channel refused for good."""
-    from airflow_windsock.store import outbox
+    from airflow_windsock.store import outbox, overview
 
     with using_installation(config) as installation, installation.store().writing() as db:
         retried = outbox.retry_failed(db, wall_clock(), receiver)
+        others = dict.fromkeys(each.receiver for each in overview.backlogs(db) if each.status == "failed")
     if as_json:
         print_json({"retried": retried})
     elif retried:
         say(f"The engine will try {counted(retried, 'message')} again.")
+    elif receiver is not None and others:
+        say(f"No message to {quoted(receiver)} has failed. {suggest(receiver, others)}")
     else:
-        say(f"No message to {quoted(receiver)} has failed." if receiver else "No message has failed.")
+        say("No message has failed.")

@@ -102,7 +102,7 @@ def test_refused_messages_show_until_they_are_retried(windsock, store):
     assert before.exit_code == 1
     assert "channel_not_found [/x]" in before.output
     assert json.loads(windsock("retry", "team", "--json").stdout) == {"retried": 1}
-    assert windsock("retry", "team").output == 'No message to "team" has failed.\n'
+    assert windsock("retry", "opps").output == 'No message to "opps" has failed. Did you mean "ops"?\n'
     assert windsock("retry").output == "The engine will try 1 message again.\n"
     assert windsock("status").exit_code == 0
 
