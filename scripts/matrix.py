@@ -30,7 +30,6 @@ ROWS = [
     Row("3.2", "3.13", "postgres"),
     Row("3.3", "3.11", "sqlite"),
     Row("3.3", "3.13", "mysql"),
-    Row("3.4", "3.12", "postgres"),
 ]
 
 

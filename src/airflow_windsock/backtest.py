@@ -13,7 +13,6 @@ from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.alerts.rules import CountingWhen, Rule
 from airflow_windsock.config import Config
 from airflow_windsock.events import FAILURE_LABELS, Event
-from airflow_windsock.host import settings
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.listeners import history
@@ -41,7 +40,7 @@ class Past:
     def batches(self, configs: Sequence[Config], since: datetime, until: datetime) -> Iterator[Batch]:
         """Up to and including `until`."""
         has_store = self._store.exists()
-        metadata, graphs = Metadata(settings.metadata_url()), Graphs()
+        metadata, graphs = Metadata.of_airflow(), Graphs()
         beyond = until + datetime.resolution
         conditions = [Hindsight(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:

@@ -35,7 +35,8 @@ _SEAL_MARK = "windsock\n"  # with no Fernet key, Airflow "decrypts" anything to 
 
 def config_path(explicit: Path | None = None) -> Path:
     named = explicit or os.environ.get("WINDSOCK_CONFIG")
-    return Path(named).expanduser() if named else settings.airflow_home() / "windsock.yaml"
+    # Unlike Path's own, this does not raise for an unknown user.
+    return Path(os.path.expanduser(named)) if named else settings.airflow_home() / "windsock.yaml"  # noqa: PTH111
 
 
 def load_config(path: Path) -> Config:
@@ -87,7 +88,8 @@ class Installation:
             return NO_RULES
 
     def store(self) -> "Store":
-        from airflow_windsock.store.database import AddressError, Store
+        from airflow_windsock.store.database import Store
+        from airflow_windsock.store_url import AddressError
 
         with self._lock:
             self.file.refresh()

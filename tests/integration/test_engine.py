@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_windsock.alerts.replay import in_order, replay
+from airflow_windsock.alerts.replay import in_order
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.store import counters, events, outbox, tables
 from airflow_windsock.store.database import Store
 from tests.support import strategies
 from tests.support.rig import Rig, one_rule
+from tests.support.telling import replay
 from tests.support.timeline import at, failed, minute_of, succeeded
 
 VARIED_RULES = """

@@ -12,8 +12,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from airflow_windsock.store import counters, database, migrations, tables
-from airflow_windsock.store.database import SILENCE_SECONDS, AddressError, Store
+from airflow_windsock.store.database import SILENCE_SECONDS, Store
 from airflow_windsock.store.lease import Candidate, LeaseLostError
+from airflow_windsock.store_url import AddressError
 from tests.support.uninstalling import drop_tables_as_documented
 
 OPEN_ON_CUE = """

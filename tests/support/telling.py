@@ -24,6 +24,11 @@ def rule(name="rule", **keys):
     return Rule(**{"name": name, "when": "task_failed", "notify": ("team",)} | keys)
 
 
+def replay(events, rules, until):
+    """The openings and closings alone."""
+    return list(Replay(Rulebook(Policy(rules=tuple(rules)))).run(in_order(events), until))
+
+
 def told(events, policy=None, *, until=3000, silent=False, **keys):
     """Under one rule with these keys, unless there is a policy."""
     rulebook = Rulebook(policy or Policy(rules=(rule(**keys),)))

@@ -64,7 +64,7 @@ class Pile:
                 example=None if error is None else self.examples[error],
                 names=tuple(slip.name for slip in slips),
                 failures=sum(slip.failures for slip in slips),
-                emails={slip.name: slip.emails for slip in slips if slip.emails},
+                emails=_emails_by_name(slips),
             )
             for (state, error), slips in grouped.items()
         )
@@ -108,6 +108,14 @@ class Desk:
 
 def _subject(message: Message) -> str:
     return json.dumps([message.heading.rule, message.heading.labels], sort_keys=True)
+
+
+def _emails_by_name(slips: list[Slip]) -> dict[str, tuple[str, ...]]:
+    """The alerts of two rules can share a name."""
+    emails: dict[str, set[str]] = {}
+    for slip in slips:
+        emails.setdefault(slip.name, set()).update(slip.emails)
+    return {name: tuple(sorted(each)) for name, each in emails.items() if each}
 
 
 def _state(message: Message, failures: int) -> DigestState:

@@ -1,6 +1,6 @@
 """Runs the rules over past events, on a clock of their own."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -9,9 +9,7 @@ from uuid import UUID
 from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
 from airflow_windsock.alerts.mending import Failure, Slot, slot_of
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Tracker
 from airflow_windsock.events import Event, Identity
@@ -25,13 +23,6 @@ class Transition:
     at: datetime
     count: int
     reason: CloseReason | None = None
-
-
-def replay(events: Iterable[Event], rules: Sequence[Rule], until: datetime | None) -> Iterator[Transition]:
-    """The openings and closings up to and including `until`, by default the last event's time."""
-    for step in Replay(Rulebook(Policy(rules=tuple(rules)))).run(in_order(events), until):
-        if isinstance(step, Transition):
-            yield step
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
@@ -52,6 +43,8 @@ class OrderedHistory:
         self._shapes: dict[frozenset[Slot], frozenset[Slot]] = {}
 
     def add(self, event: Event) -> None:
+        if event.kind == "condition":
+            return
         run = (event.dag_id, event.run_id, event.run_key)
         self._open.setdefault(run, set()).add(slot_of(event))
         if event.kind == "dag":

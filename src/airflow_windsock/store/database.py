@@ -9,21 +9,16 @@ from threading import Lock
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.engine import URL, Connection, Engine, make_url
+from sqlalchemy.engine import URL, Connection, Engine
 
 from airflow_windsock.databases import server_engine
 from airflow_windsock.store import migrations
+from airflow_windsock.store_url import parse_store_url
 
 STATEMENT_SECONDS = 30
 # The server ends a transaction whose client has gone silent, or a frozen engine would keep its locks.
 SILENCE_SECONDS = 6
 MIGRATION_LOCK = 0x57494E44534F434B  # "WINDSOCK"
-
-DRIVERS = {"postgresql": ("psycopg2", "psycopg"), "mysql": ("mysqldb", "pymysql"), "sqlite": ("pysqlite",)}
-
-
-class AddressError(Exception):
-    """Says what is wrong with a store's URL, and quotes none of it."""
 
 
 class Store:
@@ -31,7 +26,7 @@ class Store:
         self, url: str, connect_args: Mapping[str, Any] | None = None, schema: str | None = None
     ) -> None:
         """Connects to nothing until it is used."""
-        self._engine = _create_engine(_address(url), connect_args or {}, schema)
+        self._engine = _create_engine(parse_store_url(url), connect_args or {}, schema)
         self._migrated = False
         self._migrating = Lock()
 
@@ -90,24 +85,6 @@ class Store:
                 yield db
             if db.dialect.name == "mysql":
                 db.exec_driver_sql("SET SESSION wait_timeout = DEFAULT")
-
-
-def _address(text: str) -> URL:
-    try:
-        url = make_url(text.strip())
-    except (sa.exc.ArgumentError, ValueError):
-        raise AddressError("is not a URL. Write it as postgresql://user:password@host/database.") from None
-    backend, _, driver = url.drivername.replace("mariadb", "mysql", 1).partition("+")
-    if backend not in DRIVERS:
-        raise AddressError("must begin with postgresql://, mysql:// or sqlite://.")
-    if driver and driver not in DRIVERS[backend]:
-        raise AddressError(f"names a driver that Windsock cannot use. Use {' or '.join(DRIVERS[backend])}.")
-    if backend == "sqlite" and not Path(url.database or "").is_absolute():
-        raise AddressError("needs an absolute path, with four slashes: sqlite:////var/lib/windsock.db.")
-    # The rest of such a password would be taken for the host, and shown in every error.
-    if backend != "sqlite" and "@" in f"{url.host}{url.database}{list(url.query)}":
-        raise AddressError('has more than one "@". In a password, write it as %40.')
-    return url.set(drivername=f"{backend}+{driver}" if driver else backend)
 
 
 def _create_engine(url: URL, connect_args: Mapping[str, Any], schema: str | None) -> Engine:

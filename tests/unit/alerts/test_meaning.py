@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_windsock.alerts.replay import replay
 from tests.support import naive_rules, strategies
+from tests.support.telling import replay
 from tests.support.timeline import at
 
 

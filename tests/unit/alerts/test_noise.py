@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy, Route
-from airflow_windsock.alerts.replay import in_order, replay
+from airflow_windsock.alerts.replay import in_order
 from airflow_windsock.alerts.rules import Escalation
 from airflow_windsock.alerts.silences import Maintenance
+from airflow_windsock.events import Context
 from tests.support import strategies
-from tests.support.telling import rule, told
+from tests.support.telling import replay, rule, told
 from tests.support.timeline import at, failed, minutes, succeeded
 
 NINE_TO_TEN = Hours(start=time(9), end=time(10))  # minutes 0 to 60
@@ -209,3 +210,15 @@ def test_an_alert_of_each_dag_mutes_only_that_dags_failures():
     events = [failed(0, dag_id="a", kind="dag"), failed(1, dag_id="a"), failed(1, dag_id="b")]
     messages = told(events, Policy(rules=(rule(), broad)))
     assert [m.heading.labels["dag_id"] for m in messages if m.receiver == "team"] == ["b"]
+
+
+def test_a_digest_keeps_the_addresses_of_two_alerts_that_share_a_name():
+    rules = (rule("a", match=Matcher({"task_id": ["load"]})), rule("b", match=Matcher({"task_id": ["send"]})))
+    last = [
+        failed(1, task_id=task_id, error="refused", context=Context(emails=(f"{task_id}@example.com",)))
+        for task_id in ("load", "send")
+    ]
+    (group,) = told([failed(0.9, dag_id=f"dag_{n}") for n in range(15)] + last, Policy(rules=rules))[
+        -1
+    ].groups
+    assert group.emails == {"etl": ("load@example.com", "send@example.com")}

@@ -119,7 +119,7 @@ def _consequences(event: Event) -> Iterator[Fact]:
 
 def _try(event: Event) -> str:
     most = event.context.max_attempts or 0
-    text = f"{event.attempt} of {most}" if most >= event.attempt else str(event.attempt)
+    text = f"{event.attempt} of {most}" if most and most >= event.attempt else str(event.attempt)
     return f"{text}, to be retried" if event.state == "retry" else text
 
 
