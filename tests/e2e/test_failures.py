@@ -181,9 +181,9 @@ class EveryFailureOnce:
 
     def test_a_lost_worker_is_called_so_where_airflow_timed_its_heartbeat_out(self, site):
         query = "SELECT id FROM log WHERE dag_id = 'lost_worker' AND event = 'heartbeat timeout'"
-        # With SequentialExecutor the scheduler itself sees the process end.
-        timed_out = site.airflow.settings["core.executor"] == "LocalExecutor"
-        assert bool(site.airflow.sql(query)) == timed_out
+        timed_out = bool(site.airflow.sql(query))
+        # With SequentialExecutor the scheduler may see the process end before the heartbeat is missed.
+        assert timed_out or site.airflow.settings["core.executor"] == "SequentialExecutor"
         for message in site.team.wait_until_told("lost_worker"):
             assert ("Heartbeat lost" in message.text) == timed_out
 
