@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite", "mysql": "MariaDB"}
+DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite", "mysql": "MySQL"}
 
 # Without the slowest case, whose 64 failing items try the rules and not Airflow's version.
 FAILURE_TEST = "tests/e2e/test_failures.py::TestWithListeners -k 'not threshold_of_failed_items'"

@@ -20,6 +20,8 @@ def make_metadata_database(request, tmp_path_factory):
         return lambda: migrated(f"sqlite:///{tmp_path_factory.mktemp('sqlite') / 'airflow.db'}")
     server = request.getfixturevalue(kind)
     if kind == "mysql":
+        if server.is_mariadb:
+            pytest.skip("Airflow's scheduler uses SQL that MariaDB lacks: put MySQL's mysqld on the PATH")
         # Airflow works with mysqlclient alone, which has to be compiled, so only these runs need it.
         return lambda: migrated(server.create_database().replace("+pymysql", "+mysqldb"))
     return functools.partial(server.create_database, copy_of=migrated(server.create_database()))

@@ -1,4 +1,4 @@
-"""A MariaDB server of the tests' own, run from the installed programs."""
+"""A MySQL server of the tests' own: the `mysqld` on the PATH, else MariaDB."""
 
 import getpass
 import itertools
@@ -17,8 +17,8 @@ class MySQL:
     """Running inside a `with` block. Its address stays the same across `stop` and `start`."""
 
     def __init__(self):
-        self._mariadbd = program("mariadbd", "/usr/sbin")
-        self._install = program("mariadb-install-db")
+        self._daemon = shutil.which("mysqld") or program("mariadbd", "/usr/sbin")
+        self.is_mariadb = "MariaDB" in run([self._daemon, "--version"])
         self._numbers = itertools.count(1)
         self.port = free_port()
 
@@ -26,7 +26,11 @@ class MySQL:
         # Not under pytest's tmp_path, which can be too long a path for a socket.
         self._folder = Path(tempfile.mkdtemp(prefix="windsock-mysql-"))
         self._options = ["--no-defaults", f"--datadir={self._folder / 'data'}", f"--user={getpass.getuser()}"]
-        run([self._install, *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"])
+        if self.is_mariadb:
+            install = program("mariadb-install-db")
+            run([install, *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"])
+        else:
+            run([self._daemon, *self._options, "--initialize-insecure"])
         self.start()
         return self
 
@@ -42,10 +46,11 @@ class MySQL:
             "--character-set-server=utf8mb4",
             "--explicit-defaults-for-timestamp",  # Airflow requires it
             "--innodb-flush-log-at-trx-commit=0",
+            *([] if self.is_mariadb else ["--mysqlx=OFF", "--skip-log-bin"]),
         ]
         with (self._folder / "log").open("ab") as log:
-            self._server = subprocess.Popen([self._mariadbd, *self._options, *settings], stderr=log)
-        wait_for(lambda: is_listening(self.port), "MariaDB to start")
+            self._server = subprocess.Popen([self._daemon, *self._options, *settings], stderr=log)
+        wait_for(lambda: is_listening(self.port), "MySQL to start")
 
     def stop(self):
         self._server.terminate()
