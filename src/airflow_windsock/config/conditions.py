@@ -1,10 +1,9 @@
-"""The keys that belong to one kind of rule. `any_rule` adds them to those that every rule has."""
+"""The keys of each kind of condition, and `AnyRule`, which reads a rule of any kind."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import fields
 from datetime import timedelta, timezone
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Union, get_args
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args
 
 from pydantic import (
     BaseModel,
@@ -12,35 +11,25 @@ from pydantic import (
     GetPydanticSchema,
     PlainValidator,
     ValidationInfo,
-    WithJsonSchema,
     WrapValidator,
     create_model,
     model_validator,
 )
 from pydantic_core import PydanticKnownError
 
-from airflow_windsock.alerts.rules import Condition, Rate, Rule, When
-from airflow_windsock.config.fields import Duration, Period, Section, TimeOfDay, TimeZone, one_value
+from airflow_windsock.alerts.rules import Condition, When
+from airflow_windsock.config.fields import Duration, Period, TimeOfDay, TimeZone, one_value
+from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
 from airflow_windsock.durations import parse_duration
-from airflow_windsock.events import FAILURE_LABELS, Label
+from airflow_windsock.events import Label
 
-STREAK_WITHIN = timedelta(days=35)
-
-_NUMBER = r"([0-9]{1,6}(?:\.[0-9]{1,6})?)"
 _OF_DAGS: tuple[Label, ...] = ("dag_id", "owner", "tag")
 _OF_RUNS: tuple[Label, ...] = (*_OF_DAGS, "run_id", "run_type")
 _OF_TASKS: tuple[Label, ...] = (*_OF_RUNS, "task_id", "pool", "queue", "operator")
 
 
-def _share(value: object) -> float:
-    percent = re.fullmatch(rf"{_NUMBER}\s*%", one_value(value))
-    if not percent or not 0 < float(percent[1]) <= 100:
-        raise ValueError("a rate is a percentage, above 0% and up to 100%. Write one like 20%.")
-    return float(percent[1]) / 100
-
-
 def _limit(value: object) -> Condition:
-    times = re.fullmatch(rf"{_NUMBER}\s*[xX\N{{MULTIPLICATION SIGN}}]", one_value(value))
+    times = re.fullmatch(rf"{NUMBER}\s*[xX\N{{MULTIPLICATION SIGN}}]", one_value(value))
     if times and float(times[1]) <= 1:
         raise ValueError("half of all runs take longer than that. Give more than 1x, such as 3x.")
     return Condition(times_median=float(times[1])) if times else Condition(limit=_duration_or(value, "3x"))
@@ -61,66 +50,12 @@ def _duration_or(value: object, other: str) -> timedelta:
         raise ValueError(f"{error} Or write {other}.") from None
 
 
-def _like(*examples: str) -> WithJsonSchema:
-    return WithJsonSchema({"type": "string", "examples": list(examples)})
+Limit = Annotated[Any, PlainValidator(_limit), like("2h", "3x")]
+AfterOrSla = Annotated[Any, PlainValidator(_after_or_sla), like("2h", "sla")]
 
 
-Share = Annotated[float, PlainValidator(_share), _like("20%")]
-Limit = Annotated[Any, PlainValidator(_limit), _like("2h", "3x")]
-AfterOrSla = Annotated[Any, PlainValidator(_after_or_sla), _like("2h", "sla")]
-
-
-class _Keys(Section):
-    if TYPE_CHECKING:  # from the keys that these are added to
-
-        def arguments(self) -> dict[str, Any]: ...
-
-    def own_arguments(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def build(self) -> Rule:
-        given = self.arguments()
-        arguments = {each.name: given[each.name] for each in fields(Rule) if each.name in given}
-        arguments["per"] = tuple(dict.fromkeys(arguments["per"]))
-        return Rule(**arguments | self.own_arguments())
-
-
-class Counting(_Keys):
-    """Opens an alert when enough failures come within a window."""
-
-    consecutive: int | None = Field(default=None, ge=1, description="Open at this many failures in a row.")
-    rate: Share | None = Field(default=None, description="Open when this share of outcomes are failures.")
-    min_outcomes: int = Field(default=Rate.min_outcomes, ge=1, description="The fewest that give a rate.")
-
-    @model_validator(mode="after")
-    def _counts_in_one_way(self) -> "Counting":
-        given = {key for key, value in self if key in self.model_fields_set and value is not None}
-        for key, others in (("consecutive", {"threshold", "distinct", "rate"}), ("rate", {"distinct"})):
-            if key in given and (clash := sorted(given & others)):
-                raise ValueError(f'"{key}" and "{clash[0]}" are different ways to count. Keep one of them.')
-            if key in given and (lacking := sorted(set(dict(self)["per"]) & {*FAILURE_LABELS, "marked_by"})):
-                raise ValueError(
-                    f'"{key}" weighs successes too, and they have no {lacking[0]}. Leave it out of "per".'
-                )
-        if "min_outcomes" in given and "rate" not in given:
-            raise ValueError('"min_outcomes" belongs to a rate. Add one, as in "rate: 20%", or remove it.')
-        return self
-
-    def own_arguments(self) -> dict[str, Any]:
-        if self.consecutive is None:
-            return {"consecutive": False, "rate": self.rate and Rate(self.rate, self.min_outcomes)}
-        defaults = {"within": STREAK_WITHIN, "resolve": "recovery"}
-        unset = {key: value for key, value in defaults.items() if key not in self.model_fields_set}
-        return {"consecutive": True, "threshold": self.consecutive, **unset}
-
-
-class _Condition(_Keys):
+class _Condition(RuleSection):
     labels: ClassVar[tuple[Label, ...]]  # that its events have
-
-    per: tuple[Label, ...] = Field(
-        default=("dag_id",), description="One alert for each combination of these."
-    )
-    settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
 
     @model_validator(mode="after")
     def _names_labels_that_it_has(self) -> "_Condition":
@@ -139,7 +74,7 @@ class _Condition(_Keys):
         return {"condition": self.condition(), "resolve": "recovery"}
 
 
-class DagMissed(_Condition):
+class DagMissedRule(_Condition):
     """A run that the DAG's timetable called for has not started."""
 
     labels = (*_OF_DAGS, "run_type")
@@ -166,7 +101,7 @@ class _Late(_Condition):
         return self.after if isinstance(self.after, Condition) else Condition(limit=self.after)
 
 
-class DagLate(_Late):
+class DagLateRule(_Late):
     """A run has not succeeded by its deadline, started or not."""
 
     labels = _OF_RUNS
@@ -174,7 +109,7 @@ class DagLate(_Late):
     after: Period | None = Field(default=None, description="The deadline, from when the run was due.")
 
 
-class TaskLate(_Late):
+class TaskLateRule(_Late):
     """A task has not succeeded by its deadline, started or not."""
 
     labels = _OF_TASKS
@@ -190,21 +125,21 @@ class _Slow(_Condition):
         return limit
 
 
-class DagSlow(_Slow):
+class DagSlowRule(_Slow):
     """A run is still going past a limit."""
 
     labels = _OF_RUNS
     when: Literal["dag_slow"]
 
 
-class TaskSlow(_Slow):
+class TaskSlowRule(_Slow):
     """A task is still going past a limit."""
 
     labels = _OF_TASKS
     when: Literal["task_slow"]
 
 
-class TaskStuck(_Condition):
+class TaskStuckRule(_Condition):
     """A task sits in scheduled or queued."""
 
     labels = _OF_TASKS
@@ -212,7 +147,7 @@ class TaskStuck(_Condition):
     limit: Period = Field(default=timedelta(minutes=15), alias="for", description="How long it may wait.")
 
 
-class BrokenImport(_Condition):
+class BrokenImportRule(_Condition):
     """A DAG file does not import."""
 
     labels = ("file", "owner", "tag")
@@ -221,14 +156,14 @@ class BrokenImport(_Condition):
     limit: Duration = Field(default=timedelta(minutes=5), alias="for", description="How long that may last.")
 
 
-class DagAutoPaused(_Condition):
+class DagAutoPausedRule(_Condition):
     """Airflow, not a person, paused the DAG."""
 
     labels = _OF_DAGS
     when: Literal["dag_auto_paused"]
 
 
-class AssetStale(_Condition):
+class AssetStaleRule(_Condition):
     """An asset or dataset has had no update."""
 
     labels = ("asset", "owner", "tag")
@@ -237,7 +172,7 @@ class AssetStale(_Condition):
     limit: Period = Field(alias="for", description="How long it may go without one.")
 
 
-class SchedulerDown(_Condition):
+class SchedulerDownRule(_Condition):
     """No scheduler has a fresh heartbeat; likewise the triggerer and the DAG processor."""
 
     labels = ("component",)
@@ -249,23 +184,23 @@ class SchedulerDown(_Condition):
 
 
 _CONDITIONS = (
-    *(DagMissed, DagLate, TaskLate, DagSlow, TaskSlow, TaskStuck),
-    *(BrokenImport, DagAutoPaused, AssetStale, SchedulerDown),
+    *(DagMissedRule, DagLateRule, TaskLateRule, DagSlowRule, TaskSlowRule, TaskStuckRule),
+    *(BrokenImportRule, DagAutoPausedRule, AssetStaleRule, SchedulerDownRule),
 )
 
 
-def any_rule(shared: type[BaseModel], counting: type[BaseModel]) -> GetPydanticSchema:
+def _by_its_when() -> GetPydanticSchema:
     """An annotation that reads a rule with the section for its `when`.
 
     Pydantic's own tagged union would put the tag into the place of each error, where the file has none.
     """
-    sections = [_joined(Counting, counting), *(_joined(keys, shared) for keys in _CONDITIONS)]
+    sections = (CountingRule, *_CONDITIONS)
     by_when = {when: each for each in sections for when in get_args(each.model_fields["when"].annotation)}
-    unknown = create_model("Rule", __base__=sections[0], when=(When, ...))
+    unknown = create_model("Rule", __base__=CountingRule, when=(When, ...))
     of_conditions = {key for each in sections for key in _keys(each)} - _keys(unknown)
 
     def read(data: object, _: object, info: ValidationInfo) -> BaseModel:
-        section = unknown
+        section: type[BaseModel] = unknown
         if isinstance(data, Mapping):
             section = by_when.get(str(data.get("when")), unknown)
             if section is unknown:  # then only `when` is known to be wrong
@@ -276,9 +211,8 @@ def any_rule(shared: type[BaseModel], counting: type[BaseModel]) -> GetPydanticS
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(union))
 
 
-def _joined(keys: type[BaseModel], shared: type[BaseModel]) -> type[BaseModel]:
-    return create_model(f"{keys.__name__}Rule", __base__=(keys, shared), __doc__=keys.__doc__)
-
-
 def _keys(section: type[BaseModel]) -> set[str]:
     return {field.alias or name for name, field in section.model_fields.items()}
+
+
+AnyRule = Annotated[Any, _by_its_when()]

@@ -7,70 +7,23 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, create_model, model_validator
 
-from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.alerts.rules import CountingWhen, Resolve, Rule, Severity
-from airflow_windsock.config.conditions import any_rule
+from airflow_windsock.config.conditions import AnyRule
 from airflow_windsock.config.fields import (
-    Duration,
-    Globs,
-    Link,
     Name,
     Period,
     ReceiverName,
-    RuleName,
     Section,
     as_typed,
 )
 from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
 from airflow_windsock.config.routing import (
-    EscalationSection,
     HoursSection,
     MaintenanceSection,
     ReportOrPeriod,
     RouteSection,
 )
-from airflow_windsock.events import Label
 
 ChannelTypes = Mapping[str, type[BaseModel]]
-
-
-class RuleSection(Section):
-    """The keys that every kind of rule has."""
-
-    name: Name = Field(description="Unique. Alerts belong to it, so a renamed rule is a new rule.")
-    match: Globs | None = Field(default=None, description="Take only what fits these globs on every label.")
-    exclude: Globs | None = Field(default=None, description="Leave out what fits these globs on every label.")
-    severity: Severity = Rule.severity
-    notify: tuple[ReceiverName, ...] | None = Field(default=None, description="Whom to tell; else routes.")
-    runbook: Link | None = Field(default=None, description="A link for its messages.")
-    remind_every: Period | None = Field(default=None, description="Repeat an alert until it is acknowledged.")
-    escalate: EscalationSection | None = None
-    mutes: tuple[RuleName, ...] | None = Field(default=None, description="Rules to hush while it is open.")
-
-    def arguments(self) -> dict[str, Any]:
-        return dict(self) | {
-            "match": Matcher(self.match) if self.match else None,
-            "exclude": Matcher(self.exclude) if self.exclude else None,
-            "notify": tuple(dict.fromkeys(self.notify or ())),
-            "escalate": self.escalate.build() if self.escalate else None,
-            "mutes": tuple(dict.fromkeys(self.mutes or ())),
-        }
-
-
-class CountingRuleSection(RuleSection):
-    """Opens an alert when enough failures come within a window."""
-
-    when: CountingWhen = Field(description="The kind of event to count.")
-    per: tuple[Label, ...] = Field(default=Rule.per, description="One alert for each combination of these.")
-    threshold: int = Field(default=Rule.threshold, ge=1, description="How many events open an alert.")
-    within: Period = Field(default=Rule.within, description="The window in which they are counted.")
-    distinct: Label | None = Field(default=None, description="Count this label's values instead of events.")
-    resolve: Resolve | None = Field(default=None, description="Close on success, or after a quiet window.")
-    expire_after: Period = Field(default=Rule.expire_after, description="Give up waiting for a recovery.")
-    settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
-
-
-AnyRule = Annotated[Any, any_rule(RuleSection, CountingRuleSection)]
 
 
 class ReceiverSection(Section):
