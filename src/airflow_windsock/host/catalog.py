@@ -45,13 +45,13 @@ def by_id(reading: Reading, dag_ids: Collection[str]) -> dict[str, Dag]:
             tags[dag_id].append(name)
     query = sa.select(dag.c.dag_id, dag.c.owners, dag.c.is_paused)
     return {
-        dag_id: Dag(dag_id, _owners(owners or ""), tuple(sorted(tags[dag_id])), paused=bool(paused))
+        dag_id: Dag(dag_id, split_owners(owners or ""), tuple(sorted(tags[dag_id])), paused=bool(paused))
         for among in reading.among(dag.c.dag_id, dag_ids)
         for dag_id, owners, paused in reading.rows(query.where(among))
     }
 
 
-def _owners(listed: str) -> tuple[str, ...]:
+def split_owners(listed: str) -> tuple[str, ...]:
     return tuple(sorted({owner.strip() for owner in listed.split(",")} - {""}))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_windsock.host.catalog import split_owners
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.tables import serialized_dag
 
@@ -101,7 +102,7 @@ def _parse(data: dict[str, Any]) -> Graph:
             mailings[task["task_id"]] = mailing
         owner = task.get("partial_kwargs", task).get("owner")
         if isinstance(owner, str) and owner != DEFAULT_OWNER:
-            owners[task["task_id"]] = _owners(owner)
+            owners[task["task_id"]] = split_owners(owner)
     timeout = float(data["dag"].get("dagrun_timeout") or 0) or None
     runbook, timing = _runbook(data["dag"]), _timing(data["dag"])
     return Graph(downstream, trigger_rules, timeout, mailings, runbook, owners=owners, **timing)
@@ -120,10 +121,6 @@ def _timing(dag: dict[str, Any]) -> dict[str, Any]:
         "ends_at": datetime.fromtimestamp(max(ends), timezone.utc) if all(ends) else None,
         "slas": {task["task_id"]: timedelta(seconds=task["sla"]) for task in tasks if task.get("sla")},
     }
-
-
-def _owners(listed: str) -> tuple[str, ...]:
-    return tuple(sorted({owner.strip() for owner in listed.split(",")} - {""}))
 
 
 def _mailing(task: dict[str, Any]) -> Mailing | None:
