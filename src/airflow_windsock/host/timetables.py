@@ -1,14 +1,22 @@
 """When a DAG's runs are due, asked of Airflow's own timetable classes."""
 
 import json
+import re
+from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import datetime, timezone
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
+from threading import Thread
 from typing import Any, NamedTuple
 
 from airflow_windsock.host.version import airflow_version
 
 CACHED = 20_000  # answers; a DAG needs a few
+TIME_LIMIT = 10.0  # seconds, for one answer of a custom timetable
+
+_CUSTOM_CLASS = re.compile(r'"__type": "(?!airflow\.)([^".]+\.[^"]+)"')
+_hung: set[str] = set()  # classes
 
 
 class Slot(NamedTuple):
@@ -53,11 +61,10 @@ def next_slot(
         before = last and base.DagRunInfo(
             _pendulum(last.due_at), interval, _pendulum(last.partition_at), last.partition_key
         )
-        info = _decode(timetable).next_dagrun_info_v2(last_dagrun_info=before, restriction=restriction)
+        question = partial(_decode(timetable).next_dagrun_info_v2, last_dagrun_info=before)
     else:
-        info = _decode(timetable).next_dagrun_info(
-            last_automated_data_interval=interval, restriction=restriction
-        )
+        question = partial(_decode(timetable).next_dagrun_info, last_automated_data_interval=interval)
+    info = in_time(timetable, partial(question, restriction=restriction))
     if info is None:
         return None
     start, end = map(_plain, info.data_interval) if info.data_interval else (None, None)
@@ -69,10 +76,33 @@ def _decode(timetable: str) -> Any:
     module = "decoders" if airflow_version() >= (3, 2) else "serialized_objects"
     serialization, form = import_module(f"airflow.serialization.{module}"), json.loads(timetable)
     if "schedule_interval" not in form:
-        return serialization.decode_timetable(form)
+        return in_time(timetable, partial(serialization.decode_timetable, form))
     interval = serialization.BaseSerialization.deserialize(form["schedule_interval"])
     zone = serialization.decode_timezone(form["timezone"])
     return import_module("airflow.models.dag").create_timetable(interval, zone)
+
+
+def in_time(timetable: str, question: Callable[[], Any], limit: float = TIME_LIMIT) -> Any:
+    """A custom class may wait on a network, and every alert with it. One that hangs is not asked again."""
+    classes = set(_CUSTOM_CLASS.findall(timetable))
+    if not classes:
+        return question()
+    answer: Future[Any] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(question())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    if not classes & _hung:
+        thread = Thread(target=ask, name="timetable", daemon=True)
+        thread.start()
+        thread.join(limit)
+    if not answer.done():
+        _hung.update(classes)
+        raise TimeoutError(f"it gave no answer within {limit:g} seconds")
+    return answer.result()
 
 
 def _pendulum(moment: datetime | None) -> Any:
