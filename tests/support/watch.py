@@ -61,7 +61,8 @@ class Watch(Rig):
         """One pass. After more than two minutes, that is a pass after an outage."""
         self.now = moment
         self.airflow.recorded += outcomes
-        self.update("dag", {}, last_parsed_time=moment)
+        present = {"is_stale": False} if "is_stale" in self._schema.tables["dag"].c else {"is_active": True}
+        self.update("dag", present, last_parsed_time=moment)
         self.engine.tick(self.config)
         self.engine.courier.wait(30)
 

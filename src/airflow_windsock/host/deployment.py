@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from airflow_windsock.alerts.conditions.facts import Asset
 from airflow_windsock.host import tables
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.tables import dag, import_error, job, log
+
+DEPARTED = timedelta(days=1)  # a DAG that its file has been parsed without for this long has left it
 
 _COMPONENTS = {"SchedulerJob": "scheduler", "TriggererJob": "triggerer", "DagProcessorJob": "dag-processor"}
 _PAUSE_EVENTS = [
@@ -60,9 +62,12 @@ def files_of_dags(reading: Reading) -> list[FileOfDag]:
     schema = reading.schema
     file = sa.func.coalesce(schema.dag_file, dag.c.fileloc)
     query = sa.select(dag.c.dag_id, file, schema.dag_is_active.label("active"), dag.c.last_parsed_time)
+    rows = reading.rows(query.where(file.is_not(None)))
+    latest = {file: at for at, file in sorted((at, file) for _, file, _, at in rows if at)}
     return [
         FileOfDag(dag_id, name, bool(active), parsed_at)
-        for dag_id, file, active, parsed_at in reading.rows(query.where(file.is_not(None)))
+        for dag_id, file, active, parsed_at in rows
+        if active or not parsed_at or latest[file] - parsed_at < DEPARTED
         for name in {file, re.sub(r"(?<=\.zip)/.*", "", file)}
     ]
 

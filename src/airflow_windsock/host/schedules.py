@@ -111,6 +111,8 @@ def _next(graph: Graph, last: Slot, since: datetime) -> Slot | None:
     slot = timetables.next_slot(graph.timetable, last, graph.starts_at, graph.ends_at)
     if slot and slot.due_at <= since:
         slot = timetables.next_slot(graph.timetable, None, since, graph.ends_at)
+    if slot and slot.end and slot.due_at == since:  # a timetable without intervals starts at that very time
+        slot = timetables.next_slot(graph.timetable, slot, since, graph.ends_at)
     return slot if slot and slot.due_at > since and (slot.start is None or slot.start != last.start) else None
 
 

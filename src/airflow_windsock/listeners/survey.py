@@ -1,6 +1,7 @@
 """Airflow's facts as the conditions ask for them: each read once in a look, and only on demand."""
 
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -59,6 +60,7 @@ class Surveyor:
     graphs: Graphs = field(default_factory=Graphs)
     schedules: Schedules = field(default_factory=Schedules)
     medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
+    reached: dict[str, datetime] = field(default_factory=dict)  # when each DAG's latest started run was due
 
     def __post_init__(self) -> None:
         self.roster = Roster(self.graphs)
@@ -91,12 +93,15 @@ class Survey:
 
     @cached_property
     def dags(self) -> Mapping[str, Dag]:
-        return {dag.dag_id: dag for dag in self._surveyor.roster.dags(self._reading, self.now)}
+        # Airflow's row for a DAG that left a file long ago still names that file.
+        departed = self._broken and self._broken - {each.dag_id for each in self._files_of_dags}
+        listed = self._surveyor.roster.dags(self._reading, self.now)
+        return {dag.dag_id: dag for dag in listed if dag.dag_id not in departed}
 
     @cached_property
     def resumed_at(self) -> Mapping[str, datetime]:
         at = LONG_AGO if self._look.log.is_new("unpaused") else self.now
-        return self._look.log.see("unpaused", {id_: at for id_, dag in self.dags.items() if not dag.paused})
+        return self._scheduled_since("unpaused", lambda _: at)
 
     def slas(self, dag_id: str) -> Mapping[str, timedelta]:
         return self._graphs.get(dag_id, Graph()).slas
@@ -105,20 +110,33 @@ class Survey:
         owed_from = self._owed_from
         if new := {id_: owed_from[id_] for id_ in dag_ids if id_ in owed_from and id_ not in self._schedules}:
             found = self._surveyor.schedules.read(self._reading, self._graphs, self._plans, new)
+            for id_, each in found.items():
+                if each.last_due_at and new[id_] < each.last_due_at <= self.now:
+                    self._surveyor.reached[id_] = each.last_due_at
             self._schedules |= dict.fromkeys(new)
             self._schedules |= {id_: replace(each, broken=id_ in self._broken) for id_, each in found.items()}
         return {id_: schedule for id_ in dag_ids if (schedule := self._schedules.get(id_))}
 
     @cached_property
     def _owed_from(self) -> Mapping[str, datetime]:
-        """No run is owed for the time in which a DAG was paused, or had another timetable."""
-        keys = {id_: f"{id_} {self._graphs.get(id_, Graph()).timetable}" for id_ in self.resumed_at}
-        seen = dict.fromkeys(keys.values(), self.now)
-        if self._look.log.is_new("timetables"):  # then only Airflow knows which are behind
-            seen |= {
-                key: LONG_AGO for id_, key in keys.items() if (self._plans[id_].due_at or LONG_AGO) < self.now
-            }
-        since = self._look.log.see("timetables", seen)
+        """No run is owed for a pause, for the time of another timetable, or because one was deleted."""
+
+        def if_new(dag_id: str) -> datetime:
+            # At the first look, only Airflow knows which are behind.
+            is_behind = (self._plans[dag_id].due_at or LONG_AGO) <= self.now
+            return LONG_AGO if is_behind and self._look.log.is_new("timetables") else self.now
+
+        since = self._scheduled_since("timetables", if_new)
+        return {id_: max(at, self._surveyor.reached.get(id_, at)) for id_, at in since.items()}
+
+    def _scheduled_since(self, topic: str, if_new: Callable[[str], datetime]) -> dict[str, datetime]:
+        """Since when each DAG has been seen unpaused, with the timetable that it has now."""
+        keys = {
+            id_: f"{id_} {zlib.crc32(str(self._graphs.get(id_, Graph()).timetable).encode())}"
+            for id_, dag in self.dags.items()
+            if not dag.paused
+        }
+        since = self._look.log.see(topic, {key: if_new(id_) for id_, key in keys.items()})
         return {id_: since[key] for id_, key in keys.items()}
 
     @cached_property

@@ -112,6 +112,31 @@ def test_trouble_that_was_over_before_the_install_is_not_told(watch_with):
     assert watch.alerts() == []
 
 
+def test_the_time_in_which_a_dag_was_paused_makes_nothing_slow_or_stuck(watch_with):
+    limits = {"dag_slow": "longer_than", "task_slow": "longer_than", "task_stuck": "for"}
+    watch = watch_with(*({"when": when, key: "3m"} for when, key in limits.items()))
+    watch.update("dag", {"dag_id": "by_hand"}, is_paused=True)
+    run = watch.add_run("by_hand", START, run_type="manual")
+    watch.add_task(run, "wait", "up_for_reschedule", start_date=START)
+    watch.add_task(run, "post", "scheduled")
+    watch.run_until(at(5))
+    watch.update("dag", {"dag_id": "by_hand"}, is_paused=False)
+    watch.run_until(at(10))
+
+    began = {each.rule: each.at for each in watch.beginnings()}
+    assert began == {"task_stuck": at(9), "dag_slow": at(10), "task_slow": at(10)}
+
+
+def test_a_task_that_waits_for_a_person_is_still_slow(watch_with):
+    watch = watch_with({"when": "task_slow", "longer_than": "1h"})
+    task = watch.add_task(watch.add_run("by_hand", at(-90)), "wait", "running", start_date=at(-90))
+    watch.look_at(START)
+    watch.update("task_instance", task, state="awaiting_input")
+    watch.look_at(at(1))
+
+    assert watch.alerts() == [("task_slow", "by_hand", None)]
+
+
 def test_a_multiple_is_of_the_median_of_enough_recent_successes(watch_with):
     watch = watch_with({"when": "dag_slow", "longer_than": "3x"}, {"when": "task_slow", "longer_than": "3x"})
     for dag_id, durations in (("by_hand", (1, 4, 4, 4, 300)), ("crm_sync", (1, 1))):

@@ -98,6 +98,58 @@ def test_a_date_that_someone_ran_by_hand_is_not_missed(watch_with):
     assert [each.run_at for each in watch.beginnings()] == [third]
 
 
+@pytest.mark.parametrize("dag_id", ["hourly", "preset"])
+def test_a_deleted_run_was_not_missed_but_the_next_can_be(watch_with, dag_id):
+    watch = watch_with(MISSED, now=at(-1))
+    add_scheduled(watch, dag_id, at(-60))
+    watch.update("dag", {"dag_id": dag_id}, next_dagrun_create_after=None)
+    watch.look_at(at(-1))
+    run = add_scheduled(watch, dag_id, at(0))
+    watch.look_at(at(58))
+    watch.delete("dag_run", **run)
+    watch.run_until(at(75))
+
+    assert [each.run_at for each in watch.beginnings()] == [at(60)]
+
+
+def test_the_run_that_a_new_schedule_makes_for_a_past_time_is_not_late_at_once(watch_with):
+    watch = watch_with({"when": "dag_late", "after": "5m"})
+    watch.look_at(START)
+    watch.sql(
+        "UPDATE serialized_dag SET dag_hash = 'edited', data = replace(data::text, '*/20 *', '0 6')::json"
+        " WHERE dag_id = 'meter_rollup'"
+    )
+    watch.add_run("meter_rollup", at(-180), queued_at=at(1))
+    watch.run_until(at(7))
+
+    assert [each.at for each in watch.beginnings()] == [at(6)]
+
+
+def test_a_late_run_that_was_never_made_is_given_up_with_its_schedule(watch_with):
+    watch = watch_with({"when": "dag_late", "after": "1m"}, now=at(59))
+    add_scheduled(watch, "hourly", at(0))
+    watch.run_until(at(61))
+    watch.update("dag", {"dag_id": "hourly"}, next_dagrun=None, next_dagrun_create_after=None)
+    watch.run_until(at(62))
+
+    assert watch.alerts() == [("dag_late", "hourly", "no_longer_applies")]
+
+
+def test_a_file_that_breaks_does_not_bring_back_a_dag_that_left_it_long_ago(watch_with):
+    watch = watch_with(MISSED | {"grace": "1m"}, {"when": "import_error", "for": "0s"}, now=at(61))
+    for dag_id, parsed_at in (("hourly", at(59)), ("preset", START - 90 * DAY)):
+        add_scheduled(watch, dag_id, at(0))
+        watch.update("dag", {"dag_id": dag_id}, is_active=False, is_stale=True, last_parsed_time=parsed_at)
+    column = "relative_fileloc" if AIRFLOW_3 else "fileloc"
+    watch.sql(f"UPDATE import_error SET filename = (SELECT {column} FROM dag WHERE dag_id = 'hourly')")
+    watch.look_at(at(61))
+    watch.look_at(at(62))
+
+    broken, *missed = watch.beginnings()
+    assert [each.dag_id for each in missed] == ["hourly"]
+    assert "payroll_prep and 2 more DAGs" in broken.error  # producer and retired, but not preset
+
+
 def test_a_custom_timetable_says_when_a_run_is_due_and_a_faulty_one_costs_no_other_dag(watch_with):
     midnight = utc(2026, 3, 2)
     watch = watch_with(MISSED, {"when": "dag_late", "after": "20m"}, now=at(-70))

@@ -53,10 +53,16 @@ def may_fit(rule: Rule, label: Label, value: str) -> bool:
     return rule.match is None or rule.match.allows(label, value)
 
 
+def elapsed(facts: Facts, dag_id: str, since: datetime) -> timedelta:
+    """Nothing moves on while a DAG is paused, so the time runs from no earlier than when it resumed."""
+    return facts.now - max(since, facts.resumed_at.get(dag_id, facts.now))
+
+
 def run_ending(spell: Event, facts: Facts) -> Ending | None:
     run = facts.run_of(spell)
     if run is None:
-        return "skipped" if spell.run_id else None
+        is_still_expected = not spell.run_id and facts.schedules([spell.dag_id])
+        return None if is_still_expected else "skipped"
     if run.state == "success":
         return "success"
     return "skipped" if run.state == "failed" else None

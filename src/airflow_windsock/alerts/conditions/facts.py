@@ -9,7 +9,7 @@ from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event
 
 WAITING = ("scheduled", "queued")
-UNDER_WAY = ("running", "deferred", "up_for_reschedule")
+UNDER_WAY = ("running", "deferred", "up_for_reschedule", "awaiting_input")
 FINISHED = ("success", "failed", "skipped", "upstream_failed", "removed")
 
 
@@ -77,7 +77,7 @@ class Facts(Protocol):
 
     @property
     def resumed_at(self) -> Mapping[str, datetime]:
-        """When each DAG that is not paused appeared, or was last unpaused."""
+        """When each DAG that is not paused appeared, was last unpaused, or got its timetable."""
 
     @property
     def open_runs(self) -> Sequence[Run]:

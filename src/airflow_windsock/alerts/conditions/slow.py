@@ -8,6 +8,7 @@ from airflow_windsock.alerts.conditions.check import (
     Check,
     Ending,
     Trouble,
+    elapsed,
     may_fit,
     run_ending,
     run_trouble,
@@ -44,15 +45,16 @@ def _over_the_limit(
     times = rule.condition.times_median
     least = SHORTEST_RELATIVE_LIMIT if times else rule.condition.limit
     long = [
-        (each, ids, facts.now - start)
+        (each, ids, start)
         for each, ids, start in running
-        if start and facts.now - start > least and may_fit(rule, "dag_id", ids[0])
+        if start and elapsed(facts, ids[0], start) > least and may_fit(rule, "dag_id", ids[0])
     ]
     medians = facts.medians({ids for _, ids, _ in long}) if times else {}
-    for each, ids, age in long:
+    for each, ids, start in long:
+        age = facts.now - start
         if not times:
             yield each, f"Still running after {spoken(age)}; the limit is {spoken(least)}."
-        elif ids in medians and age > times * medians[ids]:
+        elif ids in medians and elapsed(facts, ids[0], start) > times * medians[ids]:
             limit = f"{times:g} times its recent median of {spoken(medians[ids])}"
             yield each, f"Still running after {spoken(age)}; the limit is {limit}."
 

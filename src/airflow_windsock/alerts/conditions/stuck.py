@@ -6,6 +6,7 @@ from airflow_windsock.alerts.conditions.check import (
     Check,
     Ending,
     Trouble,
+    elapsed,
     run_ending,
     spoken,
     task_trouble,
@@ -17,8 +18,9 @@ from airflow_windsock.events import Event
 
 
 def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+    limit = rule.condition.limit
     for task in facts.waiting_tasks:
-        if task.since and facts.now - max(task.since, facts.awake_since) >= rule.condition.limit:
+        if task.since and elapsed(facts, task.run.dag_id, max(task.since, facts.awake_since)) >= limit:
             place = f"the queue {task.queue}" if task.state == "queued" else f"the pool {task.pool}"
             sentence = f"Still {task.state} after {spoken(facts.now - task.since)}, in {place}."
             yield task_trouble(facts, task, (task.run.run_id, task.map_index, task.attempt), sentence)
