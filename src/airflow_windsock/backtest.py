@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from heapq import merge
 from operator import attrgetter
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
-from airflow_windsock.alerts.rules import CountingWhen, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.config import Config
 from airflow_windsock.events import FAILURE_LABELS, Event
 from airflow_windsock.host.graphs import Graphs
@@ -96,7 +96,7 @@ class Totals:
 
 def unanswerable(config: Config) -> list[Rule]:
     """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
-    return [rule for rule in config.rules if rule.when not in (*get_args(CountingWhen), *EPISODES)]
+    return [rule for rule in config.rules if not rule.is_counting and rule.when not in EPISODES]
 
 
 def deadlines(config: Config) -> list[Rule]:
@@ -107,7 +107,7 @@ def deadlines(config: Config) -> list[Rule]:
 def readers_of_errors(config: Config) -> dict[str, list[str]]:
     """For each rule, route and maintenance window that has any, its labels that come from an error."""
     labels: dict[str, set[str | None]] = {}
-    for rule in (rule for rule in config.rules if rule.when in get_args(CountingWhen)):
+    for rule in (rule for rule in config.rules if rule.is_counting):
         matched = (label for matcher in (rule.match, rule.exclude) if matcher for label in matcher.globs)
         labels[f'rule "{rule.name}"'] = {*matched, *rule.per, rule.distinct}
     for number, route in enumerate(config.routes, start=1):

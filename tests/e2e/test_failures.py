@@ -47,6 +47,7 @@ RULES = [
         "match": {"dag_id": ["geo_lookup", "crm_sync*"]},
         "notify": "others",
     },
+    {"name": "tries", "when": "task_try_failed", "match": {"dag_id": "geo_lookup"}, "threshold": 5},
     {
         "name": "many-items",
         "when": "task_failed",
@@ -253,6 +254,8 @@ class TestWithListeners(EveryFailureOnce):
         metrics = site.airflow.metrics()
         assert metrics.total(OUTCOMES, dag_id="geo_lookup", state="retry") == 4
         assert metrics.total(OUTCOMES, dag_id="geo_lookup", state="failed") == 1
+        [alert] = site.airflow.store_sql("SELECT event_count FROM windsock_alerts WHERE rule = 'tries'")
+        assert alert.event_count == 5
 
     def test_a_threshold_of_failed_items_in_a_run(self, site):
         def finish_with(failing):

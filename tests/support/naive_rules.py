@@ -4,9 +4,10 @@ from fnmatch import fnmatchcase
 from itertools import product
 
 OUTCOMES = {
-    "task_failed": ("task", "failed"),
-    "task_retried": ("task", "retry"),
-    "dag_failed": ("dag", "failed"),
+    "task_failed": [("task", "failed")],
+    "task_retried": [("task", "retry")],
+    "task_try_failed": [("task", "retry"), ("task", "failed")],
+    "dag_failed": [("dag", "failed")],
 }
 
 
@@ -44,7 +45,7 @@ def changes_of_group(events, rule, group, until):
 
 
 def groups_of(event, rule):
-    if (event.kind, event.state) != OUTCOMES[rule.when]:
+    if (event.kind, event.state) not in OUTCOMES[rule.when]:
         return []
     if (rule.match and not fits(event, rule.match)) or (rule.exclude and fits(event, rule.exclude)):
         return []

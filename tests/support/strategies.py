@@ -17,7 +17,7 @@ matchers = st.sampled_from(
 rules = st.builds(
     Rule,
     name=st.just("rule"),
-    when=st.sampled_from(["task_failed", "task_failed", "task_retried", "dag_failed"]),
+    when=st.sampled_from(["task_failed", "task_try_failed", "task_retried", "dag_failed"]),
     match=matchers,
     exclude=matchers,
     per=st.sampled_from([("dag_id",), (), ("tag",), ("dag_id", "task_id"), ("run_id", "pool")]),

@@ -4,13 +4,15 @@ from functools import lru_cache
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule, When
+from airflow_windsock.alerts.rules import OUTCOMES, Rule
 from airflow_windsock.alerts.silences import Alerted
-from airflow_windsock.events import Event, EventKind
+from airflow_windsock.events import Event, EventKind, State
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
-CALLBACK_RULES: dict[When, Rule] = {
-    when: Rule(name=f"windsock:{when}", when=when) for when in WHEN_OF_OUTCOME.values()
+CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {
+    ("task", "failed"): Rule(name="windsock:task_failed", when="task_failed"),
+    ("task", "retry"): Rule(name="windsock:task_retried", when="task_retried"),
+    ("dag", "failed"): Rule(name="windsock:dag_failed", when="dag_failed"),
 }
 
 
@@ -21,9 +23,9 @@ class Rulebook:
         self._by_name = {rule.name: rule for rule in (*self.rules, *CALLBACK_RULES.values())}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
         self._weighing: dict[EventKind, list[Rule]] = {}
-        for (kind, _), when in WHEN_OF_OUTCOME.items():
-            weighing = (rule for rule in self.rules if rule.when == when and (rule.consecutive or rule.rate))
-            self._weighing.setdefault(kind, []).extend(weighing)
+        for rule in self.rules:
+            if rule.consecutive or rule.rate:
+                self._weighing.setdefault(OUTCOMES[rule.when][0], []).append(rule)
         self._candidates = lru_cache(maxsize=50_000)(self._rules_for)
 
     def get(self, name: str) -> Rule | None:
@@ -34,15 +36,16 @@ class Rulebook:
         return self._rank.get(rule.name, -1)
 
     def matching(self, event: Event) -> list[Rule]:
+        if not event.is_failure:
+            return []
         if event.kind == "condition":
             rule = self._by_name.get(event.rule or "")
-            return [rule] if rule and event.is_failure and rule.when not in CALLBACK_RULES else []
-        when = WHEN_OF_OUTCOME.get((event.kind, event.state))
-        if when is None:
-            return []
-        rules = [rule for rule in self._candidates(when, event.dag_id) if rule.selects(event)]
+            return [rule] if rule and not rule.is_counting else []
+        rules = [
+            rule for rule in self._candidates(event.kind, event.state, event.dag_id) if rule.selects(event)
+        ]
         if event.notify and not any(map(_is_immediate, rules)):
-            rules.append(CALLBACK_RULES[when])
+            rules.append(CALLBACK_RULES[event.kind, event.state])
         return rules
 
     def weighing(self, success: Event) -> list[Rule]:
@@ -52,7 +55,7 @@ class Rulebook:
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
-        if event.notify and (rule is CALLBACK_RULES.get(rule.when) or rule is self.carrier(event)):
+        if event.notify and (_is_for_callbacks(rule) or rule is self.carrier(event)):
             return self._routed(rule, event) + self.owed_by_callback(event)
         return self._routed(rule, event)
 
@@ -66,15 +69,20 @@ class Rulebook:
         return self._immediate(event)[0]
 
     def _routed(self, rule: Rule, event: Event) -> tuple[str, ...]:
-        if rule.notify or rule is CALLBACK_RULES.get(rule.when):
+        if rule.notify or _is_for_callbacks(rule):
             return rule.notify
         return self.policy.route(Alerted(event, rule.name, rule.severity))
 
     def _immediate(self, event: Event) -> list[Rule]:
         return list(filter(_is_immediate, self.matching(event)))
 
-    def _rules_for(self, when: When, dag_id: str) -> list[Rule]:
-        return [rule for rule in self.rules if rule.when == when and _may_fit(rule.match, dag_id)]
+    def _rules_for(self, kind: EventKind, state: State, dag_id: str) -> list[Rule]:
+        whens = [when for when, (of, states) in OUTCOMES.items() if of == kind and state in states]
+        return [rule for rule in self.rules if rule.when in whens and _may_fit(rule.match, dag_id)]
+
+
+def _is_for_callbacks(rule: Rule) -> bool:
+    return any(rule is each for each in CALLBACK_RULES.values())
 
 
 def _is_immediate(rule: Rule) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.events import FAILURE_LABELS, Event, EventKind, Label, State
 
-CountingWhen = Literal["task_failed", "task_retried", "dag_failed"]
+CountingWhen = Literal["task_failed", "task_retried", "task_try_failed", "dag_failed"]
 ConditionWhen = Literal[
     "dag_missed",
     "dag_late",
@@ -29,10 +29,12 @@ Resolve = Literal["recovery", "quiet"]
 # One combination of a rule's `per` labels, with None for a label that the event lacks.
 Group = tuple[tuple[Label, str | None], ...]
 
-WHEN_OF_OUTCOME: Mapping[tuple[EventKind, State], CountingWhen] = {
-    ("task", "failed"): "task_failed",
-    ("task", "retry"): "task_retried",
-    ("dag", "failed"): "dag_failed",
+# What each kind of counting rule counts.
+OUTCOMES: Mapping[When, tuple[EventKind, tuple[State, ...]]] = {
+    "task_failed": ("task", ("failed",)),
+    "task_retried": ("task", ("retry",)),
+    "task_try_failed": ("task", ("retry", "failed")),
+    "dag_failed": ("dag", ("failed",)),
 }
 
 
@@ -85,6 +87,11 @@ class Rule:
     @property
     def resolves_by(self) -> Resolve:
         return self.resolve or ("recovery" if "dag_id" in self.per else "quiet")
+
+    @property
+    def is_counting(self) -> bool:
+        """As opposed to watching for a condition."""
+        return self.when in OUTCOMES
 
     def selects(self, event: Event) -> bool:
         """Whether `match` and `exclude` let the event through."""

@@ -19,7 +19,7 @@ from airflow_windsock.alerts.changes import (
 )
 from airflow_windsock.alerts.mending import Failure, History, Mending
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Group, Rule
+from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted, Window, window_for
 from airflow_windsock.events import Event
 
@@ -272,6 +272,6 @@ def _deadline(alert: Alert) -> tuple[datetime, CloseReason]:
         return alert.last_event_at + rule.within, "quiet"
     if alert.last_mended_at and not alert.unmended:
         return alert.last_mended_at, "recovered"
-    if rule.when not in WHEN_OF_OUTCOME.values():
+    if not rule.is_counting:
         return NEVER, "expired"  # a condition is open for as long as it holds
     return alert.last_event_at + rule.expire_after, "expired"

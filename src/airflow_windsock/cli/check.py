@@ -10,7 +10,7 @@ import typer
 
 from airflow_windsock import faults
 from airflow_windsock.alerts.hours import EVERY_DAY, Hours
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Condition, Rule
+from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_globs, warn
 from airflow_windsock.dags import Dag
@@ -116,7 +116,7 @@ def _days(hours: Hours) -> str:
 
 
 def _opens(rule: Rule) -> str:
-    if rule.when not in WHEN_OF_OUTCOME.values():
+    if not rule.is_counting:
         return _terms(rule.condition)
     if rule.rate:
         amount = f"{rule.rate.share * 100:g}% of {rule.rate.min_outcomes} or more"

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_windsock.alerts.replay import Transition, in_order
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME
 from airflow_windsock.cli import steps
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import (
@@ -58,7 +57,7 @@ def replay(
             print_json(steps.as_json(step))
     else:
         _show(list(happened), len(events), messages)
-        if names := [rule.name for rule in tried.rules if rule.when not in WHEN_OF_OUTCOME.values()]:
+        if names := [rule.name for rule in tried.rules if not rule.is_counting]:
             say(f"Events show no conditions, so these rules are left out: {', '.join(names)}.")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.config import coverage
 from airflow_windsock.config.model import Config
 from airflow_windsock.dags import Dag
@@ -69,5 +69,5 @@ def _doubts(rule: Rule) -> Iterator[str]:
     for label in dict.fromkeys([*(rule.match.globs if rule.match else ()), rule.distinct]):
         if rule.when == "dag_failed" and label in coverage.OF_A_TASK:
             yield f'needs a {label}, which no failed run has. Remove it, or use "when: task_failed".'
-        elif rule.when in WHEN_OF_OUTCOME.values() and label in _OF_CONDITIONS:
+        elif rule.is_counting and label in _OF_CONDITIONS:
             yield f'needs "{label}", which no failure has. Remove it.'

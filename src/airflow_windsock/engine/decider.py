@@ -155,15 +155,16 @@ class Decider:
     def _tell_named(self, seq: int, event: Event, now: datetime) -> None:
         """Through an open alert that holds the event, or else through one for callbacks."""
         owed, carrier = self._rulebook.owed_by_callback(event), self._rulebook.carrier(event)
+        for_callbacks = CALLBACK_RULES[event.kind, event.state]
         with self._reading() as db:
             holders = traces.holders(db, seq)
-            for rule in (carrier, CALLBACK_RULES[carrier.when]):
+            for rule in (carrier, for_callbacks):
                 alert = self._tracker.alert_for(rule, rule.groups(event)[0])
                 if alert and alert.id in holders:
                     self._teller.add(alert, event, owed, now)
                     return
             if owed:
-                self._tracker.count_under([CALLBACK_RULES[carrier.when]], seq, event)
+                self._tracker.count_under([for_callbacks], seq, event)
 
     @contextmanager
     def _reading(self) -> Iterator[Connection]:

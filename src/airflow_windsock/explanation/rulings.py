@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import WHEN_OF_OUTCOME, Rate, Rule, When
+from airflow_windsock.alerts.rules import OUTCOMES, Rate, Rule, When
 from airflow_windsock.alerts.silences import Alerted, Hush
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.dags import Dag
@@ -73,11 +73,11 @@ class Judge:
         self._db, self._policy, self._now = db, policy, now
         self._rulebook = Rulebook(policy)
         self._alert_ids = traces.alert_ids(db, dag.dag_id, task_id)
-        self._latest: dict[When, Stored] = {
-            when: stored
-            for (kind, state), when in WHEN_OF_OUTCOME.items()
-            if (stored := traces.latest_failure(db, dag.dag_id, task_id, kind, state))
-        }
+        self._latest: dict[When, Stored] = {}
+        for when, (kind, states) in OUTCOMES.items():
+            found = (traces.latest_failure(db, dag.dag_id, task_id, kind, state) for state in states)
+            if latest := max(filter(None, found), key=lambda stored: stored.event.at, default=None):
+                self._latest[when] = latest
         self._imagined = Event(
             kind="task",
             state="failed",

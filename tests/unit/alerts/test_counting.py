@@ -42,6 +42,15 @@ def test_retries_count_only_for_a_rule_that_asks():
     assert changes(events, when="task_retried", threshold=2) == [(2, "opened", 2), (3, "recovered", 2)]
 
 
+def test_a_rule_on_tries_counts_the_retried_ones_and_the_last():
+    events = [
+        event("retry", run + attempt, run=run, attempt=attempt) for run in (0, 10) for attempt in (1, 2)
+    ]
+    events += [succeeded(3, run=0, attempt=3), failed(13, run=10, attempt=3)]
+    assert changes(events) == [(13, "opened", 1)]
+    assert changes(events, when="task_try_failed", threshold=5) == [(13, "opened", 5)]
+
+
 def test_a_threshold_for_each_run_counts_map_indexes():
     events = [failed(1, run=0, map_index=index) for index in range(4)]
     events += [failed(11, run=10, map_index=index) for index in range(60)]
