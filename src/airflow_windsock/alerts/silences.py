@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import Alert
@@ -11,6 +11,8 @@ from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.events import FAILURE_LABELS, LABELS, Event
 
 _NOT_OF_A_SUCCESS = {*FAILURE_LABELS, "marked_by", "rule", "severity"}
+# A scheduler that is back has yet to start the overdue runs, so a condition's mute outlasts it a little.
+AFTERMATH = timedelta(minutes=2)
 _OF_A_TASK = {"task_id", "pool", "queue", "operator"}
 
 
@@ -62,6 +64,7 @@ class Hush:
         self._maintenance = tuple(maintenance)
         self._silences = list(silences)
         self._muting: dict[str | None, dict[int, Alert]] = {}  # by DAG, where an alert is about one
+        self._aftermaths: list[tuple[datetime, Alert]] = []  # until when each closed alert still mutes
         for alert in open_alerts:
             self.note_opened(alert)
 
@@ -73,13 +76,14 @@ class Hush:
         for window in self._maintenance:
             if (window.match is None or window.match.fits(alerted)) and window.hours.contains(now):
                 return f'maintenance window "{window.name}"'
-        for alert in self._may_mute(alerted.event):
+        for alert in self._may_mute(alerted.event, now):
             if alerted.rule in alert.rule.mutes and _is_under(alerted.event, alert):
                 return f'alert {alert.id} of rule "{alert.rule.name}"'
         return None
 
     def next_change(self, after: datetime) -> datetime | None:
         edges = [silence.ends_at for silence in self._silences]
+        edges += [until for until, _ in self._aftermaths]
         edges += [window.hours.next_change(after) for window in self._maintenance]
         return min((edge for edge in edges if edge > after), default=None)
 
@@ -101,13 +105,17 @@ class Hush:
             self._muting.setdefault(_dag_of(alert), {})[alert.id] = alert
             self.changed = True
 
-    def note_closed(self, alert: Alert) -> None:
+    def note_closed(self, alert: Alert, now: datetime) -> None:
         if self._muting.get(_dag_of(alert), {}).pop(alert.id, None):
             self.changed = True
+            self._aftermaths = [(until, earlier) for until, earlier in self._aftermaths if now < until]
+            if alert.reason == "recovered" and not alert.rule.is_counting:
+                self._aftermaths.append((now + AFTERMATH, alert))
 
-    def _may_mute(self, event: Event) -> list[Alert]:
+    def _may_mute(self, event: Event, now: datetime) -> list[Alert]:
         dag_ids = (None, event.dag_id) if event.dag_id else self._muting.keys()
-        return [alert for dag_id in dag_ids for alert in self._muting.get(dag_id, {}).values()]
+        still_open = [alert for dag_id in dag_ids for alert in self._muting.get(dag_id, {}).values()]
+        return still_open + [alert for until, alert in self._aftermaths if now < until]
 
 
 def _dag_of(alert: Alert) -> str | None:

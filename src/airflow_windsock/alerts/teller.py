@@ -108,7 +108,7 @@ class Teller:
         self._touch(thread, now)
 
     def _close(self, closed: Closed, now: datetime) -> None:
-        self.hush.note_closed(closed.alert)
+        self.hush.note_closed(closed.alert, now)
         for thread in self._open_threads(closed.alert):
             thread.close(closed.at, closed.reason)
             self._touch(thread, now)

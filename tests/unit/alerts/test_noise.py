@@ -134,6 +134,21 @@ def test_a_broad_alert_mutes_those_under_it_and_what_outlasts_it_is_told():
     ]
 
 
+def test_a_scheduler_that_is_back_has_time_to_start_the_missed_runs():
+    def spell(name, begins, ends, **labels):
+        labels |= {"kind": "condition", "rule": name, "run_key": str(labels), "run": 0}
+        return [failed(begins, **labels), succeeded(ends, **labels)]
+
+    down = rule("down", when="scheduler_down", per=("component",), resolve="recovery", mutes=("missed",))
+    events = spell("down", 0, 60, dag_id="", component="scheduler")
+    events += spell("missed", 20, 60.5, dag_id="started") + spell("missed", 20, 90, dag_id="still_missing")
+    messages = told(events, Policy(rules=(down, rule("missed", when="dag_missed"))))
+    assert [(m.minute, *m.heading.labels.values()) for m in messages if m.kind == "opened"] == [
+        (0, "scheduler"),
+        (62, "still_missing"),
+    ]
+
+
 def test_hours_follow_the_local_clock_across_its_change_and_past_midnight():
     nights = Hours(start=time(22), end=time(6), days=frozenset({5}), zone=ZoneInfo("America/Chicago"))
     start = nights.next_start(at(0))  # the Saturday before the clocks go forward
