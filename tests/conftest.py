@@ -1,9 +1,15 @@
 import os
+import signal
 
 import pytest
 
 from tests.support.mysql import MySQL
 from tests.support.postgres import Postgres
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

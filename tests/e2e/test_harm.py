@@ -81,12 +81,14 @@ def test_callbacks_beside_listeners_count_once_and_reach_their_receivers(airflow
     wait_for(lambda: failures(airflow, "named") == 1, "the failure to be counted once")
 
 
-def test_a_task_that_misses_the_route_loses_at_most_its_error_text(airflow, slack):
+def test_a_task_that_misses_the_route_is_still_told_with_its_error(airflow, slack):
     airflow.trigger("astray", conf={"url": f"{airflow.url}/windsock/nowhere"})
 
     [post] = wait_for(lambda: [p for p in slack["everyone"].posts if "astray" in p.text], "the alert", 60)
-    # An Airflow 2 task has the database, so it stores its snapshot itself.
-    assert ("no such customer" in post.text) == (not AIRFLOW_3)
+    assert "LookupError: no such customer" in post.text
+    # An Airflow 2 task has the database, so it stores its snapshot itself. On Airflow 3 the log is read.
+    [log] = airflow.home.glob("logs/dag_id=astray/*/*/attempt=1.log")
+    assert ("without its details" in log.read_text()) == AIRFLOW_3
 
 
 def test_a_hanging_ingest_route_keeps_a_task_two_seconds(airflow, store):
