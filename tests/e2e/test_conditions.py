@@ -58,6 +58,9 @@ def airflow(make_airflow, team):
         airflow.start("api-server", "scheduler", "dag-processor")
         for dag_id in ("overdue", "pooled", "fragile"):
             airflow.trigger(dag_id)
+        # Its first run is up to a minute overdue when it is made, which at the install itself is trouble.
+        wait_for(lambda: airflow.windsock("status").returncode == 0, "the engine's first look", timeout=60)
+        airflow.pause("healthy_cron", False)
         airflow.wait_for_dag("routes")
         (airflow.home / "dags" / "routes.py").write_text(ROUTES + '{}["region"]\n')
         yield airflow
@@ -108,10 +111,12 @@ def test_its_end_is_a_recovery(airflow, mended, when):
 
 
 def test_what_is_healthy_paused_or_never_run_stays_quiet(airflow, mended):
-    runs = airflow.sql("SELECT id FROM dag_run WHERE dag_id = 'healthy' AND state = 'success'")
+    query = "SELECT dag_id FROM dag_run WHERE dag_id LIKE 'healthy%' AND state = 'success'"
+    runs = [run.dag_id for run in airflow.sql(query)]
     quiet = {"healthy", "healthy_cron", "resting", "routes", "scheduler", "dag-processor", "triggerer"}
 
-    assert len(runs) >= 3
+    assert runs.count("healthy") >= 3
+    assert "healthy_cron" in runs
     assert [alert for alert in alerts(airflow) if alert[1] in quiet] == []
     assert airflow.status()["engine"]["fault"] is None
 

@@ -273,9 +273,13 @@ def test_a_task_has_exactly_the_events_that_happened(runs, scenario):
 
 
 def test_history_tells_the_same_as_the_live_engine(airflow, runs):
+    def time(event):
+        # Airflow 2 rewrites the end of a task that fail-fast stopped, when its process ends at last.
+        return event.at if AIRFLOW_3 or event.run_id != "failed_fast" else None
+
     def told(events):
         return {
-            (event.identity, event.at, event.marked_by)
+            (event.identity, time(event), event.marked_by)
             for event in events
             if event.task_id == "work" and event.run_id in {scenario.__name__ for scenario in STORIES}
         }

@@ -30,7 +30,7 @@ with DAG("fragile", schedule=None, max_consecutive_failed_dag_runs=1):
 with DAG("healthy", schedule=timedelta(seconds=15), start_date=START, catchup=False):
     EmptyOperator(task_id="load")
 
-with DAG("healthy_cron", schedule="* * * * *", start_date=START, catchup=False):
+with DAG("healthy_cron", schedule="* * * * *", start_date=START, catchup=False, is_paused_upon_creation=True):
     EmptyOperator(task_id="load")
 
 with DAG("resting", schedule="* * * * *", start_date=START, catchup=False, is_paused_upon_creation=True):
