@@ -37,10 +37,14 @@ def serve(monkeypatch):
 
 def test_an_answer_that_drips_for_ever_does_not_hold_the_task(serve):
     serve(iter(lambda: b"H", None))
-    courier = Courier(lambda snapshot, _: client.post(snapshot.to_json().encode(), timeout=5))
+    over = Event()  # the courier's thread outlives this test, and must not post to the next one's server
+    courier = Courier(
+        lambda snapshot, _: over.is_set() or client.post(snapshot.to_json().encode(), timeout=5)
+    )
     began = time.monotonic()
     courier.send(SNAPSHOT, wait=True)  # the callback
     courier.send(SNAPSHOT, wait=True)  # the listener
+    over.set()
     assert PATIENCE <= time.monotonic() - began < 2 * PATIENCE
 
 
