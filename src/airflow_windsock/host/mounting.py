@@ -12,9 +12,9 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.host.version import is_airflow_3
 
-PREFIX = "/windsock"
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
 

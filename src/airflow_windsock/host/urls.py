@@ -1,8 +1,10 @@
-"""Addresses of Airflow's own pages."""
+"""Addresses of Airflow's own pages, and of Windsock's among them."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import quote, urlencode
+
+PREFIX = "/windsock"
 
 
 @dataclass(frozen=True)
@@ -26,3 +28,17 @@ class Pages:
             return f"{run}/tasks/{task}{mapped}" + (f"?try_number={attempt}" if attempt else "")
         mapped = f"&map_index={map_index}" if map_index >= 0 else ""
         return f"{run}&task_id={task}{mapped}&tab=logs"
+
+    def login(self, then: str) -> str:
+        login = "/api/v2/auth/login" if self.is_airflow_3 else "/login/"
+        return f"{self.base_url}{login}?{urlencode({'next': then})}"
+
+    def overview(self) -> str:
+        return f"{self.base_url}{PREFIX}/"
+
+    def alert(self, alert_id: int | str) -> str:
+        return f"{self.overview()}alerts/{quote(str(alert_id), safe='')}"
+
+    def alerts_of(self, dag_id: str, task_id: str | None = None) -> str:
+        dag = f"{self.overview()}dags/{quote(dag_id, safe='')}"
+        return f"{dag}?{urlencode({'task_id': task_id})}" if task_id else dag

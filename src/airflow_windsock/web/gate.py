@@ -1,0 +1,140 @@
+"""What a request must pass to reach a page or the API."""
+
+from collections.abc import Awaitable, Callable
+from urllib.parse import quote, urlsplit
+
+from fastapi import HTTPException, Request
+from fastapi.responses import JSONResponse
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from airflow_windsock.access import Access
+from airflow_windsock.host import settings
+from airflow_windsock.host.urls import PREFIX, Pages
+from airflow_windsock.host.version import is_airflow_3
+
+Identify = Callable[[Request], Awaitable[Access | None]]  # None for a stranger
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+MAX_BODY = 1024 * 1024
+
+STRANGER = "Log in to Airflow, or send the Authorization header that Airflow's own API takes."
+NO_DAGS = "Your Airflow roles do not let you read any DAG and its task logs."
+FOREIGN = "This request came from another site, so nothing was changed."
+UNPROVEN = "A change made with a login cookie needs an Origin header that names this site."
+OVERSIZED = f"The body is over {MAX_BODY} bytes."
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'self'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # Under "no-referrer", a browser would hide the origin of our own forms.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def root(request: Request) -> str:
+    """The path of /windsock as the browser sees it, with no slash at the end."""
+    path: str = request.scope.get("root_path", "")
+    return quote(path.rstrip("/"))
+
+
+class Gate:
+    """`api` and `page` are FastAPI dependencies, which differ only in how they turn a stranger away."""
+
+    def __init__(self, identify: Identify, base_url: Callable[[], str] = settings.base_url) -> None:
+        self._identify = identify
+        self._base_url = base_url
+
+    async def api(self, request: Request) -> Access:
+        if access := await self._admit(request):
+            return access
+        # Never Basic, at which a browser would ask for a password and then send it unasked.
+        raise HTTPException(401, STRANGER, {"WWW-Authenticate": "Bearer"})
+
+    async def page(self, request: Request) -> Access:
+        if access := await self._admit(request):
+            return access
+        airflow = Pages(root(request).removesuffix(PREFIX), is_airflow_3())
+        raise HTTPException(303, STRANGER, {"Location": airflow.login(_way_back(request))})
+
+    async def _admit(self, request: Request) -> Access | None:
+        changes = request.method not in SAFE_METHODS
+        is_own = self._is_from_own_page(request.headers) if changes else True
+        if is_own is False:
+            # Whatever the credentials: a browser also adds a remembered password, and a proxy its own token.
+            raise HTTPException(403, FOREIGN)
+        if is_own is None and "Cookie" in request.headers:
+            # A script may carry a load balancer's cookie, but has to get in without it.
+            access = await self._identify(_without_cookies(request))
+            if access is None or "Authorization" not in request.headers:
+                raise HTTPException(403, UNPROVEN)
+        else:
+            access = await self._identify(request)
+        if access and access.readable == frozenset():
+            raise HTTPException(403, NO_DAGS)
+        return access
+
+    def _is_from_own_page(self, headers: Headers) -> bool | None:
+        """None where the request does not say, as a script's does not."""
+        if site := headers.get("Sec-Fetch-Site"):
+            return site == "same-origin"
+        # Browsers send Sec-Fetch-Site only over HTTPS and to localhost.
+        source = headers.get("Origin") or headers.get("Referer")
+        if not source:
+            return None
+        try:
+            host = urlsplit(source).netloc
+        except ValueError:
+            return False
+        # A proxy may replace Host with the address of the server behind it.
+        asked_for = (headers.get("Host"), headers.get("X-Forwarded-Host"))
+        return bool(host) and (host in asked_for or host == urlsplit(self._base_url()).netloc)
+
+
+def _without_cookies(request: Request) -> Request:
+    headers = [(name, value) for name, value in request.headers.raw if name != b"cookie"]
+    return Request({**request.scope, "headers": headers})
+
+
+def _way_back(request: Request) -> str:
+    if request.method not in SAFE_METHODS:
+        return f"{root(request)}/"
+    query = request.scope["query_string"].decode("latin-1")
+    return quote(request.scope["path"]) + (f"?{query}" if query else "")
+
+
+class Shield:
+    """Middleware that gives every answer the security headers, and refuses an oversized body."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The hooks' route has a lower limit of its own, and counts what it refuses.
+        if scope["type"] != "http" or scope["path"] == f"{scope.get('root_path', '')}/ingest":
+            return await self._app(scope, receive, send)
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_BODY:
+                raise HTTPException(413, OVERSIZED)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        declared = Headers(scope=scope).get("Content-Length", "")
+        is_oversized = declared.isdecimal() and float(declared) > MAX_BODY
+        app = JSONResponse({"detail": OVERSIZED}, 413) if is_oversized else self._app
+        return await app(scope, receive_within_limit, send_with_headers)
