@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,22 +9,13 @@ import typer
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
 from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_labels, show_time
 from airflow_windsock.clock import wall_clock
-from airflow_windsock.durations import format_duration
 
 if TYPE_CHECKING:
     from airflow_windsock.explanation import Explanation
     from airflow_windsock.explanation.fates import Fate
-    from airflow_windsock.explanation.rulings import Misfit, Ruling
+    from airflow_windsock.explanation.rulings import Ruling
 
 MOST_MESSAGES_SHOWN = 40
-_VERDICTS = {
-    "excluded": "its exclude fits",
-    "not_about_a_dag": 'it watches no single DAG, so see "windsock alerts"',
-    "nothing_happened": "it applies, and nothing of its kind is on record",
-    "before_install": "it matches, but the failure is from before the install",
-    "alerted": "it matches, and an alert took it",
-    "not_counted": "it matches, but the rule came later, or the failure has left its window",
-}
 
 
 def explain(
@@ -51,6 +41,8 @@ def explain(
 
 
 def _show(found: "Explanation") -> None:
+    from airflow_windsock.explanation.words import verdict
+
     if not found.engine_alive:
         say('No engine is working, so nothing new is counted or sent. See "windsock status".', "red")
     if found.paused:
@@ -58,7 +50,7 @@ def _show(found: "Explanation") -> None:
     if not found.rules:
         say("There are no rules, so nobody is told.")
     for ruling in found.rules:
-        say(f"{ruling.rule} ({ruling.when}): {_verdict(ruling)}.", "bold")
+        say(f"{ruling.rule} ({ruling.when}): {verdict(ruling)}.", "bold")
         for line in _details(ruling):
             say(f"  {line}")
         say("")
@@ -69,25 +61,9 @@ def _show(found: "Explanation") -> None:
         print_table(["Time (UTC)", "Alert", "Message", "To", "Status", "Why"], map(_row, shown))
 
 
-def _verdict(ruling: "Ruling") -> str:
-    if ruling.misfit:
-        return f"no match, as {_misfit(ruling.misfit)}"
-    if ruling.count is None:
-        return _VERDICTS[ruling.verdict]
-    within = format_duration(timedelta(seconds=ruling.within_seconds))
-    if ruling.rate and ruling.outcomes is not None:
-        failed = f"{ruling.count:,} of {counted(ruling.outcomes, 'outcome')}"
-        needs = f"{ruling.rate.share * 100:g}% of at least {ruling.rate.min_outcomes:,}"
-        failures = f", and {ruling.threshold:,} failures" if ruling.threshold > 1 else ""
-        return f"it matches, but {failed} failed within {within}; it needs {needs}{failures}"
-    return f"it matches, but the count was {ruling.count:,} of {ruling.threshold:,} within {within}"
-
-
-def _misfit(misfit: "Misfit") -> str:
-    return f"{misfit.label} is {', '.join(misfit.found)[:200] or 'missing'}, not {' or '.join(misfit.wanted)}"
-
-
 def _details(ruling: "Ruling") -> Iterator[str]:
+    from airflow_windsock.explanation.words import misfit
+
     if ruling.verdict not in ("no_match", "excluded", "not_about_a_dag"):
         if failure := ruling.failure:
             error = (failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
@@ -95,7 +71,7 @@ def _details(ruling: "Ruling") -> Iterator[str]:
             yield f"Latest: {show_time(failure.at)} UTC, {what}: {error}"
             yield f"Fingerprint: {failure.fingerprint}"
         for route in ruling.routes:
-            yield f"Route {route.number}: {_misfit(route.misfit) if route.misfit else 'fits'}"
+            yield f"Route {route.number}: {misfit(route.misfit) if route.misfit else 'fits'}"
         yield f"Tells: {', '.join(ruling.receivers) or 'nobody'}"
     if ruling.silenced_then:
         yield f"Silenced then by {ruling.silenced_then}"

@@ -10,7 +10,7 @@ from airflow_windsock.notifiers.wording.failures import describe, name_of
 from airflow_windsock.notifiers.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
 from airflow_windsock.notifiers.wording.titles import CONDITIONS, noun, subject, trouble
 
-_CLOSINGS: Mapping[CloseReason | None, str] = {
+CLOSINGS: Mapping[CloseReason | None, str] = {
     "quiet": "no more failures came",
     "expired": "it expired",
     "dag_removed": "its DAG was removed",
@@ -97,7 +97,7 @@ def _framed(message: Message, title: str, lead: str) -> Wording:
     labels = [
         f"{label}: {line(value or 'none', 80)}"
         for label, value in heading.labels.items()
-        if label not in ("dag_id", "task_id", "file", "asset", "component")  # the title has these
+        if label not in ("dag_id", "task_id", "file", "asset", "component", "check")  # the title has these
     ]
     links = (
         link("Runbook", None if heading.reason else runbook_of(message)),
@@ -162,4 +162,4 @@ def _closing(heading: Heading) -> str:
     at = f" at {moment(heading.closed_at)}" if heading.closed_at else ""
     if heading.reason == "recovered":
         return f"Recovered{at}."
-    return f"Closed{at}: {_CLOSINGS[heading.reason]}." if heading.reason else ""
+    return f"Closed{at}: {CLOSINGS[heading.reason]}." if heading.reason else ""
