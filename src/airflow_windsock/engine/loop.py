@@ -54,6 +54,7 @@ class Engine:
         self._lookout = Lookout(tenure, surveyor) if surveyor else None
         self._decider: Decider | None = None
         self.courier = Courier(tenure, Directory(Config(), host), clock)
+        self.blind_since: datetime | None = None  # every attempt to collect has failed since
         self._pinger = Pinger()
         self._reporter = Reporter(tenure)
         self._fault: str | None = None
@@ -91,8 +92,9 @@ class Engine:
         except Exception as error:
             if (fault := faults.describe(error)) != self._fault:
                 log.error("Cannot collect events: %s\n%s", fault, faults.place(error))
-            self._fault = fault
+            self._fault, self.blind_since = fault, self.blind_since or self._clock()
             return False
+        self.blind_since = None
         if self._lookout:
             self._lookout.look(config, self._clock())
         self._fault = self._lookout.fault if self._lookout else None
