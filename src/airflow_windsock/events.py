@@ -29,6 +29,7 @@ Label = Literal[
     "file",
     "asset",
     "component",
+    "check",
 ]
 LABELS: tuple[Label, ...] = get_args(Label)
 FAILURE_LABELS: frozenset[Label] = frozenset(
@@ -96,6 +97,7 @@ class Event:
     file: str | None = None
     asset: str | None = None
     component: str | None = None
+    check: str | None = None  # the name under which a DAG's own code raises and clears an alert
     rule: str | None = None  # the one rule that a condition was found for
     context: Context = Context()
 
@@ -105,7 +107,8 @@ class Event:
             self.kind,
             self.dag_id,
             self.run_id,
-            self.run_key,
+            # One try may raise and clear a check many times, and only a resend repeats the time.
+            self.run_key if self.check is None else f"{self.run_key}@{self.at.timestamp():.6f}",
             self.task_id,
             self.map_index,
             self.attempt,

@@ -7,6 +7,7 @@ import os
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,9 @@ from airflow_windsock.config.document import Document
 from airflow_windsock.config.problems import Problem
 from airflow_windsock.config.watching import WatchedFile
 from airflow_windsock.host import settings
+from airflow_windsock.host.urls import Pages
+from airflow_windsock.host.version import is_airflow_3
+from airflow_windsock.listeners.findings import Finding
 from airflow_windsock.listeners.redaction import without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.notifiers.registry import channel_types
@@ -117,15 +121,19 @@ class Installation:
                 _signpost().unlink(missing_ok=True)
 
     def add_snapshot(self, snapshot: Snapshot, *, migrate: bool = True) -> None:
-        from airflow_windsock.store import snapshots
+        self._hand_in(snapshot, without_error_text(snapshot), migrate)
 
-        store = self.store()
-        if not migrate and not store.is_current():
-            raise LookupError("the store is not ready")
-        with suppress(ConfigError):
-            snapshot = snapshot if self.config().error_text else without_error_text(snapshot)
-        with store.writing() as db:
-            snapshots.add(db, snapshot.to_json(), datetime.now(timezone.utc))
+    def add_finding(self, finding: Finding, *, migrate: bool = True) -> None:
+        # The link is made here, as a worker may not know the address at which people reach Airflow.
+        url = Pages(settings.base_url(), is_airflow_3()).log(
+            finding.dag_id,
+            finding.run_id,
+            finding.run_at,
+            finding.task_id,
+            finding.map_index,
+            finding.attempt,
+        )
+        self._hand_in(replace(finding, url=url), replace(finding, url=url, message=None), migrate)
 
     def count_rejection(self, reason: str) -> None:
         """Returns at once. A flood of bad requests costs the store one write a second."""
@@ -135,6 +143,17 @@ class Installation:
                 timer.daemon = True
                 timer.start()
             self._rejections[reason] += 1
+
+    def _hand_in(self, report: Snapshot | Finding, redacted: Snapshot | Finding, migrate: bool) -> None:
+        from airflow_windsock.store import snapshots
+
+        store = self.store()
+        if not migrate and not store.is_current():
+            raise LookupError("the store is not ready")
+        with suppress(ConfigError):
+            report = report if self.config().error_text else redacted
+        with store.writing() as db:
+            snapshots.add(db, report.to_json(), datetime.now(timezone.utc))
 
     def _save_rejections(self) -> None:
         from airflow_windsock.store import rejections

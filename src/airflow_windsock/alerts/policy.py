@@ -23,6 +23,9 @@ class Policy:
     maintenance: tuple[Maintenance, ...] = ()
     active_hours: Mapping[str, Hours] = field(default_factory=dict)  # by receiver
 
+    def has_route(self, alerted: Alerted) -> bool:
+        return any(route.match is None or route.match.fits(alerted) for route in self.routes)
+
     def route(self, alerted: Alerted) -> tuple[str, ...]:
         receivers: list[str] = []
         for route in self.routes:

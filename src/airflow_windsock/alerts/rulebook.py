@@ -1,10 +1,12 @@
 """The rules in force, indexed by what they can match."""
 
+from dataclasses import replace
 from functools import lru_cache
+from typing import get_args
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import OUTCOMES, Rule
+from airflow_windsock.alerts.rules import OUTCOMES, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.events import Event, EventKind, State
 
@@ -14,13 +16,19 @@ CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {
     ("task", "retry"): Rule(name="windsock:task_retried", when="task_retried"),
     ("dag", "failed"): Rule(name="windsock:dag_failed", when="dag_failed"),
 }
+# These hold the alerts that DAGs raise themselves.
+CHECK_RULES: dict[Severity, Rule] = {
+    each: Rule(name=f"windsock:check_{each}", when="check_failed", per=("dag_id", "check"), severity=each)
+    for each in get_args(Severity)
+}
 
 
 class Rulebook:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.rules = policy.rules
-        self._by_name = {rule.name: rule for rule in (*self.rules, *CALLBACK_RULES.values())}
+        built_in = (*CALLBACK_RULES.values(), *CHECK_RULES.values())
+        self._by_name = {rule.name: rule for rule in (*self.rules, *built_in)}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
         self._weighing: dict[EventKind, list[Rule]] = {}
         for rule in self.rules:
@@ -55,9 +63,16 @@ class Rulebook:
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
+        if rule.when == "check_failed":
+            return self._of_check(rule, event)
         if event.notify and (_is_for_callbacks(rule) or rule is self.carrier(event)):
             return self._routed(rule, event) + self.owed_by_callback(event)
         return self._routed(rule, event)
+
+    def overlooks(self, rule: Rule, event: Event) -> bool:
+        """Whether nobody hears of an event, though no route says that this is meant."""
+        is_routed = self.policy.has_route(Alerted(event, rule.name, rule.severity))
+        return not is_routed and not self.receivers(rule, event)
 
     def owed_by_callback(self, event: Event) -> tuple[str, ...]:
         """The receivers that a callback named and no rule tells at once."""
@@ -67,6 +82,24 @@ class Rulebook:
     def carrier(self, event: Event) -> Rule:
         """The rule through which the receivers that a callback named hear of an event."""
         return self._immediate(event)[0]
+
+    def _of_check(self, rule: Rule, event: Event) -> tuple[str, ...]:
+        """Unless the check or a route says whom to tell, those who would hear of its task's failure."""
+        alerted = Alerted(event, rule.name, rule.severity)
+        if event.notify or self.policy.has_route(alerted):
+            return tuple(dict.fromkeys(self.policy.route(alerted) + event.notify))
+        of_task = replace(event, kind="task", check=None)
+        of_run = replace(of_task, kind="dag", task_id=None, pool=None, queue=None, operator=None)
+        for failure in (of_task, of_run):
+            receivers = [
+                receiver
+                for other in self._immediate(failure)
+                if other.severity != "critical" or rule.severity == "critical"  # a mere warning wakes nobody
+                for receiver in self._routed(other, failure)
+            ]
+            if receivers:
+                return tuple(dict.fromkeys(receivers))
+        return ()
 
     def _routed(self, rule: Rule, event: Event) -> tuple[str, ...]:
         if rule.notify or _is_for_callbacks(rule):

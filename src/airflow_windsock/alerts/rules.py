@@ -22,7 +22,7 @@ ConditionWhen = Literal[
     "asset_stale",
     "scheduler_down",
 ]
-When = Literal[CountingWhen, ConditionWhen]
+When = Literal[CountingWhen, ConditionWhen, "check_failed"]  # only built-in rules have the last
 Severity = Literal["info", "warning", "critical"]
 Resolve = Literal["recovery", "quiet"]
 

@@ -12,7 +12,7 @@ from airflow_windsock.dags import Dag
 from airflow_windsock.events import LABELS
 from airflow_windsock.spelling import quoted
 
-_OF_CONDITIONS = ("file", "asset", "component")
+_OF_CONDITIONS = ("file", "asset", "component", "check")
 # The labels, what a glob for them should not hold, and why. The first that fits is told.
 _GLOB_SLIPS = (
     (LABELS, "^[\u2018\u201c\u201e]", "has curly quotes, which count as text. Use straight ones"),

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy, Route
+from airflow_windsock.alerts.rulebook import CHECK_RULES
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import LABELS
@@ -26,7 +27,9 @@ class _Prospect:
         self._known: dict[str, tuple[str, ...]] = {"rule": (rule.name,), "severity": (rule.severity,)}
         if dag:
             self._known |= {"dag_id": (dag.dag_id,), "owner": dag.owners, "tag": dag.tags}
-        if not rule.when.startswith("task_"):
+        if rule.when != "check_failed":
+            self._known["check"] = ()
+        if not rule.when.startswith(("task_", "check_")):
             self._known |= dict.fromkeys(OF_A_TASK, ())
         if rule.when in _WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
             self._known |= dict.fromkeys(_OF_A_DAG if rule.when == "scheduler_down" else ["dag_id"], ())
@@ -72,10 +75,17 @@ def unheard(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
 def unreachable(policy: Policy) -> Iterator[str]:
     """Warnings of routes that no alert can come to."""
     prospects = [_Prospect(rule) for rule in policy.rules if not rule.notify]
-    if policy.routes and policy.rules and not prospects:
-        yield 'the routes are never used, as every rule has its own "notify". Remove that from a rule.'
-    for index, route in enumerate(policy.routes if prospects else ()):
-        fitting = [prospect for prospect in prospects if prospect.may_fit(route.match)]
+    checks = [_Prospect(rule) for rule in CHECK_RULES.values()]
+    if not prospects and not any(map(_is_for_checks, policy.routes)):
+        if policy.routes and policy.rules:
+            yield (
+                'the routes are never used, as every rule has its own "notify". Remove that from a rule. '
+                'A route that is meant for raised alerts says so with "check".'
+            )
+        return
+    for index, route in enumerate(policy.routes):
+        candidates = prospects + checks if _is_for_checks(route) else prospects
+        fitting = [prospect for prospect in candidates if prospect.may_fit(route.match)]
         takers = [_first_taker(policy.routes[:index], prospect, route.match) for prospect in fitting]
         if not fitting:
             way_out = misspelt_rule(policy, route.match) or 'Check its "match".'
@@ -90,9 +100,19 @@ def unreachable(policy: Policy) -> Iterator[str]:
 def misspelt_rule(policy: Policy, match: Matcher | None) -> str | None:
     names = [rule.name for rule in policy.rules]
     for glob in match.globs.get("rule", ()) if match else ():
-        if not any(fnmatchcase(name, glob) for name in names):
+        if not any(fnmatchcase(name, glob) for name in names) and not _names_checks(glob):
             return f"No rule is named {quoted(glob)}. {suggest(glob, names)}"
     return None
+
+
+def _is_for_checks(route: Route) -> bool:
+    """Any route may take a raised alert, but few DAGs raise any, so only one that says so counts."""
+    globs = route.match.globs if route.match else {}
+    return "check" in globs or any(map(_names_checks, globs.get("rule", ())))
+
+
+def _names_checks(glob: str) -> bool:
+    return any(fnmatchcase(rule.name, glob) for rule in CHECK_RULES.values())
 
 
 def _has_gaps(policy: Policy, rule: Rule) -> bool:

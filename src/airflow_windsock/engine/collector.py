@@ -1,13 +1,15 @@
-"""Stores what the reconciler finds."""
+"""Stores what the reconciler finds, and what data checks report."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
 from airflow_windsock.clock import Every
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Identity
+from airflow_windsock.listeners.findings import Finding, read_report
 from airflow_windsock.listeners.reconciler import Scan
 from airflow_windsock.listeners.redaction import without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
@@ -72,7 +74,9 @@ class Collector:
             rows = snapshots.waiting(db)
             since = max(filter(None, (notes.INSTALLED_AT.get(db), notes.PRUNED_UNTIL.get(db))))
         self._newest_snapshot = max((id for id, _, _ in rows), default=0)
-        waiting = [Waiting(id, at, seen) for id, at, body in rows if (seen := _read(body, error_text))]
+        reports = [(id, at, _read(body, error_text)) for id, at, body in rows]
+        self._record({id: report for id, _, report in reports if isinstance(report, Finding)})
+        waiting = [Waiting(id, at, report) for id, at, report in reports if isinstance(report, Snapshot)]
 
         scan = self._source.scan(self._position, [each.snapshot for each in waiting], since, now)
         found = scan.events if error_text else map(without_error_text, scan.events)
@@ -102,16 +106,24 @@ class Collector:
             self._dags = current
         return current.keys()
 
+    def _record(self, findings: Mapping[int, Finding]) -> None:
+        for ids in batches(findings, RECORD_BATCH):
+            with self._tenure.writing() as db:
+                events.record(db, [findings[id].event() for id in ids])
+                snapshots.remove(db, ids)
+
     def _known(self, identities: Collection[Identity]) -> set[Identity]:
         with self._tenure.store.reading() as db:
             return events.known(db, identities)
 
 
-def _read(body: str, error_text: bool) -> Snapshot | None:
+def _read(body: str, error_text: bool) -> Snapshot | Finding | None:
     try:
-        snapshot = Snapshot.from_json(body)
+        report = read_report(body)
     except ValueError:
         log.warning("A stored snapshot is unreadable, so a failure may be told without its details.")
         return None
     # Whoever stored it may have had no configuration to follow.
-    return snapshot if error_text else without_error_text(snapshot)
+    if error_text:
+        return report
+    return replace(report, message=None) if isinstance(report, Finding) else without_error_text(report)

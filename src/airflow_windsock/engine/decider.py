@@ -5,6 +5,7 @@ may idle, and needs none, as only the lease's holder writes what it reads. If a 
 ahead of the store, and the decider is discarded.
 """
 
+import logging
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,8 +15,8 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import Change
-from airflow_windsock.alerts.mending import Failure, Slot
-from airflow_windsock.alerts.rulebook import CALLBACK_RULES, Rulebook
+from airflow_windsock.alerts.mending import Failure, Slot, slot_of
+from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.silences import Hush
 from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Progress, Tracker
@@ -27,6 +28,8 @@ from airflow_windsock.listeners.witnesses import subject, with_error_of
 from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads, traces
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
+
+log = logging.getLogger(__name__)
 
 COUNT_BATCH = 1000
 # A snapshot that comes after its event belongs to it only if it was taken about then, or soon after.
@@ -92,6 +95,8 @@ class Decider:
                     # A worker's clock may be ahead, and must not close alerts early.
                     self._tracker.advance(min(event.at, known_until))
                     self._tracker.count(seq, event)
+                    if event.check and event.is_failure:
+                        self._follow_raise(event)
                     ended_silences += self._teller.hush.note(event)
         if batch:
             self._tracker.progress.seq = batch[-1][0]
@@ -139,6 +144,25 @@ class Decider:
         if spans := [rule.within for rule in self._rulebook.rules if rule.rate]:
             since = min(now, progress.last_success_at) - max(spans)
             self._tracker.restore_successes(events.successes_since(db, since, progress.seq))
+
+    def _follow_raise(self, event: Event) -> None:
+        """A check has a rule for each severity, so the alert of its new one replaces that of its last."""
+        for rule in CHECK_RULES.values():
+            alert = self._tracker.alert_for(rule, rule.groups(event)[0])
+            if alert is None:
+                continue
+            if rule.name != event.rule:
+                if all(
+                    each.slot == slot_of(event) and each.run_at <= event.run_at for each in alert.unmended
+                ):
+                    self._tracker.close(alert, max(event.at, alert.last_event_at), "no_longer_applies")
+            elif alert.count == 1 and self._rulebook.overlooks(rule, event):
+                log.warning(
+                    "Check %r of DAG %s raised alert %d, and nobody is told. Add a route, or pass notify=.",
+                    event.check,
+                    event.dag_id,
+                    alert.id,
+                )
 
     def _amend(self, seq: int, event: Event, snapshot: Snapshot, now: datetime) -> None:
         names = tuple(name for name in snapshot.notify if name not in event.notify)

@@ -56,6 +56,7 @@ def failure(entry: Entry) -> dict[str, Any]:
         "file": event.file,
         "asset": event.asset,
         "component": event.component,
+        "check": event.check,
         "url": event.context.url,
     }
 

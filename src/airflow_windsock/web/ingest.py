@@ -1,4 +1,4 @@
-"""The route where hooks leave snapshots. It needs no login, so it believes only what is signed."""
+"""The route where tasks leave snapshots and findings. With no login, it believes only what is signed."""
 
 import hmac
 import logging
@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from airflow_windsock.host.ingest import ingest_secret
 from airflow_windsock.listeners import signing
+from airflow_windsock.listeners.findings import Finding, read_report
 from airflow_windsock.listeners.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ _REFUSALS: dict[Reason, tuple[int, str]] = {
 
 class Inbox(Protocol):
     def add_snapshot(self, snapshot: Snapshot) -> None: ...
+
+    def add_finding(self, finding: Finding) -> None: ...
 
     def count_rejection(self, reason: str) -> None: ...
 
@@ -104,17 +107,20 @@ async def _read(request: Request) -> bytes:
     return bytes(body)
 
 
-def _parse(body: bytes) -> Snapshot:
+def _parse(body: bytes) -> Snapshot | Finding:
     try:
-        return Snapshot.from_json(body)
+        return read_report(body)
     except ValueError:
         raise _RefusedError("malformed") from None
 
 
-async def _store(inbox: Inbox, snapshot: Snapshot, writers: anyio.CapacityLimiter) -> Response:
+async def _store(inbox: Inbox, report: Snapshot | Finding, writers: anyio.CapacityLimiter) -> Response:
     try:
         with anyio.fail_after(TIMEOUT):
-            await anyio.to_thread.run_sync(inbox.add_snapshot, snapshot, limiter=writers)
+            if isinstance(report, Finding):
+                await anyio.to_thread.run_sync(inbox.add_finding, report, limiter=writers)
+            else:
+                await anyio.to_thread.run_sync(inbox.add_snapshot, report, limiter=writers)
     except Exception as error:
         # The type alone: a database's error can quote its address.
         log.warning("Windsock could not store a snapshot: %s", type(error).__name__)

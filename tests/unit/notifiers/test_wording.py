@@ -231,7 +231,7 @@ def test_a_condition_is_a_title_and_a_sentence_and_no_failure(when, labels, titl
 
 
 def test_every_kind_of_condition_has_words():
-    assert CONDITIONS.keys() == set(get_args(ConditionWhen))
+    assert CONDITIONS.keys() == {*get_args(ConditionWhen), "check_failed"}
 
 
 def test_a_digest_names_every_alert_under_its_error():

@@ -22,6 +22,9 @@ def describe(entry: Entry, error_limit: int) -> Failure:
     event = entry.latest
     if event.kind == "condition":
         facts = (*_condition_facts(entry), *_consequences(event))
+        if event.check:  # its text is a user's, and is set apart like an error
+            message = excerpt(event.error or "", error_limit) or None
+            return Failure(name_of(event), None, message, link_to(event), facts)
         return Failure(
             name_of(event), line(event.error or "", error_limit) or None, None, link_to(event), facts
         )
@@ -41,15 +44,17 @@ def gist(event: Event) -> str:
     """How it failed, in a few words."""
     if event.marked_by:
         return f"Marked failed by {event.marked_by}"
+    if event.check:
+        return (event.error or "").strip() or f"Check {event.check} failed"
     if known := (event.error or "").strip() or event.error_type or _CAUSES.get(event.cause):
         return known
     return "A task failed" if event.context.failed_tasks else "The cause is not known"
 
 
 def link_to(event: Event) -> Link | None:
-    return link(
-        {"task": "Open the log", "dag": "Open the run"}.get(event.kind, "Open in Airflow"), event.context.url
-    )
+    if event.kind == "task" or event.check:
+        return link("Open the log", event.context.url)
+    return link("Open the run" if event.kind == "dag" else "Open in Airflow", event.context.url)
 
 
 def _cause(event: Event, error: str | None) -> str | None:

@@ -27,6 +27,7 @@ CONDITIONS: Mapping[When, Condition] = {
     "dag_auto_paused": Condition("DAG", "was paused by Airflow", "were paused by Airflow", "got paused"),
     "asset_stale": Condition("asset", "is stale", "are stale", "went stale"),
     "scheduler_down": Condition("component", "is down", "are down", "went down"),
+    "check_failed": Condition("check", "failed", "failed", "failed"),
 }
 _ARTICLES = {"file": "File", "asset": "Asset", "component": "The"}
 
@@ -39,6 +40,9 @@ class Subject(NamedTuple):
 def subject(entries: Sequence[Entry], count: int, heading: Heading) -> Subject:
     """The entries may be capped, and then only the heading speaks for all of them."""
     of = CONDITIONS[heading.when].of if heading.when in CONDITIONS else heading.when.partition("_")[0]
+    if of == "check":
+        check, dag_id = (line(heading.labels.get(label) or "") for label in ("check", "dag_id"))
+        return Subject(f"Check {check} of {dag_id}", True)
     whole = bool(entries) and sum(entry.count for entry in entries) >= count
     names = {name_of(entry.latest) for entry in entries}
     if of in _ARTICLES:

@@ -1,0 +1,122 @@
+"""A finding: what a DAG's own data check reports. Airflow's tables hold no such thing, so it is believed."""
+
+import json
+from dataclasses import asdict, dataclass
+from datetime import datetime, timezone
+from functools import cache
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+from airflow_windsock.alerts.rulebook import CHECK_RULES
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.events import Context, Event
+from airflow_windsock.listeners.snapshot import (
+    MAX_ERROR,
+    MAX_NAME,
+    MAX_RECEIVERS,
+    UNSTORABLE,
+    Snapshot,
+    is_name,
+)
+
+if TYPE_CHECKING:
+    from airflow_windsock.store.codec import Codec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    check: str
+    severity: Severity | None  # none clears the check's alert
+    at: datetime
+    dag_id: str
+    run_id: str
+    run_at: datetime
+    task_id: str
+    map_index: int = -1
+    attempt: int = 1
+    message: str | None = None  # masked and cut to size
+    notify: tuple[str, ...] = ()
+    run_type: str | None = None
+    owners: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    pool: str | None = None
+    queue: str | None = None
+    operator: str | None = None
+    url: str | None = None  # the try's log
+
+    def __post_init__(self) -> None:
+        check_terms(self.check, self.severity, self.notify)
+        labels = filter(None, (self.run_type, self.pool, self.queue, self.operator, *self.owners, *self.tags))
+        if not all(map(is_name, (self.dag_id, self.run_id, self.task_id, *labels))):
+            raise ValueError(f"A finding's ids and labels are text of up to {MAX_NAME} characters.")
+        if not (-1 <= self.map_index < 2**31 and 0 <= self.attempt < 2**31):
+            raise ValueError("A finding's map index or try number is out of range.")
+        if not all(each.tzinfo and 1900 < each.year < 9999 for each in (self.at, self.run_at)):
+            raise ValueError("A finding's times need a time zone, and a year after 1900.")
+        if self.message and (len(self.message) > MAX_ERROR or UNSTORABLE.search(self.message)):
+            raise ValueError(f"A finding's message is text of up to {MAX_ERROR} characters.")
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self) | {"at": self.at.isoformat(), "run_at": self.run_at.isoformat()})
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Finding":
+        """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
+        return _codec().load(text.decode() if isinstance(text, bytes) else text)
+
+    def event(self) -> Event:
+        """A raise begins a spell of a condition, and a clear ends those of its check and map index."""
+        return Event(
+            kind="condition",
+            state="failed" if self.severity else "success",
+            rule=CHECK_RULES[self.severity].name if self.severity else None,
+            check=self.check,
+            run_key=_digest(f"{self.map_index} {self.check}"),
+            fingerprint=_digest(self.check)[:12],
+            at=self.at.astimezone(timezone.utc),
+            dag_id=self.dag_id,
+            run_id=self.run_id,
+            run_at=self.run_at.astimezone(timezone.utc),
+            run_type=self.run_type,
+            task_id=self.task_id,
+            map_index=self.map_index,
+            attempt=self.attempt,
+            error=self.message,
+            error_type="check_failed",
+            notify=self.notify,
+            owners=self.owners,
+            tags=self.tags,
+            pool=self.pool,
+            queue=self.queue,
+            operator=self.operator,
+            context=Context(url=self.url),
+        )
+
+
+def read_report(text: str | bytes) -> Snapshot | Finding:
+    """Both come by one route and wait in one table. Raises ValueError."""
+    try:
+        return Snapshot.from_json(text)
+    except ValueError:
+        return Finding.from_json(text)
+
+
+def check_terms(check: object, severity: object, notify: tuple[object, ...]) -> None:
+    """Raises ValueError for a slip in what a DAG's author chooses."""
+    if not is_name(check) or not check.strip() or not check.isprintable():
+        raise ValueError(f"A check's name is one line of up to {MAX_NAME} characters, not {check!r}.")
+    if severity not in (None, *CHECK_RULES):
+        raise ValueError(f"The severity is one of {', '.join(CHECK_RULES)}, not {severity!r}.")
+    if len(notify) > MAX_RECEIVERS or not all(map(is_name, notify)):
+        raise ValueError(f"notify takes the names of up to {MAX_RECEIVERS} receivers, not {notify!r}.")
+
+
+@cache
+def _codec() -> "Codec[Finding]":
+    from airflow_windsock.store.codec import Codec  # a task only writes findings, and is spared pydantic
+
+    return Codec(Finding)
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=16).hexdigest()
