@@ -15,20 +15,19 @@ from tests.support.waiting import wait_for
 
 # PostgreSQL refuses to run as root.
 _USER = "nobody" if os.geteuid() == 0 else None
-_SETTINGS = {
-    "listen_addresses": "127.0.0.1",
-    "unix_socket_directories": "",
-    "fsync": "off",
-    "synchronous_commit": "off",
-    "full_page_writes": "off",
-    "max_connections": 200,
-}
+_SETTINGS = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "max_connections": 200}
+_NOT_DURABLE = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
 
 
 class Postgres:
-    """Running inside a `with` block. Its address stays the same across `stop` and `start`."""
+    """Running inside a `with` block. Its address stays the same across `stop` and `start`.
 
-    def __init__(self):
+    Its databases go when the block ends, unless it is given a folder to `keep` them in.
+    """
+
+    def __init__(self, *, durable=False, keep=None):
+        self._settings = _SETTINGS if durable else _SETTINGS | _NOT_DURABLE
+        self._keep = keep
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._bin = Path(program("initdb", *debian)).resolve().parent
         self._numbers = itertools.count(1)
@@ -36,20 +35,23 @@ class Postgres:
 
     def __enter__(self):
         # Not under pytest's tmp_path, which only its owner may enter.
-        self._folder = Path(tempfile.mkdtemp(prefix="windsock-postgres-"))
+        self._folder = self._keep or Path(tempfile.mkdtemp(prefix="windsock-postgres-"))
+        self._folder.mkdir(parents=True, exist_ok=True)
         if _USER:
             shutil.chown(self._folder, _USER)
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        run([self._bin / "initdb", *options, "data"], cwd=self._folder, user=_USER)
+        if not (self._folder / "data").exists():
+            run([self._bin / "initdb", *options, "data"], cwd=self._folder, user=_USER)
         self.start()
         return self
 
     def __exit__(self, *_):
         self.stop()
-        shutil.rmtree(self._folder)
+        if not self._keep:
+            shutil.rmtree(self._folder)
 
     def start(self):
-        settings = [f"--{name}={value}" for name, value in _SETTINGS.items()]
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
         with (self._folder / "log").open("ab") as log:
             self._server = subprocess.Popen(
                 [self._bin / "postgres", "-D", "data", "-p", str(self.port), *settings],
@@ -73,10 +75,10 @@ class Postgres:
         """The SQLAlchemy URL of a new database: empty, or a copy of the one at the URL `copy_of`."""
         name = f"test_{next(self._numbers)}"
         template = sa.engine.make_url(copy_of).database if copy_of else "template1"
-        engine = sa.create_engine(self._url("postgres"), poolclass=sa.pool.NullPool)
+        engine = sa.create_engine(self.url("postgres"), poolclass=sa.pool.NullPool)
         with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
             connection.execute(sa.text(f"CREATE DATABASE {name} TEMPLATE {template}"))
-        return self._url(name)
+        return self.url(name)
 
-    def _url(self, database):
+    def url(self, database):
         return f"postgresql+psycopg2://postgres@127.0.0.1:{self.port}/{database}"

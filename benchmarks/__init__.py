@@ -1,0 +1,1 @@
+"""What Windsock costs, beside its peers. docs/performance.md gives the method."""
