@@ -73,7 +73,14 @@ class Bench:
 
     def database(self, name, build):
         """A copy of what `build()` returns, which is called only once for a name and a scale."""
-        return self.databases.copy(self.databases.template(f"{name}_of_{len(self.fleet.dags)}", build))
+        return self.databases.copy(self._template(name, build))
+
+    def keep(self, name, url):
+        """Gives up a database, so that `database(name, ...)` need not build it."""
+        self._template(name, lambda: url)
+
+    def _template(self, name, build):
+        return self.databases.template(f"{name}_of_{len(self.fleet.dags)}", build)
 
     def drop_copies(self):
         self.databases.drop_copies()

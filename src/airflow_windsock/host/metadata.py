@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine, make_url
 
+from airflow_windsock.batches import batches
 from airflow_windsock.databases import server_engine
 from airflow_windsock.host import settings
 from airflow_windsock.host.tables import Schema
@@ -39,12 +40,12 @@ class Reading:
 
     def among(self, column: Any, values: Collection[Any]) -> Iterator[Any]:
         """Conditions, one for each query, that together select the rows with these values."""
-        for batch in _batches(values, VALUES_PER_QUERY):
+        for batch in batches(sorted(values), VALUES_PER_QUERY):
             yield column.in_(batch)
 
     def matching(self, columns: Sequence[Any], keys: Collection[tuple[Any, ...]]) -> Iterator[Any]:
         """Like `among`, for keys of several columns."""
-        for batch in _batches(keys, KEYS_PER_QUERY):
+        for batch in batches(sorted(keys), KEYS_PER_QUERY):
             if self.dialect == "sqlite":  # which uses no index for a list of tuples
                 pairs = (zip(columns, key, strict=True) for key in batch)
                 yield sa.or_(*(sa.and_(*(column == value for column, value in key)) for key in pairs))
@@ -105,9 +106,3 @@ def _restrictions(connection: Connection) -> list[str]:
     if getattr(connection.dialect, "is_mariadb", False):
         return [f"{session}, max_statement_time = {STATEMENT_SECONDS}", read_only]
     return [f"{session}, max_execution_time = {STATEMENT_SECONDS * 1000}", read_only]
-
-
-def _batches(values: Collection[Any], size: int) -> Iterator[list[Any]]:
-    ordered = sorted(values)
-    for start in range(0, len(ordered), size):
-        yield ordered[start : start + size]
