@@ -1,6 +1,5 @@
 """Learn that this process has become a scheduler, without registering a listener."""
 
-import multiprocessing
 import os
 import sys
 from collections.abc import Callable
@@ -9,8 +8,7 @@ from typing import Any
 
 def when_scheduler_starts(callback: Callable[[int], None]) -> None:
     """Call back with the scheduler's process id. In any other process, do nothing."""
-    # An executor's workers inherit the scheduler's command line.
-    if sys.argv[1:2] != ["scheduler"] or multiprocessing.parent_process() is not None:
+    if sys.argv[1:2] != ["scheduler"] or _is_worker():
         return
 
     from airflow.jobs.job import Job
@@ -22,3 +20,10 @@ def when_scheduler_starts(callback: Callable[[int], None]) -> None:
             callback(os.getpid())
 
     event.listen(Job, "after_insert", on_job_recorded)
+
+
+def _is_worker() -> bool:
+    """An executor's workers inherit the scheduler's command line."""
+    from multiprocessing import parent_process
+
+    return parent_process() is not None

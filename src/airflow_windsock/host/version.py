@@ -1,5 +1,6 @@
 """Which Airflow is installed, learned without importing it."""
 
+import sys
 from functools import cache
 from importlib.metadata import version
 
@@ -7,7 +8,9 @@ from importlib.metadata import version
 @cache
 def airflow_version() -> tuple[int, int]:
     """Major and minor, such as (3, 3)."""
-    major, minor, *_ = version("apache-airflow").split(".")
+    # Parsing Airflow's package metadata would cost each task some milliseconds.
+    loaded = getattr(sys.modules.get("airflow"), "__version__", None)
+    major, minor, *_ = (loaded or version("apache-airflow")).split(".")
     return int(major), int(minor)
 
 

@@ -1,14 +1,18 @@
 """Copy a failure out of Airflow's objects into a snapshot, reading plain columns only."""
 
+from __future__ import annotations
+
 from datetime import datetime, timezone
 from signal import Signals
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from airflow_windsock.events import Cause
 from airflow_windsock.host import masking
-from airflow_windsock.host.log_endings import Ending, Raised
 from airflow_windsock.listeners.guard import harmless
 from airflow_windsock.listeners.snapshot import MAX_ERROR, MAX_NAME, UNSTORABLE, Snapshot
+
+if TYPE_CHECKING:  # a failing task would wait for these imports
+    from airflow_windsock.events import Cause
+    from airflow_windsock.host.log_endings import Ending
 
 # By name, because these classes move between Airflow's modules.
 _EXCEPTION_CAUSES: dict[str, Cause] = {
@@ -58,9 +62,11 @@ def failed_run(
 
 def explain_ending(ending: Ending) -> tuple[str | None, str, Cause]:
     """The text, type and cause that a log shows, in the words that a hook would have used."""
+    from airflow_windsock.host.log_endings import Raised
+
     if isinstance(ending, Raised):
         error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
-        text = _fit(f"{error_type}: {ending.message}" if ending.message else error_type)
+        text = fit(f"{error_type}: {ending.message}" if ending.message else error_type)
         return text, error_type, _EXCEPTION_CAUSES.get(error_type, "exception")
     if ending.code >= 0:
         return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
@@ -75,7 +81,7 @@ def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
         return _describe(error, error_type), error_type, _exception_cause(error)
     remark = str(error or "")
     # Of a remark, a reader can use only the executor's own account, such as why a pod died.
-    return _fit(remark.partition(" Extra info: ")[2]), None, _remark_cause(remark)
+    return fit(remark.partition(" Extra info: ")[2]), None, _remark_cause(remark)
 
 
 def _exception_cause(error: BaseException) -> Cause:
@@ -90,11 +96,11 @@ def _remark_cause(remark: str) -> Cause | None:
 def _describe(error: BaseException, error_type: str) -> str:
     with harmless("read this error's text"):
         if message := str(error):
-            return _fit(f"{error_type}: {message}") or error_type
+            return fit(f"{error_type}: {message}") or error_type
     return error_type
 
 
-def _fit(text: str) -> str | None:
+def fit(text: str) -> str | None:
     """Masks before it cuts, since the masker would not know half of a secret."""
     if not text:
         return None

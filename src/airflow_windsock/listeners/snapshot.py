@@ -1,13 +1,17 @@
-"""The snapshot: what a hook saw. It is a hint until the reconciler finds it in Airflow's tables."""
+"""The snapshot: what a hook saw. It is a hint until the reconciler finds it in Airflow's tables.
+
+A failing task imports this and waits for it, so `events`, which is slow to import, is left to the reader.
+"""
 
 import json
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
-from typing import Any, TypeGuard, get_args
+from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
-from airflow_windsock.events import Cause, Kind
+if TYPE_CHECKING:
+    from airflow_windsock.events import Cause, Kind
 
 MAX_NAME = 250  # Airflow's own limit on an id
 MAX_ERROR = 4000
@@ -17,7 +21,7 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL, and UT
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
-    kind: Kind
+    kind: "Kind"
     dag_id: str
     run_id: str
     at: datetime
@@ -26,7 +30,7 @@ class Snapshot:
     attempt: int = 1  # a task's try number; a run's clear number plus one
     error: str | None = None  # masked and cut to size
     error_type: str | None = None
-    cause: Cause | None = None
+    cause: "Cause | None" = None
     fingerprint: str | None = None  # of a text that is no longer here
     notify: tuple[str, ...] = ()  # receivers that a callback named
 
@@ -65,6 +69,18 @@ def _is_integer(value: object, least: int) -> bool:
     return type(value) is int and least <= value < 2**31
 
 
+def _is_kind(value: object) -> bool:
+    from airflow_windsock.events import Kind
+
+    return value in get_args(Kind)
+
+
+def _is_cause(value: object) -> bool:
+    from airflow_windsock.events import Cause
+
+    return value in get_args(Cause)
+
+
 def _moment(text: str) -> datetime:
     at = datetime.fromisoformat(text)
     if at.tzinfo is None or not 1970 <= at.year < 9999:
@@ -73,7 +89,7 @@ def _moment(text: str) -> datetime:
 
 
 _CHECKS: dict[str, Callable[[Any], bool]] = {
-    "kind": lambda value: value in get_args(Kind),
+    "kind": _is_kind,
     "dag_id": is_name,
     "run_id": is_name,
     "at": is_name,
@@ -82,7 +98,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "attempt": lambda value: _is_integer(value, 0),
     "error": lambda value: value is None or _is_text(value, MAX_ERROR),
     "error_type": lambda value: value is None or is_name(value),
-    "cause": lambda value: value is None or value in get_args(Cause),
+    "cause": lambda value: value is None or _is_cause(value),
     "fingerprint": lambda value: value is None or is_name(value),
     "notify": lambda value: type(value) is list and len(value) <= MAX_RECEIVERS and all(map(is_name, value)),
 }
