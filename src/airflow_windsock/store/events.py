@@ -12,7 +12,7 @@ from airflow_windsock.events import Event, Identity
 from airflow_windsock.store import counters
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import digest
-from airflow_windsock.store.statements import batches, insert
+from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import events
 
 CODEC: Codec[Event] = Codec(Event)
@@ -26,8 +26,8 @@ def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
 def load(db: Connection, identities: Collection[Identity]) -> dict[Identity, Event]:
     bodies = (
         body
-        for batch in batches(digest(*identity) for identity in identities)
-        for body in db.scalars(sa.select(events.c.body).where(events.c.identity.in_(batch)))
+        for some in among(db, [events.c.identity], [(digest(*identity),) for identity in identities])
+        for body in db.scalars(sa.select(events.c.body).where(some))
     )
     return {event.identity: event for event in map(CODEC.load, bodies)}
 
@@ -93,11 +93,9 @@ def slots_run(db: Connection, run: Event) -> set[Slot]:
     return {(task_id, map_index) for task_id, map_index in db.execute(query)}
 
 
-def _stored(db: Connection, digests: Iterable[str]) -> list[str]:
-    query = sa.select(events.c.identity)
-    return [
-        found for batch in batches(digests) for found in db.scalars(query.where(events.c.identity.in_(batch)))
-    ]
+def _stored(db: Connection, digests: Collection[str]) -> list[str]:
+    wanted = among(db, [events.c.identity], [(each,) for each in digests])
+    return [found for some in wanted for found in db.scalars(sa.select(events.c.identity).where(some))]
 
 
 def _row(event: Event) -> dict[str, Any]:

@@ -1,32 +1,34 @@
 """Statements that each database spells in its own way, and batches that all of them accept."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.batches import batches as in_batches
+from airflow_windsock.store.postgresql import Rows, copy, records
+
 T = TypeVar("T")
 BATCH = 900  # older SQLite takes 999 parameters
 
 
 def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
+    return in_batches(items, size)
 
 
-def insert(db: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    if rows:
+def insert(db: Connection, table: sa.Table, rows: Rows) -> None:
+    if rows and db.dialect.name == "postgresql":
+        copy(db, table, rows)
+    elif rows:
         db.execute(table.insert(), rows)
 
 
 def upsert(
     db: Connection,
     table: sa.Table,
-    rows: Sequence[Mapping[str, Any]],
+    rows: Rows,
     *,
     add: Sequence[str] = (),
     greatest: Sequence[str] = (),
@@ -44,5 +46,35 @@ def upsert(
     }
     if db.dialect.name == "mysql":
         db.execute(statement.on_duplicate_key_update(merged), rows)
+        return
+    statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=merged)
+    if db.dialect.name == "postgresql":
+        db.execute(statement.from_select(list(rows[0]), sa.select(records(table, rows))))
     else:
-        db.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=merged), rows)
+        db.execute(statement, rows)
+
+
+def update(db: Connection, table: sa.Table, key: str, column: str, values: Mapping[Any, Any]) -> None:
+    """Sets a column in the rows with each key, to that key's value."""
+    if values and db.dialect.name == "postgresql":
+        new = records(table, [{key: each, column: value} for each, value in values.items()])
+        db.execute(table.update().where(table.c[key] == new.c[key]).values({column: new.c[column]}))
+        return
+    for batch in batches(values, BATCH // 3):
+        cases = {each: sa.literal(values[each], table.c[column].type) for each in batch}
+        chosen = sa.case(cases, value=table.c[key])
+        db.execute(table.update().where(table.c[key].in_(batch)).values({column: chosen}))
+
+
+def among(
+    db: Connection, columns: Sequence["sa.Column[Any]"], keys: Collection[Sequence[Any]]
+) -> Iterator[Any]:
+    """Conditions for a statement each, which between them take the rows with one of these keys."""
+    if keys and db.dialect.name == "postgresql":
+        names = [column.name for column in columns]
+        wanted = records(columns[0].table, [dict(zip(names, key, strict=True)) for key in keys])
+        yield sa.tuple_(*columns).in_(sa.select(wanted))
+        return
+    for batch in batches(keys, BATCH // (len(columns) + 1)):
+        by_first = columns[0].in_({key[0] for key in batch})  # lets every planner use the index
+        yield by_first & sa.tuple_(*columns).in_(batch) if columns[1:] else by_first
