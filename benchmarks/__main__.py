@@ -15,6 +15,9 @@ from benchmarks.table import Row, conditions, table
 
 # Each is a module with a generator `measure(bench)` of rows.
 MODULES = [
+    "replaying",
+    "live",
+    "history",
     "reconciling",
 ]
 

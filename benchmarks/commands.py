@@ -1,0 +1,39 @@
+"""Runs `windsock` as a user does, with a stopwatch and an eye on its memory."""
+
+import os
+import subprocess
+from contextlib import suppress
+from tempfile import TemporaryFile
+from time import perf_counter
+from typing import NamedTuple
+
+import psutil
+
+from tests.support.airflow import BIN
+
+SAMPLE_SECONDS = 0.05
+
+
+class Ran(NamedTuple):
+    seconds: float  # from the start of the process to its end
+    memory: int  # the most bytes that were resident
+    output: str
+
+
+def windsock(*arguments, env=os.environ):
+    with TemporaryFile("w+") as output:
+        began, memory = perf_counter(), 0
+        with psutil.Popen([BIN / "windsock", *map(str, arguments)], env=env, stdout=output) as process:
+            # Sampled, as the kernel's own peak would include that of the process it was forked from.
+            while process.poll() is None:
+                memory = max(memory, process.memory_info().rss)
+                with suppress(subprocess.TimeoutExpired):
+                    process.communicate(timeout=SAMPLE_SECONDS)
+        took = perf_counter() - began
+        assert process.returncode == 0, f"windsock {arguments[0]} exited {process.returncode}"
+        output.seek(0)
+        return Ran(took, memory, output.read())
+
+
+def megabytes(size):
+    return f"{size / 1e6:,.0f} MB"

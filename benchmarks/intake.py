@@ -1,0 +1,54 @@
+"""How fast Alertmanager takes alerts in, which is the yardstick for Windsock's rates."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
+
+import httpx
+
+from airflow_windsock.batches import batches
+from benchmarks import outcomes
+from benchmarks.table import Row, figure
+from benchmarks.timing import seconds
+from tests.support.alertmanager import Alertmanager
+from tests.support.scrape import Scrape
+
+ALERTS = 100_000
+ALERTS_IN_A_POST = 1000
+CONNECTIONS = 2
+
+
+class Intake(NamedTuple):
+    rate: float  # alerts a second
+    memory: float  # in bytes, once it holds them
+
+    def row(self, what, rate, share=None):
+        """Windsock's rate beside this one, of which it is to reach a `share`."""
+        measured = f"{figure(rate)}; Alertmanager {figure(self.rate)}; {figure(rate / self.rate)} times"
+        if share is None:
+            return Row(what, measured)
+        return Row(what, measured, f"{share:g} times Alertmanager's intake", rate >= share * self.rate)
+
+
+def of_alertmanager(bench):
+    """Each of the fleet's first events as an alert. It keeps them in memory and notifies nobody."""
+    alerts = [_alert(event) for event in islice(outcomes.events(bench.fleet), bench.scaled(ALERTS))]
+    bodies = [json.dumps(batch).encode() for batch in batches(alerts, ALERTS_IN_A_POST)]
+    with Alertmanager(bench.folder()) as peer, httpx.Client(base_url=peer.url, timeout=60) as client:
+
+        def post(body):
+            headers = {"Content-Type": "application/json"}
+            client.post("/api/v2/alerts", content=body, headers=headers).raise_for_status()
+
+        with ThreadPoolExecutor(CONNECTIONS) as senders:
+            took = seconds(lambda: list(senders.map(post, bodies)))
+        metrics = Scrape(client.get("/metrics").text)
+    assert metrics.total("alertmanager_alerts_received_total", status="firing") == len(alerts)
+    return Intake(len(alerts) / took, metrics.total("process_resident_memory_bytes"))
+
+
+def _alert(event):
+    labels = {"alertname": f"{event.kind}_{event.state}", "dag_id": event.dag_id, "run_id": event.run_id}
+    labels |= {"task_id": event.task_id or "", "owner": event.owners[0]}
+    return {"labels": labels, "annotations": {"error": event.error} if event.error else {}}

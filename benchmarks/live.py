@@ -1,0 +1,45 @@
+"""The engine at full stretch on PostgreSQL: its rate, and its memory along the way."""
+
+import json
+import sys
+
+from benchmarks import intake, mixes, rules
+from benchmarks.commands import megabytes
+from benchmarks.fleet import DAYS
+from benchmarks.table import Row
+from tests.support.processes import run
+
+TARGET_MEMORY = 250e6
+STEADY = 1.05  # how much more memory the last third of the run may take than the third before
+
+
+def measure(bench):
+    peer, url = intake.of_alertmanager(bench), bench.fleet_database()
+    mix, rate, memory = live_through(bench, url, DAYS)
+    bench.keep(f"lived_{DAYS}_days", url)
+    yield peer.row(f"events a second, live and durable ({mix})", rate, share=0.25)
+    storm, rate, _ = _run(bench, bench.fleet_database(3), "--storm", bench.scaled(mixes.STORM_EVENTS))
+    yield peer.row(f"the same in a storm ({storm})", rate)
+
+    first, second, last = (max(memory[: len(memory) * third // 3 + 1]) for third in (1, 2, 3))
+    yield Row(
+        f"the engine's memory, at most, by each third of {mix['events']:,} events",
+        f"{', '.join(map(megabytes, (first, second, last)))}; Alertmanager {megabytes(peer.memory)}"
+        f" with {bench.scaled(intake.ALERTS):,} alerts",
+        f"{megabytes(TARGET_MEMORY)}, and not growing",
+        last <= min(TARGET_MEMORY, STEADY * second),
+    )
+
+
+def live_through(bench, url, days):
+    """Gives an engine the fleet's last days. Returns the mix, the rate, and the memory after each pass."""
+    return _run(bench, url, "--days", days)
+
+
+def _run(bench, url, *options):
+    with bench.airflow(url, config=rules.text()) as airflow:
+        arguments = [bench.fleet.size, bench.fleet.now.isoformat(), *options]
+        command = [sys.executable, "-m", "benchmarks.fed_engine", *map(str, arguments)]
+        result = json.loads(run(command, env=airflow.environment()).splitlines()[-1])
+    mix = mixes.Mix(result["mix"])
+    return mix, mix["events"] / result["seconds"], result["memory"]
