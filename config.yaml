@@ -93,3 +93,5 @@ rules:
 # Prometheus metrics at /windsock/metrics are closed until you give a token, or "public: true".
 # metrics:
 #   token: ${WINDSOCK_METRICS_TOKEN}
+#   tag_labels: [team]        # the tag team:data becomes the label team="data"
+#   airflow_exporter: true    # also serve that exporter's metrics at /admin/metrics/, with no token

@@ -35,9 +35,18 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
     @cached_property
     def flask_blueprints(self) -> list[Any]:
         with harmless("add its routes"):
-            from airflow_windsock.host import mounting
+            from airflow_windsock.host import exporter_path, mounting
 
-            return mounting.flask_blueprints(_create_app, _start_engine)
+            routes = mounting.flask_blueprints(_create_app, _start_engine)
+            return routes + exporter_path.flask_blueprints(_create_exporter)
+        return []
+
+    @cached_property
+    def fastapi_root_middlewares(self) -> list[Any]:
+        with harmless("answer at airflow-exporter's path"):
+            from airflow_windsock.host import exporter_path
+
+            return exporter_path.fastapi_root_middlewares(_create_exporter)
         return []
 
 
@@ -45,6 +54,12 @@ def _create_app() -> "FastAPI":
     from airflow_windsock.web.app import create_app
 
     return create_app()
+
+
+def _create_exporter() -> Any:
+    from airflow_windsock.web.metrics import exporter
+
+    return exporter()
 
 
 def _start_engine(component: int) -> None:

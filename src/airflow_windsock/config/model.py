@@ -1,11 +1,13 @@
 """The configuration as the rest of Windsock sees it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from typing import Annotated
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.policy import Policy, Route
@@ -14,14 +16,34 @@ from airflow_windsock.alerts.silences import Maintenance
 from airflow_windsock.config.fields import DatabaseUrl, Period, Secret, SecretUrl, Section
 
 
+def _label_name(name: str) -> str:
+    if not re.fullmatch("[a-z][a-z0-9_]*", name):
+        raise ValueError(
+            'a label has small letters, digits and "_". For the tag Cost-Unit:7, write cost_unit.'
+        )
+    if name in ("dag_id", "task_id", "state", "le", "quantile", "job", "instance"):
+        raise ValueError(f'the label "{name}" is taken. Choose another.')
+    return name
+
+
 class Metrics(Section):
     token: Secret | None = Field(default=None, description="The bearer token that a scrape must send.")
     public: bool = Field(default=False, description="Serve the metrics to anyone, with no token.")
+    task_labels: bool = Field(default=True, description="False counts the tasks of a DAG together.")
+    tag_labels: tuple[Annotated[str, AfterValidator(_label_name)], ...] = Field(
+        default=(), description='Labels to take from tags: "team" makes team="data" of the tag team:data.'
+    )
+    airflow_exporter: bool = Field(
+        default=False, description="Serve airflow-exporter's metrics at /admin/metrics/, with no token."
+    )
+    airflow_exporter_needs_token: bool = Field(default=False, description="Ask for the token there too.")
 
     @model_validator(mode="after")
     def _one_way_in(self) -> "Metrics":
         if self.token and self.public:
             raise ValueError('"public: true" would make the token useless. Keep one of them.')
+        if self.airflow_exporter_needs_token and not self.token:
+            raise ValueError('"airflow_exporter_needs_token: true" needs a "token" beside it. Add one.')
         return self
 
 

@@ -17,7 +17,6 @@ from airflow_windsock.listeners.survey import Look, Survey, Surveyor
 from airflow_windsock.spelling import quoted
 from airflow_windsock.store import events, notes, spells
 from airflow_windsock.store.lease import LeaseLostError, Tenure
-from airflow_windsock.store.spells import Sample
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ class _Memory:
     vigil: Vigil
     sightings: Sightings
     spells: dict[str, Spell]
-    sample: Sample | None
 
 
 class Lookout:
@@ -71,7 +69,6 @@ class Lookout:
                 spells.VIGIL.get(db) or Vigil(now, now, now),
                 spells.SIGHTINGS.get(db) or {},
                 spells.load(db),
-                spells.SAMPLE.get(db),
             )
 
     def _look(self, config: Config, before: _Memory, now: datetime, errors: dict[str, Exception]) -> _Memory:
@@ -84,7 +81,6 @@ class Lookout:
         )
         rules = [rule for rule in config.rules if rule.when in CHECKS]
         with self._surveyor.survey(look) as survey:
-            sample = Sample(running_since=survey.running_since())
             current, found = _follow_all(rules, survey, before.spells, errors)
         # A rule that could not be checked has not had its say on what to remember.
         sightings = before.sightings | look.log.sightings if errors else look.log.sightings
@@ -94,9 +90,7 @@ class Lookout:
             spells.VIGIL.put(db, look.vigil)
             if sightings != before.sightings:
                 spells.SIGHTINGS.put(db, sightings)
-            if sample != before.sample:
-                spells.SAMPLE.put(db, sample)
-        return _Memory(before.installed_at, look.vigil, sightings, current, sample)
+        return _Memory(before.installed_at, look.vigil, sightings, current)
 
 
 def _follow_all(

@@ -14,12 +14,13 @@ from airflow_windsock.engine.addressing import Directory
 from airflow_windsock.engine.collector import Collector, SourceFactory
 from airflow_windsock.engine.decider import Decider
 from airflow_windsock.engine.delivery import Courier
+from airflow_windsock.engine.gauges import Gauges
 from airflow_windsock.engine.heartbeat import Pinger
 from airflow_windsock.engine.lookout import Lookout
 from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.notifiers.channel import Host
-from airflow_windsock.store import notes, pruning
+from airflow_windsock.store import notes, pruning, revisions
 from airflow_windsock.store.lease import LeaseLostError, Tenure
 from airflow_windsock.store.notes import Pulse
 
@@ -49,9 +50,12 @@ class Engine:
         with tenure.writing() as db:
             notes.INSTALLED_AT.setdefault(db, started_at)
             pulse = notes.PULSE.get(db) or Pulse("")
-        self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}")
+            if not pulse.revises:
+                revisions.revise_all(db)
+        self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True)
         self._collector = Collector(tenure, make_source)
         self._lookout = Lookout(tenure, surveyor) if surveyor else None
+        self._gauges = Gauges(tenure, surveyor) if surveyor else None
         self._decider: Decider | None = None
         self.courier = Courier(tenure, Directory(Config(), host), clock)
         self.blind_since: datetime | None = None  # every attempt to collect has failed since
@@ -81,6 +85,8 @@ class Engine:
             self._pinger.ping(config.heartbeat, now)
             self._reporter.send_due(self.courier.directory, now, self._collector.known_until or LONG_AGO)
             self._prune(config.retention, now)
+            if self._gauges:
+                self._gauges.update(config.metrics, now)
         self._report(config, config_problem, now)
 
     def _collect(self, config: Config) -> bool:
@@ -113,6 +119,8 @@ class Engine:
             self._decider.amend([each.snapshot for each in self._collector.late], now)
             if caught_up and (dag_ids := self._collector.list_dags(now)) is not None:
                 self._decider.close_outside(dag_ids, now)
+                with self._tenure.writing() as db:
+                    revisions.remove_unlisted(db)
         if not caught_up and now - self._told_at < LONGEST_CATCH_UP:
             return False
         self._told_at = now
@@ -128,8 +136,7 @@ class Engine:
     def _report(self, config: Config, config_problem: str | None, now: datetime) -> None:
         if self._reports.is_due(now):
             self._reports.done(now)
-            pulse = replace(
-                self._pulse, rules=len(config.rules), fault=self._fault, config_problem=config_problem
-            )
+            fault = self._fault or (self._gauges.fault if self._gauges else None)
+            pulse = replace(self._pulse, rules=len(config.rules), fault=fault, config_problem=config_problem)
             with self._tenure.writing() as db:
                 notes.PULSE.put(db, pulse)

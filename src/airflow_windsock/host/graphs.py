@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 DAGS_PER_QUERY = 50  # one can be megabytes
 DEFAULT_OWNER = "airflow"
+MAX_LABELS = 50
+MAX_LABEL_LENGTH = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,7 @@ class Graph:
     ends_at: datetime | None = None
     slas: Mapping[str, timedelta] = field(default_factory=dict)  # by task; Airflow 3 has none
     owners: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the tasks that name any
+    labels: Mapping[str, str] = field(default_factory=dict)  # `params.labels`, as airflow-exporter has it
 
 
 class Graphs:
@@ -104,8 +107,10 @@ def _parse(data: dict[str, Any]) -> Graph:
         if isinstance(owner, str) and owner != DEFAULT_OWNER:
             owners[task["task_id"]] = split_owners(owner)
     timeout = float(data["dag"].get("dagrun_timeout") or 0) or None
-    runbook, timing = _runbook(data["dag"]), _timing(data["dag"])
-    return Graph(downstream, trigger_rules, timeout, mailings, runbook, owners=owners, **timing)
+    runbook, labels, timing = _runbook(data["dag"]), _labels(data["dag"]), _timing(data["dag"])
+    return Graph(
+        downstream, trigger_rules, timeout, mailings, runbook, owners=owners, labels=labels, **timing
+    )
 
 
 def _timing(dag: dict[str, Any]) -> dict[str, Any]:
@@ -131,7 +136,23 @@ def _mailing(task: dict[str, Any]) -> Mailing | None:
     return Mailing(to, task.get("email_on_failure"), task.get("email_on_retry")) if to else None
 
 
+def _param(dag: dict[str, Any], name: str) -> Any:
+    param = dict(dag.get("params") or ()).get(name)
+    return param.get("default") if isinstance(param, dict) else param
+
+
+def _labels(dag: dict[str, Any]) -> dict[str, str]:
+    labels = _param(dag, "labels")
+    labels = labels.get("__var", labels) if isinstance(labels, dict) else None
+    pairs = labels.items() if isinstance(labels, dict) else ()
+    plain = [(name, value) for name, value in pairs if isinstance(value, str | int | float)]
+    return {_label_text(name): _label_text(value) for name, value in plain[:MAX_LABELS]}
+
+
+def _label_text(value: object) -> str:
+    return str(value)[:MAX_LABEL_LENGTH].encode(errors="replace").decode()
+
+
 def _runbook(dag: dict[str, Any]) -> str | None:
-    param = dict(dag.get("params") or ()).get("runbook")
-    link = param.get("default") if isinstance(param, dict) else param
+    link = _param(dag, "runbook")
     return link if isinstance(link, str) and link.startswith(("http://", "https://")) else None

@@ -1,88 +1,59 @@
 """The metrics of Windsock itself: alerts, deliveries and the engine."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
-from airflow_windsock.store import counters, notes, overview
+from airflow_windsock.metrics.exposition import Family, Section
+from airflow_windsock.metrics.state import age
+from airflow_windsock.store import counters, overview
+from airflow_windsock.store.notes import Pulse
+
+ALERTS = Family("windsock_open_alerts", "gauge", "Alerts that are open.")
+DELIVERIES = Family("windsock_deliveries_total", "counter", "Attempts to deliver a message, by result.")
+TEMPLATE_FAULTS = Family(
+    "windsock_template_faults_total",
+    "counter",
+    "Messages sent with the built-in text because a template failed.",
+)
+OUTBOX = Family("windsock_outbox_messages", "gauge", "Messages that are pending, or were refused for good.")
+OUTBOX_AGE = Family("windsock_outbox_age_seconds", "gauge", "How long the oldest pending message has waited.")
+REJECTED = Family("windsock_snapshots_rejected_total", "counter", "Requests that the ingest route refused.")
+LAST_PASS = Family(
+    "windsock_engine_last_pass_timestamp_seconds",
+    "gauge",
+    "When the engine last finished a pass; 0 if it never has.",
+)
+FAULT = Family("windsock_engine_fault", "gauge", "1 while a part of the engine's work fails.")
+LAG = Family("windsock_reconciler_lag_seconds", "gauge", "How far the counted events are behind Airflow.")
+CONFIG_VALID = Family(
+    "windsock_config_valid", "gauge", "0 while the active engine's configuration file is missing or broken."
+)
 
 
-def families(db: Connection, config: Config, now: datetime) -> Iterator[Metric]:
-    yield gauge(
-        "windsock_open_alerts",
-        "Alerts that are open.",
-        ["rule", "severity"],
-        {(rule.name, str(rule.severity)): 0 for rule in config.rules} | overview.open_alert_counts(db),
-    )
+def sections(db: Connection, config: Config, pulse: Pulse, now: datetime) -> Iterator[Section]:
+    zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
+    yield ALERTS.section(["rule", "severity"], zeros | overview.open_alert_counts(db))
     yield from _deliveries(db, config, now)
-    yield counter(
-        "windsock_snapshots_rejected",
-        "Requests that the ingest route refused.",
-        ["reason"],
-        {("bad_signature",): 0, **counters.totals(db, "rejections")},
-    )
-
-    pulse = notes.PULSE.get(db) or notes.Pulse("")
-    yield GaugeMetricFamily(
-        "windsock_engine_last_pass_timestamp_seconds",
-        "When the engine last finished a pass; 0 if it never has.",
-        pulse.passed_at.timestamp() if pulse.passed_at else 0,
-    )
-    yield gauge(
-        "windsock_reconciler_lag_seconds",
-        "How far the counted events are behind Airflow.",
-        [],
-        {(): max((now - pulse.known_until).total_seconds(), 0)} if pulse.known_until else {},
-    )
-    yield GaugeMetricFamily(
-        "windsock_config_valid",
-        "0 while the active engine's configuration file is missing or broken.",
-        int(pulse.config_problem is None),
-    )
+    yield REJECTED.section(["reason"], {("bad_signature",): 0, **counters.totals(db, "rejections")})
+    yield LAST_PASS.single(pulse.passed_at.timestamp() if pulse.passed_at else 0)
+    yield FAULT.single(pulse.fault is not None)
+    yield LAG.single(age(pulse.known_until, now) if pulse.known_until else None)
+    yield CONFIG_VALID.single(pulse.config_problem is None)
 
 
-def _deliveries(db: Connection, config: Config, now: datetime) -> Iterator[Metric]:
+def _deliveries(db: Connection, config: Config, now: datetime) -> Iterator[Section]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
     zeros = {(*lane, result): 0 for lane in lanes for result in ("sent", "partial", "retried", "failed")}
-    yield counter(
-        "windsock_deliveries",
-        "Attempts to deliver a message, by result.",
-        ["receiver", "channel", "result"],
-        zeros | counters.totals(db, "deliveries"),
-    )
-    yield counter(
-        "windsock_template_faults",
-        "Messages sent with the built-in text because a template failed.",
-        ["receiver", "channel"],
-        dict.fromkeys(lanes, 0) | counters.totals(db, "template_faults"),
-    )
+    yield DELIVERIES.section(["receiver", "channel", "result"], zeros | counters.totals(db, "deliveries"))
+    faults = dict.fromkeys(lanes, 0) | counters.totals(db, "template_faults")
+    yield TEMPLATE_FAULTS.section(["receiver", "channel"], faults)
+
     backlogs = overview.backlogs(db)
-    yield gauge(
-        "windsock_outbox_messages",
-        "Messages that are pending, or were refused for good.",
-        ["receiver", "channel", "status"],
-        {(*lane, status): 0 for lane in lanes for status in ("pending", "failed")}
-        | {(each.receiver, each.channel, each.status): each.messages for each in backlogs},
-    )
-    ages = [(now - each.oldest_at).total_seconds() for each in backlogs if each.status == "pending"]
-    yield GaugeMetricFamily(
-        "windsock_outbox_age_seconds", "How long the oldest pending message has waited.", max([0, *ages])
-    )
-
-
-def gauge(name: str, help: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
-    return _filled(GaugeMetricFamily(name, help, labels=labels), values)
-
-
-def counter(name: str, help: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
-    return _filled(CounterMetricFamily(name, help, labels=labels), values)
-
-
-def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[Any, float]) -> Metric:
-    for labels, value in sorted(values.items()):
-        family.add_metric(labels, value)
-    return family
+    waiting = {(*lane, status): 0 for lane in lanes for status in ("pending", "failed")}
+    waiting |= {(each.receiver, each.channel, each.status): each.messages for each in backlogs}
+    yield OUTBOX.section(["receiver", "channel", "status"], waiting)
+    ages = [age(each.oldest_at, now) for each in backlogs if each.status == "pending"]
+    yield OUTBOX_AGE.single(max(ages, default=0))

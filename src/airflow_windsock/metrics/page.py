@@ -1,28 +1,42 @@
 """The page that Prometheus scrapes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from threading import Lock
 
-from prometheus_client import generate_latest
-from prometheus_client.core import Metric
-
-from airflow_windsock.config import Config
-from airflow_windsock.metrics import health, outcomes, state
+from airflow_windsock.config import Config, Metrics
+from airflow_windsock.metrics import exposition, health, outcomes, state
+from airflow_windsock.metrics.exposition import Section
+from airflow_windsock.metrics.shelf import Shelf
+from airflow_windsock.store import notes, revisions
 from airflow_windsock.store.database import Store
+from airflow_windsock.store.spells import SAMPLE, Sample
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+CONTENT_TYPE = exposition.TEXT
 
 
-@dataclass
-class _Families:
-    families: Iterable[Metric]
+class Page:
+    """Shows all that the store has counted, and renders only the DAGs that changed since it was last read."""
 
-    def collect(self) -> Iterable[Metric]:
-        return self.families
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._shelf = Shelf(outcomes.FAMILIES)
+        self._options: Metrics | None = None
+
+    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
+        with self._lock, store.reading() as db:
+            if config.metrics != self._options:
+                self._shelf, self._options = Shelf(outcomes.FAMILIES), config.metrics
+            pulse = notes.PULSE.get(db) or notes.Pulse("", revises=True)
+            marks = revisions.load(db) if pulse.revises else None
+            self._shelf.update(marks, partial(outcomes.chapters, db, config.metrics))
+            return [
+                *self._shelf.sections(),
+                *state.sections(SAMPLE.get(db) or Sample(), self._shelf.chapters, now),
+                *health.sections(db, config, pulse, now),
+            ]
 
 
 def render(store: Store, config: Config, now: datetime) -> bytes:
-    with store.reading() as db:
-        families = [*outcomes.families(db), *state.families(db, now), *health.families(db, config, now)]
-        return generate_latest(_Families(families))
+    """The whole page, with nothing kept for the next time."""
+    return exposition.write(Page().read(store, config, now))

@@ -1,20 +1,55 @@
 """The gauges of Airflow's own state, from the sample that the engine last stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from math import inf
 
-from prometheus_client.core import Metric
-from sqlalchemy.engine import Connection
+from airflow_windsock.metrics.exposition import Family, Passage, Section
+from airflow_windsock.metrics.shelf import Chapter
+from airflow_windsock.store.spells import Sample
 
-from airflow_windsock.metrics.health import gauge
-from airflow_windsock.store.spells import SAMPLE, Sample
+RUN_AGE = Family(
+    "windsock_dag_run_age_seconds", "gauge", "For how long the oldest running run has been going."
+)
+TASKS = Family("windsock_active_tasks", "gauge", "Tasks that are running or waiting to, by state.")
+QUEUED = Family(
+    "windsock_task_queued_seconds", "gauge", "For how long the oldest queued task has been queued."
+)
+SLOTS = Family("windsock_pool_slots", "gauge", "The size of a pool.")
+USED = Family("windsock_pool_used_slots", "gauge", "Slots that tasks hold.")
+WANTED = Family("windsock_pool_wanted_slots", "gauge", "Slots that scheduled tasks wait for.")
+BEAT = Family("windsock_scheduler_heartbeat_age_seconds", "gauge", "Time since a scheduler's last heartbeat.")
+IMPORT_ERRORS = Family("windsock_import_errors", "gauge", "DAG files that fail to import.")
 
 
-def families(db: Connection, now: datetime) -> Iterator[Metric]:
-    sample = SAMPLE.get(db) or Sample()
-    yield gauge(
-        "windsock_dag_run_age_seconds",
-        "For how long a DAG's oldest running run has been going.",
-        ["dag_id"],
-        {(dag_id,): max((now - at).total_seconds(), 0) for dag_id, at in sample.running_since.items()},
+def sections(sample: Sample, chapters: Mapping[str, Chapter], now: datetime) -> Iterator[Section]:
+    yield ages(RUN_AGE, sample.running_since, chapters, now)
+    tasks = (
+        TASKS.line(f'{chapter.labels},state="{state}"', number)
+        for dag_id, chapter in chapters.items()
+        if dag_id in sample.tasks
+        for state, number in sample.tasks[dag_id].items()
     )
+    yield TASKS, [Passage(tasks)]
+    yield ages(QUEUED, sample.queued_since, chapters, now)
+
+    pools = {(name,): pool for name, pool in sample.pools.items()}
+    yield SLOTS.section(
+        ["pool"], {key: inf if each.slots is None else each.slots for key, each in pools.items()}
+    )
+    yield USED.section(["pool"], {key: each.used for key, each in pools.items()})
+    yield WANTED.section(["pool"], {key: each.wanted for key, each in pools.items()})
+    yield BEAT.single(age(sample.scheduler_beat_at, now) if sample.scheduler_beat_at else None)
+    yield IMPORT_ERRORS.single(sample.import_errors)
+
+
+def ages(
+    family: Family, since: Mapping[str, datetime], chapters: Mapping[str, Chapter], now: datetime
+) -> Section:
+    lines = (family.line(each.labels, age(since[id_], now)) for id_, each in chapters.items() if id_ in since)
+    return family, [Passage(lines)]
+
+
+def age(since: datetime, now: datetime) -> float:
+    """Another machine's clock may be ahead."""
+    return max((now - since).total_seconds(), 0)

@@ -2,14 +2,17 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.events import Event
+from airflow_windsock.store import revisions
 from airflow_windsock.store.columns import digest
+from airflow_windsock.store.selections import of_dags
 from airflow_windsock.store.statements import upsert
 from airflow_windsock.store.tables import counters, durations, outcomes
 
@@ -35,6 +38,7 @@ def count_outcomes(db: Connection, events: Iterable[Event]) -> None:
             bucket["seconds"] += max(event.duration, 0)
     upsert(db, outcomes, _rows(outcomes, totals), add=["total"], greatest=["last_at"])
     upsert(db, durations, _rows(durations, buckets), add=["total", "seconds"])
+    revisions.revise(db, {dag_id for dag_id, _, _ in totals})
 
 
 def _rows(table: sa.Table, by_key: Mapping[Any, dict[str, Any]]) -> list[dict[str, Any]]:
@@ -52,15 +56,31 @@ def totals(db: Connection, name: str) -> dict[tuple[str, ...], int]:
     return {tuple(json.loads(labels)): total for labels, total in rows}
 
 
-def outcome_totals(db: Connection) -> dict[tuple[str, str, str], int]:
+def outcome_totals(db: Connection, dag_ids: Collection[str] | None = None) -> dict[tuple[str, str, str], int]:
     """By DAG, task (empty for runs) and state."""
-    query = sa.select(outcomes.c.dag_id, outcomes.c.task_id, outcomes.c.state, outcomes.c.total)
-    return {(dag_id, task_id, state): total for dag_id, task_id, state, total in db.execute(query)}
+    rows = of_dags(db, outcomes, ["task_id", "state", "total"], dag_ids)
+    return {(dag_id, task_id, state): total for dag_id, task_id, state, total in rows}
 
 
-def duration_buckets(db: Connection) -> dict[tuple[str, str], dict[int, tuple[int, float]]]:
+def duration_buckets(
+    db: Connection, dag_ids: Collection[str] | None = None
+) -> dict[tuple[str, str], dict[int, tuple[int, float]]]:
     """By kind and DAG, then by upper bound: how many fell in that bucket alone, and their sum."""
     found: dict[tuple[str, str], dict[int, tuple[int, float]]] = {}
-    for row in db.execute(sa.select(durations)):
-        found.setdefault((row.kind, row.dag_id), {})[row.bound] = (row.total, row.seconds)
+    rows = of_dags(db, durations, ["kind", "bound", "total", "seconds"], dag_ids)
+    for dag_id, kind, bound, total, seconds in rows:
+        found.setdefault((kind, dag_id), {})[bound] = (total, seconds)
     return found
+
+
+def last_successes(db: Connection, dag_ids: Collection[str] | None = None) -> dict[str, datetime]:
+    """When a run of each DAG last succeeded."""
+    of_runs = sa.select(outcomes).where(outcomes.c.task_id == "", outcomes.c.state == "success").subquery()
+    return dict(of_dags(db, of_runs, ["last_at"], dag_ids))
+
+
+def note_last_successes(db: Connection, times: Mapping[str, datetime]) -> None:
+    """For runs that were not counted, having ended before the install."""
+    rows = {(dag_id, "", "success"): {"total": 0, "last_at": at} for dag_id, at in times.items()}
+    upsert(db, outcomes, _rows(outcomes, rows), add=["total"], greatest=["last_at"])
+    revisions.revise(db, times)

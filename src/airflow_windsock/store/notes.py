@@ -45,6 +45,7 @@ class Pulse:
     rules: int = 0
     fault: str | None = None
     config_problem: str | None = None
+    revises: bool = False  # during an upgrade, an engine from before `revisions` may still be the active one
 
 
 DEPLOYMENT: Note[UUID] = Note("deployment", UUID)

@@ -15,10 +15,22 @@ from airflow_windsock.store.tables import spells
 
 
 @dataclass(frozen=True)
+class Pool:
+    slots: int | None  # None for no limit
+    used: int
+    wanted: int  # by the tasks that are scheduled
+
+
+@dataclass(frozen=True)
 class Sample:
     """Airflow's state at the last look, from which a scrape takes its gauges. A new field needs a default."""
 
     running_since: dict[str, datetime] = field(default_factory=dict)  # each DAG's oldest running run
+    tasks: dict[str, dict[str, int]] = field(default_factory=dict)  # the active ones, by DAG and state
+    queued_since: dict[str, datetime] = field(default_factory=dict)  # each DAG's oldest queued task
+    pools: dict[str, Pool] = field(default_factory=dict)
+    scheduler_beat_at: datetime | None = None
+    import_errors: int | None = None
 
 
 CODEC: Codec[Spell] = Codec(Spell)

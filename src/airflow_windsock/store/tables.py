@@ -80,6 +80,20 @@ durations = _table(
     Column("seconds", sa.Float(53), nullable=False),
 )
 
+revisions = _table(
+    "revisions",
+    Column("dag_id", Name, primary_key=True),
+    Column("revision", Digest, nullable=False),
+    Column("removed", sa.Boolean),  # null until a listing of Airflow's DAGs has said
+)
+
+census = _table(
+    "census",
+    Column("dag_id", Name, primary_key=True),
+    Column("revision", Digest, nullable=False),  # of the body
+    Column("body", Document, nullable=False),
+)
+
 counters = _table(
     "counters",
     Column("name", Word, primary_key=True),

@@ -1,54 +1,95 @@
-"""The metrics route."""
+"""The metrics route, and the answer at airflow-exporter's path."""
 
 import hmac
 import logging
+from collections.abc import Callable, Mapping
 
 import anyio
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from airflow_windsock import faults
-from airflow_windsock.clock import Clock
-from airflow_windsock.config import ConfigError, Metrics
+from airflow_windsock.clock import Clock, wall_clock
+from airflow_windsock.config import Config, ConfigError, Metrics
 from airflow_windsock.installation import Installation
-from airflow_windsock.metrics import page
+from airflow_windsock.metrics import exposition, negotiation
+from airflow_windsock.metrics.exporter import ExporterPage
+from airflow_windsock.metrics.page import Page
 
 log = logging.getLogger(__name__)
 
 CLOSED = "The metrics are closed. In windsock.yaml, set metrics: {token: ...} or metrics: {public: true}."
 WRONG_TOKEN = "Send the token from metrics.token in windsock.yaml, as Authorization: Bearer <token>."
 
+Headers = Mapping[str, str]
+
 
 def router(installation: Installation, clock: Clock) -> APIRouter:
     routes = APIRouter()
+    page = Page()
     # Threads apart from the server's shared pool: a store that hangs must not starve Airflow's own routes.
     readers = anyio.CapacityLimiter(2)
 
-    def scrape(authorization: str) -> Response:
+    def scrape(headers: Headers) -> Response:
         try:
             config = installation.config()
-            if refusal := _refusal(config.metrics, authorization):
-                return PlainTextResponse(refusal, 401, headers={"WWW-Authenticate": "Bearer"})
-            return Response(page.render(installation.store(), config, clock()), media_type=page.CONTENT_TYPE)
-        except ConfigError:
-            return PlainTextResponse("The configuration is broken. Run `windsock check`.", 503)
+            return _refusal(config.metrics, headers) or _serve(page, installation, config, clock, headers)
         except Exception as error:
-            log.warning("Windsock cannot serve its metrics: %s", faults.describe(error))
-            return PlainTextResponse("The store is not available. See `windsock status`.", 503)
+            return _unavailable(error)
 
     @routes.get("/metrics", include_in_schema=False)
     async def metrics(request: Request) -> Response:
-        authorization = request.headers.get("Authorization", "")
-        return await anyio.to_thread.run_sync(scrape, authorization, limiter=readers)
+        return await anyio.to_thread.run_sync(scrape, request.headers, limiter=readers)
 
     return routes
 
 
-def _refusal(access: Metrics, authorization: str) -> str | None:
+def exporter(
+    installation: Installation | None = None, clock: Clock = wall_clock
+) -> Callable[[Headers], Response | None]:
+    """What answers at airflow-exporter's path. Its None leaves the request to Airflow."""
+    found = installation or Installation.locate()
+    page = ExporterPage()
+
+    def scrape(headers: Headers) -> Response | None:
+        try:
+            config = found.config()
+        except Exception:  # the path is not Windsock's until a configuration says so
+            return None
+        if not config.metrics.airflow_exporter:
+            return None
+        refusal = _refusal(config.metrics, headers) if config.metrics.airflow_exporter_needs_token else None
+        try:
+            return refusal or _serve(page, found, config, clock, headers)
+        except Exception as error:
+            return _unavailable(error)
+
+    return scrape
+
+
+def _serve(
+    page: Page | ExporterPage, installation: Installation, config: Config, clock: Clock, headers: Headers
+) -> Response:
+    content_type = negotiation.content_type(headers.get("Accept", ""))
+    gzip = negotiation.wants_gzip(headers.get("Accept-Encoding", ""))
+    body = exposition.write(page.read(installation.store(), config, clock()), content_type, gzip=gzip)
+    about = {"Vary": "Accept, Accept-Encoding"} | ({"Content-Encoding": "gzip"} if gzip else {})
+    return Response(body, media_type=content_type, headers=about)
+
+
+def _refusal(access: Metrics, headers: Headers) -> Response | None:
     if access.public:
         return None
-    if access.token is None:
-        return CLOSED
-    scheme, _, token = authorization.partition(" ")
-    fits = hmac.compare_digest(token.strip().encode("latin-1"), access.token.get_secret_value().encode())
-    return None if fits and scheme.lower() == "bearer" else WRONG_TOKEN
+    scheme, _, token = headers.get("Authorization", "").partition(" ")
+    if access.token and scheme.lower() == "bearer":
+        expected = access.token.get_secret_value().encode()
+        if hmac.compare_digest(token.strip().encode("latin-1"), expected):
+            return None
+    return PlainTextResponse(WRONG_TOKEN if access.token else CLOSED, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _unavailable(error: Exception) -> Response:
+    if isinstance(error, ConfigError):
+        return PlainTextResponse("The configuration is broken. Run `windsock check`.", 503)
+    log.warning("Windsock cannot serve its metrics: %s", faults.describe(error))
+    return PlainTextResponse("The store is not available. See `windsock status`.", 503)

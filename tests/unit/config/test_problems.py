@@ -115,7 +115,15 @@ def test_a_slip_in_a_rule_is_named_once_at_its_line(problems, line, cause, newli
         ("store: {url: 'postgresql://u:p@ss@h/d'}", 1, "%40"),
         ("heartbeat: {url: 'https://'}", 1, "not a web address"),
         ("metrics:\n  token: $TOKEN", 2, "Write ${NAME}, not $NAME"),
-        ("metrics: true", 1, "Its keys are token, public."),
+        (
+            "metrics: true",
+            1,
+            "Its keys are token, public, task_labels, tag_labels, airflow_exporter, "
+            "airflow_exporter_needs_token.",
+        ),
+        ("metrics: {tag_labels: [Cost-Unit]}", 1, "write cost_unit"),
+        ("metrics: {tag_labels: [team, state]}", 1, 'the label "state" is taken'),
+        ("metrics: {airflow_exporter_needs_token: true}", 1, 'needs a "token"'),
         ("token: a", 1, 'It belongs under "metrics", indented further.'),
         ("receivers:\n  team:\n    post: a@example.com", 3, "Its keys are template, to, from"),
         ("receivers:\n  team:\n    post: {to: a}\n    from: b", 4, 'It belongs under "post", indented'),

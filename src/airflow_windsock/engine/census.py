@@ -1,0 +1,184 @@
+"""Keeps count of the rows of Airflow's runs and tasks, at a cost that follows what changed.
+
+A DAG's count is that of its *settled* runs, which is remembered, and of its *followed* ones, the open and
+the newly ended, which are read at every pass. The settled runs are counted again only when there is a sign
+that one changed, and else in turn, a few DAGs at a pass, for changes that leave no sign.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from airflow_windsock.alerts.tracker import LONG_AGO
+from airflow_windsock.clock import Every
+from airflow_windsock.host import census as queries
+from airflow_windsock.host import runs
+from airflow_windsock.host.census import Heading, RunCount, RunName, Tasks
+from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.store import census
+from airflow_windsock.store.census import Census
+from airflow_windsock.store.lease import Tenure
+
+COUNT_EVERY = timedelta(seconds=10)
+CATCH_UP_EVERY = timedelta(seconds=1)
+LOG_OVERLAP = timedelta(seconds=30)  # Airflow logs a request before it acts
+# A run's tasks can end after it. Longer than the overlap, or its own entries in the log would look like news.
+FOLLOW_ENDED = timedelta(minutes=1)
+# How many task rows a pass may count again, so that no alert waits long behind it.
+SUSPECT_ROWS = 100_000
+ROUTINE_ROWS = 20_000  # on average: a larger DAG is paid off over the next passes
+ROWS_PER_DAG = 500  # what asking costs, however few there are
+
+
+@dataclass
+class _Count:
+    runs: Counter[str] = field(default_factory=Counter)
+    tasks: Tasks = field(default_factory=Counter)
+    last: tuple[datetime, str] = (LONG_AGO, "")  # when a run last changed, and its state
+
+    def add_runs(self, state: str, number: int, updated_at: datetime | None) -> None:
+        self.runs[state] += number
+        self.last = max(self.last, (updated_at or LONG_AGO, state))
+
+    def add(self, run: RunCount) -> None:
+        self.add_runs(run.state, 1, run.updated_at)
+        self.tasks.update(run.tasks)
+
+
+class _Ledger:
+    """The counts as of one reading."""
+
+    def __init__(self, newest_id: int, now: datetime) -> None:
+        self.headings: dict[str, Heading] = {}
+        self.suspects: dict[str, None] = {}  # the DAGs to count again, the longest waiting first
+        self._settled: dict[str, _Count] = {}  # the longest uncounted first
+        self._followed: dict[str, dict[RunName, RunCount]] = defaultdict(dict)
+        self._changed_at: dict[RunName, datetime] = {}  # has every followed run
+        self._newest_id = newest_id
+        self._read_at = now
+        self._routine_credit = 0
+
+    def update(self, reading: Reading, now: datetime) -> set[str]:
+        """Returns the DAGs whose counts may have changed."""
+        self.headings = queries.headings(reading)
+        mentions = queries.mentions(reading, min(self._read_at, now) - LOG_OVERLAP)
+        self._read_at = now
+        changed = self._follow(reading, now)
+
+        followed = {(name.dag_id, name.run_id) for name in self._changed_at}
+        suspects = mentions.dag_ids | {dag_id for dag_id, _ in mentions.runs - followed}
+        suspects |= (
+            self.headings.keys() if mentions.everything else self.headings.keys() - self._settled.keys()
+        )
+        self.suspects = {id_: None for id_ in [*self.suspects, *suspects] if id_ in self.headings}
+        self._settled = {id_: count for id_, count in self._settled.items() if id_ in self.headings}
+
+        routine = [dag_id for dag_id in self._settled if dag_id not in self.suspects]
+        self._recount(reading, list(self.suspects), SUSPECT_ROWS, changed)
+        self._routine_credit = self._recount(
+            reading, routine, min(self._routine_credit, 0) + ROUTINE_ROWS, changed
+        )
+        self._settle(now)
+        return changed
+
+    def census(self, dag_id: str, labels: Mapping[str, str]) -> Census | None:
+        """None until the DAG's count can be trusted."""
+        if dag_id in self.suspects or (settled := self._settled.get(dag_id)) is None:
+            return None
+        count = _Count(settled.runs.copy(), settled.tasks.copy(), settled.last)
+        for run in self._followed[dag_id].values():
+            count.add(run)
+        return Census(
+            owner=self.headings[dag_id].owner,
+            paused=self.headings[dag_id].paused,
+            labels=dict(labels),
+            runs=dict(sorted(count.runs.items())),
+            last_state=count.last[1] or None,
+            tasks=sorted((*key, number) for key, number in count.tasks.items()),
+        )
+
+    def _follow(self, reading: Reading, now: datetime) -> set[str]:
+        new = queries.ids_above(reading, self._newest_id)
+        found = queries.count_runs(
+            reading, new | runs.open_ids(reading) | {name.id for name in self._changed_at}
+        )
+        self._newest_id = queries.newest_id(reading)
+        changed = set()
+        for name in self._changed_at.keys() - found.keys():  # deleted
+            del self._followed[name.dag_id][name], self._changed_at[name]
+            self.suspects[name.dag_id] = None  # SQLite may have given its id to a new run
+        for name, run in found.items():
+            if name not in self._changed_at and name.id not in new:  # it had settled, and was cleared
+                self.suspects[name.dag_id] = None
+            if run != self._followed[name.dag_id].get(name):
+                self._followed[name.dag_id][name], self._changed_at[name] = run, now
+                changed.add(name.dag_id)
+        return changed
+
+    def _recount(self, reading: Reading, dag_ids: Collection[str], rows: int, counted: set[str]) -> int:
+        """Counts DAGs, and adds them to `counted`, until the rows are spent. Returns how many are left."""
+        for dag_id in dag_ids:
+            if rows <= 0:
+                break
+            followed = self._followed[dag_id]
+            count = _Count(tasks=queries.tasks_of_dag(reading, dag_id))
+            rows -= max(count.tasks.total(), ROWS_PER_DAG)
+            for run in followed.values():
+                count.tasks -= run.tasks
+            for group in queries.runs_of_dag(reading, dag_id, apart_from=[name.id for name in followed]):
+                count.add_runs(*group)
+            self._settled.pop(dag_id, None)
+            self._settled[dag_id] = count
+            self.suspects.pop(dag_id, None)
+            counted.add(dag_id)
+        return rows
+
+    def _settle(self, now: datetime) -> None:
+        for name, changed_at in list(self._changed_at.items()):
+            run = self._followed[name.dag_id][name]
+            if run.state in runs.ENDED and now - changed_at >= FOLLOW_ENDED:
+                del self._followed[name.dag_id][name], self._changed_at[name]
+                if name.dag_id in self._settled:
+                    self._settled[name.dag_id].add(run)
+
+
+class CensusTaker:
+    def __init__(self, tenure: Tenure, metadata: Metadata, graphs: Graphs) -> None:
+        self._tenure = tenure
+        self._metadata = metadata
+        self._graphs = graphs
+        self._passes = Every(COUNT_EVERY)
+        self._ledger: _Ledger | None = None
+        self._described: dict[str, tuple[Heading, Mapping[str, str]]] = {}
+
+    def count(self, now: datetime) -> bool:
+        """Returns whether it was time to."""
+        if not self._passes.is_due(now):
+            return False
+        self._passes.done(now)
+        self._passes.period = COUNT_EVERY
+        # A pass that fails leaves the ledger half done, so the next starts a new one.
+        ledger, self._ledger = self._ledger, None
+        with self._metadata.read() as reading:
+            ledger = ledger or _Ledger(queries.newest_id(reading), now)
+            changed = ledger.update(reading, now)
+            graphs = self._graphs.latest(reading, ledger.headings.keys())
+        described = {
+            id_: (heading, graphs.get(id_, Graph()).labels) for id_, heading in ledger.headings.items()
+        }
+        counted = {
+            dag_id: each
+            for dag_id, (heading, labels) in described.items()
+            if dag_id in changed or (heading, labels) != self._described.get(dag_id)
+            if (each := ledger.census(dag_id, labels))
+        }
+        with self._tenure.writing() as db:
+            stored = census.revisions(db)
+            census.save(db, counted, stored)
+            census.remove(db, stored.keys() - described.keys())
+        self._ledger, self._described = ledger, described
+        if ledger.suspects:
+            self._passes.period = CATCH_UP_EVERY
+        return True

@@ -1,0 +1,77 @@
+"""Stores a sample of Airflow's state every few seconds, from which a scrape takes its gauges."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from airflow_windsock.clock import Every
+from airflow_windsock.host import deployment, progress, workload
+from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.store import counters
+from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store.spells import SAMPLE, Pool, Sample
+
+SAMPLE_EVERY = timedelta(seconds=5)
+LOOK_UPS_PER_SAMPLE = 200
+
+
+class Sampler:
+    def __init__(self, tenure: Tenure, metadata: Metadata) -> None:
+        self._tenure = tenure
+        self._metadata = metadata
+        self._samples = Every(SAMPLE_EVERY)
+        self._stored: Sample | None = None
+        self._asked_about: set[str] = set()
+
+    def sample(self, now: datetime) -> bool:
+        """Returns whether it was time to."""
+        if not self._samples.is_due(now):
+            return False
+        self._samples.done(now)
+        with self._metadata.read() as reading:
+            active = workload.active_dag_ids(reading)
+            sample = _take(reading, active)
+        if sample != self._stored:
+            self._stored = None  # where a commit fails, only the store knows whether it took effect
+            with self._tenure.writing() as db:
+                SAMPLE.put(db, sample)
+            self._stored = sample
+        if new := sorted(active - self._asked_about)[:LOOK_UPS_PER_SAMPLE]:
+            self._look_up_successes(new)
+            self._asked_about.update(new)
+        return True
+
+    def _look_up_successes(self, dag_ids: Collection[str]) -> None:
+        """Or a monthly DAG would have no last success for up to a month after the install."""
+        with self._tenure.store.reading() as db:
+            unknown = set(dag_ids) - counters.last_successes(db, dag_ids).keys()
+        with self._metadata.read() as reading:
+            found = workload.last_successes(reading, unknown)
+        if found:
+            with self._tenure.writing() as db:
+                counters.note_last_successes(db, found)
+
+
+def _take(reading: Reading, active: Collection[str]) -> Sample:
+    tasks: dict[str, dict[str, int]] = defaultdict(dict)
+    slots: Counter[tuple[str, str]] = Counter()
+    queued_since: dict[str, datetime] = {}
+    for load in workload.loads(reading):
+        slots[load.pool, load.state] += load.slots  # a removed DAG's tasks still hold theirs
+        if load.dag_id in active:
+            tasks[load.dag_id][load.state] = tasks[load.dag_id].get(load.state, 0) + load.tasks
+            if load.state == "queued" and load.queued_at:
+                queued_since[load.dag_id] = min(load.queued_at, queued_since.get(load.dag_id, load.queued_at))
+    return Sample(
+        running_since=progress.running_since(reading),
+        tasks=dict(tasks),
+        queued_since=queued_since,
+        pools={
+            name: Pool(
+                pool.slots, sum(slots[name, state] for state in pool.taken_by), slots[name, "scheduled"]
+            )
+            for name, pool in workload.capacities(reading).items()
+        },
+        scheduler_beat_at=deployment.heartbeats(reading).get("scheduler"),
+        import_errors=workload.count_import_errors(reading),
+    )

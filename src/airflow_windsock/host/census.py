@@ -1,0 +1,103 @@
+"""Queries that count Airflow's runs and tasks by state. Each names a DAG or some runs, and uses an index."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.tables import dag, dag_run, log, task_instance
+
+# In the names under which every version logs a request that may change or delete runs or tasks.
+_CHANGING = re.compile("clear|delete|patch|bulk|state|failed|success|queued|skipped|backfill")
+_CLEANING = "cli_cleanup_tables"  # `airflow db clean`
+
+_run, _task = dag_run.c, task_instance.c
+_task_state = sa.func.coalesce(_task.state, sa.literal_column("'none'"))
+
+Tasks = Counter[tuple[str, str]]  # by task and state
+
+
+class RunName(NamedTuple):
+    id: int
+    dag_id: str
+    run_id: str
+
+
+class RunCount(NamedTuple):
+    state: str
+    updated_at: datetime | None
+    tasks: Tasks
+
+
+class Heading(NamedTuple):
+    owner: str
+    paused: bool
+
+
+class Mentions(NamedTuple):
+    """What Airflow's log says may have changed."""
+
+    runs: set[tuple[str, str]]
+    dag_ids: set[str]
+    everything: bool
+
+
+def headings(reading: Reading) -> dict[str, Heading]:
+    """Of the DAGs that are active."""
+    query = sa.select(dag.c.dag_id, dag.c.owners, dag.c.is_paused).where(reading.schema.dag_is_active)
+    return {dag_id: Heading(owners or "", bool(paused)) for dag_id, owners, paused in reading.rows(query)}
+
+
+def newest_id(reading: Reading) -> int:
+    return reading.values(sa.select(sa.func.max(_run.id)))[0] or 0
+
+
+def ids_above(reading: Reading, id_: int) -> set[int]:
+    return set(reading.values(sa.select(_run.id).where(_run.id > id_)))
+
+
+def count_runs(reading: Reading, ids: Collection[int]) -> dict[RunName, RunCount]:
+    runs = sa.select(_run.id, _run.dag_id, _run.run_id, _run.state, _run.updated_at)
+    rows = [row for among in reading.among(_run.id, ids) for row in reading.rows(runs.where(among))]
+    tasks: dict[tuple[str, str], Tasks] = {(row.dag_id, row.run_id): Counter() for row in rows}
+    group = (_task.dag_id, _task.run_id, _task.task_id, _task_state)
+    query = sa.select(*group, sa.func.count()).group_by(*group)
+    for named in reading.matching(group[:2], tasks):
+        for dag_id, run_id, task_id, state, number in reading.rows(query.where(named)):
+            tasks[dag_id, run_id][task_id, state] = number
+    return {
+        RunName(id_, dag_id, run_id): RunCount(state or "none", updated_at, tasks[dag_id, run_id])
+        for id_, dag_id, run_id, state, updated_at in rows
+    }
+
+
+def runs_of_dag(
+    reading: Reading, dag_id: str, apart_from: Collection[int]
+) -> list[tuple[str, int, datetime | None]]:
+    """Each state, how many runs are in it, and when one of those last changed."""
+    # Written out, since a backfill can have more runs open than a query may have parameters.
+    others = _run.id.not_in([sa.literal_column(str(id_)) for id_ in apart_from])
+    query = sa.select(_run.state, sa.func.count(), sa.func.max(_run.updated_at)).group_by(_run.state)
+    rows = reading.rows(query.where(_run.dag_id == dag_id, others))
+    return [(state or "none", number, at) for state, number, at in rows]
+
+
+def tasks_of_dag(reading: Reading, dag_id: str) -> Tasks:
+    query = sa.select(_task.task_id, _task_state, sa.func.count()).group_by(_task.task_id, _task_state)
+    rows = reading.rows(query.where(_task.dag_id == dag_id))
+    return Counter({(task_id, state): number for task_id, state, number in rows})
+
+
+def mentions(reading: Reading, since: datetime) -> Mentions:
+    rows = reading.rows(
+        sa.select(log.c.dag_id, log.c.run_id, log.c.event).where(log.c.dttm > since).distinct()
+    )
+    return Mentions(
+        runs={(dag_id, run_id) for dag_id, run_id, _ in rows if dag_id and run_id},
+        dag_ids={dag_id for dag_id, run_id, event in rows if not run_id and _CHANGING.search(event or "")},
+        everything=any(event == _CLEANING for _, _, event in rows),
+    )

@@ -1,0 +1,70 @@
+"""Queries on what Airflow is working on now. Each reads a small table, or goes by the index on a state."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.tables import Moment, dag, dag_run, import_error
+
+ACTIVE = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_reschedule")
+
+_task = sa.table(
+    "task_instance",
+    *map(sa.column, ("dag_id", "state", "pool", "pool_slots")),
+    sa.column("queued_dttm", Moment()),
+).c
+_pool = sa.table("slot_pool", *map(sa.column, ("pool", "slots", "include_deferred"))).c
+
+
+class Load(NamedTuple):
+    """The tasks of one DAG that are in one state and pool."""
+
+    dag_id: str
+    state: str
+    pool: str
+    tasks: int
+    slots: int
+    queued_at: datetime | None  # the earliest
+
+
+class Capacity(NamedTuple):
+    slots: int | None  # None for no limit
+    taken_by: tuple[str, ...]  # the states in which a task holds its slots
+
+
+def loads(reading: Reading) -> list[Load]:
+    group = (_task.dag_id, _task.state, _task.pool)
+    slots = sa.cast(sa.func.coalesce(sa.func.sum(_task.pool_slots), 0), sa.Integer)
+    query = sa.select(*group, sa.func.count(), slots, sa.func.min(_task.queued_dttm))
+    return [Load(*row) for row in reading.rows(query.where(_task.state.in_(ACTIVE)).group_by(*group))]
+
+
+def capacities(reading: Reading) -> dict[str, Capacity]:
+    rows = reading.rows(sa.select(_pool.pool, _pool.slots, _pool.include_deferred))
+    return {
+        pool: Capacity(
+            None if slots == -1 else slots, ("queued", "running", *(["deferred"] * bool(deferred)))
+        )
+        for pool, slots, deferred in rows
+        if pool
+    }
+
+
+def active_dag_ids(reading: Reading) -> set[str]:
+    return set(reading.values(sa.select(dag.c.dag_id).where(reading.schema.dag_is_active)))
+
+
+def count_import_errors(reading: Reading) -> int:
+    return int(reading.values(sa.select(sa.func.count()).select_from(import_error))[0])
+
+
+def last_successes(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
+    # A look-up for each DAG: asked for many at once, PostgreSQL scans the table.
+    run = dag_run.c
+    last = sa.select(sa.func.max(run.end_date)).where(run.dag_id == dag.c.dag_id, run.state == "success")
+    query = sa.select(dag.c.dag_id, last.scalar_subquery())
+    conditions = reading.among(dag.c.dag_id, dag_ids)
+    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among)) if at}

@@ -1,0 +1,72 @@
+"""The page of airflow-exporter, from the census that the engine keeps."""
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+from functools import partial
+from threading import Lock
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.config import Config
+from airflow_windsock.metrics import state
+from airflow_windsock.metrics.exposition import Family, Passage, Section, escaped, labelled
+from airflow_windsock.metrics.shelf import Chapter, Shelf
+from airflow_windsock.store import census
+from airflow_windsock.store.census import Census
+from airflow_windsock.store.database import Store
+from airflow_windsock.store.spells import SAMPLE, Sample
+
+RUNS = Family("airflow_dag_status", "gauge", "Runs that Airflow holds, by state.")
+LAST_RUN = Family("airflow_dag_last_status", "gauge", "1 for the state of the run that changed last.")
+TASKS = Family("airflow_task_status", "gauge", "Task instances that Airflow holds, by state.")
+DURATION = Family(
+    "airflow_dag_run_duration", "gauge", "Seconds for which the oldest running run has been going."
+)
+
+_RUN_STATES = ("queued", "running", "success", "failed")
+_IDENTIFYING = ("dag_id", "task_id", "status")  # with one of these overridden, two series could be the same
+
+
+class ExporterPage:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._shelf = Shelf((RUNS, LAST_RUN, TASKS))
+
+    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
+        with self._lock, store.reading() as db:
+            self._shelf.update(census.revisions(db), partial(_chapters, db))
+            running_since = (SAMPLE.get(db) or Sample()).running_since
+            return [*self._shelf.sections(), state.ages(DURATION, running_since, self._shelf.chapters, now)]
+
+
+def _chapters(db: Connection, dag_ids: Collection[str] | None) -> dict[str, Chapter]:
+    return {dag_id: _chapter(dag_id, each) for dag_id, each in census.load(db, dag_ids).items()}
+
+
+def _chapter(dag_id: str, count: Census) -> Chapter:
+    own = {"dag_id": dag_id} | _usable(count.labels)
+    of_runs = labelled({"owner": count.owner, "paused": str(count.paused).lower()} | own)
+    of_tasks = labelled({"owner": count.owner} | own)
+    runs = (
+        RUNS.line(f'{of_runs},status="{escaped(status)}"', number) for status, number in count.runs.items()
+    )
+    last = (
+        LAST_RUN.line(f'{of_runs},status="{status}"', status == count.last_state)
+        for status in (_RUN_STATES if count.last_state else ())
+    )
+    tasks = (
+        f'{TASKS.name}{{{of_tasks},status="{escaped(status)}",task_id="{escaped(task_id)}"}} {number}.0\n'
+        for task_id, status, number in count.tasks
+    )
+    return Chapter(labelled(own), [Passage(runs), Passage(last), Passage(tasks)])
+
+
+def _usable(labels: dict[str, str]) -> dict[str, str]:
+    """A character that cannot stand in a name becomes an underscore, as in the exporter."""
+    named = {re.sub("^[0-9]|[^a-zA-Z0-9_]", "_", name): value for name, value in labels.items()}
+    return {
+        name: value
+        for name, value in named.items()
+        if name and name not in _IDENTIFYING and not name.startswith("__")
+    }

@@ -1,0 +1,83 @@
+"""Prometheus's text format and OpenMetrics, which spell a sample alike, in passages that can be kept.
+
+prometheus_client writes and compresses only whole pages, which for a large Airflow takes a second.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from prometheus_client.utils import floatToGoString
+
+TEXT = "text/plain; version=0.0.4; charset=utf-8"
+OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
+
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+_LAST_BLOCK = b"\x03\0"
+
+
+class Passage:
+    """Some whole lines."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self.text = "".join(lines).encode(errors="replace")
+
+    @cached_property
+    def deflated(self) -> bytes:
+        """It refers to nothing outside itself and ends on a byte, so that passages join into one stream."""
+        # Lines resemble those just before them, and a small window is quicker to set up.
+        compressor = zlib.compressobj(level=1, wbits=-12, memLevel=5)
+        return compressor.compress(self.text) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    name: str  # a counter's ends in _total
+    type: Literal["counter", "gauge", "histogram"]
+    help: str
+
+    def line(self, labels: str, value: float) -> str:
+        number = floatToGoString(value)  # type: ignore[no-untyped-call]
+        return f"{self.name}{{{labels}}} {number}\n" if labels else f"{self.name} {number}\n"
+
+    def section(self, names: Sequence[str], values: Mapping[Any, float]) -> "Section":
+        """With a series for each of the `values`, whose keys are those of the labels with these names."""
+        lines = (
+            self.line(labelled(dict(zip(names, key, strict=True))), values[key]) for key in sorted(values)
+        )
+        return self, [Passage(lines)]
+
+    def single(self, value: float | None) -> "Section":
+        return self.section([], {} if value is None else {(): value})
+
+    def heading(self, content_type: str) -> Passage:
+        name = self.name.removesuffix("_total") if content_type == OPENMETRICS else self.name
+        return Passage([f"# HELP {name} {self.help}\n# TYPE {name} {self.type}\n"])
+
+
+Section = tuple[Family, Sequence[Passage]]
+
+
+def escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+
+
+def labelled(labels: Mapping[str, str]) -> str:
+    """What stands between the braces. The names must be valid."""
+    return ",".join([f'{name}="{escaped(labels[name])}"' for name in sorted(labels)])
+
+
+def write(sections: Iterable[Section], content_type: str = TEXT, *, gzip: bool = False) -> bytes:
+    passages: list[Passage] = []
+    for family, samples in sections:
+        passages += [family.heading(content_type), *samples]
+    if content_type == OPENMETRICS:
+        passages.append(Passage(["# EOF\n"]))
+    text = b"".join([passage.text for passage in passages])
+    if not gzip:
+        return text
+    trailer = struct.pack("<II", zlib.crc32(text), len(text) % 2**32)
+    return b"".join([_GZIP_HEADER, *[each.deflated for each in passages if each.text], _LAST_BLOCK, trailer])
