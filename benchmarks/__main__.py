@@ -19,6 +19,8 @@ MODULES = [
     "live",
     "history",
     "reconciling",
+    "loading",
+    "hosted",
 ]
 
 log = logging.getLogger("benchmarks")

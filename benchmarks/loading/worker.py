@@ -1,0 +1,38 @@
+"""Forks as a worker does, and prints how long each child takes over Airflow's steps for loading plugins."""
+
+import gc
+import json
+import sys
+from importlib.metadata import entry_points
+from multiprocessing import get_context
+from time import perf_counter
+
+import airflow.sdk.execution_time.supervisor  # noqa: F401
+from airflow.sdk._shared.module_loading import entry_points_with_dist
+from airflow.sdk.execution_time.task_runner import get_listener_manager
+from airflow.sdk.plugins_manager import integrate_macros_plugins
+
+
+def is_windsock(module):
+    return module.partition(".")[0] == "airflow_windsock"
+
+
+providers = [each for each in entry_points(group="apache_airflow_provider") if is_windsock(each.module)]
+# Airflow may have asked for the provider's description as it was imported. Each child asks anew.
+for module in list(filter(is_windsock, sys.modules)):
+    del sys.modules[module]
+entry_points_with_dist("airflow.plugins")  # Airflow's search of all packages, which is the same without
+gc.freeze()
+
+
+def load(_):
+    began = perf_counter()
+    for provider in providers:
+        provider.load()()
+    get_listener_manager()
+    integrate_macros_plugins()
+    return perf_counter() - began
+
+
+with get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+    print(json.dumps(pool.map(load, range(int(sys.argv[1])), chunksize=1)))
