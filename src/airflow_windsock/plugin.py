@@ -43,11 +43,32 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
 
     @cached_property
     def fastapi_root_middlewares(self) -> list[Any]:
-        with harmless("answer at airflow-exporter's path"):
-            from airflow_windsock.host import exporter_path
+        with harmless("add its routes"):
+            from airflow_windsock.host import exporter_path, mounting
 
-            return exporter_path.fastapi_root_middlewares(_create_exporter)
+            own = mounting.fastapi_root_middlewares()
+            return own + exporter_path.fastapi_root_middlewares(_create_exporter)
         return []
+
+    @cached_property
+    def external_views(self) -> list[Any]:
+        return _menu_entries("external_views")
+
+    @cached_property
+    def appbuilder_menu_items(self) -> list[Any]:
+        return _menu_entries("appbuilder_menu_items")
+
+    @cached_property
+    def appbuilder_views(self) -> list[Any]:
+        return _menu_entries("appbuilder_views")
+
+
+def _menu_entries(kind: str) -> list[Any]:
+    with harmless("add itself to the menu"):
+        from airflow_windsock.host import menus
+
+        return list(getattr(menus, kind)())
+    return []
 
 
 def _create_app() -> "FastAPI":

@@ -11,11 +11,16 @@ from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from airflow_windsock.host.auth import webserver_login
 from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.host.version import is_airflow_3
 
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+# These ask for no login, so none is looked up for them.
+WITHOUT_LOGIN = ("ingest", "metrics", "static")
 
 
 def fastapi_apps(create_app: Callable[[], FastAPI], on_serving: Callable[[int], None]) -> list[Any]:
@@ -35,6 +40,24 @@ def fastapi_apps(create_app: Callable[[], FastAPI], on_serving: Callable[[int], 
 
     app.router.lifespan_context = lifespan
     return [{"name": "Windsock", "app": app, "url_prefix": PREFIX}]
+
+
+def fastapi_root_middlewares() -> list[Any]:
+    return [{"name": "Windsock without a slash", "middleware": _AddSlash}] if is_airflow_3() else []
+
+
+class _AddSlash:
+    """A mounted app is not given its own prefix, which Airflow's catch-all route would answer."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http" and scope["path"] == scope.get("root_path", "") + PREFIX:
+            query = scope["query_string"].decode("latin-1")
+            app = RedirectResponse(f"{scope['path']}/" + (f"?{query}" if query else ""))
+        await app(scope, receive, send)
 
 
 def flask_blueprints(create_app: Callable[[], FastAPI], on_serving: Callable[[int], None]) -> list[Any]:
@@ -67,9 +90,12 @@ def _forward_to(app: Any) -> Any:
         return ASGIMiddleware(app)
 
     def forward(path: str = "") -> Any:
+        login = {} if path.partition("/")[0] in WITHOUT_LOGIN else webserver_login()
         if current_app.config["SESSION_COOKIE_NAME"] not in request.cookies:
             session.clear()  # or Airflow would keep a row in its session table for every scrape
-        environ = request.environ | {
+        environ = {
+            **request.environ,
+            **login,
             "SCRIPT_NAME": request.environ["SCRIPT_NAME"] + PREFIX,
             "PATH_INFO": request.environ["PATH_INFO"].removeprefix(PREFIX),
         }

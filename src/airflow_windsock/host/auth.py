@@ -1,0 +1,108 @@
+"""Airflow's own login, as an `Access`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import anyio
+from fastapi import Request
+
+from airflow_windsock.access import Access
+from airflow_windsock.host.permissions import access_of
+from airflow_windsock.host.version import is_airflow_3
+
+TOKEN_COOKIE = "_token"
+# Keys of the WSGI environment. A client can set only those that begin with HTTP_.
+_BY_SESSION = "windsock.access_by_session"
+_BY_REQUEST = "windsock.access_by_request"
+
+
+async def identify(request: Request) -> Access | None:
+    """None for a stranger."""
+    if not is_airflow_3():
+        environ = request.scope.get("wsgi_environ", {})
+        by_session = environ.get(_BY_SESSION) if request.cookies else None
+        access: Access | None = by_session or environ.get(_BY_REQUEST)
+        return access
+    user = await _api_server_user(request)
+    if user is None:
+        return None
+    access = await anyio.to_thread.run_sync(_api_server_access, user, limiter=_askers())
+    return _unless_nobody(user, access)
+
+
+def webserver_login() -> dict[str, Access | None]:
+    """On Airflow 2, in Flask's request context: what `identify` needs in the WSGI environment."""
+    from airflow.www.extensions.init_auth_manager import get_auth_manager
+    from flask import Response, current_app, session
+
+    manager = get_auth_manager()
+    if manager.is_logged_in():
+        return {_BY_SESSION: access_of(manager, manager.get_user())}
+    # The `default` backend passes everyone but logs nobody in, which leaves them the public role.
+    passed = any(each.requires_authentication(Response)().status_code == 200 for each in current_app.api_auth)
+    user = manager.get_user()
+    if passed and manager.is_logged_in():
+        session.clear()  # a password sent to Airflow's own API starts no session either
+        return {_BY_REQUEST: access_of(manager, user)}
+    return {_BY_REQUEST: _unless_nobody(user, access_of(manager, user))} if _is_anonymous(user) else {}
+
+
+async def _api_server_user(request: Request) -> Any:
+    from airflow.api_fastapi.app import get_auth_manager
+    from jwt import InvalidTokenError
+
+    for token in _bearer_tokens(request):
+        with suppress(InvalidTokenError):
+            return await get_auth_manager().get_user_from_token(token)
+    cookie = request.cookies.get(TOKEN_COOKIE)
+    # The gate asks again without the cookie, to learn whether the header alone is enough.
+    if (cookie or "Authorization" not in request.headers) and (user := _user_from_middleware(request)):
+        return user
+    if cookie:
+        with suppress(InvalidTokenError):
+            return await get_auth_manager().get_user_from_token(cookie)
+    return None
+
+
+def _bearer_tokens(request: Request) -> Iterator[str]:
+    # With `simple_auth_manager_all_admins`, Airflow adds a header after the client's own.
+    for header in request.headers.getlist("Authorization"):
+        scheme, _, token = header.partition(" ")
+        if scheme.lower() == "bearer":
+            yield token.strip()
+
+
+def _user_from_middleware(request: Request) -> Any:
+    """The cookie's user once Airflow has refreshed them, or the one who stands for FAB's public role."""
+    from airflow.api_fastapi.core_api import security
+
+    mark = getattr(security, "USER_INJECTED_BY_TRUSTED_MIDDLEWARE", None)  # where Airflow has one
+    is_marked = getattr(request.state, "user_authenticated_via", None) is mark
+    return getattr(request.state, "user", None) if is_marked else None
+
+
+def _api_server_access(user: Any) -> Access:
+    from airflow import settings
+    from airflow.api_fastapi.app import get_auth_manager
+
+    try:
+        return access_of(get_auth_manager(), user)
+    finally:
+        settings.Session.remove()  # a manager may have left this thread's session in a transaction
+
+
+@cache
+def _askers() -> anyio.CapacityLimiter:
+    """Threads apart from the server's shared pool, so that Airflow's own routes never wait for ours."""
+    return anyio.CapacityLimiter(4)
+
+
+def _is_anonymous(user: Any) -> bool:
+    return bool(getattr(user, "is_anonymous", False))
+
+
+def _unless_nobody(user: Any, access: Access) -> Access | None:
+    """Someone to whom the public role shows nothing is asked to log in, not refused."""
+    return None if _is_anonymous(user) and access.readable == frozenset() else access

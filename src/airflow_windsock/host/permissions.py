@@ -1,0 +1,80 @@
+"""Which DAGs a user may read and edit, asked through the interface that every auth manager has."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+from airflow_windsock.access import Access, Dags
+from airflow_windsock.host.version import airflow_version, is_airflow_3
+
+# No DAG or team can have this name, so only a permission for all of them covers it.
+_UNBORN = "~"
+
+
+def access_of(manager: Any, user: Any) -> Access:
+    """It blocks, and uses the calling thread's session."""
+    from airflow.configuration import conf
+    from airflow.utils.session import create_session
+
+    needs_logs = conf.getboolean("windsock", "require_log_access", fallback=False)
+    with create_session() as session:
+        inquiry = _Inquiry(manager, user, session)
+        readable = inquiry.permitted("GET", with_logs=needs_logs)
+        editable = inquiry.permitted("PUT")
+        if readable is not None:
+            editable = readable if editable is None else editable & readable
+        return Access(user.get_name(), readable, editable)
+
+
+class _Inquiry:
+    def __init__(self, manager: Any, user: Any, session: Any) -> None:
+        self._manager = manager
+        self._user = user
+        self._session = session
+        package = "airflow.api_fastapi.auth" if is_airflow_3() else "airflow.auth"
+        self._resources = import_module(f"{package}.managers.models.resource_details")
+        self._teams = _teams(session)
+
+    def permitted(self, method: str, with_logs: bool = False) -> Dags:
+        entities = [None, self._resources.DagAccessEntity.TASK_LOGS] if with_logs else [None]
+        # The DAGs that exist are asked for as well: a manager may allow everything but a few.
+        if self._allows(method, entities, [_UNBORN]) and self._allows(method, entities, self._teams):
+            return None
+        listed = self._listed(method)
+        if with_logs and not self._allows(method, entities, listed):
+            return frozenset(dag_id for dag_id in listed if self._allows(method, entities, [dag_id]))
+        return frozenset(listed)
+
+    def _listed(self, method: str) -> Iterable[str]:
+        asking = {"user": self._user, "session": self._session}
+        if is_airflow_3():
+            return set(self._manager.get_authorized_dag_ids(method=method, **asking))
+        return set(self._manager.get_permitted_dag_ids(methods=[method], **asking))
+
+    def _allows(self, method: str, entities: list[Any], dag_ids: Iterable[str]) -> bool:
+        """In one batch, since a manager may have to ask another server."""
+        questions = [
+            {"method": method, "access_entity": entity, "details": self._details(dag_id)}
+            for dag_id in dag_ids
+            for entity in entities
+        ]
+        # Airflow 2 answers for the user of the current request.
+        asking = {"user": self._user} if is_airflow_3() else {}
+        return bool(self._manager.batch_is_authorized_dag(questions, **asking))
+
+    def _details(self, dag_id: str) -> Any:
+        team = self._teams.get(dag_id)
+        return self._resources.DagDetails(id=dag_id, **({"team_name": team} if team else {}))
+
+
+def _teams(session: Any) -> dict[str, str | None]:
+    """Every DAG, with its team if it has one."""
+    from airflow.configuration import conf
+    from airflow.models.dag import DagModel
+    from sqlalchemy import select
+
+    teams: dict[str, str | None] = dict.fromkeys(session.scalars(select(DagModel.dag_id)))
+    if airflow_version() >= (3, 2) and conf.getboolean("core", "multi_team", fallback=False):
+        teams |= DagModel.get_dag_id_to_team_name_mapping(list(teams), session=session)
+        teams[_UNBORN] = _UNBORN
+    return teams
