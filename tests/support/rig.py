@@ -47,6 +47,9 @@ class NoAirflow:
     def option(self, section, key):
         return None
 
+    def base_url(self):
+        return "https://airflow.example.com"
+
 
 class Rig:
     def __init__(self, store, config):

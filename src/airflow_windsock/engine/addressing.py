@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.messages import AnyMessage, Message
+from airflow_windsock.alerts.messages import AnyMessage, Heading, Message, Report
 from airflow_windsock.config import Config
+from airflow_windsock.host.urls import Pages
+from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.notifiers.channel import CLOSINGS, Channel, DeliveryError, Host, is_silent
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import outbox
@@ -22,6 +25,7 @@ class Directory:
 
     def __init__(self, config: Config, host: Host) -> None:
         self.config = config
+        self._host = host
         self._channels: dict[Lane, Channel[Any]] = {
             Lane(name, channel): channel_types()[channel](settings, host)
             for name, receiver in config.receivers.items()
@@ -41,7 +45,7 @@ class Directory:
         return {lane: each.restate_every for lane, each in self._channels.items() if each.restate_every}
 
     def address(self, db: Connection, message: AnyMessage) -> list[Addressed]:
-        message_id = uuid4().hex
+        message_id, message = uuid4().hex, self._with_links(message)
         if message.receiver in self.config.receivers:
             addressed = self._for(message_id, message)
         else:
@@ -73,6 +77,20 @@ class Directory:
             # No closing would follow to resolve it.
             passed_over |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
         return [each for each in self._for(message_id, message) if each.lane not in passed_over]
+
+    def _with_links(self, message: AnyMessage) -> AnyMessage:
+        if isinstance(message, Message):
+            return replace(message, heading=self._with_link(message.heading))
+        if isinstance(message, Report):
+            return replace(message, open_alerts=tuple(map(self._with_link, message.open_alerts)))
+        return message
+
+    def _with_link(self, heading: Heading) -> Heading:
+        return replace(heading, url=self._pages.alert(heading.alert_id))
+
+    @cached_property
+    def _pages(self) -> Pages:
+        return Pages(self._host.base_url(), is_airflow_3())
 
     def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)

@@ -51,6 +51,8 @@ class Host(Protocol):
 
     def option(self, section: str, key: str) -> str | None: ...
 
+    def base_url(self) -> str: ...
+
 
 def require_connection(host: Host, conn_id: str) -> Connection:
     connection = host.connection(conn_id)

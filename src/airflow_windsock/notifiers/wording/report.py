@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from airflow_windsock.alerts.messages import Heading, Ranked, Report
 from airflow_windsock.notifiers.text import counted, fitting, line, moment, span
-from airflow_windsock.notifiers.wording.parts import Passage, Room, Wording, sentences, standing_in
+from airflow_windsock.notifiers.wording.parts import Passage, Room, Wording, link, sentences, standing_in
 
 
 def word(report: Report, room: Room) -> Wording:
@@ -14,12 +14,14 @@ def word(report: Report, room: Room) -> Wording:
         _ranking("Failed most", report.failed_most, "failure", room),
         _ranking("Flakiest: succeeded only after a retry", report.flakiest, "run", room),
     )
+    oldest = link("Oldest open alert", report.open_alerts[0].url) if report.open_alerts else None
     period = f"From {moment(report.since)} to {moment(report.at)}."
     return Wording(
         tone="info",
         title=f"Report: {counted(report.open_count, 'open alert')}, {counted(report.failures, 'failure')}",
         lead=sentences(standing_in(report), period, _recoveries(report)),
         passages=tuple(passage for passage in passages if passage.lines),
+        links=(oldest,) if oldest else (),
         footer=f"Windsock report for {line(report.instead_of or report.receiver)}",
     )
 
