@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -12,7 +13,7 @@ from threading import Event as Signal
 from threading import Thread
 
 from airflow_windsock import faults
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError
 from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host import settings
@@ -29,24 +30,41 @@ TICK = 0.2
 STAND_BY = 1
 RENEW_EVERY = 1.5
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
+# Well over the time for which a new engine that is behind keeps its messages, or they would never go out.
+LONGEST_BLIND = timedelta(minutes=1)
+STAND_BACK = 3  # lets each standby look at the lease before its last holder does
 FINISH_SENDS = 4  # the supervisor kills after five seconds
 NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have told yet
 
 
 def run(installation: Installation, parent: int | None = None, started_at: datetime | None = None) -> None:
     """Returns on SIGINT or SIGTERM, or when the parent is gone. A new install begins at `started_at`."""
-    process = _Process(installation, started_at or wall_clock())
+    process = Process(installation, started_at or wall_clock())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: process.stop())
     if parent:
         Thread(target=_follow, args=[parent, process], daemon=True).start()
-    process.run()
+    metadata = Metadata.of_airflow()
+    _set_up_logging()
+    process.run(metadata)
 
 
-class _Process:
-    def __init__(self, installation: Installation, started_at: datetime) -> None:
+class _BlindError(Exception):
+    """The cause may lie with this machine alone, such as an old password or a broken route."""
+
+
+class Process:
+    def __init__(
+        self,
+        installation: Installation,
+        started_at: datetime,
+        clock: Clock = wall_clock,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
         self._stopping = False  # not an Event, whose lock a signal handler could find taken
         self._installation = installation
+        self._clock = clock
+        self._sleep = sleep
         self._logs = Logs()
         self._untold_from = started_at  # where a store that is new begins
         self._saved_text: str | None = None
@@ -56,11 +74,10 @@ class _Process:
     def stop(self) -> None:
         self._stopping = True
 
-    def run(self) -> None:
-        metadata = Metadata.of_airflow()
-        _set_up_logging()
+    def run(self, metadata: Metadata) -> None:
         candidate = None
         while not self._stopping:
+            rest = STAND_BY
             try:
                 self._config()  # without rules that it can trust, an engine leaves the lease to others
                 if candidate is None or candidate.store is not self._installation.store():
@@ -73,12 +90,15 @@ class _Process:
                     self._note_covered()
             except LeaseLostError:
                 log.warning("Another engine has taken over; this one stands by.")
+            except _BlindError:
+                log.warning("This engine cannot collect events, so it offers the lease to the others.")
+                rest = STAND_BACK
             except ConfigError as error:
                 self._complain("store", f"The engine waits for a configuration that it can use:\n{error}")
             except Exception as error:
                 self._complain("store", f"The engine cannot work: {faults.describe(error)}")
             if not self._stopping:
-                time.sleep(STAND_BY)
+                self._sleep(rest)
 
     def _serve(self, tenure: Tenure, metadata: Metadata) -> None:
         log.info("This engine is now the active one, on the store %s.", tenure.store)
@@ -92,12 +112,14 @@ class _Process:
                 tenure,
                 partial(Reconciler, metadata, logs=self._logs),
                 settings,
-                wall_clock,
+                self._clock,
                 self._untold_from,
                 Surveyor(metadata),
             )
             while not self._stopping and tenure.store is self._installation.store():
-                time.sleep(self._tick(engine))
+                self._sleep(self._tick(engine))
+                if engine.blind_since and self._clock() - engine.blind_since >= LONGEST_BLIND:
+                    raise _BlindError
         finally:
             if engine:
                 engine.courier.stop()
@@ -123,7 +145,7 @@ class _Process:
 
     def _note_covered(self) -> None:
         """If the store is dropped or moved, all that failed since Airflow started must not be told again."""
-        self._untold_from = max(self._untold_from, wall_clock() - NEW_STORE_OVERLAP)
+        self._untold_from = max(self._untold_from, self._clock() - NEW_STORE_OVERLAP)
 
     def _keep(self, tenure: Tenure, over: Signal) -> None:
         """A pass can spend longer on Airflow's tables than the lease lasts."""
@@ -157,7 +179,7 @@ class _Process:
         self._complaints[topic] = complaint
 
 
-def _follow(parent: int, process: _Process) -> None:
+def _follow(parent: int, process: Process) -> None:
     while os.getppid() == parent:
         time.sleep(TICK)
     process.stop()

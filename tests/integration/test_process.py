@@ -1,0 +1,125 @@
+"""An engine's process on real databases, with a clock that moves only while it rests."""
+
+from datetime import timedelta
+from threading import current_thread, main_thread
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_windsock.engine.process import LONGEST_BLIND, STAND_BY, Process
+from airflow_windsock.host import settings
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.installation import Installation
+from airflow_windsock.store import notes
+from airflow_windsock.store.lease import Candidate
+from tests.support.site import INSTALLED, Site
+
+pytestmark = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+BLIND = LONGEST_BLIND.total_seconds()
+
+
+class Machine:
+    def __init__(self, home):
+        self.airflows_url = f"sqlite:///{home / 'airflow.db'}"  # unreadable until it has tables
+        self.installation = Installation(home / "windsock.yaml")
+        self.seconds = 0
+
+    def run(self, seconds, at_each_rest):
+        def rest(length):
+            at_each_rest()
+            self.seconds += length
+            if self.seconds >= seconds:
+                process.stop()
+
+        process = Process(self.installation, INSTALLED, self.now, rest)
+        process.run(Metadata(self.airflows_url))
+
+    def now(self):
+        return INSTALLED + timedelta(seconds=self.seconds)
+
+
+@pytest.fixture
+def machine(store_url, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
+    for name, stand_in in {"seal": str, "unseal": str, "option": lambda *_: None}.items():
+        monkeypatch.setattr(settings, name, stand_in)
+    (tmp_path / "windsock.yaml").write_text(
+        f"store: {{url: '{store_url}'}}\nrules: [{{name: rule, when: task_failed}}]"
+    )
+    return Machine(tmp_path)
+
+
+def statements_between_rests(machine, seconds):
+    """Of the loop itself, and not of the thread that renews the lease by the real clock."""
+    steps = [[]]
+
+    def note(_connection, _cursor, statement, *_):
+        if current_thread() is main_thread():
+            steps[-1].append(statement)
+
+    sa.event.listen(sa.engine.Engine, "before_cursor_execute", note)
+    try:
+        machine.run(seconds, lambda: steps.append([]))
+    finally:
+        sa.event.remove(sa.engine.Engine, "before_cursor_execute", note)
+    return steps[1:-1]  # without starting and stopping
+
+
+def test_a_standby_reads_the_lease_once_a_second_and_nothing_else(machine, store):
+    holder = Candidate(store).try_to_win()
+
+    steps = statements_between_rests(machine, 10)
+
+    assert len(steps) == 9
+    assert all(len(step) == 1 and "FROM windsock_lease" in step[0] for step in steps)
+    holder.renew()
+
+
+def test_an_idle_engine_only_asks_for_snapshots_and_actions_between_its_passes(machine):
+    Site(machine.airflows_url)
+
+    steps = statements_between_rests(machine, 20)
+
+    tables = [[statement.partition("FROM ")[2].split()[:1] for statement in step] for step in steps]
+    others = [step for step in tables if step != [["windsock_snapshots"], ["windsock_actions"]]]
+    assert len(steps) > 90
+    assert len(others) <= 20  # once a second, it also looks in the outbox or makes a pass
+
+
+def takeover(machine, store, seconds, meanwhile=lambda: None):
+    """When a standby gets the lease, if it does. Its own clock stands still, so no lease lapses."""
+    standby, taken_at = Candidate(store, lambda: 0), []
+
+    def look():
+        meanwhile()
+        if machine.seconds >= STAND_BY and not taken_at and standby.try_to_win():
+            taken_at.append(machine.seconds)
+
+    machine.run(seconds, look)
+    return next(iter(taken_at), None)
+
+
+def test_an_engine_that_cannot_read_airflow_offers_the_lease_after_a_minute(machine, store):
+    assert takeover(machine, store, 2 * BLIND) == pytest.approx(BLIND, abs=STAND_BY)
+
+
+def test_an_engine_that_reads_airflow_again_in_time_keeps_the_lease(machine, store):
+    sites = []
+
+    def mend():
+        if machine.seconds > BLIND - 5 and not sites:
+            sites.append(Site(machine.airflows_url))
+
+    assert takeover(machine, store, BLIND + 5, mend) is None
+
+
+def test_with_no_standby_it_takes_the_lease_back_and_still_reports_the_fault(machine, store):
+    def forget_pulse():
+        if abs(machine.seconds - BLIND) < 1:
+            with store.writing() as db:
+                notes.PULSE.put(db, notes.Pulse(""))
+
+    machine.run(BLIND + 10, forget_pulse)
+
+    with store.reading() as db:
+        assert notes.PULSE.get(db).fault
