@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_windsock.authoring.links import AlertsLink, alerts_url, log_url
 from airflow_windsock.host.scheduler import when_scheduler_starts
 from airflow_windsock.host.settings import is_switched_off
 from airflow_windsock.listeners import hooks
@@ -18,6 +19,8 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
     name = "windsock"
     # Any listener at all makes Airflow refuse a DAG that uses `end_from_trigger`.
     listeners = [] if is_switched_off("listeners") else [hooks]
+    macros = (log_url, alerts_url)
+    global_operator_extra_links = (AlertsLink(),)
 
     @classmethod
     def on_load(cls, *args: object, **kwargs: object) -> None:

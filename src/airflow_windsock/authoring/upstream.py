@@ -1,0 +1,44 @@
+"""Whether a DAG is known to be healthy. The sensor and its trigger both ask this."""
+
+from http import HTTPStatus
+from typing import TYPE_CHECKING
+
+from airflow_windsock.authoring.errors import WindsockError, WindsockUnavailableError
+
+if TYPE_CHECKING:
+    from airflow_windsock.authoring.hook import WindsockHook
+
+SEVERITIES = ("info", "warning", "critical")
+MAX_LAG = 15  # seconds: an engine that is further behind may be about to open an alert
+
+
+def obstacle(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:
+    """Why to wait, if at all. Raises `WindsockError` for what waiting will not mend, such as a refused login."""
+    try:
+        # First, so that the alerts are no older than what this vouches for.
+        health = hook.get_health()
+        if not health["engine_alive"]:
+            return "Windsock's engine is not running, so it cannot tell."
+        if health["lag_seconds"] is None or health["lag_seconds"] > MAX_LAG:
+            return "Windsock's engine is behind, so it cannot tell yet."
+        return _open_alert(hook, dag_id, task_id, min_severity) or _absence(hook, dag_id, task_id)
+    except WindsockUnavailableError as error:
+        return str(error)
+
+
+def _open_alert(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:
+    for alert in hook.list_alerts(dag_id=dag_id, task_id=task_id):
+        if SEVERITIES.index(alert["severity"]) >= SEVERITIES.index(min_severity):
+            return f"Alert {alert['id']} is open: {alert['title']}."
+    return None
+
+
+def _absence(hook: "WindsockHook", dag_id: str, task_id: str | None) -> str | None:
+    """A mistyped id has no alerts either. It is no error, as a DAG that is new or does not import looks the same."""
+    try:
+        is_removed = hook.get_dag(dag_id, task_id=task_id, period="24h")["removed"]
+    except WindsockError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return str(error)
+    return f"Airflow no longer has the DAG {dag_id}." if is_removed else None

@@ -1,0 +1,39 @@
+"""What a running task knows of itself, with no database."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from airflow_windsock.host.settings import base_url
+from airflow_windsock.host.urls import Pages
+from airflow_windsock.host.version import is_airflow_3
+
+
+def current_context() -> Mapping[str, Any]:
+    if is_airflow_3():
+        from airflow.sdk import get_current_context
+    else:
+        from airflow.operators.python import get_current_context
+
+    context: Mapping[str, Any] = get_current_context()
+    return context
+
+
+def map_index(task_instance: Any) -> int:
+    return -1 if task_instance.map_index is None else int(task_instance.map_index)
+
+
+def run_at(dag_run: Any) -> datetime:
+    """The run's logical date, else when it was due. Only Airflow 3 has runs without one."""
+    at: datetime = dag_run.logical_date or dag_run.run_after
+    return at
+
+
+def pages() -> Pages:
+    return Pages(base_url(), is_airflow_3())
+
+
+def log_url(ti: Any) -> str:
+    # Airflow 3's task instance has no date, and its address needs none.
+    date: Any = None if is_airflow_3() else ti.execution_date
+    return pages().log(ti.dag_id, ti.run_id, date, ti.task_id, map_index(ti), ti.try_number)
