@@ -1,0 +1,50 @@
+"""An alert's page, and what its buttons do."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from airflow_windsock.operations import RefusedError
+from airflow_windsock.views.alert import act, get_alert
+from airflow_windsock.views.silences import NEEDS_RIGHTS
+from airflow_windsock.views.viewer import ForbiddenError
+from airflow_windsock.web.backend import status_of
+from airflow_windsock.web.pages.drafts import Draft
+from airflow_windsock.web.pages.refusals import PageRoute
+from airflow_windsock.web.pages.visit import Admitted, Visit
+
+routes = APIRouter(route_class=PageRoute)
+
+
+@routes.get("/alerts/{alert_id}")
+async def show_alert(visit: Admitted, alert_id: int) -> Response:
+    return await _page(visit, alert_id)
+
+
+@routes.post("/alerts/{alert_id}/{verb}")
+async def act_on_alert(visit: Admitted, alert_id: int, verb: Literal["ack", "close", "silence"]) -> Response:
+    form = await visit.form()
+    comment = form.get("comment", "")
+    try:
+        if verb == "silence":
+            await _silence(visit, alert_id, form.get("for", ""), comment)
+        else:
+            await visit.ask(act, verb, alert_id, comment)
+    except RefusedError as refusal:
+        return await _page(visit, alert_id, comment, refusal)
+    return visit.redirect(f"/alerts/{alert_id}")
+
+
+async def _silence(visit: Visit, alert_id: int, duration: str, comment: str) -> None:
+    alert = await visit.ask(get_alert, alert_id)
+    if alert.silence_match is None:
+        raise ForbiddenError(NEEDS_RIGHTS)
+    await visit.ask(Draft(alert.silence_match, duration, comment).submit)
+
+
+async def _page(
+    visit: Visit, alert_id: int, comment: str = "", refusal: RefusedError | None = None
+) -> Response:
+    alert = await visit.ask(get_alert, alert_id)
+    status = status_of(refusal) if refusal else 200
+    return await visit.page("alert.html", status, alert=alert, comment=comment, refusal=refusal)

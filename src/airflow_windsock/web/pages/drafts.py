@@ -1,0 +1,63 @@
+"""A silence as someone typed it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import get_args
+
+from starlette.datastructures import QueryParams
+
+from airflow_windsock.alerts.matching import AlertLabel
+from airflow_windsock.durations import parse_duration
+from airflow_windsock.operations import RefusedError
+from airflow_windsock.views.silences import SilenceView, add_silence
+from airflow_windsock.views.viewer import Viewer
+
+LABELS: tuple[AlertLabel, ...] = get_args(AlertLabel)
+
+
+@dataclass(frozen=True)
+class Draft:
+    match: dict[str, list[str]]
+    duration: str = "2h"
+    comment: str = ""
+    until_success: bool = False
+
+    @classmethod
+    def from_link(cls, query: QueryParams) -> "Draft":
+        return cls(_gather((label, glob) for label, glob in query.multi_items() if label in LABELS))
+
+    @classmethod
+    def from_form(cls, form: QueryParams) -> "Draft":
+        match = _gather(zip(form.getlist("label"), form.getlist("glob"), strict=False))
+        return cls(match, form.get("for", ""), form.get("comment", ""), "until_success" in form)
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        """The form's, with some to spare."""
+        typed = [(label, glob) for label, globs in self.match.items() for glob in globs]
+        spare = [(label, "") for label in ("dag_id", "task_id", "error") if label not in self.match]
+        return typed + (spare or [("dag_id", "")])
+
+    def submit(self, viewer: Viewer) -> SilenceView:
+        ends_at = (
+            viewer.now + typed_duration("The duration", self.duration) if self.duration.strip() else None
+        )
+        return add_silence(
+            viewer, self.match, self.comment, ends_at=ends_at, until_success=self.until_success
+        )
+
+
+def typed_duration(field: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise RefusedError(f"{field}: {error}") from None
+
+
+def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    match: dict[str, list[str]] = {}
+    for label, glob in pairs:
+        if glob.strip():
+            match.setdefault(label, []).append(glob.strip())
+    return match

@@ -1,0 +1,29 @@
+"""The overview."""
+
+from fastapi import APIRouter, Response
+
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.views.alerts import PAGE
+from airflow_windsock.views.overview import overview
+from airflow_windsock.views.periods import Period
+from airflow_windsock.web.pages.refusals import PageRoute
+from airflow_windsock.web.pages.visit import Admitted, Name, Offset
+
+routes = APIRouter(route_class=PageRoute)
+
+
+@routes.get("/")
+async def show_overview(
+    visit: Admitted,
+    period: Period = "24h",
+    dag_id: Name = "",
+    owner: Name = "",
+    tag: Name = "",
+    severity: Severity | None = None,
+    offset: Offset = 0,
+) -> Response:
+    chosen = {"dag_id": dag_id, "owner": owner, "tag": tag, "severity": severity}
+    view = await visit.ask(
+        overview, period=period, dag_id=dag_id, owner=owner, tag=tag, severity=severity, offset=offset
+    )
+    return await visit.page("overview.html", view=view, chosen=chosen, offset=offset, page_size=PAGE)

@@ -1,0 +1,87 @@
+"""Templates to HTML."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from statistics import median
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from airflow_windsock import operations
+from airflow_windsock.durations import format_duration
+from airflow_windsock.explanation.words import misfit, verdict
+from airflow_windsock.host.urls import PREFIX
+from airflow_windsock.notifiers.text import counted, harmless, line, listing
+from airflow_windsock.notifiers.wording.alert import CLOSINGS
+from airflow_windsock.views.silences import NEEDS_RIGHTS
+from airflow_windsock.web.gate import SAFE_METHODS, root
+from airflow_windsock.web.pages import assets, charts, times, words
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(
+    charts=charts,
+    words=words,
+    CLOSINGS=CLOSINGS,
+    MAX_COMMENT=operations.MAX_COMMENT,
+    NEEDS_RIGHTS=NEEDS_RIGHTS,
+)
+_TEMPLATES.filters.update(
+    counted=counted,
+    harmless=harmless,
+    line=line,
+    listing=listing,
+    misfit=misfit,
+    verdict=verdict,
+    relative=times.relative,
+    written=times.written,
+    split_at_times=times.split_at_times,
+    seconds=times.seconds,
+    duration=lambda seconds: format_duration(timedelta(seconds=seconds)),
+    median=median,
+    number="{:,}".format,
+    percent="{:.2f}%".format,
+)
+
+
+def address(
+    request: Request, path: str, query: Mapping[str, Sequence[str] | int | None] | None = None
+) -> str:
+    """Of one of the pages. It has no host, which a proxy may have changed."""
+    given = urlencode({key: value for key, value in (query or {}).items() if value}, doseq=True)
+    return root(request) + quote(path) + (f"?{given}" if given else "")
+
+
+def render(
+    request: Request, template: str, now: datetime | None, status: int = 200, **values: Any
+) -> HTMLResponse:
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    query = {key: request.query_params.getlist(key) for key in request.query_params}
+
+    def url(path: str, **query: Any) -> str:
+        return address(request, path, query)
+
+    def here(**changes: Any) -> str:
+        return address(request, path, query | {"offset": None} | changes)
+
+    common = {
+        "url": url,
+        "here": here,
+        "static": lambda name: url(f"/static/{name}", v=assets.version(name)),
+        "airflow": root(request).removesuffix(PREFIX) + "/",
+        # What the script refreshes the page from. The answer to a form has no such address.
+        "source": address(request, path, query) if request.method in SAFE_METHODS else None,
+        "now": now,
+    }
+    html = _TEMPLATES.get_template(template).render(common | values)
+    # An error's text can hold half a surrogate pair.
+    return HTMLResponse(html.encode(errors="backslashreplace"), status)

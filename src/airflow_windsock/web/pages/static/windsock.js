@@ -1,0 +1,120 @@
+// What the server cannot do: know the viewer's zone and Airflow's theme, and keep a page fresh.
+"use strict";
+
+const REFRESH_EVERY = 15_000;
+const PATIENCE = 20_000;
+const root = document.documentElement;
+
+function followAirflowsTheme() {
+  const airflow = parent.document.documentElement;
+  const follow = () => {
+    const dark = airflow.classList.contains("dark") || airflow.dataset.colorScheme === "dark";
+    root.dataset.theme = dark ? "dark" : "light";
+  };
+  new MutationObserver(follow).observe(airflow, { attributeFilter: ["class", "data-color-scheme"] });
+  follow();
+}
+
+// Or Airflow would open inside itself. Its frame allows no target="_top", so the link is handed to its page.
+function openOutsideTheFrame(click) {
+  const link = click.target.closest("a[data-outside]");
+  if (!link || click.ctrlKey || click.metaKey || click.shiftKey) return;
+  click.preventDefault();
+  Object.assign(parent.document.createElement("a"), { href: link.href }).click();
+}
+
+const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const day = { month: "short", day: "numeric" };
+const FORMATS = {
+  clock: new Intl.DateTimeFormat(undefined, clock),
+  day: new Intl.DateTimeFormat(undefined, day),
+  moment: new Intl.DateTimeFormat(undefined, { ...day, ...clock }),
+  exact: new Intl.DateTimeFormat(undefined, {
+    year: "numeric", ...day, ...clock, second: "2-digit", timeZoneName: "short",
+  }),
+};
+
+function localize(page) {
+  for (const time of page.querySelectorAll("time")) {
+    time.title = FORMATS.exact.format(new Date(time.dateTime));
+  }
+  for (const element of page.querySelectorAll("[data-format]")) {
+    const { at, format, then = "" } = element.dataset;
+    element.textContent = FORMATS[format].format(new Date(at)) + then;
+  }
+}
+
+// Changes only what differs, so that focus, scroll, selection and typing stay as they are.
+function patch(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    shown.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === shown.getAttribute(name)) continue;
+    if (value === null) shown.removeAttribute(name);
+    else shown.setAttribute(name, value);
+  }
+  const kind = (node) => `${node.nodeName}#${node.id ?? ""}`;
+  const spare = new Map();
+  for (const child of shown.childNodes) {
+    if (!spare.has(kind(child))) spare.set(kind(child), []);
+    spare.get(kind(child)).push(child);
+  }
+  const pairs = [...fresh.childNodes].map((child) => [spare.get(kind(child))?.shift(), child]);
+  for (const child of [...spare.values()].flat()) child.remove();
+  let next = shown.firstChild;
+  for (const [kept, child] of pairs) {
+    if (kept) patch(kept, child);
+    if (kept === next) next = next.nextSibling;
+    else shown.insertBefore(kept ?? child, next);
+  }
+}
+
+function show(page) {
+  const focused = document.activeElement;
+  localize(page);
+  document.title = page.title;
+  for (const id of ["content", "as-of"]) patch(document.getElementById(id), page.getElementById(id));
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // it was moved
+}
+
+async function refresh() {
+  const response = await fetch(document.body.dataset.source, {
+    headers: { Accept: "text/html" },
+    redirect: "manual",
+    signal: AbortSignal.timeout(PATIENCE),
+  });
+  if (response.type === "opaqueredirect" || response.status === 401) return "logged-out";
+  if (!response.ok) return "stale";
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.body.dataset.source) return "stale"; // a proxy's own page
+  show(page);
+  return "live";
+}
+
+function keepFresh() {
+  let busy = false;
+  const tick = async () => {
+    if (busy || document.hidden) return;
+    busy = true;
+    root.dataset.state = await refresh().catch(() => "stale");
+    busy = false;
+  };
+  if (!document.getElementById("error")) root.dataset.state = "live";
+  setInterval(tick, REFRESH_EVERY);
+  document.addEventListener("visibilitychange", tick);
+  window.addEventListener("online", tick);
+}
+
+if (window.frameElement) {
+  root.classList.add("framed");
+  followAirflowsTheme(); // before the first paint
+  document.addEventListener("click", openOutsideTheFrame);
+}
+document.addEventListener("DOMContentLoaded", () => {
+  localize(document);
+  if (document.body.dataset.source) keepFresh();
+});

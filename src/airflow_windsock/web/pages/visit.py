@@ -1,0 +1,59 @@
+"""One request for a page, by someone whom the gate has let in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, Query, Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from pydantic import StringConstraints
+from starlette.datastructures import QueryParams
+
+from airflow_windsock.access import Access
+from airflow_windsock.operations import RefusedError
+from airflow_windsock.views.viewer import Viewer
+from airflow_windsock.web.backend import Backend
+from airflow_windsock.web.pages.rendering import address, render
+
+P = ParamSpec("P")
+T = TypeVar("T")
+MOST_FIELDS = 500
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    backend: Backend
+    access: Access
+
+    async def ask(self, view: Callable[Concatenate[Viewer, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.backend.call(self.access, view, *args, **kwargs)
+
+    async def page(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+        """Rendered off the event loop, which is Airflow's own."""
+        return await self.ask(lambda viewer: render(self.request, template, viewer.now, status, **values))
+
+    async def form(self) -> QueryParams:
+        body = (await self.request.body()).decode(errors="replace")
+        try:
+            # A browser counts a line break as one character, and then sends two.
+            fields = parse_qsl(
+                body.replace("%0D%0A", "%0A"), keep_blank_values=True, max_num_fields=MOST_FIELDS
+            )
+        except ValueError:
+            raise RefusedError(f"The form has more than {MOST_FIELDS} fields, which is the limit.") from None
+        return QueryParams(fields)
+
+    def redirect(self, path: str, anchor: str = "") -> RedirectResponse:
+        return RedirectResponse(address(self.request, path) + (anchor and f"#{anchor}"), 303)
+
+
+async def _admitted(request: Request) -> Visit:
+    visit: Visit = request.state.visit
+    return visit
+
+
+Admitted = Annotated[Visit, Depends(_admitted)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"^[^\x00]*$")]
+Offset = Annotated[int, Query(ge=0, le=1_000_000)]

@@ -1,0 +1,105 @@
+"""What the pages call periods, alerts and rules."""
+
+import math
+from collections.abc import Mapping
+from datetime import timedelta
+
+from airflow_windsock.alerts.rules import When
+from airflow_windsock.notifiers.text import counted, span
+from airflow_windsock.notifiers.wording.titles import CONDITIONS
+from airflow_windsock.views.alerts import AlertSummary
+from airflow_windsock.views.periods import Period
+from airflow_windsock.views.rules import Terms
+
+PERIODS: Mapping[Period, str] = {"6h": "6 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
+
+_COUNTED: Mapping[When, str] = {
+    "task_failed": "final task failure",
+    "task_retried": "retried task failure",
+    "task_try_failed": "failed task attempt",
+    "dag_failed": "failed DAG run",
+}
+_WATCHED: Mapping[When, str] = {
+    "dag_missed": "a scheduled run has not started {limit} after it was due",
+    "dag_late": "a DAG has not succeeded {deadline}",
+    "task_late": "a task has not succeeded {deadline}",
+    "dag_slow": "a DAG runs for longer than {limit}",
+    "task_slow": "a task runs for longer than {limit}",
+    "task_stuck": "a task has waited {limit} to start",
+    "import_error": "a DAG file has not imported for {limit}",
+    "dag_auto_paused": "Airflow pauses a DAG",
+    "asset_stale": "an asset has had no update for {limit}",
+    "scheduler_down": "a component of Airflow has had no heartbeat for {limit}",
+    "check_failed": "a DAG's own check raises an alert",
+}
+_NOUNS = {"dag_id": "DAG", "task_id": "task", "run_id": "run", "fingerprint": "error"}
+
+
+def tone(alert: AlertSummary) -> str:
+    """The name of its colour and of its icon."""
+    if not alert.closed_at:
+        return alert.severity
+    return "good" if alert.reason == "recovered" else "plain"
+
+
+def standing(alert: AlertSummary) -> str:
+    if not alert.closed_at:
+        return alert.severity.capitalize()
+    return "Recovered" if alert.reason == "recovered" else "Closed"
+
+
+def noun(alert: AlertSummary) -> str:
+    return "occurrence" if alert.when in CONDITIONS else "failure"
+
+
+def share(fraction: float) -> str:
+    """Rounded down, so that 100% means no failure at all."""
+    return f"{math.floor(round(fraction * 1000, 6)) / 10:g}%"
+
+
+def opens(terms: Terms) -> str:
+    if terms.when in _WATCHED:
+        return f"Opens when {_watched(terms)}."
+    what, within = _COUNTED[terms.when], _span(terms.within_seconds)
+    if terms.rate:
+        enough = f"at least {counted(terms.min_outcomes or 1, 'outcome')} within {within}"
+        least = f", and number {terms.threshold:,} or more" if terms.threshold > 1 else ""
+        return f"Opens when {what}s make up {terms.rate * 100:g}% of {enough}{least}."
+    if terms.threshold == 1:
+        return f"Opens at any {what}."
+    if terms.distinct:
+        different = counted(
+            terms.threshold, "different " + _NOUNS.get(terms.distinct, f"{terms.distinct} value")
+        )
+        return f"Opens at {what}s of {different} within {within}."
+    how = "in a row" if terms.consecutive else f"within {within}"
+    return f"Opens at {counted(terms.threshold, what)} {how}."
+
+
+def groups(terms: Terms) -> str:
+    each = " and ".join(_NOUNS.get(label, label) for label in terms.per)
+    return f"One alert for each {each}." if each else "One alert for the whole deployment."
+
+
+def closes(terms: Terms) -> str:
+    if terms.when in CONDITIONS:
+        return "Closes when that no longer holds."
+    if terms.resolve == "quiet":
+        return f"Closes after {_span(terms.within_seconds)} without another."
+    return "Closes when all that failed has succeeded."
+
+
+def tells(terms: Terms) -> str:
+    return f"Tells {', '.join(terms.notify)}." if terms.notify else "The routes say who is told."
+
+
+def _watched(terms: Terms) -> str:
+    limit = (
+        f"{terms.times_median:g} times its median" if terms.times_median else _span(terms.limit_seconds or 0)
+    )
+    deadline = f"{limit} after it was due" if terms.limit_seconds else "within its SLA"
+    return _WATCHED[terms.when].format(limit=limit, deadline=f"by {terms.by}" if terms.by else deadline)
+
+
+def _span(seconds: float) -> str:
+    return span(timedelta(seconds=seconds))
