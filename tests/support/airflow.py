@@ -79,14 +79,16 @@ _SETTINGS_2 = {
 class Airflow:
     """`settings` maps "section.key" to Airflow's options, `env` adds variables; both may be changed
     later, and then hold for whatever starts afterwards. A value of None removes the setting.
+    `prefix` is the path under which it is served.
     """
 
-    def __init__(self, home, database_url, *, dags=(), config=None, settings=None, env=None):
+    def __init__(self, home, database_url, *, dags=(), config=None, settings=None, env=None, prefix=""):
         self.home = home
         self.database_url = database_url
         self.components = {}
         self.ports = {"api-server": free_port()}
-        self.url = f"http://127.0.0.1:{self.ports['api-server']}"
+        self.prefix = prefix
+        self.url = self._url_of("api-server")
         # Airflow asks the worker for a log that it cannot find. This port is ours, and refuses.
         self._no_log_server = socket.socket()
         self._no_log_server.bind((socket.gethostname(), 0))
@@ -111,6 +113,9 @@ class Airflow:
     def __exit__(self, *_):
         self.kill(*self.components)
         self._no_log_server.close()
+
+    def _url_of(self, server):
+        return f"http://127.0.0.1:{self.ports[server]}{self.prefix}"
 
     def _default_settings(self):
         settings = {**_SETTINGS, "database.sql_alchemy_conn": self.database_url}
@@ -205,7 +210,7 @@ class Airflow:
         if kind == "api-server":
             path = "/api/v2/monitor/health" if AIRFLOW_3 else "/health"
             try:
-                return self.http.get(f"http://127.0.0.1:{self.ports[name]}{path}").is_success
+                return self.http.get(self._url_of(name) + path).is_success
             except httpx.TransportError:
                 return False
         if kind in _JOBS:
@@ -283,9 +288,12 @@ class Airflow:
     @cached_property
     def admin_headers(self):
         """Headers that Airflow's REST API accepts as the admin's."""
+        return self.headers_of("admin")
+
+    def headers_of(self, user):
         if not AIRFLOW_3:
-            return {"Authorization": "Basic " + b64encode(f"admin:{PASSWORD}".encode()).decode()}
-        response = self.http.post("/auth/token", json={"username": "admin", "password": PASSWORD})
+            return {"Authorization": "Basic " + b64encode(f"{user}:{PASSWORD}".encode()).decode()}
+        response = self.http.post("/auth/token", json={"username": user, "password": PASSWORD})
         return {"Authorization": f"Bearer {response.raise_for_status().json()['access_token']}"}
 
     def api(self, method, path, body=None):
@@ -330,7 +338,7 @@ class Airflow:
         self.api("PATCH", f"/dags/{dag_id}", {"is_paused": paused})
 
     def metrics(self, server="api-server"):
-        url = f"http://127.0.0.1:{self.ports[server]}/windsock/metrics"
+        url = f"{self._url_of(server)}/windsock/metrics"
         response = self.http.get(url, headers={"Authorization": f"Bearer {METRICS_TOKEN}"})
         assert response.is_success, f"{response.status_code} {response.text}"
         return Scrape(response.text)
