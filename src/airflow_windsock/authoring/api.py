@@ -31,7 +31,8 @@ def airflow_url(connection: Connection, default: str) -> str:
         raise WindsockError(
             "The Connection's host must be Airflow's URL alone, like https://airflow.example.com."
         )
-    return str(url).rstrip("/").removesuffix(API).removesuffix(PREFIX)
+    path = url.path.rstrip("/").removesuffix(API).removesuffix(PREFIX)
+    return str(url.copy_with(path=path))
 
 
 class Api:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Any
 
@@ -16,7 +17,7 @@ from airflow_windsock.listeners.guard import harmless
 log = logging.getLogger(__name__)
 
 TIMEOUT = 5
-PAUSES = (0, 1, 3)  # before each attempt: unlike a failure, a finding that is lost is not found later
+PAUSES = (1, 3)  # between attempts: unlike a failure, a finding that is lost is not found later
 
 
 def raise_alert(
@@ -88,14 +89,13 @@ def _labels(context: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _send(finding: Finding) -> None:
-    for attempt, pause in enumerate(PAUSES, 1):
-        time.sleep(pause)
-        try:
-            return client.post(finding.to_json().encode(), TIMEOUT)
-        except client.IngestError:
-            if workers_have_database():  # an Airflow 2 worker need not reach the webserver
-                from airflow_windsock.installation import Installation
+    body = finding.to_json().encode()
+    for pause in PAUSES:
+        with suppress(client.IngestError):
+            return client.post(body, TIMEOUT)
+        if workers_have_database():  # an Airflow 2 worker need not reach the webserver
+            from airflow_windsock.installation import Installation
 
-                return Installation.locate().add_finding(finding, migrate=False)
-            if attempt == len(PAUSES):
-                raise
+            return Installation.locate().add_finding(finding, migrate=False)
+        time.sleep(pause)
+    return client.post(body, TIMEOUT)

@@ -12,7 +12,7 @@ Context = Mapping[str, Any]
 
 
 class RaiseAlertOperator(BaseOperator):  # type: ignore[misc]
-    """Raises the alert of `check` if `failing` is true, and else clears it. Returns whether that was stored."""
+    """Raises the alert of `check` if `failing`, and else clears it. Returns whether that was stored."""
 
     template_fields = ("check", "failing", "message", "severity", "notify")
 

@@ -13,7 +13,7 @@ MAX_LAG = 15  # seconds: an engine that is further behind may be about to open a
 
 
 def obstacle(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:
-    """Why to wait, if at all. Raises `WindsockError` for what waiting will not mend, such as a refused login."""
+    """Why to wait, if at all. Raises `WindsockError` for what waiting will not mend, such as a login."""
     try:
         # First, so that the alerts are no older than what this vouches for.
         health = hook.get_health()
@@ -34,7 +34,7 @@ def _open_alert(hook: "WindsockHook", dag_id: str, task_id: str | None, min_seve
 
 
 def _absence(hook: "WindsockHook", dag_id: str, task_id: str | None) -> str | None:
-    """A mistyped id has no alerts either. It is no error, as a DAG that is new or does not import looks the same."""
+    """A mistyped id has no alerts either. It is waited for, as a new or broken DAG looks the same."""
     try:
         is_removed = hook.get_dag(dag_id, task_id=task_id, period="24h")["removed"]
     except WindsockError as error:

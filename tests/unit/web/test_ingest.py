@@ -1,10 +1,12 @@
 import asyncio
+import json
 from datetime import datetime, timezone
 
 import httpx
 import pytest
 from fastapi import FastAPI
 
+from airflow_windsock.listeners.findings import Finding
 from airflow_windsock.listeners.signing import SIGNATURE_HEADER, TIME_HEADER, derive_key, sign
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.web import ingest
@@ -19,6 +21,8 @@ class Inbox:
     def __init__(self):
         self.snapshots, self.rejections = [], []
         self.add_snapshot, self.count_rejection = self.snapshots.append, self.rejections.append
+        self.findings = []
+        self.add_finding = self.findings.append
 
 
 def signed(body, secret=SECRET, at=NOW):
@@ -105,3 +109,40 @@ def test_a_store_that_is_down_gives_503_and_shows_no_address(caplog):
     response = post(inbox, BODY, signed(BODY))
     assert response.status_code == 503
     assert "hunter2" not in response.text + caplog.text
+
+
+FINDING = Finding(
+    check="rows",
+    severity="info",
+    dag_id="etl",
+    run_id="r1",
+    task_id="load",
+    at=SNAPSHOT.at,
+    run_at=SNAPSHOT.at,
+)
+
+
+def test_a_signed_finding_is_stored_even_from_a_newer_worker():
+    inbox, body = Inbox(), json.dumps(json.loads(FINDING.to_json()) | {"new": 1}).encode()
+    assert post(inbox, body, signed(body)).status_code == 204
+    assert (inbox.findings, inbox.snapshots) == ([FINDING], [])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"check": ""},
+        {"severity": "high"},
+        {"message": "\0"},
+        {"message": "x" * 4001},
+        {"dag_id": "x" * 251},
+        {"map_index": 2**31},
+        {"at": "2026-03-01T00:00:00"},
+        {"run_at": "0001-01-01T00:00:00+01:00"},
+        {"tags": ["\ud800"]},
+    ],
+)
+def test_a_finding_that_could_not_be_stored_is_refused(fields):
+    inbox, body = Inbox(), json.dumps(json.loads(FINDING.to_json()) | fields).encode()
+    assert post(inbox, body, signed(body)).status_code == 400
+    assert (inbox.findings, inbox.rejections) == ([], ["malformed"])
