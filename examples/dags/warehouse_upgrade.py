@@ -1,0 +1,24 @@
+"""Silences the loads for as long as the maintenance takes. Needs the Connection `windsock_default`."""
+
+try:
+    from airflow.sdk import DAG, task
+except ImportError:  # Airflow 2
+    from airflow.decorators import task
+    from airflow.models import DAG
+
+from airflow_windsock.authoring import SilenceOperator, WindsockHook
+
+with DAG("warehouse_upgrade", schedule=None):
+    silence = SilenceOperator(
+        task_id="silence",
+        match={"dag_id": "load_*"},
+        duration="2h",  # at most: the teardown lifts it as soon as the work has ended, well or badly
+        comment="Warehouse upgrade",
+    )
+
+    @task
+    def upgrade():
+        return [each["comment"] for each in WindsockHook().list_silences()]
+
+    with silence.with_teardown():
+        upgrade()
