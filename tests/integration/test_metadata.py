@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from contextlib import closing, suppress
+from datetime import datetime, timezone
 
 import pytest
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 from airflow_windsock.host import metadata as module
 from airflow_windsock.host import runs
 from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.tables import dag_run
 from airflow_windsock.store.database import Store
 from tests.support.processes import run
 
@@ -57,6 +59,7 @@ def test_airflows_connect_args_and_schema_hold_for_reading_and_for_the_default_s
     script = """
 import json, sqlalchemy as sa
 from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.tables import dag_run
 from airflow_windsock.installation import Installation
 name = "SELECT current_setting('application_name'), count(*) FROM "
 store = Installation.locate().store()
@@ -87,3 +90,22 @@ def test_on_mysql_the_schema_is_another_database(mysql):
     with closing(Store(url, schema=sa.engine.make_url(other).database)) as store, store.reading():
         assert execute(url, "SHOW TABLES") == []
         assert "windsock_events" in execute(other, "SHOW TABLES")
+
+
+def test_on_postgresql_times_come_in_utc_and_odd_keys_are_matched_in_one_query(postgres):
+    url = postgres.create_database()
+    make_tables(url)
+    execute(
+        url,
+        f"ALTER DATABASE {sa.engine.make_url(url).database} SET TimeZone = 'Asia/Tokyo'",
+        "ALTER TABLE dag_run ADD run_id varchar(250), ADD end_date timestamptz",
+        """INSERT INTO dag_run VALUES (1, '{a,"b\\''%s', '2026-03-01 09:00+09'), (2, 'NULL', NULL)""",
+    )
+    at, row = datetime(2026, 3, 1, tzinfo=timezone.utc), dag_run.c
+    keys = [(1, "{a,\"b\\'%s", at), *((n, "NULL", at) for n in range(2000))]
+    with closing(Metadata(url)) as metadata, metadata.read() as reading:
+        [match] = reading.matching((row.id, row.run_id, row.end_date), keys)
+        [found] = reading.values(sa.select(row.end_date).where(match))
+        [among] = reading.among(row.run_id, {run_id for _, run_id, _ in keys})
+        assert sorted(reading.values(sa.select(row.id).where(among))) == [1, 2]
+    assert found.isoformat() == at.isoformat()

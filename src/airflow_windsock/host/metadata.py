@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,6 +20,8 @@ STATEMENT_SECONDS = 60
 SILENCE_SECONDS = 60
 KEYS_PER_QUERY = 250  # SQLite limits the depth of an expression to 1,000
 VALUES_PER_QUERY = 5000
+
+_ELEMENTS: dict[type, Any] = {str: sa.Text, int: sa.Integer, datetime: sa.DateTime(timezone=True)}
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,17 @@ class Reading:
     def among(self, column: Any, values: Collection[Any]) -> Iterator[Any]:
         """Conditions, one for each query, that together select the rows with these values."""
         for batch in batches(sorted(values), VALUES_PER_QUERY):
-            yield column.in_(batch)
+            yield column == sa.any_(_array(batch)) if self.dialect == "postgresql" else column.in_(batch)
 
     def matching(self, columns: Sequence[Any], keys: Collection[tuple[Any, ...]]) -> Iterator[Any]:
         """Like `among`, for keys of several columns."""
-        for batch in batches(sorted(keys), KEYS_PER_QUERY):
-            if self.dialect == "sqlite":  # which uses no index for a list of tuples
+        size = VALUES_PER_QUERY if self.dialect == "postgresql" else KEYS_PER_QUERY
+        for batch in batches(sorted(keys), size):
+            if self.dialect == "postgresql":  # which plans a list of tuples for longer than it takes to run
+                listed = sa.func.unnest(*map(_array, zip(*batch, strict=True)))
+                rows = listed.table_valued(*(column.name for column in columns)).render_derived()
+                yield sa.tuple_(*columns).in_(sa.select(*rows.c))
+            elif self.dialect == "sqlite":  # which uses no index for a list of tuples
                 pairs = (zip(columns, key, strict=True) for key in batch)
                 yield sa.or_(*(sa.and_(*(column == value for column, value in key)) for key in pairs))
             else:
@@ -80,6 +88,12 @@ class Metadata:
         self._engine.dispose()
 
 
+def _array(values: Sequence[Any]) -> Any:
+    """One parameter. With one for each value, SQLAlchemy takes longer over a query than the server."""
+    element = next(sql for python, sql in _ELEMENTS.items() if isinstance(values[0], python))
+    return sa.cast(list(values), sa.ARRAY(element))
+
+
 def _create_engine(url: URL, connect_args: Mapping[str, Any], schema: str | None) -> Engine:
     if url.get_backend_name() == "sqlite":
         # No pool, since `airflow db reset` may replace the file.
@@ -100,7 +114,7 @@ def _restrictions(connection: Connection) -> list[str]:
             read_only,
             f"SELECT set_config('statement_timeout', '{STATEMENT_SECONDS}s', true),"
             f" set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true),"
-            " set_config('jit', 'off', true)",
+            " set_config('jit', 'off', true), set_config('TimeZone', 'UTC', true)",
         ]
     session = f"SET time_zone = '+00:00', wait_timeout = {SILENCE_SECONDS}"
     if getattr(connection.dialect, "is_mariadb", False):

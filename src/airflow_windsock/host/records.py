@@ -44,6 +44,14 @@ class Try(NamedTuple):
     archived: bool
 
 
+class Span(NamedTuple):
+    """When the first and the last of some of a run's outcomes were."""
+
+    run: int
+    first: datetime
+    last: datetime
+
+
 class Entry(NamedTuple):
     """What Airflow wrote in its `log` table about one try."""
 

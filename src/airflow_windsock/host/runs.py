@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import Run
+from airflow_windsock.host.records import Run, Span
 from airflow_windsock.host.tables import dag_run, log, log_template
 
 ENDED = ("success", "failed")
@@ -38,8 +38,10 @@ def newest_ids(reading: Reading, after: int | None) -> set[int]:
 
 def logged_ids(reading: Reading, after: datetime) -> set[int]:
     """The runs that Airflow's `log` table has mentioned since then."""
-    mentioned = sa.select(log.c.dag_id, log.c.run_id).where(log.c.dttm > after, log.c.run_id.is_not(None))
-    return named_ids(reading, {tuple(row) for row in reading.rows(mentioned) if row.dag_id})
+    names = sa.select(log.c.dag_id, log.c.run_id).where(log.c.dttm > after).distinct().subquery()
+    # Not a join, for which a planner may walk through every run.
+    run = sa.select(_run.id).where(_run.dag_id == names.c.dag_id, _run.run_id == names.c.run_id)
+    return set(reading.values(sa.select(run.scalar_subquery()).select_from(names))) - {None}
 
 
 def named_ids(reading: Reading, names: Collection[tuple[str, str]]) -> set[int]:
@@ -60,10 +62,11 @@ def changed_ids_among(reading: Reading, ids: Collection[int], after: datetime) -
     return {id_ for among in reading.among(_run.id, ids) for id_ in reading.values(changed.where(among))}
 
 
-def ended_ids(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> set[int]:
-    """Runs that ended in this time, and if asked also those that ended earlier and changed later."""
+def spans(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> list[Span]:
+    """Of runs that ended in this time, and if asked those that ended earlier and changed later. It scans."""
     recent = sa.or_(_ended_at >= since, _run.updated_at >= since) if or_changed else _ended_at >= since
-    return set(reading.values(sa.select(_run.id).where(_run.state.in_(ENDED), recent, _ended_at < until)))
+    query = sa.select(_run.id, _ended_at).where(_run.state.in_(ENDED), recent, _ended_at < until)
+    return [Span(id_, at, at) for id_, at in reading.rows(query)]
 
 
 def count_ended(reading: Reading, since: datetime, until: datetime) -> int:

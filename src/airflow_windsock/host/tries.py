@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import Entry, TaskKey, Try
+from airflow_windsock.host.records import Entry, Span, TaskKey, Try
 from airflow_windsock.host.tables import Moment, dag_run, job, log, task_instance, task_instance_history
 
 ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
@@ -22,7 +23,11 @@ Condition = Callable[[Any], Any]  # takes either table's columns
 
 def changed(reading: Reading, after: datetime, until: datetime | None) -> list[Try]:
     """Ended tries that changed in this time. It scans the tables."""
-    return _select(reading, lambda row: _changed(row, after, until))
+
+    def select(table: Any) -> Any:
+        return sa.select(_run_of(table), *_columns(table)).where(_changed(table.c, after, until))
+
+    return _fetch(reading, [select(table) for table in _TABLES])
 
 
 def changed_in_runs(reading: Reading, runs: Collection[int], after: datetime) -> list[Try]:
@@ -42,9 +47,25 @@ def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[Try]:
     ]
 
 
-def ended(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> list[Try]:
+def ended_in_runs(
+    reading: Reading, runs: Collection[int], since: datetime, until: datetime, *, or_changed: bool
+) -> list[Try]:
     """Tries that ended in this time, and if asked also those that ended earlier and changed later."""
-    return _select(reading, lambda row: _ended(row, since, until, or_changed))
+    return _select_in_runs(reading, runs, lambda row: _ended(row, since, until, or_changed))
+
+
+def spans(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> list[Span]:
+    """Which runs have such tries. A run can come twice. It scans the tables."""
+
+    def select(table: Any) -> Any:
+        row, at = table.c, _ended_at(table.c)
+        times = sa.select(
+            row.dag_id, row.run_id, sa.func.min(at).label("since"), sa.func.max(at).label("until")
+        )
+        found = times.where(_ended(row, since, until, or_changed)).group_by(row.dag_id, row.run_id).subquery()
+        return sa.select(_run_of(found), found.c.since, found.c.until)
+
+    return [Span._make(row) for row in reading.rows(sa.union_all(*map(select, _TABLES))) if row[0]]
 
 
 def count_ended(reading: Reading, since: datetime, until: datetime) -> int:
@@ -124,13 +145,9 @@ def _ended(row: Any, since: datetime, until: datetime, or_changed: bool = False)
     return sa.and_(row.state.in_(ENDED), recent, at < until)
 
 
-def _select(reading: Reading, condition: Condition) -> list[Try]:
-    def select(table: Any) -> Any:
-        # Given a join, a planner may walk through every run, which takes several times as long as the scan.
-        run = sa.select(dag_run.c.id).where(_same_run(table)).scalar_subquery()
-        return sa.select(run, *_columns(table)).where(condition(table.c))
-
-    return _fetch(reading, [select(table) for table in _TABLES])
+def _run_of(table: Any) -> Any:
+    """Given a join, a planner may walk through every run, which takes several times as long as a scan."""
+    return sa.select(dag_run.c.id).where(_same_run(table)).scalar_subquery()
 
 
 def _select_in_runs(reading: Reading, runs: Collection[int], condition: Condition) -> list[Try]:
@@ -153,6 +170,7 @@ def _joined(table: Any) -> Any:
     return sa.select(dag_run.c.id, *_columns(table)).select_from(dag_run.join(table, _same_run(table)))
 
 
+@cache
 def _columns(table: Any) -> list[Any]:
     archived = sa.literal_column("1" if table is task_instance_history else "0", sa.Boolean)
     number = sa.func.coalesce(table.c.try_number, sa.literal_column("0")).label("try_number")
@@ -166,4 +184,4 @@ def _same_run(table: Any) -> Any:
 
 def _fetch(reading: Reading, selects: list[Any]) -> list[Try]:
     # One statement, so that no try slips by on its way from one table to the other.
-    return [Try._make(row) for row in reading.rows(sa.union_all(*selects))]
+    return list(map(Try._make, reading.rows(sa.union_all(*selects))))

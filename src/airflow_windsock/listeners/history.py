@@ -4,16 +4,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
+from typing import NamedTuple
 
+from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.events import Context, Event
 from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import actions, runs, tries
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.records import Span
 from airflow_windsock.listeners import outcomes
 from airflow_windsock.listeners.verdicts import TAKES_EFFECT
 
-BATCH = 20_000
+BATCH = 5000  # tries
+# No index has the times. So the tables are scanned, once for this many batches, for which runs to look up.
+BATCHES_PER_SCAN = 50
+
+
+class _Stretch(NamedTuple):
+    start: datetime
+    end: datetime
+    with_tries: set[int]  # the runs in which a try may have ended in it
+    ended: set[int]
 
 
 def batches(metadata: Metadata, graphs: Graphs, since: datetime, until: datetime) -> Iterator[list[Event]]:
@@ -26,11 +38,11 @@ def batches(metadata: Metadata, graphs: Graphs, since: datetime, until: datetime
 
     # An outcome can be later than its row's `end_date`, as a mark is. It then waits for its own batch.
     waiting: list[Event] = []
-    for start, end in pairwise(bounds):
+    profiles = outcomes.Profiles(graphs)
+    for start, end, with_tries, ended in _stretches(metadata, bounds):
         with metadata.read() as reading:
-            changed = tries.ended(reading, start, end, or_changed=start == since)
-            ended = runs.ended_ids(reading, start, end, or_changed=start == since)
-            found = outcomes.read(reading, graphs, changed, ended, done_by_people)
+            changed = tries.ended_in_runs(reading, with_tries, start, end, or_changed=start == since)
+            found = outcomes.read(reading, profiles, changed, ended, done_by_people)
         fresh = (_bare(outcome.event) for outcome in found if start <= outcome.event.at < until)
         events = {event.identity: event for event in sorted([*waiting, *fresh], key=outcomes.in_order)}
         waiting = [event for event in events.values() if event.at >= end]
@@ -41,6 +53,22 @@ def batches(metadata: Metadata, graphs: Graphs, since: datetime, until: datetime
 def count(metadata: Metadata, since: datetime, until: datetime) -> int:
     with metadata.read() as reading:
         return tries.count_ended(reading, since, until) + runs.count_ended(reading, since, until)
+
+
+def _stretches(metadata: Metadata, bounds: list[datetime]) -> Iterator[_Stretch]:
+    """The first also has what ended before it, and has changed since."""
+    for place in range(0, len(bounds) - 1, BATCHES_PER_SCAN):
+        some = bounds[place : place + BATCHES_PER_SCAN + 1]
+        with metadata.read() as reading:
+            of_tries = tries.spans(reading, some[0], some[-1], or_changed=place == 0)
+            of_runs = runs.spans(reading, some[0], some[-1], or_changed=place == 0)
+        for start, end in pairwise(some):
+            earliest = LONG_AGO if start == bounds[0] else start
+            yield _Stretch(start, end, _reaching(of_tries, earliest, end), _reaching(of_runs, earliest, end))
+
+
+def _reaching(spans: list[Span], start: datetime, end: datetime) -> set[int]:
+    return {run for run, first, last in spans if first < end and last >= start}
 
 
 def _bare(event: Event) -> Event:

@@ -1,9 +1,9 @@
 """From changed rows to events, the same way for a live pass and for history."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Context, Event
@@ -20,13 +20,27 @@ _NO_CONTEXT = Context()
 _NO_GRAPH = Graph()
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """An event as the tables alone tell it."""
 
     event: Event
     began_at: datetime | None = None  # an earlier snapshot is of a deleted run with the same id
     first_failure: "Outcome | None" = None  # the task that a failed run owes its error to
+    row: Try | None = None  # of a task
+
+
+class Profiles:
+    """What events take from their DAGs, each read once."""
+
+    def __init__(self, graphs: Graphs) -> None:
+        self._graphs = graphs
+        self._known: dict[str, tuple[Dag, Graph]] = {}
+
+    def of(self, reading: Reading, dag_ids: set[str]) -> Mapping[str, tuple[Dag, Graph]]:
+        new = dag_ids - self._known.keys()
+        dags, graphs = catalog.by_id(reading, new), self._graphs.latest(reading, new)
+        self._known |= {id_: (dags.get(id_) or Dag(id_), graphs.get(id_, _NO_GRAPH)) for id_ in new}
+        return self._known
 
 
 def in_order(event: Event) -> tuple[datetime, bool]:
@@ -35,7 +49,7 @@ def in_order(event: Event) -> tuple[datetime, bool]:
 
 def read(
     reading: Reading,
-    graphs: Graphs,
+    profiles: Profiles,
     changed: Sequence[Try],
     run_ids: Collection[int],
     actions: Sequence[Action],
@@ -43,7 +57,7 @@ def read(
 ) -> list[Outcome]:
     """The outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
     by_id = runs.by_id(reading, {*run_ids, *(row.run for row in changed)})
-    dags = catalog.by_id(reading, {run.dag_id for run in by_id.values()})
+    of_dag = profiles.of(reading, {run.dag_id for run in by_id.values()})
     ended = [by_id[id_] for id_ in run_ids if id_ in by_id]
     named = {(past.dag_id, past.run_id) for past in cleared}
     failed = {run.id for run in ended if run.state == "failed" or (run.dag_id, run.run_id) in named}
@@ -51,13 +65,12 @@ def read(
 
     rows = _complete(reading, by_id, changed, failed, actions_on)
     judged = _judge(reading, by_id, rows, actions_on)
-    shapes = graphs.latest(reading, {run.dag_id for run in by_id.values()})
     outcomes: list[Outcome] = []
     for run in by_id.values():
-        dag, graph = dags.get(run.dag_id), shapes.get(run.dag_id, _NO_GRAPH)
-        outcomes += (_task_outcome(run, dag, graph, verdict) for verdict in judged[run.id])
+        dag, graph = of_dag[run.dag_id]
+        outcomes += [_task_outcome(run, dag, graph, verdict) for verdict in judged[run.id]]
     for run in ended:
-        dag, graph = dags.get(run.dag_id), shapes.get(run.dag_id, _NO_GRAPH)
+        dag, graph = of_dag[run.dag_id]
         found = endings.judge(run, rows[run.id], judged[run.id], actions_on(run), graph.run_timeout, cleared)
         outcomes += (_run_outcome(run, dag, graph, ending) for ending in found)
     return outcomes
@@ -80,9 +93,8 @@ class _Actions:
 
 
 def _is_plain(row: Try, actions: Sequence[Action]) -> bool:
-    return verdicts.is_plain(row) and not any(
-        verdicts.follows(action, row.updated_at, row.ended_at) for action in actions
-    )
+    acted_on = actions and any(verdicts.follows(action, row.updated_at, row.ended_at) for action in actions)
+    return not acted_on and verdicts.is_plain(row)
 
 
 def _complete(
@@ -134,7 +146,7 @@ def _since_creation(entries: Sequence[Entry], run: Run) -> Iterator[Entry]:
     return (entry for entry in entries if run.created_at is None or entry.at >= run.created_at)
 
 
-def _task_outcome(run: Run, dag: Dag | None, graph: Graph, verdict: Verdict) -> Outcome:
+def _task_outcome(run: Run, dag: Dag, graph: Graph, verdict: Verdict) -> Outcome:
     row = verdict.row
     failure = verdict.state in ("failed", "retry")
     ran = verdict.reason.cause != "never_started" and verdict.state not in ("skipped", "upstream_failed")
@@ -150,8 +162,8 @@ def _task_outcome(run: Run, dag: Dag | None, graph: Graph, verdict: Verdict) -> 
         task_id=row.task_id,
         map_index=row.map_index,
         attempt=row.number,
-        owners=graph.owners.get(row.task_id) or (dag.owners if dag else ()),
-        tags=dag.tags if dag else (),
+        owners=graph.owners.get(row.task_id) or dag.owners,
+        tags=dag.tags,
         pool=row.pool,
         queue=row.queue,
         operator=row.operator,
@@ -162,10 +174,11 @@ def _task_outcome(run: Run, dag: Dag | None, graph: Graph, verdict: Verdict) -> 
         duration=row.duration if ran else None,
         context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
     )
-    return Outcome(event, run.created_at)
+    return Outcome(event, run.created_at, None, row)
 
 
-def _run_outcome(run: Run, dag: Dag | None, graph: Graph, ending: Ending) -> Outcome:
+def _run_outcome(run: Run, dag: Dag, graph: Graph, ending: Ending) -> Outcome:
+    failure = ending.state == "failed"
     event = Event(
         kind="dag",
         state=ending.state,
@@ -176,14 +189,14 @@ def _run_outcome(run: Run, dag: Dag | None, graph: Graph, ending: Ending) -> Out
         run_type=run.run_type,
         at=ending.at,
         attempt=ending.attempt,
-        owners=dag.owners if dag else (),
-        tags=dag.tags if dag else (),
+        owners=dag.owners,
+        tags=dag.tags,
         error=ending.reason.error,
         error_type=ending.reason.error_type,
         cause=ending.reason.cause,
         marked_by=ending.marked_by,
         duration=ending.duration,
-        context=Context(failed_tasks=ending.failed_tasks, cut_off=ending.cut_off),
+        context=Context(failed_tasks=ending.failed_tasks, cut_off=ending.cut_off) if failure else _NO_CONTEXT,
     )
     first = _task_outcome(run, dag, graph, ending.first_failure) if ending.first_failure else None
     return Outcome(event, run.created_at, first)

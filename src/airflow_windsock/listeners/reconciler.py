@@ -14,17 +14,18 @@ from typing import Any
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event, Identity
 from airflow_windsock.fingerprints import fingerprinted
-from airflow_windsock.host import actions, runs, settings, tries
+from airflow_windsock.host import actions, catalog, runs, settings, tries
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.host.records import Try
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.listeners import background, context, history, outcomes
 from airflow_windsock.listeners.endings import Cleared
 from airflow_windsock.listeners.inquests import Inquests, LogSource
-from airflow_windsock.listeners.outcomes import Outcome
+from airflow_windsock.listeners.outcomes import Outcome, Profiles
 from airflow_windsock.listeners.roster import Roster
 from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.verdicts import TAKES_EFFECT
+from airflow_windsock.listeners.verdicts import TAKES_EFFECT, is_plain
 from airflow_windsock.listeners.witnesses import Witnesses, subject
 
 log = logging.getLogger(__name__)
@@ -69,11 +70,13 @@ class _Trail:
     open_runs: set[int]
     newest_run: int | None
     held_runs: set[tuple[str, str]]
+    done_with: set[Try]  # rows that the overlap will bring again, and that have nothing more to tell
 
 
 @dataclass(frozen=True)
 class _Findings:
     outcomes: list[Outcome]
+    passed_over: set[Try]
     swept: bool
     backlog_after: datetime | None
     open_runs: set[int]
@@ -113,18 +116,19 @@ class Reconciler:
 
         witnesses = Witnesses(snapshots)
         new = self._new(found, since)
+        done_with = found.passed_over | _done_with(found.outcomes, new)
         self._inquests.follow(map(witnesses.complete, new), now)
         new, held = _hold(new, witnesses, self._inquests, now)
         events = self._describe([self._complete(outcome, witnesses) for outcome in new])
 
         # Staying put while nothing happens spares the store a write at every pass.
-        moves = found.swept or events or (found.outcomes and now - start.read_until > OVERLAP)
+        repeats = found.outcomes or found.passed_over
+        moves = found.swept or events or (repeats and now - start.read_until > OVERLAP)
         read = min([until, *(event.at for event in held)])  # what is held must be found again, however old
         end = _Position(read if moves else start.read_until, read if found.swept else start.swept_until)
         held_runs = {(event.dag_id, event.run_id) for event in held}
-        self._trail = (
-            None if found.backlog_after else _Trail(end, found.open_runs, found.newest_run, held_runs)
-        )
+        trail = _Trail(end, found.open_runs, found.newest_run, held_runs, done_with)
+        self._trail = None if found.backlog_after else trail
 
         confirmed = {subject(outcome.event) for outcome in found.outcomes if outcome.event.is_failure}
         awaited = any(abs(now - seen.at) < COMMIT and subject(seen) not in confirmed for seen in snapshots)
@@ -142,7 +146,7 @@ class Reconciler:
     def dags(self, now: datetime | None = None) -> list[Dag]:
         """The DAGs that have not been removed."""
         with self._metadata.read() as reading:
-            return self._roster.dags(reading, now or datetime.now(timezone.utc))
+            return self._roster.dags(reading, catalog.listings(reading), now or datetime.now(timezone.utc))
 
     def _find(
         self, reading: Reading, start: _Position, snapshots: Sequence[Snapshot], now: datetime
@@ -177,12 +181,14 @@ class Reconciler:
             named |= {(action.dag_id, action.run_id) for action in done if action.dag_id and action.run_id}
             followed = open_runs | trail.open_runs | newest
             followed |= runs.logged_ids(reading, after) | runs.named_ids(reading, named)
-            ended = runs.changed_ids_among(reading, followed, after)
+            ended = runs.changed_ids_among(reading, followed - open_runs, after)
             changed = tries.changed_in_runs(reading, followed, after)
         ended |= runs.named_ids(reading, {(past.dag_id, past.run_id) for past in cleared})
 
-        found = outcomes.read(reading, self._graphs, changed, ended, done, cleared)
-        return _Findings(found, trail is None, backlog_after, open_runs, max(newest, default=0))
+        passed_over = trail.done_with.intersection(changed) if trail else set()
+        changed = [row for row in changed if row not in passed_over]
+        found = outcomes.read(reading, Profiles(self._graphs), changed, ended, done, cleared)
+        return _Findings(found, passed_over, trail is None, backlog_after, open_runs, max(newest, default=0))
 
     def _new(self, found: _Findings, since: datetime) -> list[Outcome]:
         wanted: dict[Identity, Outcome] = {}
@@ -215,6 +221,14 @@ class Reconciler:
         except Exception:
             log.exception("Cannot describe the new failures in full; they are told with what is known")
         return events
+
+
+def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[Try]:
+    """The rows that tell their whole story by themselves, once the store is known to have their events."""
+    unstored = {outcome.event.identity for outcome in new}
+    plain = [outcome for outcome in found if outcome.row and is_plain(outcome.row)]
+    awaited = {outcome.row for outcome in plain if outcome.event.identity in unstored}
+    return {outcome.row for outcome in plain if outcome.row and outcome.row not in awaited}
 
 
 def _hold(

@@ -1,12 +1,11 @@
 """Which DAGs exist. Airflow also deactivates some that nobody removed."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_windsock.dags import Dag
 from airflow_windsock.host import catalog
 from airflow_windsock.host.catalog import Listing
-from airflow_windsock.host.graphs import Graph, Graphs
+from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Reading
 
 # Shorter than the ten minutes after which Airflow 2 deactivates whatever nobody parses.
@@ -19,13 +18,13 @@ class Roster:
         self._unparsed: set[str] = set()
         self._silent_at: datetime | None = None
 
-    def dags(self, reading: Reading, now: datetime) -> list[Dag]:
-        listings = catalog.listings(reading)
+    def dags(self, reading: Reading, listings: list[Listing], now: datetime) -> list[Dag]:
         unparsed = self._awaiting_the_processor(listings, now)
         ids = {dag.dag_id for dag in listings if dag.active or dag.broken or dag.dag_id in unparsed}
         graphs = self._graphs.latest(reading, ids)
+        tasks = {dag_id: tuple(sorted(graph.downstream)) for dag_id, graph in graphs.items()}
         return [
-            replace(dag, task_ids=tuple(sorted(graphs.get(dag_id, Graph()).downstream)))
+            Dag(dag_id, dag.owners, dag.tags, tasks.get(dag_id, ()), dag.paused)
             for dag_id, dag in sorted(catalog.by_id(reading, ids).items())
         ]
 

@@ -30,6 +30,7 @@ from airflow_windsock.host.metadata import Metadata, Reading
 from airflow_windsock.host.records import TaskKey
 from airflow_windsock.host.schedules import Plan, Schedules, plans
 from airflow_windsock.host.urls import Pages
+from airflow_windsock.listeners.outlook import Outlook, Premises
 from airflow_windsock.listeners.roster import Roster
 from airflow_windsock.listeners.snapshot import UNSTORABLE
 
@@ -37,6 +38,7 @@ MEDIANS_LAST = timedelta(minutes=10)
 RETIRED = timedelta(days=1)  # an optional component that fell silent this long before the install is not run
 SLOWEST_COMMIT = timedelta(minutes=1)
 MAX_IMPORT_ERROR = 1000
+_NO_GRAPH = Graph()
 _PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]*:)[^\s/]*@")
 
 
@@ -59,6 +61,7 @@ class Surveyor:
     base_url: Callable[[], str] = settings.base_url
     graphs: Graphs = field(default_factory=Graphs)
     schedules: Schedules = field(default_factory=Schedules)
+    outlook: Outlook = field(default_factory=Outlook)
     medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
     reached: dict[str, datetime] = field(default_factory=dict)  # when each DAG's latest started run was due
 
@@ -95,7 +98,7 @@ class Survey:
     def dags(self) -> Mapping[str, Dag]:
         # Airflow's row for a DAG that left a file long ago still names that file.
         departed = self._broken and self._broken - {each.dag_id for each in self._files_of_dags}
-        listed = self._surveyor.roster.dags(self._reading, self.now)
+        listed = self._surveyor.roster.dags(self._reading, self._listings, self.now)
         return {dag.dag_id: dag for dag in listed if dag.dag_id not in departed}
 
     @cached_property
@@ -104,18 +107,23 @@ class Survey:
         return self._scheduled_since("unpaused", lambda _: at)
 
     def slas(self, dag_id: str) -> Mapping[str, timedelta]:
-        return self._graphs.get(dag_id, Graph()).slas
+        return self._graphs.get(dag_id, _NO_GRAPH).slas
 
     def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
         owed_from = self._owed_from
         if new := {id_: owed_from[id_] for id_ in dag_ids if id_ in owed_from and id_ not in self._schedules}:
-            found = self._surveyor.schedules.read(self._reading, self._graphs, self._plans, new)
+            premises = {id_: Premises(self._graphs.get(id_), self._plans[id_], at) for id_, at in new.items()}
+            found = self._surveyor.outlook.schedules(premises, self.now, self._read_schedules)
             for id_, each in found.items():
                 if each.last_due_at and new[id_] < each.last_due_at <= self.now:
                     self._surveyor.reached[id_] = each.last_due_at
             self._schedules |= dict.fromkeys(new)
-            self._schedules |= {id_: replace(each, broken=id_ in self._broken) for id_, each in found.items()}
+            self._schedules |= found
+            self._schedules |= {id_: replace(found[id_], broken=True) for id_ in self._broken & found.keys()}
         return {id_: schedule for id_ in dag_ids if (schedule := self._schedules.get(id_))}
+
+    def _read_schedules(self, since: Mapping[str, datetime]) -> dict[str, Schedule]:
+        return self._surveyor.schedules.read(self._reading, self._graphs, self._plans, since)
 
     @cached_property
     def _owed_from(self) -> Mapping[str, datetime]:
@@ -132,7 +140,7 @@ class Survey:
     def _scheduled_since(self, topic: str, if_new: Callable[[str], datetime]) -> dict[str, datetime]:
         """Since when each DAG has been seen unpaused, with the timetable that it has now."""
         keys = {
-            id_: f"{id_} {zlib.crc32(str(self._graphs.get(id_, Graph()).timetable).encode())}"
+            id_: f"{id_} {zlib.crc32(str(self._graphs.get(id_, _NO_GRAPH).timetable).encode())}"
             for id_, dag in self.dags.items()
             if not dag.paused
         }
@@ -148,8 +156,12 @@ class Survey:
         return plans(self._reading)
 
     @cached_property
+    def _listings(self) -> list[catalog.Listing]:
+        return catalog.listings(self._reading)
+
+    @cached_property
     def _broken(self) -> set[str]:
-        return {listing.dag_id for listing in catalog.listings(self._reading) if listing.broken}
+        return {listing.dag_id for listing in self._listings if listing.broken}
 
     @cached_property
     def auto_paused(self) -> Mapping[str, int]:
@@ -176,9 +188,6 @@ class Survey:
     @cached_property
     def tasks_under_way(self) -> Sequence[Task]:
         return progress.tasks_in_states(self._reading, _by_key(self.open_runs), UNDER_WAY)
-
-    def running_since(self) -> dict[str, datetime]:
-        return progress.running_since(self._reading)
 
     def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
         return progress.unfinished_tasks(self._reading, _by_key(runs))

@@ -1,0 +1,39 @@
+"""The schedules that need not be read again yet. At any moment, most DAGs are waiting for their next run."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_windsock.alerts.conditions.facts import Schedule
+from airflow_windsock.host.graphs import Graph
+from airflow_windsock.host.schedules import Plan
+
+
+class Premises(NamedTuple):
+    """What a schedule is worked out from, apart from the DAG's runs. Making a run changes the plan."""
+
+    graph: Graph | None
+    plan: Plan
+    owed_from: datetime
+
+
+class Outlook:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Premises, Schedule]] = {}
+
+    def schedules(
+        self,
+        wanted: Mapping[str, Premises],
+        now: datetime,
+        read: Callable[[Mapping[str, datetime]], dict[str, Schedule]],
+    ) -> dict[str, Schedule]:
+        """A schedule is read again once its next run is due, or its premises change."""
+        self._known = {id_: known for id_, known in self._known.items() if _is_ahead(known[1], now)}
+        kept = {id_: schedule for id_, (was, schedule) in self._known.items() if wanted.get(id_) == was}
+        found = read({id_: premises.owed_from for id_, premises in wanted.items() if id_ not in kept})
+        self._known |= {id_: (wanted[id_], each) for id_, each in found.items() if _is_ahead(each, now)}
+        return kept | found
+
+
+def _is_ahead(schedule: Schedule, now: datetime) -> bool:
+    return not schedule.on_assets and schedule.next_due_at is not None and schedule.next_due_at > now

@@ -1,0 +1,154 @@
+"""What reading Airflow costs, counted in queries and in rows, and that the savings lose nothing."""
+
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_windsock.alerts.conditions.facts import Schedule
+from airflow_windsock.host import tables
+from airflow_windsock.host.graphs import Graph
+from airflow_windsock.host.schedules import Plan
+from airflow_windsock.listeners import history
+from airflow_windsock.listeners.outlook import Outlook, Premises
+from tests.support.site import INSTALLED, Site, at
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(f"sqlite:///{tmp_path / 'airflow.db'}")
+
+
+@contextmanager
+def queries():
+    made = []
+
+    def note(connection, cursor, statement, *_):
+        if statement.startswith("SELECT"):
+            made.append(statement)
+
+    sa.event.listen(sa.engine.Engine, "before_cursor_execute", note)
+    try:
+        yield made
+    finally:
+        sa.event.remove(sa.engine.Engine, "before_cursor_execute", note)
+
+
+def add_runs(site, count, state="running", ended=None):
+    run = {"run_id": "r", "run_type": "manual", "clear_number": 0, "run_after": at(0), "state": state}
+    rows = [run | {"id": n + 1, "dag_id": f"d{n}", "end_date": ended and at(ended)} for n in range(count)]
+    site.write(tables.dag_run.insert().values(rows))
+
+
+def end_a_task_in_each(site, count, task_id, state, ended):
+    task = {"run_id": "r", "task_id": task_id, "map_index": -1, "try_number": 1, "state": state}
+    rows = [task | {"dag_id": f"d{n}", "end_date": at(ended), "updated_at": at(ended)} for n in range(count)]
+    site.write(tables.task_instance.insert().values(rows))
+
+
+@pytest.mark.parametrize("runs", [1, 200])
+def test_a_pass_takes_as_many_queries_for_many_runs_as_for_one(site, runs):
+    add_runs(site, runs)
+    site.scan(0)
+
+    with queries() as idle:
+        assert site.scan(2) == []
+    end_a_task_in_each(site, runs, "extract", "success", ended=3)
+    with queries() as succeeding:
+        assert len(site.scan(4)) == runs
+    end_a_task_in_each(site, runs, "load", "failed", ended=5)
+    with queries() as failing:
+        assert len(site.scan(10)) == runs
+
+    assert (len(idle), len(succeeding), len(failing)) == (5, 9, 18)
+
+
+@pytest.mark.parametrize("dags", [1, 200])
+def test_listing_takes_as_many_queries_for_many_dags_as_for_one(site, dags):
+    site.write(tables.dag.insert().values([{"dag_id": f"d{n}", "is_stale": False} for n in range(dags)]))
+    site.reconciler.dags(at(0))
+    with queries() as made:
+        assert len(site.reconciler.dags(at(15))) == dags
+    assert len(made) == 5
+
+
+def test_a_stored_success_is_not_judged_again_at_each_pass_of_the_overlap(site):
+    site.run()
+    site.scan(0)
+    site.task("load", "success", ended=1)
+    assert [site.scan(2), site.scan(4)] == [[("load", "success")], []]
+
+    with queries() as repeated:
+        site.scan(6)
+    site.scan(200)
+    with queries() as idle:
+        site.scan(202)
+    assert len(repeated) == len(idle)
+    assert site.position["read_until"] == at(200).isoformat()
+
+
+def test_a_success_comes_again_until_the_store_has_it_even_where_the_position_stands_still(site):
+    site.run()
+    site.scan(10)
+    site.task("load", "success", ended=9)
+    for _ in range(3):
+        scan = site.reconciler.scan(site.position, [], INSTALLED, at(10))
+        assert (len(scan.events), scan.position) == (1, site.position)
+
+
+def test_a_success_that_is_then_marked_failed_is_judged_again(site):
+    site.run()
+    site.scan(0)
+    site.task("load", "success", ended=1)
+    site.scan(2)
+    site.scan(4)
+    site.request("patch_task_instance", 5, {"new_state": "failed"}, dag_id="etl", run_id="r1")
+    site.write(tables.task_instance.update().values(state="failed", updated_at=at(5)))
+    assert site.scan(10) == [("load", "failed")]
+
+
+def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(site, monkeypatch):
+    monkeypatch.setattr(history, "BATCH", 2)
+    monkeypatch.setattr(history, "BATCHES_PER_SCAN", 4)
+    for run in (1, 2, 3):
+        site.run(run, "success", ended=run * 9 + 0.5)
+    for second in range(1, 24):
+        site.task(f"t{second}", "success", ended=second, run=1 if second in (1, 23) else 2 + second // 12)
+
+    with queries() as made:
+        batches = list(site.reconciler.history(at(0), at(30)))
+
+    times = [event.at for batch in batches for event in batch]
+    assert times == sorted(map(at, [*range(1, 24), 9.5, 18.5, 27.5]))
+    assert (len(batches), sum("GROUP BY task_instance.dag_id" in query for query in made)) == (12, 3)
+
+
+class TestOutlook:
+    premises = Premises(Graph(timetable="hourly"), Plan(at(60), at(60), 16), owed_from=at(0))
+
+    def is_read_again(self, schedule, seconds, **changes):
+        outlook, asked = Outlook(), []
+
+        def read(since):
+            asked.extend(since)
+            return dict.fromkeys(since, schedule)
+
+        outlook.schedules({"etl": self.premises}, at(0), read)
+        assert outlook.schedules({"etl": self.premises._replace(**changes)}, at(seconds), read) == {
+            "etl": schedule
+        }
+        return asked == ["etl", "etl"]
+
+    @pytest.mark.parametrize(("seconds", "again"), [(59, False), (60, True)])
+    def test_a_schedule_is_read_again_once_its_run_is_due(self, seconds, again):
+        assert self.is_read_again(Schedule(next_due_at=at(60)), seconds) is again
+
+    @pytest.mark.parametrize(
+        "change", [{"graph": Graph(timetable="daily")}, {"plan": Plan(None, None, 16)}, {"owed_from": at(1)}]
+    )
+    def test_a_schedule_is_read_again_when_a_premise_changes(self, change):
+        assert self.is_read_again(Schedule(next_due_at=at(60)), 5, **change)
+
+    @pytest.mark.parametrize("schedule", [Schedule(), Schedule(on_assets=True)])
+    def test_one_with_no_run_ahead_is_always_read(self, schedule):
+        assert self.is_read_again(schedule, 5)
