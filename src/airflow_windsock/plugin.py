@@ -26,6 +26,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
     def on_load(cls, *args: object, **kwargs: object) -> None:
         with harmless("watch for the scheduler's start"):
             when_scheduler_starts(_start_engine)
+            when_scheduler_starts(lambda _: hooks.preload())
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:

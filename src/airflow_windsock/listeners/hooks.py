@@ -29,3 +29,9 @@ def on_dag_run_failed(dag_run: Any, msg: str) -> None:
 
         snapshot = capture.failed_run(dag_run.dag_id, dag_run.run_id, dag_run.clear_number, msg)
         handover.hand_over(snapshot, wait=False)
+
+
+def preload() -> None:
+    """For the scheduler: neither its first hook nor a task of the workers that it forks waits for imports."""
+    with harmless("prepare its hooks"):
+        from airflow_windsock.listeners import capture, client, handover  # noqa: F401
