@@ -18,8 +18,10 @@ def measure(bench):
         options = {"env": airflow.environment(), "cwd": airflow.home}
 
     def load(python):
-        output = run([python, _WORKER, str(TASKS)], **options)
-        return median(json.loads(output.splitlines()[-1]))
+        tasks = json.loads(run([python, _WORKER, str(TASKS)], **options).splitlines()[-1])
+        return {step: median(task[step] for task in tasks) for step in tasks[0]}
 
-    added = load(sys.executable) - load(python_without_windsock(bench.folder()))
+    ours, bare = load(sys.executable), load(python_without_windsock(bench.folder()))
+    added = ours["plugin"] - bare["plugin"]
     yield Row("importing the plugin, beyond what Airflow has loaded", duration(added), "20 ms", added <= 0.02)
+    yield Row("further imports by a task that fails, except under LocalExecutor", duration(ours["failure"]))

@@ -1,11 +1,11 @@
-"""Forks as a worker does, and prints how long each child takes over Airflow's steps for loading plugins."""
+"""Forks as a worker does, and prints the CPU time that each child spends on Airflow's plugins."""
 
 import gc
 import json
 import sys
 from importlib.metadata import entry_points
 from multiprocessing import get_context
-from time import perf_counter
+from time import process_time
 
 import airflow.sdk.execution_time.supervisor  # noqa: F401
 from airflow.sdk._shared.module_loading import entry_points_with_dist
@@ -25,14 +25,26 @@ entry_points_with_dist("airflow.plugins")  # Airflow's search of all packages, w
 gc.freeze()
 
 
-def load(_):
-    began = perf_counter()
+def task(_):
+    return {"plugin": seconds(load_plugins), "failure": seconds(preload) if providers else 0}
+
+
+def seconds(action):
+    began = process_time()
+    action()
+    return process_time() - began
+
+
+def preload():
+    sys.modules["airflow_windsock.listeners.hooks"].preload()
+
+
+def load_plugins():
     for provider in providers:
         provider.load()()
     get_listener_manager()
     integrate_macros_plugins()
-    return perf_counter() - began
 
 
 with get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-    print(json.dumps(pool.map(load, range(int(sys.argv[1])), chunksize=1)))
+    print(json.dumps(pool.map(task, range(int(sys.argv[1])), chunksize=1)))
