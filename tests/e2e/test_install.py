@@ -79,13 +79,16 @@ def test_it_installs_whole_and_moves_none_of_airflows_packages(environment, repo
 def test_the_installed_demo_shows_alerts_and_recoveries_and_ends_cleanly(environment, wheel, tmp_path):
     environment.pip("install", wheel)
     with running_demo(environment.folder / "bin/windsock", tmp_path) as demo:
-        for title in ("orders_etl.load failed", "churn_model.train failed", "orders_etl.load recovered"):
+        failures = ("orders_etl.load failed", "churn_model.train failed", "payments_load.reconcile failed")
+        for title in (*failures, "orders_etl.load recovered"):
             demo.wait_until(lambda title=title: title in demo.output(), repr(title), timeout=240)
         assert "KeyError: 'customer_id'" in demo.output()
 
         pages, metrics = (re.search(rf"{name}: +(\S+)", demo.output())[1] for name in ("Airflow", "Metrics"))
         with httpx.Client(trust_env=False, follow_redirects=True, timeout=30) as browser:
             assert browser.get(pages).status_code == 200
+            overview = browser.get(re.search(r"Pages: +(\S+)", demo.output())[1])
+            assert "ValueError: the ledger is" in overview.text
             scrape = Scrape(browser.get(metrics).raise_for_status().text)
         assert scrape.total("windsock_task_outcomes_total", dag_id="orders_etl", state="failed") == 1
 

@@ -70,11 +70,13 @@ def _start(airflow: "DemoAirflow") -> None:
         time.sleep(_POLL)
     airflow.start_scheduling()
     say("")
+    say(f"Pages:    {airflow.url}/windsock/")
     say(f"Airflow:  {airflow.url}")
     say(f"Metrics:  {airflow.url}/windsock/metrics")
     say(f"Rules:    {airflow.config}")
     say("")
-    say("Two example DAGs are about to fail, and to recover on their next run. Ctrl-C ends the demo.")
+    say("Open the pages in a browser. They need no password: this Airflow takes everyone for an admin.")
+    say("Three example DAGs are about to fail, and two recover on their next run. Ctrl-C ends the demo.")
 
 
 def _show_messages(airflow: "DemoAirflow") -> NoReturn:

@@ -6,7 +6,13 @@ receivers:
 rules:
   - name: task-failures
     when: task_failed
+    exclude: {tag: finance}
     settle: 5s          # tell of a recovery almost at once
+    notify: terminal
+  - name: finance-failures
+    when: task_failed
+    match: {tag: finance}
+    severity: critical
     notify: terminal
   - name: flaky-tasks
     when: task_retried

@@ -1,4 +1,4 @@
-"""Airflow DAGs that break and mend themselves. None of them does anything for Windsock's sake."""
+"""Airflow DAGs that break, and mostly mend themselves. None of them does anything for Windsock's sake."""
 
 import os
 import signal
@@ -9,11 +9,17 @@ from typing import Any
 from airflow_windsock.host.sdk import DAG, task
 
 
-def example(dag_id: str, owner: str, every: timedelta) -> Any:
+def example(dag_id: str, owner: str, tag: str, every: timedelta) -> Any:
     start = datetime(2025, 1, 1, tzinfo=timezone.utc)
     defaults = {"owner": owner, "retry_delay": timedelta(seconds=1)}
     return DAG(
-        dag_id, schedule=every, start_date=start, catchup=False, max_active_runs=1, default_args=defaults
+        dag_id,
+        schedule=every,
+        start_date=start,
+        catchup=False,
+        max_active_runs=1,
+        tags=[tag],
+        default_args=defaults,
     )
 
 
@@ -50,11 +56,19 @@ def geocode() -> None:
         raise TimeoutError("the geocoder did not answer")
 
 
-with example("orders_etl", owner="data", every=timedelta(seconds=30)):
+def reconcile() -> None:
+    raise ValueError("the ledger is 1,250.00 short of the bank statement")
+
+
+with example("orders_etl", owner="data", tag="warehouse", every=timedelta(seconds=30)):
     task(extract)() >> task(load)() >> task(publish)()
 
-with example("churn_model", owner="ml", every=timedelta(seconds=45)):
+with example("churn_model", owner="ml", tag="models", every=timedelta(seconds=45)):
     task(train)()
 
-with example("store_locations", owner="data", every=timedelta(seconds=40)):
+with example("store_locations", owner="data", tag="warehouse", every=timedelta(seconds=40)):
     task(retries=1)(geocode)()
+
+# This one stays broken, so there is always an alert to acknowledge or silence.
+with example("payments_load", owner="finance", tag="finance", every=timedelta(minutes=3)):
+    task(reconcile)() >> task(publish)()

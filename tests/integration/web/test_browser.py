@@ -1,0 +1,116 @@
+"""The pages' script and stylesheet, in Chromium. The page's timers are in the test's hands."""
+
+import pytest
+from fastapi.responses import HTMLResponse
+from playwright.sync_api import expect
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.store import tables
+from tests.support.browser import chromium
+from tests.support.pages import ROOT, Website
+from tests.support.timeline import failed
+
+LONG = "a_long_name" * 22
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Website(tmp_path)
+    site.rig.airflow.dags = lambda now: [Dag("etl"), Dag("other"), Dag(LONG, (LONG,), (LONG,))]
+    with site.serving() as site.url:
+        yield site
+
+
+@pytest.fixture
+def page(browser):
+    """A phone, which minds any error in the script or breach of the content security policy."""
+    with browser.new_context(
+        viewport={"width": 375, "height": 667}, timezone_id="Asia/Tokyo", locale="en-US"
+    ) as phone:
+        page, complaints = phone.new_page(), []
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda message: "Security" in message.text and complaints.append(message.text))
+        page.clock.install()
+        yield page
+        assert complaints == []
+
+
+def refresh(page):
+    page.clock.fast_forward(15_000)
+
+
+def test_a_refresh_keeps_typing_focus_scroll_and_open_details(site, page):
+    site.rig.tick(8, *(failed(minute) for minute in range(1, 9)))
+    page.goto(f"{site.url}/alerts/1")
+    expect(page.locator("#timeline")).to_contain_text("Mar 2, 18:01")
+    page.get_by_text("2 earlier").click()
+    page.get_by_label("Comment").press_sequentially("Half a")
+    scrolled = page.get_by_label("Comment").bounding_box()["y"]
+
+    site.rig.tick(9, failed(9))
+    site.post("/alerts/1/silence", for_="1h", comment="Known")
+    refresh(page)
+    expect(page.get_by_role("heading", level=1)).to_have_text("etl.load failed 9 times")
+    expect(page.get_by_text("Silenced by admin until Mar 2, 19:09")).to_be_attached()
+    assert page.get_by_label("Comment").bounding_box()["y"] == pytest.approx(scrolled, abs=1)
+    page.keyboard.type(" thought")
+    expect(page.get_by_label("Comment")).to_have_value("Half a thought")
+    expect(page.locator("#more-tries table")).to_be_visible()
+
+
+def test_focus_stays_on_its_alert_when_another_is_listed(site, page):
+    site.rig.tick(1, failed(1))
+    page.goto(f"{site.url}/")
+    page.get_by_role("link", name="etl.load failed").focus()
+    site.rig.tick(2, failed(2, dag_id="other"))
+    refresh(page)
+    expect(page).to_have_title("(2) Overview · Windsock")
+    expect(page.get_by_role("link", name="etl.load failed")).to_be_focused()
+
+
+def test_a_page_says_when_it_is_out_of_date_and_comes_back_by_itself(site, page):
+    site.rig.tick(1)
+    page.goto(f"{site.url}/")
+    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+
+    with site.rig.store.writing() as db:
+        tables.alerts.drop(db)
+    refresh(page)
+    expect(page.get_by_text("It cannot be refreshed")).to_be_visible()
+    expect(page.get_by_text("Live", exact=True)).to_be_hidden()
+
+    admin, site.access = site.access, None
+    refresh(page)
+    expect(page.get_by_text("Your login has expired")).to_be_visible()
+
+    site.access = admin
+    with site.rig.store.writing() as db:
+        tables.alerts.create(db)
+    refresh(page)
+    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+    expect(page.get_by_text("Your login has expired")).to_be_hidden()
+
+
+def test_no_page_scrolls_sideways_on_a_phone(site, page):
+    site.rig.tick(1, failed(1, dag_id=LONG, task_id=LONG, run_id=LONG, owners=(LONG,), error=LONG * 9))
+    site.post("/alerts/1/silence", for_="1h", comment=LONG)
+    for path in ("/", "/alerts/1", f"/dags/{LONG}", f"/silences?dag_id={LONG}", "/rules", "/rules/rule"):
+        assert page.goto(site.url + path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+
+
+def test_in_a_frame_it_follows_the_theme_around_it(site, page):
+    site.rig.tick(1, failed(1))
+    around = f'<html class="dark"><iframe src="{ROOT}/alerts/1"></iframe>'
+    site.app.get("/around")(lambda: HTMLResponse(around))
+    page.goto(site.url.replace(ROOT, "/around"))
+    framed = page.frame_locator("iframe").locator("html")
+    expect(framed).to_have_css("color-scheme", "dark")
+    page.evaluate("document.documentElement.className = 'light'")
+    expect(framed).to_have_css("color-scheme", "light")

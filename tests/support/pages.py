@@ -1,0 +1,83 @@
+"""The web app over a real engine's store, with the clock and the login in the test's hands."""
+
+import threading
+from contextlib import contextmanager
+from html.parser import HTMLParser
+from socketserver import ThreadingMixIn
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+from a2wsgi import ASGIMiddleware
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+
+from airflow_windsock.access import Access
+from airflow_windsock.installation import Installation
+from airflow_windsock.store.database import Store
+from airflow_windsock.web.app import create_app
+from tests.support.rig import Rig, one_rule
+
+ROOT = "/team/airflow/windsock"
+
+
+class Page(HTMLParser):
+    def __init__(self, response):
+        super().__init__()
+        self.status, self.html = response.status_code, response.text
+        self.elements, self._texts = [], []
+        self.feed(self.html)
+        self.text = " ".join("".join(self._texts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+        self._texts.append(" " if tag in ("dt", "dd", "td", "p", "div") else "")
+
+    def handle_data(self, data):
+        self._texts.append(data)
+
+    def values(self, attribute, tag=None):
+        return [each[attribute] for name, each in self.elements if attribute in each and tag in (None, name)]
+
+
+class Website:
+    """`access` is None for a stranger."""
+
+    def __init__(self, folder, config=None):
+        config, store_url = config or one_rule(), f"sqlite:///{folder}/windsock.db"
+        self.file = folder / "windsock.yaml"
+        self.file.write_text(f"{config}\nstore: {{url: '{store_url}'}}")
+        self.rig = Rig(Store(store_url), config)
+        self.access = Access("admin", None, None)
+        self.app = FastAPI()
+        self.app.mount(
+            ROOT, create_app(Installation(self.file), lambda: self.rig.now, identify=self._identify)
+        )
+        self.client = TestClient(self.app, headers={"Accept": "text/html", "Sec-Fetch-Site": "same-origin"})
+
+    async def _identify(self, request):
+        return self.access
+
+    def get(self, path):
+        return Page(self.client.get(ROOT + path))
+
+    def post(self, path, **fields):
+        """`for_` stands for `for`."""
+        return Page(self.client.post(ROOT + path, data={key.rstrip("_"): v for key, v in fields.items()}))
+
+    @contextmanager
+    def serving(self):
+        """Gives its address on loopback."""
+        with make_server("127.0.0.1", 0, ASGIMiddleware(self.app), _Server, _Quiet) as server:
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            try:
+                yield f"http://127.0.0.1:{server.server_port}{ROOT}"
+            finally:
+                server.shutdown()
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_message(self, *_):
+        pass
