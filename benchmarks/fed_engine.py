@@ -7,6 +7,7 @@ from datetime import datetime
 import psutil
 import sqlalchemy as sa
 
+from airflow_windsock import garbage
 from airflow_windsock.batches import batches
 from airflow_windsock.engine import process
 from airflow_windsock.host import settings
@@ -47,6 +48,7 @@ def work_through(fleet, events):
     config, tenure = installation.config(), Candidate(installation.store()).try_to_win()
     engine = process.Engine(tenure, lambda known: feed, settings, lambda: feed.now, fleet.began_at)
     engine.courier.stop()  # a channel sets its own pace, and Alertmanager notifies nobody either
+    garbage.collect_seldom()
     took, memory = 0, []
     for batch in batches(mix.of(events), EVENTS_IN_A_PASS):
         feed.give(batch)

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 SCAN_EVERY = timedelta(seconds=2)
 LIST_DAGS_EVERY = timedelta(seconds=15)
 SNAPSHOT_LIFE = timedelta(minutes=15)  # one that Airflow has not confirmed by then was no failure
-RECORD_BATCH = 2000
+RECORD_BATCH = 5000
 
 
 class Source(Protocol):

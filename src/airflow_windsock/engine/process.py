@@ -12,7 +12,7 @@ from functools import partial
 from threading import Event as Signal
 from threading import Thread
 
-from airflow_windsock import faults
+from airflow_windsock import faults, garbage
 from airflow_windsock.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError
 from airflow_windsock.engine.loop import Engine
@@ -46,6 +46,7 @@ def run(installation: Installation, parent: int | None = None, started_at: datet
         Thread(target=_follow, args=[parent, process], daemon=True).start()
     metadata = Metadata.of_airflow()
     _set_up_logging()
+    garbage.collect_seldom()
     process.run(metadata)
 
 
