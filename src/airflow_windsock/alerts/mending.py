@@ -75,8 +75,10 @@ class Mending:
             return []
         if success.kind == "dag":
             candidates = [holders for (_, index), holders in slots.items() if index != CONDITION]
+        elif holders := slots.get(slot_of(success)):
+            candidates = [holders]
         else:
-            candidates = [slots.get(slot_of(success), {})]
+            return []
         mended = self._mended_by(success, (failure for holders in candidates for failure in holders))
         for failure in mended:
             self._forget(failure)

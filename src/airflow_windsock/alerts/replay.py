@@ -1,8 +1,10 @@
 """Runs the rules over past events, on a clock of their own."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Literal
 from uuid import UUID
 
@@ -28,7 +30,7 @@ class Transition:
 def in_order(events: Iterable[Event]) -> list[Event]:
     """Each event once, at its earliest time. Equal times keep their order."""
     first: dict[Identity, Event] = {}
-    for event in sorted(events, key=lambda event: event.at):
+    for event in sorted(events, key=attrgetter("at")):
         first.setdefault(event.identity, event)
     return list(first.values())
 
@@ -37,16 +39,16 @@ class OrderedHistory:
     """The history of events that come in order of time, so that none is late."""
 
     def __init__(self) -> None:
-        self._open: dict[tuple[str, str, str | None], set[Slot]] = {}
+        self._open: dict[int, set[Slot]] = defaultdict(set)
         # An ended run may yet be cleared. Most runs of a DAG have the same slots, and share one set.
-        self._ended: dict[tuple[str, str, str | None], frozenset[Slot]] = {}
+        self._ended: dict[int, frozenset[Slot]] = {}
         self._shapes: dict[frozenset[Slot], frozenset[Slot]] = {}
 
     def add(self, event: Event) -> None:
         if event.kind == "condition":
             return
-        run = (event.dag_id, event.run_id, event.run_key)
-        self._open.setdefault(run, set()).add(slot_of(event))
+        run = _run_of(event)
+        self._open[run].add(slot_of(event))
         if event.kind == "dag":
             slots = frozenset(self._open.pop(run).union(self._ended.get(run, ())))
             self._ended[run] = self._shapes.setdefault(slots, slots)
@@ -55,8 +57,12 @@ class OrderedHistory:
         return ()
 
     def slots_run(self, run: Event) -> set[Slot]:
-        key = (run.dag_id, run.run_id, run.run_key)
-        return {*self._open.get(key, ()), *self._ended.get(key, ())}
+        return {*self._open.get(_run_of(run), ()), *self._ended.get(_run_of(run), ())}
+
+
+def _run_of(event: Event) -> int:
+    """Every run is remembered to the end, and 64 bits tell them apart in a quarter of the names' memory."""
+    return hash((event.dag_id, event.run_id, event.run_key))
 
 
 class Replay:
@@ -80,21 +86,25 @@ class Replay:
             yield from self._advance(now)
             yield from self._tell(now)
 
-    def _advance(self, until: datetime) -> Iterator[Transition | AnyMessage]:
+    def _advance(self, until: datetime) -> list[Transition | AnyMessage]:
         """Stops wherever something is due. What is due at `until` is told after that moment's events."""
+        steps: list[Transition | AnyMessage] = []
         while self._teller:
             due = min(filter(None, (self._tracker.next_deadline, self._teller.next_due)), default=until)
             if due >= until:
                 break
             self._tracker.advance(due)
-            yield from self._report(due)
-            yield from self._tell(due)
+            steps += self._report(due)
+            steps += self._tell(due)
         self._tracker.advance(until)
-        yield from self._report(until)
+        steps += self._report(until)
+        return steps
 
     def _report(self, now: datetime) -> list[Transition]:
         changes = self._tracker.drain()
-        if self._teller and changes:
+        if not changes:
+            return []
+        if self._teller:
             self._teller.follow(changes, now)
         return [transition for change in changes if (transition := _transition(change))]
 

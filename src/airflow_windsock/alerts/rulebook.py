@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import OUTCOMES, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
-from airflow_windsock.events import Event, EventKind, State
+from airflow_windsock.events import LABELS, Event, EventKind, Label, State
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
 CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {
@@ -22,6 +22,22 @@ CHECK_RULES: dict[Severity, Rule] = {
     for each in get_args(Severity)
 }
 
+_NOT_OF_A_DAG = frozenset(LABELS) - {"dag_id", "owner", "tag"}
+
+
+class _DagLabels(NamedTuple):
+    """The labels that many events share, by which most rules are ruled out once for all of them."""
+
+    dag_id: str
+    owners: tuple[str, ...]
+    tags: tuple[str, ...]
+
+    def values(self, label: Label) -> tuple[str, ...]:
+        return {"dag_id": (self.dag_id,), "owner": self.owners, "tag": self.tags}[label]
+
+    def may_fit(self, match: Matcher | None) -> bool:
+        return match is None or match.fits(self, ignoring=_NOT_OF_A_DAG)
+
 
 class Rulebook:
     def __init__(self, policy: Policy) -> None:
@@ -30,10 +46,6 @@ class Rulebook:
         built_in = (*CALLBACK_RULES.values(), *CHECK_RULES.values())
         self._by_name = {rule.name: rule for rule in (*self.rules, *built_in)}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
-        self._weighing: dict[EventKind, list[Rule]] = {}
-        for rule in self.rules:
-            if rule.consecutive or rule.rate:
-                self._weighing.setdefault(OUTCOMES[rule.when][0], []).append(rule)
         self._candidates = lru_cache(maxsize=50_000)(self._rules_for)
 
     def get(self, name: str) -> Rule | None:
@@ -49,24 +61,25 @@ class Rulebook:
         if event.kind == "condition":
             rule = self._by_name.get(event.rule or "")
             return [rule] if rule and not rule.is_counting else []
-        rules = [
-            rule for rule in self._candidates(event.kind, event.state, event.dag_id) if rule.selects(event)
-        ]
+        candidates = self._candidates(event.kind, event.state, event.dag_id, event.owners, event.tags)
+        rules = [rule for rule in candidates if rule.selects(event)]
         if event.notify and not any(map(_is_immediate, rules)):
             rules.append(CALLBACK_RULES[event.kind, event.state])
         return rules
 
     def weighing(self, success: Event) -> list[Rule]:
         """The rules whose windows a success changes."""
-        rules = self._weighing.get(success.kind, ())
+        rules = self._candidates(success.kind, "success", success.dag_id, success.owners, success.tags)
         return [rule for rule in rules if rule.consecutive or rule.weighs(success)]
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""
         if rule.when == "check_failed":
             return self._of_check(rule, event)
-        if event.notify and (_is_for_callbacks(rule) or rule is self.carrier(event)):
-            return self._routed(rule, event) + self.owed_by_callback(event)
+        if event.notify:
+            immediate = self._immediate(event)
+            if _is_for_callbacks(rule) or rule is immediate[0]:
+                return self._routed(rule, event) + self._owed(immediate, event)
         return self._routed(rule, event)
 
     def overlooks(self, rule: Rule, event: Event) -> bool:
@@ -76,8 +89,7 @@ class Rulebook:
 
     def owed_by_callback(self, event: Event) -> tuple[str, ...]:
         """The receivers that a callback named and no rule tells at once."""
-        told = {receiver for rule in self._immediate(event) for receiver in self._routed(rule, event)}
-        return tuple(receiver for receiver in event.notify if receiver not in told)
+        return self._owed(self._immediate(event), event)
 
     def carrier(self, event: Event) -> Rule:
         """The rule through which the receivers that a callback named hear of an event."""
@@ -101,6 +113,10 @@ class Rulebook:
                 return tuple(dict.fromkeys(receivers))
         return ()
 
+    def _owed(self, immediate: list[Rule], event: Event) -> tuple[str, ...]:
+        told = {receiver for rule in immediate for receiver in self._routed(rule, event)}
+        return tuple(receiver for receiver in event.notify if receiver not in told)
+
     def _routed(self, rule: Rule, event: Event) -> tuple[str, ...]:
         if rule.notify or _is_for_callbacks(rule):
             return rule.notify
@@ -109,9 +125,14 @@ class Rulebook:
     def _immediate(self, event: Event) -> list[Rule]:
         return list(filter(_is_immediate, self.matching(event)))
 
-    def _rules_for(self, kind: EventKind, state: State, dag_id: str) -> list[Rule]:
-        whens = [when for when, (of, states) in OUTCOMES.items() if of == kind and state in states]
-        return [rule for rule in self.rules if rule.when in whens and _may_fit(rule.match, dag_id)]
+    def _rules_for(
+        self, kind: EventKind, state: State, dag_id: str, owners: tuple[str, ...], tags: tuple[str, ...]
+    ) -> list[Rule]:
+        labels = _DagLabels(dag_id, owners, tags)
+        of_kind = [rule for rule in self.rules if rule.is_counting and OUTCOMES[rule.when][0] == kind]
+        if state == "success":
+            return [rule for rule in of_kind if _may_weigh(rule, labels)]
+        return [rule for rule in of_kind if state in OUTCOMES[rule.when][1] and labels.may_fit(rule.match)]
 
 
 def _is_for_callbacks(rule: Rule) -> bool:
@@ -122,5 +143,7 @@ def _is_immediate(rule: Rule) -> bool:
     return rule.threshold == 1 and rule.distinct is None and rule.rate is None
 
 
-def _may_fit(match: Matcher | None, dag_id: str) -> bool:
-    return match is None or match.allows("dag_id", dag_id)
+def _may_weigh(rule: Rule, labels: _DagLabels) -> bool:
+    if rule.consecutive:  # a success ends its DAG's streak, even if the owners or tags have changed since
+        return rule.match is None or rule.match.allows("dag_id", labels.dag_id)
+    return rule.rate is not None and labels.may_fit(rule.match)

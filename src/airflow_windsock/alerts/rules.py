@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import time, timedelta, timezone, tzinfo
-from itertools import product
 from typing import Literal
 
 from airflow_windsock.alerts.matching import Matcher
@@ -109,7 +108,8 @@ class Rule:
         return not self.excludes(success)
 
     def groups(self, event: Event) -> list[Group]:
-        choices = (
-            [(label, value) for value in dict.fromkeys(event.values(label)) or [None]] for label in self.per
-        )
-        return list(product(*choices))
+        groups: list[Group] = [()]
+        for label in self.per:
+            values = dict.fromkeys(event.values(label) or [None])
+            groups = [(*group, (label, value)) for group in groups for value in values]
+        return groups

@@ -49,7 +49,7 @@ class Tracker:
         self._holders: dict[Failure, list[Alert]] = {}
         # An entry is no later than its alert's deadline, which joining failures push back.
         self._deadlines: list[tuple[datetime, int, int, Alert]] = []
-        self._now = self._swept_at = LONG_AGO
+        self._now = self._sweep_at = LONG_AGO
         self._changes: list[Change] = []
 
     @property
@@ -93,7 +93,7 @@ class Tracker:
                 self._schedule(alert)
         if now > self._now:
             self._now = now
-            if now - self._swept_at >= SWEEP_EVERY:
+            if now >= self._sweep_at:
                 self._sweep_windows()
 
     def count(self, seq: int, event: Event) -> None:
@@ -197,8 +197,11 @@ class Tracker:
                 _note_mending(alert, failure.mended_at)
 
     def _mend(self, success: Event) -> None:
+        mended = self._mending.mend(success)
+        if not mended:
+            return
         touched: set[Alert] = set()
-        for failure in self._mending.mend(success):
+        for failure in mended:
             self._changes.append(Mended(failure))
             for alert in self._holders.pop(failure, ()):
                 alert.unmended.remove(failure)
@@ -213,7 +216,10 @@ class Tracker:
     def _weigh(self, success: Event) -> None:
         for rule in self._rulebook.weighing(success):
             for group in rule.groups(success):
-                self._leave(rule, group, self._window(rule, group).add_success(success))
+                # A rate keeps each success, but without failures there is no streak to end.
+                window = self._window(rule, group) if rule.rate else self._windows.get((rule.name, group))
+                if window is not None:
+                    self._leave(rule, group, window.add_success(success))
 
     def _close_if_over(self, alert: Alert, now: datetime) -> None:
         due, reason = _deadline(alert)
@@ -242,9 +248,10 @@ class Tracker:
         self._mending.release(failure)
 
     def _window(self, rule: Rule, group: Group) -> Window:
-        if (rule.name, group) not in self._windows:
-            self._windows[rule.name, group] = window_for(rule)
-        return self._windows[rule.name, group]
+        window = self._windows.get((rule.name, group))
+        if window is None:
+            window = self._windows[rule.name, group] = window_for(rule)
+        return window
 
     def _leave(self, rule: Rule, group: Group, leaving: Iterable[Counted]) -> None:
         for failure, _ in leaving:
@@ -252,9 +259,10 @@ class Tracker:
             self._changes.append(LeftWindow(rule, group, failure))
 
     def _sweep_windows(self) -> None:
-        self._swept_at = self._now
+        self._sweep_at, earliest = self._now + SWEEP_EVERY, self._now - LATENESS
         for key, window in list(self._windows.items()):
-            self._leave(window.rule, key[1], window.drop_unreachable_from(self._now - LATENESS))
+            if dropped := window.drop_unreachable_from(earliest):
+                self._leave(window.rule, key[1], dropped)
             if not window:
                 del self._windows[key]
         self._deadlines = [entry for entry in self._deadlines if entry[-1].closed_at is None]

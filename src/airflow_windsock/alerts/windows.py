@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from airflow_windsock.alerts.mending import Failure, slot_of
@@ -16,12 +17,8 @@ class Counted(NamedTuple):
     event: Event
 
 
-def _order(counted: Counted) -> tuple[datetime, int]:
-    return counted.failure.at, counted.failure.seq
-
-
-def _time(counted: Counted) -> datetime:
-    return counted.failure.at
+_order: Callable[[Counted], tuple[datetime, int]] = attrgetter("failure.at", "failure.seq")
+_time: Callable[[Counted], datetime] = attrgetter("failure.at")
 
 
 def _between(failures: list[Counted], first: Counted, last: Counted) -> slice:
@@ -69,7 +66,8 @@ class Window:
 
     def drop_unreachable_from(self, at: datetime) -> list[Counted]:
         """Removes and returns what no window at or after a time can hold."""
-        return self._cut(0, self._start(at))
+        start = self._start(at)
+        return self._cut(0, start) if start else []
 
     def _place(self, counted: Counted) -> int:
         return bisect_left(self._waiting, _order(counted), key=_order)
@@ -94,7 +92,7 @@ class Window:
 
 
 class KeyedWindow(Window, ABC):
-    """Holds any number of failures without being full, so it keeps them by key too and never scans them."""
+    """Holds any number of failures without being full, so it keeps them by key too."""
 
     def __init__(self, rule: Rule) -> None:
         super().__init__(rule)
@@ -138,6 +136,10 @@ class DistinctWindow(KeyedWindow):
             yield last
 
     def _level(self, start: int, end: int) -> int:
+        if end - start <= 10 * len(self._by_key):  # looking a value up costs as much as reading ten
+            return len(
+                {value for _, event in self._waiting[start:end] for value in event.values(self._label)}
+            )
         first, last = self._waiting[start], self._waiting[end - 1]
         spans = (_between(alike, first, last) for alike in self._by_key.values())
         return sum(span.start < span.stop for span in spans)
@@ -147,7 +149,9 @@ class StreakWindow(KeyedWindow):
     """Full when one task, or one DAG's runs, has failed `threshold` times with no success in between."""
 
     def add_success(self, success: Event) -> list[Counted]:
-        streak = self._by_key.get((success.dag_id, slot_of(success)), [])
+        streak = self._by_key.get((success.dag_id, slot_of(success)))
+        if streak is None:
+            return []
         ended = streak[: bisect_right(streak, success.at, key=_time)]
         for place in map(self._place, ended):
             self._cut(place, place + 1)

@@ -7,20 +7,34 @@ from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, BinaryIO, get_args
 
-from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict  # pydantic takes typing's own only from Python 3.12
 
-from airflow_windsock.cli.times import parse_time
 from airflow_windsock.config import Problem
 from airflow_windsock.events import Cause, Event, Kind, State
 from airflow_windsock.spelling import closest, quoted, suggest
+from airflow_windsock.times import parse_time
 
 MAX_LINE_BYTES = 1024 * 1024
 MAX_PROBLEMS = 20
 
 _Id = Annotated[str, Field(min_length=1)]
-_Time = Annotated[datetime, PlainValidator(parse_time)]
+# The form that programs write is read without a call into Python.
+_UTC = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?(Z|\+00:00)$"
+_Time = Annotated[
+    Annotated[str, Field(pattern=_UTC), AfterValidator(datetime.fromisoformat)]
+    | Annotated[datetime, PlainValidator(parse_time)],
+    Field(union_mode="left_to_right"),
+]
 _CHOICES = {"kind": get_args(Kind), "state": get_args(State), "cause": get_args(Cause)}
 _EXPECTED = {
     **dict.fromkeys(["map_index", "attempt"], "a whole number"),
@@ -61,6 +75,7 @@ class _Line(_RequiredKeys, total=False):
     file: str | None
     asset: str | None
     component: str | None
+    check: str | None
     duration: float | None
 
 
@@ -68,8 +83,9 @@ _KEYS = frozenset(_Line.__annotations__)
 _validate: Callable[[bytes], dict[str, Any]] = TypeAdapter[Any](_Line).validator.validate_json
 
 
-def _event(line: dict[str, Any]) -> Event:
-    keys = {key: value for key, value in line.items() if value is not None and key in _KEYS}
+def _event(keys: dict[str, Any]) -> Event:
+    if None in keys.values() or not _KEYS.issuperset(keys):
+        keys = {key: value for key, value in keys.items() if value is not None and key in _KEYS}
     if keys["kind"] == "dag":
         if keys["state"] not in ("success", "failed"):
             raise ValueError(f'"{keys["state"]}" is a state of tasks only. A run\'s is success or failed.')

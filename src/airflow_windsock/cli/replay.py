@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_windsock import garbage
 from airflow_windsock.alerts.replay import Transition, in_order
 from airflow_windsock.cli import steps
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
@@ -22,8 +23,8 @@ from airflow_windsock.cli.output import (
     styled,
     warn,
 )
-from airflow_windsock.cli.times import parse_time
 from airflow_windsock.events import Event
+from airflow_windsock.times import parse_time
 
 if TYPE_CHECKING:
     from airflow_windsock.rehearsal import Step
@@ -50,8 +51,10 @@ def replay(
         raise typer.BadParameter(str(error), param_hint="--until") from None
     tried = valid_config(config)
     rehearsal = Rehearsal(tried, messages=messages)
-    events = _read(file)
-    happened = rehearsal.run(in_order(events), end)
+    with garbage.kept_to_the_end():
+        events = _read(file)
+        ordered = in_order(events)
+    happened = rehearsal.run(ordered, end)
     if as_json:
         for step in happened:
             print_json(steps.as_json(step))
