@@ -1,5 +1,6 @@
 """Which channels get a message."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -18,6 +19,7 @@ from airflow_windsock.store import outbox
 from airflow_windsock.store.outbox import Addressed, Lane
 
 NO_CHANNEL = "none"  # in the lane of a receiver that the configuration lacks
+_SEQUELS = ("acknowledged", *CLOSINGS)
 
 
 class Directory:
@@ -45,20 +47,11 @@ class Directory:
         return {lane: each.restate_every for lane, each in self._channels.items() if each.restate_every}
 
     def address(self, db: Connection, message: AnyMessage) -> list[Addressed]:
-        message_id, message = uuid4().hex, self._with_links(message)
-        if message.receiver in self.config.receivers:
-            addressed = self._for(message_id, message)
-        else:
-            # A callback can name anyone. The delivery fails, which `status` and the metrics show.
-            nowhere = Addressed(message_id, Lane(message.receiver, NO_CHANNEL), message)
-            addressed = [] if is_silent(message) else [nowhere]
-        if message.kind in ("acknowledged", *CLOSINGS):
-            # Whoever heard of the opening in the receiver's place must hear of the end.
-            lanes = outbox.lanes_of_thread(db, message.thread) & self._channels.keys()
-            for stand_in in sorted({lane.receiver for lane in lanes} - {message.receiver}):
-                redirected = self._for(message_id, _redirect(message, stand_in))
-                addressed += [each for each in redirected if each.lane in lanes]
-        return addressed
+        return self.address_all(db, [message])
+
+    def address_all(self, db: Connection, messages: Sequence[AnyMessage]) -> list[Addressed]:
+        heard = outbox.lanes_of_threads(db, {each.thread for each in messages if each.kind in _SEQUELS})
+        return [each for message in messages for each in self._address(message, heard)]
 
     def address_fallback(self, db: Connection, refused: Addressed) -> list[Addressed]:
         """For a message that was refused for good. A fallback's own refusal goes no further."""
@@ -77,6 +70,22 @@ class Directory:
             # No closing would follow to resolve it.
             passed_over |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
         return [each for each in self._for(message_id, message) if each.lane not in passed_over]
+
+    def _address(self, message: AnyMessage, heard: Mapping[str, set[Lane]]) -> list[Addressed]:
+        message_id, message = uuid4().hex, self._with_links(message)
+        if message.receiver in self.config.receivers:
+            addressed = self._for(message_id, message)
+        else:
+            # A callback can name anyone. The delivery fails, which `status` and the metrics show.
+            nowhere = Addressed(message_id, Lane(message.receiver, NO_CHANNEL), message)
+            addressed = [] if is_silent(message) else [nowhere]
+        if message.kind in _SEQUELS:
+            # Whoever heard of the opening in the receiver's place must hear of the end.
+            lanes = heard[message.thread] & self._channels.keys()
+            for stand_in in sorted({lane.receiver for lane in lanes} - {message.receiver}):
+                redirected = self._for(message_id, _redirect(message, stand_in))
+                addressed += [each for each in redirected if each.lane in lanes]
+        return addressed
 
     def _with_links(self, message: AnyMessage) -> AnyMessage:
         if isinstance(message, Message):

@@ -6,7 +6,7 @@ ahead of the store, and the decider is discarded.
 """
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import Change
-from airflow_windsock.alerts.mending import Failure, Slot, slot_of
+from airflow_windsock.alerts.mending import slot_of
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.silences import Hush
 from airflow_windsock.alerts.teller import Teller
@@ -26,27 +26,15 @@ from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject, with_error_of
 from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads, traces
+from airflow_windsock.store.history import StoredHistory
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
 
 log = logging.getLogger(__name__)
 
-COUNT_BATCH = 1000
+COUNT_BATCH = 5000
 # A snapshot that comes after its event belongs to it only if it was taken about then, or soon after.
 LATE_SNAPSHOT = timedelta(minutes=15)
-
-
-class StoredHistory:
-    db: Connection
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-
-    def successes_after(self, failure: Failure) -> Iterable[Event]:
-        return events.successes_after(self.db, failure, self._progress.seq)
-
-    def slots_run(self, run: Event) -> set[Slot]:
-        return events.slots_run(self.db, run)
 
 
 class Decider:
@@ -90,14 +78,15 @@ class Decider:
         ended_silences = []
         with self._reading() as db:
             batch = events.after(db, self._tracker.progress.seq, COUNT_BATCH)
-            for seq, event in batch:
-                if event:
-                    # A worker's clock may be ahead, and must not close alerts early.
-                    self._tracker.advance(min(event.at, known_until))
-                    self._tracker.count(seq, event)
-                    if event.check and event.is_failure:
-                        self._follow_raise(event)
-                    ended_silences += self._teller.hush.note(event)
+            to_count = [(seq, event) for seq, event in batch if event]
+            self._history.read_ahead(to_count)
+            for seq, event in to_count:
+                # A worker's clock may be ahead, and must not close alerts early.
+                self._tracker.advance(min(event.at, known_until))
+                self._tracker.count(seq, event)
+                if event.check and event.is_failure:
+                    self._follow_raise(event)
+                ended_silences += self._teller.hush.note(event)
         if batch:
             self._tracker.progress.seq = batch[-1][0]
             with self._saving(now) as db:
@@ -132,8 +121,7 @@ class Decider:
         messages = self._teller.tell(now, known_until)
         with self._saving(now) as db:
             for batch in batches(messages):
-                addressed = [each for message in batch for each in self.directory.address(db, message)]
-                outbox.add(db, addressed, now)
+                outbox.add(db, self.directory.address_all(db, batch), now)
         return bool(messages)
 
     def _restore_tracker(self, db: Connection, memory: alerts.Memory, now: datetime) -> None:
@@ -195,6 +183,7 @@ class Decider:
         """The tracker may ask about history meanwhile."""
         with self._tenure.store.reading() as self._history.db:
             yield self._history.db
+        self._history.forget()
 
     @contextmanager
     def _saving(self, now: datetime) -> Iterator[Connection]:

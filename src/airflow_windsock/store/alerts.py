@@ -25,7 +25,7 @@ from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.events import CODEC
-from airflow_windsock.store.statements import batches, insert, upsert
+from airflow_windsock.store.statements import among, insert, update, upsert
 from airflow_windsock.store.tables import alert_events, alerts, events, window_events
 
 
@@ -39,7 +39,7 @@ def save(db: Connection, changes: Iterable[Change]) -> None:
     held: list[tuple[int, Failure]] = []
     entered: dict[tuple[int, str], EnteredWindow] = {}
     left: list[tuple[int, str]] = []
-    mended: list[Failure] = []
+    mended: dict[int, datetime | None] = {}
     for change in changes:
         if isinstance(change, Opened | Joined):
             touched[change.alert.id] = change.alert
@@ -53,14 +53,15 @@ def save(db: Connection, changes: Iterable[Change]) -> None:
             if entered.pop(key, None) is None:
                 left.append(key)
         elif isinstance(change, Mended):
-            mended.append(change.failure)
+            mended[change.failure.seq] = change.failure.mended_at
 
+    for table in (alert_events, window_events):  # before the new rows, which come with the time
+        update(db, table, "event_id", "mended_at", mended)
     upsert(db, alerts, [_alert_row(alert) for alert in touched.values()])
     held_rows = [{"alert_id": id, "event_id": each.seq, "mended_at": each.mended_at} for id, each in held]
     insert(db, alert_events, held_rows)
     leave_windows(db, left)
     insert(db, window_events, [_window_row(key, change) for key, change in entered.items()])
-    _mark_mended(db, mended)
 
 
 class Memory:
@@ -157,18 +158,5 @@ def _window_row(key: tuple[int, str], change: EnteredWindow) -> dict[str, Any]:
 
 
 def leave_windows(db: Connection, keys: Iterable[tuple[int, str]]) -> None:
-    for batch in batches(keys, 300):
-        db.execute(
-            window_events.delete().where(
-                window_events.c.event_id.in_({seq for seq, _ in batch}),  # lets every planner use the key
-                sa.tuple_(window_events.c.event_id, window_events.c.subject).in_(batch),
-            )
-        )
-
-
-def _mark_mended(db: Connection, failures: Iterable[Failure]) -> None:
-    for batch in batches(failures, 300):
-        times = {each.seq: sa.literal(each.mended_at, alert_events.c.mended_at.type) for each in batch}
-        for table in (alert_events, window_events):
-            mended_at = sa.case(times, value=table.c.event_id)
-            db.execute(table.update().where(table.c.event_id.in_(times)).values(mended_at=mended_at))
+    for some in among(db, [window_events.c.event_id, window_events.c.subject], list(keys)):
+        db.execute(window_events.delete().where(some))

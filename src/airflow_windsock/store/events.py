@@ -17,6 +17,8 @@ from airflow_windsock.store.tables import events
 
 CODEC: Codec[Event] = Codec(Event)
 
+Run = tuple[str, str, str | None]  # its DAG, id and key
+
 
 def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
     by_digest = {digest(*identity): identity for identity in identities}
@@ -39,7 +41,7 @@ def record(db: Connection, candidates: Iterable[Event], *, imported: bool = Fals
         new.setdefault(digest(*event.identity), event)
     for found in _stored(db, new):
         del new[found]
-    insert(db, events, [_row(event) | {"identity": key, "imported": imported} for key, event in new.items()])
+    insert(db, events, (_row(event, identity=key, imported=imported) for key, event in new.items()))
     counters.count_outcomes(db, new.values())
     return len(new)
 
@@ -54,7 +56,7 @@ def after(db: Connection, seq: int, limit: int) -> list[tuple[int, Event | None]
     rows = db.execute(
         sa.select(events.c.id, body).where(events.c.id > seq).order_by(events.c.id).limit(limit)
     )
-    return [(seq, None if text is None else CODEC.load(text)) for seq, text in rows]
+    return [(seq, None if text is None else CODEC.load(text)) for seq, text in rows.all()]
 
 
 def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int, Event]]:
@@ -86,11 +88,43 @@ def successes_since(db: Connection, since: datetime, counted_until: int) -> Iter
     return map(CODEC.load, db.scalars(query.order_by(events.c.at)))
 
 
-def slots_run(db: Connection, run: Event) -> set[Slot]:
-    query = sa.select(events.c.task_id, events.c.map_index).where(
-        events.c.dag_id == run.dag_id, events.c.run_id == run.run_id, events.c.run_key == run.run_key
+def successes_overtaking(db: Connection, failures: Collection[int]) -> list[tuple[int, Event]]:
+    """All that `successes_after` gives for any of these stored failures, by time."""
+    success, found = events.alias("success"), events.alias("found")
+    overtakes = sa.and_(
+        success.c.dag_id == events.c.dag_id,
+        success.c.at > events.c.at,
+        success.c.id < events.c.id,
+        success.c.state == "success",
+        (success.c.kind == "dag")
+        | ((success.c.task_id == events.c.task_id) & (success.c.map_index == events.c.map_index)),
     )
-    return {(task_id, map_index) for task_id, map_index in db.execute(query)}
+    successes = {}
+    for some in among(db, [events.c.id], [(seq,) for seq in failures]):
+        ids = sa.select(success.c.id).join_from(events, success, overtakes).where(some)
+        for seq, body in db.execute(sa.select(found.c.id, found.c.body).where(found.c.id.in_(ids))):
+            successes[seq] = CODEC.load(body)
+    return sorted(successes.items(), key=lambda each: (each[1].at, each[0]))
+
+
+def run_of(event: Event) -> Run:
+    return event.dag_id, event.run_id, event.run_key
+
+
+def slots_run(db: Connection, run: Event) -> set[Slot]:
+    return slots_of_runs(db, [run_of(run)])[run_of(run)]
+
+
+def slots_of_runs(db: Connection, runs: Collection[Run]) -> dict[Run, set[Slot]]:
+    slots: dict[Run, set[Slot]] = {run: set() for run in runs}
+    query = sa.select(
+        events.c.dag_id, events.c.run_id, events.c.run_key, events.c.task_id, events.c.map_index
+    )
+    for some in among(db, [events.c.dag_id, events.c.run_id], {run[:2] for run in runs}):
+        for dag_id, run_id, run_key, task_id, map_index in db.execute(query.where(some)).all():
+            if (dag_id, run_id, run_key) in slots:
+                slots[dag_id, run_id, run_key].add((task_id, map_index))
+    return slots
 
 
 def _stored(db: Connection, digests: Collection[str]) -> list[str]:
@@ -98,7 +132,7 @@ def _stored(db: Connection, digests: Collection[str]) -> list[str]:
     return [found for some in wanted for found in db.scalars(sa.select(events.c.identity).where(some))]
 
 
-def _row(event: Event) -> dict[str, Any]:
+def _row(event: Event, **more: object) -> dict[str, Any]:
     return {
         "kind": event.kind,
         "state": event.state,
@@ -111,4 +145,5 @@ def _row(event: Event) -> dict[str, Any]:
         "duration": event.duration,
         "fingerprint": event.fingerprint,
         "body": CODEC.dump(event),
+        **more,
     }

@@ -1,7 +1,7 @@
 """The outbox: a row for each message and channel, kept until long after it is sent."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.store.alerts import subject
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import digest
-from airflow_windsock.store.statements import insert
+from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import outbox, threads
 
 CODEC: Codec[AnyMessage] = Codec(AnyMessage)
@@ -43,7 +43,7 @@ class Claimed:
 
 
 def add(db: Connection, addressed: Iterable[Addressed], now: datetime) -> None:
-    insert(db, outbox, [_row(each, now) for each in addressed])
+    insert(db, outbox, (_row(each, now) for each in addressed))
 
 
 def due_lanes(db: Connection, now: datetime) -> list[Lane]:
@@ -132,6 +132,15 @@ def lanes_of_thread(db: Connection, thread: str, message_id: str | None = None) 
     if message_id:
         query = query.where(outbox.c.message_id == message_id)
     return {Lane(*row) for row in db.execute(query)}
+
+
+def lanes_of_threads(db: Connection, thread_ids: Collection[str]) -> dict[str, set[Lane]]:
+    lanes: dict[str, set[Lane]] = {thread: set() for thread in thread_ids}
+    query = sa.select(outbox.c.thread, outbox.c.receiver, outbox.c.channel).distinct()
+    for some in among(db, [outbox.c.thread], [(thread,) for thread in thread_ids]):
+        for thread, receiver, channel in db.execute(query.where(some)):
+            lanes[thread].add(Lane(receiver, channel))
+    return lanes
 
 
 def has_ended(db: Connection, thread: str) -> bool:

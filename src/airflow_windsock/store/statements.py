@@ -1,6 +1,8 @@
 """Statements that each database spells in its own way, and batches that all of them accept."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -8,7 +10,7 @@ from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.batches import batches as in_batches
-from airflow_windsock.store.postgresql import Rows, copy, records
+from airflow_windsock.store.postgresql import Row, copy, selected
 
 T = TypeVar("T")
 BATCH = 900  # older SQLite takes 999 parameters
@@ -18,17 +20,20 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
     return in_batches(items, size)
 
 
-def insert(db: Connection, table: sa.Table, rows: Rows) -> None:
-    if rows and db.dialect.name == "postgresql":
-        copy(db, table, rows)
-    elif rows:
-        db.execute(table.insert(), rows)
+def insert(db: Connection, table: sa.Table, rows: Iterable[Row]) -> None:
+    """All rows have the same columns."""
+    rest = iter(rows)
+    first = next(rest, None)
+    if first and db.dialect.name == "postgresql":
+        copy(db, table, list(first), chain([first], rest))
+    elif first:
+        db.execute(table.insert(), [first, *rest])
 
 
 def upsert(
     db: Connection,
     table: sa.Table,
-    rows: Rows,
+    rows: Sequence[Row],
     *,
     add: Sequence[str] = (),
     greatest: Sequence[str] = (),
@@ -49,7 +54,8 @@ def upsert(
         return
     statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=merged)
     if db.dialect.name == "postgresql":
-        db.execute(statement.from_select(list(rows[0]), sa.select(records(table, rows))))
+        columns = [table.c[name] for name in rows[0]]
+        db.execute(statement.from_select(columns, selected(columns, map(itemgetter(*rows[0]), rows))))
     else:
         db.execute(statement, rows)
 
@@ -57,7 +63,7 @@ def upsert(
 def update(db: Connection, table: sa.Table, key: str, column: str, values: Mapping[Any, Any]) -> None:
     """Sets a column in the rows with each key, to that key's value."""
     if values and db.dialect.name == "postgresql":
-        new = records(table, [{key: each, column: value} for each, value in values.items()])
+        new = selected([table.c[key], table.c[column]], values.items()).subquery()
         db.execute(table.update().where(table.c[key] == new.c[key]).values({column: new.c[column]}))
         return
     for batch in batches(values, BATCH // 3):
@@ -71,9 +77,7 @@ def among(
 ) -> Iterator[Any]:
     """Conditions for a statement each, which between them take the rows with one of these keys."""
     if keys and db.dialect.name == "postgresql":
-        names = [column.name for column in columns]
-        wanted = records(columns[0].table, [dict(zip(names, key, strict=True)) for key in keys])
-        yield sa.tuple_(*columns).in_(sa.select(wanted))
+        yield sa.tuple_(*columns).in_(selected(columns, keys))
         return
     for batch in batches(keys, BATCH // (len(columns) + 1)):
         by_first = columns[0].in_({key[0] for key in batch})  # lets every planner use the index
