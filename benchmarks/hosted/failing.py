@@ -46,14 +46,10 @@ def measure(bench, airflow, slack):
     tasks, scheduler = airflow.take_laps("tasks"), airflow.take_laps("scheduler")
     killed = _delays(airflow, slack, "dies", bench.scaled(KILLED), "SIGKILL")
 
-    kept, cpu = (median(laps[name] for laps in tasks) for name in ("failed", "failed_cpu"))
-    measured = f"{duration(kept)}, of which {duration(cpu)} is its own CPU time"
-    yield Row("added to a task that fails, median", measured, "15 ms", kept <= 0.015)
-    times = [laps["run_failed"] for laps in scheduler]
-    measured = f"{duration(median(times))}; {duration(times[0])} the first time"
-    yield Row("added to a scheduler hook, median", measured, "1 ms", median(times) <= 0.001)
-    yield _row("where a hook saw it", raised, 1)
-    yield _row("where none did", killed, 10)
+    yield _hook_row("a task that fails", tasks, "failed", 15)
+    yield _hook_row("a scheduler hook", scheduler, "run_failed", 1)
+    yield _delay_row("where a hook saw it", raised, 1)
+    yield _delay_row("where none did", killed, 10)
 
 
 def _delays(airflow, slack, dag_id, count, error):
@@ -74,7 +70,13 @@ def _delays(airflow, slack, dag_id, count, error):
     return sorted(delays)
 
 
-def _row(case, delays, target):
+def _hook_row(case, laps, hook, target_ms):
+    kept, cpu = (median(each[name] for each in laps) for name in (hook, f"{hook}_cpu"))
+    measured = f"{duration(kept)}, with {duration(cpu)} of CPU time; {duration(laps[0][hook])} after a start"
+    return Row(f"added to {case}, median", measured, f"{target_ms} ms", kept * 1000 <= target_ms)
+
+
+def _delay_row(case, delays, target):
     p95 = delays[ceil(len(delays) * 0.95) - 1]
     measured = (
         f"{duration(p95)}; median {duration(median(delays))}, worst of {len(delays)} {duration(delays[-1])}"
