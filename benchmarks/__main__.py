@@ -19,6 +19,8 @@ MODULES = [
     "live",
     "history",
     "reconciling",
+    "scraping",
+    "browsing",
     "loading",
     "hosted",
 ]
@@ -28,8 +30,7 @@ log = logging.getLogger("benchmarks")
 
 def main():
     arguments = parse_arguments()
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
-    log.setLevel(logging.INFO)
+    show_progress()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     rows, failed = [], False
     with redirect_stdout(sys.stderr), Bench.open(arguments.scale, arguments.keep) as bench:
@@ -47,6 +48,13 @@ def main():
             bench.drop_copies()
     print(table(rows), footnote, sep="\n\n")
     return failed
+
+
+def show_progress():
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%X"))
+    log.handlers, log.propagate = [handler], False  # importing Airflow replaces the root's
+    log.setLevel(logging.INFO)
 
 
 def parse_arguments():

@@ -1,6 +1,7 @@
 """What every benchmark is given: the fleet, databases that hold it, and Airflow."""
 
 import json
+import os
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
@@ -27,6 +28,7 @@ class Bench:
     def open(cls, scale, keep=None):
         keep = keep and keep.resolve()
         with TemporaryDirectory() as scratch, Postgres(durable=True, keep=keep) as server:
+            os.environ["AIRFLOW_HOME"] = scratch  # a benchmark that imports Airflow must not use the user's
             seeded_at = (keep or Path(scratch)) / "seeded-at.json"
             if not seeded_at.exists():
                 seeded_at.write_text(json.dumps(int(datetime.now(timezone.utc).timestamp())))

@@ -1,16 +1,120 @@
-"""What the engine's regular reads cost Airflow's database."""
+"""What the engine's regular reads of Airflow's tables cost, at two sizes of history and under load."""
 
+from contextlib import closing
 from datetime import timedelta
+from functools import partial
+from random import Random
+from statistics import median
 
+from airflow_windsock.config import parse
+from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector
+from airflow_windsock.engine.lookout import LOOK_EVERY, Lookout
 from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.listeners.reconciler import OVERLAP, SWEEP_EVERY, Reconciler
+from airflow_windsock.listeners.survey import Surveyor
+from airflow_windsock.store import notes
+from airflow_windsock.store.database import Store
+from airflow_windsock.store.lease import Candidate
+from benchmarks import rules, seeding, usage
+from benchmarks.databases import execute
+from benchmarks.fleet import DAYS, TASKS, Run
+from benchmarks.growth import TENTH, growth
 from benchmarks.table import Row, duration
-from benchmarks.timing import medians
+from benchmarks.timing import medians, seconds
+
+TARGET_SECONDS = 0.25
+BUSY_PASSES = 30
+ENDING = 0.02  # of the open runs have a task end before each pass
+_END_TASKS = """
+UPDATE task_instance SET end_date = :now, updated_at = :now,
+  state = CASE WHEN mod(hashtext(id::text), 30) = 0 THEN 'failed' ELSE 'success' END
+WHERE id = ANY (ARRAY(SELECT id FROM task_instance WHERE state = 'running' ORDER BY start_date LIMIT :count))
+"""
 
 
 def measure(bench):
-    now, metadata = bench.fleet.now, Metadata(bench.fleet_database())
-    reconciler, since = Reconciler(metadata, set, lambda: "http://airflow.test"), now - timedelta(hours=1)
-    position = reconciler.scan(None, [], since, now).position
-    [idle] = medians(lambda: reconciler.scan(position, [], since, now), rounds=50)
-    yield Row("an idle reconciler pass", duration(idle))
+    small, large = (Reader(bench.fleet_database(days), bench.fleet.now) for days in (TENTH, DAYS))
+    with closing(small), closing(large):
+        for reader in (small, large):
+            reader.scan(after=2 * OVERLAP)  # from here on, no row is recent
+        yield growth("an idle reconciler pass", *medians(small.scan, large.scan, rounds=60))
+        for what, step, rounds in [
+            ("its sweep, every 5 minutes", Reader.sweep, 7),
+            ("listing the DAGs, every 15 s", Reader.list_dags, 15),
+            ("checking each kind of condition on every DAG, every 5 s", Reader.look, 15),
+        ]:
+            times = medians(partial(step, small), partial(step, large), rounds=rounds)
+            yield growth(what, *times, has_target=False)
+    yield _busy_pass(bench, large.url)
+
+
+def _busy_pass(bench, url):
+    start = bench.fleet.now + timedelta(hours=2)
+    open_runs = _open_a_run_of_each_dag(bench.fleet, url, start)
+    reader, times, ending = Reader(url, start), [], max(1, round(open_runs * ENDING))
+    with closing(reader):
+        reader.scan()  # an engine begins with a sweep
+        before = usage.scans(url)["task_instance"].seq_scan
+        for _ in range(BUSY_PASSES):
+            execute(url, _END_TASKS, now=reader.now, count=ending)
+            times.append(seconds(reader.scan))
+    scans = usage.scans(url)["task_instance"].seq_scan - before
+    return Row(
+        f"a reconciler pass with {open_runs:,} runs open, which stores {ending} new outcomes",
+        f"{duration(median(times))}, at most {duration(max(times))}; {scans} sequential scans",
+        f"{duration(TARGET_SECONDS)}, and no sequential scan of `task_instance`",
+        median(times) <= TARGET_SECONDS and scans == 0,
+    )
+
+
+def _open_a_run_of_each_dag(fleet, url, now):
+    random = Random(0)
+    [(newest,)] = execute(url, "SELECT max(id) FROM dag_run")
+    runs = [
+        Run(id_, dag, now - timedelta(seconds=age), dag.pace, None, None, "manual")
+        for id_, dag in enumerate(fleet.dags, start=newest + 1)
+        for age in [random.uniform(0, dag.pace * (len(TASKS) - 1))]
+    ]
+    seeding.add_runs(url, runs, now)
+    execute(url, "ANALYZE dag_run, task_instance")
+    return len(runs)
+
+
+class Reader:
+    """The parts of an engine that read Airflow and store what they find. Each step moves their clock."""
+
+    def __init__(self, url, now):
+        self.url, self.now = url, now
+        self._looked_at = now
+        self._metadata, self._store = Metadata(url), Store(url)
+        self._tenure = Candidate(self._store).try_to_win()
+        with self._tenure.writing() as db:
+            notes.INSTALLED_AT.put(db, now - SWEEP_EVERY)
+        self._collector = Collector(self._tenure, partial(Reconciler, self._metadata, base_url=_base_url))
+        self._lookout = Lookout(self._tenure, Surveyor(self._metadata, _base_url))
+        self._conditions = parse(rules.CONDITIONS, "windsock.yaml", {}, {})
+
+    def scan(self, after=SCAN_EVERY):
+        self.now += after
+        self._collector.collect(self.now, error_text=True)
+
+    def sweep(self):
+        self.scan(after=SWEEP_EVERY)
+
+    def list_dags(self):
+        self.now += LIST_DAGS_EVERY
+        assert self._collector.list_dags(self.now)
+
+    def look(self):
+        self._looked_at += LOOK_EVERY  # a clock of its own, or by now every DAG would have missed its run
+        self._lookout.look(self._conditions, self._looked_at)
+        assert self._lookout.fault is None, self._lookout.fault
+
+    def close(self):
+        self._tenure.resign()
+        self._metadata.close()
+        self._store.close()
+
+
+def _base_url():
+    return "http://airflow.test"

@@ -29,6 +29,21 @@ _PLATFORM = {
 }
 # fmt: on
 
+# Apart from the hundred, since conditions are found in Airflow's tables and not in events.
+CONDITIONS = """
+rules:
+  - {name: missed, when: dag_missed}
+  - {name: late, when: dag_late, after: 2h}
+  - {name: published-late, when: task_late, match: {task_id: publish}, by: "07:00"}
+  - {name: slow, when: dag_slow, longer_than: 3x}
+  - {name: slow-task, when: task_slow, longer_than: 3x}
+  - {name: stuck, when: task_stuck}
+  - {name: broken-file, when: import_error}
+  - {name: paused, when: dag_auto_paused}
+  - {name: stale, when: asset_stale, for: 1d}
+  - {name: down, when: scheduler_down}
+"""
+
 
 def config(channels=None, **sections):
     """As windsock.yaml has it. Each receiver gets the same `channels`."""

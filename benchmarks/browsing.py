@@ -1,0 +1,87 @@
+"""Each page and the API's main routes, over the store of the fleet's whole history."""
+
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks import lived_in
+from benchmarks.databases import execute
+from benchmarks.fleet import DAYS, TEAMS
+from benchmarks.growth import TENTH, growth
+from benchmarks.table import Row, duration
+from benchmarks.timing import medians
+
+TARGET_SECONDS = 0.3
+ROUNDS = 5
+_RECENT_ALERT = """
+SELECT id FROM windsock_alerts
+WHERE rule = :rule AND opened_at > (SELECT max(opened_at) FROM windsock_alerts) - interval '2 days'
+ORDER BY event_count DESC, opened_at LIMIT 1
+"""
+
+
+class Route(NamedTuple):
+    name: str
+    path: str
+    body: dict | None = None  # to post
+
+
+def measure(bench):
+    small, large = (lived_in.database(bench, days) for days in (TENTH, DAYS))
+    dag = min(bench.fleet.dags, key=lambda dag: (dag.hours, -dag.frailty))  # the most runs and failures
+    own = frozenset(each.dag_id for each in bench.fleet.dags if each.team == dag.team)
+    most = own | {each.dag_id for each in bench.fleet.dags if each.team != TEAMS[-1]}
+    limited = [lived_in.client(bench, large, readable) for readable in (own, most)]
+
+    with lived_in.api_server(bench, large) as airflow:
+        airflow.http.headers.update(airflow.admin_headers)
+        for route in _routes(large, dag):
+            asks = [partial(_ask, client, route) for client in (airflow.http, *limited)]
+            times = medians(*asks, rounds=ROUNDS)
+            what = route.name or f"`{'POST' if route.body else 'GET'} {route.path.partition('?')[0]}`"
+            measured = f"{duration(times[0])}; limited users {' and '.join(map(duration, times[1:]))}"
+            yield Row(what, measured, duration(TARGET_SECONDS), max(times) <= TARGET_SECONDS)
+    yield _steepest(bench, dag, small, large)
+
+
+def _steepest(bench, dag, small, large):
+    """Each page shows one day, which both histories hold."""
+    clients = [lived_in.client(bench, url) for url in (small, large)]
+    times = {}
+    for pair in zip(_pages(small, dag), _pages(large, dag), strict=True):
+        asks = (partial(_ask, *each, period="24h") for each in zip(clients, pair, strict=True))
+        times[pair[0].name] = medians(*asks, rounds=2 * ROUNDS)
+    name = max(times, key=lambda name: times[name][1] / times[name][0])
+    return growth(f"the page that grows most with the history ({name})", *times[name])
+
+
+def _pages(url, dag):
+    return [
+        Route("the overview", "/"),
+        Route("an alert's page", f"/alerts/{_recent_alert(url, dag)}"),
+        Route("a DAG's page", f"/dags/{dag.dag_id}"),
+        Route("the silences, with a preview", "/silences?tag=prod"),
+        Route("the rules", "/rules"),
+        Route("a rule's page, with its backtest", f"/rules/{dag.team}-failures"),
+    ]
+
+
+def _routes(url, dag):
+    return [
+        *_pages(url, dag),
+        Route("the overview of 30 days", "/?period=30d"),
+        Route("the page of a rule on every DAG", "/rules/failing-share"),
+        Route("", "/api/v1/overview"),
+        Route("", "/api/v1/alerts?state=all"),
+        Route("", "/api/v1/health"),
+        Route("", "/api/v1/silences/preview", {"match": {"dag_id": f"{dag.team}_*"}}),
+    ]
+
+
+def _recent_alert(url, dag):
+    """The largest of the team's."""
+    return execute(url, _RECENT_ALERT, rule=f"{dag.team}-failures")[0].id
+
+
+def _ask(client, route, **query):
+    url = client.build_request("GET", f"/windsock{route.path}").url.copy_merge_params(query)
+    client.request("POST" if route.body else "GET", url, json=route.body).raise_for_status()
