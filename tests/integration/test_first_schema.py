@@ -11,12 +11,15 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.metrics.exposition import write
+from airflow_windsock.metrics.page import Page
 from airflow_windsock.store import counters, dags, events, notes, silences, snapshots, spells, tables
 from airflow_windsock.store.columns import Moment
 from airflow_windsock.store.migrations import VERSION_TABLE
 from airflow_windsock.store.migrations.versions.v0001_first_schema import schema as first_schema
 from airflow_windsock.store_url import parse_store_url
 from tests.support.rig import Rig
+from tests.support.scrape import Scrape
 from tests.support.timeline import START, at, failed, succeeded
 
 STORED = json.loads((Path(__file__).parent / "stores" / "0001.json").read_text(encoding="utf-8"))
@@ -67,6 +70,21 @@ def test_every_stored_value_opens(rig):
         assert notes.INSTALLED_AT.get(db) == START
     assert [message.kind for message in rig.told()] == ["opened"] * 16
     assert [row.acknowledged_by for row in rig.rows(tables.alerts)][:2] == ["ada", None]
+
+
+def test_the_stored_counters_are_served_and_go_on(rig):
+    page = Page()
+
+    def failures(**labels):
+        scrape = Scrape(write(page.read(rig.store, rig.config, rig.now)).decode())
+        return scrape.total("windsock_task_outcomes_total", state="failed", **labels)
+
+    assert failures(dag_id="etl") == 2 < failures()
+    rig.airflow.recorded = [None] * 25  # what the stored position has passed
+    rig.airflow.dag_ids = {"etl"}
+    rig.tick(3, failed(3, run=30))
+
+    assert failures() == 3
 
 
 def test_the_engine_carries_on_where_it_stopped(rig):

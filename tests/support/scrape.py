@@ -14,5 +14,12 @@ class Scrape:
         """The samples of this name that have these labels, among others."""
         return [s for s in self._samples if s.name == name and labels.items() <= s.labels.items()]
 
+    def series(self, prefix=""):
+        """Each value by its name and labels, for names with this prefix. No series may come twice."""
+        found = [s for s in self._samples if s.name.startswith(prefix)]
+        values = {(s.name, *sorted(s.labels.items())): s.value for s in found}
+        assert len(values) == len(found), "a series is repeated"
+        return values
+
     def total(self, name, **labels):
         return sum(sample.value for sample in self.samples(name, **labels))

@@ -76,8 +76,13 @@ def write(sections: Iterable[Section], content_type: str = TEXT, *, gzip: bool =
         passages += [family.heading(content_type), *samples]
     if content_type == OPENMETRICS:
         passages.append(Passage(["# EOF\n"]))
-    text = b"".join([passage.text for passage in passages])
-    if not gzip:
-        return text
-    trailer = struct.pack("<II", zlib.crc32(text), len(text) % 2**32)
-    return b"".join([_GZIP_HEADER, *[each.deflated for each in passages if each.text], _LAST_BLOCK, trailer])
+    return _gzipped(passages) if gzip else b"".join([passage.text for passage in passages])
+
+
+def _gzipped(passages: Iterable[Passage]) -> bytes:
+    blocks, checksum, size = [_GZIP_HEADER], 0, 0
+    for passage in passages:
+        if text := passage.text:
+            blocks.append(passage.deflated)
+            checksum, size = zlib.crc32(text, checksum), size + len(text)
+    return b"".join([*blocks, _LAST_BLOCK, struct.pack("<II", checksum, size % 2**32)])

@@ -28,7 +28,9 @@ Totals = Mapping[tuple[str, str], int]  # by task (empty for runs) and state
 def chapters(db: Connection, options: Metrics, dag_ids: Collection[str] | None) -> dict[str, Chapter]:
     listed = dags.load(db, dag_ids)
     # `increase()` misses a series' first step unless it was scraped at zero before.
-    totals: dict[str, dict[tuple[str, str], int]] = defaultdict(lambda: {("", "failed"): 0})
+    totals: dict[str, dict[tuple[str, str], int]] = defaultdict(
+        lambda: {("", "failed"): 0, ("", "success"): 0}
+    )
     for dag in listed.values():
         totals[dag.dag_id] |= {(task_id, "failed"): 0 for task_id in dag.task_ids}
     for (dag_id, task_id, state), total in counters.outcome_totals(db, dag_ids).items():

@@ -1,0 +1,52 @@
+"""The dashboard and the rules that Windsock ships."""
+
+import json
+import re
+from itertools import product
+from pathlib import Path
+
+import yaml
+
+from airflow_windsock.clock import wall_clock
+from airflow_windsock.config import Config
+from airflow_windsock.metrics.page import render
+from airflow_windsock.store.database import Store
+from tests.support.processes import program, run
+
+MONITORING = Path(__file__).parents[2] / "monitoring"
+RULES, RULE_TESTS = MONITORING / "prometheus-rules.yaml", MONITORING / "prometheus-rules.test.yaml"
+DASHBOARD = MONITORING / "grafana-dashboard.json"
+
+
+def test_the_rules_pass_their_tests_and_each_is_seen_to_fire():
+    run([program("promtool"), "test", "rules", RULE_TESTS])
+
+    (group,) = yaml.safe_load(RULES.read_text())["groups"]
+    tests = yaml.safe_load(RULE_TESTS.read_text())["tests"]
+    fired = {
+        case["alertname"] for each in tests for case in each.get("alert_rule_test", ()) if case["exp_alerts"]
+    }
+    assert fired == {rule["alert"] for rule in group["rules"]}
+
+
+def test_they_name_only_metrics_that_are_served(tmp_path):
+    store = Store(f"sqlite:///{tmp_path}/store.db")
+    served = re.findall(r"# TYPE (\w+)", render(store, Config(), wall_clock()).decode())
+    store.close()
+
+    named = re.findall(r"windsock_\w+", RULES.read_text() + DASHBOARD.read_text())
+    assert {name.removesuffix("_bucket") for name in named} <= set(served)
+
+
+def test_the_panels_fill_the_grid_and_follow_the_chosen_data_source():
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    places = [panel["gridPos"] for panel in panels]
+    cells = [
+        cell
+        for at in places
+        for cell in product(range(at["y"], at["y"] + at["h"]), range(at["x"], at["x"] + at["w"]))
+    ]
+
+    assert sorted(cells) == list(product(range(places[-1]["y"] + places[-1]["h"]), range(24)))
+    assert len({panel["id"] for panel in panels}) == len(panels)
+    assert {panel["datasource"]["uid"] for panel in panels if panel["type"] != "row"} == {"${datasource}"}
