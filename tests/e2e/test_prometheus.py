@@ -1,0 +1,181 @@
+"""A real Prometheus scrapes two API servers. The tests follow one another on one Airflow."""
+
+import json
+import shutil
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+import pytest
+
+from tests.support import exporter
+from tests.support.airflow import AIRFLOW_3, DAGS, METRICS_TOKEN
+from tests.support.processes import program, run
+from tests.support.prometheus import Prometheus
+from tests.support.rows import Rows
+from tests.support.scrape import Scrape
+from tests.support.waiting import wait_for
+
+MONITORING = Path(__file__).parents[2] / "monitoring"
+SERVERS = ("api-server", "api-server:2")
+FAILURES = 'windsock_task_outcomes_total{dag_id="orders", task_id="load", state="failed", team="sales"}'
+LEGACY_JOBS = 'count by (job) ({dag_id="legacy_load"})'
+VARIABLES = {"$job": "windsock", "$dag": ".*", "$__range": "1h", "$__interval": "5m"}
+RUNNING_FOR = timedelta(hours=26)
+
+
+def configuration(**metrics):
+    return {
+        "receivers": {"team": {"console": {}}},
+        "rules": [{"name": "failures", "when": "task_failed", "notify": "team"}],
+        "metrics": {"token": METRICS_TOKEN, "tag_labels": ["team"], **metrics},
+    }
+
+
+@pytest.fixture(scope="module")
+def airflow(make_airflow):
+    refresh = "dag_processor.refresh_interval" if AIRFLOW_3 else "scheduler.dag_dir_list_interval"
+    options = {"config": configuration(airflow_exporter=True), "settings": {refresh: 1}}
+    with make_airflow(dags=["charted.py"], **options) as airflow:
+        shutil.copy(DAGS / "removable.py", airflow.home / "dags" / "legacy_load.py")
+        airflow.start(*SERVERS, "scheduler", "dag-processor")
+        yield airflow
+
+
+@pytest.fixture(scope="module")
+def prometheus(airflow, tmp_path_factory):
+    targets = [{"targets": [f"127.0.0.1:{airflow.ports[server]}" for server in SERVERS]}]
+    ours = {"metrics_path": "/windsock/metrics", "authorization": {"credentials": METRICS_TOKEN}}
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(MONITORING / "prometheus-rules.yaml")],
+        "scrape_configs": [
+            {"job_name": "windsock", "static_configs": targets, **ours},
+            {"job_name": "exporter", "static_configs": targets, "metrics_path": "/admin/metrics/"},
+        ],
+    }
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), config) as prometheus:
+        yield prometheus
+
+
+@pytest.fixture(scope="module")
+def history(airflow, prometheus):
+    """A success, a first failure, a deleted DAG file, and in a paused DAG a long run with a queued task."""
+    airflow.wait_for_dag("idle")
+    airflow.pause("idle")
+    with airflow.engine.begin() as db:
+        Rows(airflow.engine).start_run(db, "idle", "long", datetime.now(timezone.utc) - RUNNING_FOR)
+    good, legacy = airflow.trigger("orders"), airflow.trigger("legacy_load")
+    airflow.wait_for_run("orders", good, "success")
+    airflow.wait_for_run("legacy_load", legacy, "success")
+    own_id = ("id,", "gen_random_uuid(),") if AIRFLOW_3 else ("", "")
+    airflow.sql(
+        "INSERT INTO task_instance ({} dag_id, run_id, task_id, try_number, state, queued_dttm, pool,"
+        " pool_slots) VALUES ({} 'idle', 'long', 'work', 1, 'queued', now(), 'default_pool', 3)".format(
+            *own_id
+        )
+    )
+    wait_for(lambda: prometheus.values(FAILURES) == [0, 0], "both replicas' zeros to be scraped", 60)
+    wait_for(lambda: len(prometheus.values(LEGACY_JOBS)) == 2, "both jobs to have the DAG that will go")
+    (airflow.home / "dags" / "legacy_load.py").unlink()
+    airflow.wait_for_run("orders", airflow.trigger("orders", "bad", conf={"code": 1}), "failed")
+
+
+def exported(airflow, path="/admin/metrics/"):
+    return Scrape(airflow.http.get(path).raise_for_status().text)
+
+
+def dashboard_queries():
+    panels = json.loads((MONITORING / "grafana-dashboard.json").read_text())["panels"]
+    for panel in panels:
+        for target in panel.get("targets", ()):
+            query = target["expr"]
+            for name, value in VARIABLES.items():
+                query = query.replace(name, value)
+            yield f"{panel['title']} {target['refId']}", query
+
+
+def test_increase_sees_a_tasks_first_failure_on_both_replicas(prometheus, history):
+    wait_for(lambda: prometheus.values(FAILURES) == [1, 1], "the failure to be scraped")
+
+    assert [round(value) for value in prometheus.values(f"increase({FAILURES}[1h])")] == [1, 1]
+    assert prometheus.values("up") == [1] * 4
+
+
+def test_the_replicas_serve_the_same_counters(airflow, history):
+    def agree():
+        counters = ("windsock_task_outcomes", "windsock_dag_run_outcomes", "windsock_task_duration")
+        first, second = (airflow.metrics(server).series(counters) for server in SERVERS)
+        return first and first == second
+
+    wait_for(agree, "two scrapes with no event between them")
+    run([program("promtool"), "check", "metrics"], input=airflow.metrics().text)
+
+
+def test_each_query_of_the_dashboard_returns_data_and_counts_replicas_once(prometheus, history):
+    queries = dict(dashboard_queries())
+
+    def empty():
+        # NaN, which is no data, is not even at least 0.
+        return [name for name, query in queries.items() if not any(v >= 0 for v in prometheus.values(query))]
+
+    try:
+        wait_for(lambda: not empty(), "every panel to have data", interval=0.5)
+    finally:
+        assert empty() == []
+    assert prometheus.values(queries["Open alerts A"]) == [1]
+    assert prometheus.values(queries["Failed runs A"]) == [1]
+    assert prometheus.values(queries["Active tasks A"]) == [1]
+    assert prometheus.values(queries["Pool use A"]) == [3 / 128]
+
+
+def test_the_rules_evaluate_and_find_nothing_wrong(prometheus, history):
+    (group,) = prometheus.get("rules")["groups"]
+
+    assert {rule["health"] for rule in group["rules"]} == {"ok"}
+    assert prometheus.values("ALERTS") == []
+
+
+def test_the_exporters_series_are_served_at_its_path(airflow, history):
+    def failed_tasks():
+        return exported(airflow, "/admin/metrics").samples("airflow_task_status", status="failed")
+
+    (sample,) = wait_for(failed_tasks, "the failure to be counted", interval=0.5)
+
+    labels = {"team": 'say "hi"\\\n', "cost_unit": "7", "owner": "ops"}
+    assert sample.labels == {"dag_id": "orders", "task_id": "load", "status": "failed", **labels}
+    assert "windsock_" not in exported(airflow).text
+    assert not airflow.http.get("/admin/metrics/").cookies
+
+
+def test_a_removed_dags_series_go_from_prometheus(airflow, prometheus, history):
+    wait_for(lambda: not prometheus.values(LEGACY_JOBS), "the series to go", 60, interval=0.5)
+
+    assert prometheus.values("up") == [1] * 4
+    assert airflow.sql("SELECT id FROM dag_run WHERE dag_id = 'legacy_load'")
+
+
+@pytest.mark.skipif(not AIRFLOW_3, reason="airflow-exporter 2 needs Airflow 3")
+def test_they_equal_the_real_exporters_but_for_its_wrapping_duration(airflow, history, tmp_path):
+    theirs = Scrape(exporter.page(exporter.install(tmp_path), airflow.environment())).series("airflow_")
+    duration = ("airflow_dag_run_duration", ("dag_id", "idle"))
+    assert 2 * 3600 <= theirs.pop(duration) < 3 * 3600
+
+    def ours():
+        series = exported(airflow).series()
+        assert 26 * 3600 <= series.pop(duration) < 27 * 3600
+        return series
+
+    try:
+        wait_for(lambda: ours() == theirs, "the next count", interval=0.5)
+    finally:
+        assert ours() == theirs
+
+
+def test_switched_off_the_exporters_path_is_airflows_again(airflow):
+    def answer(path):
+        response = airflow.http.get(path)
+        return response.status_code, response.headers["Content-Type"]
+
+    airflow.write_config(configuration())
+
+    wait_for(lambda: answer("/admin/metrics/") == answer("/admin/nothing/"), "the path to be let go")
