@@ -14,6 +14,7 @@ from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.silences import Alerted, Hush, Silence
 from airflow_windsock.config.fields import possible_globs
 from airflow_windsock.durations import format_duration
+from airflow_windsock.events import Event
 from airflow_windsock.spelling import quoted, suggest
 from airflow_windsock.status import engine_status
 from airflow_windsock.store import actions, holdings, notes, silences
@@ -31,6 +32,7 @@ LONGEST_WAIT_FOR_SUCCESS = timedelta(days=35)
 ENGINE_SECONDS = 10
 
 Globs = Mapping[str, Sequence[str]]
+Silenced = Literal["no", "partly", "yes"]
 
 
 class RefusedError(Exception):
@@ -44,7 +46,7 @@ class NotFoundError(RefusedError):
 @dataclass(frozen=True)
 class Listed:
     alert: AlertRecord
-    silenced: Literal["no", "partly", "yes"]  # whether failures like those that it holds are held back now
+    silenced: Silenced  # whether failures like those that it holds are held back now
     silenced_by: tuple[str, ...]
 
 
@@ -83,15 +85,29 @@ def list_alerts(
         closed = holdings.closed_since(db, closed_since) if closed_since else []
         by_id = {alert.id: alert for alert in (*still_open, *closed)}  # one may close between the queries
         examples = holdings.examples(db, by_id)
-        hush = Hush(policy.maintenance, silences.current(db, now), muting(policy, still_open))
+        hush = current_hush(db, policy, now)
     listed = []
     for _, alert in sorted(by_id.items()):
-        held = [Alerted(example.event, alert.rule, alert.severity) for example in examples[alert.id]]
-        if match is None or any(map(match.fits, held)):
-            reasons = [] if alert.closed_at else [hush.reason(alerted, now) for alerted in held]
-            by = tuple(dict.fromkeys(filter(None, reasons)))
-            listed.append(Listed(alert, "no" if not by else "yes" if all(reasons) else "partly", by))
+        held = [example.event for example in examples[alert.id]]
+        if match is None or any(match.fits(Alerted(event, alert.rule, alert.severity)) for event in held):
+            listed.append(Listed(alert, *silencing(hush, alert, held, now)))
     return listed
+
+
+def current_hush(db: Connection, policy: Policy, now: datetime) -> Hush:
+    may_mute = [rule.name for rule in policy.rules if rule.mutes]
+    still_open = holdings.still_open(db, may_mute) if may_mute else []
+    return Hush(policy.maintenance, silences.current(db, now), muting(policy, still_open))
+
+
+def silencing(
+    hush: Hush, alert: AlertRecord, held: Sequence[Event], now: datetime
+) -> tuple[Silenced, tuple[str, ...]]:
+    """Whether failures like these are held back now, and by what."""
+    alerted = () if alert.closed_at else (Alerted(event, alert.rule, alert.severity) for event in held)
+    reasons = [hush.reason(each, now) for each in alerted]
+    by = tuple(dict.fromkeys(filter(None, reasons)))
+    return "no" if not by else "yes" if all(reasons) else "partly", by
 
 
 def add_silence(
@@ -131,6 +147,11 @@ def list_silences(store: Store, ended_since: datetime) -> list[Silence]:
         return silences.recent(db, ended_since)
 
 
+def find_silence(store: Store, silence_id: int) -> Silence | None:
+    with store.reading() as db:
+        return silences.get(db, silence_id) if 0 < silence_id <= MAX_ID else None
+
+
 def expire_silence(store: Store, silence_id: int, author: str, now: datetime) -> None:
     author = _author(author)
     with store.writing() as db:
@@ -144,7 +165,7 @@ def request(
     """Leaves it for the engine, and returns what to pass to `wait_for_engine`."""
     author, comment = _author(author), _text("comment", comment, MAX_COMMENT)
     with store.writing() as db:
-        alert = _alert(db, alert_id)
+        alert = find_alert(db, alert_id)
         if alert.closed_at:
             raise RefusedError(f"Alert {alert_id} has closed already ({alert.reason}).")
         return actions.request(db, verb, alert_id, author, comment, now)
@@ -168,14 +189,18 @@ def _engine_is_running(store: Store, now: datetime) -> bool:
 
 def get_alert(store: Store, alert_id: int) -> AlertRecord:
     with store.reading() as db:
-        return _alert(db, alert_id)
+        return find_alert(db, alert_id)
 
 
-def _alert(db: Connection, alert_id: int) -> AlertRecord:
+def find_alert(db: Connection, alert_id: int) -> AlertRecord:
     alert = holdings.get(db, alert_id) if 0 < alert_id <= MAX_ID else None
     if alert is None:
-        raise NotFoundError(f"There is no alert {alert_id}.")
+        raise no_such_alert(alert_id)
     return alert
+
+
+def no_such_alert(alert_id: int) -> NotFoundError:
+    return NotFoundError(f"There is no alert {alert_id}.")
 
 
 def muting(policy: Policy, alerts: Sequence[AlertRecord]) -> list[Alert]:

@@ -38,7 +38,7 @@ class Status:
         return self.engine.alive and not (self.engine.fault or self.config_problem or refused)
 
 
-def read_status(installation: Installation, now: datetime) -> Status:
+def read_status(installation: Installation, now: datetime, *, alerts: bool = True) -> Status:
     store = installation.store()
     with store.reading() as db:
         pulse = notes.PULSE.get(db)
@@ -50,7 +50,7 @@ def read_status(installation: Installation, now: datetime) -> Status:
             engine=engine,
             rules=pulse.rules if pulse else 0,
             config_problem=str(problem) if problem else None,
-            open_alerts=overview.open_alerts(db),
+            open_alerts=overview.open_alerts(db) if alerts else [],
             backlogs=overview.backlogs(db),
             flawed=overview.flawed(db, now - FLAWS_SHOWN_FOR),
             rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},

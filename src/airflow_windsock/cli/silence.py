@@ -28,9 +28,9 @@ from airflow_windsock.cli.output import (
     show_time,
     warn,
 )
-from airflow_windsock.cli.times import parse_time
 from airflow_windsock.clock import wall_clock
 from airflow_windsock.durations import parse_duration
+from airflow_windsock.times import parse_time
 
 MOST_COVERED_SHOWN = 20
 

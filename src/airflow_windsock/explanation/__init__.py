@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from airflow_windsock.access import Dags
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rulebook import CALLBACK_RULES
+from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES
 from airflow_windsock.dags import Dag
 from airflow_windsock.explanation.fates import Fate, fates
 from airflow_windsock.explanation.rulings import Judge, Ruling
@@ -25,18 +26,20 @@ class Explanation:
     messages: list[Fate]  # of those rules' alerts, oldest first
 
 
-def explain(store: Store, policy: Policy, dag_id: str, task_id: str | None, now: datetime) -> Explanation:
+def explain(
+    store: Store, policy: Policy, dag_id: str, task_id: str | None, now: datetime, readable: Dags = None
+) -> Explanation:
     """Raises `NotFoundError` for a DAG or task that Airflow does not have and that has no stored failure."""
     with store.reading() as db:
-        known = dags.load(db)
-        dag = known.get(dag_id, Dag(dag_id))
+        known = dags.get(db, dag_id)
+        dag = known or Dag(dag_id)
         judge = Judge(db, policy, dag, task_id, now)
-        if dag_id not in known and not judge.has_failures:
-            raise _not_found("DAG", dag_id, list(known))
+        if not (known or judge.has_failures):
+            raise _not_found("DAG", dag_id, list(dags.load(db) if readable is None else readable))
         if task_id and task_id not in dag.task_ids and not judge.has_task_failures:
             raise _not_found("task", task_id, list(dag.task_ids))
-        by_callback = [judge.ruling(rule) for rule in CALLBACK_RULES.values()]
-        rulings = [*map(judge.ruling, policy.rules), *(each for each in by_callback if each.alerts)]
+        built_in = [judge.ruling(rule) for rule in (*CALLBACK_RULES.values(), *CHECK_RULES.values())]
+        rulings = [*map(judge.ruling, policy.rules), *(each for each in built_in if each.alerts)]
         return Explanation(
             dag_id=dag_id,
             task_id=task_id,

@@ -40,7 +40,7 @@ def fates(db: Connection, dag_id: str, alerts: Sequence[AlertRecord]) -> list[Fa
         return any(f"{name} ".startswith(f"{ours} ") for ours in names)
 
     found = [_of_message(posted) for posted in traces.messages(db, ids)]
-    for posted in traces.digests(db, min(alert.opened_at for alert in alerts)):
+    for posted in traces.digests(db, min(alert.opened_at for alert in alerts), filter(None, names)):
         assert isinstance(posted.message, Digest)
         states = [group.state for group in posted.message.groups if any(map(is_ours, group.names))]
         if states:
@@ -50,7 +50,7 @@ def fates(db: Connection, dag_id: str, alerts: Sequence[AlertRecord]) -> list[Fa
             if any(is_ours(slip.name) for slip in pile.slips.values()):
                 why = f"it waits in the next {kind}"
                 found.append(Fate(at=at, kind=kind, status="folded", receiver=desk.receiver, why=why))
-    found += (fate for each in threads.load(db) if int(each.heading.alert_id) in ids for fate in _held(each))
+    found += (fate for each in traces.live_threads(db, ids) for fate in _held(each))
     return sorted(found, key=lambda fate: fate.at.timestamp() if fate.at else float("inf"))
 
 

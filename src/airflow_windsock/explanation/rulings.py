@@ -73,6 +73,9 @@ class Judge:
         self._db, self._policy, self._now = db, policy, now
         self._rulebook = Rulebook(policy)
         self._alert_ids = traces.alert_ids(db, dag.dag_id, task_id)
+        self._alerts = holdings.several(
+            db, [id_ for ids in self._alert_ids.values() for id_ in ids[:MOST_ALERTS]]
+        )
         self._latest: dict[When, Stored] = {}
         for when, (kind, states) in OUTCOMES.items():
             found = (traces.latest_failure(db, dag.dag_id, task_id, kind, state) for state in states)
@@ -92,15 +95,15 @@ class Judge:
         self._unknown = set(LABELS) - {"dag_id", "owner", "tag", *(["task_id"] if task_id else [])}
         since = min((stored.event.at for stored in self._latest.values()), default=now)
         self._silences = silences.recent(db, since)
-        may_mute = any(rule.mutes for rule in policy.rules)
-        self._others = [*holdings.still_open(db), *holdings.closed_since(db, since)] if may_mute else []
+        may_mute = [rule.name for rule in policy.rules if rule.mutes]
+        self._others = [*holdings.still_open(db, may_mute), *holdings.closed_since(db, since, may_mute)]
         self.has_failures = bool(self._latest)
         self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})
 
     def ruling(self, rule: Rule) -> Ruling:
         stored = self._latest.get(rule.when)
         event, unknown = (stored.event, set()) if stored else (self._imagined, self._unknown)
-        found = (holdings.get(self._db, id_) for id_ in self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
+        found = map(self._alerts.get, self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
         ruling = Ruling(
             rule=rule.name,
             when=rule.when,

@@ -34,9 +34,13 @@ def request(db: Connection, verb: Verb, target: int, author: str, comment: str, 
 
 def waiting(db: Connection) -> list[Action]:
     query = sa.select(actions).where(actions.c.done == sa.false()).order_by(actions.c.id).limit(BATCH)
-    return [
-        Action(row.id, row.verb, row.target, row.author, row.comment, row.at) for row in db.execute(query)
-    ]
+    return [_action(row) for row in db.execute(query)]
+
+
+def on_alert(db: Connection, alert_id: int) -> list[tuple[Action, bool]]:
+    """Each with whether it is done, oldest first."""
+    query = sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
+    return [(_action(row), row.done) for row in db.execute(query.order_by(actions.c.id).limit(BATCH))]
 
 
 def mark_done(db: Connection, done: Iterable[Action]) -> None:
@@ -45,3 +49,7 @@ def mark_done(db: Connection, done: Iterable[Action]) -> None:
 
 def is_done(db: Connection, id: int) -> bool:
     return bool(db.scalar(sa.select(actions.c.done).where(actions.c.id == id)))
+
+
+def _action(row: Any) -> Action:
+    return Action(row.id, row.verb, row.target, row.author, row.comment, row.at)

@@ -48,12 +48,16 @@ def get(db: Connection, alert_id: int) -> AlertRecord | None:
     return next(iter(_read(db, alerts.c.id == alert_id)), None)
 
 
-def still_open(db: Connection) -> list[AlertRecord]:
-    return _read(db, alerts.c.closed_at.is_(None))
+def several(db: Connection, alert_ids: Collection[int]) -> dict[int, AlertRecord]:
+    return {alert.id: alert for batch in batches(alert_ids) for alert in _read(db, alerts.c.id.in_(batch))}
 
 
-def closed_since(db: Connection, since: datetime) -> list[AlertRecord]:
-    return _read(db, alerts.c.closed_at >= since)
+def still_open(db: Connection, rules: Collection[str] | None = None) -> list[AlertRecord]:
+    return _read(db, alerts.c.closed_at.is_(None) & _of_rules(rules))
+
+
+def closed_since(db: Connection, since: datetime, rules: Collection[str] | None = None) -> list[AlertRecord]:
+    return _read(db, (alerts.c.closed_at >= since) & _of_rules(rules))
 
 
 def examples(db: Connection, alert_ids: Collection[int]) -> dict[int, list[Example]]:
@@ -86,24 +90,27 @@ def load_events(db: Connection, seqs: Iterable[int]) -> dict[int, Event]:
     }
 
 
+def record(row: Any) -> AlertRecord:
+    return AlertRecord(
+        id=row.id,
+        rule=row.rule,
+        when=row.rule_when,
+        severity=row.severity,
+        labels=json.loads(row.labels),
+        opened_at=row.opened_at,
+        last_event_at=row.last_event_at,
+        count=row.event_count,
+        closed_at=row.closed_at,
+        reason=row.reason,
+        acknowledged_by=row.acknowledged_by,
+        acknowledged_at=row.acknowledged_at,
+    )
+
+
+def _of_rules(rules: Collection[str] | None) -> Any:
+    return sa.true() if rules is None else alerts.c.rule.in_(rules)
+
+
 def _read(db: Connection, condition: Any) -> list[AlertRecord]:
-    rows = db.execute(
-        sa.select(alerts).where(condition).order_by(alerts.c.id.desc()).limit(MOST_ALERTS)
-    ).all()
-    return [
-        AlertRecord(
-            id=row.id,
-            rule=row.rule,
-            when=row.rule_when,
-            severity=row.severity,
-            labels=json.loads(row.labels),
-            opened_at=row.opened_at,
-            last_event_at=row.last_event_at,
-            count=row.event_count,
-            closed_at=row.closed_at,
-            reason=row.reason,
-            acknowledged_by=row.acknowledged_by,
-            acknowledged_at=row.acknowledged_at,
-        )
-        for row in reversed(rows)
-    ]
+    query = sa.select(alerts).where(condition).order_by(alerts.c.id.desc()).limit(MOST_ALERTS)
+    return [record(row) for row in reversed(db.execute(query).all())]

@@ -34,11 +34,12 @@ def failures(db: Connection, since: datetime, until: datetime) -> list[Example]:
     return _most_frequent(db, query)
 
 
-def flaky_runs(db: Connection, since: datetime, until: datetime) -> list[Example]:
+def flaky_runs(db: Connection, since: datetime, until: datetime, dag_id: str | None = None) -> list[Example]:
     """For each task, a retry, and the number of runs in which retrying was what made it succeed."""
     runs = (
         sa.select(events.c.dag_id, events.c.run_id)
         .where(events.c.state == "retry", events.c.at >= since - LONGEST_RETRY, events.c.at < until)
+        .where(sa.true() if dag_id is None else events.c.dag_id == dag_id)
         .distinct()
         .subquery()
     )

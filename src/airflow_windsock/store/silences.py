@@ -48,13 +48,21 @@ def end(db: Connection, id: int, at: datetime) -> bool:
     return db.execute(update).rowcount == 1
 
 
+def get(db: Connection, id: int) -> Silence | None:
+    return next(iter(_read(db, silences.c.id == id)), None)
+
+
 def current(db: Connection, now: datetime) -> list[Silence]:
     return recent(db, now)
 
 
 def recent(db: Connection, since: datetime) -> list[Silence]:
     """Those that had not ended by a time."""
-    rows = db.execute(sa.select(silences).where(silences.c.ends_at > since).order_by(silences.c.id))
+    return _read(db, silences.c.ends_at > since)
+
+
+def _read(db: Connection, condition: Any) -> list[Silence]:
+    rows = db.execute(sa.select(silences).where(condition).order_by(silences.c.id))
     return [
         Silence(
             id=row.id,

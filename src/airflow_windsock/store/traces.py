@@ -1,6 +1,8 @@
 """What the store remembers of one DAG or task: its failures, and where they went."""
 
-from collections.abc import Collection
+import json
+import re
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,13 +11,17 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.mending import Failure
 from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.threads import Thread
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.events import Event
 from airflow_windsock.store import outbox as outbox_queries
+from airflow_windsock.store import threads as thread_queries
 from airflow_windsock.store.events import CODEC
-from airflow_windsock.store.tables import alert_events, alerts, events, outbox, window_events
+from airflow_windsock.store.tables import alert_events, alerts, events, outbox, threads, window_events
 
 MOST_MESSAGES = 2000  # the newest
+THREAD_HEAD = 600  # characters: more than a thread's id and the longest receiver take
+_ALERT_ID = re.compile(r'"alert_id": ?"([0-9]+)"')
 
 
 class Stored(NamedTuple):
@@ -80,9 +86,20 @@ def messages(db: Connection, of_alerts: Collection[int]) -> list[Posted]:
     return _posted(db, outbox.c.alert_id.in_(of_alerts))
 
 
-def digests(db: Connection, since: datetime) -> list[Posted]:
+def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) -> list[Posted]:
+    """Those that have a text which starts with one of these."""
     is_digest = outbox.c.alert_id.is_(None) & outbox.c.kind.in_(["digest", "summary"])
-    return _posted(db, is_digest & (outbox.c.created_at >= since))
+    starts = (json.dumps(start, ensure_ascii=False).removesuffix('"') for start in mentioning)
+    mentions = sa.or_(sa.false(), *(outbox.c.body.contains(start, autoescape=True) for start in starts))
+    return _posted(db, is_digest & (outbox.c.created_at >= since) & mentions)
+
+
+def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:
+    """Reads only the start of the others, where each names its alert."""
+    heads = db.execute(sa.select(threads.c.id, sa.func.substr(threads.c.body, 1, THREAD_HEAD)))
+    ours = [id_ for id_, head in heads if (found := _ALERT_ID.search(head)) and int(found[1]) in of_alerts]
+    bodies = db.scalars(sa.select(threads.c.body).where(threads.c.id.in_(ours))) if ours else ()
+    return [thread_queries.CODEC.load(body) for body in bodies]
 
 
 def _of(dag_id: str, task_id: str | None) -> list[Any]:

@@ -3,14 +3,24 @@
 from fastapi import FastAPI
 
 from airflow_windsock.clock import Clock, wall_clock
+from airflow_windsock.host import auth
 from airflow_windsock.installation import Installation
-from airflow_windsock.web import ingest, metrics
+from airflow_windsock.web import api, ingest, metrics, pages
+from airflow_windsock.web.backend import Backend
+from airflow_windsock.web.gate import Gate, Identify, Shield
 
 
-def create_app(installation: Installation | None = None, clock: Clock = wall_clock) -> FastAPI:
+def create_app(
+    installation: Installation | None = None, clock: Clock = wall_clock, identify: Identify = auth.identify
+) -> FastAPI:
     """Does no I/O."""
     installation = installation or Installation.locate()
     app = FastAPI(title="Windsock", openapi_url=None)
     app.include_router(ingest.router(installation))
     app.include_router(metrics.router(installation, clock))
+    backend, gate = Backend(installation, clock), Gate(identify)
+    app.include_router(api.router(backend, gate))
+    app.include_router(pages.router(backend, gate))
+    app.add_exception_handler(404, pages.not_found)
+    app.add_middleware(Shield)
     return app

@@ -1,0 +1,207 @@
+"""One alert: what is broken, since when, why, who knows, and what the viewer can do."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock import operations
+from airflow_windsock.alerts.messages import Entry
+from airflow_windsock.events import Cause, Event, EventKind, State
+from airflow_windsock.explanation.fates import Fate, fates
+from airflow_windsock.notifiers.wording.failures import describe
+from airflow_windsock.notifiers.wording.parts import link
+from airflow_windsock.operations import MAX_GLOB
+from airflow_windsock.store import actions, browsing, holdings, silences
+from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.views.alerts import AlertSummary, Contents, contents
+from airflow_windsock.views.silences import SilenceView, may_silence, visible
+from airflow_windsock.views.viewer import ForbiddenError, Viewer
+
+MOST_TRIES = 50
+MOST_DELIVERIES = 200
+ERROR_LIMIT = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailureView:
+    """Failures of one task with one error, in the words that messages use."""
+
+    name: str
+    dag_id: str | None
+    task_id: str | None
+    count: int
+    at: datetime  # of the latest
+    cause: str | None
+    error: str | None
+    url: str | None  # its log, or its run
+    facts: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Try:
+    kind: EventKind
+    state: State
+    dag_id: str
+    run_id: str
+    task_id: str | None
+    map_index: int
+    attempt: int
+    at: datetime
+    duration: float | None
+    cause: Cause | None
+    error: str | None
+    url: str | None
+    mended_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Step:
+    at: datetime
+    kind: Literal["first_failure", "opened", "last_failure", "acknowledged", "close_requested", "closed"]
+    author: str | None = None
+    comment: str = ""
+    pending: bool = False  # no engine has acted on it yet
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertDetail(AlertSummary):
+    runbook: str | None
+    failures: list[FailureView]  # newest first
+    tries: list[Try]  # newest first, with the retried tries that led to them
+    timeline: list[Step]  # oldest first
+    deliveries: list[Fate]  # oldest first, then those that are still to come
+    silences: list[SilenceView]  # in force, and covering some of it
+    may_act: bool  # acknowledge or close it
+    silence_match: dict[str, list[str]] | None  # covers it; None if the viewer may silence none of it
+
+
+def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
+    with viewer.store.reading() as db:
+        alert, seen = _find(db, viewer, alert_id)
+        summary, rule = seen.summary, next((r for r in viewer.policy.rules if r.name == alert.rule), None)
+        runbooks = [rule and rule.runbook, *(entry.latest.context.runbook for entry in seen.entries)]
+        deliveries = fates(db, alert.labels.get("dag_id") or "", [alert])[-MOST_DELIVERIES:]
+        covering = [
+            each for each in silences.recent(db, viewer.now) if any(map(each.match.fits, seen.alerted))
+        ]
+        return AlertDetail(
+            **vars(summary),
+            runbook=_url(next(filter(None, runbooks), None)),
+            failures=list(map(_failure, seen.entries)),
+            tries=_tries(db, seen),
+            timeline=sorted(_timeline(db, viewer, summary), key=lambda step: step.at),
+            deliveries=list(map(without_error, deliveries)) if summary.partial else deliveries,
+            silences=[] if alert.closed_at else visible(viewer, covering),
+            may_act=not alert.closed_at and _may_act(db, viewer, alert),
+            silence_match=_silence_match(viewer, summary),
+        )
+
+
+def act(viewer: Viewer, verb: Literal["ack", "close"], alert_id: int, comment: str = "") -> bool:
+    """Returns whether the engine has carried it out. If not, it will when one runs."""
+    with viewer.store.reading() as db:
+        alert, _ = _find(db, viewer, alert_id)
+        if not _may_act(db, viewer, alert):
+            raise ForbiddenError("That needs the right to edit every DAG that the alert is about.")
+    request_id = operations.request(viewer.store, verb, alert_id, viewer.access.user, comment, viewer.now)
+    return operations.wait_for_engine(viewer.store, request_id, viewer.now)
+
+
+def without_error(fate: Fate) -> Fate:
+    """A service that refuses a message may quote it, with all the DAGs that it names."""
+    return replace(fate, error=fate.error and "It did not go through.")
+
+
+def _find(db: Connection, viewer: Viewer, alert_id: int) -> tuple[AlertRecord, Contents]:
+    alert = operations.find_alert(db, alert_id)
+    for seen in contents(db, viewer, [alert]):
+        return alert, seen
+    raise operations.no_such_alert(alert_id)
+
+
+def _may_act(db: Connection, viewer: Viewer, alert: AlertRecord) -> bool:
+    editable = viewer.access.editable
+    return editable is None or browsing.count_held(db, [alert.id], editable).get(alert.id) == alert.count
+
+
+def _failure(entry: Entry) -> FailureView:
+    event, words = entry.latest, describe(entry, ERROR_LIMIT)
+    return FailureView(
+        name=words.name,
+        dag_id=event.dag_id or None,
+        task_id=event.task_id,
+        count=entry.count,
+        at=event.at,
+        cause=words.cause,
+        error=words.error,
+        url=_url(event.context.url),
+        facts=dict(words.facts),
+    )
+
+
+def _tries(db: Connection, seen: Contents) -> list[Try]:
+    newest = seen.held[:MOST_TRIES]
+    by_seq = holdings.load_events(db, (row.seq for row in newest))
+    tries = {event.identity: try_of(event) for event in browsing.retries_before(db, by_seq.values())}
+    tries |= {by_seq[r.seq].identity: try_of(by_seq[r.seq], r.mended_at) for r in newest if r.seq in by_seq}
+    return sorted(tries.values(), key=lambda each: (each.at, each.attempt), reverse=True)[:MOST_TRIES]
+
+
+def try_of(event: Event, mended_at: datetime | None = None) -> Try:
+    return Try(
+        kind=event.kind,
+        state=event.state,
+        dag_id=event.dag_id,
+        run_id=event.run_id,
+        task_id=event.task_id,
+        map_index=event.map_index,
+        attempt=event.attempt,
+        at=event.at,
+        duration=event.duration,
+        cause=event.cause,
+        error=event.error or event.error_type,
+        url=_url(event.context.url),
+        mended_at=mended_at,
+    )
+
+
+def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[Step]:
+    first_at = browsing.first_held_at(db, alert.id, viewer.access.readable if alert.partial else None)
+    if first_at and first_at != alert.opened_at:
+        yield Step(first_at, "first_failure")
+    yield Step(alert.opened_at, "opened")
+    if alert.last_event_at not in (first_at, alert.opened_at):
+        yield Step(alert.last_event_at, "last_failure")
+    for action, done in actions.on_alert(db, alert.id):
+        comment = "" if alert.partial else action.comment  # it may be about another team's DAG
+        kind: Literal["acknowledged", "close_requested"] = (
+            "acknowledged" if action.verb == "ack" else "close_requested"
+        )
+        yield Step(action.at, kind, action.author, comment, pending=not done)
+    if alert.closed_at:
+        yield Step(alert.closed_at, "closed")
+
+
+def _silence_match(viewer: Viewer, alert: AlertSummary) -> dict[str, list[str]] | None:
+    own = {label: [_glob_for(value)] for label, value in alert.labels.items() if value}
+    own["rule"] = [_glob_for(alert.rule)]
+    if may_silence(viewer, own):
+        return own
+    editable = [dag_id for dag_id in alert.dag_ids if viewer.access.may_edit(dag_id)]
+    return own | {"dag_id": editable} if editable else None
+
+
+def _glob_for(value: str) -> str:
+    exact = glob.escape(value)
+    # Only an error is that long. Escaping can triple a text.
+    return exact if len(exact) <= MAX_GLOB else glob.escape(value[: MAX_GLOB // 3 - 1]) + "*"
+
+
+def _url(url: str | None) -> str | None:
+    """Only one that is safe to link to."""
+    safe = link("", url)
+    return safe.url if safe else None

@@ -1,0 +1,189 @@
+"""Alerts in lists. Of one that spans teams, each viewer gets only the failures of their own DAGs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.access import Dags
+from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.messages import Entry, Heading
+from airflow_windsock.alerts.rules import Severity, When
+from airflow_windsock.alerts.silences import Alerted
+from airflow_windsock.notifiers.text import counted, line
+from airflow_windsock.notifiers.wording.failures import gist
+from airflow_windsock.notifiers.wording.titles import trouble
+from airflow_windsock.operations import Silenced, current_hush, silencing
+from airflow_windsock.store import browsing, holdings
+from airflow_windsock.store.browsing import AlertState, Among, Held
+from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.views.viewer import Viewer
+
+PAGE = 50
+# An alert can hold any number of failures. A summary is made of its newest.
+MOST_HELD = 300
+MOST_ENTRIES = 20
+# It concerns every DAG and names none. A file that does not import, or an asset, may be another team's.
+FOR_EVERYONE: tuple[When, ...] = ("scheduler_down",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertSummary:
+    id: int
+    title: str  # such as "etl.load failed 3 times"
+    gist: str  # how the latest failure came about, on one line
+    rule: str
+    when: When
+    severity: Severity
+    labels: dict[str, str | None]
+    dag_ids: tuple[str, ...]  # of its newest failures
+    owners: tuple[str, ...]
+    count: int  # of the failures that the viewer may see
+    partial: bool  # it holds others too
+    opened_at: datetime
+    last_event_at: datetime
+    closed_at: datetime | None
+    reason: CloseReason | None
+    acknowledged_by: str | None
+    acknowledged_at: datetime | None
+    silenced: Silenced
+    silenced_by: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class AlertList:
+    alerts: list[AlertSummary]
+    total_entries: int
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An alert, and the newest of its failures that the viewer may see."""
+
+    summary: AlertSummary
+    held: list[Held]
+    entries: list[Entry]
+
+    @property
+    def alerted(self) -> list[Alerted]:
+        return [Alerted(entry.latest, self.summary.rule, self.summary.severity) for entry in self.entries]
+
+
+def list_alerts(
+    viewer: Viewer,
+    *,
+    state: AlertState = "open",
+    dag_id: str | None = None,
+    task_id: str | None = None,
+    owner: str | None = None,
+    tag: str | None = None,
+    severity: Severity | None = None,
+    rule: str | None = None,
+    limit: int = PAGE,
+    offset: int = 0,
+) -> AlertList:
+    narrowed = replace(
+        among(viewer, viewer.select(dag_id, owner, tag), everyones=not (dag_id or task_id)),
+        task_id=task_id,
+        severities=[severity] if severity else None,
+        rules=[rule] if rule else None,
+    )
+    with viewer.store.reading() as db:
+        total = sum(browsing.count_by(db, "severity", narrowed, state).values())
+        return AlertList(summaries(db, viewer, narrowed, state, limit, offset), total)
+
+
+def among(viewer: Viewer, dag_ids: Dags, *, everyones: bool = True) -> Among:
+    return Among(dag_ids=dag_ids, also_when=FOR_EVERYONE if everyones else ())
+
+
+def summaries(
+    db: Connection, viewer: Viewer, narrowed: Among, state: AlertState, limit: int, offset: int = 0
+) -> list[AlertSummary]:
+    return [each.summary for each in contents(db, viewer, browsing.page(db, narrowed, state, limit, offset))]
+
+
+def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> list[Contents]:
+    """Leaves out the alerts of which the viewer may see nothing."""
+    if not alerts:
+        return []
+    readable = viewer.access.readable
+    whole = [alert for alert in alerts if is_whole(viewer, alert)]
+    shared = [alert for alert in alerts if not is_whole(viewer, alert)]
+    held = browsing.newest_held(db, whole, None, MOST_HELD) | browsing.newest_held(
+        db, shared, readable, MOST_HELD
+    )
+    counts = {alert.id: alert.count for alert in whole}
+    counts |= browsing.count_held(db, [alert.id for alert in shared], readable or ())
+    groups = {alert_id: _alike(rows) for alert_id, rows in held.items()}
+    latest = holdings.load_events(db, {group[0].seq for each in groups.values() for group in each})
+    hush = current_hush(db, viewer.policy, viewer.now)
+
+    found = []
+    for alert in (alert for alert in alerts if alert.id in counts):
+        entries = [
+            Entry(viewer.censored(latest[group[0].seq]), len(group), _map_indexes(group))
+            for group in groups.get(alert.id, ())
+            if group[0].seq in latest
+        ]
+        rows = held.get(alert.id, [])
+        silenced, silenced_by = silencing(hush, alert, [entry.latest for entry in entries], viewer.now)
+        count, partial = counts[alert.id], counts[alert.id] < alert.count
+        dag_ids = _distinct(row.dag_id for row in rows)
+        summary = AlertSummary(
+            **vars(alert)
+            | {
+                "count": count,
+                "last_event_at": entries[0].latest.at if partial and entries else alert.last_event_at,
+            },
+            title=_title(alert, entries, count, len(dag_ids), sampled=len(rows) < count),
+            gist=line(gist(entries[0].latest), 300) if entries else "",
+            dag_ids=dag_ids[:MOST_ENTRIES],
+            owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
+            partial=partial,
+            silenced=silenced,
+            silenced_by=silenced_by,
+        )
+        found.append(Contents(summary, rows, entries))
+    return found
+
+
+def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
+    """Whether its labels alone show that the viewer may see all of it."""
+    dag_id = alert.labels.get("dag_id")
+    return (
+        not viewer.is_limited or alert.when in FOR_EVERYONE or bool(dag_id and viewer.access.may_read(dag_id))
+    )
+
+
+def _alike(held: Iterable[Held]) -> list[list[Held]]:
+    groups: dict[object, list[Held]] = {}
+    for row in held:
+        # What is of no DAG, such as a file, has its name in the event alone.
+        groups.setdefault((row.dag_id or row.seq, row.task_id, row.fingerprint), []).append(row)
+    return list(groups.values())[:MOST_ENTRIES]
+
+
+def _map_indexes(group: Iterable[Held]) -> tuple[int, ...]:
+    return tuple(sorted({row.map_index for row in group if row.map_index >= 0}))
+
+
+def _distinct(values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, values)))
+
+
+def _title(alert: AlertRecord, entries: Sequence[Entry], count: int, dags: int, *, sampled: bool) -> str:
+    heading = Heading(
+        alert_id=str(alert.id),
+        rule=alert.rule,
+        when=alert.when,
+        severity=alert.severity,
+        labels=alert.labels,
+        opened_at=alert.opened_at,
+        count=count,
+        dags=max(dags, 1),
+        reason=alert.reason,
+    )
+    title = trouble(entries, heading)
+    return title.replace(counted(dags, "DAG"), f"{dags:,} or more DAGs") if sampled and dags > 1 else title

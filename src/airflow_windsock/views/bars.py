@@ -1,0 +1,49 @@
+"""Outcomes over time."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_windsock.store.charts import Tally
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bar:
+    starts_at: datetime
+    tasks_failed: int  # for good
+    tasks_retried: int
+    runs_failed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DagBar(Bar):
+    tasks_succeeded: int
+    runs_succeeded: int
+
+
+def dag_bars(starts: Sequence[datetime], tallies: Iterable[Tally]) -> list[DagBar]:
+    totals = Counter({tally[:3]: tally.total for tally in tallies})
+    return [
+        DagBar(
+            starts_at=start,
+            tasks_failed=totals[step, "task", "failed"],
+            tasks_retried=totals[step, "task", "retry"],
+            runs_failed=totals[step, "dag", "failed"],
+            tasks_succeeded=totals[step, "task", "success"],
+            runs_succeeded=totals[step, "dag", "success"],
+        )
+        for step, start in enumerate(starts)
+    ]
+
+
+def failure_bars(starts: Sequence[datetime], tallies: Iterable[Tally]) -> list[Bar]:
+    return [
+        Bar(
+            starts_at=bar.starts_at,
+            tasks_failed=bar.tasks_failed,
+            tasks_retried=bar.tasks_retried,
+            runs_failed=bar.runs_failed,
+        )
+        for bar in dag_bars(starts, tallies)
+    ]

@@ -1,0 +1,124 @@
+"""One DAG: how it has been doing, and what the rules make of it."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.dags import Dag
+from airflow_windsock.explanation import Explanation, explain
+from airflow_windsock.explanation.rulings import Ruling
+from airflow_windsock.store import browsing, charts, dags, reports
+from airflow_windsock.store.browsing import Among
+from airflow_windsock.views import periods
+from airflow_windsock.views.alert import Try, try_of, without_error
+from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, is_whole, summaries
+from airflow_windsock.views.bars import DagBar, dag_bars
+from airflow_windsock.views.periods import Period
+from airflow_windsock.views.viewer import Viewer
+
+RUNS = 60
+TASKS = 200
+RECENTLY_CLOSED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskRecord:
+    task_id: str
+    succeeded: int
+    failed: int
+    retried: int
+    flaky_runs: int  # in which it succeeded only after a retry
+    mean_seconds: float | None  # of its successes
+    longest_seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DagView:
+    dag_id: str
+    task_id: str | None  # narrows the alerts and the explanation
+    period: Period
+    removed: bool
+    paused: bool
+    owners: tuple[str, ...]
+    tags: tuple[str, ...]
+    success_rate: float | None  # of the period's runs, from 0 to 1
+    bars: list[DagBar]
+    runs: list[Try]  # the last ones, oldest first
+    tasks: list[TaskRecord]  # the most troubled first
+    open: AlertList
+    recently_closed: list[AlertSummary]
+    explanation: Explanation
+    may_silence: bool
+
+
+def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: Period = "7d") -> DagView:
+    viewer.require_reading(dag_id)
+    explanation = explain(viewer.store, viewer.policy, dag_id, task_id, viewer.now, viewer.access.readable)
+    starts, own = periods.starts(period, viewer.now), Among(dag_ids=[dag_id], task_id=task_id)
+    with viewer.store.reading() as db:
+        known = dags.get(db, dag_id)
+        dag, bars = known or Dag(dag_id), dag_bars(starts, charts.outcomes(db, starts, [dag_id])[dag_id])
+        succeeded = sum(bar.runs_succeeded for bar in bars)
+        ended = succeeded + sum(bar.runs_failed for bar in bars)
+        open_count = sum(browsing.count_by(db, "severity", own, "open").values())
+        return DagView(
+            dag_id=dag_id,
+            task_id=task_id,
+            period=period,
+            removed=known is None,
+            paused=dag.paused,
+            owners=dag.owners,
+            tags=dag.tags,
+            success_rate=succeeded / ended if ended else None,
+            bars=bars,
+            runs=list(map(try_of, charts.last_runs(db, dag_id, starts[0], RUNS))),
+            tasks=_tasks(db, dag_id, starts[0], viewer.now),
+            open=AlertList(summaries(db, viewer, own, "open", PAGE), open_count),
+            recently_closed=summaries(
+                db, viewer, replace(own, closed_since=starts[0]), "closed", RECENTLY_CLOSED
+            ),
+            explanation=_censored(viewer, explanation) if viewer.is_limited else explanation,
+            may_silence=viewer.access.may_edit(dag_id),
+        )
+
+
+def _tasks(db: Connection, dag_id: str, since: datetime, now: datetime) -> list[TaskRecord]:
+    tallies = {tally[:2]: tally for tally in charts.tasks(db, dag_id, since)}
+    totals = Counter({key: tally.total for key, tally in tallies.items()})
+    flaky = {each.event.task_id: each.total for each in reports.flaky_runs(db, since, now, dag_id)}
+    found = []
+    for task_id in sorted({task_id for task_id, _ in tallies}):
+        successes = tallies.get((task_id, "success"))
+        found.append(
+            TaskRecord(
+                task_id=task_id,
+                succeeded=totals[task_id, "success"],
+                failed=totals[task_id, "failed"],
+                retried=totals[task_id, "retry"],
+                flaky_runs=flaky.get(task_id, 0),
+                mean_seconds=successes.mean_seconds if successes else None,
+                longest_seconds=successes.longest_seconds if successes else None,
+            )
+        )
+    return sorted(found, key=lambda task: (-task.failed - task.flaky_runs, -task.retried))[:TASKS]
+
+
+def _censored(viewer: Viewer, explanation: Explanation) -> Explanation:
+    """The rules and routes that do not fit this DAG are about others, and their globs name them."""
+
+    def censored(ruling: Ruling) -> Ruling:
+        return replace(
+            ruling,
+            failure=ruling.failure and viewer.censored(ruling.failure),
+            routes=tuple(route for route in ruling.routes if not route.misfit),
+            alerts=tuple(alert for alert in ruling.alerts if is_whole(viewer, alert)),
+        )
+
+    fitting = [each for each in explanation.rules if each.verdict not in ("no_match", "not_about_a_dag")]
+    return replace(
+        explanation,
+        rules=list(map(censored, fitting)),
+        messages=list(map(without_error, explanation.messages)),
+    )

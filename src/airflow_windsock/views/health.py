@@ -1,0 +1,73 @@
+"""Windsock's own health."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_windsock.status import read_status
+from airflow_windsock.store import notes
+from airflow_windsock.views.viewer import Viewer
+
+WITHHELD = "Someone who may read every DAG can see the details."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue:
+    """The messages for one channel of one receiver that are waiting, or that were refused for good."""
+
+    receiver: str
+    channel: str
+    refused: bool
+    messages: int
+    oldest_at: datetime
+    error: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Health:
+    healthy: bool
+    configured: bool  # there is a configuration, or there has been one
+    config_file: str | None  # where this server looks for it
+    rules: int
+    engine_alive: bool
+    passed_at: datetime | None  # the engine's last whole pass
+    known_until: datetime | None  # all that Airflow recorded before this has been counted
+    lag_seconds: float | None
+    fault: str | None
+    config_problem: str | None
+    queues: list[Queue]
+    rejected_snapshots: int
+
+
+def health(viewer: Viewer) -> Health:
+    def detail(text: str | None) -> str | None:
+        """A fault's text can quote any rule, and any DAG."""
+        return WITHHELD if text and viewer.is_limited else text
+
+    file, status = viewer.installation.file, read_status(viewer.installation, viewer.now, alerts=False)
+    with viewer.store.reading() as db:
+        configured = not file.absent or notes.SEALED_CONFIG.get(db) is not None
+        pulse = notes.PULSE.get(db)
+    return Health(
+        healthy=status.healthy,
+        configured=configured,
+        config_file=None if viewer.is_limited else str(file.path),
+        rules=status.rules,
+        engine_alive=status.engine.alive,
+        passed_at=status.engine.passed_at,
+        known_until=pulse.known_until if pulse else None,
+        lag_seconds=status.engine.lag_seconds,
+        fault=detail(status.engine.fault),
+        config_problem=detail(status.config_problem) if configured else None,
+        queues=[
+            Queue(
+                receiver=each.receiver,
+                channel=each.channel,
+                refused=each.status == "failed",
+                messages=each.messages,
+                oldest_at=each.oldest_at,
+                error=detail(each.error),
+            )
+            for each in status.backlogs
+        ],
+        rejected_snapshots=sum(status.rejected_snapshots.values()),
+    )

@@ -1,0 +1,103 @@
+"""The whole deployment at a glance."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import get_args
+
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.notifiers.text import line
+from airflow_windsock.notifiers.wording.failures import gist, name_of
+from airflow_windsock.store import browsing, charts
+from airflow_windsock.views import periods
+from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, among, summaries
+from airflow_windsock.views.bars import Bar, DagBar, dag_bars, failure_bars
+from airflow_windsock.views.health import Health, health
+from airflow_windsock.views.periods import Period
+from airflow_windsock.views.viewer import Viewer
+
+HEAT_ROWS = 15
+ERRORS = 8
+RECENTLY_CLOSED = 5
+
+
+@dataclass(frozen=True)
+class HeatRow:
+    dag_id: str
+    bars: list[DagBar]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommonError:
+    gist: str
+    fingerprint: str | None
+    count: int  # of tries
+    dags: int
+    last_at: datetime
+    last_in: str  # such as "etl.load"
+    last_dag_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    period: Period
+    open_by_severity: dict[Severity, int]
+    open: AlertList  # the most urgent first
+    recently_closed: list[AlertSummary]
+    bars: list[Bar]
+    heat: list[HeatRow]  # the DAGs that failed most
+    errors: list[CommonError]
+    health: Health
+    # What the viewer can filter by.
+    dag_ids: list[str]
+    owners: list[str]
+    tags: list[str]
+
+
+def overview(
+    viewer: Viewer,
+    *,
+    period: Period = "24h",
+    dag_id: str | None = None,
+    owner: str | None = None,
+    tag: str | None = None,
+    severity: Severity | None = None,
+    limit: int = PAGE,
+    offset: int = 0,
+) -> Overview:
+    """The severity narrows only the lists of alerts."""
+    dag_ids, starts = viewer.select(dag_id, owner, tag), periods.starts(period, viewer.now)
+    selected = among(viewer, dag_ids)
+    listed = replace(selected, severities=[severity] if severity else None)
+    with viewer.store.reading() as db:
+        counts = dict.fromkeys(reversed(get_args(Severity)), 0)
+        counts |= browsing.count_by(db, "severity", selected, "open")
+        still_open = summaries(db, viewer, listed, "open", limit, offset)
+        closed = summaries(db, viewer, replace(listed, closed_since=starts[0]), "closed", RECENTLY_CLOSED)
+        failures = charts.failures(db, starts, dag_ids)
+        heat = charts.outcomes(db, starts, charts.most_failing_dags(db, starts[0], dag_ids, HEAT_ROWS))
+        errors = charts.commonest_errors(db, starts[0], dag_ids, ERRORS)
+    return Overview(
+        period=period,
+        open_by_severity=counts,
+        open=AlertList(still_open, counts[severity] if severity else sum(counts.values())),
+        recently_closed=closed,
+        bars=failure_bars(starts, failures),
+        heat=[HeatRow(name, dag_bars(starts, tallies)) for name, tallies in heat.items()],
+        errors=list(map(_common_error, errors)),
+        health=health(viewer),
+        dag_ids=list(viewer.dags),
+        owners=sorted({owner for dag in viewer.dags.values() for owner in dag.owners}),
+        tags=sorted({tag for dag in viewer.dags.values() for tag in dag.tags}),
+    )
+
+
+def _common_error(found: charts.Frequent) -> CommonError:
+    return CommonError(
+        gist=line(gist(found.latest), 300),
+        fingerprint=found.latest.fingerprint,
+        count=found.total,
+        dags=found.dags,
+        last_at=found.latest.at,
+        last_in=name_of(found.latest),
+        last_dag_id=found.latest.dag_id,
+    )

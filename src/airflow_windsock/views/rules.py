@@ -1,0 +1,212 @@
+"""The rules in force, how often each has fired, and what one would do with other terms."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.replay import Replay, Transition
+from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
+from airflow_windsock.alerts.rules import OUTCOMES, Resolve, Rule, Severity, When
+from airflow_windsock.operations import NotFoundError, RefusedError
+from airflow_windsock.spelling import quoted
+from airflow_windsock.store import browsing, charts
+from airflow_windsock.store.browsing import Firing
+from airflow_windsock.store.charts import Successes
+from airflow_windsock.views import periods
+from airflow_windsock.views.alerts import FOR_EVERYONE, among
+from airflow_windsock.views.periods import STEPS, Period
+from airflow_windsock.views.viewer import Viewer
+
+# A backtest runs inside Airflow's own server, so it covers a shorter period rather than more than this.
+MOST_EVENTS = 4000
+_OF_OTHER_TEAMS: tuple[When, ...] = ("import_error", "asset_stale")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What a rule asks, as the configuration has it."""
+
+    when: When
+    severity: Severity
+    # Both are None for a viewer who is limited to some DAGs, as they may name others.
+    match: dict[str, list[str]] | None
+    exclude: dict[str, list[str]] | None
+    per: tuple[str, ...]
+    threshold: int
+    within_seconds: float
+    distinct: str | None
+    consecutive: bool
+    rate: float | None
+    min_outcomes: int | None
+    limit_seconds: float | None  # of a condition
+    times_median: float | None
+    by: str | None  # a time of day, and its zone
+    resolve: Resolve
+    notify: tuple[str, ...]  # with none, the routes decide
+
+
+@dataclass(frozen=True)
+class Openings:
+    starts_at: datetime
+    alerts: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleView:
+    name: str
+    terms: Terms
+    can_backtest: bool
+    open: int
+    opened: int  # in the period
+    last_opened_at: datetime | None  # likewise
+    bars: list[Openings]
+
+
+@dataclass(frozen=True)
+class RuleList:
+    rules: list[RuleView]  # in the configuration's order
+    total_entries: int
+
+
+@dataclass(frozen=True)
+class BacktestBar(Openings):
+    failures: int  # that the rule matches
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backtest:
+    period: Period  # shorter than was asked for, if that has too many events
+    threshold: int
+    within_seconds: float
+    alerts: int
+    failures: int
+    bars: list[BacktestBar]
+
+
+def list_rules(viewer: Viewer, *, period: Period = "7d", limit: int = 1000, offset: int = 0) -> RuleList:
+    rules = [rule for rule in viewer.policy.rules if _concerns(viewer, rule)]
+    return RuleList(_views(viewer, rules[offset : offset + limit], period), len(rules))
+
+
+def get_rule(viewer: Viewer, name: str, *, period: Period = "7d") -> RuleView:
+    return _views(viewer, [_find(viewer, name)], period)[0]
+
+
+def backtest_rule(
+    viewer: Viewer,
+    name: str,
+    *,
+    period: Period = "7d",
+    threshold: int | None = None,
+    within: timedelta | None = None,
+) -> Backtest:
+    """Replays the stored events of the viewer's DAGs, imported ones too, through this rule alone."""
+    rule = _find(viewer, name)
+    if not _can_backtest(rule):
+        raise RefusedError('Only rules that count failures can be replayed here. Try "windsock backtest".')
+    if (threshold is not None and threshold < 1) or (within is not None and not within):
+        raise RefusedError("The threshold and the window must both be above zero.")
+    rule = replace(rule, threshold=threshold or rule.threshold, within=within or rule.within)
+    dag_ids, kind = viewer.reach(rule.match), OUTCOMES[rule.when][0]
+    shorter = [each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[period][0]]
+    with viewer.store.reading() as db:
+        for period in shorter:
+            starts = periods.starts(period, viewer.now)
+            events = charts.around_failures(db, starts[0], dag_ids, kind, _needed(rule), MOST_EVENTS)
+            if events is not None:
+                break
+        else:
+            raise RefusedError(f'Even {period} has too many events to replay here. Use "windsock backtest".')
+
+    rulebook = Rulebook(Policy(rules=(rule,)))
+    events = [replace(event, notify=()) if event.notify else event for event in events]
+    changes = Replay(rulebook).run(events, viewer.now)
+    openings = [each.at for each in changes if isinstance(each, Transition) and each.kind == "opened"]
+    failures = [event.at for event in events if rulebook.matching(event)]
+    opened, failed = (
+        Counter((at - starts[0]) // STEPS[period][0] for at in ats) for ats in (openings, failures)
+    )
+    return Backtest(
+        period=period,
+        threshold=rule.threshold,
+        within_seconds=rule.within.total_seconds(),
+        alerts=len(openings),
+        failures=len(failures),
+        bars=[BacktestBar(start, opened[step], failed[step]) for step, start in enumerate(starts)],
+    )
+
+
+def _can_backtest(rule: Rule) -> bool:
+    return rule.is_counting and rule not in CALLBACK_RULES.values()
+
+
+def _needed(rule: Rule) -> Successes:
+    if rule.rate:
+        return "all"
+    return "mending" if rule.consecutive or rule.resolves_by == "recovery" else "none"
+
+
+def _concerns(viewer: Viewer, rule: Rule) -> bool:
+    if not viewer.is_limited or rule.when in FOR_EVERYONE:
+        return True
+    return rule.when not in _OF_OTHER_TEAMS and viewer.can_reach(rule.match)
+
+
+def _find(viewer: Viewer, name: str) -> Rule:
+    for rule in (*viewer.policy.rules, *CALLBACK_RULES.values(), *CHECK_RULES.values()):
+        if rule.name == name and _concerns(viewer, rule):
+            return rule
+    raise NotFoundError(f"There is no rule {quoted(name)}.")
+
+
+def _views(viewer: Viewer, rules: Sequence[Rule], period: Period) -> list[RuleView]:
+    starts = periods.starts(period, viewer.now)
+    theirs = replace(among(viewer, viewer.access.readable), rules=[rule.name for rule in rules])
+    firings: dict[str, dict[int, Firing]] = {rule.name: {} for rule in rules}
+    with viewer.store.reading() as db:
+        still_open = browsing.count_by(db, "rule", theirs, "open")
+        for firing in browsing.firings(db, theirs, starts):
+            firings[firing.rule][firing.step] = firing
+    return [
+        RuleView(
+            name=rule.name,
+            terms=_terms(rule, with_globs=not viewer.is_limited),
+            can_backtest=_can_backtest(rule),
+            open=still_open.get(rule.name, 0),
+            opened=sum(each.total for each in own.values()),
+            last_opened_at=max((each.last_at for each in own.values()), default=None),
+            bars=[
+                Openings(start, own[step].total if step in own else 0) for step, start in enumerate(starts)
+            ],
+        )
+        for rule, own in zip(rules, firings.values(), strict=True)
+    ]
+
+
+def _terms(rule: Rule, *, with_globs: bool) -> Terms:
+    def globs(matcher: Matcher | None) -> dict[str, list[str]] | None:
+        found = {str(label): list(each) for label, each in matcher.globs.items()} if matcher else {}
+        return found if with_globs else None
+
+    condition = rule.condition
+    return Terms(
+        when=rule.when,
+        severity=rule.severity,
+        match=globs(rule.match),
+        exclude=globs(rule.exclude),
+        per=rule.per,
+        threshold=rule.threshold,
+        within_seconds=rule.within.total_seconds(),
+        distinct=rule.distinct,
+        consecutive=rule.consecutive,
+        rate=rule.rate.share if rule.rate else None,
+        min_outcomes=rule.rate.min_outcomes if rule.rate else None,
+        limit_seconds=condition.limit.total_seconds() or None,
+        times_median=condition.times_median,
+        by=f"{condition.by:%H:%M} {condition.zone}" if condition.by else None,
+        resolve=rule.resolves_by,
+        notify=rule.notify,
+    )

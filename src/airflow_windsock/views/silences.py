@@ -1,0 +1,149 @@
+"""Silences, and who may see, make and end which."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import get_args
+
+from airflow_windsock import operations
+from airflow_windsock.access import Dags
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.alerts.silences import Silence
+from airflow_windsock.config.advice import match_slips
+from airflow_windsock.operations import Globs
+from airflow_windsock.store import browsing
+from airflow_windsock.views.alerts import PAGE, AlertSummary, among, contents
+from airflow_windsock.views.viewer import ForbiddenError, Viewer
+
+ENDED_SHOWN_FOR = timedelta(days=7)
+MOST_PREVIEWED = 200  # open alerts that a preview looks into
+MOST_LISTED = 20
+NEEDS_RIGHTS = (
+    "A silence needs the right to edit every DAG that it can cover. "
+    "Give each dag_id in full, and only those that you may edit."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SilenceView:
+    id: int
+    match: dict[str, list[str]]
+    author: str
+    comment: str
+    starts_at: datetime
+    ends_at: datetime
+    until_success: bool
+    active: bool
+    may_expire: bool
+
+
+@dataclass(frozen=True)
+class SilenceList:
+    silences: list[SilenceView]  # those in force first, then the newest
+    total_entries: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preview:
+    allowed: bool  # the viewer may make it
+    warnings: list[str]  # why it may cover less than was meant
+    dag_ids: list[str]  # the first of the DAGs that it can cover
+    dag_count: int
+    alerts: list[AlertSummary]  # the first of the open alerts that it would cover
+    alert_count: int
+    complete: bool  # if not, there are too many alerts to look into, and it may cover more
+
+
+def list_silences(viewer: Viewer, *, ended: bool = False, limit: int = PAGE, offset: int = 0) -> SilenceList:
+    since = viewer.now - ENDED_SHOWN_FOR if ended else viewer.now
+    found = visible(viewer, operations.list_silences(viewer.store, since))
+    found.sort(key=lambda silence: (silence.active, silence.id), reverse=True)
+    return SilenceList(found[offset : offset + limit], len(found))
+
+
+def get_silence(viewer: Viewer, silence_id: int) -> SilenceView:
+    for silence in visible(viewer, filter(None, [operations.find_silence(viewer.store, silence_id)])):
+        return silence
+    raise operations.NotFoundError(f"There is no silence {silence_id}.")
+
+
+def add_silence(
+    viewer: Viewer,
+    match: Globs,
+    comment: str,
+    *,
+    ends_at: datetime | None = None,
+    until_success: bool = False,
+) -> SilenceView:
+    if not may_silence(viewer, match):
+        raise ForbiddenError(NEEDS_RIGHTS)
+    silence = operations.add_silence(
+        viewer.store,
+        operations.matcher(match),
+        viewer.access.user,
+        comment,
+        viewer.now,
+        ends_at=ends_at,
+        until_success=until_success,
+    )
+    return _view(viewer, silence)
+
+
+def expire_silence(viewer: Viewer, silence_id: int) -> None:
+    if not may_silence(viewer, get_silence(viewer, silence_id).match):
+        raise ForbiddenError("That needs the right to edit every DAG that the silence can cover.")
+    operations.expire_silence(viewer.store, silence_id, viewer.access.user, viewer.now)
+
+
+def preview_silence(viewer: Viewer, match: Globs) -> Preview:
+    matcher = operations.matcher(match)
+    reach = viewer.reach(matcher)
+    with viewer.store.reading() as db:
+        candidates = among(viewer, reach)
+        rules = browsing.count_by(db, "rule", among(viewer, None), "open")
+        candidates = replace(
+            candidates,
+            rules=[rule for rule in rules if matcher.allows("rule", rule)],
+            severities=[each for each in get_args(Severity) if matcher.allows("severity", each)],
+        )
+        alerts = browsing.page(db, candidates, "open", MOST_PREVIEWED + 1, 0)
+        inside = contents(db, viewer, alerts[:MOST_PREVIEWED])
+    covered = [each.summary for each in inside if any(map(matcher.fits, each.alerted))]
+    dag_ids = [dag_id for dag_id in viewer.dags if reach is None or dag_id in reach]
+    return Preview(
+        allowed=may_silence(viewer, match),
+        # A slip in a rule's name is answered with the names of rules, which may be other teams'.
+        warnings=list(match_slips(None if viewer.is_limited else viewer.policy, matcher)),
+        dag_ids=dag_ids[:MOST_LISTED],
+        dag_count=len(dag_ids),
+        alerts=covered[:MOST_LISTED],
+        alert_count=len(covered),
+        complete=len(alerts) <= MOST_PREVIEWED,
+    )
+
+
+def may_silence(viewer: Viewer, match: Globs) -> bool:
+    return _stays_within(match, viewer.access.editable)
+
+
+def visible(viewer: Viewer, silences: Iterable[Silence]) -> list[SilenceView]:
+    """The globs and the comment of a wider silence could name other teams' DAGs."""
+    readable = viewer.access.readable
+    return [_view(viewer, each) for each in silences if _stays_within(_globs(each), readable)]
+
+
+def _stays_within(match: Mapping[str, Sequence[str]], dags: Dags) -> bool:
+    """A glob, a tag or an owner can come to cover any DAG, so only full ids stay within some."""
+    named = match.get("dag_id")
+    return dags is None or bool(named and dags.issuperset(named))
+
+
+def _globs(silence: Silence) -> dict[str, list[str]]:
+    return {label: list(globs) for label, globs in silence.match.globs.items()}
+
+
+def _view(viewer: Viewer, silence: Silence) -> SilenceView:
+    match, active = _globs(silence), viewer.now < silence.ends_at
+    return SilenceView(
+        **vars(silence) | {"match": match}, active=active, may_expire=active and may_silence(viewer, match)
+    )

@@ -1,0 +1,98 @@
+"""One person's look at an installation, at one moment."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from airflow_windsock.access import Access, Dags
+from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.config import ConfigError
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import Event
+from airflow_windsock.installation import Installation
+from airflow_windsock.operations import RefusedError
+from airflow_windsock.store import dags
+from airflow_windsock.store.database import Store
+
+_OF_A_DAG = ("dag_id", "owner", "tag")
+
+
+class ForbiddenError(RefusedError):
+    pass
+
+
+@dataclass(frozen=True)
+class Viewer:
+    installation: Installation
+    access: Access
+    now: datetime
+
+    @cached_property
+    def store(self) -> Store:
+        return self.installation.store()
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Empty while no configuration can be read. The alerts are still worth showing."""
+        try:
+            return self.installation.config().policy
+        except ConfigError:
+            return Policy()
+
+    @cached_property
+    def dags(self) -> dict[str, Dag]:
+        """Those that Airflow has now, and the viewer may read."""
+        with self.store.reading() as db:
+            return {dag_id: dag for dag_id, dag in dags.load(db).items() if self.access.may_read(dag_id)}
+
+    @property
+    def is_limited(self) -> bool:
+        return self.access.readable is not None
+
+    def require_reading(self, dag_id: str) -> None:
+        if not self.access.may_read(dag_id):
+            raise ForbiddenError("Airflow does not let you read that DAG.")
+
+    def select(self, dag_id: str | None = None, owner: str | None = None, tag: str | None = None) -> Dags:
+        """The readable DAGs that have all of these."""
+        if dag_id:
+            self.require_reading(dag_id)
+        if not (owner or tag):
+            return frozenset([dag_id]) if dag_id else self.access.readable
+        return frozenset(
+            dag.dag_id
+            for dag in self.dags.values()
+            if (not dag_id or dag.dag_id == dag_id)
+            and (not owner or owner in dag.owners)
+            and (not tag or tag in dag.tags)
+        )
+
+    def reach(self, match: Matcher | None) -> Dags:
+        """The readable DAGs whose failures could fit."""
+        if match is None or match.globs.keys().isdisjoint(_OF_A_DAG):
+            return self.access.readable
+        return frozenset(self._fitting(match))
+
+    def can_reach(self, match: Matcher | None) -> bool:
+        return match is None or any(self._fitting(match))
+
+    def _fitting(self, match: Matcher) -> Iterator[str]:
+        of_a_task = match.globs.keys() - _OF_A_DAG
+        return (dag.dag_id for dag in self.dags.values() if match.fits(_Labels(dag), of_a_task))
+
+    def censored(self, event: Event) -> Event:
+        """An event of a readable DAG can still name others."""
+        waiting = tuple(filter(self.access.may_read, event.context.waiting_dags))
+        if waiting == event.context.waiting_dags:
+            return event
+        return replace(event, context=replace(event.context, waiting_dags=waiting))
+
+
+@dataclass(frozen=True)
+class _Labels:
+    dag: Dag
+
+    def values(self, label: str) -> tuple[str, ...]:
+        return {"dag_id": (self.dag.dag_id,), "owner": self.dag.owners, "tag": self.dag.tags}[label]

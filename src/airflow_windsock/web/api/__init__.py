@@ -1,0 +1,38 @@
+"""The JSON API: the views that the pages show, and the same changes."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.openapi.utils import get_openapi
+
+from airflow_windsock.web.api import alerts, insight, silences
+from airflow_windsock.web.api.errors import RESPONSES
+from airflow_windsock.web.backend import Backend
+from airflow_windsock.web.gate import Gate, root
+
+PREFIX = "/api/v1"
+DESCRIPTION = "Windsock's alerts, silences and rules, as far as Airflow lets you see their DAGs."
+LOGINS = {
+    "bearer": {"type": "http", "scheme": "bearer", "description": "Airflow 3: a token from /auth/token."},
+    "basic": {"type": "http", "scheme": "basic", "description": "Airflow 2, with its basic_auth backend."},
+}
+
+
+def router(backend: Backend, gate: Gate) -> APIRouter:
+    parts = [part.router(backend, gate) for part in (alerts, silences, insight)]
+    routes = APIRouter(prefix=PREFIX, dependencies=[Depends(gate.api)])
+    for part in parts:
+        routes.include_router(part, responses=RESPONSES)
+
+    @cache
+    def description() -> dict[str, Any]:
+        found = get_openapi(title="Windsock", version="1", description=DESCRIPTION, routes=routes.routes)
+        found["components"]["securitySchemes"] = LOGINS
+        return found | {"security": [{name: []} for name in LOGINS]}
+
+    @routes.get("/openapi.json", include_in_schema=False)
+    def openapi(request: Request) -> Any:
+        return description() | {"servers": [{"url": root(request) or "/"}]}
+
+    return routes

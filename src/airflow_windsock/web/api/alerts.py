@@ -1,0 +1,83 @@
+"""The API's routes for alerts."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Response
+
+from airflow_windsock.access import Access
+from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.store.browsing import AlertState
+from airflow_windsock.views import alert, alerts
+from airflow_windsock.views.alert import AlertDetail
+from airflow_windsock.views.alerts import PAGE, AlertList
+from airflow_windsock.web.api.errors import Route
+from airflow_windsock.web.api.inputs import Limit, Offset, Remark
+from airflow_windsock.web.backend import Backend
+from airflow_windsock.web.gate import Gate
+
+_RECORDED = {"model": AlertDetail, "description": "Recorded. An engine will carry it out when one runs."}
+
+
+def router(backend: Backend, gate: Gate) -> APIRouter:
+    routes = APIRouter(prefix="/alerts", tags=["alerts"], route_class=Route)
+    user = Depends(gate.api)
+
+    @routes.get("", operation_id="list_alerts")
+    async def list_alerts(
+        access: Annotated[Access, user],
+        state: AlertState = "open",
+        dag_id: str | None = None,
+        task_id: str | None = None,
+        owner: str | None = None,
+        tag: str | None = None,
+        severity: Severity | None = None,
+        rule: str | None = None,
+        limit: Limit = PAGE,
+        offset: Offset = 0,
+    ) -> AlertList:
+        """Open alerts come by severity and then the newest first. Filters take whole values, not globs."""
+        return await backend.call(
+            access,
+            alerts.list_alerts,
+            state=state,
+            dag_id=dag_id,
+            task_id=task_id,
+            owner=owner,
+            tag=tag,
+            severity=severity,
+            rule=rule,
+            limit=limit,
+            offset=offset,
+        )
+
+    @routes.get("/{alert_id}", operation_id="get_alert")
+    async def get_alert(access: Annotated[Access, user], alert_id: int) -> AlertDetail:
+        """With its failures, tries, timeline and deliveries."""
+        return await backend.call(access, alert.get_alert, alert_id)
+
+    @routes.post("/{alert_id}/acknowledge", operation_id="acknowledge_alert", responses={202: _RECORDED})
+    async def acknowledge(
+        access: Annotated[Access, user], alert_id: int, response: Response, remark: Remark | None = None
+    ) -> AlertDetail:
+        """Stops its reminders and its escalation."""
+        return await act(access, "ack", alert_id, response, remark)
+
+    @routes.post("/{alert_id}/close", operation_id="close_alert", responses={202: _RECORDED})
+    async def close(
+        access: Annotated[Access, user], alert_id: int, response: Response, remark: Remark | None = None
+    ) -> AlertDetail:
+        """A further failure opens a new alert."""
+        return await act(access, "close", alert_id, response, remark)
+
+    async def act(
+        access: Access,
+        verb: Literal["ack", "close"],
+        alert_id: int,
+        response: Response,
+        remark: Remark | None,
+    ) -> AlertDetail:
+        is_done = await backend.call(access, alert.act, verb, alert_id, remark.comment if remark else "")
+        response.status_code = 200 if is_done else 202
+        return await backend.call(access, alert.get_alert, alert_id)
+
+    return routes

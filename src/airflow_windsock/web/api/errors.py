@@ -1,0 +1,68 @@
+"""Every refusal of the API is `{"detail": "..."}`: a sentence with the cause and the way out."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+
+from airflow_windsock.operations import RefusedError
+from airflow_windsock.spelling import quoted, suggest
+from airflow_windsock.web.backend import status_of
+
+MOST_PROBLEMS = 5
+
+
+@dataclass
+class Refusal:
+    detail: str
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"model": Refusal, "description": meaning}
+    for status, meaning in {
+        401: "No valid login.",
+        403: "Airflow's permissions do not allow it, or the request came from another site.",
+        404: "There is no such thing, or none that you may see.",
+        422: "The request is wrong.",
+        503: "The store is not available.",
+    }.items()
+}
+
+
+class Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        parameters = [parameter.alias for parameter in self.dependant.query_params]
+
+        async def handle_or_refuse(request: Request) -> Response:
+            try:
+                # Ignoring a misspelt filter would answer another question than was asked.
+                for name in request.query_params.keys() - parameters:
+                    way_out = suggest(name, parameters) if parameters else "This route takes none."
+                    raise RefusedError(f"{quoted(name)} is not a parameter. {way_out}")
+                return await handle(request)
+            except RefusedError as error:
+                return _refusal(status_of(error), str(error))
+            except RequestValidationError as error:
+                return _refusal(422, " ".join(map(_sentence, error.errors()[:MOST_PROBLEMS])))
+            except HTTPException as error:
+                return _refusal(error.status_code, error.detail, error.headers)
+
+        return handle_or_refuse
+
+
+def _refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    # It may quote the request, and JSON can spell what UTF-8 cannot.
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
+
+
+def _sentence(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "json_invalid" or tuple(problem["loc"]) == ("body",):
+        return "The body must be a JSON object, sent with Content-Type: application/json."
+    place = ".".join(str(part)[:100] for part in problem["loc"][1:])
+    return f"{place}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}."

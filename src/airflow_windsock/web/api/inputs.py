@@ -1,0 +1,54 @@
+"""What the API's requests are made of."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StrictBool, WithJsonSchema
+
+from airflow_windsock.durations import parse_duration
+from airflow_windsock.times import parse_time
+
+MOST_PER_PAGE = 200
+
+Limit = Annotated[int, Query(ge=0, le=MOST_PER_PAGE, description="How many entries to give.")]
+Offset = Annotated[int, Query(ge=0, le=10**9, description="How many entries to skip.")]
+
+_Duration = Annotated[
+    timedelta,
+    PlainValidator(lambda value: parse_duration(str(value))),
+    WithJsonSchema({"type": "string", "examples": ["1h30m"]}),
+]
+_Time = Annotated[
+    datetime, PlainValidator(parse_time), WithJsonSchema({"type": "string", "format": "date-time"})
+]
+
+
+def _as_list(globs: Any) -> Any:
+    return [globs] if isinstance(globs, str) else globs
+
+
+_Globs = Annotated[
+    list[str],
+    BeforeValidator(_as_list),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}),
+]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Remark(_Body):
+    comment: str = ""
+
+
+class Coverage(_Body):
+    match: dict[str, _Globs] = Field(description="Every label must fit; any of its globs may.")
+
+
+class NewSilence(Coverage):
+    comment: str = Field(description="Why, for whoever finds it later.")
+    duration: _Duration | None = Field(default=None, alias="for", description="How long it lasts.")
+    until: _Time | None = Field(default=None, description="Its end, with a time zone.")
+    until_success: StrictBool = Field(default=False, description="End it sooner, at the next success.")

@@ -1,0 +1,65 @@
+"""The API's routes for silences."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from airflow_windsock.access import Access
+from airflow_windsock.operations import RefusedError
+from airflow_windsock.views import silences
+from airflow_windsock.views.alerts import PAGE
+from airflow_windsock.views.silences import Preview, SilenceList, SilenceView
+from airflow_windsock.views.viewer import Viewer
+from airflow_windsock.web.api.errors import Route
+from airflow_windsock.web.api.inputs import Coverage, Limit, NewSilence, Offset
+from airflow_windsock.web.backend import Backend
+from airflow_windsock.web.gate import Gate, root
+
+
+def router(backend: Backend, gate: Gate) -> APIRouter:
+    routes = APIRouter(prefix="/silences", tags=["silences"], route_class=Route)
+    user = Depends(gate.api)
+
+    @routes.get("", operation_id="list_silences")
+    async def list_silences(
+        access: Annotated[Access, user],
+        ended: Annotated[bool, Query(description="Add those that ended in the last week.")] = False,
+        limit: Limit = PAGE,
+        offset: Offset = 0,
+    ) -> SilenceList:
+        """Those in force, the newest first."""
+        return await backend.call(access, silences.list_silences, ended=ended, limit=limit, offset=offset)
+
+    @routes.post("", operation_id="add_silence", status_code=201)
+    async def add_silence(
+        access: Annotated[Access, user], new: NewSilence, request: Request, response: Response
+    ) -> SilenceView:
+        """It needs an end: `for`, `until` or `until_success`."""
+        silence = await backend.call(access, _add, new)
+        response.headers["Location"] = f"{root(request)}/api/v1/silences/{silence.id}"
+        return silence
+
+    @routes.post("/preview", operation_id="preview_silence")
+    async def preview_silence(access: Annotated[Access, user], coverage: Coverage) -> Preview:
+        """What such a silence would cover. Changes nothing."""
+        return await backend.call(access, silences.preview_silence, coverage.match)
+
+    @routes.get("/{silence_id}", operation_id="get_silence")
+    async def get_silence(access: Annotated[Access, user], silence_id: int) -> SilenceView:
+        return await backend.call(access, silences.get_silence, silence_id)
+
+    @routes.delete("/{silence_id}", operation_id="expire_silence", status_code=204)
+    async def expire_silence(access: Annotated[Access, user], silence_id: int) -> None:
+        """Ends it now. What it held back is told, if it is still open."""
+        await backend.call(access, silences.expire_silence, silence_id)
+
+    return routes
+
+
+def _add(viewer: Viewer, new: NewSilence) -> SilenceView:
+    if new.duration is not None and new.until:
+        raise RefusedError('"for" and "until" both give the end. Keep one of them.')
+    ends_at = new.until if new.duration is None else viewer.now + new.duration
+    return silences.add_silence(
+        viewer, new.match, new.comment, ends_at=ends_at, until_success=new.until_success
+    )
