@@ -11,6 +11,7 @@ from typing import NamedTuple
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.batches import ahead
 from airflow_windsock.config import Config
 from airflow_windsock.events import FAILURE_LABELS, Event
 from airflow_windsock.host.graphs import Graphs
@@ -44,7 +45,8 @@ class Past:
         beyond = until + datetime.resolution
         conditions = [Hindsight(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:
-            for bare in history.batches(metadata, graphs, since, beyond):
+            # With graphs of its own, as it is read in a thread.
+            for bare in ahead(history.batches(metadata, Graphs(), since, beyond)):
                 batch = self._as_recorded(bare) if has_store else bare
                 failures = [event for event in batch if event.is_failure]
                 self.outcomes += len(batch)

@@ -1,6 +1,5 @@
 """`windsock backtest`"""
 
-import gc
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_windsock import garbage
 from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.cli import steps
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation, valid_config
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from airflow_windsock.config import Config
 
 NOISIEST_DAGS = 10
-YOUNG_OBJECTS = 500_000  # more than a batch makes, so that the collector does not walk each batch many times
 
 
 def backtest(
@@ -42,7 +41,7 @@ def backtest(
     with using_installation(None) as installation:
         past = Past(installation.store())
 
-    gc.set_threshold(YOUNG_OBJECTS)
+    garbage.collect_seldom()
     rehearsal, totals = Rehearsal(tried, messages=messages or not as_json), Totals()
     live_rehearsal, live_totals = Rehearsal(live, messages=True) if live else None, Totals()
     for events, stop in _guarded(past.batches([tried, live] if live else [tried], start, end)):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from airflow_windsock import garbage
 from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, using_installation
 from airflow_windsock.cli.output import counted, print_json, say, show_time
 from airflow_windsock.cli.times import parse_since
@@ -30,6 +31,7 @@ def import_history(
     with using_installation(config) as installation, bar:
         from airflow_windsock.engine import importing
 
+        garbage.collect_seldom()
         task = bar.add_task("Reading Airflow's history", total=None)
         added = importing.import_history(
             installation, start, now, lambda done, total: bar.update(task, completed=done, total=total)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from datetime import datetime
 from itertools import chain
 
+from airflow_windsock.batches import ahead, batches
 from airflow_windsock.engine.collector import RECORD_BATCH
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.listeners.reconciler import Reconciler
 from airflow_windsock.store import events, notes
 from airflow_windsock.store.lease import writing_beside_engine
-from airflow_windsock.store.statements import batches
 
 
 def import_history(
@@ -31,7 +31,7 @@ def import_history(
     total = reconciler.count_history(since, until)
     read = added = 0
     progress(read, total)
-    for batch in batches(chain.from_iterable(reconciler.history(since, until)), RECORD_BATCH):
+    for batch in ahead(batches(chain.from_iterable(reconciler.history(since, until)), RECORD_BATCH)):
         with writing_beside_engine(store) as db:
             # Another import may have finished meanwhile, and its events may be pruned already.
             covered = notes.IMPORTED_FROM.get(db) or until
