@@ -85,7 +85,8 @@ def successes_since(db: Connection, since: datetime, counted_until: int) -> Iter
     query = sa.select(events.c.body).where(
         events.c.state == "success", events.c.at > since, events.c.id <= counted_until, ~events.c.imported
     )
-    return map(CODEC.load, db.scalars(query.order_by(events.c.at)))
+    # A rate over a week may need more successes than fit in memory at once.
+    return map(CODEC.load, db.scalars(query.order_by(events.c.at).execution_options(stream_results=True)))
 
 
 def successes_overtaking(db: Connection, failures: Collection[int]) -> list[tuple[int, Event]]:
