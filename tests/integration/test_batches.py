@@ -92,7 +92,7 @@ def test_reading_ahead_finds_the_successes_that_asking_for_each_failure_does(sto
 
 
 def statements_for_the_life_of_alerts(store, dags):
-    """Each DAG has a new error, a failure that is learned late, and a run from which a failed task is gone."""
+    """Each DAG has a new error, a failure learned late, and a run from which a failed task is gone."""
     rig = Rig(store, RULES)
     rig.engine.courier.stop()
     rig.airflow.dag_ids = names = [f"dag_{number}" for number in range(dags)]
