@@ -10,6 +10,7 @@ from airflow_windsock.events import Context
 from airflow_windsock.host import settings
 from airflow_windsock.store import tables
 from tests.support.pages import ROOT, Website
+from tests.support.rig import one_rule
 from tests.support.timeline import at, event, failed, succeeded
 
 LOG = "https://airflow.example.com/log?try_number=2"
@@ -127,7 +128,17 @@ def test_an_alert_says_what_broke_when_why_and_who_knows(site):
     assert at(1).isoformat() in page.values("datetime")  # the last success, for the viewer's zone
 
 
+def test_an_alert_of_no_dag_has_a_page_too(tmp_path):
+    site = Website(tmp_path, one_rule().replace("task_failed", "import_error"))
+    of_a_file = {"kind": "condition", "dag_id": "", "rule": "rule", "file": "etl.py"}
+    site.rig.tick(1, failed(1, error="SyntaxError", **of_a_file))
+    for path in ("/", "/alerts/1", "/rules/rule"):
+        assert "File etl.py does not import" in site.get(path).text
+    assert "Silenced by admin" in site.post("/alerts/1/silence", for_="1h", comment="Known").text
+
+
 def test_an_alert_can_be_acknowledged_and_closed(site):
+    assert "Not acknowledged" in site.get("/alerts/1/ack").text
     assert "waiting for the engine" in site.post("/alerts/1/ack", comment="On it").text
     site.rig.tick(11)
     page = site.get("/alerts/1")

@@ -35,6 +35,12 @@ async def act_on_alert(visit: Admitted, alert_id: int, verb: Literal["ack", "clo
     return visit.redirect(f"/alerts/{alert_id}")
 
 
+@routes.get("/alerts/{alert_id}/{verb}")
+async def return_to_alert(visit: Admitted, alert_id: int) -> Response:
+    """A refused form leaves its address behind, and Airflow's frame loads that again on a reload."""
+    return visit.redirect(f"/alerts/{alert_id}")
+
+
 async def _silence(visit: Visit, alert_id: int, duration: str, comment: str) -> None:
     alert = await visit.ask(get_alert, alert_id)
     if alert.silence_match is None:
