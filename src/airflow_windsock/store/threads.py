@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.desks import Desk
 from airflow_windsock.alerts.threads import Thread
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.statements import among, batches, upsert
+from airflow_windsock.store.statements import among, batches, insert, upsert
 from airflow_windsock.store.tables import desks, threads
 
 CODEC: Codec[Thread] = Codec(Thread)
@@ -24,11 +24,12 @@ def load_desks(db: Connection) -> list[Desk]:
 
 
 def save(db: Connection, changed: Collection[Thread | Desk]) -> None:
-    live = [each for each in changed if isinstance(each, Thread) and not each.ended]
-    for batch in batches(live):  # so that the transaction is never idle for long
-        upsert(db, threads, [{"id": thread.id, "body": CODEC.dump(thread)} for thread in batch])
-    ended = [(each.id,) for each in changed if isinstance(each, Thread) and each.ended]
-    for some in among(db, [threads.c.id], ended):
+    changed_threads = [each for each in changed if isinstance(each, Thread)]
+    # A storm makes bodies large. An insert can stream them, where an upsert would hold several copies.
+    for some in among(db, [threads.c.id], [(thread.id,) for thread in changed_threads]):
         db.execute(threads.delete().where(some))
+    live = (thread for thread in changed_threads if not thread.ended)
+    for batch in batches(live):  # so that the transaction is never idle for long
+        insert(db, threads, ({"id": thread.id, "body": CODEC.dump(thread)} for thread in batch))
     changed_desks = [each for each in changed if isinstance(each, Desk)]
     upsert(db, desks, [{"receiver": desk.receiver, "body": DESK_CODEC.dump(desk)} for desk in changed_desks])
