@@ -2,7 +2,9 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import islice
+from statistics import median_low
 from typing import NamedTuple
 
 import httpx
@@ -16,7 +18,8 @@ from tests.support.scrape import Scrape
 
 ALERTS = 100_000
 ALERTS_IN_A_POST = 1000
-CONNECTIONS = 2
+CONNECTIONS = 2  # so that it can use a second core, as PostgreSQL does for Windsock
+ROUNDS = 3
 
 
 class Intake(NamedTuple):
@@ -31,11 +34,16 @@ class Intake(NamedTuple):
         return Row(what, measured, f"{share:g} times Alertmanager's intake", rate >= share * self.rate)
 
 
+@cache
 def of_alertmanager(bench):
-    """Each of the fleet's first events as an alert. It keeps them in memory and notifies nobody."""
+    """The median of a few new servers, which each get the fleet's first events as alerts and tell nobody."""
     alerts = [_alert(event) for event in islice(outcomes.events(bench.fleet), bench.scaled(ALERTS))]
     bodies = [json.dumps(batch).encode() for batch in batches(alerts, ALERTS_IN_A_POST)]
-    with Alertmanager(bench.folder()) as peer, httpx.Client(base_url=peer.url, timeout=60) as client:
+    return median_low(_take_in(bench.folder(), bodies, len(alerts)) for _ in range(ROUNDS))
+
+
+def _take_in(folder, bodies, alerts):
+    with Alertmanager(folder) as peer, httpx.Client(base_url=peer.url, timeout=60) as client:
 
         def post(body):
             headers = {"Content-Type": "application/json"}
@@ -44,8 +52,8 @@ def of_alertmanager(bench):
         with ThreadPoolExecutor(CONNECTIONS) as senders:
             took = seconds(lambda: list(senders.map(post, bodies)))
         metrics = Scrape(client.get("/metrics").text)
-    assert metrics.total("alertmanager_alerts_received_total", status="firing") == len(alerts)
-    return Intake(len(alerts) / took, metrics.total("process_resident_memory_bytes"))
+    assert metrics.total("alertmanager_alerts_received_total", status="firing") == alerts
+    return Intake(alerts / took, metrics.total("process_resident_memory_bytes"))
 
 
 def _alert(event):
