@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock.host import tables
+from airflow_windsock.host import runs, tables
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import TaskKey
-from airflow_windsock.host.tables import dag, dag_run, serialized_dag, task_instance
+from airflow_windsock.host.tables import dag, serialized_dag, task_instance
 
 
 class Listed(NamedTuple):
@@ -20,14 +20,8 @@ class Listed(NamedTuple):
 
 def newest_runs(reading: Reading, dag_ids: Collection[str], most: int) -> dict[str, list[Listed]]:
     """Of each DAG, in the order in which they were made."""
-    run = dag_run.c
-    age = sa.func.row_number().over(partition_by=run.dag_id, order_by=run.id.desc()).label("age")
-    found = defaultdict(list)
-    for among in reading.among(run.dag_id, dag_ids):
-        aged = sa.select(run.dag_id, run.run_id, run.state, age).where(among).subquery()
-        for row in reading.rows(sa.select(aged).where(aged.c.age <= most).order_by(aged.c.age.desc())):
-            found[row.dag_id].append(Listed(row.run_id, row.state))
-    return dict(found)
+    found = runs.latest(reading, dag_ids, most)
+    return {dag_id: [Listed(row.run_id, row.state) for row in rows] for dag_id, rows in found.items()}
 
 
 def task_states(reading: Reading, tasks: Collection[TaskKey]) -> dict[TaskKey, set[str | None]]:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Task
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import TaskKey
+from airflow_windsock.host.runs import latest
 from airflow_windsock.host.tables import dag, dag_run, task_instance
 
 RECENT_RUNS = 20  # that a median is taken of
@@ -62,19 +63,18 @@ def named_tasks(reading: Reading, runs: Mapping[RunKey, Run], keys: Collection[T
 
 def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tuple[str, str], timedelta]:
     """By DAG and task ("" for its runs), over each DAG's latest successful runs."""
-    rank = sa.func.row_number().over(partition_by=_run.dag_id, order_by=_run.id.desc()).label("place")
-    successes = sa.select(_run.dag_id, _run.run_id, _run.start_date, _run.end_date, rank)
+    timed = (_run.state == "success", _run.end_date >= _run.start_date)
+    successes = latest(reading, {dag_id for dag_id, _ in subjects}, RECENT_RUNS, *timed)
     samples: dict[tuple[str, str], list[timedelta]] = defaultdict(list)
-    run_ids = defaultdict(list)
-    for among in reading.among(_run.dag_id, {dag_id for dag_id, _ in subjects}):
-        ranked = successes.where(among, _run.state == "success", _run.end_date >= _run.start_date).subquery()
-        for row in reading.rows(sa.select(ranked).where(ranked.c.place <= RECENT_RUNS)):
-            samples[row.dag_id, ""].append(row.end_date - row.start_date)
-            run_ids[row.dag_id].append(row.run_id)
+    for dag_id, rows in successes.items():
+        samples[dag_id, ""] = [row.end_date - row.start_date for row in rows]
 
     key = (_task.dag_id, _task.run_id, _task.task_id)
     keys = [
-        (dag_id, run_id, task_id) for dag_id, task_id in subjects if task_id for run_id in run_ids[dag_id]
+        (dag_id, run.run_id, task_id)
+        for dag_id, task_id in subjects
+        if task_id
+        for run in successes.get(dag_id, ())
     ]
     query = sa.select(*key, _task.start_date, _task.end_date)
     for named in reading.matching(key, keys):

@@ -13,6 +13,7 @@ from airflow_windsock.host.tables import dag_run, log, log_template
 
 ENDED = ("success", "failed")
 REORDERED_IDS = 200  # how far below the highest id a run may still be waiting for its commit
+RECENT_IDS = 10_000
 
 _RUN_TYPES = {"dataset_triggered": "asset_triggered"}
 _DELETIONS = ("delete_dag_run", "api.delete_dag_run", "ui.delete_dag_run")
@@ -106,6 +107,27 @@ def by_id(reading: Reading, ids: Collection[int]) -> dict[int, Run]:
             run_type = _RUN_TYPES.get(run_type, run_type)
             runs[id_] = Run(id_, key, dag_id, run_id, run_type, state, clears + 1, created_at, *times)
     return runs
+
+
+def latest(reading: Reading, dag_ids: Collection[str], most: int, *conditions: Any) -> dict[str, list[Any]]:
+    """The rows of each DAG's last runs that meet the conditions, in the order in which they were made.
+
+    No index has them in that order. Looking among the recent ids first spares a busy DAG's long history.
+    """
+
+    def read(wanted: Collection[str], *bounds: Any) -> dict[str, list[Any]]:
+        age = sa.func.row_number().over(partition_by=_run.dag_id, order_by=_run.id.desc()).label("age")
+        query = sa.select(_run.id, _run.dag_id, _run.run_id, _run.state, _run.start_date, _run.end_date, age)
+        found: dict[str, list[Any]] = {}
+        for among in reading.among(_run.dag_id, wanted):
+            aged = query.where(among, *conditions, *bounds).subquery()
+            for row in reading.rows(sa.select(aged).where(aged.c.age <= most).order_by(aged.c.id)):
+                found.setdefault(row.dag_id, []).append(row)
+        return found
+
+    [newest] = reading.values(sa.select(sa.func.max(_run.id))) if dag_ids else [None]
+    recent = read(dag_ids, _run.id > newest - RECENT_IDS) if newest and newest > RECENT_IDS else {}
+    return recent | read([dag_id for dag_id in dag_ids if len(recent.get(dag_id, ())) < most])
 
 
 def last_successes(reading: Reading, dag_ids: Collection[str], before: datetime) -> dict[str, datetime]:

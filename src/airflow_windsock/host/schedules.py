@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from airflow_windsock import faults
 from airflow_windsock.alerts.conditions.facts import Run, Schedule
-from airflow_windsock.host import timetables
+from airflow_windsock.host import runs, timetables
 from airflow_windsock.host.graphs import Graph
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.tables import dag, dag_run
@@ -142,9 +142,8 @@ def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
     """For runs that have no logical date."""
     run = dag_run.c
     automatic = run.run_type.in_(("scheduled", "asset_triggered", "dataset_triggered"))
-    query = sa.select(sa.func.max(run.id)).where(automatic, _started(run)).group_by(run.dag_id)
-    conditions = reading.among(run.dag_id, dag_ids)
-    return _slots(reading, [id_ for among in conditions for id_ in reading.values(query.where(among))])
+    found = runs.latest(reading, dag_ids, 1, automatic, _started(run))
+    return _slots(reading, [row.id for [row] in found.values()])
 
 
 def _slots(reading: Reading, ids: Collection[int]) -> dict[str, Slot]:

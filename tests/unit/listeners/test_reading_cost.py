@@ -6,8 +6,9 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import Schedule
-from airflow_windsock.host import tables
+from airflow_windsock.host import runs, tables
 from airflow_windsock.host.graphs import Graph
+from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.host.schedules import Plan
 from airflow_windsock.listeners import history
 from airflow_windsock.listeners.outlook import Outlook, Premises
@@ -46,21 +47,21 @@ def end_a_task_in_each(site, count, task_id, state, ended):
     site.write(tables.task_instance.insert().values(rows))
 
 
-@pytest.mark.parametrize("runs", [1, 200])
-def test_a_pass_takes_as_many_queries_for_many_runs_as_for_one(site, runs):
-    add_runs(site, runs)
+@pytest.mark.parametrize("count", [1, 200])
+def test_a_pass_takes_as_many_queries_for_many_runs_as_for_one(site, count):
+    add_runs(site, count)
     site.scan(0)
 
     with queries() as idle:
         assert site.scan(2) == []
-    end_a_task_in_each(site, runs, "extract", "success", ended=3)
+    end_a_task_in_each(site, count, "extract", "success", ended=3)
     with queries() as succeeding:
-        assert len(site.scan(4)) == runs
-    end_a_task_in_each(site, runs, "load", "failed", ended=5)
+        assert len(site.scan(4)) == count
+    end_a_task_in_each(site, count, "load", "failed", ended=5)
     with queries() as failing:
-        assert len(site.scan(10)) == runs
+        assert len(site.scan(10)) == count
 
-    assert (len(idle), len(succeeding), len(failing)) == (5, 9, 18)
+    assert (len(idle), len(succeeding), len(failing)) == (5, 9, 19)
 
 
 @pytest.mark.parametrize("dags", [1, 200])
@@ -121,6 +122,17 @@ def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(sit
     times = [event.at for batch in batches for event in batch]
     assert times == sorted(map(at, [*range(1, 24), 9.5, 18.5, 27.5]))
     assert (len(batches), sum("GROUP BY task_instance.dag_id" in query for query in made)) == (12, 3)
+
+
+@pytest.mark.parametrize("recent", [2, 5, 9, 100])
+def test_a_dags_latest_runs_are_the_same_however_many_are_among_the_recent_ids(site, monkeypatch, recent):
+    monkeypatch.setattr(runs, "RECENT_IDS", recent)
+    for id_ in range(1, 13):
+        site.run(id_, "failed" if id_ == 11 else "success", dag_id="rare" if id_ in (1, 2, 9) else "busy")
+    with Metadata(site.url).read() as reading:
+        found = runs.latest(reading, ["busy", "rare", "new"], 2, tables.dag_run.c.state == "success")
+    ids = {dag_id: [row.id for row in rows] for dag_id, rows in found.items()}
+    assert ids == {"busy": [10, 12], "rare": [2, 9]}
 
 
 class TestOutlook:
