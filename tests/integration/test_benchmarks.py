@@ -1,0 +1,44 @@
+"""The benchmarks measure what they say. Running them is too slow for a test."""
+
+from datetime import timedelta
+from importlib import import_module
+
+import pytest
+
+from airflow_windsock.config import parse
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.notifiers.registry import channel_types
+from benchmarks import outcomes, rules
+from benchmarks.__main__ import MODULES
+from benchmarks.bench import Bench
+from tests.support.airflow import VERSION
+
+pytestmark = pytest.mark.skipif(VERSION != (3, 3), reason="the fleet is written in Airflow 3.3's tables")
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_each_benchmark_imports(name):
+    assert callable(import_module(f"benchmarks.{name}").measure)
+
+
+def test_the_rules_are_a_hundred_valid_ones():
+    channels = {name: channel.settings_type for name, channel in channel_types().items()}
+    assert len(parse(rules.text(), "windsock.yaml", channels, {}).rules) == 100
+
+
+def test_the_seeded_tables_hold_the_events_that_the_fleet_is_said_to_have(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", "")  # so that it is put back after the bench has set it
+
+    def facts(events):
+        return {(each.identity, each.at, each.duration, each.owners, each.tags, each.pool) for each in events}
+
+    with Bench.open(scale=0.005) as bench:
+        fleet, metadata = bench.fleet, Metadata(bench.fleet_database())
+        reconciler = Reconciler(metadata, known=set)
+        batches = list(reconciler.history(fleet.began_at, fleet.now + timedelta.resolution))
+        assert reconciler.dags(fleet.now) == sorted(outcomes.dags(fleet), key=lambda dag: dag.dag_id)
+        metadata.close()
+
+    assert len(batches) > 1
+    assert facts(event for batch in batches for event in batch) == facts(outcomes.events(fleet))
