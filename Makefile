@@ -7,7 +7,7 @@ CONSTRAINTS := constraints/airflow-$(AIRFLOW).txt
 # uv installs Airflow in seconds where pip takes minutes.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)
 
-.PHONY: demo test unit lint format matrix dev
+.PHONY: demo test unit lint format matrix benchmark dev
 
 demo: $(VENV)/installed
 	@exec $(BIN)/windsock demo
@@ -30,6 +30,9 @@ format: dev
 
 matrix:
 	@$(PYTHON) scripts/matrix.py $(ROWS)
+
+benchmark: dev
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 dev: $(VENV)/installed-dev
 
