@@ -1,10 +1,10 @@
 """Queries that count Airflow's runs and tasks by state. Each names a DAG or some runs, and uses an index."""
 
 import re
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -17,6 +17,8 @@ _CLEANING = "cli_cleanup_tables"  # `airflow db clean`
 
 _run, _task = dag_run.c, task_instance.c
 _task_state = sa.func.coalesce(_task.state, sa.literal_column("'none'"))
+_TASKS = sa.select(_task.task_id, _task_state, sa.func.count()).group_by(_task.task_id, _task.state)
+_RUNS = sa.select(_run.state, sa.func.count(), sa.func.max(_run.updated_at)).group_by(_run.state)
 
 Tasks = Counter[tuple[str, str]]  # by task and state
 
@@ -62,33 +64,36 @@ def ids_above(reading: Reading, id_: int) -> set[int]:
 
 def count_runs(reading: Reading, ids: Collection[int]) -> dict[RunName, RunCount]:
     runs = sa.select(_run.id, _run.dag_id, _run.run_id, _run.state, _run.updated_at)
-    rows = [row for among in reading.among(_run.id, ids) for row in reading.rows(runs.where(among))]
-    tasks: dict[tuple[str, str], Tasks] = {(row.dag_id, row.run_id): Counter() for row in rows}
-    group = (_task.dag_id, _task.run_id, _task.task_id, _task_state)
-    query = sa.select(*group, sa.func.count()).group_by(*group)
-    for named in reading.matching(group[:2], tasks):
-        for dag_id, run_id, task_id, state, number in reading.rows(query.where(named)):
-            tasks[dag_id, run_id][task_id, state] = number
-    return {
-        RunName(id_, dag_id, run_id): RunCount(state or "none", updated_at, tasks[dag_id, run_id])
-        for id_, dag_id, run_id, state, updated_at in rows
-    }
+    tasks: dict[int, Tasks] = defaultdict(Counter)
+    counts = {}
+    for among in reading.among(_run.id, ids):
+        for id_, task_id, state, number in reading.rows(_tasks_by_run(reading).where(among)):
+            tasks[id_][task_id, state] = number
+        for id_, dag_id, run_id, state, updated_at in reading.rows(runs.where(among)):
+            counts[RunName(id_, dag_id, run_id)] = RunCount(state or "none", updated_at, tasks[id_])
+    return counts
+
+
+def _tasks_by_run(reading: Reading) -> Any:
+    own = _TASKS.where(_task.dag_id == _run.dag_id, _task.run_id == _run.run_id)
+    if reading.dialect != "postgresql":
+        return own.with_only_columns(_run.id, *own.selected_columns).group_by(_run.id)
+    lateral = own.correlate(dag_run).lateral()  # given many runs, PostgreSQL would scan the table for a join
+    return sa.select(_run.id, *lateral.c).select_from(dag_run.join(lateral, sa.true()))
 
 
 def runs_of_dag(
-    reading: Reading, dag_id: str, apart_from: Collection[int]
+    reading: Reading, dag_id: str, apart_from: Sequence[int]
 ) -> list[tuple[str, int, datetime | None]]:
     """Each state, how many runs are in it, and when one of those last changed."""
-    # Written out, since a backfill can have more runs open than a query may have parameters.
-    others = _run.id.not_in([sa.literal_column(str(id_)) for id_ in apart_from])
-    query = sa.select(_run.state, sa.func.count(), sa.func.max(_run.updated_at)).group_by(_run.state)
-    rows = reading.rows(query.where(_run.dag_id == dag_id, others))
+    # Written into the statement, since a backfill can have more runs open than a query may have parameters.
+    ids = sa.bindparam("ids", apart_from, sa.Integer, expanding=True, literal_execute=True)
+    rows = reading.rows(_RUNS.where(_run.dag_id == dag_id, _run.id.not_in(ids)))
     return [(state or "none", number, at) for state, number, at in rows]
 
 
 def tasks_of_dag(reading: Reading, dag_id: str) -> Tasks:
-    query = sa.select(_task.task_id, _task_state, sa.func.count()).group_by(_task.task_id, _task_state)
-    rows = reading.rows(query.where(_task.dag_id == dag_id))
+    rows = reading.rows(_TASKS.where(_task.dag_id == dag_id))
     return Counter({(task_id, state): number for task_id, state, number in rows})
 
 
