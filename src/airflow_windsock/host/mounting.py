@@ -5,10 +5,12 @@
 
 import multiprocessing
 import os
+import string
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
@@ -97,7 +99,9 @@ def _forward_to(app: Any) -> Any:
             **request.environ,
             **login,
             "SCRIPT_NAME": request.environ["SCRIPT_NAME"] + PREFIX,
-            "PATH_INFO": request.environ["PATH_INFO"].removeprefix(PREFIX),
+            # The bridge raises at a path that is not UTF-8, and at a query that is not ASCII.
+            "PATH_INFO": request.path.removeprefix(PREFIX).encode().decode("latin-1"),
+            "QUERY_STRING": quote(request.query_string, safe=string.punctuation),
         }
         return Response.from_app(bridge(), environ, buffered=True)
 

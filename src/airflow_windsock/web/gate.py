@@ -1,7 +1,7 @@
 """What a request must pass to reach a page or the API."""
 
 from collections.abc import Awaitable, Callable
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from fastapi import HTTPException, Request
 from fastapi.responses import JSONResponse
@@ -23,6 +23,7 @@ NO_DAGS = "Your Airflow roles do not let you read any DAG and its task logs."
 FOREIGN = "This request came from another site, so nothing was changed."
 UNPROVEN = "A change made with a login cookie needs an Origin header that names this site."
 OVERSIZED = f"The body is over {MAX_BODY} bytes."
+NULL = "The address holds a null character, which no name can have."
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -108,7 +109,7 @@ def _way_back(request: Request) -> str:
 
 
 class Shield:
-    """Middleware that gives every answer the security headers, and refuses an oversized body."""
+    """Middleware that gives every answer the security headers, and refuses what no route could take."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -134,7 +135,15 @@ class Shield:
                     headers.setdefault(name, value)
             await send(message)
 
-        declared = Headers(scope=scope).get("Content-Length", "")
-        is_oversized = declared.isdecimal() and float(declared) > MAX_BODY
-        app = JSONResponse({"detail": OVERSIZED}, 413) if is_oversized else self._app
+        app = _refusal(scope) or self._app
         return await app(scope, receive_within_limit, send_with_headers)
+
+
+def _refusal(scope: Scope) -> JSONResponse | None:
+    # PostgreSQL cannot even compare a text with one.
+    if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
+        return JSONResponse({"detail": NULL}, 400)
+    declared = Headers(scope=scope).get("Content-Length", "")
+    if declared.isdecimal() and float(declared) > MAX_BODY:
+        return JSONResponse({"detail": OVERSIZED}, 413)
+    return None
