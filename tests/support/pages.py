@@ -41,8 +41,8 @@ class Page(HTMLParser):
 class Website:
     """`access` is None for a stranger."""
 
-    def __init__(self, folder, config=None):
-        config, store_url = config or one_rule(), f"sqlite:///{folder}/windsock.db"
+    def __init__(self, folder, config=None, store_url=None):
+        config, store_url = config or one_rule(), store_url or f"sqlite:///{folder}/windsock.db"
         self.file = folder / "windsock.yaml"
         self.file.write_text(f"{config}\nstore: {{url: '{store_url}'}}")
         self.rig = Rig(Store(store_url), config)
@@ -62,6 +62,11 @@ class Website:
     def post(self, path, **fields):
         """`for_` stands for `for`."""
         return Page(self.client.post(ROOT + path, data={key.rstrip("_"): v for key, v in fields.items()}))
+
+    def api(self, path, body=None, method=None):
+        """A GET, or with a body a POST."""
+        method = method or ("GET" if body is None else "POST")
+        return self.client.request(method, f"{ROOT}/api/v1{path}", json=body)
 
     @contextmanager
     def serving(self):

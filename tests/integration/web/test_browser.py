@@ -8,7 +8,7 @@ from airflow_windsock.dags import Dag
 from airflow_windsock.store import tables
 from tests.support.browser import chromium
 from tests.support.pages import ROOT, Website
-from tests.support.timeline import failed
+from tests.support.timeline import failed, succeeded
 
 LONG = "a_long_name" * 22
 
@@ -62,6 +62,39 @@ def test_a_refresh_keeps_typing_focus_scroll_and_open_details(site, page):
     page.keyboard.type(" thought")
     expect(page.get_by_label("Comment")).to_have_value("Half a thought")
     expect(page.locator("#more-tries table")).to_be_visible()
+
+
+def test_a_comment_outlasts_the_closing_of_its_alert(site, page):
+    site.rig.tick(1, failed(1))
+    page.goto(f"{site.url}/alerts/1")
+    page.get_by_label("Comment").press_sequentially("Half a")
+
+    site.rig.tick(2, succeeded(2))
+    refresh(page)
+    expect(page.locator("#totals")).to_contain_text("Recovered")
+    page.keyboard.type(" thought")
+    page.get_by_role("button", name="Acknowledge").click()
+    expect(page.locator("#refusal")).to_contain_text("Your comment was: Half a thought")
+
+
+def test_an_alert_is_reached_and_silenced_by_keyboard_alone(site, page):
+    def tab_to(target):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element.matches(':focus-visible')"):
+                return
+        pytest.fail(f"Tab does not reach {target}")
+
+    site.rig.tick(1, failed(1))
+    page.goto(f"{site.url}/")
+    tab_to(page.get_by_role("link", name="etl.load failed"))
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/alerts/1")
+    tab_to(page.get_by_label("Comment"))
+    page.keyboard.type("Known")
+    tab_to(page.get_by_role("button", name="Silence for 4 hours"))
+    page.keyboard.press("Enter")
+    expect(page.locator("#silenced")).to_contain_text("until Mar 2, 22:01")
 
 
 def test_focus_stays_on_its_alert_when_another_is_listed(site, page):

@@ -14,6 +14,7 @@ from airflow_windsock.web.api.errors import Route
 from airflow_windsock.web.api.inputs import Coverage, Limit, NewSilence, Offset
 from airflow_windsock.web.backend import Backend
 from airflow_windsock.web.gate import Gate, root
+from airflow_windsock.web.maintenance import WindowList, list_windows
 
 
 def router(backend: Backend, gate: Gate) -> APIRouter:
@@ -43,6 +44,11 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
     async def preview_silence(access: Annotated[Access, user], coverage: Coverage) -> Preview:
         """What such a silence would cover. Changes nothing."""
         return await backend.call(access, silences.preview_silence, coverage.match)
+
+    @routes.get("/maintenance", operation_id="list_maintenance_windows")
+    async def list_maintenance_windows(access: Annotated[Access, user]) -> WindowList:
+        """The silences that recur, from the configuration."""
+        return await backend.call(access, list_windows)
 
     @routes.get("/{silence_id}", operation_id="get_silence")
     async def get_silence(access: Annotated[Access, user], silence_id: int) -> SilenceView:

@@ -23,7 +23,7 @@ async def show_rules(visit: Admitted, period: Period = "7d") -> Response:
 
 @routes.get("/rules/{name:path}")
 async def show_rule(
-    visit: Admitted, name: Name, period: Period = "7d", threshold: Name = "", within: Name = ""
+    visit: Admitted, name: str, period: Period = "7d", threshold: Name = "", within: Name = ""
 ) -> Response:
     rule, backtest, refusal = await visit.ask(get_rule, name, period=period), None, None
     try:

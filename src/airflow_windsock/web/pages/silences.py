@@ -6,6 +6,7 @@ from airflow_windsock.operations import RefusedError
 from airflow_windsock.views.alerts import PAGE
 from airflow_windsock.views.silences import expire_silence, list_silences, preview_silence
 from airflow_windsock.web.backend import status_of
+from airflow_windsock.web.maintenance import list_windows
 from airflow_windsock.web.pages.drafts import LABELS, Draft
 from airflow_windsock.web.pages.refusals import PageRoute
 from airflow_windsock.web.pages.visit import Admitted, Offset, Visit
@@ -38,6 +39,12 @@ async def expire(visit: Admitted, silence_id: int) -> Response:
     return visit.redirect("/silences")
 
 
+@routes.get("/silences/{silence_id}/expire")
+async def return_to_silences(visit: Admitted) -> Response:
+    """A refused form leaves its address behind, and Airflow's frame loads that again on a reload."""
+    return visit.redirect("/silences")
+
+
 async def _page(visit: Visit, draft: Draft, refusal: RefusedError | None = None, offset: int = 0) -> Response:
     listed, preview = await visit.ask(list_silences, ended=True, offset=offset), None
     try:
@@ -48,6 +55,7 @@ async def _page(visit: Visit, draft: Draft, refusal: RefusedError | None = None,
         "silences.html",
         status_of(refusal) if refusal else 200,
         listed=listed,
+        windows=(await visit.ask(list_windows)).windows,
         offset=offset,
         page_size=PAGE,
         may_add=visit.access.editable != frozenset(),

@@ -44,6 +44,10 @@ function localize(page) {
   }
 }
 
+function holdsTyping(node) {
+  return [...(node.querySelectorAll?.("textarea") ?? [])].some((box) => box.value !== box.defaultValue);
+}
+
 // Changes only what differs, so that focus, scroll, selection and typing stay as they are.
 function patch(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
@@ -64,9 +68,12 @@ function patch(shown, fresh) {
     spare.get(kind(child)).push(child);
   }
   const pairs = [...fresh.childNodes].map((child) => [spare.get(kind(child))?.shift(), child]);
-  for (const child of [...spare.values()].flat()) child.remove();
+  const gone = [...spare.values()].flat();
+  const spared = gone.filter(holdsTyping); // an alert that closes would take its form with it
+  for (const child of gone) if (!spared.includes(child)) child.remove();
   let next = shown.firstChild;
   for (const [kept, child] of pairs) {
+    while (spared.includes(next)) next = next.nextSibling;
     if (kept) patch(kept, child);
     if (kept === next) next = next.nextSibling;
     else shown.insertBefore(kept ?? child, next);

@@ -105,7 +105,7 @@ def test_a_broken_configuration_is_named_beside_the_alerts(site):
 def test_a_page_with_nothing_to_show_says_so(empty):
     for path, words in [
         ("/dags/etl", "No run ended in the last 7 days"),
-        ("/silences", "Nothing is silenced"),
+        ("/silences", "No silence is in force"),
         ("/rules", "Opens at any final task failure"),
         ("/rules/rule", "0 alerts would have opened"),
     ]:
@@ -181,6 +181,31 @@ def test_a_silence_is_previewed_made_and_expired(site):
     assert "Ended just now" in site.post(f"/silences/{silence.id}/expire").text
 
 
+def test_maintenance_windows_are_listed_with_their_next_hours_to_those_whom_they_concern(tmp_path):
+    windows = """maintenance:
+      - {name: weekend, days: weekends}
+      - {name: backup, from: "08:00", to: "11:00", timezone: Europe/Berlin, match: {dag_id: etl}}
+      - {name: payday, days: fri, from: "22:00", to: "02:00", match: {dag_id: [etl, payroll]}}
+      - {name: tagged, days: tue, match: {tag: salaries}}
+    """
+    site = Website(tmp_path, one_rule() + windows)  # on a Monday, at 09:00 UTC
+
+    text = site.get("/silences").text
+    assert "backupIn force dag_id=etl Until Mar 02, 10:00 UTC" in text
+    assert "Next from Mar 06, 22:00 UTC until Mar 07, 02:00 UTC" in text
+    assert "It covers everything. Next from Mar 07, 00:00 UTC until Mar 09, 00:00 UTC" in text
+
+    site.access = Access("etl-team", frozenset({"etl"}), frozenset())
+    listed = site.api("/silences/maintenance").json()["windows"]
+    assert [(each["name"], each["active"]) for each in listed] == [("backup", True), ("weekend", False)]
+
+
+def test_a_reload_after_a_refused_form_leads_back_to_its_page(site):
+    for form, title in [("/silences/9/expire", "Silences"), ("/alerts/1/silence", "etl.load failed")]:
+        assert site.post(form).status in (404, 422)
+        assert site.get(form).text.startswith(title)
+
+
 def test_a_refused_silence_says_why_and_keeps_what_was_typed(site):
     for slip, cause in [
         ({"for_": "2"}, "2 has no unit"),
@@ -233,6 +258,15 @@ def test_a_backtest_tries_other_terms(site):
     page = site.get("/rules/rule?threshold=two")
     assert "must be a whole number" in page.text
     assert "two" in page.values("value")
+
+
+@pytest.mark.parametrize("name", ["team/etl", "v1.2", " padded ", "é ☃ #1?"])
+def test_the_link_to_a_rule_leads_there_whatever_its_name(tmp_path, name):
+    site = Website(tmp_path, one_rule().replace("name: rule", f"name: '{name}'"))
+    [link] = [href for href in site.get("/rules").values("href") if href.endswith("?period=7d")][1:]
+
+    assert site.get(link.removeprefix(ROOT)).text.startswith(f"{name.strip()} · Windsock")
+    assert site.api(f"/rules/{quote(name)}").json()["name"] == name
 
 
 def test_each_rule_is_put_in_words(tmp_path):
@@ -313,7 +347,7 @@ def test_a_wrong_address_gets_a_page_that_says_why(empty):
         ("/static/charts.py", 404, "There is no page at this address."),
         ("/alerts/first", 422, "bad alert_id"),
         ("/?period=1y", 422, "bad period"),
-        ("/?dag_id=%00", 422, "bad dag_id"),
+        ("/?dag_id=%00", 400, "null character"),
     ]:
         page = empty.get(path)
         assert page.status == status

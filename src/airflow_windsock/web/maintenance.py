@@ -1,0 +1,49 @@
+"""The configuration's maintenance windows, for the page of silences and the API."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_windsock.alerts.silences import Maintenance
+from airflow_windsock.views.viewer import Viewer
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowView:
+    name: str
+    match: dict[str, list[str]]  # empty if it covers everything
+    active: bool
+    starts_at: datetime  # of the hours that are on now, or else of the next
+    ends_at: datetime
+
+
+@dataclass(frozen=True)
+class WindowList:
+    windows: list[WindowView]  # the soonest first
+
+
+def list_windows(viewer: Viewer) -> WindowList:
+    """As with a silence, the globs of a wider window could name other teams' DAGs."""
+    windows = [_view(window, viewer.now) for window in viewer.policy.maintenance]
+    visible = [each for each in windows if not (viewer.is_limited and each.match) or _is_own(viewer, each)]
+    return WindowList(sorted(visible, key=lambda window: window.starts_at))
+
+
+def _is_own(viewer: Viewer, window: WindowView) -> bool:
+    return "dag_id" in window.match and all(map(viewer.access.may_read, window.match["dag_id"]))
+
+
+def _view(window: Maintenance, now: datetime) -> WindowView:
+    hours, globs = window.hours, window.match.globs if window.match else {}
+    active = hours.contains(now)
+    starts_at = hours.last_start(now) if active else hours.next_start(now)
+    ends_at = hours.next_change(starts_at)
+    for _ in hours.days:  # whole days in a row, such as a weekend, are one stretch
+        if hours.contains(ends_at):
+            ends_at = hours.next_change(ends_at)
+    return WindowView(
+        name=window.name,
+        match={label: list(each) for label, each in globs.items()},
+        active=active,
+        starts_at=starts_at,
+        ends_at=ends_at,
+    )
