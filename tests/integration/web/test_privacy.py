@@ -1,0 +1,164 @@
+"""Who may see and change what, on every page and route."""
+
+from dataclasses import replace
+
+import pytest
+
+from airflow_windsock import operations
+from airflow_windsock.access import Access
+from airflow_windsock.store import tables
+from tests.support.pages import ROOT
+from tests.support.teamwork import (
+    ADMIN,
+    CONFIG,
+    ETL,
+    ETL_ONLY,
+    OUTAGE,
+    PAYROLL,
+    THEIRS,
+    VIEWER,
+    outcome,
+    two_teams,
+)
+from tests.support.timeline import failed
+
+PAGES = [
+    "/",
+    "/?owner=data",
+    f"/alerts/{ETL}",
+    f"/alerts/{OUTAGE}",
+    "/dags/etl",
+    "/dags/etl?task_id=load",
+    "/silences",
+    "/rules",
+    "/rules/each",
+    "/rules/outage",
+]
+ROUTES = [
+    *(path for path in PAGES if path[:2] not in ("/", "/?")),
+    "/overview",
+    "/alerts?state=all",
+    "/silences?ended=true",
+    "/rules/each/backtest",
+    "/health",
+]
+EVERYWHERE = [*PAGES, *(f"/api/v1{path}" for path in ROUTES)]
+
+
+def silence(site, **match):
+    return site.api("/silences", {"match": match, "for": "1h", "comment": "payroll is overdrawn"})
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr(operations, "ENGINE_SECONDS", 0)
+    return two_teams(tmp_path)
+
+
+def test_a_limited_user_finds_nothing_of_another_team_anywhere(site):
+    for match in ({"dag_id": "payroll"}, {"dag_id": ["etl", "payroll"]}, {"dag_id": "*"}, {"rule": "outage"}):
+        assert silence(site, **match).status_code == 201
+    site.api(f"/alerts/{OUTAGE}/acknowledge", {"comment": "payroll is overdrawn"})
+    site.rig.tick(3)
+    with site.rig.store.writing() as db:
+        db.execute(tables.outbox.update().values(status="failed", error="Refused: payroll.load failed"))
+    site.rig.now = site.rig.now.replace(minute=30)  # so that this server's own file speaks for the engine
+    site.api("/health")
+    site.file.write_text(site.file.read_text().replace("when: dag_failed", "when: payroll"))
+
+    as_admin = "".join(site.client.get(ROOT + path).text for path in EVERYWHERE)
+    assert all(word in as_admin for word in THEIRS)
+
+    site.access = ETL_ONLY
+    for path in EVERYWHERE:
+        response = site.client.get(ROOT + path)
+        assert response.status_code == 200, path
+        assert [word for word in THEIRS if word in response.text] == [], path
+    preview = site.api("/silences/preview", {"match": {"dag_id": "*", "rule": ["*", "payrol-runs"]}})
+    assert preview.json()["alert_count"] == 2
+    assert [word for word in THEIRS if word in preview.text] == []
+
+
+def test_a_limited_user_cannot_tell_what_exists_or_probe_its_errors(site):
+    silence(site, dag_id="payroll")
+    site.access = replace(ETL_ONLY, readable=frozenset({"etl", "payrol"}))
+
+    for hidden, absent in [
+        (f"/alerts/{PAYROLL}", "/alerts/9"),
+        ("/silences/1", "/silences/9"),
+        ("/rules/payroll-runs", "/rules/none"),
+        ("/dags/payroll", "/dags/none"),
+        ("/alerts?dag_id=payroll", "/alerts?dag_id=none"),
+    ]:
+        assert site.api(hidden).status_code == site.api(absent).status_code >= 403, hidden
+    assert "payroll" not in site.api("/dags/payrol").text
+    assert site.api("/alerts?tag=salaries").json()["total_entries"] == 0
+    assert site.api("/silences/preview", {"match": {"error": "*overdrawn*"}}).json()["alert_count"] == 0
+
+
+def test_trouble_that_is_of_no_dag_is_shown_to_all_only_where_it_names_no_team(tmp_path):
+    more = "  - {name: down, when: scheduler_down}\n  - {name: files, when: import_error}"
+    site, labels = two_teams(tmp_path, config=CONFIG + more), {"kind": "condition", "dag_id": ""}
+    site.rig.tick(
+        3,
+        failed(3, **labels, rule="down", component="scheduler", run_key="a"),
+        failed(3, **labels, rule="files", file="payroll.py", run_key="b"),
+    )
+
+    assert {"down", "files"} <= {alert["rule"] for alert in site.api("/alerts").json()["alerts"]}
+    site.access = ETL_ONLY
+    assert {alert["rule"] for alert in site.api("/alerts").json()["alerts"]} == {"each", "outage", "down"}
+
+
+@pytest.mark.parametrize(
+    ("match", "status"),
+    [
+        ({"dag_id": "etl"}, 201),
+        ({"dag_id": "etl", "error": "*"}, 201),
+        ({"dag_id": ["etl", "payroll"]}, 403),
+        ({"dag_id": "etl*"}, 403),  # a DAG of that name may come tomorrow
+        ({"tag": "prod"}, 403),
+        ({"rule": "each"}, 403),
+    ],
+)
+def test_a_silence_needs_the_right_to_edit_every_dag_that_it_can_cover(site, match, status):
+    site.access = Access("etl-team", None, frozenset({"etl"}))
+
+    assert silence(site, **match).status_code == status
+
+
+def test_an_alert_is_acted_on_only_by_who_may_edit_all_of_its_dags(site):
+    site.access = ETL_ONLY
+
+    assert [site.api(f"/alerts/{each}/close", {}).status_code for each in (ETL, OUTAGE, PAYROLL)] == [
+        202,
+        403,
+        404,
+    ]
+    outage = site.api(f"/alerts/{OUTAGE}").json()
+    assert (outage["may_act"], outage["silence_match"]) == (False, {"rule": ["outage"], "dag_id": ["etl"]})
+
+
+def test_a_viewer_changes_nothing(site):
+    site.access = ADMIN
+    silence(site, dag_id="etl")
+    site.rig.tick(3, outcome("failed", 3))
+    before = site.rig.rows(tables.actions), site.rig.rows(tables.silences)
+    site.access = VIEWER
+
+    refused = [
+        silence(site, dag_id="etl"),
+        site.api("/silences/1", method="DELETE"),
+        site.api(f"/alerts/{ETL}/acknowledge", {}),
+        site.api(f"/alerts/{ETL}/close", {}),
+    ]
+    assert [response.status_code for response in refused] == [403] * 4
+    assert (site.rig.rows(tables.actions), site.rig.rows(tables.silences)) == before
+
+
+def test_a_stranger_gets_nothing(site):
+    site.access = None
+
+    for path in [*EVERYWHERE, "/api/v1/openapi.json"]:
+        response = site.client.get(ROOT + path, follow_redirects=False)
+        assert response.status_code == (401 if path.startswith("/api") else 303), path
