@@ -57,7 +57,8 @@ def test_raising_twice_joins_and_a_clear_after_a_restart_recovers(rig):
     )
     assert "Only 3 rows" in body_text(opening)
     assert [tuple(link) for link in opening.all_links] == [
-        ("Open the log", "https://airflow.example.com/log")
+        ("Open the log", "https://airflow.example.com/log"),
+        ("Alert page", "https://airflow.example.com/windsock/alerts/1"),
     ]
 
 

@@ -66,10 +66,12 @@ def evaluate(code, environment):
     return eval(expression, _names)
 
 
-def _context(run_id="r1"):
+def _context(run_id="r1", task_id="load", map_index=None):
     """The values that Windsock reads. The end-to-end tests have Airflow's own."""
     return {
-        "ti": SimpleNamespace(dag_id="etl", run_id=run_id, task_id="load", map_index=None, try_number=1),
+        "ti": SimpleNamespace(
+            dag_id="etl", run_id=run_id, task_id=task_id, map_index=map_index, try_number=1
+        ),
         "task": SimpleNamespace(owner="ana, bo", pool="default_pool", queue="default", task_type="Check"),
         "dag": SimpleNamespace(tags={"prod"}),
         "dag_run": SimpleNamespace(

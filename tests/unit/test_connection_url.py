@@ -11,6 +11,7 @@ from airflow_windsock.connections import Connection
         ({"host": " "}, "http://own"),
         ({"host": "airflow.example.com"}, "https://airflow.example.com"),
         ({"host": "airflow", "schema": "http", "port": 8080}, "http://airflow:8080"),
+        ({"host": "airflow", "conn_type": "http", "port": 8080}, "http://airflow:8080"),
         ({"host": " http://airflow:8080/team/\n"}, "http://airflow:8080/team"),
         ({"host": "https://airflow/team", "port": 8443}, "https://airflow:8443/team"),
         ({"host": "https://airflow/windsock/"}, "https://airflow"),

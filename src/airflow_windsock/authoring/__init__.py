@@ -8,15 +8,10 @@ if TYPE_CHECKING:
     from airflow_windsock.authoring.checks import clear_alert, raise_alert
     from airflow_windsock.authoring.errors import WindsockError, WindsockUnavailableError
     from airflow_windsock.authoring.hook import WindsockHook
-    from airflow_windsock.authoring.operators import (
-        ExpireSilenceOperator,
-        RaiseAlertOperator,
-        SilenceOperator,
-    )
+    from airflow_windsock.authoring.operators import RaiseAlertOperator, SilenceOperator
     from airflow_windsock.authoring.sensor import NoOpenAlertSensor
 
 __all__ = [
-    "ExpireSilenceOperator",
     "NoOpenAlertSensor",
     "RaiseAlertOperator",
     "SilenceOperator",
@@ -29,7 +24,6 @@ __all__ = [
 ]
 
 _MODULES = {
-    "ExpireSilenceOperator": "operators",
     "NoOpenAlertSensor": "sensor",
     "RaiseAlertOperator": "operators",
     "SilenceOperator": "operators",

@@ -14,7 +14,14 @@ from airflow_windsock.host.urls import PREFIX
 
 API = f"{PREFIX}/api/v1"
 LOG_IN = "Check the Connection's login and password. Airflow 2 needs basic_auth in [api] auth_backends."
+NEW_TOKEN = "The Connection's token is wrong or has expired. With a login and password, the hook renews it."
+ELSEWHERE = (
+    "That answer is not Windsock's. Check that Airflow is up and has the package, "
+    "and that the Connection's host is its base URL, with any path prefix."
+)
+NO_TLS = "If Airflow has no TLS there, begin the Connection's host with http://."
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_BAD_LOGIN = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
 def airflow_url(connection: Connection, default: str) -> str:
@@ -22,8 +29,9 @@ def airflow_url(connection: Connection, default: str) -> str:
     host = (connection.host or "").strip()
     if not host:
         return default
+    scheme = connection.schema or ("http" if connection.conn_type == "http" else "https")
     try:
-        url = httpx.URL(host if "://" in host else f"{connection.schema or 'https'}://{host}")
+        url = httpx.URL(host if "://" in host else f"{scheme}://{host}")
         url = url.copy_with(port=connection.port or url.port)
     except httpx.InvalidURL:
         url = httpx.URL()
@@ -60,7 +68,7 @@ class Api:
                 break
             self._authorization = None  # a token expires
             if is_fresh:
-                raise self._refusal(response, LOG_IN)
+                raise self._refusal(response, LOG_IN if self._login else NEW_TOKEN)
         if not response.is_success:
             raise self._refusal(response, _explanation(response))
         return None if response.status_code == HTTPStatus.NO_CONTENT else self._json(response)
@@ -79,7 +87,7 @@ class Api:
             return f"Basic {b64encode(f'{self._login}:{self._password}'.encode()).decode()}"
         if not response.is_success:
             # Not the answer's own words, which may quote the password.
-            raise self._refusal(response, LOG_IN if response.is_client_error else "Airflow gave no token.")
+            raise self._refusal(response, LOG_IN if response.status_code in _BAD_LOGIN else ELSEWHERE)
         return f"Bearer {self._json(response).get('access_token')}"
 
     def _send(self, method: str, path: str, **parts: Any) -> httpx.Response:
@@ -87,22 +95,27 @@ class Api:
             return self._http.request(method, self._url + path, **parts)
         except httpx.RequestError as error:
             cause = f"{type(error).__name__}: {error}"
+            if "[SSL" in cause and "CERTIFICATE" not in cause:  # httpx has no class for this
+                cause = f"{cause}. {NO_TLS}"
             raise WindsockUnavailableError(f"Cannot reach {self._url}. {cause}") from None
 
     def _json(self, response: httpx.Response) -> Any:
         try:
             return response.json()
         except ValueError:
-            raise self._refusal(response, "That is not JSON. Check the Connection's host.") from None
+            raise self._refusal(response, ELSEWHERE) from None
 
     def _refusal(self, response: httpx.Response, explanation: str) -> WindsockError:
         request, status = response.request, response.status_code
+        if response.next_request:  # not followed, as the password would go along
+            explanation = f"It leads to {response.next_request.url}. Correct the Connection's host."
         kind = WindsockUnavailableError if response.is_server_error or status in _PASSING else WindsockError
         return kind(f"{request.method} {request.url} answered {status}. {explanation}", status)
 
 
 def _explanation(response: httpx.Response) -> str:
     try:
-        return str(response.json()["detail"])[:1000]
+        detail = str(response.json()["detail"])[:1000]
     except (ValueError, LookupError, TypeError):
-        return "That answer is not Windsock's. Check the Connection's host, and that Airflow is up."
+        return ELSEWHERE
+    return ELSEWHERE if detail == HTTPStatus.NOT_FOUND.phrase else detail

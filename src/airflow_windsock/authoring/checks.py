@@ -11,7 +11,7 @@ from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.host import task_context
 from airflow_windsock.host.ingest import workers_have_database
 from airflow_windsock.listeners import capture, client
-from airflow_windsock.listeners.findings import Finding, check_terms
+from airflow_windsock.listeners.findings import Finding, find_slips
 from airflow_windsock.listeners.guard import harmless
 
 log = logging.getLogger(__name__)
@@ -30,43 +30,44 @@ def raise_alert(
 ) -> bool:
     """Open this DAG's alert for `check`, or add to it. Returns whether Windsock has stored that.
 
-    Raises only ValueError, for a wrong name or severity. Outside a task's own code, pass its `context`.
+    Raises nothing. Outside a task's own code, pass its `context`.
     """
-    receivers = receivers_of(notify)
-    check_terms(check, str(severity), receivers)
-    return _report(context, check, severity, message, receivers)
+    with harmless(f"raise the alert of check {check!r}"):
+        return _report(context, check, severity or "warning", "" if message is None else message, notify)
+    return False
 
 
 def clear_alert(check: str, *, context: Mapping[str, Any] | None = None) -> bool:
     """Close this DAG's alert for `check` as recovered, if one is open. Otherwise like `raise_alert`."""
-    check_terms(check, None, ())
-    return _report(context, check, None, None, ())
-
-
-def receivers_of(notify: str | Iterable[str] | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([notify] if isinstance(notify, str) else notify or ()))
+    with harmless(f"clear the alert of check {check!r}"):
+        return _report(context, check, None, "", ())
+    return False
 
 
 def _report(
-    context: Mapping[str, Any] | None,
-    check: str,
-    severity: Severity | None,
-    message: object,
-    notify: tuple[str, ...],
+    context: Mapping[str, Any] | None, check: str, severity: Severity | None, message: object, notify: Any
 ) -> bool:
-    action = f"{'raise' if severity else 'clear'} the alert of check {check!r}"
-    with harmless(action):
-        text = None if message is None else capture.fit(str(message))
-        context = context or task_context.current_context()
-        finding = Finding(check=check, severity=severity, message=text, notify=notify, **_labels(context))
-        log.info("Check %r %s.", check, f"failed: {text or 'no message'}" if severity else "passed")
-        try:
-            _send(finding)
-        except client.IngestError as error:
-            log.warning("Windsock could not %s: %s", action, error)
-        else:
-            return True
-    return False
+    labels = _labels(context or task_context.current_context())
+    terms: dict[str, Any] = {"check": check, "severity": severity, "notify": _receivers(notify)}
+    # A slip may first show on the day that the data is bad, so the alert goes out, and names it.
+    slips = find_slips(**terms)
+    stand_ins = {"check": labels["task_id"], "severity": "warning", "notify": ()}
+    terms |= {name: stand_ins[name] for name in slips}
+    text = capture.fit("\n".join([str(message), *slips.values()]))
+    finding = Finding(message=text, **terms, **labels)
+    log.info("Check %r %s. %s", finding.check, "failed" if severity else "passed", text or "")
+    try:
+        _send(finding)
+    except client.IngestError as error:
+        log.warning("Windsock could not store the result of check %r: %s", finding.check, error)
+        return False
+    return True
+
+
+def _receivers(notify: object) -> object:
+    if isinstance(notify, str):
+        return (notify,) if notify else ()
+    return tuple(notify) if isinstance(notify, Iterable) else notify or ()
 
 
 def _labels(context: Mapping[str, Any]) -> dict[str, Any]:

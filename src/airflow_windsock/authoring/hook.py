@@ -6,6 +6,8 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
+from airflow.exceptions import AirflowNotFoundException
+
 from airflow_windsock import provider
 from airflow_windsock.authoring.errors import WindsockError
 from airflow_windsock.connections import Connection
@@ -50,15 +52,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
         from airflow_windsock.authoring.api import Api, airflow_url  # parsing a DAG needs no httpx
 
         if self._api is None:
-            found = self.get_connection(self.windsock_conn_id)
-            connection = Connection(
-                conn_type=found.conn_type,
-                host=found.host,
-                port=found.port,
-                schema=found.schema,
-                login=found.login,
-                password=found.password,
-            )
+            connection = self._connection()
             self._api = Api(airflow_url(connection, _own_airflow()), connection, self.timeout, tls_context())
         return self._api
 
@@ -105,6 +99,8 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
         until: datetime | None = None,
         until_success: bool = False,
     ) -> Json:
+        if not isinstance(match, Mapping):
+            raise WindsockError(f'match maps labels to globs, like {{"dag_id": "load_*"}}, not {match!r}.')
         body = {
             "match": dict(match),
             "comment": comment,
@@ -126,6 +122,23 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
             self.get_health()  # raises if it was the API itself that was not found
             return False
         return True
+
+    def _connection(self) -> Connection:
+        try:
+            found = self.get_connection(self.windsock_conn_id)
+        except AirflowNotFoundException:
+            raise WindsockError(
+                f"Airflow found no Connection {self.windsock_conn_id!r}. "
+                "Add one of type windsock, with the login and password of an Airflow user."
+            ) from None
+        return Connection(
+            conn_type=found.conn_type,
+            host=found.host,
+            port=found.port,
+            schema=found.schema,
+            login=found.login,
+            password=found.password,
+        )
 
     def _call(self, method: str, path: str, **parts: Any) -> Json:
         answer: Json = self.get_conn().call(method, path, **parts)

@@ -1,5 +1,7 @@
 """Operators that raise and clear alerts, and that make and lift silences."""
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -9,6 +11,9 @@ from airflow_windsock.host import task_context
 from airflow_windsock.host.bases import BaseOperator
 
 Context = Mapping[str, Any]
+
+NO_VERDICT = "failing must be true or false, a count, or a list of what is wrong, not {!r:.100}."
+NO_TERMS = "SilenceOperator needs match and duration, unless it is the teardown of another SilenceOperator."
 
 
 class RaiseAlertOperator(BaseOperator):  # type: ignore[misc]
@@ -36,37 +41,46 @@ class RaiseAlertOperator(BaseOperator):  # type: ignore[misc]
     def execute(self, context: Context) -> bool:
         from airflow_windsock.authoring.checks import clear_alert, raise_alert
 
-        if not _is_true(self.failing):
+        is_failing = _verdict(self.failing)
+        if is_failing is False:
             return clear_alert(self.check, context=context)
+        # A check that gave no answer has not passed.
+        message = self.message if is_failing else NO_VERDICT.format(self.failing)
         notify = self.notify or ()
-        return raise_alert(self.check, self.message, severity=self.severity, notify=notify, context=context)
+        return raise_alert(self.check, message, severity=self.severity, notify=notify, context=context)
 
 
-def _is_true(failing: object) -> bool:
-    """A template gives text, in which "False" would be true. A missing value must not clear an alert."""
-    if isinstance(failing, str):
-        word = failing.strip().lower()
-        failing = int(word) if word.isdecimal() else {"true": True, "false": False}.get(word)
-    if failing is None:
-        raise ValueError("failing must be true or false, a count, or a list of what is wrong.")
-    return bool(failing)
+def _verdict(failing: object) -> bool | None:
+    """A template gives text, in which "False" and "[]" would be true."""
+    try:
+        if isinstance(failing, str):
+            text = failing.strip()
+            failing = ast.literal_eval(text.capitalize() if text.isalpha() else text)
+        return None if failing is None else bool(failing)
+    except Exception:  # other text, or a value such as a DataFrame, which refuses to be true or false
+        return None
 
 
 class SilenceOperator(BaseOperator):  # type: ignore[misc]
-    """Silences what fits `match`, for `duration` at most. Returns the silence's id."""
+    """Silences what fits `match`, for `duration` at most, and returns the silence's id.
+
+    As the teardown of another SilenceOperator it needs neither, and lifts that one's silence instead.
+    """
 
     template_fields = ("match", "duration", "comment", "windsock_conn_id")
 
     def __init__(
         self,
         *,
-        match: Match,
-        duration: timedelta | str,
+        match: Match | None = None,
+        duration: timedelta | str | None = None,
         comment: str = "Maintenance",
         until_success: bool = False,
         windsock_conn_id: str = DEFAULT_CONN_ID,
         **kwargs: Any,
     ) -> None:
+        if (match is None) != (duration is None):
+            raise ValueError(NO_TERMS)
         super().__init__(**kwargs)
         self.match = match
         self.duration = duration
@@ -74,30 +88,33 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
         self.until_success = until_success
         self.windsock_conn_id = windsock_conn_id
 
-    def with_teardown(self, task_id: str | None = None, **kwargs: Any) -> "ExpireSilenceOperator":
+    def with_teardown(self, task_id: str | None = None, **kwargs: Any) -> "SilenceOperator":
         """Makes this a setup task, and returns the teardown that lifts its silence, for use in `with`."""
         group = self.task_group
         own_id = self.task_id.removeprefix(group.child_id(""))  # the group adds its prefix again
-        teardown = ExpireSilenceOperator(
-            task_id=task_id or f"{own_id}_lift",
-            silence_id=self.output,
-            windsock_conn_id=self.windsock_conn_id,
-            dag=self.dag,
-            task_group=group,
-            **kwargs,
-        )
+        inherited = {"windsock_conn_id": self.windsock_conn_id, "dag": self.dag, "task_group": group}
+        teardown = SilenceOperator(task_id=task_id or f"{own_id}_lift", **inherited | kwargs)
         teardown.as_teardown(setups=self)
         return teardown
 
-    def execute(self, context: Context) -> int:
+    def execute(self, context: Context) -> int | None:
         hook, ti = WindsockHook(self.windsock_conn_id), context["ti"]
-        index = task_context.map_index(ti)
-        # Airflow drops a task's XComs when it runs again, so an earlier try's silence is known only by this.
-        signature = f"({ti.dag_id}.{ti.task_id}{f'[{index}]' if index >= 0 else ''} in {ti.run_id})"
-        earlier = [each["id"] for each in hook.list_silences() if each["comment"].endswith(signature)]
+        if self.is_teardown and (setups := self._silencing_setups()):
+            self._lift(hook, ti, setups)
+            return None
+        return self._silence(hook, ti)
+
+    def _silencing_setups(self) -> list[str]:
+        setups = (task for task in self.upstream_list if task.is_setup)
+        return [task.task_id for task in setups if issubclass(task.operator_class, SilenceOperator)]
+
+    def _silence(self, hook: WindsockHook, ti: Any) -> int:
+        if self.match is None:
+            raise ValueError(NO_TERMS)
+        earlier = _silences_of(hook, ti, [ti.task_id])
         silence = hook.add_silence(
             self.match,
-            f"{self.comment} {signature}",
+            f"{self.comment} {_signature(ti)}",
             duration=self.duration,
             until_success=self.until_success,
         )
@@ -106,21 +123,26 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
             hook.expire_silence(silence_id)
         return int(silence["id"])
 
+    def _lift(self, hook: WindsockHook, ti: Any, setups: list[str]) -> None:
+        silence_ids = _silences_of(hook, ti, setups)
+        for silence_id in silence_ids:
+            hook.expire_silence(silence_id)
+            self.log.info("Silence %s is lifted. What it held back is told, if still open.", silence_id)
+        if not silence_ids:
+            self.log.warning(
+                "No silence of %s is in force. Its duration may be too short.", ", ".join(setups)
+            )
 
-class ExpireSilenceOperator(BaseOperator):  # type: ignore[misc]
-    """Lifts one silence, unless it has ended already."""
 
-    template_fields = ("silence_id", "windsock_conn_id")
+def _signature(ti: Any) -> str:
+    """Ends a silence's comment. An XCom would not do: Airflow drops it when its task runs again."""
+    index = task_context.map_index(ti)
+    return f"({ti.dag_id}/{ti.task_id}{f'[{index}]' if index >= 0 else ''} in {ti.run_id})"
 
-    def __init__(self, *, silence_id: Any, windsock_conn_id: str = DEFAULT_CONN_ID, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.silence_id = silence_id
-        self.windsock_conn_id = windsock_conn_id
 
-    def execute(self, context: Context) -> None:
-        if self.silence_id is None:  # as when someone marked the setup successful
-            self.log.warning("There is no silence to lift, as its task returned no id.")
-        elif WindsockHook(self.windsock_conn_id).expire_silence(self.silence_id):
-            self.log.info("Silence %s is lifted. What it held back is told, if still open.", self.silence_id)
-        else:
-            self.log.warning("Silence %s had ended already. Its duration may be too short.", self.silence_id)
+def _silences_of(hook: WindsockHook, ti: Any, task_ids: list[str]) -> list[int]:
+    """Those that these tasks made in `ti`'s run. If `ti` is mapped, not those of other map indexes."""
+    index = task_context.map_index(ti)
+    dag, run, tasks = re.escape(ti.dag_id), re.escape(ti.run_id), "|".join(map(re.escape, task_ids))
+    signed = re.compile(rf"\({dag}/({tasks})(\[{index if index >= 0 else '[0-9]+'}\])? in {run}\)$")
+    return [each["id"] for each in hook.list_silences() if signed.search(each["comment"])]

@@ -55,9 +55,8 @@ class NoOpenAlertTrigger(BaseTrigger):  # type: ignore[misc]
     def _obstacle(self, hook: WindsockHook) -> str | None:
         try:
             hook.get_conn()
-        except WindsockError:
-            raise
         except Exception as error:
             # The sensor has just read it, and Airflow also reports an outage as a missing Connection.
-            return f"Cannot read the Connection {self.windsock_conn_id}: {type(error).__name__}."
+            cause = error if isinstance(error, WindsockError) else type(error).__name__
+            return f"The triggerer cannot read the Connection {self.windsock_conn_id}: {cause}"
         return obstacle(hook, self.external_dag_id, self.external_task_id, self.min_severity)

@@ -1,5 +1,6 @@
 """Whether a DAG is known to be healthy. The sensor and its trigger both ask this."""
 
+import time
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
@@ -10,20 +11,35 @@ if TYPE_CHECKING:
 
 SEVERITIES = ("info", "warning", "critical")
 MAX_LAG = 15  # seconds: an engine that is further behind may be about to open an alert
+POLL = 1
+BEHIND = "Windsock's engine is behind, so it cannot tell yet."
 
 
 def obstacle(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:
     """Why to wait, if at all. Raises `WindsockError` for what waiting will not mend, such as a login."""
+    asked_at = time.monotonic()
     try:
-        # First, so that the alerts are no older than what this vouches for.
         health = hook.get_health()
         if not health["engine_alive"]:
             return "Windsock's engine is not running, so it cannot tell."
         if health["lag_seconds"] is None or health["lag_seconds"] > MAX_LAG:
-            return "Windsock's engine is behind, so it cannot tell yet."
-        return _open_alert(hook, dag_id, task_id, min_severity) or _absence(hook, dag_id, task_id)
+            return BEHIND
+        if reason := _open_alert(hook, dag_id, task_id, min_severity) or _absence(hook, dag_id, task_id):
+            return reason
+        # The DAG may have failed a moment ago, as when its end is what started this sensor.
+        return _open_alert(hook, dag_id, task_id, min_severity) if _catches_up(hook, asked_at) else BEHIND
     except WindsockUnavailableError as error:
         return str(error)
+
+
+def _catches_up(hook: "WindsockHook", moment: float) -> bool:
+    """Waits until the engine has counted all that came before `moment`. No two clocks are compared."""
+    while (age := time.monotonic() - moment) <= MAX_LAG:
+        lag = hook.get_health()["lag_seconds"]
+        if lag is not None and lag <= age:
+            return True
+        time.sleep(POLL)
+    return False
 
 
 def _open_alert(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:

@@ -45,7 +45,8 @@ class Finding:
     url: str | None = None  # the try's log
 
     def __post_init__(self) -> None:
-        check_terms(self.check, self.severity, self.notify)
+        if slips := find_slips(self.check, self.severity, self.notify):
+            raise ValueError(" ".join(slips.values()))
         labels = filter(None, (self.run_type, self.pool, self.queue, self.operator, *self.owners, *self.tags))
         if not all(map(is_name, (self.dag_id, self.run_id, self.task_id, *labels))):
             raise ValueError(f"A finding's ids and labels are text of up to {MAX_NAME} characters.")
@@ -101,14 +102,16 @@ def read_report(text: str | bytes) -> Snapshot | Finding:
         return Finding.from_json(text)
 
 
-def check_terms(check: object, severity: object, notify: tuple[object, ...]) -> None:
-    """Raises ValueError for a slip in what a DAG's author chooses."""
+def find_slips(check: object, severity: object, notify: object) -> dict[str, str]:
+    """What is wrong with the fields that a DAG's author chooses, by their names."""
+    slips = {}
     if not is_name(check) or not check.strip() or not check.isprintable():
-        raise ValueError(f"A check's name is one line of up to {MAX_NAME} characters, not {check!r}.")
+        slips["check"] = f"A check's name is one line of up to {MAX_NAME} characters, not {check!r}."
     if severity not in (None, *CHECK_RULES):
-        raise ValueError(f"The severity is one of {', '.join(CHECK_RULES)}, not {severity!r}.")
-    if len(notify) > MAX_RECEIVERS or not all(map(is_name, notify)):
-        raise ValueError(f"notify takes the names of up to {MAX_RECEIVERS} receivers, not {notify!r}.")
+        slips["severity"] = f"The severity is one of {', '.join(CHECK_RULES)}, not {severity!r}."
+    if not isinstance(notify, tuple) or len(notify) > MAX_RECEIVERS or not all(map(is_name, notify)):
+        slips["notify"] = f"notify takes the names of up to {MAX_RECEIVERS} receivers, not {notify!r}."
+    return slips
 
 
 @cache

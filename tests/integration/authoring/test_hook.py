@@ -31,6 +31,36 @@ def test_a_password_alone_is_a_token_even_as_pasted(worker, server):
     assert worker("WindsockHook().test_connection()[0]", login=None, password="abc\n", host=server.url + "/")
 
 
+def test_an_expired_token_is_named(worker):
+    with pytest.raises(WindsockError, match="token is wrong or has expired"):
+        worker("WindsockHook().get_health()", login=None, password="abc")
+
+
+def test_a_missing_connection_says_what_to_add(worker):
+    with pytest.raises(WindsockError, match=r"no Connection 'other'\. Add one of type windsock"):
+        worker("WindsockHook('other').get_health()")
+
+
+def test_a_bare_host_without_tls_says_what_to_write(worker, server):
+    with pytest.raises(WindsockUnavailableError, match="host with http://"):
+        worker("WindsockHook(timeout=5).get_health()", host=f"127.0.0.1:{server.port}")
+
+
+def test_a_redirect_is_named_and_not_followed(worker, server):
+    server.fail_next(Response(308, headers={"Location": f"{server.url}/team/auth/token"}))
+
+    with pytest.raises(WindsockError, match=f"leads to {server.url}/team/"):
+        worker("WindsockHook().get_health()")
+    assert len(server.requests) == 1
+
+
+def test_the_address_of_a_page_is_not_taken_for_a_wrong_password(worker, server):
+    server.fail_next(Response(405, {"detail": "Method Not Allowed"}))  # as Airflow 3 answers
+
+    with pytest.raises(WindsockError, match="host is its base URL"):
+        worker("WindsockHook().get_health()", host=f"{server.url}/dags")
+
+
 def test_a_token_is_kept_until_it_expires(worker, server):
     worker("hook = WindsockHook()\n[hook.get_health(), hook.get_health()]")
     server.tokens.clear()
@@ -57,12 +87,12 @@ def test_a_refusal_has_the_words_of_the_api(worker):
 def test_a_page_that_is_not_the_api_is_no_answer(worker, server):
     server.fail_next(PASS, Response(200, "<html>"))
 
-    with pytest.raises(WindsockError, match="not JSON"):
+    with pytest.raises(WindsockError, match="not Windsock's"):
         worker("WindsockHook().list_alerts()")
 
 
 def test_a_wrong_host_does_not_pass_for_a_silence_that_has_ended(worker, server):
-    with pytest.raises(WindsockError, match="answered 404"):
+    with pytest.raises(WindsockError, match=r"answered 404.*host is its base URL"):
         worker("WindsockHook().expire_silence(1)", host=f"{server.url}/elsewhere")
 
 

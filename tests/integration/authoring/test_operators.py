@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from airflow_windsock.authoring.errors import WindsockUnavailableError
+from airflow_windsock.authoring.errors import WindsockError, WindsockUnavailableError
 from airflow_windsock.listeners.findings import Finding
 from airflow_windsock.store import tables
 from tests.support.airflow import AIRFLOW_3
@@ -10,8 +10,12 @@ from tests.support.http import DROP, LOSE_REPLY, PASS
 from tests.support.timeline import failed
 from tests.support.waiting import wait_for
 
-SILENCE = "SilenceOperator(task_id='s', match={'dag_id': 'etl'}, duration='1h').execute(context(%r))"
-LIFT = "ExpireSilenceOperator(task_id='l', silence_id=%r).execute(context())"
+SILENCE = "SilenceOperator(task_id='s', match={'dag_id': 'etl'}, duration='1h').execute(context(%r, 's'))"
+LIFT = """
+with DAG("etl", schedule=None):
+    lift = SilenceOperator(task_id="s", match={"dag_id": "etl"}, duration="1h").with_teardown()
+lift.execute(context(%r, "s_lift"))
+"""
 IN_FORCE = "sorted(each['id'] for each in WindsockHook().list_silences())"
 
 
@@ -62,23 +66,44 @@ def test_outside_a_task_nothing_is_raised(worker, findings):
     assert (worker("raise_alert('rows')"), findings()) == (False, [])
 
 
-@pytest.mark.parametrize("arguments", ["''", "'a\\nb'", "'a', severity='high'", "'a', severity=None"])
-def test_a_slip_of_the_author_is_an_error(worker, arguments):
-    with pytest.raises(ValueError, match=r"name is one line|severity is one of"):
-        worker(f"raise_alert({arguments}, context=context())")
+@pytest.mark.parametrize(
+    ("arguments", "check", "slip"),
+    [
+        ("'', 'Bad.'", "load", "name is one line"),
+        ("'a\\nb', 'Bad.'", "load", "name is one line"),
+        ("'a', 'Bad.', severity='high'", "a", "severity is one of"),
+        ("'a', 'Bad.', notify=5", "a", "notify takes"),
+        ("'a', 'Bad.', notify=[['x']]", "a", "notify takes"),
+    ],
+)
+def test_a_slip_of_the_author_fails_no_task_and_is_named_in_the_alert(
+    worker, findings, arguments, check, slip
+):
+    assert worker(f"raise_alert({arguments}, context=context())") is True
+
+    [finding] = findings()
+    assert (finding.check, finding.severity, finding.notify) == (check, "warning", ())
+    assert finding.message.startswith("Bad.\n")
+    assert slip in finding.message
 
 
 def test_the_operator_reads_a_templates_text_as_a_truth_value(worker, findings):
-    for failing in (True, "True", " 3\n", ["bad"], False, "False", "0", []):
+    bad = (True, "True", "true", " 3\n", "0.5", ["bad"], "['bad']")
+    good = (False, "False", "FALSE", "0", "0.0", [], "[]")
+    for failing in (*bad, *good):
         worker(f"RaiseAlertOperator(task_id='t', check='c', failing={failing!r}).execute(context())")
 
-    assert [finding.severity for finding in findings()] == ["warning"] * 4 + [None] * 4
+    assert [finding.severity for finding in findings()] == ["warning"] * len(bad) + [None] * len(good)
+    assert not any(finding.message for finding in findings())
 
 
 @pytest.mark.parametrize("failing", [None, "None", "", "maybe"])
-def test_a_missing_value_clears_nothing(worker, failing):
-    with pytest.raises(ValueError, match="true or false"):
-        worker(f"RaiseAlertOperator(task_id='t', check='c', failing={failing!r}).execute(context())")
+def test_a_check_that_gave_no_answer_raises_its_alert(worker, findings, failing):
+    worker(f"RaiseAlertOperator(task_id='t', check='c', failing={failing!r}).execute(context())")
+
+    [finding] = findings()
+    assert finding.severity == "warning"
+    assert finding.message.endswith(f"a list of what is wrong, not {failing!r}.")
 
 
 def test_a_retried_setup_replaces_its_own_silence_and_the_teardown_lifts_no_other(worker, server):
@@ -90,17 +115,50 @@ def test_a_retried_setup_replaces_its_own_silence_and_the_teardown_lifts_no_othe
 
     own = worker(SILENCE % "r1")
     assert worker(IN_FORCE) == [of_another_run, own]
-    for silence_id in (own, str(own), None):
-        worker(LIFT % silence_id)
-    assert worker(IN_FORCE) == [of_another_run]
+    for _ in range(2):
+        worker(LIFT % "r1")
+        assert worker(IN_FORCE) == [of_another_run]
+
+
+@pytest.mark.parametrize("terms", ["", "match={'dag_id': 'etl'}, duration='1h'"])
+def test_as_a_teardown_it_lifts_and_makes_no_second_silence(worker, terms):
+    code = f"""
+with DAG("etl", schedule=None):
+    setup = SilenceOperator(task_id="s", match={{"dag_id": "etl"}}, duration="1h")
+    teardown = SilenceOperator(task_id="end", {terms}).as_teardown(setups=setup)
+[setup.execute(context("r1", "s")), teardown.execute(context("r1", "end"))]
+"""
+    assert (worker(code), worker(IN_FORCE)) == ([1, None], [])
+
+
+def test_a_mapped_teardown_lifts_its_own_index_and_another_lifts_all(worker):
+    silence_ids = [worker(SILENCE.replace("'s'))", f"'s', {index}))") % "r1") for index in (0, 1, 10)]
+
+    worker(LIFT.replace('"s_lift"', '"s_lift", 1') % "r1")
+    assert worker(IN_FORCE) == [silence_ids[0], silence_ids[2]]
+    worker(LIFT % "r1")
+    assert worker(IN_FORCE) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("SilenceOperator(task_id='s', match={'dag_id': 'etl'})", "needs match and duration"),
+        ("SilenceOperator(task_id='s').execute(context())", "needs match and duration"),
+        ("SilenceOperator(task_id='s', match='etl', duration='1h').execute(context())", "maps labels"),
+    ],
+)
+def test_a_silence_without_its_terms_says_what_it_needs(worker, code, error):
+    with pytest.raises((ValueError, WindsockError), match=error):
+        worker(code)
 
 
 def test_what_is_still_open_is_told_when_the_silence_is_lifted(worker, rig):
-    silence_id = worker(SILENCE % "r1")
+    worker(SILENCE % "r1")
     rig.tick(1, failed(1))
     assert rig.briefs() == []
 
-    worker(LIFT % silence_id)
+    worker(LIFT % "r1")
     rig.tick(2)
     assert rig.briefs() == [(2, "opened")]
 

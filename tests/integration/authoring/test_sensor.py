@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -35,6 +36,16 @@ def test_it_waits_while_an_alert_of_that_dag_task_and_severity_is_open(poke, rig
     assert poke()
 
 
+def test_a_failure_just_before_the_poke_is_not_missed(poke, rig, server):
+    rig.now += timedelta(seconds=14)
+    with ThreadPoolExecutor() as threads:
+        is_healthy = threads.submit(poke)
+        server.wait_for(lambda: any("/dags/etl" in request.path for request in server.requests))
+        rig.tick(0.25, failed(0.1))
+
+    assert not is_healthy.result()
+
+
 def test_a_silenced_alert_is_still_open(poke, worker, rig):
     worker("WindsockHook().add_silence({'dag_id': 'etl'}, 'known', duration='1h')")
     rig.tick(1, failed(1))
@@ -63,7 +74,7 @@ def test_an_engine_that_has_stopped_vouches_for_nothing(poke, rig, seconds):
     assert not poke()
 
 
-@pytest.mark.parametrize("requests_before", range(4))
+@pytest.mark.parametrize("requests_before", range(6))
 def test_an_outage_is_waited_out(poke, server, requests_before):
     server.fail_next(*[PASS] * requests_before, SERVER_ERROR)
 
