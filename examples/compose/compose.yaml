@@ -1,6 +1,4 @@
 # For trying Windsock on one machine. Every password is public, so the ports are open to localhost alone.
-name: windsock
-
 services:
   airflow:
     build:
