@@ -38,7 +38,7 @@ def table(name, words="", numbers="", times="", **typed):
 DAG = table("dag", "dag_id owners", is_paused=sa.Boolean, is_stale=sa.Boolean)
 RUN = table("dag_run", "dag_id run_id state", "id", "run_after start_date end_date updated_at")
 TASK = table("task_instance", "dag_id run_id task_id state pool", "pool_slots", "queued_dttm")
-LOG = table("log", "event dag_id run_id", times="dttm")
+LOG = table("log", "event dag_id run_id", "try_number", "dttm")
 POOL = table("slot_pool", "pool", "slots", include_deferred=sa.Boolean)
 JOB = table("job", "job_type", times="latest_heartbeat")
 IMPORT_ERROR = table("import_error", "filename")
@@ -156,7 +156,7 @@ def test_the_load_is_sampled(site):
     site.add(POOL, pool="endless", slots=-1, include_deferred=True)
     site.add(JOB, job_type="SchedulerJob", latest_heartbeat=at(9))
     site.add(IMPORT_ERROR, filename="broken.py")
-    states = ("queued", "running", "deferred", "scheduled", "success", None)
+    states = ("queued", "running", "deferred", "scheduled", "awaiting_input", "restarting", "success", None)
     site.add_run("a", "running", *states, pool="small", pool_slots=2, queued_dttm=at(8))
     site.add_run("a", "running", *states, pool="endless", queued_dttm=at(7))
     site.add_run("b", "running", "running", pool="small")
@@ -168,7 +168,7 @@ def test_the_load_is_sampled(site):
     def values(name, *labels):
         return {tuple(s.labels[each] for each in labels): s.value for s in site.metrics().samples(name)}
 
-    assert values("windsock_active_tasks", "dag_id", "state") == {("a", state): 2 for state in states[:4]}
+    assert values("windsock_active_tasks", "dag_id", "state") == {("a", state): 2 for state in states[:6]}
     assert values("windsock_task_queued_seconds", "dag_id") == {("a",): 180}
     assert values("windsock_pool_slots", "pool") == {("small",): 8, ("endless",): float("inf")}
     assert values("windsock_pool_used_slots", "pool") == {("small",): 5, ("endless",): 3}
@@ -221,7 +221,7 @@ def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(site, no_r
     site.settle()
 
     run = site.add_run("a", "running", "running")
-    site.add(LOG, event="running", dttm=site.now, **run)
+    site.add(LOG, event="success", try_number=1, dttm=site.now, **run)
     site.add(LOG, event="cli_task_run", dttm=site.now, dag_id="a")
     assert recounted(site.look()) == []
     site.move(run, "success", "success")
@@ -229,6 +229,26 @@ def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(site, no_r
 
     site.move(old[1], "queued", None)
     assert recounted(site.look()) == ["b"]
+    assert site.served() == site.truth()
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"event": "patch_task_instance", "dag_id": "a", "run_id": "run_2"},  # with `include_past`
+        {"event": "failed", "dag_id": "a", "run_id": "run_2"},  # the same on Airflow 2's page
+        {"event": "bulk_dag_runs", "dag_id": "~"},
+    ],
+)
+def test_a_request_may_change_runs_that_it_does_not_name(site, no_routine, entry):
+    old = site.add_run("a", "success", "success")
+    site.add_run("a", "running", "running")
+    site.settle()
+
+    site.add(LOG, dttm=site.now, **entry)
+    site.execute(TASK.update().filter_by(**old).values(state="failed"))
+    site.look()
+
     assert site.served() == site.truth()
 
 
@@ -302,6 +322,19 @@ def test_nothing_is_counted_while_the_exporters_metrics_are_off(site):
     site.look()
 
     assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(site.look()))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_switching_off_leaves_no_old_counts_to_be_served_later(site, restart):
+    site.add_run("a", "failed", "failed")
+    site.look()
+
+    site.options = Metrics()
+    if restart:
+        site.restart()
+    site.look()
+
+    assert site.served() == {}
 
 
 def test_a_fault_is_reported_until_it_ends(site):

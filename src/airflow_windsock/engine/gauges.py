@@ -9,6 +9,7 @@ from airflow_windsock.config import Metrics
 from airflow_windsock.engine.census import CensusTaker
 from airflow_windsock.engine.sampler import Sampler
 from airflow_windsock.listeners.survey import Surveyor
+from airflow_windsock.store import census
 from airflow_windsock.store.lease import LeaseLostError, Tenure
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class Gauges:
         self._surveyor = surveyor
         self._sampler = Sampler(tenure, surveyor.metadata)
         self._census: CensusTaker | None = None
+        self._census_may_be_stored = True
         self._faults: dict[str, str] = {}
 
     @property
@@ -32,10 +34,18 @@ class Gauges:
         if options.airflow_exporter:
             surveyor = self._surveyor
             self._census = self._census or CensusTaker(self._tenure, surveyor.metadata, surveyor.graphs)
+            self._census_may_be_stored = True
             self._attempt("count", self._census.count, now)
-        else:
-            self._census = None
-            self._faults.pop("count", None)
+        elif self._census_may_be_stored:
+            self._attempt("count", self._drop_census, now)
+
+    def _drop_census(self, _now: datetime) -> bool:
+        """Or the old counts would be served for a moment when it is switched on again."""
+        self._census = None
+        with self._tenure.writing() as db:
+            census.remove(db, census.revisions(db))
+        self._census_may_be_stored = False
+        return True
 
     def _attempt(self, verb: str, work: Callable[[datetime], bool], now: datetime) -> None:
         try:

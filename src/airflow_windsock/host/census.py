@@ -14,6 +14,7 @@ from airflow_windsock.host.tables import dag, dag_run, log, task_instance
 # In the names under which every version logs a request that may change or delete runs or tasks.
 _CHANGING = re.compile("clear|delete|patch|bulk|state|failed|success|queued|skipped|backfill")
 _CLEANING = "cli_cleanup_tables"  # `airflow db clean`
+_ANY_DAG = "~"  # in the path of a request whose body names the DAGs
 
 _run, _task = dag_run.c, task_instance.c
 _task_state = sa.func.coalesce(_task.state, sa.literal_column("'none'"))
@@ -98,11 +99,12 @@ def tasks_of_dag(reading: Reading, dag_id: str) -> Tasks:
 
 
 def mentions(reading: Reading, since: datetime) -> Mentions:
-    rows = reading.rows(
-        sa.select(log.c.dag_id, log.c.run_id, log.c.event).where(log.c.dttm > since).distinct()
-    )
+    entries = sa.select(log.c.dag_id, log.c.run_id, log.c.event, log.c.try_number).distinct()
+    rows = reading.rows(entries.where(log.c.dttm > since))
+    # A task's own entries have a try number. A request may reach past and future runs from the one it names.
+    requested = {row.dag_id for row in rows if row.try_number is None and _CHANGING.search(row.event or "")}
     return Mentions(
-        runs={(dag_id, run_id) for dag_id, run_id, _ in rows if dag_id and run_id},
-        dag_ids={dag_id for dag_id, run_id, event in rows if not run_id and _CHANGING.search(event or "")},
-        everything=any(event == _CLEANING for _, _, event in rows),
+        runs={(row.dag_id, row.run_id) for row in rows if row.dag_id and row.run_id},
+        dag_ids=requested,
+        everything=_ANY_DAG in requested or any(row.event == _CLEANING for row in rows),
     )

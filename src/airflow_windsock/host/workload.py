@@ -9,7 +9,16 @@ import sqlalchemy as sa
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.tables import Moment, dag, dag_run, import_error
 
-ACTIVE = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_reschedule")
+ACTIVE = (
+    "scheduled",
+    "queued",
+    "running",
+    "restarting",
+    "deferred",
+    "awaiting_input",
+    "up_for_retry",
+    "up_for_reschedule",
+)
 
 _task = sa.table(
     "task_instance",
