@@ -147,7 +147,8 @@ def test_tags_become_labels_of_each_series_of_their_dag(store):
     replica = Replica(store, tag_labels=["team", "prod", "cost_unit", "unused", "team"])
     write(store, succeeded(0, kind="dag", duration=1), listed=[Dag("etl", task_ids=("load",))])
     replica.scrape()
-    write(store, listed=[Dag("etl", tags=("team=ml", "team:data", "prod", "Cost-Unit: 7:a", "other:x"))])
+    tags = ("team=ml", "team:data", "team:", "prod", "Cost-Unit: 7:a", "other:x", "unused=", "dag_id:x", ":")
+    write(store, listed=[Dag("etl", tags=tags)])
     with store.writing() as db:
         SAMPLE.put(db, Sample(running_since={"etl": START}))
 

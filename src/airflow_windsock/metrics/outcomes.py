@@ -59,9 +59,8 @@ def _labels(dag: Dag, from_tags: Collection[str]) -> dict[str, str]:
     for tag in dag.tags if from_tags else ():
         key, *value = re.split("[:=]", tag, maxsplit=1)
         values[re.sub("[^a-z0-9]", "_", key.strip().lower())].add(value[0].strip() if value else "true")
-    return {"dag_id": dag.dag_id} | {
-        name: ",".join(sorted(values[name])) for name in from_tags if values[name]
-    }
+    joined = {name: ",".join(sorted(values[name] - {""})) for name in from_tags}
+    return {"dag_id": dag.dag_id} | {name: value for name, value in joined.items() if value}
 
 
 def _by_task(labels: str, totals: Totals) -> list[str]:
