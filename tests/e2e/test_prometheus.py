@@ -1,25 +1,21 @@
 """A real Prometheus scrapes two API servers. The tests follow one another on one Airflow."""
 
-import json
 import shutil
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
 import pytest
 
 from tests.support import exporter
 from tests.support.airflow import AIRFLOW_3, DAGS, METRICS_TOKEN
 from tests.support.processes import program, run
-from tests.support.prometheus import Prometheus
+from tests.support.prometheus import RULES, Prometheus, dashboard_queries
 from tests.support.rows import Rows
 from tests.support.scrape import Scrape
 from tests.support.waiting import wait_for
 
-MONITORING = Path(__file__).parents[2] / "monitoring"
 SERVERS = ("api-server", "api-server:2")
 FAILURES = 'windsock_task_outcomes_total{dag_id="orders", task_id="load", state="failed", team="sales"}'
 LEGACY_JOBS = 'count by (job) ({dag_id="legacy_load"})'
-VARIABLES = {"$job": "windsock", "$dag": ".*", "$__range": "1h", "$__interval": "5m"}
 RUNNING_FOR = timedelta(hours=26)
 
 
@@ -32,10 +28,12 @@ def configuration(**metrics):
 
 
 @pytest.fixture(scope="module")
-def airflow(make_airflow):
+def airflow(make_airflow, tmp_path_factory):
+    """On Airflow 3, with airflow-exporter still installed."""
     refresh = "dag_processor.refresh_interval" if AIRFLOW_3 else "scheduler.dag_dir_list_interval"
     options = {"config": configuration(airflow_exporter=True), "settings": {refresh: 1}}
-    with make_airflow(dags=["charted.py"], **options) as airflow:
+    env = {"PYTHONPATH": str(exporter.install(tmp_path_factory.mktemp("exporter")))} if AIRFLOW_3 else {}
+    with make_airflow(dags=["charted.py"], env=env, **options) as airflow:
         shutil.copy(DAGS / "removable.py", airflow.home / "dags" / "legacy_load.py")
         airflow.start(*SERVERS, "scheduler", "dag-processor")
         yield airflow
@@ -47,7 +45,7 @@ def prometheus(airflow, tmp_path_factory):
     ours = {"metrics_path": "/windsock/metrics", "authorization": {"credentials": METRICS_TOKEN}}
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [str(MONITORING / "prometheus-rules.yaml")],
+        "rule_files": [str(RULES)],
         "scrape_configs": [
             {"job_name": "windsock", "static_configs": targets, **ours},
             {"job_name": "exporter", "static_configs": targets, "metrics_path": "/admin/metrics/"},
@@ -84,16 +82,6 @@ def exported(airflow, path="/admin/metrics/"):
     return Scrape(airflow.http.get(path).raise_for_status().text)
 
 
-def dashboard_queries():
-    panels = json.loads((MONITORING / "grafana-dashboard.json").read_text())["panels"]
-    for panel in panels:
-        for target in panel.get("targets", ()):
-            query = target["expr"]
-            for name, value in VARIABLES.items():
-                query = query.replace(name, value)
-            yield f"{panel['title']} {target['refId']}", query
-
-
 def test_increase_sees_a_tasks_first_failure_on_both_replicas(prometheus, history):
     wait_for(lambda: prometheus.values(FAILURES) == [1, 1], "the failure to be scraped")
 
@@ -112,7 +100,7 @@ def test_the_replicas_serve_the_same_counters(airflow, history):
 
 
 def test_each_query_of_the_dashboard_returns_data_and_counts_replicas_once(prometheus, history):
-    queries = dict(dashboard_queries())
+    queries = dashboard_queries()
 
     def empty():
         # NaN, which is no data, is not even at least 0.
@@ -154,28 +142,23 @@ def test_a_removed_dags_series_go_from_prometheus(airflow, prometheus, history):
     assert airflow.sql("SELECT id FROM dag_run WHERE dag_id = 'legacy_load'")
 
 
-@pytest.mark.skipif(not AIRFLOW_3, reason="airflow-exporter 2 needs Airflow 3")
-def test_they_equal_the_real_exporters_but_for_its_wrapping_duration(airflow, history, tmp_path):
-    theirs = Scrape(exporter.page(exporter.install(tmp_path), airflow.environment())).series("airflow_")
+def test_switched_off_the_path_is_let_go_and_the_exporter_says_the_same(airflow, history):
+    def counted():
+        scrape = exported(airflow)
+        return scrape.total("airflow_dag_last_status", dag_id="orders", status="failed") and scrape
+
+    def is_let_go():
+        answer = airflow.http.get("/admin/metrics/")
+        return "python_info" in answer.text if AIRFLOW_3 else answer.status_code == 404
+
+    ours = wait_for(counted, "the last run to be counted", interval=0.5).series()
     duration = ("airflow_dag_run_duration", ("dag_id", "idle"))
-    assert 2 * 3600 <= theirs.pop(duration) < 3 * 3600
-
-    def ours():
-        series = exported(airflow).series()
-        assert 26 * 3600 <= series.pop(duration) < 27 * 3600
-        return series
-
-    try:
-        wait_for(lambda: ours() == theirs, "the next count", interval=0.5)
-    finally:
-        assert ours() == theirs
-
-
-def test_switched_off_the_exporters_path_is_airflows_again(airflow):
-    def answer(path):
-        response = airflow.http.get(path)
-        return response.status_code, response.headers["Content-Type"]
+    assert 26 * 3600 <= ours.pop(duration) < 27 * 3600
 
     airflow.write_config(configuration())
+    wait_for(is_let_go, "the path to be let go")
 
-    wait_for(lambda: answer("/admin/metrics/") == answer("/admin/nothing/"), "the path to be let go")
+    if AIRFLOW_3:
+        theirs = exported(airflow).series("airflow_")
+        assert 2 * 3600 <= theirs.pop(duration) < 3 * 3600  # it starts again every day
+        assert ours == theirs

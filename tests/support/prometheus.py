@@ -1,9 +1,29 @@
-"""A real Prometheus on loopback, run from the installed program."""
+"""A real Prometheus on loopback, run from the installed program, and what Windsock ships for it."""
+
+import json
+from pathlib import Path
 
 import httpx
 import yaml
 
 from tests.support.processes import Family, free_port, program
+
+MONITORING = Path(__file__).parents[2] / "monitoring"
+RULES, DASHBOARD = MONITORING / "prometheus-rules.yaml", MONITORING / "grafana-dashboard.json"
+
+_VARIABLES = {"$job": "windsock", "$dag": ".*", "$__range": "1h", "$__interval": "5m"}
+
+
+def dashboard_queries():
+    """By the panel's title and the query's letter, filled in as Grafana would."""
+    queries = {}
+    for panel in json.loads(DASHBOARD.read_text())["panels"]:
+        for target in panel.get("targets", ()):
+            query = target["expr"]
+            for name, value in _VARIABLES.items():
+                query = query.replace(name, value)
+            queries[f"{panel['title']} {target['refId']}"] = query
+    return queries
 
 
 class Prometheus:
