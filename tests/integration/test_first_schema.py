@@ -1,6 +1,7 @@
 """A store that the first schema's engine wrote opens whole, and today's engine carries on from it.
 
-`stores/0001.json` holds its rows, as they stood at minute 2 of the timeline. It is never regenerated.
+`stores/0001.json` holds its rows, as they stood at minute 2 of the timeline, and `stores/0001.prom` the
+metrics that it served of them a minute later. Neither is ever regenerated.
 """
 
 import json
@@ -12,7 +13,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.metrics.exposition import write
-from airflow_windsock.metrics.page import Page
+from airflow_windsock.metrics.page import Page, render
 from airflow_windsock.store import counters, dags, events, notes, silences, snapshots, spells, tables
 from airflow_windsock.store.columns import Moment
 from airflow_windsock.store.migrations import VERSION_TABLE
@@ -22,7 +23,8 @@ from tests.support.rig import Rig
 from tests.support.scrape import Scrape
 from tests.support.timeline import START, at, failed, succeeded
 
-STORED = json.loads((Path(__file__).parent / "stores" / "0001.json").read_text(encoding="utf-8"))
+STORES = Path(__file__).parent / "stores"
+STORED = json.loads((STORES / "0001.json").read_text(encoding="utf-8"))
 SERIAL = [f"windsock_{name}" for name in ("actions", "events", "outbox", "silences", "snapshots")]
 
 
@@ -70,6 +72,14 @@ def test_every_stored_value_opens(rig):
         assert notes.INSTALLED_AT.get(db) == START
     assert [message.kind for message in rig.told()] == ["opened"] * 16
     assert [row.acknowledged_by for row in rig.rows(tables.alerts)][:2] == ["ada", None]
+
+
+def test_every_series_that_it_served_is_served_alike(rig):
+    then = Scrape((STORES / "0001.prom").read_text(encoding="utf-8")).series()
+
+    now = Scrape(render(rig.store, rig.config, at(3)).decode()).series()
+
+    assert {series: now.get(series) for series in then} == then
 
 
 def test_the_stored_counters_are_served_and_go_on(rig):
