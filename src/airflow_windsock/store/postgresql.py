@@ -1,62 +1,71 @@
-"""Many rows to PostgreSQL as one text. Binding each value costs several times as much as storing it."""
+"""Many rows to PostgreSQL as one text for each column. Binding each value costs more than storing it.
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timezone
-from types import SimpleNamespace
+Not by COPY: no time limit holds while the server waits for its rows, so an engine that froze there would keep
+the lease locked.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.batches import batches
-from airflow_windsock.store.columns import Moment
+from airflow_windsock.batches import ahead
+from airflow_windsock.store.columns import Document, Moment
 
-Row = Mapping[str, Any]
-ROWS_IN_A_CHUNK = 100  # the server stores one chunk while the next is made
+CHUNK = 250_000  # characters of text in one statement, roughly
 
-
-def copy(db: Connection, table: sa.Table, names: Sequence[str], rows: Iterable[Row]) -> None:
-    columns = ", ".join(map(db.dialect.identifier_preparer.quote, names))
-    statement = f"COPY {table.name} ({columns}) FROM STDIN"
-    lines = ("\t".join([_field(row[name]) for name in names]) + "\n" for row in rows)
-    chunks = map("".join, batches(lines, ROWS_IN_A_CHUNK))
-    # SQLAlchemy has no COPY, so the driver is called, and its errors are wrapped as all others are.
-    driver: Any = db.dialect.dbapi
-    connection: Any = db.connection
-    try:
-        with connection.cursor() as cursor:
-            if db.dialect.driver == "psycopg2":
-                cursor.copy_expert(statement, SimpleNamespace(read=lambda size: next(chunks, "")))
-            else:
-                with cursor.copy(statement) as stream:
-                    for chunk in chunks:
-                        stream.write(chunk)
-    except driver.Error as error:
-        raise sa.exc.DBAPIError.instance(statement, None, error, driver.Error) from error
+Columns = Sequence["sa.Column[Any]"]
+Values = Sequence[Any]  # one row's, in the order of the columns
 
 
-def selected(columns: Sequence["sa.Column[Any]"], rows: Iterable[Iterable[Any]]) -> Any:
+def insert_in_chunks(db: Connection, table: sa.Table, columns: Columns, rows: Iterable[Values]) -> None:
+    """The server stores one chunk while a thread makes the next."""
+    statements = (table.insert().from_select(columns, selected(columns, chunk)) for chunk in _chunks(rows))
+    for statement in ahead(statements):
+        db.execute(statement)
+
+
+def selected(columns: Columns, rows: Iterable[Values]) -> Any:
     """A query that gives the rows, under the names and types of these columns."""
     return sa.select(*map(_unpacked, columns, zip(*rows, strict=True)))
 
 
+def _chunks(rows: Iterable[Values]) -> Iterator[list[Values]]:
+    chunk, size = [], 0
+    for row in rows:
+        chunk.append(row)
+        size += sum([len(value) for value in row if isinstance(value, str)])
+        if size >= CHUNK:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
 def _unpacked(column: "sa.Column[Any]", values: Sequence[Any]) -> Any:
     """Several of these in one query advance together, row by row."""
-    array = sa.cast(sa.literal(to_json(values).decode(), sa.Text), sa.JSON)
-    value: Any = sa.func.json_array_elements_text(array)
     if isinstance(column.type, Moment):
-        value = sa.func.timezone("UTC", sa.cast(value, sa.DateTime(timezone=True)))
-    elif not isinstance(column.type, sa.String):  # a cast would cut a long text, not refuse it
-        value = sa.cast(value, column.type)
+        value = sa.func.timezone("UTC", _unnested(_scalars(values), sa.DateTime(timezone=True)))
+    elif isinstance(column.type, sa.String) or column.type is Document:  # no String in SQLAlchemy 1.4
+        value = _unnested(_texts(values), sa.Text())  # a cast to the column's type would cut a long text
+    else:
+        value = _unnested(_scalars(values), column.type)
     return value.label(column.name)
 
 
-def _field(value: object) -> str:
-    if isinstance(value, str):
-        return value.replace("\\", r"\\").replace("\t", r"\t").replace("\n", r"\n").replace("\r", r"\r")
-    if value is None:
-        return r"\N"
-    if isinstance(value, datetime):
-        return value.astimezone(timezone.utc).isoformat()  # a `Moment` has no zone, and drops the offset
-    return str(value)
+def _unnested(elements: str, of_type: Any) -> Any:
+    array = sa.cast(sa.literal(f"{{{elements}}}", sa.Text), sa.ARRAY(of_type))
+    # The subquery hides how long the array is, or the planner might scan a table instead of its index.
+    return sa.func.unnest(sa.select(array).scalar_subquery())
+
+
+def _scalars(values: Sequence[Any]) -> str:
+    """Numbers, truth values, times and nulls are spelled in an array as they are in JSON."""
+    return to_json(values).decode()[1:-1]
+
+
+def _texts(values: Sequence[str | None]) -> str:
+    escaped = [text and text.replace("\\", r"\\").replace('"', r"\"") for text in values]
+    return ",".join(["null" if text is None else f'"{text}"' for text in escaped])

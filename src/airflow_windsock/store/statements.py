@@ -10,9 +10,10 @@ from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.batches import batches as in_batches
-from airflow_windsock.store.postgresql import Row, copy, selected
+from airflow_windsock.store.postgresql import insert_in_chunks, selected
 
 T = TypeVar("T")
+Row = Mapping[str, Any]
 BATCH = 900  # older SQLite takes 999 parameters
 
 
@@ -21,11 +22,12 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 
 def insert(db: Connection, table: sa.Table, rows: Iterable[Row]) -> None:
-    """All rows have the same columns."""
+    """All rows have the same columns. They may be drawn in another thread."""
     rest = iter(rows)
     first = next(rest, None)
     if first and db.dialect.name == "postgresql":
-        copy(db, table, list(first), chain([first], rest))
+        columns = [table.c[name] for name in first]
+        insert_in_chunks(db, table, columns, map(itemgetter(*first), chain([first], rest)))
     elif first:
         db.execute(table.insert(), [first, *rest])
 
