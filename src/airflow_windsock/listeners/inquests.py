@@ -1,5 +1,6 @@
 """The failures that wait for their logs."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -8,6 +9,8 @@ from typing import NamedTuple, Protocol
 from airflow_windsock.events import Event, Identity
 from airflow_windsock.listeners.logs import Answer
 from airflow_windsock.listeners.witnesses import Subject, subject
+
+log = logging.getLogger(__name__)
 
 UPLOAD = timedelta(seconds=3)  # a log is finished, and sent to a remote store, after the failure is recorded
 LONGEST_WAIT = timedelta(seconds=20)  # for all that are found together, however many
@@ -38,7 +41,10 @@ class Inquests:
             begun = before.pop(event.identity, None)
             inquest = begun or _Inquest(self._logs.ask(subject(event), delay), now + LONGEST_WAIT)
             self._open[event.identity] = inquest
-        for inquest in (*before.values(), *(each for each in self._open.values() if each.deadline <= now)):
+        overdue = [each for each in self._open.values() if each.deadline <= now and not each.answer.done()]
+        if overdue:
+            log.warning("Failures told without their error, as their logs took too long: %d.", len(overdue))
+        for inquest in (*before.values(), *overdue):
             inquest.answer.cancel()
 
     def awaits(self, event: Event, now: datetime) -> bool:

@@ -57,11 +57,12 @@ def test_a_failure_that_a_hook_explains_does_not_wait_for_its_log(site, asked):
     assert not asked
 
 
-def test_logs_that_never_come_cost_many_failures_one_wait(site, asked):
+def test_logs_that_never_come_cost_many_failures_one_wait(site, asked, caplog):
     for number in range(50):
         site.task(f"load_{number}", "failed", ended=10)
     assert site.scan(10) == site.scan(29) == []
     assert len(site.scan(30)) == 50
+    assert caplog.messages == ["Failures told without their error, as their logs took too long: 50."]
     assert all(answer.cancelled() for answer in asked.values())
     assert {(event.cause, event.fingerprint) for event in site.last.events} == {
         ("unknown", fingerprint(None, None, "unknown"))
