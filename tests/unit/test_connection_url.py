@@ -16,6 +16,7 @@ from airflow_windsock.connections import Connection
         ({"host": "https://airflow/team", "port": 8443}, "https://airflow:8443/team"),
         ({"host": "https://airflow/windsock/"}, "https://airflow"),
         ({"host": "https://airflow/windsock/api/v1"}, "https://airflow"),
+        ({"host": "https://airflow/team/api/v2/"}, "https://airflow/team"),
         ({"host": "http://windsock"}, "http://windsock"),
     ],
 )

@@ -39,7 +39,7 @@ def airflow_url(connection: Connection, default: str) -> str:
         raise WindsockError(
             "The Connection's host must be Airflow's URL alone, like https://airflow.example.com."
         )
-    path = url.path.rstrip("/").removesuffix(API).removesuffix(PREFIX)
+    path = url.path.rstrip("/").removesuffix("/api/v1").removesuffix("/api/v2").removesuffix(PREFIX)
     return str(url.copy_with(path=path))
 
 
