@@ -174,7 +174,7 @@ def _task_outcome(run: Run, dag: Dag, graph: Graph, verdict: Verdict) -> Outcome
         duration=row.duration if ran else None,
         context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
     )
-    return Outcome(event, run.created_at, None, row)
+    return Outcome(event, run.created_at, row=row)
 
 
 def _run_outcome(run: Run, dag: Dag, graph: Graph, ending: Ending) -> Outcome:

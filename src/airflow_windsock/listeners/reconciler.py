@@ -226,9 +226,8 @@ class Reconciler:
 def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[Try]:
     """The rows that tell their whole story by themselves, once the store is known to have their events."""
     unstored = {outcome.event.identity for outcome in new}
-    plain = [outcome for outcome in found if outcome.row and is_plain(outcome.row)]
-    awaited = {outcome.row for outcome in plain if outcome.event.identity in unstored}
-    return {outcome.row for outcome in plain if outcome.row and outcome.row not in awaited}
+    plain = {outcome.row for outcome in found if outcome.row and is_plain(outcome.row)}
+    return plain - {outcome.row for outcome in found if outcome.event.identity in unstored}
 
 
 def _hold(
