@@ -22,6 +22,7 @@ SETTINGS = {
     "core.executor": "LocalExecutor,unserved:unserved_executor.UnservedExecutor",
     "core.parallelism": 8,
     "scheduler.task_queued_timeout": 3,
+    "api_auth.jwt_leeway": 120,  # on Airflow 3 that timeout is also the life of a queued task's token
     "scheduler.task_queued_timeout_check_interval": 2,
     "scheduler.num_stuck_in_queued_retries": 0,
     "dag_processor.refresh_interval" if AIRFLOW_3 else "scheduler.dag_dir_list_interval": 5,
