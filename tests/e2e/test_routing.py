@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.airflow import AIRFLOW_3
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
 
@@ -121,3 +122,19 @@ def test_a_storm_is_folded_into_a_digest_that_accounts_for_the_rest(airflow, to)
 
     assert len(posts) == 16
     assert "3 alerts: ConnectionError: the warehouse refused" in posts[-1].text
+
+
+@pytest.mark.skipif(not AIRFLOW_3, reason="Airflow 2 has no simple auth manager")
+def test_under_the_simple_auth_manager_a_viewer_looks_and_an_admin_silences(airflow):
+    silence = {"match": {"dag_id": "retired_*"}, "for": "1h", "comment": "Gone soon"}
+
+    def answers(headers):
+        page = airflow.http.get("/windsock/", headers=headers)
+        change = airflow.http.post("/windsock/api/v1/silences", json=silence, headers=headers)
+        return page.status_code, "overlooked" in page.text, change.status_code
+
+    token = airflow.admin_headers["Authorization"].removeprefix("Bearer ")
+    assert answers({}) == (303, False, 401)
+    assert answers(airflow.headers_of("viewer")) == (200, True, 403)
+    assert answers(airflow.admin_headers) == (200, True, 201)
+    assert answers({"Cookie": f"_token={token}", "Origin": airflow.url}) == (200, True, 201)
