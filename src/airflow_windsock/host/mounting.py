@@ -95,6 +95,7 @@ def _forward_to(app: Any) -> Any:
         login = {} if path.partition("/")[0] in WITHOUT_LOGIN else webserver_login()
         if current_app.config["SESSION_COOKIE_NAME"] not in request.cookies:
             session.clear()  # or Airflow would keep a row in its session table for every scrape
+            session.modified = False  # or it would delete a cookie that the browser merely held back
         environ = {
             **request.environ,
             **login,
