@@ -1,0 +1,314 @@
+"""The pages and the API in a real Airflow, under a path prefix, with the FAB auth manager."""
+
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.airflow import AIRFLOW_3, PASSWORD, VERSION
+from tests.support.browser import chromium, new_page
+from tests.support.http import Response, StandIn
+from tests.support.processes import run
+from tests.support.slack import FakeSlack
+from tests.support.waiting import wait_for
+
+API = "/windsock/api/v1"
+USERS = Path(__file__).parent.parent / "support" / "fab_users.py"
+RULES = [
+    {"name": "failures", "when": "task_failed", "notify": "team"},
+    {"name": "everything", "when": "task_failed", "per": [], "notify": "team"},
+]
+SETTINGS = {"fab.auth_rate_limited": False, "windsock.require_log_access": True}
+if AIRFLOW_3:
+    SETTINGS["core.auth_manager"] = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
+else:
+    # The last lets everyone pass.
+    BACKENDS = ("session", "basic_auth", "default")
+    SETTINGS["api.auth_backends"] = ",".join(f"airflow.api.auth.backend.{name}" for name in BACKENDS)
+
+ERROR = "<img src=x onerror=\"document.title='hacked'\"> is no <b>number</b>"
+PAYROLLS_OWN = re.compile("payroll|pay_bonuses|salary|treasury|confidential")
+
+
+@pytest.fixture(scope="module")
+def slack():
+    with FakeSlack() as slack:
+        yield slack
+
+
+@pytest.fixture(scope="module")
+def airflow(make_airflow, slack):
+    config = {"receivers": {"team": {"slack": {"webhook_url": slack.webhook_url}}}, "rules": RULES}
+    with make_airflow(dags=["neighbours.py"], config=config, settings=SETTINGS, prefix="/team/af") as airflow:
+        # Run as a file, it would import its neighbour airflow.py.
+        run([sys.executable, "-c", USERS.read_text(), PASSWORD], env=airflow.environment(), cwd=airflow.home)
+        airflow.start("api-server", "scheduler", "dag-processor")
+        for dag_id in ("payroll", "etl"):
+            airflow.trigger(dag_id)
+        slack.wait_for_posts(3, timeout=120)
+        yield airflow
+
+
+@pytest.fixture(scope="module")
+def alerts(airflow):
+    """The ids of the alerts of etl, of payroll, and of the one that holds both."""
+
+    def ids(**filters):
+        found = airflow.http.get(f"{API}/alerts", params=filters, headers=airflow.admin_headers)
+        return [alert["id"] for alert in found.raise_for_status().json()["alerts"]]
+
+    [etl], [payroll] = (ids(rule="failures", dag_id=dag_id) for dag_id in ("etl", "payroll"))
+    [shared] = wait_for(
+        lambda: ids(rule="everything", dag_id="payroll") and ids(rule="everything", dag_id="etl"),
+        "both to join",
+    )
+    return SimpleNamespace(etl=etl, payroll=payroll, shared=shared)
+
+
+@pytest.fixture(scope="module")
+def payrolls_silence(airflow):
+    body = {"match": {"dag_id": "payroll"}, "for": "1h", "comment": "The salary is under review"}
+    response = airflow.http.post(f"{API}/silences", json=body, headers=airflow.admin_headers)
+    return response.raise_for_status().json()["id"]
+
+
+@pytest.fixture(scope="module")
+def routes(airflow, alerts, payrolls_silence):
+    """A function that gives each route's method and address, filled in for a DAG and an alert."""
+    description = airflow.http.get(f"{API}/openapi.json", headers=airflow.admin_headers).json()
+    api = [(method.upper(), path) for path, methods in description["paths"].items() for method in methods]
+    pages = ["/", "/alerts/{alert_id}", "/dags/{dag_id}", "/silences", "/rules", "/rules/{name}"]
+    forms = [f"/alerts/{{alert_id}}/{verb}" for verb in ("ack", "close", "silence")]
+    forms += ["/silences", "/silences/{silence_id}/expire"]
+    every = [*api, ("GET", "/api/v1/openapi.json")]
+    every += [("GET", path) for path in pages] + [("POST", path) for path in forms]
+
+    def fill(dag_id, alert_id):
+        values = {
+            "dag_id": dag_id,
+            "alert_id": alert_id,
+            "silence_id": payrolls_silence,
+            "name": "everything",
+        }
+        return [(method, "/windsock" + path.format(**values)) for method, path in every]
+
+    return fill
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def erin(airflow, browser):
+    """The tab of a user who may read and edit the DAG etl, and no other."""
+    page = new_page(browser)
+    page.goto(f"{airflow.url}/")
+    log_in(page, "erin")
+    return page
+
+
+def log_in(page, user):
+    page.locator("#username").fill(user)
+    page.locator("#password").fill(PASSWORD)
+    page.locator("#password").press("Enter")
+    page.wait_for_url(lambda url: "login" not in url)
+
+
+def call(airflow, method, path, headers=None, dag_id="etl"):
+    """With a body that the route would accept."""
+    if method != "POST":
+        body = {}
+    elif not path.startswith(API):
+        body = {"data": {"label": "dag_id", "glob": dag_id, "for": "1h", "comment": "Why not"}}
+    elif path.endswith("/silences"):
+        body = {"json": {"match": {"dag_id": dag_id}, "for": "1h", "comment": "Why not"}}
+    else:
+        body = {
+            "json": {"match": {"dag_id": dag_id}} if path.endswith("/preview") else {"comment": "Why not"}
+        }
+    return airflow.http.request(method, path, headers=headers, **body)
+
+
+def changes(airflow):
+    """All that people have done to silences and alerts."""
+    return (
+        airflow.store_sql("SELECT * FROM windsock_silences ORDER BY id"),
+        airflow.store_sql("SELECT id FROM windsock_actions ORDER BY id"),  # the engine marks them as done
+    )
+
+
+def silences(airflow):
+    return airflow.http.get(f"{API}/silences", headers=airflow.admin_headers).json()["silences"]
+
+
+def test_a_user_opens_windsock_from_the_menu_follows_an_alert_to_its_log_and_silences_it(
+    airflow, alerts, erin
+):
+    erin.get_by_role("link", name="Windsock").click()
+    frame = erin.frame_locator("iframe[title=Windsock]")
+    expect(frame.locator(f"#alert-{alerts.etl}")).to_contain_text("etl.load failed")
+    frame.locator(f"#alert-{alerts.etl} a").first.click()
+    frame.get_by_label("Comment").fill("Mending the <i>source</i>")
+    frame.get_by_role("button", name="Silence for 1 hour").click()
+    expect(frame.locator("#silenced")).to_contain_text("Mending the <i>source</i>")
+
+    frame.get_by_role("link", name="Open the log").click()
+
+    expect(erin).to_have_url(re.compile(f"^{airflow.url}/dags/etl/.*load"))
+    expect(erin.locator("body")).to_contain_text(ERROR)
+    [made] = [each for each in silences(airflow) if each["comment"].startswith("Mending")]
+    assert (made["author"], made["match"]["dag_id"]) == ("erin", ["etl"])
+
+
+if VERSION >= (3, 1):
+
+    def test_each_dag_has_a_tab(airflow, alerts, erin):
+        erin.goto(f"{airflow.url}/dags/etl")
+
+        erin.locator("a[href*='/dags/etl/plugin/']").click()
+
+        expect(erin.frame_locator("iframe[title=Windsock]").locator(f"#alert-{alerts.etl}")).to_be_visible()
+        icons = erin.locator("img[src$='windsock.svg']")
+        assert set(icons.evaluate_all("icons => icons.map(icon => icon.naturalWidth > 0)")) == {True}
+
+
+def test_a_messages_link_leads_through_the_login_to_the_alert_whose_error_is_text(
+    airflow, alerts, slack, browser
+):
+    links = {link for post in slack.posts for link in re.findall(r"<([^|]+)\|Alert page>", post.text)}
+    address = f"{airflow.url}/windsock/alerts/{alerts.etl}"
+    assert address in links
+    page = new_page(browser)
+
+    page.goto(address)
+    log_in(page, "viewer")
+
+    expect(page).to_have_url(address)
+    expect(page.get_by_role("group", name="Error")).to_contain_text(ERROR)
+    assert page.locator("main img, main b, main form").count() == 0
+    assert page.title() != "hacked"
+
+
+class OtherSite(StandIn):
+    def answer(self, request):
+        return Response(200, "Another site")
+
+
+def test_a_form_on_another_site_changes_nothing(airflow, alerts, erin):
+    before, action = changes(airflow), f"{airflow.url}/windsock/alerts/{alerts.etl}/close"
+    with OtherSite() as site:  # only the port differs, so the browser does send its SameSite cookies
+        erin.goto(site.url)
+        erin.set_content(f'<form method="post" action="{action}"><button>Win a prize</button></form>')
+        with erin.expect_response(action) as answer:
+            erin.get_by_role("button").click()
+
+    assert "cookie" in answer.value.request.all_headers()
+    assert answer.value.status == 403
+    assert changes(airflow) == before
+
+
+@pytest.mark.parametrize(
+    "junk", [{}, {"Authorization": "Bearer junk"}, {"Authorization": "Basic anVuazpqdW5r"}]
+)
+def test_a_cookie_changes_nothing_without_an_origin(airflow, erin, junk):
+    cookies = {"Cookie": "; ".join(f"{each['name']}={each['value']}" for each in erin.context.cookies())}
+    before = changes(airflow)
+    try:
+        assert call(airflow, "GET", f"{API}/silences", cookies).status_code == 200
+        assert call(airflow, "POST", f"{API}/silences", cookies | junk).status_code == 403
+    finally:
+        airflow.http.cookies.clear()
+    assert changes(airflow) == before
+
+
+@pytest.mark.parametrize(
+    "junk", [{}, {"Authorization": "Bearer junk"}, {"Authorization": "Basic YWRtaW46bm8="}]
+)
+def test_a_stranger_gets_nothing(airflow, alerts, routes, junk):
+    before = changes(airflow)
+    for method, path in routes("etl", alerts.etl):
+        response = call(airflow, method, path, junk)
+
+        assert response.status_code == (401 if path.startswith(API) else 303), (method, path)
+        assert "number" not in response.text
+    assert changes(airflow) == before
+
+
+def test_a_stranger_is_sent_to_the_login_even_without_the_last_slash(airflow):
+    try:
+        response = airflow.http.get("/windsock?tag=a", follow_redirects=True)
+    finally:
+        airflow.http.cookies.clear()
+
+    assert 'name="password"' in response.text
+    assert parse_qs(urlsplit(str(response.url)).query)["next"] == ["/team/af/windsock/?tag=a"]
+
+
+@pytest.mark.parametrize("user", ["no-dags", "no-logs"])
+def test_a_user_who_may_read_nothing_is_refused(airflow, alerts, user):
+    for path in (f"{API}/alerts", f"/windsock/alerts/{alerts.etl}"):
+        assert call(airflow, "GET", path, airflow.headers_of(user)).status_code == 403
+
+
+def test_a_viewer_sees_everything_and_changes_nothing(airflow, alerts, routes):
+    before, viewer = changes(airflow), airflow.headers_of("viewer")
+    for method, path in routes("payroll", alerts.payroll):
+        looks = method == "GET" or path.endswith("/preview")
+
+        assert call(airflow, method, path, viewer).status_code == (200 if looks else 403), (method, path)
+    assert changes(airflow) == before
+    shared = call(airflow, "GET", f"/windsock/alerts/{alerts.shared}", viewer).text
+    assert {"payroll", "salary", "treasury"} <= set(PAYROLLS_OWN.findall(shared))
+
+
+def test_a_limited_user_sees_nothing_of_another_dag(airflow, alerts, routes):
+    erin = airflow.headers_of("erin")
+    for method, path in {*routes("etl", alerts.etl), *routes("etl", alerts.shared)}:
+        if method == "GET" or path.endswith("/preview"):
+            response = call(airflow, method, path, erin, dag_id="*")
+
+            assert response.status_code == (404 if re.search(r"silences/\d", path) else 200), path
+            assert PAYROLLS_OWN.findall(response.text) == [], path
+    # A DAG is refused whether or not it exists, as in Airflow's own API.
+    for path, status in {f"/alerts/{alerts.payroll}": 404, "/dags/payroll": 403, "/dags/none": 403}.items():
+        for response in (call(airflow, "GET", root + path, erin) for root in (API, "/windsock")):
+            assert response.status_code == status, path
+            assert set(PAYROLLS_OWN.findall(response.text)) <= set(path.split("/"))
+
+
+def test_a_limited_user_changes_nothing_of_another_dag(airflow, alerts, routes):
+    before, erin = changes(airflow), airflow.headers_of("erin")
+    for method, path in routes("payroll", alerts.payroll):
+        if method != "GET" and not path.endswith("/preview"):
+            assert call(airflow, method, path, erin, "payroll").status_code in (403, 404), path
+    for glob in ("*", "etl*"):
+        assert call(airflow, "POST", f"{API}/silences", erin, glob).status_code == 403
+    assert call(airflow, "POST", f"{API}/alerts/{alerts.shared}/close", erin).status_code == 403
+    assert changes(airflow) == before
+
+
+@pytest.mark.parametrize(("user", "dag_id"), [("erin", "etl"), ("admin", "yet_to_be_written_*")])
+def test_a_script_adds_a_silence_with_what_airflows_api_takes(airflow, user, dag_id):
+    response = call(airflow, "POST", f"{API}/silences", airflow.headers_of(user), dag_id)
+
+    assert (response.status_code, response.json()["author"]) == (201, user)
+    assert "Set-Cookie" not in response.headers
+    assert "frame-ancestors 'self'" in response.headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize(("path", "status"), [("/dags/%ff", 404), ("/dags/%00", 400), ("/dags/%C3%A9", 404)])
+def test_an_odd_address_is_no_server_error(airflow, path, status):
+    assert airflow.http.get(API + path, headers=airflow.admin_headers).status_code == status
+
+
+def test_an_oversized_body_is_refused(airflow):
+    body = {"match": {"dag_id": "etl"}, "for": "1h", "comment": "x" * 1024 * 1024}
+
+    assert airflow.http.post(f"{API}/silences", json=body, headers=airflow.admin_headers).status_code == 413
