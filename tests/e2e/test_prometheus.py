@@ -86,7 +86,6 @@ def test_increase_sees_a_tasks_first_failure_on_both_replicas(prometheus, histor
     wait_for(lambda: prometheus.values(FAILURES) == [1, 1], "the failure to be scraped")
 
     assert [round(value) for value in prometheus.values(f"increase({FAILURES}[1h])")] == [1, 1]
-    assert prometheus.values("up") == [1] * 4
 
 
 def test_the_replicas_serve_the_same_counters(airflow, history):
@@ -106,14 +105,14 @@ def test_each_query_of_the_dashboard_returns_data_and_counts_replicas_once(prome
         # NaN, which is no data, is not even at least 0.
         return [name for name, query in queries.items() if not any(v >= 0 for v in prometheus.values(query))]
 
-    try:
-        wait_for(lambda: not empty(), "every panel to have data", interval=0.5)
-    finally:
-        assert empty() == []
-    assert prometheus.values(queries["Open alerts A"]) == [1]
-    assert prometheus.values(queries["Failed runs A"]) == [1]
-    assert prometheus.values(queries["Active tasks A"]) == [1]
-    assert prometheus.values(queries["Pool use A"]) == [3 / 128]
+    def wrong():
+        right = {"Open alerts A": [1], "Failed runs A": [1], "Active tasks A": [1], "Pool use A": [3 / 128]}
+        return {name: found for name in right if (found := prometheus.values(queries[name])) != right[name]}
+
+    try:  # for a few seconds, the last sample still has the tasks that have just ended
+        wait_for(lambda: not (empty() or wrong()), "every panel to have its data", interval=0.5)
+    except AssertionError:
+        pytest.fail(f"empty: {empty()}, wrong: {wrong()}")
 
 
 def test_the_rules_evaluate_and_find_nothing_wrong(prometheus, history):
@@ -136,9 +135,10 @@ def test_the_exporters_series_are_served_at_its_path(airflow, history):
 
 
 def test_a_removed_dags_series_go_from_prometheus(airflow, prometheus, history):
-    wait_for(lambda: not prometheus.values(LEGACY_JOBS), "the series to go", 60, interval=0.5)
+    # In one query, since a scrape that fails takes the series away too.
+    up_without_it = f"up unless on (job) {LEGACY_JOBS}"
+    wait_for(lambda: prometheus.values(up_without_it) == [1] * 4, "the series to go", 60, interval=0.5)
 
-    assert prometheus.values("up") == [1] * 4
     assert airflow.sql("SELECT id FROM dag_run WHERE dag_id = 'legacy_load'")
 
 
