@@ -108,10 +108,7 @@ def deadlines(config: Config) -> list[Rule]:
 
 def readers_of_errors(config: Config) -> dict[str, list[str]]:
     """For each rule, route and maintenance window that has any, its labels that come from an error."""
-    labels: dict[str, set[str | None]] = {}
-    for rule in (rule for rule in config.rules if rule.is_counting):
-        matched = (label for matcher in (rule.match, rule.exclude) if matcher for label in matcher.globs)
-        labels[f'rule "{rule.name}"'] = {*matched, *rule.per, rule.distinct}
+    labels = {f'rule "{rule.name}"': rule.labels for rule in config.rules if rule.is_counting}
     for number, route in enumerate(config.routes, start=1):
         labels[f"route {number}"] = {*(route.match.globs if route.match else ())}
     for window in config.maintenance:

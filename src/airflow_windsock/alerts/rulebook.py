@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple, get_args
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import OUTCOMES, Rule, Severity
+from airflow_windsock.alerts.rules import OUTCOMES, Group, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.events import LABELS, Event, EventKind, Label, State
 
@@ -22,6 +23,9 @@ CHECK_RULES: dict[Severity, Rule] = {
     for each in get_args(Severity)
 }
 
+MOST_REMEMBERED = 50_000  # combinations of labels
+
+_FIELDS: dict[str, str] = {"owner": "owners", "tag": "tags"}  # of an event, where they differ from the label
 _NOT_OF_A_DAG = frozenset(LABELS) - {"dag_id", "owner", "tag"}
 
 
@@ -46,7 +50,11 @@ class Rulebook:
         built_in = (*CALLBACK_RULES.values(), *CHECK_RULES.values())
         self._by_name = {rule.name: rule for rule in (*self.rules, *built_in)}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
-        self._candidates = lru_cache(maxsize=50_000)(self._rules_for)
+        self._candidates = lru_cache(maxsize=MOST_REMEMBERED)(self._rules_for)
+        weighing = (rule for rule in self.rules if rule.rate or rule.consecutive)
+        read = {_FIELDS.get(label, label) for rule in weighing for label in rule.labels}
+        self._all_that_weighs = attrgetter("kind", "dag_id", *read)
+        self._weighings: dict[object, tuple[tuple[Rule, Group], ...]] = {}
 
     def get(self, name: str) -> Rule | None:
         return self._by_name.get(name)
@@ -67,10 +75,20 @@ class Rulebook:
             rules.append(CALLBACK_RULES[event.kind, event.state])
         return rules
 
-    def weighing(self, success: Event) -> list[Rule]:
-        """The rules whose windows a success changes."""
-        rules = self._candidates(success.kind, "success", success.dag_id, success.owners, success.tags)
-        return [rule for rule in rules if rule.consecutive or rule.weighs(success)]
+    def weighing(self, success: Event) -> tuple[tuple[Rule, Group], ...]:
+        """The windows that a success changes. Remembered, as nearly all events are successes."""
+        key = self._all_that_weighs(success)
+        windows = self._weighings.get(key)
+        if windows is None:
+            if len(self._weighings) >= MOST_REMEMBERED:
+                self._weighings.clear()
+            candidates = self._candidates(
+                success.kind, "success", success.dag_id, success.owners, success.tags
+            )
+            rules = (rule for rule in candidates if rule.consecutive or rule.weighs(success))
+            windows = tuple((rule, group) for rule in rules for group in rule.groups(success))
+            self._weighings[key] = windows
+        return windows
 
     def receivers(self, rule: Rule, event: Event) -> tuple[str, ...]:
         """Who hears of an event through a rule. Those that a callback named hear through one rule only."""

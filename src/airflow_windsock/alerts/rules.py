@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import time, timedelta, timezone, tzinfo
 from typing import Literal
 
-from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.events import FAILURE_LABELS, Event, EventKind, Label, State
 
 CountingWhen = Literal["task_failed", "task_retried", "task_try_failed", "dag_failed"]
@@ -91,6 +91,12 @@ class Rule:
     def is_counting(self) -> bool:
         """As opposed to watching for a condition."""
         return self.when in OUTCOMES
+
+    @property
+    def labels(self) -> set[AlertLabel]:
+        """All that it reads of an event."""
+        matched = (label for matcher in (self.match, self.exclude) if matcher for label in matcher.globs)
+        return {*matched, *self.per, *([self.distinct] if self.distinct else [])}
 
     def selects(self, event: Event) -> bool:
         """Whether `match` and `exclude` let the event through."""

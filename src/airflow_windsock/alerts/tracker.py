@@ -25,7 +25,7 @@ from airflow_windsock.events import Event
 
 # A failure learned later than this still counts, but the window around it has been dropped.
 LATENESS = timedelta(days=1)
-SWEEP_EVERY = timedelta(hours=1)
+SWEEP_EVERY = timedelta(hours=6)
 LONG_AGO = datetime(1900, 1, 1, tzinfo=timezone.utc)
 NEVER = datetime.max.replace(tzinfo=timezone.utc)
 
@@ -79,8 +79,8 @@ class Tracker:
     def restore_successes(self, successes: Iterable[Event]) -> None:
         """Rates need the recent successes too, which are not stored with the windows."""
         for success in successes:
-            for rule in self._rulebook.weighing(success):
-                for group in rule.groups(success) if rule.rate else ():
+            for rule, group in self._rulebook.weighing(success):
+                if rule.rate:
                     self._window(rule, group).add_success(success)
 
     def advance(self, now: datetime) -> None:
@@ -214,12 +214,11 @@ class Tracker:
                 self.close(alert, success.at, "no_longer_applies")
 
     def _weigh(self, success: Event) -> None:
-        for rule in self._rulebook.weighing(success):
-            for group in rule.groups(success):
-                # A rate keeps each success, but without failures there is no streak to end.
-                window = self._window(rule, group) if rule.rate else self._windows.get((rule.name, group))
-                if window is not None:
-                    self._leave(rule, group, window.add_success(success))
+        for rule, group in self._rulebook.weighing(success):
+            # A rate keeps each success, but without failures there is no streak to end.
+            window = self._window(rule, group) if rule.rate else self._windows.get((rule.name, group))
+            if window is not None and (ended := window.add_success(success)):
+                self._leave(rule, group, ended)
 
     def _close_if_over(self, alert: Alert, now: datetime) -> None:
         due, reason = _deadline(alert)

@@ -192,7 +192,10 @@ class RateWindow(Window):
         return bool(self._waiting or self._successes)
 
     def add_success(self, success: Event) -> list[Counted]:
-        insort(self._successes, success.at)
+        if self._successes and success.at < self._successes[-1]:
+            insort(self._successes, success.at)
+        else:
+            self._successes.append(success.at)
         return []
 
     def drop_unreachable_from(self, at: datetime) -> list[Counted]:

@@ -1,5 +1,7 @@
 """The index of rules saves work, and changes no answer."""
 
+import pytest
+
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
@@ -28,6 +30,23 @@ def test_only_the_rules_that_fit_its_dag_are_tried_on_an_event(monkeypatch):
 
     assert selecting == ["dag_id=etl", "owner=etl", "tag=etl"]
     assert weighing == ["dag_id=etl", "tag=other"]
+
+
+@pytest.mark.parametrize("place", ["match", "exclude", "per"])
+@pytest.mark.parametrize("label", ["task_id", "run_type", "queue", "owner", "tag"])
+def test_a_success_is_weighed_anew_only_if_it_differs_in_what_a_rule_reads(monkeypatch, label, place):
+    def success(value, **more):
+        return succeeded(
+            0, **({f"{label}s": (value,)} if label in ("owner", "tag") else {label: value}), **more
+        )
+
+    reading = rule(rate=Rate(0.5), **{place: (label,) if place == "per" else Matcher({label: ["a"]})})
+    rulebook = Rulebook(Policy(rules=(reading,)))
+    first, second = rulebook.weighing(success("a")), rulebook.weighing(success("b"))
+    tried = tried_on_events(monkeypatch, "weighs")
+
+    assert first != second
+    assert (rulebook.weighing(success("a", pool="unread")), tried) == (first, [])
 
 
 def test_a_callbacks_receiver_is_found_in_one_matching(monkeypatch):
