@@ -76,7 +76,11 @@ def test_the_migrations_make_exactly_todays_tables(store):
         "include_name": lambda name, *_: name != "sqlite_sequence",
     }
     with store.reading() as db:
-        assert compare_metadata(MigrationContext.configure(db, opts=options), tables.schema) == []
+        left_out = [] if db.dialect.name == "postgresql" else tables.POSTGRESQL_INDEXES
+        differences = compare_metadata(MigrationContext.configure(db, opts=options), tables.schema)
+        assert [(what, part.name) for what, part in differences] == [
+            ("add_index", ix.name) for ix in left_out
+        ]
         for table in tables.schema.sorted_tables:  # Alembic does not compare primary keys
             key = sa.inspect(db).get_pk_constraint(table.name)["constrained_columns"]
             assert key == table.primary_key.columns.keys()

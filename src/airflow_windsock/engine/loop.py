@@ -50,8 +50,7 @@ class Engine:
         with tenure.writing() as db:
             notes.INSTALLED_AT.setdefault(db, started_at)
             pulse = notes.PULSE.get(db) or Pulse("")
-            if not pulse.revises:
-                revisions.revise_all(db)
+            revisions.revise_all(db)
         self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True)
         self._collector = Collector(tenure, make_source)
         self._lookout = Lookout(tenure, surveyor) if surveyor else None

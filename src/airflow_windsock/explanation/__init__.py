@@ -6,6 +6,7 @@ from datetime import datetime
 from airflow_windsock.access import Dags
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES
+from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.dags import Dag
 from airflow_windsock.explanation.fates import Fate, fates
 from airflow_windsock.explanation.rulings import Judge, Ruling
@@ -27,7 +28,14 @@ class Explanation:
 
 
 def explain(
-    store: Store, policy: Policy, dag_id: str, task_id: str | None, now: datetime, readable: Dags = None
+    store: Store,
+    policy: Policy,
+    dag_id: str,
+    task_id: str | None,
+    now: datetime,
+    *,
+    readable: Dags = None,
+    messages_since: datetime = LONG_AGO,
 ) -> Explanation:
     """Raises `NotFoundError` for a DAG or task that Airflow does not have and that has no stored failure."""
     with store.reading() as db:
@@ -46,7 +54,7 @@ def explain(
             paused=dag.paused,
             engine_alive=engine_status(notes.PULSE.get(db), now).alive,
             rules=rulings,
-            messages=fates(db, dag_id, [alert for ruling in rulings for alert in ruling.alerts]),
+            messages=fates(db, dag_id, [alert for each in rulings for alert in each.alerts], messages_since),
         )
 
 

@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.messages import Digest, Message
 from airflow_windsock.alerts.threads import Thread
+from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.store import threads, traces
 from airflow_windsock.store.holdings import AlertRecord
 from airflow_windsock.store.traces import Posted
@@ -29,7 +30,9 @@ class Fate:
     error: str | None = None  # of the last attempt
 
 
-def fates(db: Connection, dag_id: str, alerts: Sequence[AlertRecord]) -> list[Fate]:
+def fates(
+    db: Connection, dag_id: str, alerts: Sequence[AlertRecord], since: datetime = LONG_AGO
+) -> list[Fate]:
     if not alerts:
         return []
     ids = {alert.id for alert in alerts}
@@ -39,8 +42,9 @@ def fates(db: Connection, dag_id: str, alerts: Sequence[AlertRecord]) -> list[Fa
         """A digest knows an alert by its DAG or its rule, and then its other labels."""
         return any(f"{name} ".startswith(f"{ours} ") for ours in names)
 
-    found = [_of_message(posted) for posted in traces.messages(db, ids)]
-    for posted in traces.digests(db, min(alert.opened_at for alert in alerts), filter(None, names)):
+    found = [_of_message(posted) for posted in traces.messages(db, ids, since)]
+    first_opened_at = min(alert.opened_at for alert in alerts)
+    for posted in traces.digests(db, max(since, first_opened_at), filter(None, names)):
         assert isinstance(posted.message, Digest)
         states = [group.state for group in posted.message.groups if any(map(is_ours, group.names))]
         if states:

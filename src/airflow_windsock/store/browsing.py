@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.events import Event
-from airflow_windsock.store.charts import DagIds, step_of
+from airflow_windsock.store.charts import DagIds, in_dags, step_of
 from airflow_windsock.store.events import CODEC
 from airflow_windsock.store.holdings import AlertRecord, record
 from airflow_windsock.store.tables import alert_events, alerts, events
@@ -30,21 +30,21 @@ class Among:
     rules: Collection[str] | None = None
     closed_since: datetime | None = None
 
-    def conditions(self) -> list[Any]:
+    def conditions(self, db: Connection) -> list[Any]:
         found = [alerts.c.closed_at >= self.closed_since] if self.closed_since else []
         if self.severities is not None:
             found.append(alerts.c.severity.in_(self.severities))
         if self.rules is not None:
             found.append(alerts.c.rule.in_(self.rules))
-        if own := self.of_events():
-            holders = sa.select(alert_events.c.alert_id).select_from(_HELD)
-            holds = sa.exists(holders.where(alert_events.c.alert_id == alerts.c.id, *own))
+        if own := self.of_events(db):
+            held = sa.select(events.c.id).select_from(_HELD).where(alert_events.c.alert_id == alerts.c.id)
+            # For an EXISTS, PostgreSQL would first collect all that every alert has ever held.
+            holds = held.where(*own).limit(1).scalar_subquery().is_not(None)
             found.append(holds | alerts.c.rule_when.in_(self.also_when) if self.also_when else holds)
         return found
 
-    def of_events(self) -> list[Any]:
-        dags = [] if self.dag_ids is None else [events.c.dag_id.in_(self.dag_ids)]
-        return dags + ([events.c.task_id == self.task_id] if self.task_id else [])
+    def of_events(self, db: Connection) -> list[Any]:
+        return in_dags(db, self.dag_ids) + ([events.c.task_id == self.task_id] if self.task_id else [])
 
 
 class Held(NamedTuple):
@@ -65,15 +65,21 @@ class Firing(NamedTuple):
 
 def page(db: Connection, among: Among, state: AlertState, limit: int, offset: int) -> list[AlertRecord]:
     """The newest first. Open ones are by urgency before that, and closed ones by their closing."""
-    order = {"open": [_URGENCY], "closed": [alerts.c.closed_at.desc()], "all": []}[state]
-    query = sa.select(alerts).where(_is(state), *among.conditions()).order_by(*order, alerts.c.id.desc())
+    first: dict[AlertState, list[Any]] = {
+        "open": [_URGENCY],
+        "closed": [alerts.c.closed_at.desc()],
+        "all": [],
+    }
+    query = (
+        sa.select(alerts).where(_is(state), *among.conditions(db)).order_by(*first[state], alerts.c.id.desc())
+    )
     return [record(row) for row in db.execute(query.limit(limit).offset(offset))]
 
 
 def count_by(
     db: Connection, column: Literal["severity", "rule"], among: Among, state: AlertState
 ) -> dict[Any, int]:
-    query = sa.select(alerts.c[column], sa.func.count()).where(_is(state), *among.conditions())
+    query = sa.select(alerts.c[column], sa.func.count()).where(_is(state), *among.conditions(db))
     return dict(db.execute(query.group_by(alerts.c[column])).all())
 
 
@@ -83,7 +89,7 @@ def firings(db: Connection, among: Among, starts: Sequence[datetime]) -> list[Fi
         alerts.c.opened_at >= starts[0]
     )
     opened = sa.select(alerts.c.rule, step_of(alerts.c.opened_at, starts), alerts.c.opened_at)
-    inner = opened.where(recent, *among.conditions()).subquery()
+    inner = opened.where(recent, *among.conditions(db)).subquery()
     key = (inner.c.rule, inner.c.step)
     query = sa.select(*key, sa.func.count(), sa.func.max(inner.c.opened_at)).group_by(*key)
     return [Firing(*row) for row in db.execute(query)]
@@ -97,7 +103,7 @@ def newest_held(
     query = (
         sa.select(alert_events.c.alert_id, *columns, alert_events.c.mended_at)
         .select_from(_HELD)
-        .where(*Among(dag_ids=dag_ids).of_events())
+        .where(*Among(dag_ids=dag_ids).of_events(db))
         .order_by(alert_events.c.event_id.desc())
     )
     small = [alert.id for alert in of_alerts if alert.count <= limit]
@@ -117,14 +123,15 @@ def newest_held(
 def count_held(db: Connection, alert_ids: Collection[int], dag_ids: Collection[str]) -> dict[int, int]:
     """How many of each alert's events are of these DAGs."""
     query = sa.select(alert_events.c.alert_id, sa.func.count()).select_from(_HELD)
-    query = query.where(alert_events.c.alert_id.in_(alert_ids), events.c.dag_id.in_(dag_ids))
+    query = query.where(alert_events.c.alert_id.in_(alert_ids), *in_dags(db, dag_ids))
     return dict(db.execute(query.group_by(alert_events.c.alert_id)).all()) if alert_ids and dag_ids else {}
 
 
 def first_held_at(db: Connection, alert_id: int, dag_ids: DagIds) -> datetime | None:
     query = sa.select(events.c.at).select_from(_HELD).where(alert_events.c.alert_id == alert_id)
-    query = query.where(*Among(dag_ids=dag_ids).of_events()).order_by(alert_events.c.event_id).limit(1)
-    return db.scalar(query)
+    query = query.where(*Among(dag_ids=dag_ids).of_events(db)).order_by(alert_events.c.event_id).limit(1)
+    at: datetime | None = db.scalar(query)
+    return at
 
 
 def retries_before(db: Connection, failures: Collection[Event]) -> list[Event]:

@@ -10,7 +10,8 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.events import Event, State
 from airflow_windsock.store.events import CODEC
 from airflow_windsock.store.holdings import load_events
-from airflow_windsock.store.tables import events
+from airflow_windsock.store.statements import among
+from airflow_windsock.store.tables import IS_FAILURE, IS_NOTABLE, events
 
 DagIds = Collection[str] | None  # None for all
 Successes = Literal["none", "mending", "all"]  # "mending": of whatever has failed, and of its DAG's runs
@@ -43,14 +44,24 @@ def step_of(column: Any, starts: Sequence[datetime]) -> Any:
     return sa.case(*reversed(later_steps), else_=0).label("step")
 
 
+def in_dags(db: Connection, dag_ids: DagIds) -> list[Any]:
+    if dag_ids is None:
+        return []
+    if db.dialect.name == "postgresql":  # one parameter, as a user may have thousands of DAGs
+        return [events.c.dag_id == sa.any_(sa.cast(list(dag_ids), sa.ARRAY(sa.Text)))]
+    return [events.c.dag_id.in_(dag_ids)]
+
+
 def failures(db: Connection, starts: Sequence[datetime], dag_ids: DagIds) -> list[Tally]:
     key = (step_of(events.c.at, starts), events.c.kind, events.c.state)
-    return [Tally(*row) for row in db.execute(_counting(sa.select(*key).where(*_failed(starts[0], dag_ids))))]
+    failed = _failed(db, starts[0], dag_ids)
+    return [Tally(*row) for row in db.execute(_counting(sa.select(*key).where(*failed)))]
 
 
 def outcomes(db: Connection, starts: Sequence[datetime], dag_ids: Collection[str]) -> dict[str, list[Tally]]:
+    """Of runs, and of the tasks that failed."""
     key = (events.c.dag_id, step_of(events.c.at, starts), events.c.kind, events.c.state)
-    query = sa.select(*key).where(events.c.dag_id.in_(dag_ids), events.c.at >= starts[0])
+    query = sa.select(*key).where(IS_NOTABLE, events.c.dag_id.in_(dag_ids), events.c.at >= starts[0])
     found: dict[str, list[Tally]] = {dag_id: [] for dag_id in dag_ids}
     for dag_id, *tally in db.execute(_counting(query)):
         found[dag_id].append(Tally(*tally))
@@ -59,22 +70,26 @@ def outcomes(db: Connection, starts: Sequence[datetime], dag_ids: Collection[str
 
 def most_failing_dags(db: Connection, since: datetime, dag_ids: DagIds, limit: int) -> list[str]:
     finals = sa.func.count(sa.case((events.c.state == "failed", 1)))
-    query = sa.select(events.c.dag_id).where(*_failed(since, dag_ids)).group_by(events.c.dag_id)
+    query = sa.select(events.c.dag_id).where(*_failed(db, since, dag_ids)).group_by(events.c.dag_id)
     return list(
         db.scalars(query.order_by(finals.desc(), sa.func.count().desc(), events.c.dag_id).limit(limit))
     )
 
 
 def commonest_errors(db: Connection, since: datetime, dag_ids: DagIds, limit: int) -> list[Frequent]:
-    latest, total = sa.func.max(events.c.id), sa.func.count()
-    query = (
-        sa.select(latest, total, sa.func.count(events.c.dag_id.distinct()))
-        .where(*_failed(since, dag_ids), events.c.kind == "task")
-        .group_by(events.c.fingerprint)
+    in_each_dag = (
+        sa.select(
+            events.c.fingerprint, sa.func.max(events.c.id).label("latest"), sa.func.count().label("total")
+        )
+        .where(*_failed(db, since, dag_ids), events.c.kind == "task")
+        .group_by(events.c.fingerprint, events.c.dag_id)
+        .subquery()
     )
+    latest, total = sa.func.max(in_each_dag.c.latest), sa.func.sum(in_each_dag.c.total)
+    query = sa.select(latest, total, sa.func.count()).group_by(in_each_dag.c.fingerprint)
     rows = db.execute(query.order_by(total.desc(), latest.desc()).limit(limit)).all()
     by_seq = load_events(db, (seq for seq, _, _ in rows))
-    return [Frequent(by_seq[seq], count, dags) for seq, count, dags in rows if seq in by_seq]
+    return [Frequent(by_seq[seq], int(count), dags) for seq, count, dags in rows if seq in by_seq]
 
 
 def tasks(db: Connection, dag_id: str, since: datetime) -> list[TaskTally]:
@@ -97,26 +112,24 @@ def around_failures(
     db: Connection, since: datetime, dag_ids: DagIds, kind: str, successes: Successes, limit: int
 ) -> list[Event] | None:
     """The failures of tasks or of runs, with some of the successes, in order. None if they are too many."""
-    query = sa.select(events.c.id).where(events.c.at >= since, events.c.kind.in_(sorted({kind, "dag"})))
+    failed = [*_failed(db, since, dag_ids), events.c.kind == kind]
+    # The index on the time starts with the state.
+    recent = [events.c.state.in_(get_args(State)), events.c.at >= since]
     if successes == "none":
-        query = query.where(*_failed(since, dag_ids), events.c.kind == kind)
+        selections = [failed]
     elif successes == "all":
-        query = query.where(events.c.state.in_(get_args(State)), *_of(dag_ids))
+        selections = [[*recent, events.c.kind.in_(sorted({kind, "dag"})), *in_dags(db, dag_ids)]]
     else:
-        failing = (
-            sa.select(events.c.dag_id, events.c.task_id)
-            .where(*_failed(since, dag_ids), events.c.kind == kind)
-            .distinct()
-            .limit(limit + 1)
-            .subquery()
-        )
-        if db.scalar(sa.select(sa.func.count()).select_from(failing)) > limit:
+        failing = sa.select(events.c.dag_id, events.c.task_id).where(*failed).distinct()
+        slots = db.execute(failing.limit(limit + 1)).all()
+        tasks = among(db, [events.c.dag_id, events.c.task_id], slots if kind == "task" else ())
+        of_runs = [events.c.kind == "dag", *in_dags(db, {dag_id for dag_id, _ in slots})]
+        selections = [[*recent, *of_runs], *([*recent, events.c.kind == "task", some] for some in tasks)]
+    seqs: list[int] = []
+    for conditions in selections:
+        seqs += db.scalars(sa.select(events.c.id).where(*conditions).limit(limit + 1 - len(seqs)))
+        if len(seqs) > limit:
             return None
-        is_own = (events.c.task_id == failing.c.task_id) | (events.c.kind == "dag")
-        query = query.where(sa.exists().where(events.c.dag_id == failing.c.dag_id, is_own))
-    seqs = list(db.scalars(query.limit(limit + 1)))
-    if len(seqs) > limit:
-        return None
     by_seq = load_events(db, seqs)
     return [by_seq[seq] for seq in sorted(by_seq, key=lambda seq: (by_seq[seq].at, seq))]
 
@@ -127,10 +140,5 @@ def _counting(keys: Any) -> Any:
     return sa.select(*inner.c, sa.func.count()).group_by(*inner.c)
 
 
-def _failed(since: datetime, dag_ids: DagIds) -> list[Any]:
-    is_failure = events.c.state.in_(["failed", "retry"]) & (events.c.kind != "condition")
-    return [is_failure, events.c.at >= since, *_of(dag_ids)]
-
-
-def _of(dag_ids: DagIds) -> list[Any]:
-    return [] if dag_ids is None else [events.c.dag_id.in_(dag_ids)]
+def _failed(db: Connection, since: datetime, dag_ids: DagIds) -> list[Any]:
+    return [IS_FAILURE, events.c.kind != "condition", events.c.at >= since, *in_dags(db, dag_ids)]

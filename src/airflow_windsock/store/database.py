@@ -19,6 +19,8 @@ STATEMENT_SECONDS = 30
 # The server ends a transaction whose client has gone silent, or a frozen engine would keep its locks.
 SILENCE_SECONDS = 6
 MIGRATION_LOCK = 0x57494E44534F434B  # "WINDSOCK"
+# Local to the transaction: behind PgBouncer, Airflow may get this connection next.
+_SETTINGS = f"set_config('statement_timeout', '{STATEMENT_SECONDS}s', true), set_config('jit', 'off', true)"
 
 
 class Store:
@@ -48,7 +50,7 @@ class Store:
     def reading(self) -> Iterator[Connection]:
         with self._prepared(), self._engine.connect() as db:
             if db.dialect.name == "postgresql":
-                db.exec_driver_sql(f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'")
+                db.exec_driver_sql(f"SELECT {_SETTINGS}")
             yield db
 
     @contextmanager
@@ -124,11 +126,8 @@ def _begin_writing(db: Connection) -> None:
     elif db.dialect.name == "mysql":
         db.exec_driver_sql(f"SET SESSION wait_timeout = {SILENCE_SECONDS}")
     else:
-        # Local to the transaction: behind PgBouncer, Airflow may get this connection next.
-        db.exec_driver_sql(
-            f"SELECT set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true),"
-            f" set_config('statement_timeout', '{STATEMENT_SECONDS}s', true)"
-        )
+        silence = f"set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true)"
+        db.exec_driver_sql(f"SELECT {silence}, {_SETTINGS}")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from airflow_windsock.store import counters
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.statements import among, insert
-from airflow_windsock.store.tables import events
+from airflow_windsock.store.tables import IS_FAILURE, events
 
 CODEC: Codec[Event] = Codec(Event)
 
@@ -63,7 +63,7 @@ def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int,
     query = sa.select(events.c.id, events.c.body).where(
         events.c.dag_id == dag_id,
         events.c.run_id == run_id,
-        events.c.state.in_(["failed", "retry"]),
+        IS_FAILURE,
         sa.not_(events.c.imported),
     )
     return [(seq, CODEC.load(body)) for seq, body in db.execute(query.order_by(events.c.id))]

@@ -9,7 +9,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.events import Event
 from airflow_windsock.store.statements import batches
-from airflow_windsock.store.tables import events
+from airflow_windsock.store.tables import IS_FAILURE, events
 
 Runs = dict[str | None, set[str]]  # for each fingerprint, some of the runs that had it
 
@@ -37,7 +37,7 @@ def _stored(db: Connection, dag_ids: set[str]) -> dict[tuple[str, str | None], R
     # The least and the greatest tell whether there is any run but a given one.
     query = (
         sa.select(*key, sa.func.min(events.c.run_id), sa.func.max(events.c.run_id))
-        .where(events.c.state.in_(["failed", "retry"]), events.c.kind != "condition", ~events.c.imported)
+        .where(IS_FAILURE, events.c.kind != "condition", ~events.c.imported)
         .group_by(*key)
     )
     seen: dict[tuple[str, str | None], Runs] = defaultdict(dict)

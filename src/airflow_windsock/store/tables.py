@@ -62,6 +62,26 @@ events = _table(
     Index("windsock_events_state", "state", "at"),
 )
 
+# An event's row is wide, and most are successes of tasks. On PostgreSQL, a query with one of these conditions
+# can read a small index in place of the table.
+IS_FAILURE = events.c.state.in_(["failed", "retry"])
+IS_NOTABLE = IS_FAILURE | (events.c.kind == "dag")
+POSTGRESQL_INDEXES = [
+    Index(
+        "windsock_events_failures",
+        events.c.at,
+        postgresql_include=["id", "kind", "state", "dag_id", "task_id", "fingerprint"],
+        postgresql_where=IS_FAILURE,
+    ),
+    Index(
+        "windsock_events_notable",
+        events.c.dag_id,
+        events.c.at,
+        postgresql_include=["id", "kind", "state", "task_id"],
+        postgresql_where=IS_NOTABLE,
+    ),
+]
+
 outcomes = _table(
     "outcomes",
     Column("dag_id", Name, primary_key=True),

@@ -17,7 +17,15 @@ from airflow_windsock.events import Event
 from airflow_windsock.store import outbox as outbox_queries
 from airflow_windsock.store import threads as thread_queries
 from airflow_windsock.store.events import CODEC
-from airflow_windsock.store.tables import alert_events, alerts, events, outbox, threads, window_events
+from airflow_windsock.store.tables import (
+    IS_FAILURE,
+    alert_events,
+    alerts,
+    events,
+    outbox,
+    threads,
+    window_events,
+)
 
 MOST_MESSAGES = 2000  # the newest
 THREAD_HEAD = 600  # characters: more than a thread's id and the longest receiver take
@@ -53,7 +61,7 @@ def alert_ids(db: Connection, dag_id: str, task_id: str | None) -> dict[str, lis
     query = (
         sa.select(alerts.c.rule, alerts.c.id)
         .select_from(held.join(alerts, alerts.c.id == alert_events.c.alert_id))
-        .where(events.c.dag_id == dag_id)
+        .where(events.c.dag_id == dag_id, IS_FAILURE)
         .distinct()
     )
     if task_id:
@@ -82,8 +90,8 @@ def successes(db: Connection, kind: str, dag_id: str | None, after: datetime, un
     return [CODEC.load(body) for body in db.scalars(query)]
 
 
-def messages(db: Connection, of_alerts: Collection[int]) -> list[Posted]:
-    return _posted(db, outbox.c.alert_id.in_(of_alerts))
+def messages(db: Connection, of_alerts: Collection[int], since: datetime) -> list[Posted]:
+    return _posted(db, outbox.c.alert_id.in_(of_alerts) & (outbox.c.created_at >= since))
 
 
 def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) -> list[Posted]:
@@ -91,7 +99,8 @@ def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) 
     is_digest = outbox.c.alert_id.is_(None) & outbox.c.kind.in_(["digest", "summary"])
     starts = (json.dumps(start, ensure_ascii=False).removesuffix('"') for start in mentioning)
     mentions = sa.or_(sa.false(), *(outbox.c.body.contains(start, autoescape=True) for start in starts))
-    return _posted(db, is_digest & (outbox.c.created_at >= since) & mentions)
+    unfinished_then = outbox.c.finished_at.is_(None) | (outbox.c.finished_at >= since)  # which has an index
+    return _posted(db, is_digest & unfinished_then & (outbox.c.created_at >= since) & mentions)
 
 
 def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:

@@ -83,7 +83,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
     with viewer.store.reading() as db:
         alert, seen = _find(db, viewer, alert_id)
         summary, rule = seen.summary, next((r for r in viewer.policy.rules if r.name == alert.rule), None)
-        runbooks = [rule and rule.runbook, *(entry.latest.context.runbook for entry in seen.entries)]
+        runbooks = [rule.runbook if rule else None, *(entry.latest.context.runbook for entry in seen.entries)]
         deliveries = fates(db, alert.labels.get("dag_id") or "", [alert])[-MOST_DELIVERIES:]
         covering = [
             each for each in silences.recent(db, viewer.now) if any(map(each.match.fits, seen.alerted))
@@ -94,7 +94,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
             failures=list(map(_failure, seen.entries)),
             tries=_tries(db, seen),
             timeline=sorted(_timeline(db, viewer, summary), key=lambda step: step.at),
-            deliveries=list(map(without_error, deliveries)) if summary.partial else deliveries,
+            deliveries=list(map(without_error, deliveries)) if viewer.is_limited else deliveries,
             silences=[] if alert.closed_at else visible(viewer, covering),
             may_act=not alert.closed_at and _may_act(db, viewer, alert),
             silence_match=_silence_match(viewer, summary),

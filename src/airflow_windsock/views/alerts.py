@@ -1,6 +1,6 @@
 """Alerts in lists. Of one that spans teams, each viewer gets only the failures of their own DAGs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from airflow_windsock.access import Dags
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import Entry, Heading
 from airflow_windsock.alerts.rules import Severity, When
-from airflow_windsock.alerts.silences import Alerted
+from airflow_windsock.alerts.silences import Alerted, Hush
 from airflow_windsock.notifiers.text import counted, line
 from airflow_windsock.notifiers.wording.failures import gist
 from airflow_windsock.notifiers.wording.titles import trouble
@@ -111,42 +111,17 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
     readable = viewer.access.readable
     whole = [alert for alert in alerts if is_whole(viewer, alert)]
     shared = [alert for alert in alerts if not is_whole(viewer, alert)]
-    held = browsing.newest_held(db, whole, None, MOST_HELD) | browsing.newest_held(
-        db, shared, readable, MOST_HELD
-    )
+    held = browsing.newest_held(db, whole, None, MOST_HELD)
+    held |= browsing.newest_held(db, shared, readable, MOST_HELD)
     counts = {alert.id: alert.count for alert in whole}
     counts |= browsing.count_held(db, [alert.id for alert in shared], readable or ())
-    groups = {alert_id: _alike(rows) for alert_id, rows in held.items()}
-    latest = holdings.load_events(db, {group[0].seq for each in groups.values() for group in each})
-    hush = current_hush(db, viewer.policy, viewer.now)
+    entries, hush = _entries(db, viewer, held), current_hush(db, viewer.policy, viewer.now)
 
-    found = []
-    for alert in (alert for alert in alerts if alert.id in counts):
-        entries = [
-            Entry(viewer.censored(latest[group[0].seq]), len(group), _map_indexes(group))
-            for group in groups.get(alert.id, ())
-            if group[0].seq in latest
-        ]
-        rows = held.get(alert.id, [])
-        silenced, silenced_by = silencing(hush, alert, [entry.latest for entry in entries], viewer.now)
-        count, partial = counts[alert.id], counts[alert.id] < alert.count
-        dag_ids = _distinct(row.dag_id for row in rows)
-        summary = AlertSummary(
-            **vars(alert)
-            | {
-                "count": count,
-                "last_event_at": entries[0].latest.at if partial and entries else alert.last_event_at,
-            },
-            title=_title(alert, entries, count, len(dag_ids), sampled=len(rows) < count),
-            gist=line(gist(entries[0].latest), 300) if entries else "",
-            dag_ids=dag_ids[:MOST_ENTRIES],
-            owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
-            partial=partial,
-            silenced=silenced,
-            silenced_by=silenced_by,
-        )
-        found.append(Contents(summary, rows, entries))
-    return found
+    def inside(alert: AlertRecord) -> Contents:
+        rows, own = held.get(alert.id, []), entries.get(alert.id, [])
+        return Contents(_summary(alert, counts[alert.id], rows, own, hush, viewer.now), rows, own)
+
+    return [inside(alert) for alert in alerts if alert.id in counts]
 
 
 def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
@@ -154,6 +129,37 @@ def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
     dag_id = alert.labels.get("dag_id")
     return (
         not viewer.is_limited or alert.when in FOR_EVERYONE or bool(dag_id and viewer.access.may_read(dag_id))
+    )
+
+
+def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> dict[int, list[Entry]]:
+    groups = {alert_id: _alike(rows) for alert_id, rows in held.items()}
+    latest = holdings.load_events(db, {group[0].seq for each in groups.values() for group in each})
+    return {
+        alert_id: [
+            Entry(viewer.censored(latest[group[0].seq]), len(group), _map_indexes(group))
+            for group in each
+            if group[0].seq in latest
+        ]
+        for alert_id, each in groups.items()
+    }
+
+
+def _summary(
+    alert: AlertRecord, count: int, held: Sequence[Held], entries: Sequence[Entry], hush: Hush, now: datetime
+) -> AlertSummary:
+    silenced, silenced_by = silencing(hush, alert, [entry.latest for entry in entries], now)
+    partial, dag_ids = count < alert.count, _distinct(row.dag_id for row in held)
+    last_event_at = entries[0].latest.at if partial and entries else alert.last_event_at
+    return AlertSummary(
+        **vars(replace(alert, count=count, last_event_at=last_event_at)),
+        title=_title(alert, entries, count, len(dag_ids), sampled=len(held) < count),
+        gist=line(gist(entries[0].latest), 300) if entries else "",
+        dag_ids=dag_ids[:MOST_ENTRIES],
+        owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
+        partial=partial,
+        silenced=silenced,
+        silenced_by=silenced_by,
     )
 
 

@@ -18,7 +18,6 @@ class Bar:
 
 @dataclass(frozen=True, kw_only=True)
 class DagBar(Bar):
-    tasks_succeeded: int
     runs_succeeded: int
 
 
@@ -30,7 +29,6 @@ def dag_bars(starts: Sequence[datetime], tallies: Iterable[Tally]) -> list[DagBa
             tasks_failed=totals[step, "task", "failed"],
             tasks_retried=totals[step, "task", "retry"],
             runs_failed=totals[step, "dag", "failed"],
-            tasks_succeeded=totals[step, "task", "success"],
             runs_succeeded=totals[step, "dag", "success"],
         )
         for step, start in enumerate(starts)

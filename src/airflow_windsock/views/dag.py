@@ -55,8 +55,16 @@ class DagView:
 
 def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: Period = "7d") -> DagView:
     viewer.require_reading(dag_id)
-    explanation = explain(viewer.store, viewer.policy, dag_id, task_id, viewer.now, viewer.access.readable)
     starts, own = periods.starts(period, viewer.now), Among(dag_ids=[dag_id], task_id=task_id)
+    explanation = explain(
+        viewer.store,
+        viewer.policy,
+        dag_id,
+        task_id,
+        viewer.now,
+        readable=viewer.access.readable,
+        messages_since=starts[0],
+    )
     with viewer.store.reading() as db:
         known = dags.get(db, dag_id)
         dag, bars = known or Dag(dag_id), dag_bars(starts, charts.outcomes(db, starts, [dag_id])[dag_id])

@@ -145,5 +145,13 @@ def _globs(silence: Silence) -> dict[str, list[str]]:
 def _view(viewer: Viewer, silence: Silence) -> SilenceView:
     match, active = _globs(silence), viewer.now < silence.ends_at
     return SilenceView(
-        **vars(silence) | {"match": match}, active=active, may_expire=active and may_silence(viewer, match)
+        id=silence.id,
+        match=match,
+        author=silence.author,
+        comment=silence.comment,
+        starts_at=silence.starts_at,
+        ends_at=silence.ends_at,
+        until_success=silence.until_success,
+        active=active,
+        may_expire=active and may_silence(viewer, match),
     )

@@ -3,7 +3,8 @@
 import pytest
 
 from airflow_windsock.views import alerts as alert_views
-from tests.support.teamwork import ETL, ETL_ONLY, OUTAGE, PAYROLL, outcome, two_teams
+from tests.support.queries import recorded
+from tests.support.teamwork import ADMIN, CONFIG, ETL, ETL_ONLY, OUTAGE, PAYROLL, outcome, two_teams
 from tests.support.timeline import at
 
 RUNS = 4  # the alert of the rule on payroll's runs
@@ -163,3 +164,22 @@ def test_a_large_alert_is_summed_up_from_its_newest_failures(site, monkeypatch):
         8,
         3,
     )
+
+
+@pytest.mark.parametrize("access", [ADMIN, ETL_ONLY], ids=lambda access: access.user)
+def test_a_page_asks_the_store_no_more_often_for_more_alerts(tmp_path, access):
+    site = two_teams(tmp_path, config=CONFIG.replace("name: each,", "name: each, per: [dag_id, task_id],"))
+    site.access = access
+
+    def queries(path):
+        with recorded() as sent:
+            read(site, path)
+        return len(sent)
+
+    paths = ["/overview", "/alerts", f"/alerts/{OUTAGE}", "/dags/etl", "/rules", "/rules/each/backtest"]
+    read(site, "/health")  # opens the store
+    before = list(map(queries, paths))
+    site.rig.tick(3, *(outcome("failed", 3, task_id=f"task_{number}") for number in range(30)))
+
+    assert read(site, "/alerts?dag_id=etl")["total_entries"] == 32
+    assert all(after <= earlier for after, earlier in zip(map(queries, paths), before, strict=True))

@@ -41,8 +41,8 @@ def subject(entries: Sequence[Entry], count: int, heading: Heading) -> Subject:
     """The entries may be capped, and then only the heading speaks for all of them."""
     of = CONDITIONS[heading.when].of if heading.when in CONDITIONS else heading.when.partition("_")[0]
     if of == "check":
-        check, dag_id = (line(heading.labels.get(label) or "") for label in ("check", "dag_id"))
-        return Subject(f"Check {check} of {dag_id}", True)
+        check, dag = (line(heading.labels.get(label) or "") for label in ("check", "dag_id"))
+        return Subject(f"Check {check} of {dag}", True)
     whole = bool(entries) and sum(entry.count for entry in entries) >= count
     names = {name_of(entry.latest) for entry in entries}
     if of in _ARTICLES:

@@ -124,7 +124,7 @@ def heat_map(rows: Sequence[HeatRow]) -> list[Strip]:
         for index, (bar, count) in enumerate(zip(row.bars, counts, strict=True)):
             point = Point(
                 bar.starts_at,
-                {"failed": count, "retried": bar.tasks_retried, "succeeded": bar.tasks_succeeded},
+                {"failed": count, "retried": bar.tasks_retried, "succeeded": bar.runs_succeeded},
             )
             x = 100 * index / len(counts)
             cells.append(Slot(point.at, x, _says(point, COUNTS), _cell(point, hottest)))
