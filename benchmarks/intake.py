@@ -25,13 +25,19 @@ ROUNDS = 3
 class Intake(NamedTuple):
     rate: float  # alerts a second
     memory: float  # in bytes, once it holds them
+    cores: float  # that it kept busy
 
     def row(self, what, rate, share=None):
         """Windsock's rate beside this one, of which it is to reach a `share`."""
-        measured = f"{figure(rate)}; Alertmanager {figure(self.rate)}; {figure(rate / self.rate)} times"
+        measured = f"{figure(rate)}: {figure(rate / self.rate)} times Alertmanager's"
         if share is None:
             return Row(what, measured)
-        return Row(what, measured, f"{share:g} times Alertmanager's intake", rate >= share * self.rate)
+        return Row(what, measured, f"{share:g} times", rate >= share * self.rate)
+
+    def own_row(self):
+        return Row(
+            "alerts a second into Alertmanager's memory", f"{figure(self.rate)}, on {self.cores:.1f} cores"
+        )
 
 
 @cache
@@ -53,7 +59,8 @@ def _take_in(folder, bodies, alerts):
             took = seconds(lambda: list(senders.map(post, bodies)))
         metrics = Scrape(client.get("/metrics").text)
     assert metrics.total("alertmanager_alerts_received_total", status="firing") == alerts
-    return Intake(alerts / took, metrics.total("process_resident_memory_bytes"))
+    memory, cpu = map(metrics.total, ("process_resident_memory_bytes", "process_cpu_seconds_total"))
+    return Intake(alerts / took, memory, cpu / took)
 
 
 def _alert(event):

@@ -5,8 +5,10 @@ import sys
 
 from benchmarks import intake, mixes, rules
 from benchmarks.commands import megabytes
+from benchmarks.databases import execute
 from benchmarks.fleet import DAYS
 from benchmarks.table import Row
+from benchmarks.timing import seconds
 from tests.support.processes import run
 
 TARGET_MEMORY = 250e6
@@ -16,10 +18,11 @@ STEADY = 1.05  # how much more memory the last third of the run may take than th
 def measure(bench):
     peer, url = intake.of_alertmanager(bench), bench.fleet_database()
     mix, rate, memory = live_through(bench, url, DAYS)
-    bench.keep(f"lived_{DAYS}_days", url)
     yield peer.row(f"events a second, live and durable ({mix})", rate, share=0.25)
+    yield peer.row("PostgreSQL alone, copying the rows of those events", mix["events"] / _copy_events(url))
+    bench.keep(f"lived_{DAYS}_days", url)
     storm, rate, _ = _run(bench, bench.fleet_database(3), "--storm", bench.scaled(mixes.STORM_EVENTS))
-    yield peer.row(f"the same in a storm ({storm})", rate)
+    yield peer.row(f"live and durable in a storm ({storm})", rate)
 
     first, second, last = (max(memory[: len(memory) * third // 3 + 1]) for third in (1, 2, 3))
     yield Row(
@@ -34,6 +37,14 @@ def measure(bench):
 def live_through(bench, url, days):
     """Gives an engine the fleet's last days. Returns the mix, the rate, and the memory after each pass."""
     return _run(bench, url, "--days", days)
+
+
+def _copy_events(url):
+    """The seconds that it takes, into a table with the same indexes. No client has a part in it."""
+    execute(url, "CREATE TABLE copied (LIKE windsock_events INCLUDING ALL)")
+    took = seconds(lambda: execute(url, "INSERT INTO copied SELECT * FROM windsock_events"))
+    execute(url, "DROP TABLE copied")
+    return took
 
 
 def _run(bench, url, *options):

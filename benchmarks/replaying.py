@@ -5,6 +5,7 @@ import json
 from benchmarks import commands, intake, mixes, outcomes, rules
 
 DAYS = 10
+NO_RULES = "rules: []"
 KEYS = (
     *("kind", "state", "dag_id", "run_id", "run_key", "run_type", "at", "run_at", "task_id", "attempt"),
     *("owners", "tags", "pool", "queue", "operator", "duration", "error", "error_type", "cause"),
@@ -13,20 +14,27 @@ KEYS = (
 
 def measure(bench):
     peer = intake.of_alertmanager(bench)
-    mix, rate = _replay(bench, outcomes.events(bench.fleet, DAYS))
-    yield peer.row(f"events a second in `replay` ({mix})", rate, share=1)
-    mix, rate = _replay(bench, mixes.storm(bench.fleet, bench.scaled(mixes.STORM_EVENTS)))
-    yield peer.row(f"the same in a storm ({mix})", rate)
+    yield peer.own_row()
+    file, mix = _write(bench, outcomes.events(bench.fleet, DAYS))
+    yield peer.row(f"events a second in `replay` ({mix})", _rate(file, mix, rules.text()), share=1)
+    yield peer.row("the same with no rules", _rate(file, mix, NO_RULES))
+    file, mix = _write(bench, mixes.storm(bench.fleet, bench.scaled(mixes.STORM_EVENTS)))
+    yield peer.row(f"the same in a storm ({mix})", _rate(file, mix, rules.text()))
 
 
-def _replay(bench, events):
-    folder, mix = bench.folder(), mixes.Mix()
-    (folder / "windsock.yaml").write_text(rules.text())
-    with (folder / "events.jsonl").open("w") as file:
-        file.writelines(map(line, mix.of(events)))
-    ran = commands.windsock("replay", file.name, "--config", folder / "windsock.yaml", "--json")
-    assert '"opened"' in ran.output
-    return mix, mix["events"] / ran.seconds
+def _write(bench, events):
+    file, mix = bench.folder() / "events.jsonl", mixes.Mix()
+    with file.open("w") as stream:
+        stream.writelines(map(line, mix.of(events)))
+    return file, mix
+
+
+def _rate(file, mix, config):
+    config_file = file.with_name("windsock.yaml")
+    config_file.write_text(config)
+    ran = commands.windsock("replay", file, "--config", config_file, "--json")
+    assert ('"opened"' in ran.output) == (config != NO_RULES)
+    return mix["events"] / ran.seconds
 
 
 def line(event):
