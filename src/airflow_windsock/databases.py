@@ -13,11 +13,13 @@ def server_engine(
     url: URL, connect_args: Mapping[str, Any], schema: str | None, *, reply_seconds: int, **options: Any
 ) -> Engine:
     """It gives up on a server that has gone silent. `connect_args` and `schema` are as Airflow means them."""
-    limits = {"connect_timeout": CONNECT_SECONDS}
+    limits: dict[str, int | None] = {"connect_timeout": CONNECT_SECONDS}
     if url.get_driver_name() in ("psycopg2", "psycopg"):
         limits |= {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": reply_seconds * 1000}
     elif url.get_driver_name() in ("mysqldb", "pymysql"):
         limits |= {"read_timeout": reply_seconds, "write_timeout": reply_seconds}
+    if url.get_driver_name() == "psycopg":
+        limits["prepare_threshold"] = None  # behind PgBouncer, the next transaction may not find a statement
 
     is_postgresql = url.get_backend_name() == "postgresql"
     if schema and not is_postgresql:

@@ -5,10 +5,12 @@ the lease locked.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from secrets import token_hex
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
+from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.batches import ahead
@@ -47,25 +49,27 @@ def _chunks(rows: Iterable[Values]) -> Iterator[list[Values]]:
 def _unpacked(column: "sa.Column[Any]", values: Sequence[Any]) -> Any:
     """Several of these in one query advance together, row by row."""
     if isinstance(column.type, Moment):
-        value = sa.func.timezone("UTC", _unnested(_scalars(values), sa.DateTime(timezone=True)))
+        value = sa.func.timezone("UTC", _unnested(_scalars(values, sa.DateTime(timezone=True))))
     elif isinstance(column.type, sa.String) or column.type is Document:  # no String in SQLAlchemy 1.4
-        value = _unnested(_texts(values), sa.Text())  # a cast to the column's type would cut a long text
+        value = _unnested(_texts(values))  # a cast to the column's type would cut a long text
     else:
-        value = _unnested(_scalars(values), column.type)
+        value = _unnested(_scalars(values, column.type))
     return value.label(column.name)
 
 
-def _unnested(elements: str, of_type: Any) -> Any:
-    array = sa.cast(sa.literal(f"{{{elements}}}", sa.Text), sa.ARRAY(of_type))
+def _unnested(array: Any) -> Any:
     # The subquery hides how long the array is, or the planner might scan a table instead of its index.
     return sa.func.unnest(sa.select(array).scalar_subquery())
 
 
-def _scalars(values: Sequence[Any]) -> str:
+def _scalars(values: Sequence[Any], of_type: Any) -> Any:
     """Numbers, truth values, times and nulls are spelled in an array as they are in JSON."""
-    return to_json(values).decode()[1:-1]
+    return sa.cast(sa.literal(f"{{{to_json(values).decode()[1:-1]}}}", sa.Text), sa.ARRAY(of_type))
 
 
-def _texts(values: Sequence[str | None]) -> str:
-    escaped = [text and text.replace("\\", r"\\").replace('"', r"\"") for text in values]
-    return ",".join(["null" if text is None else f'"{text}"' for text in escaped])
+def _texts(values: Sequence[str | None]) -> Any:
+    """Parted by a random mark. In an array's own syntax, each quote of a document would need escaping."""
+    between, null = f"|{token_hex(8)}", token_hex(8)
+    joined = between.join([null if text is None else text for text in values])
+    # The empty text would give no element.
+    return sa.func.string_to_array(joined, between, null) if joined else array([""], type_=sa.Text)
