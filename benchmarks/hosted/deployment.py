@@ -12,13 +12,19 @@ SERVERS = ("api-server", "scheduler")
 ENGINE = "airflow_windsock.engine"
 SUPERVISOR = "airflow_windsock.listeners.supervisor"
 PATIENCE = 300
+# Enough tasks at once to keep the cores busy. An Airflow that waits for its own timers would hide a cost.
+_SETTINGS = {
+    "core.parallelism": 16,
+    "core.max_active_tasks_per_dag": 64,
+    "scheduler.scheduler_idle_sleep_time": 0.1,
+}
 _HOME = Path(__file__).parent / "home"
 
 
 class Deployment(Airflow):
     def __init__(self, bench, config, tasks_in_a_round):
         env = {"TASKS_IN_A_ROUND": str(tasks_in_a_round)}
-        super().__init__(bench.folder(), bench.fleet_database(), config=config, env=env)
+        super().__init__(bench.folder(), bench.fleet_database(), config=config, settings=_SETTINGS, env=env)
         self.has_windsock = None
         self._python_without = python_without_windsock(bench.folder())
         shutil.copy(_HOME / "dags.py", self.home / "dags")

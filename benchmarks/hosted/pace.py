@@ -9,7 +9,7 @@ import psutil
 from benchmarks.hosted.deployment import ENGINE, SUPERVISOR, cpu_seconds
 from benchmarks.table import Row, duration, figure
 
-TASKS_IN_A_ROUND = 50
+TASKS_IN_A_ROUND = 200
 # In this order a steady drift of the machine favours neither side.
 WITH_WINDSOCK = (True, False, False, True, True, False, False, True)
 HOOKS = ("starting", "running", "success", "stopping")
