@@ -8,6 +8,10 @@ from airflow_windsock.alerts.desks import Desk
 from airflow_windsock.alerts.threads import Thread
 
 
+def earlier(first: datetime | None, second: datetime | None) -> datetime | None:
+    return first if second is None or (first and first < second) else second
+
+
 class Agenda:
     def __init__(self) -> None:
         self._heap: list[tuple[datetime, int, Thread | Desk]] = []

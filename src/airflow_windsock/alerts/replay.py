@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Literal
 from uuid import UUID
 
+from airflow_windsock.alerts.agenda import earlier
 from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
 from airflow_windsock.alerts.mending import Failure, Slot, slot_of
 from airflow_windsock.alerts.messages import AnyMessage
@@ -89,8 +90,7 @@ class Replay:
     def _advance(self, until: datetime) -> list[Transition | AnyMessage]:
         """Stops wherever something is due. What is due at `until` is told after that moment's events."""
         steps: list[Transition | AnyMessage] = []
-        while self._teller:
-            due = min(filter(None, (self._tracker.next_deadline, self._teller.next_due)), default=until)
+        while self._teller and (due := earlier(self._tracker.next_deadline, self._teller.next_due)):
             if due >= until:
                 break
             self._tracker.advance(due)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from uuid import UUID, uuid5
 
-from airflow_windsock.alerts.agenda import Agenda
+from airflow_windsock.alerts.agenda import Agenda, earlier
 from airflow_windsock.alerts.changes import Acknowledged, Alert, Change, Closed, Joined, Opened
 from airflow_windsock.alerts.desks import Desk, Pile
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message
@@ -34,7 +34,7 @@ class Teller:
     @property
     def next_due(self) -> datetime | None:
         """No message is due before this."""
-        return min(filter(None, (self._agenda.first, self._review_at)), default=None)
+        return earlier(self._agenda.first, self._review_at)
 
     def drain(self) -> list[Thread | Desk]:
         """What has changed since the last call."""

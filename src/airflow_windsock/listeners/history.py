@@ -1,12 +1,11 @@
 """Airflow's earlier outcomes, a stretch of time at once, so that no transaction is long."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise
 from typing import NamedTuple
 
-from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.events import Context, Event
 from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import actions, runs, tries
@@ -16,9 +15,9 @@ from airflow_windsock.host.records import Span
 from airflow_windsock.listeners import outcomes
 from airflow_windsock.listeners.verdicts import TAKES_EFFECT
 
-BATCH = 5000  # tries
+BATCH = 2500  # tries
 # No index has the times. So the tables are scanned, once for this many batches, for which runs to look up.
-BATCHES_PER_SCAN = 50
+BATCHES_PER_SCAN = 100
 
 
 class _Stretch(NamedTuple):
@@ -62,13 +61,17 @@ def _stretches(metadata: Metadata, bounds: list[datetime]) -> Iterator[_Stretch]
         with metadata.read() as reading:
             of_tries = tries.spans(reading, some[0], some[-1], or_changed=place == 0)
             of_runs = runs.spans(reading, some[0], some[-1], or_changed=place == 0)
-        for start, end in pairwise(some):
-            earliest = LONG_AGO if start == bounds[0] else start
-            yield _Stretch(start, end, _reaching(of_tries, earliest, end), _reaching(of_runs, earliest, end))
+        yield from map(_Stretch, some, some[1:], _reaching(of_tries, some), _reaching(of_runs, some))
 
 
-def _reaching(spans: list[Span], start: datetime, end: datetime) -> set[int]:
-    return {run for run, first, last in spans if first < end and last >= start}
+def _reaching(spans: list[Span], bounds: list[datetime]) -> list[set[int]]:
+    """The runs that reach into each stretch. What is before the first bound belongs to the first."""
+    cuts = bounds[1:-1]
+    found: list[set[int]] = [set() for _ in bounds[1:]]
+    for run, first, last in spans:
+        for stretch in found[bisect_right(cuts, first) : bisect_right(cuts, last) + 1]:
+            stretch.add(run)
+    return found
 
 
 def _bare(event: Event) -> Event:
