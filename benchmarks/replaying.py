@@ -1,6 +1,7 @@
 """`windsock replay`, from the start of the command to its last line."""
 
 import json
+from statistics import median
 
 from benchmarks import commands, intake, mixes, outcomes, rules
 
@@ -32,9 +33,11 @@ def _write(bench, events):
 def _rate(file, mix, config):
     config_file = file.with_name("windsock.yaml")
     config_file.write_text(config)
-    ran = commands.windsock("replay", file, "--config", config_file, "--json")
-    assert ('"opened"' in ran.output) == (config != NO_RULES)
-    return mix["events"] / ran.seconds
+    runs = [
+        commands.windsock("replay", file, "--config", config_file, "--json") for _ in range(intake.ROUNDS)
+    ]
+    assert ('"opened"' in runs[0].output) == (config != NO_RULES)
+    return mix["events"] / median(ran.seconds for ran in runs)
 
 
 def line(event):
