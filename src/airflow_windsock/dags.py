@@ -10,3 +10,7 @@ class Dag:
     tags: tuple[str, ...] = ()
     task_ids: tuple[str, ...] = ()
     paused: bool = False
+
+    def values(self, label: str) -> tuple[str, ...]:
+        """Of one of the labels that its events take from it."""
+        return {"dag_id": (self.dag_id,), "owner": self.owners, "tag": self.tags}[label]

@@ -32,6 +32,7 @@ Label = Literal[
     "check",
 ]
 LABELS: tuple[Label, ...] = get_args(Label)
+DAG_LABELS: tuple[Label, ...] = ("dag_id", "owner", "tag")
 FAILURE_LABELS: frozenset[Label] = frozenset(
     {"error", "error_type", "cause", "fingerprint"}
 )  # no success has them

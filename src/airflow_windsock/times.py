@@ -7,7 +7,8 @@ from functools import lru_cache
 _EXAMPLE = "2026-03-01T10:00:00Z"
 # Python 3.10's fromisoformat reads only what isoformat writes, so the parts are put in that form.
 _TIME = re.compile(
-    r"([12]\d{3}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(Z|UTC|([+-]\d\d)(?::?(\d\d))?)?",
+    r"([12]\d{3}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(?::(\d\d)(?:[.,](\d{1,30}))?)?)?"
+    r" ?(Z|UTC|([+-]\d\d)(?::?(\d\d))?)?",
     re.ASCII | re.IGNORECASE,
 )
 

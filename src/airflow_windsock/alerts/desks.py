@@ -22,6 +22,7 @@ class Slip:
     error: str | None  # its key among the pile's examples
     failures: int
     emails: tuple[str, ...] = ()
+    alert_ids: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -46,6 +47,7 @@ class Pile:
             error if error in self.examples else None,
             failures,
             tuple(sorted(emails)),
+            tuple(dict.fromkeys([*(earlier.alert_ids if earlier else ()), message.heading.alert_id])),
         )
 
     def note_relapse(self, opening: Message) -> None:
@@ -65,6 +67,7 @@ class Pile:
                 names=tuple(slip.name for slip in slips),
                 failures=sum(slip.failures for slip in slips),
                 emails=_emails_by_name(slips),
+                alert_ids=tuple(alert_id for slip in slips for alert_id in slip.alert_ids),
             )
             for (state, error), slips in grouped.items()
         )

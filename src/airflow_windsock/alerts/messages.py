@@ -107,6 +107,7 @@ class DigestGroup:
     names: tuple[str, ...]  # one for each alert: its DAG, or else its rule and labels
     failures: int  # not told before
     emails: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by name: the tasks' own, where any
+    alert_ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

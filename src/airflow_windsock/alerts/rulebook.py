@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple, get_args
+from typing import get_args
 
-from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import OUTCOMES, Group, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
-from airflow_windsock.events import LABELS, Event, EventKind, Label, State
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import DAG_LABELS, LABELS, Event, EventKind, State
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
 CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {
@@ -26,21 +26,7 @@ CHECK_RULES: dict[Severity, Rule] = {
 MOST_REMEMBERED = 50_000  # combinations of labels
 
 _FIELDS: dict[str, str] = {"owner": "owners", "tag": "tags"}  # of an event, where they differ from the label
-_NOT_OF_A_DAG = frozenset(LABELS) - {"dag_id", "owner", "tag"}
-
-
-class _DagLabels(NamedTuple):
-    """The labels that many events share, by which most rules are ruled out once for all of them."""
-
-    dag_id: str
-    owners: tuple[str, ...]
-    tags: tuple[str, ...]
-
-    def values(self, label: Label) -> tuple[str, ...]:
-        return {"dag_id": (self.dag_id,), "owner": self.owners, "tag": self.tags}[label]
-
-    def may_fit(self, match: Matcher | None) -> bool:
-        return match is None or match.fits(self, ignoring=_NOT_OF_A_DAG)
+_NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
 
 
 class Rulebook:
@@ -146,11 +132,12 @@ class Rulebook:
     def _rules_for(
         self, kind: EventKind, state: State, dag_id: str, owners: tuple[str, ...], tags: tuple[str, ...]
     ) -> list[Rule]:
-        labels = _DagLabels(dag_id, owners, tags)
+        """By the labels that many events share, most rules are ruled out once for all of them."""
+        dag = Dag(dag_id, owners, tags)
         of_kind = [rule for rule in self.rules if rule.is_counting and OUTCOMES[rule.when][0] == kind]
         if state == "success":
-            return [rule for rule in of_kind if _may_weigh(rule, labels)]
-        return [rule for rule in of_kind if state in OUTCOMES[rule.when][1] and labels.may_fit(rule.match)]
+            return [rule for rule in of_kind if _may_weigh(rule, dag)]
+        return [rule for rule in of_kind if state in OUTCOMES[rule.when][1] and _may_fit(rule, dag)]
 
 
 def _is_for_callbacks(rule: Rule) -> bool:
@@ -161,7 +148,11 @@ def _is_immediate(rule: Rule) -> bool:
     return rule.threshold == 1 and rule.distinct is None and rule.rate is None
 
 
-def _may_weigh(rule: Rule, labels: _DagLabels) -> bool:
+def _may_weigh(rule: Rule, dag: Dag) -> bool:
     if rule.consecutive:  # a success ends its DAG's streak, even if the owners or tags have changed since
-        return rule.match is None or rule.match.allows("dag_id", labels.dag_id)
-    return rule.rate is not None and labels.may_fit(rule.match)
+        return rule.match is None or rule.match.allows("dag_id", dag.dag_id)
+    return rule.rate is not None and _may_fit(rule, dag)
+
+
+def _may_fit(rule: Rule, dag: Dag) -> bool:
+    return rule.match is None or rule.match.fits(dag, ignoring=_NOT_OF_A_DAG)

@@ -28,6 +28,8 @@ Resolve = Literal["recovery", "quiet"]
 # One combination of a rule's `per` labels, with None for a label that the event lacks.
 Group = tuple[tuple[Label, str | None], ...]
 
+WITHOUT_A_DAG: tuple[When, ...] = ("import_error", "asset_stale", "scheduler_down")
+
 # What each kind of counting rule counts.
 OUTCOMES: Mapping[When, tuple[EventKind, tuple[State, ...]]] = {
     "task_failed": ("task", ("failed",)),

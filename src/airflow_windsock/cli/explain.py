@@ -86,4 +86,4 @@ def _details(ruling: "Ruling") -> Iterator[str]:
 def _row(fate: "Fate") -> tuple[object, ...]:
     to = f"{fate.receiver} ({fate.channel})" if fate.channel else fate.receiver
     at = show_time(fate.at) if fate.at else ""
-    return at, fate.alert_id or "", fate.kind.replace("_", "-"), to, fate.status, fate.error or fate.why
+    return at, fate.alert_id, fate.kind.replace("_", "-"), to, fate.status, fate.error or fate.why

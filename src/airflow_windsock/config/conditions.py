@@ -21,10 +21,9 @@ from airflow_windsock.alerts.rules import Condition, When
 from airflow_windsock.config.fields import Duration, Period, TimeOfDay, TimeZone, one_value
 from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
 from airflow_windsock.durations import parse_duration
-from airflow_windsock.events import Label
+from airflow_windsock.events import DAG_LABELS, Label
 
-_OF_DAGS: tuple[Label, ...] = ("dag_id", "owner", "tag")
-_OF_RUNS: tuple[Label, ...] = (*_OF_DAGS, "run_id", "run_type")
+_OF_RUNS: tuple[Label, ...] = (*DAG_LABELS, "run_id", "run_type")
 _OF_TASKS: tuple[Label, ...] = (*_OF_RUNS, "task_id", "pool", "queue", "operator")
 
 
@@ -77,7 +76,7 @@ class _Condition(RuleSection):
 class DagMissedRule(_Condition):
     """A run that the DAG's timetable called for has not started."""
 
-    labels = (*_OF_DAGS, "run_type")
+    labels = (*DAG_LABELS, "run_type")
     when: Literal["dag_missed"]
     limit: Period = Field(default=timedelta(minutes=15), alias="grace", description="How late it may start.")
 
@@ -159,7 +158,7 @@ class BrokenImportRule(_Condition):
 class DagAutoPausedRule(_Condition):
     """Airflow, not a person, paused the DAG."""
 
-    labels = _OF_DAGS
+    labels = DAG_LABELS
     when: Literal["dag_auto_paused"]
 
 

@@ -7,14 +7,12 @@ from fnmatch import fnmatchcase
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rulebook import CHECK_RULES
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import LABELS
+from airflow_windsock.events import DAG_LABELS, LABELS
 from airflow_windsock.spelling import quoted, suggest
 
-_OF_A_DAG = frozenset({"dag_id", "owner", "tag"})
 OF_A_TASK = ("task_id", "pool", "queue", "operator")
-_WITHOUT_A_DAG = ("import_error", "asset_stale", "scheduler_down")
 _MOST_NAMED = 10
 _CATCH_ALL = 'Add a last route with no "match".'
 
@@ -31,8 +29,8 @@ class _Prospect:
             self._known["check"] = ()
         if not rule.when.startswith(("task_", "check_")):
             self._known |= dict.fromkeys(OF_A_TASK, ())
-        if rule.when in _WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
-            self._known |= dict.fromkeys(_OF_A_DAG if rule.when == "scheduler_down" else ["dag_id"], ())
+        if rule.when in WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
+            self._known |= dict.fromkeys(DAG_LABELS if rule.when == "scheduler_down" else ["dag_id"], ())
         self._unknown = set(LABELS) - set(self._known)
 
     def values(self, label: AlertLabel) -> tuple[str, ...]:
@@ -55,7 +53,7 @@ class _Prospect:
 
 def depends_on_dags(policy: Policy) -> bool:
     """Whether it takes the list of DAGs to know that each one's alerts reach somebody."""
-    rules = [rule for rule in policy.rules if rule.when not in _WITHOUT_A_DAG]
+    rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
     return bool(rules) and (
         all(rule.match for rule in rules) or any(_has_gaps(policy, rule) for rule in rules)
     )
@@ -66,7 +64,7 @@ def unheard(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
     for rule in policy.rules:
         if _has_gaps(policy, rule):
             yield from (f"rule {quoted(rule.name)} {gap}" for gap in _gaps(policy, rule, dags))
-    rules = [rule for rule in policy.rules if rule.when not in _WITHOUT_A_DAG]
+    rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
     unwatched = [dag for dag in dags if not any(_Prospect(rule, dag).may_fit(rule.match) for rule in rules)]
     if rules and unwatched:
         yield f'no rule matches {_named(unwatched)}. Add a rule with no "match".'
@@ -126,7 +124,7 @@ def _gaps(policy: Policy, rule: Rule, dags: Sequence[Dag]) -> Iterator[str]:
     if not matches:
         yield 'tells nobody. Add "notify", or a route that fits it.'
         return
-    if rule.when in _WITHOUT_A_DAG:
+    if rule.when in WITHOUT_A_DAG:
         yield f"has a route for only some of its alerts. {_CATCH_ALL}"
         return
     lost, at_risk = [], []

@@ -36,12 +36,13 @@ def explain(
     *,
     readable: Dags = None,
     messages_since: datetime = LONG_AGO,
+    most_events: int | None = None,
 ) -> Explanation:
     """Raises `NotFoundError` for a DAG or task that Airflow does not have and that has no stored failure."""
     with store.reading() as db:
         known = dags.get(db, dag_id)
         dag = known or Dag(dag_id)
-        judge = Judge(db, policy, dag, task_id, now)
+        judge = Judge(db, policy, dag, task_id, now, most_events)
         if not (known or judge.has_failures):
             raise _not_found("DAG", dag_id, list(dags.load(db) if readable is None else readable))
         if task_id and task_id not in dag.task_ids and not judge.has_task_failures:
@@ -54,7 +55,7 @@ def explain(
             paused=dag.paused,
             engine_alive=engine_status(notes.PULSE.get(db), now).alive,
             rules=rulings,
-            messages=fates(db, dag_id, [alert for each in rulings for alert in each.alerts], messages_since),
+            messages=fates(db, [alert for each in rulings for alert in each.alerts], messages_since),
         )
 
 

@@ -1,6 +1,6 @@
 """What became of the messages of some alerts, and which are still to come."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -25,37 +25,41 @@ class Fate:
     status: Status
     receiver: str
     channel: str | None = None
-    alert_id: int | None = None  # a digest tells of many
+    alert_id: int  # of a digest, the newest of those that were asked about
     why: str = ""
     error: str | None = None  # of the last attempt
 
 
-def fates(
-    db: Connection, dag_id: str, alerts: Sequence[AlertRecord], since: datetime = LONG_AGO
-) -> list[Fate]:
+def fates(db: Connection, alerts: Sequence[AlertRecord], since: datetime = LONG_AGO) -> list[Fate]:
     if not alerts:
         return []
     ids = {alert.id for alert in alerts}
-    names = {dag_id, *(f"rule {alert.rule}" for alert in alerts if "dag_id" not in alert.labels)}
-
-    def is_ours(name: str) -> bool:
-        """A digest knows an alert by its DAG or its rule, and then its other labels."""
-        return any(f"{name} ".startswith(f"{ours} ") for ours in names)
-
     found = [_of_message(posted) for posted in traces.messages(db, ids, since)]
-    first_opened_at = min(alert.opened_at for alert in alerts)
-    for posted in traces.digests(db, max(since, first_opened_at), filter(None, names)):
+    # A digest names the DAG of an alert that has one, and one search for that is quicker than many.
+    mentions = {alert.labels.get("dag_id") or str(alert.id) for alert in alerts}
+    for posted in traces.digests(db, max(since, min(alert.opened_at for alert in alerts)), mentions):
         assert isinstance(posted.message, Digest)
-        states = [group.state for group in posted.message.groups if any(map(is_ours, group.names))]
-        if states:
-            found.append(_fate(posted, None, f"folded in, as {' and '.join(states).replace('_', ' ')}"))
+        groups = posted.message.groups
+        ours = {group.state: own for group in groups if (own := _ours(alerts, group.alert_ids, group.names))}
+        if ours:
+            why = f"folded in, as {' and '.join(ours).replace('_', ' ')}"
+            found.append(_fate(posted, max(ours.values()), why))
     for desk in threads.load_desks(db):
         for kind, pile, at in (("digest", desk.storm, desk.digest_at), ("summary", desk.night, None)):
-            if any(is_ours(slip.name) for slip in pile.slips.values()):
-                why = f"it waits in the next {kind}"
-                found.append(Fate(at=at, kind=kind, status="folded", receiver=desk.receiver, why=why))
+            waiting = (_ours(alerts, slip.alert_ids, [slip.name]) for slip in pile.slips.values())
+            if alert_id := max(filter(None, waiting), default=None):
+                why, to = f"it waits in the next {kind}", desk.receiver
+                found.append(Fate(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why))
     found += (fate for each in traces.live_threads(db, ids) for fate in _held(each))
     return sorted(found, key=lambda fate: fate.at.timestamp() if fate.at else float("inf"))
+
+
+def _ours(alerts: Sequence[AlertRecord], alert_ids: Collection[str], names: Collection[str]) -> int | None:
+    """The newest of the alerts that a part of a digest tells of. A store may hold digests without ids."""
+    if alert_ids:
+        return max((alert.id for alert in alerts if str(alert.id) in alert_ids), default=None)
+    dag_ids = {name.partition(" ")[0] for name in names}
+    return max((alert.id for alert in alerts if alert.labels.get("dag_id") in dag_ids), default=None)
 
 
 def _of_message(posted: Posted) -> Fate:
@@ -65,7 +69,7 @@ def _of_message(posted: Posted) -> Fate:
     return _fate(posted, int(message.heading.alert_id), why)
 
 
-def _fate(posted: Posted, alert_id: int | None, why: str) -> Fate:
+def _fate(posted: Posted, alert_id: int, why: str) -> Fate:
     message = posted.message
     return Fate(
         at=message.at,

@@ -10,18 +10,17 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import OUTCOMES, Rate, Rule, When
+from airflow_windsock.alerts.rules import OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
 from airflow_windsock.alerts.silences import Alerted, Hush
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import LABELS, Event
+from airflow_windsock.events import DAG_LABELS, LABELS, Event
 from airflow_windsock.operations import muting
 from airflow_windsock.store import alerts, holdings, silences, traces
 from airflow_windsock.store.holdings import AlertRecord
 from airflow_windsock.store.traces import Stored
 
 MOST_ALERTS = 3  # the newest of each rule
-_OF_NO_DAG: tuple[When, ...] = ("import_error", "asset_stale", "scheduler_down")
 
 Verdict = Literal[
     "no_match",
@@ -54,6 +53,7 @@ class Ruling:
     rule: str
     when: When
     verdict: Verdict
+    concerns_dag: bool = True  # whatever it makes of the latest failure
     failure: Event | None  # the latest that is of the rule's kind
     misfit: Misfit | None = None
     count: int | None = None  # of its window at the failure's time, while that is below the threshold
@@ -69,8 +69,16 @@ class Ruling:
 
 
 class Judge:
-    def __init__(self, db: Connection, policy: Policy, dag: Dag, task_id: str | None, now: datetime) -> None:
-        self._db, self._policy, self._now = db, policy, now
+    def __init__(
+        self,
+        db: Connection,
+        policy: Policy,
+        dag: Dag,
+        task_id: str | None,
+        now: datetime,
+        most_events: int | None = None,
+    ) -> None:
+        self._db, self._policy, self._now, self._most_events = db, policy, now, most_events
         self._rulebook = Rulebook(policy)
         self._alert_ids = traces.alert_ids(db, dag.dag_id, task_id)
         self._alerts = holdings.several(
@@ -92,7 +100,7 @@ class Judge:
             owners=dag.owners,
             tags=dag.tags,
         )
-        self._unknown = set(LABELS) - {"dag_id", "owner", "tag", *(["task_id"] if task_id else [])}
+        self._unknown = set(LABELS) - {*DAG_LABELS, *(["task_id"] if task_id else [])}
         since = min((stored.event.at for stored in self._latest.values()), default=now)
         self._silences = silences.recent(db, since)
         may_mute = [rule.name for rule in policy.rules if rule.mutes]
@@ -114,12 +122,12 @@ class Judge:
             within_seconds=rule.within / timedelta(seconds=1),
             alerts=tuple(filter(None, found)),
         )
-        if rule.when in _OF_NO_DAG:
-            return replace(ruling, verdict="not_about_a_dag")
+        if rule.when in WITHOUT_A_DAG:
+            return replace(ruling, verdict="not_about_a_dag", concerns_dag=False)
         if misfit := _misfit(rule.match, event, unknown):
-            return replace(ruling, verdict="no_match", misfit=misfit)
-        if rule.exclude and rule.exclude.globs and rule.exclude.fits(event):
-            return replace(ruling, verdict="excluded")
+            return replace(ruling, verdict="no_match", misfit=misfit, concerns_dag=self._could_take(rule))
+        if rule.excludes(event):
+            return replace(ruling, verdict="excluded", concerns_dag=self._could_take(rule))
         alerted = Alerted(event, rule.name, rule.severity)
         ruling = replace(
             ruling,
@@ -132,28 +140,44 @@ class Judge:
             return self._counted(ruling, rule, stored)
         return replace(ruling, verdict="alerted") if ruling.alerts else ruling  # by a condition
 
+    def _could_take(self, rule: Rule) -> bool:
+        """Some other failure, such as one of another task or with another error."""
+        return not _misfit(rule.match, self._imagined, self._unknown) and not rule.excludes(self._imagined)
+
     def _counted(self, ruling: Ruling, rule: Rule, stored: Stored) -> Ruling:
         if stored.imported:
             return replace(ruling, verdict="before_install")
         if not traces.holders(self._db, stored.seq).isdisjoint(self._alert_ids.get(rule.name, ())):
             return replace(ruling, verdict="alerted")
-        at, levels = stored.event.at, {}
-        for group in rule.groups(stored.event):
-            window, waiting = window_for(rule), traces.window(self._db, alerts.subject(rule.name, group))
+        held_by = traces.windows_with(self._db, stored.seq)
+        groups = [group for group in rule.groups(stored.event) if alerts.subject(rule.name, group) in held_by]
+        if not groups:
+            return replace(ruling, verdict="not_counted")
+        count, outcomes = self._standing(rule, groups, stored.event)
+        return replace(ruling, verdict="below_threshold", count=count, outcomes=outcomes)
+
+    def _standing(self, rule: Rule, groups: list[Group], failure: Event) -> tuple[int | None, int | None]:
+        """The count of the fullest window, and for a rate its outcomes. None where there are too many."""
+        levels, most = {}, self._most_events
+        for group in groups:
+            window, waiting = (
+                window_for(rule),
+                traces.window(self._db, alerts.subject(rule.name, group), most),
+            )
+            if len(waiting) == most:
+                return None, None
             for counted in waiting:
                 window.add(counted)
-            if any(failure.seq == stored.seq for failure, _ in waiting):
-                levels[group] = window.level(at)
-        if not levels:
-            return replace(ruling, verdict="not_counted")
+            levels[group] = window.level(failure.at)
         group = max(levels, key=levels.__getitem__)
-        ruling = replace(ruling, verdict="below_threshold", count=levels[group])
-        if rule.rate:
-            dag_id = dict(group).get("dag_id")
-            successes = traces.successes(self._db, stored.event.kind, dag_id, at - rule.within, at)
-            weighed = sum(rule.weighs(success) and group in rule.groups(success) for success in successes)
-            ruling = replace(ruling, outcomes=levels[group] + weighed)
-        return ruling
+        if not rule.rate:
+            return levels[group], None
+        dag_id, since = dict(group).get("dag_id"), failure.at - rule.within
+        successes = traces.successes(self._db, failure.kind, dag_id, since, failure.at, most)
+        if len(successes) == most:
+            return None, None
+        weighed = sum(rule.weighs(success) and group in rule.groups(success) for success in successes)
+        return levels[group], levels[group] + weighed
 
     def _routes(self, alerted: Alerted) -> tuple[Routing, ...]:
         tried = []

@@ -7,6 +7,8 @@ from airflow_windsock.explanation.rulings import Misfit, Ruling
 from airflow_windsock.notifiers.text import counted
 
 _VERDICTS = {
+    "no_match": "it does not match the latest failure",
+    "below_threshold": "it matches, but it needs more failures",
     "excluded": "its exclude fits",
     "not_about_a_dag": 'it watches no single DAG, so see "windsock alerts"',
     "nothing_happened": "it applies, and nothing of its kind is on record",

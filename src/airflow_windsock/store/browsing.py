@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.events import Event
-from airflow_windsock.store.charts import DagIds, in_dags, step_of
+from airflow_windsock.store.charts import step_of
 from airflow_windsock.store.events import CODEC
 from airflow_windsock.store.holdings import AlertRecord, record
+from airflow_windsock.store.selections import DagIds, in_dags
 from airflow_windsock.store.tables import alert_events, alerts, events
 
 AlertState = Literal["open", "closed", "all"]
@@ -22,10 +23,11 @@ _URGENCY = sa.case({"critical": 0, "warning": 1}, value=alerts.c.severity, else_
 
 
 @dataclass(frozen=True, kw_only=True)
-class Among:
+class AlertFilter:
     dag_ids: DagIds = None
     task_id: str | None = None
     also_when: Collection[str] = ()  # kinds of rule that count whatever the DAGs are
+    also_ids: Collection[int] = ()  # and alerts that do
     severities: Collection[str] | None = None
     rules: Collection[str] | None = None
     closed_since: datetime | None = None
@@ -36,14 +38,15 @@ class Among:
             found.append(alerts.c.severity.in_(self.severities))
         if self.rules is not None:
             found.append(alerts.c.rule.in_(self.rules))
-        if own := self.of_events(db):
+        if own := self._of_events(db):
             held = sa.select(events.c.id).select_from(_HELD).where(alert_events.c.alert_id == alerts.c.id)
             # For an EXISTS, PostgreSQL would first collect all that every alert has ever held.
             holds = held.where(*own).limit(1).scalar_subquery().is_not(None)
-            found.append(holds | alerts.c.rule_when.in_(self.also_when) if self.also_when else holds)
+            also = alerts.c.rule_when.in_(self.also_when) | alerts.c.id.in_(self.also_ids)
+            found.append(also | holds if self.dag_ids is None or self.dag_ids else also)
         return found
 
-    def of_events(self, db: Connection) -> list[Any]:
+    def _of_events(self, db: Connection) -> list[Any]:
         return in_dags(db, self.dag_ids) + ([events.c.task_id == self.task_id] if self.task_id else [])
 
 
@@ -63,7 +66,9 @@ class Firing(NamedTuple):
     last_at: datetime
 
 
-def page(db: Connection, among: Among, state: AlertState, limit: int, offset: int) -> list[AlertRecord]:
+def page(
+    db: Connection, wanted: AlertFilter, state: AlertState, limit: int, offset: int
+) -> list[AlertRecord]:
     """The newest first. Open ones are by urgency before that, and closed ones by their closing."""
     first: dict[AlertState, list[Any]] = {
         "open": [_URGENCY],
@@ -71,25 +76,27 @@ def page(db: Connection, among: Among, state: AlertState, limit: int, offset: in
         "all": [],
     }
     query = (
-        sa.select(alerts).where(_is(state), *among.conditions(db)).order_by(*first[state], alerts.c.id.desc())
+        sa.select(alerts)
+        .where(_is(state), *wanted.conditions(db))
+        .order_by(*first[state], alerts.c.id.desc())
     )
     return [record(row) for row in db.execute(query.limit(limit).offset(offset))]
 
 
 def count_by(
-    db: Connection, column: Literal["severity", "rule"], among: Among, state: AlertState
+    db: Connection, column: Literal["severity", "rule"], wanted: AlertFilter, state: AlertState
 ) -> dict[Any, int]:
-    query = sa.select(alerts.c[column], sa.func.count()).where(_is(state), *among.conditions(db))
+    query = sa.select(alerts.c[column], sa.func.count()).where(_is(state), *wanted.conditions(db))
     return dict(db.execute(query.group_by(alerts.c[column])).all())
 
 
-def firings(db: Connection, among: Among, starts: Sequence[datetime]) -> list[Firing]:
+def firings(db: Connection, wanted: AlertFilter, starts: Sequence[datetime]) -> list[Firing]:
     # Only the time of closing has an index.
     recent = (alerts.c.closed_at.is_(None) | (alerts.c.closed_at >= starts[0])) & (
         alerts.c.opened_at >= starts[0]
     )
     opened = sa.select(alerts.c.rule, step_of(alerts.c.opened_at, starts), alerts.c.opened_at)
-    inner = opened.where(recent, *among.conditions(db)).subquery()
+    inner = opened.where(recent, *wanted.conditions(db)).subquery()
     key = (inner.c.rule, inner.c.step)
     query = sa.select(*key, sa.func.count(), sa.func.max(inner.c.opened_at)).group_by(*key)
     return [Firing(*row) for row in db.execute(query)]
@@ -103,7 +110,7 @@ def newest_held(
     query = (
         sa.select(alert_events.c.alert_id, *columns, alert_events.c.mended_at)
         .select_from(_HELD)
-        .where(*Among(dag_ids=dag_ids).of_events(db))
+        .where(*in_dags(db, dag_ids))
         .order_by(alert_events.c.event_id.desc())
     )
     small = [alert.id for alert in of_alerts if alert.count <= limit]
@@ -128,9 +135,8 @@ def count_held(db: Connection, alert_ids: Collection[int], dag_ids: Collection[s
 
 
 def first_held_at(db: Connection, alert_id: int, dag_ids: DagIds) -> datetime | None:
-    query = sa.select(events.c.at).select_from(_HELD).where(alert_events.c.alert_id == alert_id)
-    query = query.where(*Among(dag_ids=dag_ids).of_events(db)).order_by(alert_events.c.event_id).limit(1)
-    at: datetime | None = db.scalar(query)
+    query = sa.select(sa.func.min(events.c.at)).select_from(_HELD).where(alert_events.c.alert_id == alert_id)
+    at: datetime | None = db.scalar(query.where(*in_dags(db, dag_ids)))
     return at
 
 

@@ -138,6 +138,7 @@ def _migration_lock(db: Connection) -> Iterator[None]:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             elif db.dialect.name == "postgresql":
                 db.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{STATEMENT_SECONDS}s'")
+                db.exec_driver_sql("SET LOCAL statement_timeout = 0")  # an index can outlast the role's own
                 db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
             elif not db.exec_driver_sql(f"SELECT GET_LOCK('windsock', {STATEMENT_SECONDS - 5})").scalar():
                 raise TimeoutError("another process is migrating the store")

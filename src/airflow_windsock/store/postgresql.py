@@ -34,6 +34,14 @@ def selected(columns: Columns, rows: Iterable[Values]) -> Any:
     return sa.select(*map(_unpacked, columns, zip(*rows, strict=True)))
 
 
+def text_array(values: Sequence[str | None]) -> Any:
+    """Parted by a random mark. In an array's own syntax, each quote of a document would need escaping."""
+    between, null = f"|{token_hex(8)}", token_hex(8)
+    joined = between.join([null if text is None else text for text in values])
+    # The empty text would give no element.
+    return sa.func.string_to_array(joined, between, null) if joined else array([""], type_=sa.Text)
+
+
 def _chunks(rows: Iterable[Values]) -> Iterator[list[Values]]:
     chunk, size = [], 0
     for row in rows:
@@ -51,7 +59,7 @@ def _unpacked(column: "sa.Column[Any]", values: Sequence[Any]) -> Any:
     if isinstance(column.type, Moment):
         value = sa.func.timezone("UTC", _unnested(_scalars(values, sa.DateTime(timezone=True))))
     elif isinstance(column.type, sa.String) or column.type is Document:  # no String in SQLAlchemy 1.4
-        value = _unnested(_texts(values))  # a cast to the column's type would cut a long text
+        value = _unnested(text_array(values))  # a cast to the column's type would cut a long text
     else:
         value = _unnested(_scalars(values, column.type))
     return value.label(column.name)
@@ -65,11 +73,3 @@ def _unnested(array: Any) -> Any:
 def _scalars(values: Sequence[Any], of_type: Any) -> Any:
     """Numbers, truth values, times and nulls are spelled in an array as they are in JSON."""
     return sa.cast(sa.literal(f"{{{to_json(values).decode()[1:-1]}}}", sa.Text), sa.ARRAY(of_type))
-
-
-def _texts(values: Sequence[str | None]) -> Any:
-    """Parted by a random mark. In an array's own syntax, each quote of a document would need escaping."""
-    between, null = f"|{token_hex(8)}", token_hex(8)
-    joined = between.join([null if text is None else text for text in values])
-    # The empty text would give no element.
-    return sa.func.string_to_array(joined, between, null) if joined else array([""], type_=sa.Text)

@@ -1,17 +1,20 @@
-"""Reads the rows of some DAGs, or of all, from a table that has a `dag_id`."""
+"""Selects the rows of some DAGs, or of all."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.store.postgresql import text_array
 from airflow_windsock.store.statements import batches
+from airflow_windsock.store.tables import IS_FAILURE, events
+
+DagIds = Collection[str] | None  # None for all
 
 
-def of_dags(
-    db: Connection, table: Any, columns: Sequence[str], dag_ids: Collection[str] | None
-) -> Sequence[Any]:
+def of_dags(db: Connection, table: Any, columns: Sequence[str], dag_ids: DagIds) -> Sequence[Any]:
     """Each row has the DAG's id, and then the columns."""
     query = sa.select(table.c.dag_id, *(table.c[name] for name in columns))
     if dag_ids is None:
@@ -19,3 +22,16 @@ def of_dags(
     return [
         row for batch in batches(dag_ids) for row in db.execute(query.where(table.c.dag_id.in_(batch))).all()
     ]
+
+
+def in_dags(db: Connection, dag_ids: DagIds) -> list[Any]:
+    """Conditions on events."""
+    if dag_ids is None:
+        return []
+    if dag_ids and db.dialect.name == "postgresql":  # one parameter, as a user may have thousands of DAGs
+        return [events.c.dag_id == sa.any_(text_array(list(dag_ids)))]
+    return [events.c.dag_id.in_(dag_ids)]
+
+
+def failed_since(db: Connection, since: datetime, dag_ids: DagIds) -> list[Any]:
+    return [IS_FAILURE, events.c.kind != "condition", events.c.at >= since, *in_dags(db, dag_ids)]

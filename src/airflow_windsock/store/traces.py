@@ -76,18 +76,25 @@ def holders(db: Connection, seq: int) -> set[int]:
     return set(db.scalars(sa.select(alert_events.c.alert_id).where(alert_events.c.event_id == seq)))
 
 
-def window(db: Connection, subject: str) -> list[Counted]:
+def windows_with(db: Connection, seq: int) -> set[str]:
+    """Their subjects."""
+    return set(db.scalars(sa.select(window_events.c.subject).where(window_events.c.event_id == seq)))
+
+
+def window(db: Connection, subject: str, limit: int | None = None) -> list[Counted]:
     query = sa.select(events.c.id, events.c.body).join(window_events, window_events.c.event_id == events.c.id)
-    rows = db.execute(query.where(window_events.c.subject == subject))
+    rows = db.execute(query.where(window_events.c.subject == subject).limit(limit))
     return [Counted(Failure.of(seq, event := CODEC.load(body)), event) for seq, body in rows]
 
 
-def successes(db: Connection, kind: str, dag_id: str | None, after: datetime, until: datetime) -> list[Event]:
+def successes(
+    db: Connection, kind: str, dag_id: str | None, after: datetime, until: datetime, limit: int | None = None
+) -> list[Event]:
     query = sa.select(events.c.body).where(
         events.c.state == "success", events.c.at > after, events.c.at <= until, ~events.c.imported
     )
     query = query.where(events.c.kind == kind, *(_of(dag_id, None) if dag_id else ()))
-    return [CODEC.load(body) for body in db.scalars(query)]
+    return [CODEC.load(body) for body in db.scalars(query.limit(limit))]
 
 
 def messages(db: Connection, of_alerts: Collection[int], since: datetime) -> list[Posted]:

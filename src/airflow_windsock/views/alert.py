@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -17,6 +17,7 @@ from airflow_windsock.notifiers.wording.parts import link
 from airflow_windsock.operations import MAX_GLOB
 from airflow_windsock.store import actions, browsing, holdings, silences
 from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.views import censoring
 from airflow_windsock.views.alerts import AlertSummary, Contents, contents
 from airflow_windsock.views.silences import SilenceView, may_silence, visible
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
@@ -84,7 +85,10 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
         alert, seen = _find(db, viewer, alert_id)
         summary, rule = seen.summary, next((r for r in viewer.policy.rules if r.name == alert.rule), None)
         runbooks = [rule.runbook if rule else None, *(entry.latest.context.runbook for entry in seen.entries)]
-        deliveries = fates(db, alert.labels.get("dag_id") or "", [alert])[-MOST_DELIVERIES:]
+        deliveries = fates(db, [alert])
+        if summary.partial:
+            own = (entry.latest for entry in seen.entries)
+            deliveries = censoring.own_deliveries(viewer, alert.rule, own, deliveries)
         covering = [
             each for each in silences.recent(db, viewer.now) if any(map(each.match.fits, seen.alerted))
         ]
@@ -94,7 +98,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
             failures=list(map(_failure, seen.entries)),
             tries=_tries(db, seen),
             timeline=sorted(_timeline(db, viewer, summary), key=lambda step: step.at),
-            deliveries=list(map(without_error, deliveries)) if viewer.is_limited else deliveries,
+            deliveries=censoring.deliveries(viewer, deliveries[-MOST_DELIVERIES:]),
             silences=[] if alert.closed_at else visible(viewer, covering),
             may_act=not alert.closed_at and _may_act(db, viewer, alert),
             silence_match=_silence_match(viewer, summary),
@@ -111,16 +115,12 @@ def act(viewer: Viewer, verb: Literal["ack", "close"], alert_id: int, comment: s
     return operations.wait_for_engine(viewer.store, request_id, viewer.now)
 
 
-def without_error(fate: Fate) -> Fate:
-    """A service that refuses a message may quote it, with all the DAGs that it names."""
-    return replace(fate, error=fate.error and "It did not go through.")
-
-
 def _find(db: Connection, viewer: Viewer, alert_id: int) -> tuple[AlertRecord, Contents]:
     alert = operations.find_alert(db, alert_id)
-    for seen in contents(db, viewer, [alert]):
-        return alert, seen
-    raise operations.no_such_alert(alert_id)
+    seen = contents(db, viewer, [alert])
+    if not seen:
+        raise operations.no_such_alert(alert_id)
+    return alert, seen[0]
 
 
 def _may_act(db: Connection, viewer: Viewer, alert: AlertRecord) -> bool:
@@ -189,6 +189,8 @@ def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[S
 def _silence_match(viewer: Viewer, alert: AlertSummary) -> dict[str, list[str]] | None:
     own = {label: [_glob_for(value)] for label, value in alert.labels.items() if value}
     own["rule"] = [_glob_for(alert.rule)]
+    if None in alert.labels.values() and alert.dag_ids:  # no glob fits a label that is missing
+        own["dag_id"] = list(alert.dag_ids)
     if may_silence(viewer, own):
         return own
     editable = [dag_id for dag_id in alert.dag_ids if viewer.access.may_edit(dag_id)]

@@ -9,23 +9,24 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.access import Dags
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import Entry, Heading
-from airflow_windsock.alerts.rules import Severity, When
+from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Severity, When
 from airflow_windsock.alerts.silences import Alerted, Hush
 from airflow_windsock.notifiers.text import counted, line
 from airflow_windsock.notifiers.wording.failures import gist
 from airflow_windsock.notifiers.wording.titles import trouble
 from airflow_windsock.operations import Silenced, current_hush, silencing
 from airflow_windsock.store import browsing, holdings
-from airflow_windsock.store.browsing import AlertState, Among, Held
+from airflow_windsock.store.browsing import AlertFilter, AlertState, Held
 from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.views import censoring
+from airflow_windsock.views.censoring import FOR_EVERYONE, is_whole
 from airflow_windsock.views.viewer import Viewer
 
 PAGE = 50
 # An alert can hold any number of failures. A summary is made of its newest.
 MOST_HELD = 300
 MOST_ENTRIES = 20
-# It concerns every DAG and names none. A file that does not import, or an asset, may be another team's.
-FOR_EVERYONE: tuple[When, ...] = ("scheduler_down",)
+MOST_OF_NO_DAG = 200  # open alerts that are looked into for their owners and tags
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,23 +84,46 @@ def list_alerts(
     limit: int = PAGE,
     offset: int = 0,
 ) -> AlertList:
-    narrowed = replace(
-        among(viewer, viewer.select(dag_id, owner, tag), everyones=not (dag_id or task_id)),
-        task_id=task_id,
-        severities=[severity] if severity else None,
-        rules=[rule] if rule else None,
-    )
     with viewer.store.reading() as db:
+        narrowed = replace(
+            selection(db, viewer, dag_id, owner, tag, task_id),
+            severities=[severity] if severity else None,
+            rules=[rule] if rule else None,
+        )
         total = sum(browsing.count_by(db, "severity", narrowed, state).values())
         return AlertList(summaries(db, viewer, narrowed, state, limit, offset), total)
 
 
-def among(viewer: Viewer, dag_ids: Dags, *, everyones: bool = True) -> Among:
-    return Among(dag_ids=dag_ids, also_when=FOR_EVERYONE if everyones else ())
+def filter_for(viewer: Viewer, dag_ids: Dags) -> AlertFilter:
+    """The alerts of these DAGs, and all those of no DAG that the viewer may see."""
+    return AlertFilter(dag_ids=dag_ids, also_when=FOR_EVERYONE if viewer.is_limited else WITHOUT_A_DAG)
+
+
+def selection(
+    db: Connection,
+    viewer: Viewer,
+    dag_id: str | None,
+    owner: str | None,
+    tag: str | None,
+    task_id: str | None = None,
+) -> AlertFilter:
+    """The alerts that have all of these. A file or an asset has the owners and tags of its DAGs."""
+    of_dags = AlertFilter(dag_ids=viewer.select(dag_id, owner, tag), task_id=task_id)
+    if dag_id or task_id:
+        return of_dags
+    of_no_dag = AlertFilter(dag_ids=(), also_when=WITHOUT_A_DAG)
+    candidates = browsing.page(db, of_no_dag, "open", MOST_OF_NO_DAG, 0) if owner or tag else []
+    fitting = [
+        each.summary.id
+        for each in contents(db, viewer, candidates)
+        if (not owner or owner in each.summary.owners)
+        and (not tag or any(tag in entry.latest.tags for entry in each.entries))
+    ]
+    return replace(of_dags, also_when=FOR_EVERYONE, also_ids=fitting)
 
 
 def summaries(
-    db: Connection, viewer: Viewer, narrowed: Among, state: AlertState, limit: int, offset: int = 0
+    db: Connection, viewer: Viewer, narrowed: AlertFilter, state: AlertState, limit: int, offset: int = 0
 ) -> list[AlertSummary]:
     return [each.summary for each in contents(db, viewer, browsing.page(db, narrowed, state, limit, offset))]
 
@@ -119,17 +143,9 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
 
     def inside(alert: AlertRecord) -> Contents:
         rows, own = held.get(alert.id, []), entries.get(alert.id, [])
-        return Contents(_summary(alert, counts[alert.id], rows, own, hush, viewer.now), rows, own)
+        return Contents(_summary(viewer, alert, counts[alert.id], rows, own, hush), rows, own)
 
     return [inside(alert) for alert in alerts if alert.id in counts]
-
-
-def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
-    """Whether its labels alone show that the viewer may see all of it."""
-    dag_id = alert.labels.get("dag_id")
-    return (
-        not viewer.is_limited or alert.when in FOR_EVERYONE or bool(dag_id and viewer.access.may_read(dag_id))
-    )
 
 
 def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> dict[int, list[Entry]]:
@@ -137,7 +153,7 @@ def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> 
     latest = holdings.load_events(db, {group[0].seq for each in groups.values() for group in each})
     return {
         alert_id: [
-            Entry(viewer.censored(latest[group[0].seq]), len(group), _map_indexes(group))
+            Entry(censoring.event(viewer, latest[group[0].seq]), len(group), _map_indexes(group))
             for group in each
             if group[0].seq in latest
         ]
@@ -146,11 +162,11 @@ def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> 
 
 
 def _summary(
-    alert: AlertRecord, count: int, held: Sequence[Held], entries: Sequence[Entry], hush: Hush, now: datetime
+    viewer: Viewer, alert: AlertRecord, count: int, held: Sequence[Held], entries: Sequence[Entry], hush: Hush
 ) -> AlertSummary:
-    silenced, silenced_by = silencing(hush, alert, [entry.latest for entry in entries], now)
+    silenced, silenced_by = silencing(hush, alert, [entry.latest for entry in entries], viewer.now)
     partial, dag_ids = count < alert.count, _distinct(row.dag_id for row in held)
-    last_event_at = entries[0].latest.at if partial and entries else alert.last_event_at
+    last_event_at = max(entry.latest.at for entry in entries) if partial and entries else alert.last_event_at
     return AlertSummary(
         **vars(replace(alert, count=count, last_event_at=last_event_at)),
         title=_title(alert, entries, count, len(dag_ids), sampled=len(held) < count),
@@ -159,7 +175,7 @@ def _summary(
         owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
         partial=partial,
         silenced=silenced,
-        silenced_by=silenced_by,
+        silenced_by=_distinct(censoring.hush_reason(viewer, reason) for reason in silenced_by),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_windsock.store.charts import Tally
+from airflow_windsock.store.charts import StepCount
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +21,7 @@ class DagBar(Bar):
     runs_succeeded: int
 
 
-def dag_bars(starts: Sequence[datetime], tallies: Iterable[Tally]) -> list[DagBar]:
+def dag_bars(starts: Sequence[datetime], tallies: Iterable[StepCount]) -> list[DagBar]:
     totals = Counter({tally[:3]: tally.total for tally in tallies})
     return [
         DagBar(
@@ -35,7 +35,7 @@ def dag_bars(starts: Sequence[datetime], tallies: Iterable[Tally]) -> list[DagBa
     ]
 
 
-def failure_bars(starts: Sequence[datetime], tallies: Iterable[Tally]) -> list[Bar]:
+def failure_bars(starts: Sequence[datetime], tallies: Iterable[StepCount]) -> list[Bar]:
     return [
         Bar(
             starts_at=bar.starts_at,

@@ -8,12 +8,11 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.dags import Dag
 from airflow_windsock.explanation import Explanation, explain
-from airflow_windsock.explanation.rulings import Ruling
 from airflow_windsock.store import browsing, charts, dags, reports
-from airflow_windsock.store.browsing import Among
-from airflow_windsock.views import periods
-from airflow_windsock.views.alert import Try, try_of, without_error
-from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, is_whole, summaries
+from airflow_windsock.store.browsing import AlertFilter
+from airflow_windsock.views import censoring, periods
+from airflow_windsock.views.alert import Try, try_of
+from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, summaries
 from airflow_windsock.views.bars import DagBar, dag_bars
 from airflow_windsock.views.periods import Period
 from airflow_windsock.views.viewer import Viewer
@@ -21,6 +20,7 @@ from airflow_windsock.views.viewer import Viewer
 RUNS = 60
 TASKS = 200
 RECENTLY_CLOSED = 10
+MOST_EVENTS = 2000  # that are read to say how full a rule's window is
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class DagView:
 
 def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: Period = "7d") -> DagView:
     viewer.require_reading(dag_id)
-    starts, own = periods.starts(period, viewer.now), Among(dag_ids=[dag_id], task_id=task_id)
+    starts, own = periods.starts(period, viewer.now), AlertFilter(dag_ids=[dag_id], task_id=task_id)
     explanation = explain(
         viewer.store,
         viewer.policy,
@@ -64,6 +64,7 @@ def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: 
         viewer.now,
         readable=viewer.access.readable,
         messages_since=starts[0],
+        most_events=MOST_EVENTS,
     )
     with viewer.store.reading() as db:
         known = dags.get(db, dag_id)
@@ -87,7 +88,7 @@ def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: 
             recently_closed=summaries(
                 db, viewer, replace(own, closed_since=starts[0]), "closed", RECENTLY_CLOSED
             ),
-            explanation=_censored(viewer, explanation) if viewer.is_limited else explanation,
+            explanation=censoring.explanation(viewer, explanation),
             may_silence=viewer.access.may_edit(dag_id),
         )
 
@@ -111,22 +112,3 @@ def _tasks(db: Connection, dag_id: str, since: datetime, now: datetime) -> list[
             )
         )
     return sorted(found, key=lambda task: (-task.failed - task.flaky_runs, -task.retried))[:TASKS]
-
-
-def _censored(viewer: Viewer, explanation: Explanation) -> Explanation:
-    """The rules and routes that do not fit this DAG are about others, and their globs name them."""
-
-    def censored(ruling: Ruling) -> Ruling:
-        return replace(
-            ruling,
-            failure=ruling.failure and viewer.censored(ruling.failure),
-            routes=tuple(route for route in ruling.routes if not route.misfit),
-            alerts=tuple(alert for alert in ruling.alerts if is_whole(viewer, alert)),
-        )
-
-    fitting = [each for each in explanation.rules if each.verdict not in ("no_match", "not_about_a_dag")]
-    return replace(
-        explanation,
-        rules=list(map(censored, fitting)),
-        messages=list(map(without_error, explanation.messages)),
-    )

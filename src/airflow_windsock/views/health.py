@@ -5,16 +5,15 @@ from datetime import datetime
 
 from airflow_windsock.status import read_status
 from airflow_windsock.store import notes
+from airflow_windsock.views import censoring
 from airflow_windsock.views.viewer import Viewer
-
-WITHHELD = "Someone who may read every DAG can see the details."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Queue:
     """The messages for one channel of one receiver that are waiting, or that were refused for good."""
 
-    receiver: str
+    receiver: str | None  # not for a viewer who is limited to some DAGs
     channel: str
     refused: bool
     messages: int
@@ -39,10 +38,6 @@ class Health:
 
 
 def health(viewer: Viewer) -> Health:
-    def detail(text: str | None) -> str | None:
-        """A fault's text can quote any rule, and any DAG."""
-        return WITHHELD if text and viewer.is_limited else text
-
     file, status = viewer.installation.file, read_status(viewer.installation, viewer.now, alerts=False)
     with viewer.store.reading() as db:
         configured = not file.absent or notes.SEALED_CONFIG.get(db) is not None
@@ -56,16 +51,16 @@ def health(viewer: Viewer) -> Health:
         passed_at=status.engine.passed_at,
         known_until=pulse.known_until if pulse else None,
         lag_seconds=status.engine.lag_seconds,
-        fault=detail(status.engine.fault),
-        config_problem=detail(status.config_problem) if configured else None,
+        fault=censoring.fault(viewer, status.engine.fault),
+        config_problem=censoring.fault(viewer, status.config_problem) if configured else None,
         queues=[
             Queue(
-                receiver=each.receiver,
+                receiver=None if viewer.is_limited else each.receiver,
                 channel=each.channel,
                 refused=each.status == "failed",
                 messages=each.messages,
                 oldest_at=each.oldest_at,
-                error=detail(each.error),
+                error=censoring.fault(viewer, each.error),
             )
             for each in status.backlogs
         ],

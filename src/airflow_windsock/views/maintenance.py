@@ -8,7 +8,7 @@ from airflow_windsock.views.viewer import Viewer
 
 
 @dataclass(frozen=True, kw_only=True)
-class WindowView:
+class MaintenanceView:
     name: str
     match: dict[str, list[str]]  # empty if it covers everything
     active: bool
@@ -17,22 +17,22 @@ class WindowView:
 
 
 @dataclass(frozen=True)
-class WindowList:
-    windows: list[WindowView]  # the soonest first
+class MaintenanceList:
+    windows: list[MaintenanceView]  # the soonest first
 
 
-def list_windows(viewer: Viewer) -> WindowList:
+def list_maintenance(viewer: Viewer) -> MaintenanceList:
     """As with a silence, the globs of a wider window could name other teams' DAGs."""
     windows = [_view(window, viewer.now) for window in viewer.policy.maintenance]
     visible = [each for each in windows if not (viewer.is_limited and each.match) or _is_own(viewer, each)]
-    return WindowList(sorted(visible, key=lambda window: window.starts_at))
+    return MaintenanceList(sorted(visible, key=lambda window: window.starts_at))
 
 
-def _is_own(viewer: Viewer, window: WindowView) -> bool:
+def _is_own(viewer: Viewer, window: MaintenanceView) -> bool:
     return "dag_id" in window.match and all(map(viewer.access.may_read, window.match["dag_id"]))
 
 
-def _view(window: Maintenance, now: datetime) -> WindowView:
+def _view(window: Maintenance, now: datetime) -> MaintenanceView:
     hours, globs = window.hours, window.match.globs if window.match else {}
     active = hours.contains(now)
     starts_at = hours.last_start(now) if active else hours.next_start(now)
@@ -40,7 +40,7 @@ def _view(window: Maintenance, now: datetime) -> WindowView:
     for _ in hours.days:  # whole days in a row, such as a weekend, are one stretch
         if hours.contains(ends_at):
             ends_at = hours.next_change(ends_at)
-    return WindowView(
+    return MaintenanceView(
         name=window.name,
         match={label: list(each) for label, each in globs.items()},
         active=active,

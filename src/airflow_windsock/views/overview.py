@@ -9,8 +9,9 @@ from airflow_windsock.notifiers.text import line
 from airflow_windsock.notifiers.wording.failures import gist, name_of
 from airflow_windsock.store import browsing, charts
 from airflow_windsock.views import periods
-from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, among, summaries
+from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, selection, summaries
 from airflow_windsock.views.bars import Bar, DagBar, dag_bars, failure_bars
+from airflow_windsock.views.censoring import FOR_EVERYONE
 from airflow_windsock.views.health import Health, health
 from airflow_windsock.views.periods import Period
 from airflow_windsock.views.viewer import Viewer
@@ -66,9 +67,9 @@ def overview(
 ) -> Overview:
     """The severity narrows only the lists of alerts."""
     dag_ids, starts = viewer.select(dag_id, owner, tag), periods.starts(period, viewer.now)
-    selected = among(viewer, dag_ids)
-    listed = replace(selected, severities=[severity] if severity else None)
     with viewer.store.reading() as db:
+        selected = replace(selection(db, viewer, dag_id, owner, tag), also_when=FOR_EVERYONE)
+        listed = replace(selected, severities=[severity] if severity else None)
         counts = dict.fromkeys(reversed(get_args(Severity)), 0)
         counts |= browsing.count_by(db, "severity", selected, "open")
         still_open = summaries(db, viewer, listed, "open", limit, offset)

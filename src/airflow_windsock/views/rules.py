@@ -9,20 +9,21 @@ from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
-from airflow_windsock.alerts.rules import OUTCOMES, Resolve, Rule, Severity, When
+from airflow_windsock.alerts.rules import OUTCOMES, WITHOUT_A_DAG, Resolve, Rule, Severity, When
+from airflow_windsock.events import Event
 from airflow_windsock.operations import NotFoundError, RefusedError
 from airflow_windsock.spelling import quoted
-from airflow_windsock.store import browsing, charts
+from airflow_windsock.store import browsing, excerpts
 from airflow_windsock.store.browsing import Firing
-from airflow_windsock.store.charts import Successes
+from airflow_windsock.store.excerpts import Successes
 from airflow_windsock.views import periods
-from airflow_windsock.views.alerts import FOR_EVERYONE, among
+from airflow_windsock.views.alerts import filter_for
+from airflow_windsock.views.censoring import FOR_EVERYONE
 from airflow_windsock.views.periods import STEPS, Period
 from airflow_windsock.views.viewer import Viewer
 
 # A backtest runs inside Airflow's own server, so it covers a shorter period rather than more than this.
 MOST_EVENTS = 4000
-_OF_OTHER_TEAMS: tuple[When, ...] = ("import_error", "asset_stale")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,16 +111,8 @@ def backtest_rule(
     if (threshold is not None and threshold < 1) or (within is not None and not within):
         raise RefusedError("The threshold and the window must both be above zero.")
     rule = replace(rule, threshold=threshold or rule.threshold, within=within or rule.within)
-    dag_ids, kind = viewer.reach(rule.match), OUTCOMES[rule.when][0]
-    shorter = [each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[period][0]]
-    with viewer.store.reading() as db:
-        for period in shorter:
-            starts = periods.starts(period, viewer.now)
-            events = charts.around_failures(db, starts[0], dag_ids, kind, _needed(rule), MOST_EVENTS)
-            if events is not None:
-                break
-        else:
-            raise RefusedError(f'Even {period} has too many events to replay here. Use "windsock backtest".')
+    period, events = _longest_stretch(viewer, rule, period)
+    starts = periods.starts(period, viewer.now)
 
     rulebook = Rulebook(Policy(rules=(rule,)))
     events = [replace(event, notify=()) if event.notify else event for event in events]
@@ -139,6 +132,17 @@ def backtest_rule(
     )
 
 
+def _longest_stretch(viewer: Viewer, rule: Rule, asked: Period) -> tuple[Period, list[Event]]:
+    dag_ids, kind = viewer.reach(rule.match), OUTCOMES[rule.when][0]
+    with viewer.store.reading() as db:
+        for period in (each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[asked][0]):
+            since = periods.starts(period, viewer.now)[0]
+            events = excerpts.around_failures(db, since, dag_ids, kind, _needed(rule), MOST_EVENTS)
+            if events is not None:
+                return period, events
+    raise RefusedError(f'Even {period} has too many events to replay here. Use "windsock backtest".')
+
+
 def _can_backtest(rule: Rule) -> bool:
     return rule.is_counting and rule not in CALLBACK_RULES.values()
 
@@ -152,7 +156,7 @@ def _needed(rule: Rule) -> Successes:
 def _concerns(viewer: Viewer, rule: Rule) -> bool:
     if not viewer.is_limited or rule.when in FOR_EVERYONE:
         return True
-    return rule.when not in _OF_OTHER_TEAMS and viewer.can_reach(rule.match)
+    return rule.when not in WITHOUT_A_DAG and viewer.can_reach(rule.match)
 
 
 def _find(viewer: Viewer, name: str) -> Rule:
@@ -164,7 +168,7 @@ def _find(viewer: Viewer, name: str) -> Rule:
 
 def _views(viewer: Viewer, rules: Sequence[Rule], period: Period) -> list[RuleView]:
     starts = periods.starts(period, viewer.now)
-    theirs = replace(among(viewer, viewer.access.readable), rules=[rule.name for rule in rules])
+    theirs = replace(filter_for(viewer, viewer.access.readable), rules=[rule.name for rule in rules])
     firings: dict[str, dict[int, Firing]] = {rule.name: {} for rule in rules}
     with viewer.store.reading() as db:
         still_open = browsing.count_by(db, "rule", theirs, "open")

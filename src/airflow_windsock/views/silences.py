@@ -12,7 +12,8 @@ from airflow_windsock.alerts.silences import Silence
 from airflow_windsock.config.advice import match_slips
 from airflow_windsock.operations import Globs
 from airflow_windsock.store import browsing
-from airflow_windsock.views.alerts import PAGE, AlertSummary, among, contents
+from airflow_windsock.store.browsing import AlertFilter
+from airflow_windsock.views.alerts import PAGE, AlertSummary, contents, filter_for
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
 
 ENDED_SHOWN_FOR = timedelta(days=7)
@@ -62,9 +63,10 @@ def list_silences(viewer: Viewer, *, ended: bool = False, limit: int = PAGE, off
 
 
 def get_silence(viewer: Viewer, silence_id: int) -> SilenceView:
-    for silence in visible(viewer, filter(None, [operations.find_silence(viewer.store, silence_id)])):
-        return silence
-    raise operations.NotFoundError(f"There is no silence {silence_id}.")
+    silence = operations.find_silence(viewer.store, silence_id)
+    if silence is None or not _stays_within(_globs(silence), viewer.access.readable):
+        raise operations.NotFoundError(f"There is no silence {silence_id}.")
+    return _view(viewer, silence)
 
 
 def add_silence(
@@ -99,10 +101,9 @@ def preview_silence(viewer: Viewer, match: Globs) -> Preview:
     matcher = operations.matcher(match)
     reach = viewer.reach(matcher)
     with viewer.store.reading() as db:
-        candidates = among(viewer, reach)
-        rules = browsing.count_by(db, "rule", among(viewer, None), "open")
+        rules = browsing.count_by(db, "rule", AlertFilter(), "open")
         candidates = replace(
-            candidates,
+            filter_for(viewer, reach),
             rules=[rule for rule in rules if matcher.allows("rule", rule)],
             severities=[each for each in get_args(Severity) if matcher.allows("severity", each)],
         )

@@ -1,7 +1,7 @@
 """One person's look at an installation, at one moment."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
@@ -10,13 +10,11 @@ from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.config import ConfigError
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event
+from airflow_windsock.events import DAG_LABELS
 from airflow_windsock.installation import Installation
 from airflow_windsock.operations import RefusedError
 from airflow_windsock.store import dags
 from airflow_windsock.store.database import Store
-
-_OF_A_DAG = ("dag_id", "owner", "tag")
 
 
 class ForbiddenError(RefusedError):
@@ -71,7 +69,7 @@ class Viewer:
 
     def reach(self, match: Matcher | None) -> Dags:
         """The readable DAGs whose failures could fit."""
-        if match is None or match.globs.keys().isdisjoint(_OF_A_DAG):
+        if match is None or match.globs.keys().isdisjoint(DAG_LABELS):
             return self.access.readable
         return frozenset(self._fitting(match))
 
@@ -79,20 +77,5 @@ class Viewer:
         return match is None or any(self._fitting(match))
 
     def _fitting(self, match: Matcher) -> Iterator[str]:
-        of_a_task = match.globs.keys() - _OF_A_DAG
-        return (dag.dag_id for dag in self.dags.values() if match.fits(_Labels(dag), of_a_task))
-
-    def censored(self, event: Event) -> Event:
-        """An event of a readable DAG can still name others."""
-        waiting = tuple(filter(self.access.may_read, event.context.waiting_dags))
-        if waiting == event.context.waiting_dags:
-            return event
-        return replace(event, context=replace(event.context, waiting_dags=waiting))
-
-
-@dataclass(frozen=True)
-class _Labels:
-    dag: Dag
-
-    def values(self, label: str) -> tuple[str, ...]:
-        return {"dag_id": (self.dag.dag_id,), "owner": self.dag.owners, "tag": self.dag.tags}[label]
+        of_a_task = match.globs.keys() - set(DAG_LABELS)
+        return (dag.dag_id for dag in self.dags.values() if match.fits(dag, of_a_task))

@@ -14,6 +14,7 @@ from airflow_windsock.clock import Clock
 from airflow_windsock.config import ConfigError
 from airflow_windsock.installation import Installation
 from airflow_windsock.operations import NotFoundError, RefusedError
+from airflow_windsock.store.migrations import NewerStoreError
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,6 @@ class Backend:
             )
         except ConfigError:
             raise UnavailableError('The configuration is broken. Run "windsock check".') from None
-        except (SQLAlchemyError, TimeoutError) as error:
+        except (SQLAlchemyError, NewerStoreError, ImportError, OSError) as error:  # ImportError: no driver
             log.warning("Windsock cannot read its store: %s", faults.describe(error))
             raise UnavailableError('The store is not available. See "windsock status".') from None

@@ -19,7 +19,7 @@ SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_BODY = 1024 * 1024
 
 STRANGER = "Log in to Airflow, or send the Authorization header that Airflow's own API takes."
-NO_DAGS = "Your Airflow roles do not let you read any DAG and its task logs."
+NO_DAGS = "Your Airflow roles let you read no DAG, or not its task logs where require_log_access asks that."
 FOREIGN = "This request came from another site, so nothing was changed."
 UNPROVEN = "A change made with a login cookie needs an Origin header that names this site."
 OVERSIZED = f"The body is over {MAX_BODY} bytes."

@@ -98,6 +98,7 @@ def test_a_closing_that_the_engine_carries_out_answers_with_the_closed_alert(sit
         ({"for": None}, "A silence needs an end"),
         ({"until": "2026-03-03T00:00:00Z"}, '"for" and "until" both give the end.'),
         ({"for": None, "until": "2026-03-03 10:00"}, "has no time zone"),
+        ({"for": None, "until": f"2026-03-03T10:00:00.{'0' * 100}Z"}, "not an ISO 8601 time"),
         ({"duration": "1h"}, "duration: Extra inputs are not permitted."),
         ({"match": {}}, "A silence needs something to match"),
         ({"match": {"dagid": "etl"}}, 'Did you mean "dag_id"?'),
@@ -163,6 +164,13 @@ def test_a_backtest_with_too_many_events_covers_less_time_and_says_so(site, monk
 def test_a_store_that_is_down_gives_503(site):
     with site.rig.store.writing() as db:
         db.exec_driver_sql("DROP TABLE windsock_alerts")
+
+    assert site.api("/alerts").status_code == 503
+
+
+def test_a_store_of_a_later_release_gives_503(site):
+    with site.rig.store.writing() as db:
+        db.exec_driver_sql("UPDATE windsock_version SET version_num = '9999'")
 
     assert site.api("/alerts").status_code == 503
 

@@ -162,3 +162,27 @@ def test_a_stranger_gets_nothing(site):
     for path in [*EVERYWHERE, "/api/v1/openapi.json"]:
         response = site.client.get(ROOT + path, follow_redirects=False)
         assert response.status_code == (401 if path.startswith("/api") else 303), path
+
+
+def test_a_limited_user_learns_no_count_receiver_or_window_of_another_team(tmp_path):
+    config = """
+receivers: {team: {console: }, payroll-people: {console: }}
+routes: [{match: {dag_id: payroll}, notify: payroll-people}, {notify: team}]
+maintenance: [{name: payroll-migration, match: {task_id: publish}, from: "08:00", to: "12:00"}]
+rules:
+  - {name: everything, when: task_failed, per: []}
+  - {name: outage, when: task_failed, per: [], threshold: 5}
+"""
+    site = two_teams(tmp_path, config=config)
+    site.rig.tick(3, outcome("failed", 3, task_id="publish"))
+    with site.rig.store.writing() as db:
+        db.execute(tables.outbox.update().values(status="failed", error="Refused"))
+
+    def told():
+        pages = "".join(site.get(path).text for path in ("/", "/alerts/1", "/dags/etl"))
+        return [word in pages for word in ("payroll-people", "payroll-migration", "the count was 3 of 5")]
+
+    assert told() == [True] * 3
+    site.access = ETL_ONLY
+    assert told() == [False] * 3
+    assert {each["receiver"] for each in site.api("/alerts/1").json()["deliveries"]} == {"team"}

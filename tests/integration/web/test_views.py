@@ -2,10 +2,13 @@
 
 import pytest
 
+from airflow_windsock.dags import Dag
 from airflow_windsock.views import alerts as alert_views
+from airflow_windsock.views import dag as dag_views
 from tests.support.queries import recorded
-from tests.support.teamwork import ADMIN, CONFIG, ETL, ETL_ONLY, OUTAGE, PAYROLL, outcome, two_teams
-from tests.support.timeline import at
+from tests.support.rig import one_rule
+from tests.support.teamwork import ADMIN, CONFIG, DAGS, ETL, ETL_ONLY, OUTAGE, PAYROLL, outcome, two_teams
+from tests.support.timeline import at, failed
 
 RUNS = 4  # the alert of the rule on payroll's runs
 
@@ -183,3 +186,65 @@ def test_a_page_asks_the_store_no_more_often_for_more_alerts(tmp_path, access):
 
     assert read(site, "/alerts?dag_id=etl")["total_entries"] == 32
     assert all(after <= earlier for after, earlier in zip(map(queries, paths), before, strict=True))
+
+
+def test_a_broken_file_is_listed_and_previewed_under_its_own_owner_and_tag(tmp_path):
+    site = two_teams(tmp_path, config=CONFIG + "  - {name: files, when: import_error, notify: team}")
+    labels = {"kind": "condition", "dag_id": "", "rule": "files", "owners": ("data",), "tags": ("prod",)}
+    site.rig.tick(3, failed(3, **labels, file="etl.py", run_key="a"))
+
+    assert [bool(ids(site, f"rule=files&{each}")) for each in ("owner=data", "tag=prod")] == [True, True]
+    assert ids(site, "rule=files&owner=wages") == ids(site, "rule=files&owner=data&tag=salaries") == []
+    assert read(site, "/overview?owner=data")["open"]["total_entries"] == 3
+    assert site.api("/silences/preview", {"match": {"owner": "data"}}).json()["alert_count"] == 3
+
+
+@pytest.mark.parametrize("per", ["[dag_id]", "[owner]", "[error]"])
+def test_an_alert_lists_the_digests_that_told_of_it_and_no_other(tmp_path, per):
+    site = two_teams(tmp_path, config=one_rule(per=per, resolve="recovery", settle="1s"))
+    others = [f"dag_{number}" for number in range(15)]
+    site.rig.airflow.dags = lambda now: [*DAGS, *map(Dag, others)]
+    site.rig.tick(3, outcome("success", 3))
+    site.rig.tick(4)
+    site.rig.tick(20, *(failed(20, dag_id=each, owners=(each,), error=each) for each in others))
+    site.rig.tick(21, outcome("failed", 21))
+    site.rig.tick(23)
+
+    def told(alert_id):
+        return [each["kind"] for each in read(site, f"/alerts/{alert_id}")["deliveries"]]
+
+    assert list(map(told, ids(site, "state=all&dag_id=etl"))) == [["digest"], ["opened", "recovered"]]
+
+
+@pytest.mark.parametrize("access", [ADMIN, ETL_ONLY], ids=lambda access: access.user)
+def test_a_rule_on_another_task_of_the_dag_still_applies_to_it(tmp_path, access):
+    site = two_teams(tmp_path, config=one_rule(match="{dag_id: etl, task_id: publish}"))
+    site.access = access
+
+    assert "No rule applies" not in site.get("/dags/etl").text
+    site.access = ADMIN
+    assert "No rule applies" in site.get("/dags/payroll").text
+
+
+def test_a_dags_page_reads_no_more_than_so_many_outcomes_to_explain_a_rate(tmp_path, monkeypatch):
+    site = two_teams(tmp_path, config=one_rule(rate="90%"))
+    site.rig.tick(
+        9, *(outcome("success", minute, task_id="other") for minute in (3, 4, 5)), outcome("failed", 6)
+    )
+    assert "2 of 5 outcomes failed" in site.get("/dags/etl").text
+
+    monkeypatch.setattr(dag_views, "MOST_EVENTS", 3)
+    assert "It matches, but it needs more failures." in site.get("/dags/etl").text
+
+
+def test_the_silence_that_an_alert_offers_does_not_widen_for_a_missing_label(tmp_path):
+    site = two_teams(tmp_path, config=one_rule(per="[pool]", match="{dag_id: etl}"))
+
+    assert read(site, f"/alerts/{ETL}")["silence_match"]["dag_id"] == ["etl"]
+
+
+def test_the_first_failure_is_the_earliest_however_late_it_is_learned(site):
+    site.rig.tick(3, outcome("failed", -5, run=-5))
+
+    first = read(site, f"/alerts/{ETL}")["timeline"][0]
+    assert (first["kind"], first["at"]) == ("first_failure", iso(-5))

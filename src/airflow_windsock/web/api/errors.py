@@ -42,7 +42,8 @@ class Route(APIRoute):
         async def handle_or_refuse(request: Request) -> Response:
             try:
                 # Ignoring a misspelt filter would answer another question than was asked.
-                for name in request.query_params.keys() - parameters:
+                if unknown := request.query_params.keys() - parameters:
+                    name = min(unknown)
                     way_out = suggest(name, parameters) if parameters else "This route takes none."
                     raise RefusedError(f"{quoted(name)} is not a parameter. {way_out}")
                 return await handle(request)

@@ -8,7 +8,7 @@ from airflow_windsock.access import Access
 from airflow_windsock.operations import RefusedError
 from airflow_windsock.views import silences
 from airflow_windsock.views.alerts import PAGE
-from airflow_windsock.views.maintenance import WindowList, list_windows
+from airflow_windsock.views.maintenance import MaintenanceList, list_maintenance
 from airflow_windsock.views.silences import Preview, SilenceList, SilenceView
 from airflow_windsock.views.viewer import Viewer
 from airflow_windsock.web.api.errors import Route
@@ -46,9 +46,9 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
         return await backend.call(access, silences.preview_silence, coverage.match)
 
     @routes.get("/maintenance", operation_id="list_maintenance_windows")
-    async def list_maintenance_windows(access: Annotated[Access, user]) -> WindowList:
+    async def list_maintenance_windows(access: Annotated[Access, user]) -> MaintenanceList:
         """The silences that recur, from the configuration."""
-        return await backend.call(access, list_windows)
+        return await backend.call(access, list_maintenance)
 
     @routes.get("/{silence_id}", operation_id="get_silence")
     async def get_silence(access: Annotated[Access, user], silence_id: int) -> SilenceView:

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from airflow_windsock.operations import RefusedError
 from airflow_windsock.views.alerts import PAGE
-from airflow_windsock.views.maintenance import list_windows
+from airflow_windsock.views.maintenance import list_maintenance
 from airflow_windsock.views.silences import expire_silence, list_silences, preview_silence
 from airflow_windsock.web.backend import status_of
 from airflow_windsock.web.pages.drafts import LABELS, Draft
@@ -55,7 +55,7 @@ async def _page(visit: Visit, draft: Draft, refusal: RefusedError | None = None,
         "silences.html",
         status_of(refusal) if refusal else 200,
         listed=listed,
-        windows=(await visit.ask(list_windows)).windows,
+        windows=(await visit.ask(list_maintenance)).windows,
         offset=offset,
         page_size=PAGE,
         may_add=visit.access.editable != frozenset(),

@@ -56,4 +56,4 @@ async def _admitted(request: Request) -> Visit:
 
 Admitted = Annotated[Visit, Depends(_admitted)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
-Offset = Annotated[int, Query(ge=0, le=1_000_000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
