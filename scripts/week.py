@@ -77,7 +77,7 @@ def history(dag, every, dice):
         yield from (described(event, context) if event.is_failure else event for event in events)
         state = events[-1].state
         succeeded_at = events[-1].at if state == "success" else context.last_success_at
-        context = replace(context, recent=(*context.recent[-9:], state), last_success_at=succeeded_at)
+        context = replace(context, recent=(*context.recent[-4:], state), last_success_at=succeeded_at)
 
 
 def described(failure, context):
