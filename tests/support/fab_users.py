@@ -3,12 +3,14 @@
 import sys
 
 from airflow.providers.fab.auth_manager.cli_commands.utils import get_application_builder
+from airflow.providers_manager import ProvidersManager
 from werkzeug.security import generate_password_hash
 
 ETL = {("can_read", "DAG:etl"), ("can_edit", "DAG:etl")}
 # Airflow 3 shows no plugin's menu entry without it.
 PLUGINS = {("can_read", "Plugins")}
 
+ProvidersManager().initialize_providers_configuration()  # Airflow 3.1 leaves that to its command
 with get_application_builder() as builder:
     security = builder.sm
     security.sync_roles()
