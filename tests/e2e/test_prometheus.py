@@ -15,6 +15,7 @@ from tests.support.waiting import wait_for
 
 SERVERS = ("api-server", "api-server:2")
 FAILURES = 'windsock_task_outcomes_total{dag_id="orders", task_id="load", state="failed", team="sales"}'
+TIMED_RUNS = 'windsock_dag_run_duration_seconds_count{dag_id="orders"}'
 LEGACY_JOBS = 'count by (job) ({dag_id="legacy_load"})'
 RUNNING_FOR = timedelta(hours=26)
 
@@ -73,6 +74,7 @@ def history(airflow, prometheus):
         )
     )
     wait_for(lambda: prometheus.values(FAILURES) == [0, 0], "both replicas' zeros to be scraped", 60)
+    wait_for(lambda: prometheus.values(TIMED_RUNS) == [1, 1], "a duration from which a rate can rise")
     wait_for(lambda: len(prometheus.values(LEGACY_JOBS)) == 2, "both jobs to have the DAG that will go")
     (airflow.home / "dags" / "legacy_load.py").unlink()
     airflow.wait_for_run("orders", airflow.trigger("orders", "bad", conf={"code": 1}), "failed")
