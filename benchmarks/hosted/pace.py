@@ -29,8 +29,10 @@ def measure(bench, airflow):
         rounds[with_windsock].append(_round(airflow))
 
     ours, bare = ([laps for each in rounds[side] for laps in each.laps] for side in (True, False))
-    hooks = median(sum(laps[hook] for hook in HOOKS) for laps in ours)
-    yield Row("added to a task that succeeds, by hooks, median", duration(hooks), "0.2 ms", hooks <= 0.0002)
+    # With more tasks than cores, a clock on the wall would time the wait for a core.
+    hooks = median(sum(laps[f"{hook}_cpu"] for hook in HOOKS) for laps in ours)
+    measured = f"{duration(hooks)} of CPU time"
+    yield Row("added to a task that succeeds, by hooks, median", measured, "0.2 ms", hooks <= 0.0002)
     loading = median(laps["loading_cpu"] for laps in ours) - median(laps["loading_cpu"] for laps in bare)
     what = "Airflow registering the plugin in each task, where the worker has imported it"
     yield Row(what, f"{duration(loading)} of CPU time")
