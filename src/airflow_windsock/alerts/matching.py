@@ -46,6 +46,11 @@ class Matcher:
         return label not in self._tests or bool(self._tests[label](value))
 
 
+def globs_of(match: Matcher | None) -> dict[str, list[str]]:
+    """As plain values."""
+    return {label: list(globs) for label, globs in match.globs.items()} if match else {}
+
+
 def _any_glob(patterns: Sequence[str]) -> Callable[[str], object]:
     tests = [re.compile(translate(pattern)).match for pattern in patterns]
     return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)

@@ -131,14 +131,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
                 f"Airflow found no Connection {self.windsock_conn_id!r}. "
                 "Add one of type windsock, with the login and password of an Airflow user."
             ) from None
-        return Connection(
-            conn_type=found.conn_type,
-            host=found.host,
-            port=found.port,
-            schema=found.schema,
-            login=found.login,
-            password=found.password,
-        )
+        return Connection.copy_of(found)
 
     def _call(self, method: str, path: str, **parts: Any) -> Json:
         answer: Json = self.get_conn().call(method, path, **parts)

@@ -160,12 +160,10 @@ class Judge:
         """The count of the fullest window, and for a rate its outcomes. None where there are too many."""
         levels, most = {}, self._most_events
         for group in groups:
-            window, waiting = (
-                window_for(rule),
-                traces.window(self._db, alerts.subject(rule.name, group), most),
-            )
+            waiting = traces.window(self._db, alerts.subject(rule.name, group), most)
             if len(waiting) == most:
                 return None, None
+            window = window_for(rule)
             for counted in waiting:
                 window.add(counted)
             levels[group] = window.level(failure.at)

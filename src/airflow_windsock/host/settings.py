@@ -72,15 +72,7 @@ def connection(conn_id: str) -> Connection | None:
         found = next(filter(None, answers), None)
     if found is None:
         return None
-    return Connection(
-        conn_type=found.conn_type,
-        host=found.host,
-        port=found.port,
-        schema=found.schema,
-        login=found.login,
-        password=found.password,
-        extra=found.extra_dejson,
-    )
+    return Connection.copy_of(found, extra=found.extra_dejson)
 
 
 def seal(text: str) -> str:

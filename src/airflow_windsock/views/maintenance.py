@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.silences import Maintenance
 from airflow_windsock.views.viewer import Viewer
 
@@ -33,7 +34,7 @@ def _is_own(viewer: Viewer, window: MaintenanceView) -> bool:
 
 
 def _view(window: Maintenance, now: datetime) -> MaintenanceView:
-    hours, globs = window.hours, window.match.globs if window.match else {}
+    hours = window.hours
     active = hours.contains(now)
     starts_at = hours.last_start(now) if active else hours.next_start(now)
     ends_at = hours.next_change(starts_at)
@@ -42,7 +43,7 @@ def _view(window: Maintenance, now: datetime) -> MaintenanceView:
             ends_at = hours.next_change(ends_at)
     return MaintenanceView(
         name=window.name,
-        match={label: list(each) for label, each in globs.items()},
+        match=globs_of(window.match),
         active=active,
         starts_at=starts_at,
         ends_at=ends_at,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
@@ -191,16 +191,12 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: Period) -> list[RuleVi
 
 
 def _terms(rule: Rule, *, with_globs: bool) -> Terms:
-    def globs(matcher: Matcher | None) -> dict[str, list[str]] | None:
-        found = {str(label): list(each) for label, each in matcher.globs.items()} if matcher else {}
-        return found if with_globs else None
-
     condition = rule.condition
     return Terms(
         when=rule.when,
         severity=rule.severity,
-        match=globs(rule.match),
-        exclude=globs(rule.exclude),
+        match=globs_of(rule.match) if with_globs else None,
+        exclude=globs_of(rule.exclude) if with_globs else None,
         per=rule.per,
         threshold=rule.threshold,
         within_seconds=rule.within.total_seconds(),

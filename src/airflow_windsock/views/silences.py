@@ -7,6 +7,7 @@ from typing import get_args
 
 from airflow_windsock import operations
 from airflow_windsock.access import Dags
+from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.alerts.silences import Silence
 from airflow_windsock.config.advice import match_slips
@@ -64,7 +65,7 @@ def list_silences(viewer: Viewer, *, ended: bool = False, limit: int = PAGE, off
 
 def get_silence(viewer: Viewer, silence_id: int) -> SilenceView:
     silence = operations.find_silence(viewer.store, silence_id)
-    if silence is None or not _stays_within(_globs(silence), viewer.access.readable):
+    if silence is None or not _stays_within(globs_of(silence.match), viewer.access.readable):
         raise operations.NotFoundError(f"There is no silence {silence_id}.")
     return _view(viewer, silence)
 
@@ -130,7 +131,7 @@ def may_silence(viewer: Viewer, match: Globs) -> bool:
 def visible(viewer: Viewer, silences: Iterable[Silence]) -> list[SilenceView]:
     """The globs and the comment of a wider silence could name other teams' DAGs."""
     readable = viewer.access.readable
-    return [_view(viewer, each) for each in silences if _stays_within(_globs(each), readable)]
+    return [_view(viewer, each) for each in silences if _stays_within(globs_of(each.match), readable)]
 
 
 def _stays_within(match: Mapping[str, Sequence[str]], dags: Dags) -> bool:
@@ -139,12 +140,8 @@ def _stays_within(match: Mapping[str, Sequence[str]], dags: Dags) -> bool:
     return dags is None or bool(named and dags.issuperset(named))
 
 
-def _globs(silence: Silence) -> dict[str, list[str]]:
-    return {label: list(globs) for label, globs in silence.match.globs.items()}
-
-
 def _view(viewer: Viewer, silence: Silence) -> SilenceView:
-    match, active = _globs(silence), viewer.now < silence.ends_at
+    match, active = globs_of(silence.match), viewer.now < silence.ends_at
     return SilenceView(
         id=silence.id,
         match=match,
