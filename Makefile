@@ -4,8 +4,10 @@ AIRFLOW ?= 3.3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CONSTRAINTS := constraints/airflow-$(AIRFLOW).txt
+OVERRIDES := $(wildcard constraints/airflow-$(AIRFLOW)-overrides.txt)
 # uv installs Airflow in seconds where pip takes minutes.
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	--constraints $(CONSTRAINTS) $(addprefix --overrides ,$(OVERRIDES))
 
 .PHONY: demo test unit lint format matrix benchmark dev
 
@@ -36,11 +38,11 @@ benchmark: dev
 
 dev: $(VENV)/installed-dev
 
-$(VENV)/installed: pyproject.toml $(CONSTRAINTS) | $(BIN)/uv
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS) $(OVERRIDES) | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/installed-dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/uv
+$(VENV)/installed-dev: pyproject.toml $(CONSTRAINTS) $(OVERRIDES) | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]' $(WITH)
 	@touch $@
 

@@ -21,10 +21,12 @@ class Environment:
 
     def __init__(self, folder):
         self.folder = folder
-        constraints = ROOT / "constraints" / "airflow-{}.{}.txt".format(*VERSION)
+        name = "airflow-{}.{}".format(*VERSION)
+        pins = [f"--constraints={ROOT}/constraints/{name}.txt"]
+        pins += [f"--overrides={file}" for file in ROOT.glob(f"constraints/{name}-overrides.txt")]
         run([sys.executable, "-m", "venv", folder])
         install = [program("uv", BIN), "pip", "install", "--python", folder / "bin/python"]
-        run([*install, "--constraints", constraints, f"apache-airflow=={version('apache-airflow')}"])
+        run([*install, *pins, f"apache-airflow=={version('apache-airflow')}"])
         self.airflows_packages = self.packages()
 
     def pip(self, *arguments):

@@ -42,6 +42,9 @@ from tests.support.waiting import wait_for
 
 VERSION = tuple(int(part) for part in version("apache-airflow").split(".")[:2])
 AIRFLOW_3 = VERSION >= (3, 0)
+# For SQL on `task_instance`, which from Airflow 3.4 holds earlier tries too.
+CURRENT_TRY = "working_set IS TRUE" if VERSION >= (3, 4) else "1 = 1"
+MAP_INDEX = "region_index" if VERSION >= (3, 4) else "map_index"  # in a loop, the iteration
 BIN = Path(sys.executable).parent
 DAGS = Path(__file__).parent.parent / "e2e" / "dags"
 COMPONENTS = ("api-server", "scheduler", "dag-processor", "triggerer")
@@ -79,11 +82,12 @@ _SETTINGS_2 = {
 class Airflow:
     """`settings` maps "section.key" to Airflow's options, `env` adds variables; both may be changed
     later, and then hold for whatever starts afterwards. A value of None removes the setting.
-    `prefix` is the path under which it is served.
+    `prefix` is the path under which it is served. Setting `bin` to that of another environment upgrades it.
     """
 
     def __init__(self, home, database_url, *, dags=(), config=None, settings=None, env=None, prefix=""):
         self.home = home
+        self.bin = BIN
         self.database_url = database_url
         self.components = {}
         self.ports = {"api-server": free_port()}
@@ -145,18 +149,18 @@ class Airflow:
         }
         own = {
             "AIRFLOW_HOME": str(self.home),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}",
             "PYTHONUNBUFFERED": "1",
         }
         return inherited | settings | own | self.env
 
     def cli(self, *arguments):
         """Run `airflow ...`, which must succeed, and return its output."""
-        return run([BIN / "airflow", *arguments], env=self.environment(), cwd=self.home)
+        return run([self.bin / "airflow", *arguments], env=self.environment(), cwd=self.home)
 
     def windsock(self, *arguments):
         """Run `windsock ...` and return the completed process, whatever its exit code."""
-        command = [BIN / "windsock", *arguments]
+        command = [self.bin / "windsock", *arguments]
         return subprocess.run(command, env=self.environment(), cwd=self.home, capture_output=True, text=True)
 
     def status(self):
@@ -188,22 +192,23 @@ class Airflow:
             self.components[name].wait_until(lambda n=name: self._is_up(n, last_job), f"{name} to start")
 
     def _command(self, name):
+        airflow = self.bin / "airflow"
         match name.partition(":")[0]:
             case "api-server":
                 port = str(self.ports.setdefault(name, free_port()))
                 if AIRFLOW_3:
-                    return [BIN / "airflow", "api-server", "--host", "127.0.0.1", "-p", port, "-w", "1"]
+                    return [airflow, "api-server", "--host", "127.0.0.1", "-p", port, "-w", "1"]
                 pid = self.home / f"{name}.pid"
                 pid.unlink(missing_ok=True)
-                return [BIN / "airflow", "webserver", "-H", "127.0.0.1", "-p", port, "-w", "1", "--pid", pid]
+                return [airflow, "webserver", "-H", "127.0.0.1", "-p", port, "-w", "1", "--pid", pid]
             case "dag-processor":
-                return [BIN / "airflow", "dag-processor"]
+                return [airflow, "dag-processor"]
             case "worker":
-                return [BIN / "airflow", "celery", "worker", "--skip-serve-logs"]
+                return [airflow, "celery", "worker", "--skip-serve-logs"]
             case "windsock":
-                return [BIN / "windsock", "run"]
+                return [self.bin / "windsock", "run"]
             case kind:
-                return [BIN / "airflow", kind, "--skip-serve-logs"]
+                return [airflow, kind, "--skip-serve-logs"]
 
     def _is_up(self, name, last_job):
         kind = name.partition(":")[0]
@@ -260,12 +265,16 @@ class Airflow:
         return next((row.state for row in self.sql(query, dag_id=dag_id, run_id=run_id)), None)
 
     def task_state(self, dag_id, run_id, task_id, map_index=-1):
+        """Of the current try. For a task in a loop, `map_index` is the iteration."""
         query = (
-            "SELECT state FROM task_instance"
-            " WHERE dag_id = :dag_id AND run_id = :run_id AND task_id = :task_id AND map_index = :map_index"
+            "SELECT * FROM task_instance WHERE dag_id = :dag_id AND run_id = :run_id AND task_id = :task_id"
         )
-        rows = self.sql(query, dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index)
-        return next((row.state for row in rows), None)
+        # The columns are found in the rows, since an upgrade changes them under a test.
+        for row in self.sql(query, dag_id=dag_id, run_id=run_id, task_id=task_id):
+            index = row.region_index if hasattr(row, "region_index") else row.map_index
+            if index == map_index and getattr(row, "working_set", True):
+                return row.state
+        return None
 
     def wait_for_run(self, dag_id, run_id, state=None, timeout=120):
         """Wait until the run is in `state`, by default until it has ended, and return its state."""

@@ -9,7 +9,7 @@ _TABLES = ("dag", "dag_bundle", "dag_run", "log", "task_instance", "task_instanc
 
 
 class Rows:
-    """Each row is given with the columns of Airflow 2 and 3; those that this version lacks are left out."""
+    """Each row is given with the columns of every Airflow; those that this version lacks are left out."""
 
     def __init__(self, engine):
         self._schema = sa.MetaData()
@@ -45,18 +45,25 @@ class Rows:
             row = _try(dag_id, run_id, task_id, now)
             if state == "retry":
                 first = _try(dag_id, run_id, task_id, now - timedelta(milliseconds=2))
-                first["updated_at"] = first["start_date"]  # Airflow archives a try as it was while it ran
+                first |= {"state": "failed", "max_tries": 1, "task_instance_id": _uuid()}
                 logged.append(first | {"event": "up_for_retry", "dttm": first["end_date"]})
-                archived.append(first | {"state": "failed", "max_tries": 1, "task_instance_id": _uuid()})
+                archived.append(first)
                 row |= {"try_number": 2, "max_tries": 1}
             current.append(row | {"id": _uuid(), "state": "success" if state == "retry" else state})
         self._insert(db, "task_instance", current)
-        self._insert(db, "task_instance_history", archived)
+        self._archive(db, archived)
         self._insert(db, "log", logged)
         runs = self._schema.tables["dag_run"]
         state = "failed" if "failed" in states.values() else "success"
         run = runs.update().where(runs.c.dag_id == dag_id, runs.c.run_id == run_id)
         db.execute(run.values(state=state, end_date=now, updated_at=now))
+
+    def _archive(self, db, tries):
+        if "task_instance_history" in self._schema.tables:  # which has each as it was while it ran
+            self._insert(db, "task_instance_history", [t | {"updated_at": t["start_date"]} for t in tries])
+        else:
+            archived = {"working_set": None, "archived_reason": "retry"}
+            self._insert(db, "task_instance", [t | archived | {"id": t["task_instance_id"]} for t in tries])
 
     def _insert(self, db, name, rows):
         table = self._schema.tables[name]
@@ -72,4 +79,4 @@ def _try(dag_id, run_id, task_id, ended):
 
 
 def _uuid():
-    return str(uuid.uuid4())
+    return uuid.uuid4().hex

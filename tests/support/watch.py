@@ -76,10 +76,13 @@ class Watch(Rig):
         self._write(name, lambda table: table.insert().values(_known(table, values)))
 
     def update(self, name, where, **values):
-        self._write(name, lambda table: table.update().filter_by(**where).values(_known(table, values)))
+        self._write(
+            name,
+            lambda table: table.update().filter_by(**_renamed(table, where)).values(_known(table, values)),
+        )
 
     def delete(self, name, **where):
-        self._write(name, lambda table: table.delete().filter_by(**where))
+        self._write(name, lambda table: table.delete().filter_by(**_renamed(table, where)))
 
     def sql(self, statement):
         with self._database.begin() as db:
@@ -152,7 +155,12 @@ class Watch(Rig):
 
 
 def _known(table, values):
-    return {name: value for name, value in values.items() if name in table.c}
+    return {name: value for name, value in _renamed(table, values).items() if name in table.c}
+
+
+def _renamed(table, values):
+    names = {"map_index": "region_index"} if "region_index" in table.c else {}
+    return {names.get(name, name): value for name, value in values.items()}
 
 
 def adopt(environment):
