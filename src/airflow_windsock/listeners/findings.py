@@ -1,7 +1,6 @@
 """A finding: what a DAG's own data check reports. Airflow's tables hold no such thing, so it is believed."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cache
 from hashlib import blake2b
@@ -16,8 +15,10 @@ from airflow_windsock.listeners.snapshot import (
     MAX_RECEIVERS,
     UNSTORABLE,
     Snapshot,
+    as_json,
     is_name,
 )
+from airflow_windsock.store.keys import keys_of
 
 if TYPE_CHECKING:
     from airflow_windsock.store.codec import Codec
@@ -58,12 +59,12 @@ class Finding:
             raise ValueError(f"A finding's message is text of up to {MAX_ERROR} characters.")
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self) | {"at": self.at.isoformat(), "run_at": self.run_at.isoformat()})
+        return as_json(self, keys_of(Finding))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Finding":
         """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
-        return _codec().load(text.decode() if isinstance(text, bytes) else text)
+        return _codec().load(text)
 
     def event(self) -> Event:
         """A raise begins a spell of a condition, and a clear ends those of its check and map index."""

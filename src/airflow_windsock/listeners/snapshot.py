@@ -5,8 +5,8 @@ A failing task imports this and waits for it, so `events`, which is slow to impo
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
@@ -17,6 +17,22 @@ MAX_NAME = 250  # Airflow's own limit on an id
 MAX_ERROR = 4000
 MAX_RECEIVERS = 50
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL, and UTF-8 a lone surrogate
+
+# The JSON key of each field, under the rules of `store.keys`, which a failing task does not import.
+KEYS = {
+    "kind": "kind",
+    "dag_id": "dag_id",
+    "run_id": "run_id",
+    "at": "at",
+    "task_id": "task_id",
+    "map_index": "map_index",
+    "attempt": "attempt",
+    "error": "error",
+    "error_type": "error_type",
+    "cause": "cause",
+    "fingerprint": "fingerprint",
+    "notify": "notify",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,17 +51,18 @@ class Snapshot:
     notify: tuple[str, ...] = ()  # receivers that a callback named
 
     def to_json(self) -> str:
-        return json.dumps({**asdict(self), "at": self.at.isoformat()})
+        return as_json(self, KEYS)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Snapshot":
         """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
         try:
-            fields = json.loads(text)
+            sent = json.loads(text)
         except RecursionError:
             raise ValueError("a snapshot is a flat JSON object") from None
-        if not isinstance(fields, dict):
+        if not isinstance(sent, dict):
             raise ValueError("a snapshot is a flat JSON object")
+        fields = {name: sent[key] for name, key in KEYS.items() if key in sent}
         fields.setdefault("fingerprint", None)
         for name, is_valid in _CHECKS.items():
             if name not in fields or not is_valid(fields[name]):
@@ -55,6 +72,12 @@ class Snapshot:
         known = {name: fields[name] for name in _CHECKS}
         known.update(at=_moment(fields["at"]), notify=tuple(fields["notify"]))
         return cls(**known)
+
+
+def as_json(value: object, keys: Mapping[str, str]) -> str:
+    """A flat dataclass as JSON, with a key for each field. It needs no pydantic, which is slow to import."""
+    keyed = {key: getattr(value, name) for name, key in keys.items()}
+    return json.dumps(keyed, default=lambda moment: moment.isoformat())
 
 
 def is_name(value: object) -> TypeGuard[str]:

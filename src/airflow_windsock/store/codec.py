@@ -3,18 +3,42 @@
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
+from pydantic_core import SchemaSerializer, SchemaValidator
+
+from airflow_windsock.store.keys import keys_of
 
 T = TypeVar("T")
 
 
 class Codec(Generic[T]):
-    """A field that a later release adds needs a default, so that stored values still open."""
+    """Writes and reads one type, made of dataclasses and plain values, under the keys in `store.keys`.
+
+    The keys go into a copy of pydantic's schema, not onto the classes, which the API serializes too.
+    """
 
     def __init__(self, value_type: Any) -> None:
-        self._adapter: TypeAdapter[T] = TypeAdapter(value_type)
+        self.schema = _with_stored_keys(TypeAdapter(value_type).core_schema)
+        self._serializer = SchemaSerializer(self.schema)
+        self._validator = SchemaValidator(self.schema)
 
     def dump(self, value: T) -> str:
-        return self._adapter.dump_json(value, exclude_defaults=True).decode()
+        return self._serializer.to_json(value, by_alias=True, exclude_defaults=True).decode()
 
-    def load(self, text: str) -> T:
-        return self._adapter.validate_json(text)
+    def load(self, text: str | bytes) -> T:
+        value: T = self._validator.validate_json(text)
+        return value
+
+
+def _with_stored_keys(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_with_stored_keys(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    node = {name: _with_stored_keys(each) for name, each in node.items()}
+    if node.get("type") == "dataclass":
+        keys = keys_of(node["cls"])
+        for field in node["schema"]["fields"]:
+            field["validation_alias"] = field["serialization_alias"] = keys[field["name"]]
+    elif node.get("type") in ("model", "typed-dict", "named-tuple", "call"):
+        raise TypeError(f"{node.get('ref')} cannot have stored keys. Make it a dataclass.")
+    return node

@@ -20,15 +20,21 @@ CODEC: Codec[Event] = Codec(Event)
 Run = tuple[str, str, str | None]  # its DAG, id and key
 
 
+def identity_key(identity: Identity) -> str:
+    """The unique key of an event's row. Any change would make stored events look new, and notify again."""
+    run = (identity.dag_id, identity.run_id, identity.run_key)
+    return digest(identity.kind, *run, identity.task_id, identity.map_index, identity.attempt, identity.state)
+
+
 def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
-    by_digest = {digest(*identity): identity for identity in identities}
+    by_digest = {identity_key(identity): identity for identity in identities}
     return {by_digest[found] for found in _stored(db, by_digest)}
 
 
 def load(db: Connection, identities: Collection[Identity]) -> dict[Identity, Event]:
     bodies = (
         body
-        for some in among(db, [events.c.identity], [(digest(*identity),) for identity in identities])
+        for some in among(db, [events.c.identity], [(identity_key(identity),) for identity in identities])
         for body in db.scalars(sa.select(events.c.body).where(some))
     )
     return {event.identity: event for event in map(CODEC.load, bodies)}
@@ -38,7 +44,7 @@ def record(db: Connection, candidates: Iterable[Event], *, imported: bool = Fals
     """Stores and counts the events that are new, and returns how many were."""
     new: dict[str, Event] = {}
     for event in candidates:
-        new.setdefault(digest(*event.identity), event)
+        new.setdefault(identity_key(event.identity), event)
     for found in _stored(db, new):
         del new[found]
     insert(db, events, (_row(event, identity=key, imported=imported) for key, event in new.items()))

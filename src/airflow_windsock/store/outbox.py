@@ -17,6 +17,8 @@ from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import outbox, threads
 
 CODEC: Codec[AnyMessage] = Codec(AnyMessage)
+# The subject of a message that is about no one alert is a hash of its kind, or of these words in its place.
+_SUBJECTS = {"digest": "Digest", "summary": "Digest", "report": "Report"}
 
 
 class Lane(NamedTuple):
@@ -168,7 +170,7 @@ def _row(addressed: Addressed, now: datetime) -> dict[str, Any]:
         # Messages with one subject keep their order. A digest may tell the end of what a summary began.
         "subject": subject(heading.rule, heading.labels.items())
         if heading
-        else digest(type(message).__name__),
+        else digest(_SUBJECTS.get(message.kind, message.kind)),
         "thread": message.thread,
         "alert_id": int(heading.alert_id) if heading else None,
         "kind": message.kind,

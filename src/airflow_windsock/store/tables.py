@@ -170,6 +170,8 @@ threads = _table(
     "threads",
     Column("id", Digest, primary_key=True),
     Column("body", Document, nullable=False),
+    Column("alert_id", sa.BigInteger),  # null where an engine from before schema 0004 wrote the row last
+    Index("windsock_threads_alert", "alert_id"),
 )
 
 desks = _table(

@@ -30,6 +30,10 @@ def save(db: Connection, changed: Collection[Thread | Desk]) -> None:
         db.execute(threads.delete().where(some))
     live = (thread for thread in changed_threads if not thread.ended)
     for batch in batches(live):  # so that the transaction is never idle for long
-        insert(db, threads, ({"id": thread.id, "body": CODEC.dump(thread)} for thread in batch))
+        insert(db, threads, map(_row, batch))
     changed_desks = [each for each in changed if isinstance(each, Desk)]
     upsert(db, desks, [{"receiver": desk.receiver, "body": DESK_CODEC.dump(desk)} for desk in changed_desks])
+
+
+def _row(thread: Thread) -> dict[str, object]:
+    return {"id": thread.id, "alert_id": int(thread.heading.alert_id), "body": CODEC.dump(thread)}

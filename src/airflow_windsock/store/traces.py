@@ -1,7 +1,6 @@
 """What the store remembers of one DAG or task: its failures, and where they went."""
 
 import json
-import re
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -28,8 +27,6 @@ from airflow_windsock.store.tables import (
 )
 
 MOST_MESSAGES = 2000  # the newest
-THREAD_HEAD = 600  # characters: more than a thread's id and the longest receiver take
-_ALERT_ID = re.compile(r'"alert_id": ?"([0-9]+)"')
 
 
 class Stored(NamedTuple):
@@ -111,11 +108,9 @@ def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) 
 
 
 def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:
-    """Reads only the start of the others, where each names its alert."""
-    heads = db.execute(sa.select(threads.c.id, sa.func.substr(threads.c.body, 1, THREAD_HEAD)))
-    ours = [id_ for id_, head in heads if (found := _ALERT_ID.search(head)) and int(found[1]) in of_alerts]
-    bodies = db.scalars(sa.select(threads.c.body).where(threads.c.id.in_(ours))) if ours else ()
-    return [thread_queries.CODEC.load(body) for body in bodies]
+    query = sa.select(threads.c.body).where(threads.c.alert_id.in_(of_alerts) | threads.c.alert_id.is_(None))
+    found = map(thread_queries.CODEC.load, db.scalars(query))
+    return [thread for thread in found if int(thread.heading.alert_id) in of_alerts]
 
 
 def _of(dag_id: str, task_id: str | None) -> list[Any]:

@@ -1,14 +1,14 @@
 """A spell is one stretch of one trouble under one rule. It begins with an event and ends with another."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from hashlib import blake2b
 
 from airflow_windsock.alerts.conditions import deployment, late, missed, slow, stuck
 from airflow_windsock.alerts.conditions.check import Check, Ending
 from airflow_windsock.alerts.conditions.facts import Facts
-from airflow_windsock.alerts.rules import Rule, When
+from airflow_windsock.alerts.rules import Condition, Rule, When
 from airflow_windsock.events import Event
 
 CHECKS: Mapping[When, Check] = {
@@ -24,6 +24,17 @@ CHECKS: Mapping[When, Check] = {
     "scheduler_down": deployment.SCHEDULER_DOWN,
 }
 
+# The name under which each field of `Condition` goes into stored hashes. The first five always do, and any
+# later one only where it is not its default, so that adding a field changes no stored hash.
+HASHED_NAMES = {
+    "limit": "limit",
+    "times_median": "times_median",
+    "own_sla": "own_sla",
+    "by": "by",
+    "zone": "zone",
+}
+_ALWAYS_HASHED = 5
+
 
 @dataclass(frozen=True)
 class Spell:
@@ -37,7 +48,7 @@ Spells = Mapping[str, Spell]  # by a key for the rule and the trouble's subject
 
 def terms_of(rule: Rule) -> str:
     """Changes when an edit makes a rule ask another question, and not when it only tells someone else."""
-    return _digest(rule.name, rule.when, sorted(rule.per), rule.condition)
+    return _digest(rule.name, rule.when, sorted(rule.per), _hashed_text(rule.condition))
 
 
 def follow(rule: Rule, facts: Facts, spells: Spells) -> tuple[Spells, list[Event]]:
@@ -79,6 +90,22 @@ def _applies(rule: Rule, event: Event, facts: Facts) -> bool:
         if dag is None or (dag.paused and rule.when != "dag_auto_paused"):
             return False
     return rule.selects(event)
+
+
+def _hashed_text(condition: Condition) -> str:
+    """A changed text would end every stored spell and begin it anew. Values must be of built-in types."""
+    defaults = {field.name: field.default for field in fields(condition)}
+    if unnamed := defaults.keys() ^ HASHED_NAMES.keys():
+        raise TypeError(
+            f"Condition and HASHED_NAMES in {__name__} differ in {', '.join(sorted(unnamed))}. "
+            "Add a new field at the end, and keep the hashed name of a renamed one."
+        )
+    parts = (
+        f"{name}={getattr(condition, field)!r}"
+        for index, (field, name) in enumerate(HASHED_NAMES.items())
+        if index < _ALWAYS_HASHED or getattr(condition, field) != defaults[field]
+    )
+    return f"Condition({', '.join(parts)})"
 
 
 def _digest(*parts: object) -> str:

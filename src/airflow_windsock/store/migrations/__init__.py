@@ -5,7 +5,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-HEAD = "0003"
+HEAD = "0004"
 VERSION_TABLE = "windsock_version"
 
 

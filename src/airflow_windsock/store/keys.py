@@ -1,0 +1,87 @@
+"""The key under which each field of a stored dataclass is written as JSON.
+
+A key never changes, because users' stores and older workers hold it. Python names may:
+
+- To add a field, give it a default, so that older values still open, and add its name here.
+- To rename a field, take its name out of the text, and add `new_name="old_name"` after it.
+- To rename a class, rename its entry. Moving a class needs no change.
+- A value that equals its field's default is not written, so a default never changes either.
+"""
+
+from dataclasses import fields
+
+
+def _keys(same: str, /, **renamed: str) -> dict[str, str]:
+    """Keys by field: `same` names the fields whose key is their name."""
+    return {name: name for name in same.split()} | renamed
+
+
+KEYS: dict[str, dict[str, str]] = {
+    # Events and conditions
+    "Event": _keys(
+        "kind state dag_id run_id at run_at task_id map_index attempt run_key run_type owners tags pool "
+        "queue operator error error_type cause fingerprint marked_by duration notify file asset component "
+        "check rule context"
+    ),
+    "Context": _keys(
+        "url max_attempts last_success_at blocked failed_tasks cut_off emails runbook new_error recent "
+        "version_changed next_run_at waiting_dags"
+    ),
+    "Spell": _keys("terms event over"),
+    # Threads and waiting digests
+    "Thread": _keys(
+        "id receiver heading settle remind_every told untold hushed dag_ids sources told_at pause news_at "
+        "stale_at acknowledged_at waits_until last_closed_at silenced told_recovered ended"
+    ),
+    "Tally": _keys("count entries"),
+    "Desk": _keys("receiver recent storm night digest_at"),
+    "Pile": _keys("slips examples"),
+    "Slip": _keys("state name error failures emails alert_ids"),
+    # The outbox
+    "Message": _keys("kind receiver at thread heading entries news news_count silent folded instead_of why"),
+    "Heading": _keys(
+        "alert_id rule when severity labels opened_at count dags threshold within distinct closed_at reason "
+        "consecutive rate runbook escalated_after acknowledged_by url"
+    ),
+    "Entry": _keys("latest count map_indexes"),
+    "Digest": _keys("kind receiver at thread groups instead_of"),
+    "DigestGroup": _keys("state example names failures emails alert_ids"),
+    "Report": _keys(
+        "kind receiver at thread since open_count open_alerts failures failed_most flakiest recoveries "
+        "median_time_to_recover instead_of"
+    ),
+    "Ranked": _keys("name count"),
+    # Notes
+    "Pulse": _keys("engine passed_at known_until rules fault config_problem revises"),
+    "Progress": _keys("seq last_alert_id last_success_at"),
+    "Vigil": _keys("awake_since looked_before_at looked_at"),
+    "Upcoming": _keys("since due_at"),
+    # Airflow's state, for pages and metrics
+    "Dag": _keys("dag_id owners tags task_ids paused"),
+    "Census": _keys("owner paused labels runs last_state tasks"),
+    "Sample": _keys("running_since tasks queued_since pools scheduler_beat_at import_errors"),
+    "Pool": _keys("slots used wanted"),
+    # What workers send to the ingest route. A snapshot's keys stand beside its class.
+    "Finding": _keys(
+        "check severity at dag_id run_id run_at task_id map_index attempt message notify run_type owners "
+        "tags pool queue operator url"
+    ),
+}
+
+
+def keys_of(cls: type) -> dict[str, str]:
+    """The keys of a dataclass, by field. Raises TypeError unless `KEYS` gives each field one of its own."""
+    name, keys = cls.__name__, KEYS.get(cls.__name__, {})
+    names = [field.name for field in fields(cls)]
+    if missing := [each for each in names if each not in keys]:
+        fault = f"{name} has no stored key for {', '.join(missing)}"
+    elif gone := [each for each in keys if each not in names]:
+        fault = f"{name} has a stored key, but no field, for {', '.join(gone)}"
+    elif len(set(keys.values())) < len(keys):
+        fault = f"Two fields of {name} have one stored key"
+    else:
+        return keys
+    raise TypeError(
+        f"{fault}. Edit KEYS in {__name__}: add the name of a new field or class, "
+        'and keep the key of a renamed field with new_name="old_name".'
+    )

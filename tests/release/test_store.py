@@ -1,0 +1,122 @@
+"""The store of each release opens whole, and today's engine goes on from it as that release did."""
+
+import json
+
+import pytest
+
+from airflow_windsock.listeners.findings import Finding
+from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.store import (
+    census,
+    dags,
+    events,
+    notes,
+    outbox,
+    reports,
+    spells,
+    tables,
+    threads,
+    traces,
+)
+from tests.release import frozen
+from tests.release.scenario import Morning
+
+pytestmark = pytest.mark.parametrize("schema", ["0003"])
+
+CODECS = {
+    "windsock_census": census.CODEC,
+    "windsock_dags": dags.CODEC,
+    "windsock_desks": threads.DESK_CODEC,
+    "windsock_events": events.CODEC,
+    "windsock_outbox": outbox.CODEC,
+    "windsock_spells": spells.CODEC,
+    "windsock_threads": threads.CODEC,
+}
+NOTES = [
+    notes.DEPLOYMENT,
+    notes.IMPORTED_FROM,
+    notes.INSTALLED_AT,
+    notes.POSITION,
+    notes.PROGRESS,
+    notes.PRUNED_UNTIL,
+    notes.PULSE,
+    notes.SEALED_CONFIG,
+    reports.UPCOMING,
+    spells.SAMPLE,
+    spells.SIGHTINGS,
+    spells.VIGIL,
+]
+
+
+@pytest.fixture
+def release(schema, store_url):
+    frozen.restore(store_url, schema)
+    return frozen.read(schema)
+
+
+def bodies(schema, table):
+    return [row["body"] for row in frozen.read(schema)["tables"][table]]
+
+
+def parsed(body):
+    value = json.loads(body)
+    return value | {
+        key: sorted(value[key], key=str) for key in ("dag_ids", "sources") if key in value
+    }  # sets
+
+
+def test_the_migrations_keep_every_value_of_every_row(release, store_url, store):
+    before = frozen.all_rows(store_url)
+
+    with store.reading():
+        after = frozen.all_rows(store_url)
+
+    for name, rows in before.items():
+        assert [{column: row[column] for column in rows[0]} for row in after[name]] == rows
+
+
+def test_the_engine_sends_what_the_release_went_on_to_send(release, store):
+    with store.writing() as db:
+        db.execute(tables.lease.update().values(holder=None))  # the old engine has stopped
+
+    assert Morning(store, release["config"]).after_the_upgrade() == release["delivered"]
+
+
+def test_an_alerts_threads_are_found_before_and_after_they_are_written_again(release, store):
+    def found():
+        with store.reading() as db:
+            return sorted(thread.id for thread in traces.live_threads(db, {11}))
+
+    stored = release["tables"]["windsock_threads"]
+    ours = [row for row in stored if json.loads(row["body"])["heading"]["alert_id"] == "11"]
+    assert len(ours) == 2  # the team's, and the escalation
+    assert found() == sorted(row["id"] for row in ours)
+
+    with store.writing() as db:
+        threads.save(db, [threads.CODEC.load(row["body"]) for row in stored])
+        assert all(row.alert_id for row in db.execute(tables.threads.select()))
+    assert found() == sorted(row["id"] for row in ours)
+
+
+def test_every_note_is_read_and_written_back_alike(release, store):
+    with store.writing() as db:
+        values = [note.get(db) for note in NOTES]
+        db.execute(tables.notes.delete().where(~tables.notes.c.name.startswith("rejected:")))
+        for note, value in zip(NOTES, values, strict=True):
+            note.put(db, value)
+        written = {row.name: json.loads(row.body) for row in db.execute(tables.notes.select())}
+
+    assert written == {row["name"]: json.loads(row["body"]) for row in release["tables"]["windsock_notes"]}
+
+
+@pytest.mark.parametrize("table", CODECS)
+def test_every_field_is_read_and_written_back_alike(schema, table):
+    for body in bodies(schema, table):
+        assert parsed(CODECS[table].dump(CODECS[table].load(body))) == parsed(body)
+
+
+def test_what_a_worker_of_the_release_sends_is_read_and_still_sent(schema):
+    for body in bodies(schema, "windsock_snapshots"):
+        sent = json.loads(body)
+        again = (Finding if "check" in sent else Snapshot).from_json(body).to_json()
+        assert json.loads(again).items() >= sent.items()
