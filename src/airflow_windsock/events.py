@@ -1,8 +1,9 @@
 """The event: one outcome that Airflow recorded, or the start or end of a condition, and its identity."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal["task", "dag"]
 # A condition begins as "failed". It ends as "success", or as "skipped" where it no longer applies.
@@ -31,11 +32,56 @@ Label = Literal[
     "component",
     "check",
 ]
-LABELS: tuple[Label, ...] = get_args(Label)
-DAG_LABELS: tuple[Label, ...] = ("dag_id", "owner", "tag")
-FAILURE_LABELS: frozenset[Label] = frozenset(
-    {"error", "error_type", "cause", "fingerprint"}
-)  # no success has them
+# What a label describes, and so which events have it.
+Scope = Literal[
+    "dag",  # all events of a DAG
+    "run",  # those of a run and of its tasks
+    "task",  # those of a task
+    "failure",  # no success
+    "mark",  # those whose state a person set
+    "condition",  # some conditions, and no outcome of a task or a run
+]
+SCOPES: Mapping[Label, Scope] = {
+    "dag_id": "dag",
+    "task_id": "task",
+    "run_id": "run",
+    "run_type": "run",
+    "owner": "dag",
+    "tag": "dag",
+    "pool": "task",
+    "queue": "task",
+    "operator": "task",
+    "error": "failure",
+    "error_type": "failure",
+    "cause": "failure",
+    "fingerprint": "failure",
+    "marked_by": "mark",
+    "file": "condition",
+    "asset": "condition",
+    "component": "condition",
+    "check": "condition",
+}
+
+
+def labels_of(*scopes: Scope) -> tuple[Label, ...]:
+    """The labels of these scopes, one scope after another."""
+    return tuple(label for scope in scopes for label in SCOPES if SCOPES[label] == scope)
+
+
+def field_of(label: str) -> str:
+    """The name of the field of `Event` that holds a label."""
+    return {"owner": "owners", "tag": "tags"}.get(label, label)
+
+
+LABELS: tuple[Label, ...] = tuple(SCOPES)
+DAG_LABELS = labels_of("dag")
+TASK_LABELS = labels_of("task")
+FAILURE_LABELS = frozenset(labels_of("failure"))
+
+
+def task_labels(task: object) -> dict[str, Any]:
+    """A task's labels as arguments for `Event`, from anything with attributes of their names."""
+    return {label: getattr(task, label) for label in TASK_LABELS}
 
 
 class Identity(NamedTuple):
@@ -128,3 +174,8 @@ class Event:
             return self.tags
         value: str | None = getattr(self, label)
         return (value,) if value else ()
+
+    def as_run(self) -> "Event":
+        """The event as it would be for the task's whole run, without the task's labels."""
+        blank: dict[str, Any] = dict.fromkeys(TASK_LABELS)
+        return replace(self, kind="dag", map_index=-1, **blank)

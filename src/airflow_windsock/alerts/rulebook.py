@@ -9,7 +9,7 @@ from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import OUTCOMES, Group, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, LABELS, Event, EventKind, State
+from airflow_windsock.events import DAG_LABELS, LABELS, Event, EventKind, State, field_of
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
 CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {
@@ -25,7 +25,6 @@ CHECK_RULES: dict[Severity, Rule] = {
 
 MOST_REMEMBERED = 50_000  # combinations of labels
 
-_FIELDS: dict[str, str] = {"owner": "owners", "tag": "tags"}  # of an event, where they differ from the label
 _NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
 
 
@@ -38,7 +37,7 @@ class Rulebook:
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
         self._candidates = lru_cache(maxsize=MOST_REMEMBERED)(self._rules_for)
         weighing = (rule for rule in self.rules if rule.rate or rule.consecutive)
-        read = {_FIELDS.get(label, label) for rule in weighing for label in rule.labels}
+        read = {field_of(label) for rule in weighing for label in rule.labels}
         self._all_that_weighs = attrgetter("kind", "dag_id", *read)
         self._weighings: dict[object, tuple[tuple[Rule, Group], ...]] = {}
 
@@ -105,8 +104,7 @@ class Rulebook:
         if event.notify or self.policy.has_route(alerted):
             return tuple(dict.fromkeys(self.policy.route(alerted) + event.notify))
         of_task = replace(event, kind="task", check=None)
-        of_run = replace(of_task, kind="dag", task_id=None, pool=None, queue=None, operator=None)
-        for failure in (of_task, of_run):
+        for failure in (of_task, of_task.as_run()):
             receivers = [
                 receiver
                 for other in self._immediate(failure)

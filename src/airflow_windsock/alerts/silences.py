@@ -8,12 +8,11 @@ from typing import NamedTuple
 from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
-from airflow_windsock.events import FAILURE_LABELS, LABELS, Event
+from airflow_windsock.events import FAILURE_LABELS, LABELS, TASK_LABELS, Event, labels_of
 
-_NOT_OF_A_SUCCESS = {*FAILURE_LABELS, "marked_by", "rule", "severity"}
+_NOT_OF_A_SUCCESS = {*labels_of("failure", "mark"), "rule", "severity"}
 # A scheduler that is back has yet to start the overdue runs, so a condition's mute outlasts it a little.
 AFTERMATH = timedelta(minutes=2)
-_OF_A_TASK = {"task_id", "pool", "queue", "operator"}
 
 
 class Alerted(NamedTuple):
@@ -40,10 +39,13 @@ class Silence:
     until_success: bool = False  # ends sooner, at the next success of what it matches
 
     def is_ended_by(self, success: Event) -> bool:
-        """A silence on a whole DAG waits for a whole run, not for the first task that succeeds."""
-        kind = "dag" if _OF_A_TASK.isdisjoint(self.match.globs) else "task"
-        in_time = self.starts_at < success.at < self.ends_at
-        return in_time and success.kind == kind and self.match.fits(success, _NOT_OF_A_SUCCESS)
+        """Whether this is a success of the narrowest thing that it names: a check, a task or a whole run."""
+        if not self.starts_at < success.at < self.ends_at:
+            return False
+        if "check" in self.match.globs:  # any task of the DAG may clear a check
+            return self.match.fits(success, {*_NOT_OF_A_SUCCESS, *TASK_LABELS})
+        kind = "dag" if self.match.globs.keys().isdisjoint(TASK_LABELS) else "task"
+        return success.kind == kind and self.match.fits(success, _NOT_OF_A_SUCCESS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,9 @@ from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.config import coverage
 from airflow_windsock.config.model import Config
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import LABELS
+from airflow_windsock.events import LABELS, TASK_LABELS, labels_of
 from airflow_windsock.spelling import quoted
 
-_OF_CONDITIONS = ("file", "asset", "component", "check")
 # The labels, what a glob for them should not hold, and why. The first that fits is told.
 _GLOB_SLIPS = (
     (LABELS, "^[\u2018\u201c\u201e]", "has curly quotes, which count as text. Use straight ones"),
@@ -67,7 +66,7 @@ def _doubts(rule: Rule) -> Iterator[str]:
     if rule.distinct in rule.per and rule.threshold > 1:
         yield f'counts distinct {rule.distinct} in groups that each have one. Leave it out of "per".'
     for label in dict.fromkeys([*(rule.match.globs if rule.match else ()), rule.distinct]):
-        if rule.when == "dag_failed" and label in coverage.OF_A_TASK:
+        if rule.when == "dag_failed" and label in TASK_LABELS:
             yield f'needs a {label}, which no failed run has. Remove it, or use "when: task_failed".'
-        elif rule.is_counting and label in _OF_CONDITIONS:
+        elif rule.is_counting and label in labels_of("condition"):
             yield f'needs "{label}", which no failure has. Remove it.'

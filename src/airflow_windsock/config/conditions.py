@@ -21,10 +21,10 @@ from airflow_windsock.alerts.rules import Condition, When
 from airflow_windsock.config.fields import Duration, Period, TimeOfDay, TimeZone, one_value
 from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
 from airflow_windsock.durations import parse_duration
-from airflow_windsock.events import DAG_LABELS, Label
+from airflow_windsock.events import DAG_LABELS, Label, labels_of
 
-_OF_RUNS: tuple[Label, ...] = (*DAG_LABELS, "run_id", "run_type")
-_OF_TASKS: tuple[Label, ...] = (*_OF_RUNS, "task_id", "pool", "queue", "operator")
+_OF_RUNS = labels_of("dag", "run")
+_OF_TASKS = labels_of("dag", "run", "task")
 
 
 def _limit(value: object) -> Condition:

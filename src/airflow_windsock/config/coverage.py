@@ -9,10 +9,9 @@ from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rulebook import CHECK_RULES
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, LABELS
+from airflow_windsock.events import DAG_LABELS, LABELS, TASK_LABELS
 from airflow_windsock.spelling import quoted, suggest
 
-OF_A_TASK = ("task_id", "pool", "queue", "operator")
 _MOST_NAMED = 10
 _CATCH_ALL = 'Add a last route with no "match".'
 
@@ -28,7 +27,7 @@ class _Prospect:
         if rule.when != "check_failed":
             self._known["check"] = ()
         if not rule.when.startswith(("task_", "check_")):
-            self._known |= dict.fromkeys(OF_A_TASK, ())
+            self._known |= dict.fromkeys(TASK_LABELS, ())
         if rule.when in WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
             self._known |= dict.fromkeys(DAG_LABELS if rule.when == "scheduler_down" else ["dag_id"], ())
         self._unknown = set(LABELS) - set(self._known)

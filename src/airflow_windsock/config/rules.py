@@ -26,7 +26,7 @@ from airflow_windsock.config.fields import (
     one_value,
 )
 from airflow_windsock.config.routing import EscalationSection
-from airflow_windsock.events import FAILURE_LABELS, Label
+from airflow_windsock.events import Label, labels_of
 
 STREAK_WITHIN = timedelta(days=35)
 
@@ -97,7 +97,7 @@ class CountingRule(RuleSection):
         for key, others in (("consecutive", {"threshold", "distinct", "rate"}), ("rate", {"distinct"})):
             if key in given and (clash := sorted(given & others)):
                 raise ValueError(f'"{key}" and "{clash[0]}" are different ways to count. Keep one of them.')
-            if key in given and (lacking := sorted(set(self.per) & {*FAILURE_LABELS, "marked_by"})):
+            if key in given and (lacking := sorted(set(self.per) & {*labels_of("failure", "mark")})):
                 raise ValueError(
                     f'"{key}" weighs successes too, and they have no {lacking[0]}. Leave it out of "per".'
                 )

@@ -144,12 +144,10 @@ class Review:
 
     def _concerned(self, event: Event) -> set[str]:
         """Who would hear of this task's retry, of its failure, or of its run's failure."""
-        of_run = replace(
-            event, kind="dag", state="failed", task_id=None, pool=None, queue=None, operator=None
-        )
+        failed = replace(event, state="failed")
         return {
             receiver
-            for outcome in (replace(event, state="retry"), replace(event, state="failed"), of_run)
+            for outcome in (replace(event, state="retry"), failed, failed.as_run())
             for rule in self._rulebook.matching(outcome)
             # To be told of an outage does not make every DAG one's own.
             if "dag_id" in rule.per or (rule.threshold == 1 and not rule.rate)
