@@ -6,6 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine
 
+from airflow_windsock.reply_limit import limit_replies
+
 CONNECT_SECONDS = 5
 
 
@@ -27,6 +29,8 @@ def server_engine(
     engine = sa.create_engine(
         url, future=True, pool_pre_ping=True, connect_args={**connect_args, **limits}, **options
     )
+    if is_postgresql:
+        limit_replies(engine, seconds=reply_seconds, ping_seconds=CONNECT_SECONDS)
     if schema and is_postgresql:
 
         @sa.event.listens_for(engine, "begin")

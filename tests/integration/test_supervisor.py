@@ -2,8 +2,10 @@
 
 import os
 import signal
+import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.support.processes import Family
@@ -19,6 +21,27 @@ signal.pause()
 """
 ENGINE = "import os, signal; print('engine', os.getpid(), flush=True); signal.pause()"
 DEAF_ENGINE = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); " + ENGINE
+# Follows its supervisor as the real one does. Its successor only waits.
+FOLLOWING_ENGINE = f"""
+import os, sys
+from airflow_windsock.listeners.supervisor import wait_and_replace
+
+print('engine', os.getpid(), flush=True)
+options = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+successor = [sys.executable, "-c", {ENGINE!r}]
+wait_and_replace(int(options["--parent"]), int(options["--component"]), 1, successor)
+"""
+HANGING = """
+import re, sys, threading, time
+from airflow_windsock.engine.watchdog import exit_on_hang
+
+def a_pass():
+    {}
+
+began = time.monotonic()
+exit_on_hang(lambda: time.monotonic() - began, limit=1)
+a_pass()
+"""
 
 
 @pytest.fixture
@@ -73,3 +96,33 @@ def test_an_engine_that_ignores_sigterm_is_killed(component):
     settle(component)
     component.head.kill()
     wait_for(lambda: not component.members(), "every process to end")
+
+
+@pytest.mark.parametrize("component", [FOLLOWING_ENGINE], indirect=True, ids=["following"])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["SIGKILL", "SIGTERM"])
+def test_a_component_has_an_engine_again_after_its_supervisor_alone_is_killed(component, number):
+    settle(component)
+    [first] = engines(component)
+
+    psutil.Process(first).parent().send_signal(number)
+
+    wait_for(lambda: len(engines(component)) == 2, "a second engine")
+    settle(component)
+    assert first not in [member.pid for member in component.members()]
+    component.head.kill()
+    wait_for(lambda: not component.members(), "every process to end")
+
+
+@pytest.mark.parametrize(
+    "hang",
+    ["threading.Event().wait()", "time.sleep(0.2); re.match('(a+)+b', 'a' * 99)"],
+    ids=["waiting", "holding the interpreter's lock"],
+)
+def test_an_engine_that_hangs_exits_and_logs_where(hang):
+    command = [sys.executable, "-c", HANGING.format(hang)]
+
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=30)
+
+    assert ended.returncode == 1
+    assert "Timeout" in ended.stderr
+    assert "in a_pass" in ended.stderr

@@ -16,12 +16,15 @@ from airflow_windsock import faults, garbage
 from airflow_windsock.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError
 from airflow_windsock.engine.loop import Engine
+from airflow_windsock.engine.watchdog import exit_on_hang
 from airflow_windsock.host import settings
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.installation import NO_RULES, Installation
+from airflow_windsock.listeners import supervisor
 from airflow_windsock.listeners.logs import Logs
 from airflow_windsock.listeners.reconciler import Reconciler
 from airflow_windsock.listeners.survey import Surveyor
+from airflow_windsock.store.database import Store
 from airflow_windsock.store.lease import Candidate, LeaseLostError, Tenure
 
 log = logging.getLogger(__name__)
@@ -37,13 +40,23 @@ FINISH_SENDS = 4  # the supervisor kills after five seconds
 NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have told yet
 
 
-def run(installation: Installation, parent: int | None = None, started_at: datetime | None = None) -> None:
-    """Returns on SIGINT or SIGTERM, or when the parent is gone. A new install begins at `started_at`."""
-    process = Process(installation, started_at or wall_clock())
+def run(
+    installation: Installation,
+    parent: int | None = None,
+    started_at: datetime | None = None,
+    component: int | None = None,
+) -> None:
+    """Returns on SIGINT or SIGTERM, or when the parent is gone. A new install begins at `started_at`.
+
+    With a `component`, the parent is that process's supervisor, and is replaced if it alone ends.
+    """
+    started_at = started_at or wall_clock()
+    process = Process(installation, started_at)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: process.stop())
     if parent:
-        Thread(target=_follow, args=[parent, process], daemon=True).start()
+        Thread(target=_follow, args=[parent, component, started_at, process], daemon=True).start()
+    exit_on_hang(process.idle_seconds)
     metadata = Metadata.of_airflow()
     _set_up_logging()
     garbage.collect_seldom()
@@ -71,15 +84,23 @@ class Process:
         self._saved_text: str | None = None
         self._complaints: dict[str, str | None] = {}
         self._ticked_at = time.monotonic()
+        self._store: Store | None = None
 
     def stop(self) -> None:
         self._stopping = True
 
+    def idle_seconds(self) -> float:
+        """How long ago the loop last came round. A migration of the store counts as progress."""
+        if self._store and self._store.is_upgrading:
+            self._ticked_at = time.monotonic()
+        return time.monotonic() - self._ticked_at
+
     def run(self, metadata: Metadata) -> None:
         candidate = None
         while not self._stopping:
-            rest = STAND_BY
+            rest, self._ticked_at = STAND_BY, time.monotonic()
             try:
+                self._store = self._installation.store()
                 self._config()  # without rules that it can trust, an engine leaves the lease to others
                 if candidate is None or candidate.store is not self._installation.store():
                     candidate = Candidate(self._installation.store())
@@ -180,7 +201,9 @@ class Process:
         self._complaints[topic] = complaint
 
 
-def _follow(parent: int, process: Process) -> None:
+def _follow(parent: int, component: int | None, started_at: datetime, process: Process) -> None:
+    if component:
+        supervisor.wait_and_replace(parent, component, started_at.timestamp())
     while os.getppid() == parent:
         time.sleep(TICK)
     process.stop()

@@ -22,18 +22,36 @@ POLL = 0.25
 GRACE = 5  # from SIGTERM to SIGKILL
 FIRST_DELAY = 1
 LONGEST_DELAY = 60  # an engine that ran for this long starts again after the first delay
+AFTER_SIGNAL = 10  # a component that outlives a signal to its supervisor by this long was not meant to end
 
 ENGINE = (sys.executable, "-m", "airflow_windsock.engine")
 
 
-def launch(component: int, engine: Sequence[str] = ENGINE) -> None:
+def launch(component: int, engine: Sequence[str] = ENGINE, started: float | None = None) -> None:
     """Returns at once. Of several launches for one component, one stays."""
-    command = [sys.executable, "-m", __name__, str(component), *engine, "--started", str(time.time())]
+    options = ["--started", str(started or time.time()), "--component", str(component)]
+    command = [sys.executable, "-m", __name__, str(component), *engine, *options]
     subprocess.run(
         ["/bin/sh", "-c", '"$@" &', "sh", *command],  # the shell ends, leaving an orphan
         env={**os.environ, "PYTHONSAFEPATH": "1"},  # no imports from the working directory
         check=True,
     )
+
+
+def wait_and_replace(supervisor: int, component: int, started: float, engine: Sequence[str] = ENGINE) -> None:
+    """For an engine: returns when its supervisor is gone, having launched another if the component lives."""
+    try:
+        process = psutil.Process(component)
+    except psutil.NoSuchProcess:
+        return
+    while os.getppid() == supervisor:
+        time.sleep(POLL)
+    while _is_alive(process):
+        _report("Windsock's supervisor has ended, so its engine starts another.")
+        with suppress(OSError, subprocess.CalledProcessError):  # such as no memory left for a fork
+            launch(component, engine, started)
+            return
+        time.sleep(GRACE)
 
 
 def supervise(engine: Sequence[str], is_wanted: Callable[[], bool]) -> None:
@@ -46,9 +64,7 @@ def supervise(engine: Sequence[str], is_wanted: Callable[[], bool]) -> None:
         if time.monotonic() - began >= LONGEST_DELAY:
             delay = FIRST_DELAY
         _report(f"The Windsock engine ended ({status}), and starts again in {delay} s.")
-        resume_at = time.monotonic() + delay
-        while is_wanted() and time.monotonic() < resume_at:
-            time.sleep(POLL)
+        _pause(delay, is_wanted)
         delay = min(delay * 2, LONGEST_DELAY)
 
 
@@ -66,6 +82,12 @@ def _run(engine: Sequence[str], is_wanted: Callable[[], bool]) -> str:
     except subprocess.TimeoutExpired:
         process.kill()
     return f"status {process.wait()}"
+
+
+def _pause(seconds: float, is_wanted: Callable[[], bool]) -> None:
+    resume_at = time.monotonic() + seconds
+    while is_wanted() and time.monotonic() < resume_at:
+        time.sleep(POLL)
 
 
 def _report(message: str) -> None:
@@ -100,7 +122,10 @@ def main(pid: int, engine: Sequence[str]) -> None:
     # Containers that share a directory may also share process ids.
     lock = Path(tempfile.gettempdir(), f"windsock-{socket.gethostname()}-{os.getuid()}-{pid}.lock")
     if _claim(lock):
-        supervise(engine, lambda: not signals and _is_alive(component))
+        while _is_alive(component):
+            signals.clear()
+            supervise(engine, lambda: not signals and _is_alive(component))
+            _pause(AFTER_SIGNAL, lambda: _is_alive(component))
         lock.unlink(missing_ok=True)
 
 

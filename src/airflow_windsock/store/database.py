@@ -12,10 +12,12 @@ import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine
 
 from airflow_windsock.databases import server_engine
+from airflow_windsock.reply_limit import UNLIMITED
 from airflow_windsock.store import migrations
 from airflow_windsock.store_url import parse_store_url
 
 STATEMENT_SECONDS = 30
+REPLY_SECONDS = STATEMENT_SECONDS + 5  # lets the server's own limit come first
 # The server ends a transaction whose client has gone silent, or a frozen engine would keep its locks.
 SILENCE_SECONDS = 6
 MIGRATION_LOCK = 0x57494E44534F434B  # "WINDSOCK"
@@ -29,6 +31,7 @@ class Store:
     ) -> None:
         """Connects to nothing until it is used."""
         self._engine = _create_engine(parse_store_url(url), connect_args or {}, schema)
+        self.is_upgrading = False  # a migration is under way, and may rightly take any time
         self._migrated = False
         self._migrating = Lock()
 
@@ -76,8 +79,12 @@ class Store:
 
     def _migrate(self) -> None:
         if not self.is_current():
-            with self._engine.connect() as db, _migration_lock(db):
-                migrations.upgrade(db)
+            self.is_upgrading = True
+            try:
+                with self._engine.connect() as db, _migration_lock(db):
+                    migrations.upgrade(db)
+            finally:
+                self.is_upgrading = False
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -95,7 +102,7 @@ def _create_engine(url: URL, connect_args: Mapping[str, Any], schema: str | None
     if url.get_backend_name() == "mysql":
         url = url.update_query_dict({"charset": "utf8mb4"})
     options = {"hide_parameters": True, "isolation_level": "READ COMMITTED", "pool_size": 2}
-    return server_engine(url, connect_args, schema, reply_seconds=STATEMENT_SECONDS, **options)
+    return server_engine(url, connect_args, schema, reply_seconds=REPLY_SECONDS, **options)
 
 
 def _sqlite_engine(url: URL) -> Engine:
@@ -132,6 +139,7 @@ def _begin_writing(db: Connection) -> None:
 
 @contextmanager
 def _migration_lock(db: Connection) -> Iterator[None]:
+    db.execution_options(**{UNLIMITED: True})
     try:
         with db.begin():
             if db.dialect.name == "sqlite":
