@@ -3,11 +3,13 @@ import signal
 
 import pytest
 
+from tests.support.airflow import VERSION
 from tests.support.mysql import MySQL
 from tests.support.postgres import Postgres
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_airflow(major, minor): tests what older Airflows do not have")
     # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -19,6 +21,15 @@ def pytest_addoption(parser):
         default="postgres",
         help="Airflow's metadata database in the end-to-end tests",
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests of a newer Airflow. A skip would say that something is missing here."""
+    newer = {
+        item for item in items if any(mark.args > VERSION for mark in item.iter_markers("needs_airflow"))
+    }
+    config.hook.pytest_deselected(items=list(newer))
+    items[:] = [item for item in items if item not in newer]
 
 
 @pytest.hookimpl(wrapper=True)
