@@ -40,7 +40,9 @@ class Pile:
             self.examples.setdefault(error, event)
         earlier = self.slips.get(_subject(message))
         failures = message.news_count + (earlier.failures if earlier else 0)
-        emails = {email for entry in message.entries for email in entry.latest.context.emails}
+        emails = {
+            email for entry in message.entries + message.unlisted for email in entry.latest.context.emails
+        }
         self.slips[_subject(message)] = Slip(
             _state(message, failures),
             _name(message),

@@ -8,6 +8,8 @@ from airflow_windsock.alerts.changes import Alert, CloseReason
 from airflow_windsock.alerts.rules import Severity, When
 from airflow_windsock.events import Event
 
+MAX_LISTED = 25  # entries of a message
+
 MessageKind = Literal[
     "opened",  # the first of a thread; its alert may have closed already
     "follow_up",  # more failures have joined
@@ -87,6 +89,9 @@ class Message:
     # What has joined since the last message, capped likewise, and how many failures that is.
     news: tuple[Entry, ...] = ()
     news_count: int = 0
+    # Past those caps, the entries that name more people to reach: another owner, or the task's own addresses.
+    unlisted: tuple[Entry, ...] = ()
+    unlisted_news: tuple[Entry, ...] = ()
     # A silent message disturbs nobody: a channel may edit what it posted or resolve what it opened, no more.
     silent: bool = False
     # A folded message is silent because a digest tells it. A channel that takes no digests sends it as it is.

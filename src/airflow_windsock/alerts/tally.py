@@ -1,32 +1,54 @@
-"""Failures folded into a summary of bounded size."""
+"""Failures folded into a summary of bounded size.
+
+Silences and routes judge a failure by its labels, so only failures with equal labels share an entry. As a
+tally grows, more labels may differ within an entry. It then keeps samples with the lowest and the highest
+value of each such label, and a test holds for the entry only if it holds for all of them.
+"""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from itertools import chain
+from operator import attrgetter, methodcaller
 
 from airflow_windsock.alerts.messages import Entry
-from airflow_windsock.events import Event
+from airflow_windsock.events import FAILURE_LABELS, LABELS, Context, Event, field_of
 
-MAX_ENTRIES = 1000  # far more than a message lists, as silences and mutes judge each by itself
-MAX_LISTED = 25
+MAX_EXACT = 100  # entries; past this, the run and the error's text may differ within one
+MAX_ERRORS = 1000  # past this, a task's further errors share one
+MAX_ENTRIES = 2000  # past this, failures are only counted and sampled
 MAX_MAP_INDEXES = 20
+
+Test = Callable[[Event], bool]
+_OVERFLOW = ""  # the key of the samples of the failures that no entry holds
+_NO_CONTEXT = Context()
+
+
+def _labels_but(ignored: Container[str]) -> Callable[[Event], tuple[object, ...]]:
+    return attrgetter(*(field_of(label) for label in LABELS if label not in ignored))
+
+
+_all_labels = _labels_but(())
+_error_labels = _labels_but({"run_id", "error"})
+_task_labels = _labels_but({"run_id", *FAILURE_LABELS})
 
 
 @dataclass(slots=True)
 class Tally:
     count: int = 0  # more than the entries hold, once they are at their cap
     entries: dict[str, Entry] = field(default_factory=dict)
+    samples: dict[str, tuple[Event, ...]] = field(default_factory=dict)  # of entries whose labels differ
 
     @classmethod
     def of(cls, event: Event) -> "Tally":
-        return cls(1, {_key(event): Entry(event, 1, (event.map_index,) if event.map_index >= 0 else ())})
+        return cls(1, {_problem(event): Entry(event, 1, (event.map_index,) if event.map_index >= 0 else ())})
 
     def __bool__(self) -> bool:
         return self.count > 0
 
     def __add__(self, other: "Tally") -> "Tally":
-        total = Tally(self.count, dict(self.entries))
+        total = Tally(self.count, dict(self.entries), dict(self.samples))
         total.add(other)
         return total
 
@@ -35,30 +57,113 @@ class Tally:
         return [entry.latest for entry in self.entries.values()]
 
     @property
-    def listed(self) -> tuple[Entry, ...]:
-        return tuple(islice(self.entries.values(), MAX_LISTED))
+    def judged(self) -> list[Event]:
+        """The failures by which all that it holds is judged."""
+        return [*self.examples, *chain.from_iterable(self.samples.values())]
+
+    @property
+    def by_problem(self) -> tuple[Entry, ...]:
+        """One entry for each task and error, as a message lists them."""
+        merged: dict[str, Entry] = {}
+        for entry in self.entries.values():
+            key = _problem(entry.latest)
+            merged[key] = _merged(merged[key], entry) if key in merged else entry
+        return tuple(merged.values())
+
+    def has_problem(self, event: Event) -> bool:
+        """Whether it holds a failure of the same task with the same error."""
+        return _problem(event) in self.entries
 
     def add(self, other: "Tally") -> None:
         self.count += other.count
         for key, entry in other.entries.items():
-            if key in self.entries:
-                self.entries[key] = _merged(self.entries[key], entry)
-            elif len(self.entries) < MAX_ENTRIES:
-                self.entries[key] = entry
+            self._put(entry, other.samples.get(key, ()))
+        if overflow := other.samples.get(_OVERFLOW):
+            self._sample(_OVERFLOW, overflow)
 
-    def split(self, moves: Callable[[Event], bool]) -> tuple["Tally", "Tally"]:
-        """What stays and what moves. The failures past the cap move only when all others do."""
-        staying: dict[str, Entry] = {}
-        moving: dict[str, Entry] = {}
+    def add_samples(self, events: Iterable[Event]) -> None:
+        """Notes the labels of failures that its entries have counted already."""
+        for event in events:
+            entry = self.entries.get(key := _problem(event))
+            if entry and entry.count > 1:
+                self._sample(key, (entry.latest, event))
+
+    def split(self, test: Test) -> tuple["Tally", "Tally"]:
+        """The failures for which a test does not hold, or may not, and those for which it does."""
+        passes = {
+            key: test(entry.latest) and all(map(test, self.samples.get(key, ())))
+            for key, entry in self.entries.items()
+        }
+        overflow = self.samples.get(_OVERFLOW, ())
+        exception = next((event for event in overflow if not test(event)), None)
+        overflow_passes = exception is None if overflow else all(passes.values())
+        if all(each == overflow_passes for each in passes.values()) and passes:
+            return (Tally(), self) if overflow_passes else (self, Tally())
+        parts = {False: Tally(), True: Tally()}
         for key, entry in self.entries.items():
-            (moving if moves(entry.latest) else staying)[key] = entry
-        moved = sum(entry.count for entry in moving.values()) if staying else self.count
-        return Tally(self.count - moved, staying), Tally(moved, moving)
+            parts[passes[key]].count += entry.count
+            parts[passes[key]]._put(entry, self.samples.get(key, ()))
+        rest = parts[overflow_passes]
+        rest.count += self.count - parts[False].count - parts[True].count
+        if overflow:
+            rest._sample(_OVERFLOW, overflow)
+            if not rest.entries:  # a message needs a failure to show
+                rest._put(Entry(exception or overflow[0]), ())
+        return parts[False], parts[True]
+
+    def _key(self, event: Event) -> str:
+        """The first entry of each task and error has those as its key. Further ones have a hash."""
+        size, problem = len(self.entries), _problem(event)
+        labels = _all_labels if size < MAX_EXACT else _error_labels if size < MAX_ERRORS else _task_labels
+        first = self.entries.get(problem)
+        if labels(first.latest) == labels(event) if first else size < MAX_ERRORS:
+            return problem
+        return blake2b(json.dumps(labels(event)).encode(), digest_size=8).hexdigest()
+
+    def _put(self, entry: Entry, samples: Sequence[Event]) -> None:
+        key = self._key(entry.latest)
+        if held := self.entries.get(key):
+            self.entries[key] = _merged(held, entry)
+            if _all_labels(held.latest) != _all_labels(entry.latest):
+                samples = (held.latest, entry.latest, *samples)
+        elif len(self.entries) < MAX_ENTRIES:
+            self.entries[key] = entry
+        else:
+            key, samples = _OVERFLOW, (entry.latest, *samples)
+        if samples:
+            self._sample(key, samples)
+
+    def _sample(self, key: str, events: Iterable[Event]) -> None:
+        """A glob for a whole value, or for its start, that fits the lowest and the highest fits all."""
+        distinct = {_all_labels(event): event for event in (*self.samples.get(key, ()), *events)}
+        columns = zip(LABELS, zip(*distinct, strict=True), strict=True)
+        differing = [label for label, values in columns if len(set(values)) > 1] or LABELS[:1]
+        extremes = (
+            pick(distinct.values(), key=methodcaller("values", label))
+            for label in differing
+            for pick in (min, max)
+        )
+        self.samples[key] = tuple(map(_without_context, {id(event): event for event in extremes}.values()))
 
 
-def _key(event: Event) -> str:
+def held_by(*tallies: Tally) -> Test:
+    """Makes a test of whether the tallies hold a failure like a given one, in whatever run."""
+    if any(len(tally.entries) >= MAX_ERRORS for tally in tallies):
+        return lambda event: True
+    # One without an error stands for any, as a late snapshot may have given it one since.
+    known = {
+        (_task_labels(each), each.error and _problem(each)) for tally in tallies for each in tally.judged
+    }
+    return lambda event: any((_task_labels(event), error) in known for error in (None, _problem(event)))
+
+
+def _problem(event: Event) -> str:
     subject = event.file or event.asset or event.component
     return json.dumps([event.dag_id, event.task_id, subject, event.fingerprint or event.error_type])
+
+
+def _without_context(event: Event) -> Event:
+    return event if event.context is _NO_CONTEXT else replace(event, context=_NO_CONTEXT)
 
 
 def _merged(first: Entry, second: Entry) -> Entry:

@@ -11,8 +11,9 @@ from airflow_windsock.alerts.changes import Acknowledged, Alert, Change, Closed,
 from airflow_windsock.alerts.desks import Desk, Pile
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message
 from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.alerts.rules import Rule, Severity
 from airflow_windsock.alerts.silences import Alerted, Hush
-from airflow_windsock.alerts.tally import Tally
+from airflow_windsock.alerts.tally import Tally, Test
 from airflow_windsock.alerts.threads import DISTURBING, ENDINGS, Thread
 from airflow_windsock.events import Event
 
@@ -57,6 +58,21 @@ class Teller:
             self._threads.setdefault(_subject(thread.heading), {})[thread.receiver] = thread
             self._book(thread, now)
 
+    def reroute(self, alert: Alert, unresolved: Tally, now: datetime) -> None:
+        """Brings an open alert to the receivers that are configured now. With no edit it changes nothing."""
+        owed = [unresolved]
+        for thread in self._open_threads(alert):
+            is_routed_here = partial(self._is_routed_to, thread.receiver, alert.rule)
+            thread.add_samples(filter(is_routed_here, unresolved.examples))
+            if given_up := thread.keep_only(is_routed_here):
+                owed.append(given_up)
+            if given_up or thread.remind_every != alert.rule.remind_every:
+                self._touch(thread, now)
+            if thread.ended:
+                self._forget(thread)
+        for failures in owed:
+            self._offer(alert, failures, now)
+
     def follow(self, changes: Iterable[Change], now: datetime) -> None:
         for change in changes:
             if isinstance(change, Opened):
@@ -75,7 +91,7 @@ class Teller:
 
     def add(self, alert: Alert, event: Event, receivers: Iterable[str], now: datetime) -> None:
         for receiver in receivers:
-            self._add_to(self._thread(alert, receiver, wait=None), event, now)
+            self._add_to(self._thread(alert, receiver, wait=None), Tally.of(event), now)
 
     def tell(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
         """The messages that are due."""
@@ -93,18 +109,47 @@ class Teller:
         return messages
 
     def _take(self, alert: Alert, event: Event, now: datetime) -> None:
-        receivers = dict.fromkeys(self._rulebook.receivers(alert.rule, event))
-        self.add(alert, event, receivers, now)
-        if escalation := alert.rule.escalate:
-            for receiver in dict.fromkeys(escalation.notify):
-                if receiver not in receivers:
-                    self._add_to(self._thread(alert, receiver, escalation.after), event, now)
+        for receiver, wait in self._recipients(alert.rule, event).items():
+            self._add_to(self._thread(alert, receiver, wait), Tally.of(event), now)
 
-    def _add_to(self, thread: Thread, event: Event, now: datetime) -> None:
-        if self._is_hushed(thread.heading, now, event):
-            thread.hushed.add(Tally.of(event))
-        else:
-            thread.add(Tally.of(event), now)
+    def _recipients(self, rule: Rule, event: Event) -> dict[str, timedelta | None]:
+        """The receivers of a failure, each with the wait for its escalation if it hears only by that."""
+        waits: dict[str, timedelta | None] = dict.fromkeys(self._rulebook.receivers(rule, event))
+        if rule.escalate:
+            waits |= {
+                receiver: rule.escalate.after for receiver in rule.escalate.notify if receiver not in waits
+            }
+        return waits
+
+    def _is_routed_to(self, receiver: str, rule: Rule, event: Event) -> bool:
+        return receiver in event.notify or receiver in self._recipients(rule, event)
+
+    def _offer(self, alert: Alert, failures: Tally, now: datetime) -> None:
+        """Gives each receiver those of its failures that its thread lacks."""
+        waits: dict[str, timedelta | None] = {}
+        for event in failures.judged:
+            for receiver, wait in self._recipients(alert.rule, event).items():
+                waits[receiver] = waits.get(receiver, wait) and wait
+        threads = {thread.receiver: thread for thread in self._open_threads(alert)}
+        for receiver, wait in waits.items():
+            thread = threads.get(receiver)
+            holds = thread.holds() if thread else None
+            lacking, _ = failures.split(partial(self._is_spared, receiver, alert.rule, holds))
+            waits_no_more = thread and thread.heading.escalated_after and not (wait or thread.told)
+            if lacking or waits_no_more:
+                self._add_to(self._thread(alert, receiver, wait), lacking, now)
+
+    def _is_spared(self, receiver: str, rule: Rule, holds: Test | None, event: Event) -> bool:
+        """A receiver that a callback named has heard already, perhaps through another rule."""
+        if receiver in event.notify or (holds and holds(event)):
+            return True
+        return receiver not in self._recipients(rule, event)
+
+    def _add_to(self, thread: Thread, failures: Tally, now: datetime) -> None:
+        audible, hushed = failures.split(partial(self._is_hushed, thread.heading, now))
+        thread.hushed.add(hushed)
+        if audible:
+            thread.add(audible, now)
         self._touch(thread, now)
 
     def _close(self, closed: Closed, now: datetime) -> None:
@@ -121,7 +166,12 @@ class Teller:
                     self._touch(thread, now)
 
     def _is_hushed(self, heading: Heading, now: datetime, event: Event) -> bool:
-        return self.hush.reason(Alerted(event, heading.rule, heading.severity), now) is not None
+        return self.hush.reason(Alerted(event, heading.rule, self._severity(heading)), now) is not None
+
+    def _severity(self, heading: Heading) -> Severity:
+        """The rule's, as a thread that has been told keeps the one from before an edit."""
+        rule = self._rulebook.get(heading.rule)
+        return rule.severity if rule else heading.severity
 
     def _serve(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
         desk = self._desks.setdefault(thread.receiver, Desk(thread.receiver))
@@ -158,7 +208,8 @@ class Teller:
         self._book_desk(desk, now)
 
     def _held_until(self, thread: Thread, now: datetime) -> datetime | None:
-        return None if thread.heading.severity == "critical" else self._asleep_until(thread.receiver, now)
+        is_critical = self._severity(thread.heading) == "critical"
+        return None if is_critical else self._asleep_until(thread.receiver, now)
 
     def _asleep_until(self, receiver: str, now: datetime) -> datetime | None:
         hours = self._rulebook.policy.active_hours.get(receiver)
@@ -181,6 +232,7 @@ class Teller:
             thread.reopen(str(alert.id))
             if thread.hushed:  # their silence may have ended while the alert was closed
                 self.hush.changed = True
+        thread.remind_every = alert.rule.remind_every  # off while no failure was routed to it
         if wait is None and not thread.told:
             thread.heading = replace(thread.heading, escalated_after=None)
         return thread

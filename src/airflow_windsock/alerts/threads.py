@@ -3,21 +3,23 @@
 A thread outlives its alert until the closing has been told, so an alert that reopens continues it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import CloseReason
-from airflow_windsock.alerts.messages import Heading, Message, MessageKind
+from airflow_windsock.alerts.messages import MAX_LISTED, Entry, Heading, Message, MessageKind
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.alerts.tally import Tally
+from airflow_windsock.alerts.tally import Tally, Test, held_by
 from airflow_windsock.events import Event
 
 GATHER_NEWS = timedelta(seconds=30)
 FIRST_PAUSE = timedelta(minutes=10)
 LONGEST_PAUSE = timedelta(hours=4)
 REFRESH_EVERY = timedelta(seconds=10)
+# How many changes of error get a prompt reply. The count restarts after LONGEST_PAUSE with no change.
+MAX_ERROR_REPLIES = 3
 
 ENDINGS = ("recovered", "closed")
 DISTURBING = ("opened", "follow_up", "reminder")
@@ -53,6 +55,8 @@ class Thread:
     silenced: bool = False  # all that was told is now under a silence
     told_recovered: bool = False  # its opening read "since recovered"
     ended: bool = False
+    error_changed_at: datetime | None = None  # when a task that was told of last failed in a new way
+    error_replies: int = 0  # the prompt replies that such changes have had
 
     @property
     def is_open(self) -> bool:
@@ -72,9 +76,11 @@ class Thread:
 
     def add(self, failures: Tally, now: datetime) -> None:
         for event in failures.examples:
-            source = (event.dag_id, event.task_id, event.run_type)
+            source = _source(event)
             if source not in self.sources or self.told_recovered or not self.told:
                 self.news_at = self.news_at or now
+            elif not (self.told.has_problem(event) or self.untold.has_problem(event)):
+                self._note_changed_error(now)
             self.sources.add(source)
             self.dag_ids.add(event.dag_id)
         if not self.untold:
@@ -86,16 +92,37 @@ class Thread:
     def review(self, is_hushed: Callable[[Event], bool], now: datetime) -> bool:
         """Moves failures in and out of silence. Returns whether anything has changed."""
         self.untold, quietened = self.untold.split(is_hushed)
-        self.hushed, freed = self.hushed.split(lambda event: self.is_open and not is_hushed(event))
+        freed, self.hushed = self.hushed.split(lambda event: not self.is_open or is_hushed(event))
         self.hushed.add(quietened)
         if not self.untold:
             self.news_at = self.stale_at = None
         was_silenced = self.silenced
         if freed:
-            self.add(freed, now)
             self.news_at = self.news_at or now
-        self.silenced = not self.untold and all(map(is_hushed, self.told.examples))
+            self.add(freed, now)
+        self.silenced = not self.untold and all(map(is_hushed, self.told.judged))
         return bool(quietened or freed) or self.silenced != was_silenced
+
+    def holds(self) -> Test:
+        """Makes a test of whether it has a failure like a given one."""
+        return held_by(self.told, self.untold, self.hushed)
+
+    def add_samples(self, failures: Iterable[Event]) -> None:
+        """Completes a thread that schema 0003 stored: its entries merged failures whatever their labels."""
+        holds = self.holds()
+        merged = [event for event in failures if _source(event) in self.sources and not holds(event)]
+        self.told.add_samples(merged)
+        self.untold.add_samples(merged)
+
+    def keep_only(self, is_routed_here: Test) -> Tally:
+        """Gives up the untold failures that now go elsewhere. If all do, only its closing is left to tell."""
+        self.untold, untold = self.untold.split(lambda event: not is_routed_here(event))
+        self.hushed, hushed = self.hushed.split(lambda event: not is_routed_here(event))
+        if not self.untold:
+            self.news_at = self.stale_at = None
+        if not (self.untold or self.hushed or any(map(is_routed_here, self.told.judged))):
+            self.remind_every, self.ended = None, not self.told
+        return untold + hushed
 
     def acknowledge(self, author: str | None, now: datetime) -> None:
         self.heading = replace(self.heading, acknowledged_by=author)
@@ -142,6 +169,14 @@ class Thread:
             self.told_at, self.news_at, self.waits_until = now, None, None
         return message
 
+    def _note_changed_error(self, now: datetime) -> None:
+        if self.error_changed_at and now - self.error_changed_at >= LONGEST_PAUSE:
+            self.error_replies = 0
+        self.error_changed_at = now
+        if self.news_at is None and self.error_replies < MAX_ERROR_REPLIES:
+            self.news_at = now
+            self.error_replies += 1
+
     def _owed_at_first(self) -> Iterator[Due]:
         heading, wait = self.heading, self.heading.escalated_after
         if heading.closed_at and self.waits_until:
@@ -183,15 +218,34 @@ class Thread:
             # A recovery that has not held yet must not show.
             heading = replace(heading, closed_at=None, reason=None)
         is_news = due.kind == "recovered" and not (self.told_recovered or self.silenced)
+        silent = not (is_news or due.kind in DISTURBING)
+        entries, news = whole.by_problem, self.untold.by_problem
         return Message(
             kind=due.kind,
             receiver=self.receiver,
             at=now,
             thread=self.id,
             heading=heading,
-            entries=whole.listed,
-            news=self.untold.listed,
+            entries=entries[:MAX_LISTED],
+            news=news[:MAX_LISTED],
             news_count=self.untold.count,
-            silent=not (is_news or due.kind in DISTURBING),
+            unlisted=_unlisted(entries, is_mailed=not silent),
+            unlisted_news=_unlisted(news, is_mailed=not silent),
+            silent=silent,
             why=due.why,
         )
+
+
+def _source(event: Event) -> tuple[str, str | None, str | None]:
+    return event.dag_id, event.task_id, event.run_type
+
+
+def _unlisted(entries: Sequence[Entry], *, is_mailed: bool) -> tuple[Entry, ...]:
+    """The entries past a message's cap that name more people to reach."""
+    owners = {owner for entry in entries[:MAX_LISTED] for owner in entry.latest.owners}
+    found = []
+    for entry in entries[MAX_LISTED:]:
+        if (is_mailed and entry.latest.context.emails) or not owners.issuperset(entry.latest.owners):
+            owners.update(entry.latest.owners)
+            found.append(entry)
+    return tuple(found)

@@ -52,6 +52,8 @@ class Decider:
             hush = Hush(self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts)
             self._teller = Teller(self._rulebook, deployment, hush)
             self._teller.restore(threads.load(db), threads.load_desks(db), now)
+        for alert in memory.alerts:
+            self._teller.reroute(alert, memory.unresolved[alert.id], now)
         for alert in memory.orphans:
             self._tracker.close(alert, now, "rule_removed")
         with self._saving(now) as db:

@@ -1,6 +1,7 @@
 """The tracker's memory: alerts, the events that they hold, and windows."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
@@ -22,6 +23,7 @@ from airflow_windsock.alerts.changes import (
 from airflow_windsock.alerts.mending import Failure
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Group, Rule
+from airflow_windsock.alerts.tally import Tally
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.events import CODEC
@@ -73,6 +75,7 @@ class Memory:
         self.alerts: list[Alert] = []
         self.orphans: list[Alert] = []  # open, but their rule is gone or now counts something else
         self.outdated: list[tuple[int, str]] = []  # likewise for windows
+        self.unresolved: dict[int, Tally] = defaultdict(Tally)  # the failures of each open alert, by its id
         self._load_alerts(db)
         self.waiting = list(self._load_windows(db))
 
@@ -107,8 +110,10 @@ class Memory:
             .select_from(held.join(events, events.c.id == alert_events.c.event_id))
             .where(alerts.c.closed_at.is_(None), alert_events.c.mended_at.is_(None))
         )
-        for alert_id, seq, body in db.execute(unmended):
-            by_id[alert_id].unmended.add(self._counted(seq, body, None).failure)
+        for alert_id, seq, body in db.execute(unmended.order_by(alert_events.c.event_id)):
+            failure, event = self._counted(seq, body, None)
+            by_id[alert_id].unmended.add(failure)
+            self.unresolved[alert_id].add(Tally.of(event))
 
     def _load_windows(self, db: Connection) -> Iterator[tuple[Rule, Group, Counted]]:
         query = sa.select(window_events, events.c.body).join(events, events.c.id == window_events.c.event_id)

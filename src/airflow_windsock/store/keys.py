@@ -31,14 +31,18 @@ KEYS: dict[str, dict[str, str]] = {
     # Threads and waiting digests
     "Thread": _keys(
         "id receiver heading settle remind_every told untold hushed dag_ids sources told_at pause news_at "
-        "stale_at acknowledged_at waits_until last_closed_at silenced told_recovered ended"
+        "stale_at acknowledged_at waits_until last_closed_at silenced told_recovered ended "
+        "error_changed_at error_replies"
     ),
-    "Tally": _keys("count entries"),
+    "Tally": _keys("count entries samples"),
     "Desk": _keys("receiver recent storm night digest_at"),
     "Pile": _keys("slips examples"),
     "Slip": _keys("state name error failures emails alert_ids"),
     # The outbox
-    "Message": _keys("kind receiver at thread heading entries news news_count silent folded instead_of why"),
+    "Message": _keys(
+        "kind receiver at thread heading entries news news_count unlisted unlisted_news silent folded "
+        "instead_of why"
+    ),
     "Heading": _keys(
         "alert_id rule when severity labels opened_at count dags threshold within distinct closed_at reason "
         "consecutive rate runbook escalated_after acknowledged_by url"

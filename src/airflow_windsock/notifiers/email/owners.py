@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from airflow_windsock.alerts.messages import AnyMessage, Digest, DigestGroup, Entry, Message
+from airflow_windsock.alerts.messages import MAX_LISTED, AnyMessage, Digest, DigestGroup, Entry, Message
 
 
 def shares(message: AnyMessage) -> dict[str, AnyMessage]:
     """By address, as the DAG wrote it: the part of the message that concerns it."""
     if isinstance(message, Message):
-        told = message.news if message.kind == "follow_up" else message.entries
-        addresses = _distinct(entry.latest.context.emails for entry in told)
-        return {address: _of_message(message, address) for address in addresses}
+        entries = _by_address(message.entries + message.unlisted)
+        news = _by_address(message.news + message.unlisted_news)
+        return {
+            address: _of_message(message, entries.get(address, []), news.get(address, []))
+            for address in sorted(news if message.kind == "follow_up" else entries)
+        }
     if isinstance(message, Digest):
         addresses = _distinct(emails for group in message.groups for emails in group.emails.values())
         return {address: _of_digest(message, address) for address in addresses}
@@ -22,17 +25,28 @@ def _distinct(lists: Iterable[Sequence[str]]) -> list[str]:
     return sorted({address for addresses in lists for address in addresses})
 
 
-def _of_message(message: Message, address: str) -> Message:
-    entries, news = _own(message.entries, address), _own(message.news, address)
-    if (entries, news) == (message.entries, message.news):
+def _of_message(message: Message, entries: Sequence[Entry], news: Sequence[Entry]) -> Message:
+    if _count(entries) >= message.heading.count and _count(news) >= message.news_count:
         return message
     held = entries or news  # a full list of entries takes no more
     heading = replace(message.heading, count=_count(held), dags=len({entry.latest.dag_id for entry in held}))
-    return replace(message, heading=heading, entries=held, news=news, news_count=_count(news))
+    return replace(
+        message,
+        heading=heading,
+        entries=tuple(held[:MAX_LISTED]),
+        news=tuple(news[:MAX_LISTED]),
+        news_count=_count(news),
+        unlisted=(),
+        unlisted_news=(),
+    )
 
 
-def _own(entries: Sequence[Entry], address: str) -> tuple[Entry, ...]:
-    return tuple(entry for entry in entries if address in entry.latest.context.emails)
+def _by_address(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    found: dict[str, list[Entry]] = {}
+    for entry in entries:
+        for address in set(entry.latest.context.emails):
+            found.setdefault(address, []).append(entry)
+    return found
 
 
 def _count(entries: Sequence[Entry]) -> int:

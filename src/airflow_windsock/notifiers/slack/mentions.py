@@ -9,6 +9,7 @@ def mentions(message: AnyMessage, ids: Mapping[str, str], *, whole_thread: bool)
     """Good news and digests call on nobody."""
     if not isinstance(message, Message) or message.heading.reason:
         return ""
-    entries = message.news if message.kind == "follow_up" and not whole_thread else message.entries
+    is_reply = message.kind == "follow_up" and not whole_thread
+    entries = message.news + message.unlisted_news if is_reply else message.entries + message.unlisted
     found = dict.fromkeys(ids[owner] for entry in entries for owner in entry.latest.owners if owner in ids)
     return " ".join(f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>" for id in found)
