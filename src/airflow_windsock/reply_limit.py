@@ -71,6 +71,8 @@ class _Call:
 class _Watchdog:
     """Shuts down the sockets of overdue calls. Its thread runs only while there are calls."""
 
+    _running: bool
+
     def __init__(self) -> None:
         self._reset()
         os.register_at_fork(after_in_child=self._reset)  # a child must leave its parent's calls alone
@@ -94,7 +96,7 @@ class _Watchdog:
     def _reset(self) -> None:
         self._lock = Lock()
         self._calls: set[_Call] = set()
-        self._running: bool = False
+        self._running = False
 
     def _run(self) -> None:
         while True:
