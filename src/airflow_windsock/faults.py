@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from collections.abc import Callable
 
 _URL = re.compile(r"\b([a-z][a-z0-9+.-]*://)\S+", re.IGNORECASE)
 
@@ -16,3 +17,17 @@ def describe(error: BaseException) -> str:
 def place(error: BaseException) -> str:
     """Its traceback, without the texts of the exceptions."""
     return "".join(traceback.format_tb(error.__traceback__))
+
+
+class FaultLog:
+    """Logs a fault when it begins or changes, and not at each attempt that meets it."""
+
+    def __init__(self, log: Callable[..., None]) -> None:
+        self.current: str | None = None
+        self._log = log
+
+    def note(self, fault: str | None, detail: str = "") -> None:
+        """None says that the fault is over."""
+        if fault and fault != self.current:
+            self._log("%s", f"{fault}\n{detail}".rstrip())
+        self.current = fault

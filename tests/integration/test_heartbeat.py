@@ -42,8 +42,8 @@ def test_only_a_healthy_pass_pings_and_at_most_once_a_minute(store, monitor, mon
     rig.airflow.readable = True
     with monkeypatch.context() as patch:
         patch.setattr(outbox, "add", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            tick(rig, 4, failed(4))
+        tick(rig, 4, failed(4))
+    assert rig.engine.deciding.fault
     assert len(monitor.requests) == 1
 
     tick(rig, 5)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.clock import Every
 from airflow_windsock.host import census as queries
 from airflow_windsock.host import runs
 from airflow_windsock.host.census import Heading, RunCount, RunName, Tasks
@@ -149,16 +148,11 @@ class CensusTaker:
         self._tenure = tenure
         self._metadata = metadata
         self._graphs = graphs
-        self._passes = Every(COUNT_EVERY)
         self._ledger: _Ledger | None = None
         self._described: dict[str, tuple[Heading, Mapping[str, str]]] = {}
 
     def count(self, now: datetime) -> bool:
-        """Returns whether it was time to."""
-        if not self._passes.is_due(now):
-            return False
-        self._passes.done(now)
-        self._passes.period = COUNT_EVERY
+        """Returns whether some DAGs still wait to be counted."""
         # A pass that fails leaves the ledger half done, so the next starts a new one.
         ledger, self._ledger = self._ledger, None
         with self._metadata.read() as reading:
@@ -179,6 +173,4 @@ class CensusTaker:
             census.save(db, counted, stored)
             census.remove(db, stored.keys() - described.keys())
         self._ledger, self._described = ledger, described
-        if ledger.suspects:
-            self._passes.period = CATCH_UP_EVERY
-        return True
+        return bool(ledger.suspects)

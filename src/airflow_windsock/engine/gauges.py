@@ -1,18 +1,16 @@
 """Keeps the metrics that come from Airflow's state, not from events. A fault here holds up no alert."""
 
-import logging
-from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from airflow_windsock import faults
 from airflow_windsock.config import Metrics
-from airflow_windsock.engine.census import CensusTaker
-from airflow_windsock.engine.sampler import Sampler
+from airflow_windsock.engine.census import CATCH_UP_EVERY, COUNT_EVERY, CensusTaker
+from airflow_windsock.engine.sampler import SAMPLE_EVERY, Sampler
+from airflow_windsock.engine.steps import Step, fault_of
 from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.store import census
-from airflow_windsock.store.lease import LeaseLostError, Tenure
+from airflow_windsock.store.lease import Tenure
 
-log = logging.getLogger(__name__)
+LONGEST_BACKOFF = timedelta(minutes=2)
 
 
 class Gauges:
@@ -22,39 +20,32 @@ class Gauges:
         self._sampler = Sampler(tenure, surveyor.metadata)
         self._census: CensusTaker | None = None
         self._census_may_be_stored = True
-        self._faults: dict[str, str] = {}
+        self._sampling = Step("sample Airflow's tasks for the metrics", SAMPLE_EVERY, LONGEST_BACKOFF)
+        self._counting = Step("count Airflow's tasks for the metrics", COUNT_EVERY, LONGEST_BACKOFF)
+        self.steps = (self._sampling, self._counting)
 
     @property
     def fault(self) -> str | None:
-        return "; ".join(self._faults.values()) or None
+        return fault_of(self.steps)
 
     def update(self, options: Metrics, now: datetime) -> None:
         """Does what is due."""
-        self._attempt("sample", self._sampler.sample, now)
+        self._sampling.run(now, self._sampler.sample)
         if options.airflow_exporter:
-            surveyor = self._surveyor
-            self._census = self._census or CensusTaker(self._tenure, surveyor.metadata, surveyor.graphs)
-            self._census_may_be_stored = True
-            self._attempt("count", self._census.count, now)
+            self._counting.run(now, lambda: self._count(now))
         elif self._census_may_be_stored:
-            self._attempt("count", self._drop_census, now)
+            self._counting.run(now, self._drop_census)
 
-    def _drop_census(self, _now: datetime) -> bool:
-        """Or the old counts would be served for a moment when it is switched on again."""
+    def _count(self, now: datetime) -> None:
+        surveyor = self._surveyor
+        self._census = self._census or CensusTaker(self._tenure, surveyor.metadata, surveyor.graphs)
+        self._census_may_be_stored = True
+        if self._census.count(now):
+            self._counting.hurry(CATCH_UP_EVERY)
+
+    def _drop_census(self) -> None:
+        """Removes the stored counts, which would be served for a moment if they were switched on again."""
         self._census = None
         with self._tenure.writing() as db:
             census.remove(db, census.revisions(db))
         self._census_may_be_stored = False
-        return True
-
-    def _attempt(self, verb: str, work: Callable[[datetime], bool], now: datetime) -> None:
-        try:
-            if work(now):
-                self._faults.pop(verb, None)
-        except LeaseLostError:
-            raise
-        except Exception as error:
-            fault = f"Cannot {verb} Airflow's tasks for the metrics: {faults.describe(error)}"
-            if fault != self._faults.get(verb):
-                log.error("%s\n%s", fault, faults.place(error))
-            self._faults[verb] = fault

@@ -1,26 +1,23 @@
 """Looks at Airflow every few seconds, and stores the events with which conditions begin and end."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.conditions.spells import CHECKS, Spell, end, follow, terms_of
 from airflow_windsock.alerts.conditions.vigil import Log, Sightings, Vigil
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.clock import Every
 from airflow_windsock.config import Config
+from airflow_windsock.engine.steps import PartialError, Step
 from airflow_windsock.events import Event
 from airflow_windsock.listeners.survey import Look, Survey, Surveyor
 from airflow_windsock.spelling import quoted
 from airflow_windsock.store import events, notes, spells
-from airflow_windsock.store.lease import LeaseLostError, Tenure
-
-log = logging.getLogger(__name__)
+from airflow_windsock.store.lease import Tenure
 
 LOOK_EVERY = timedelta(seconds=5)
+LONGEST_BACKOFF = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -35,32 +32,30 @@ class _Memory:
 
 class Lookout:
     def __init__(self, tenure: Tenure, surveyor: Surveyor) -> None:
-        self.fault: str | None = None
+        self.step = Step("check conditions", LOOK_EVERY, LONGEST_BACKOFF)
         self._tenure = tenure
         self._surveyor = surveyor
-        self._looks = Every(LOOK_EVERY)
         self._config: Config | None = None
         self._memory: _Memory | None = None
 
+    @property
+    def fault(self) -> str | None:
+        return self.step.fault
+
     def look(self, config: Config, now: datetime) -> None:
-        """If it is time to. A fault begins and ends nothing, and holds up no failure's alert."""
-        if config is self._config and not self._looks.is_due(now):
-            return
-        self._config = config
-        self._looks.done(now)
+        """Checks the condition rules, if that is due. A fault begins and ends no condition."""
+        if config is not self._config:
+            self._config = config
+            self.step.hurry()
+        self.step.run(now, lambda: self._check(config, now))
+
+    def _check(self, config: Config, now: datetime) -> None:
         errors: dict[str, Exception] = {}
         # Where a commit fails, only the store knows whether it took effect.
         memory, self._memory = self._memory, None
-        try:
-            self._memory = self._look(config, memory or self._recall(now), now, errors)
-        except LeaseLostError:
-            raise
-        except Exception as error:
-            errors = {"conditions": error}
-        fault = "; ".join(f"Cannot check {what}: {faults.describe(error)}" for what, error in errors.items())
-        if fault and fault != self.fault:
-            log.error("%s\n%s", fault, "".join(map(faults.place, errors.values())))
-        self.fault = fault or None
+        self._memory = self._look(config, memory or self._recall(now), now, errors)
+        if errors:
+            raise PartialError(errors)
 
     def _recall(self, now: datetime) -> _Memory:
         with self._tenure.store.reading() as db:
@@ -107,7 +102,7 @@ def _follow_all(
             with survey.apart():
                 followed, changes = follow(rule, survey, own)
         except Exception as error:
-            errors[f"rule {quoted(rule.name)}"] = error
+            errors[f"check rule {quoted(rule.name)}"] = error
             followed, changes = own, []
         current |= followed
         found += changes

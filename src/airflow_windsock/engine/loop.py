@@ -1,40 +1,41 @@
 """One pass of the engine that holds the lease."""
 
-import logging
 import os
 import socket
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.clock import Clock, Every
 from airflow_windsock.config import Config
 from airflow_windsock.engine.addressing import Directory
-from airflow_windsock.engine.collector import Collector, SourceFactory
+from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, SourceFactory
 from airflow_windsock.engine.decider import Decider
 from airflow_windsock.engine.delivery import Courier
 from airflow_windsock.engine.gauges import Gauges
 from airflow_windsock.engine.heartbeat import Pinger
 from airflow_windsock.engine.lookout import Lookout
 from airflow_windsock.engine.reports import Reporter
+from airflow_windsock.engine.retention import Pruner
+from airflow_windsock.engine.steps import Step, fault_of
 from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.notifiers.channel import Host
-from airflow_windsock.store import notes, pruning, revisions
-from airflow_windsock.store.lease import LeaseLostError, Tenure
+from airflow_windsock.store import notes, revisions
+from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.notes import Pulse
 
-log = logging.getLogger(__name__)
-
-REPORT_EVERY = timedelta(seconds=2)
-DISPATCH_EVERY = timedelta(seconds=1)
-PRUNE_EVERY = timedelta(minutes=10)
+SAVE_STATUS_EVERY = timedelta(seconds=2)
+DELIVER_EVERY = timedelta(seconds=1)
+LONGEST_BACKOFF = timedelta(seconds=4)  # of the steps that every notification waits for
 # Messages wait for the end of a backlog, so that it is told folded, but not for longer than this.
 LONGEST_CATCH_UP = timedelta(seconds=30)
 BEHIND = timedelta(minutes=1)
 
 
 class Engine:
+    """Turns what Airflow records into notifications, a pass at a time, for as long as it holds the lease."""
+
     def __init__(
         self,
         tenure: Tenure,
@@ -52,90 +53,135 @@ class Engine:
             pulse = notes.PULSE.get(db) or Pulse("")
             revisions.revise_all(db)
         self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True)
+        self._config = Config()
         self._collector = Collector(tenure, make_source)
         self._lookout = Lookout(tenure, surveyor) if surveyor else None
-        self._gauges = Gauges(tenure, surveyor) if surveyor else None
         self._decider: Decider | None = None
-        self.courier = Courier(tenure, Directory(Config(), host), clock)
-        self.blind_since: datetime | None = None  # every attempt to collect has failed since
+        self.courier = Courier(tenure, Directory(self._config, host), clock)
         self._pinger = Pinger()
         self._reporter = Reporter(tenure)
-        self._fault: str | None = None
+        self._pruner = Pruner(tenure)
+        self._gauges = Gauges(tenure, surveyor) if surveyor else None
         self._told_at = clock()
-        self._reports, self._dispatches = Every(REPORT_EVERY), Every(DISPATCH_EVERY)
-        self._prunings = Every(PRUNE_EVERY)
+        self._dag_ids: Collection[str] | None = None  # a listing that the decider has not seen
+        self._status_saves = Every(SAVE_STATUS_EVERY)
+
+        # While one of these three fails, nobody is notified of a new failure.
+        self.collecting = Step("collect events", SCAN_EVERY, LONGEST_BACKOFF)
+        self.deciding = Step("decide on alerts", timedelta(0), LONGEST_BACKOFF)
+        self.delivering = Step("start deliveries", DELIVER_EVERY, LONGEST_BACKOFF)
+        self._listing = Step("list Airflow's DAGs", LIST_DAGS_EVERY, 8 * LIST_DAGS_EVERY)
+
+    @property
+    def steps(self) -> list[Step]:
+        """All of them, in the order of a pass. Each has its own fault."""
+        return [
+            self.collecting,
+            *([self._lookout.step] if self._lookout else []),
+            self._listing,
+            self.deciding,
+            self.delivering,
+            self._reporter.step,
+            self._pruner.step,
+            *(self._gauges.steps if self._gauges else []),
+        ]
+
+    @property
+    def blind_since(self) -> datetime | None:
+        """Every attempt to collect events has failed since this time."""
+        return self.collecting.failing_since
 
     def tick(self, config: Config, config_problem: str | None = None) -> None:
-        """Does what is due. Raises if the store fails; the next tick then starts from what is stored."""
-        if config is not self.courier.directory.config:
-            self.courier.directory = Directory(config, self._host)
-        collected = self._collector.is_due(self._clock()) and self._collect(config)
-        try:
-            told = self._decide(collected)
-        except BaseException:
-            self._decider = None
-            raise
-        now = self._clock()
-        if told or self._dispatches.is_due(now):
-            self._dispatches.done(now)
-            self.courier.dispatch()
-        if collected:
-            self._pulse = replace(self._pulse, passed_at=now, known_until=self._collector.known_until)
-            self._pinger.ping(config.heartbeat, now)
-            self._reporter.send_due(self.courier.directory, now, self._collector.known_until or LONG_AGO)
-            self._prune(config.retention, now)
-            if self._gauges:
-                self._gauges.update(config.metrics, now)
-        self._report(config, config_problem, now)
+        """Does what is due. A step that fails keeps its fault, and the others go on.
 
-    def _collect(self, config: Config) -> bool:
-        """Airflow's database may be unreadable while the store is not, and what is owed still goes out."""
-        try:
-            self._collector.collect(self._clock(), error_text=config.error_text)
-        except LeaseLostError:
-            raise
-        except Exception as error:
-            if (fault := faults.describe(error)) != self._fault:
-                log.error("Cannot collect events: %s\n%s", fault, faults.place(error))
-            self._fault, self.blind_since = fault, self.blind_since or self._clock()
-            return False
-        self.blind_since = None
+        Raises if the lease is lost, or if the store does not even take the engine's status.
+        """
+        self._configure(config)
+        collected = self._collect_events()  # snapshots, Airflow's tables -> events
+        if collected:
+            self._check_conditions()  # Airflow's state -> events
+            self._list_dags()
+        decided = self._decide(collected)  # events -> alerts -> outbox
+        self._deliver()  # outbox -> channels
+        if collected and decided:
+            self._finish_pass()
+        self._save_status(config_problem)
+
+    @property
+    def _known_until(self) -> datetime:
+        return self._collector.known_until or LONG_AGO
+
+    def _is_caught_up(self, now: datetime) -> bool:
+        return now - self._known_until < BEHIND
+
+    def _configure(self, config: Config) -> None:
+        if config is not self._config:
+            self.courier.directory = Directory(config, self._host)
+            self._config, self._decider = config, None
+
+    def _collect_events(self) -> bool:
+        now = self._clock()
+        if not self.collecting.is_due(now) and self._collector.is_due(now):
+            self.collecting.hurry()
+        return self.collecting.run(
+            now, lambda: self._collector.collect(now, error_text=self._config.error_text)
+        )
+
+    def _check_conditions(self) -> None:
         if self._lookout:
-            self._lookout.look(config, self._clock())
-        self._fault = self._lookout.fault if self._lookout else None
-        return True
+            self._lookout.look(self._config, self._clock())
+
+    def _list_dags(self) -> None:
+        now = self._clock()
+        if self._is_caught_up(now):
+            self._listing.run(now, lambda: self._read_dag_ids(now))
+
+    def _read_dag_ids(self, now: datetime) -> None:
+        self._dag_ids = self._collector.list_dags(now)
 
     def _decide(self, collected: bool) -> bool:
-        now, known_until = self._clock(), self._collector.known_until or LONG_AGO
-        fresh = self._decider is None or self._decider.directory is not self.courier.directory
-        if self._decider is None or fresh:
-            self._decider = Decider(self._tenure, self.courier.directory, now)
-        self._decider.obey(now)
-        while (collected or fresh) and self._decider.count(now, known_until):
+        now = self._clock()
+        return self.deciding.run(now, lambda: self._count_and_notify(collected, now))
+
+    def _count_and_notify(self, collected: bool, now: datetime) -> None:
+        # After a failure the decider's memory may be ahead of the store, so the next attempt makes a new one.
+        kept, self._decider = self._decider, None
+        decider = kept or Decider(self._tenure, self.courier.directory, now)
+        decider.obey(now)
+        while (collected or not kept) and decider.count(now, self._known_until):
             pass
-        caught_up = now - known_until < BEHIND
         if collected:
-            self._decider.amend([each.snapshot for each in self._collector.late], now)
-            if caught_up and (dag_ids := self._collector.list_dags(now)) is not None:
-                self._decider.close_outside(dag_ids, now)
-                with self._tenure.writing() as db:
-                    revisions.remove_unlisted(db)
-        if not caught_up and now - self._told_at < LONGEST_CATCH_UP:
-            return False
-        self._told_at = now
-        return self._decider.tell(now, known_until)
-
-    def _prune(self, retention: timedelta, now: datetime) -> None:
-        known_until = self._collector.known_until
-        if known_until and self._prunings.is_due(now):
+            decider.amend([each.snapshot for each in self._collector.late], now)
+        dag_ids, self._dag_ids = self._dag_ids, None
+        if dag_ids is not None:
+            decider.close_outside(dag_ids, now)
             with self._tenure.writing() as db:
-                if not pruning.prune(db, known_until - max(retention, pruning.SHORTEST_RETENTION)):
-                    self._prunings.done(now)
+                revisions.remove_unlisted(db)
+        if self._is_caught_up(now) or not self._told_at <= now < self._told_at + LONGEST_CATCH_UP:
+            self._told_at = now
+            if decider.tell(now, self._known_until):
+                self.delivering.hurry()
+        self._decider = decider
 
-    def _report(self, config: Config, config_problem: str | None, now: datetime) -> None:
-        if self._reports.is_due(now):
-            self._reports.done(now)
-            fault = self._fault or (self._gauges.fault if self._gauges else None)
-            pulse = replace(self._pulse, rules=len(config.rules), fault=fault, config_problem=config_problem)
+    def _deliver(self) -> None:
+        self.delivering.run(self._clock(), self.courier.dispatch)
+
+    def _finish_pass(self) -> None:
+        """Does what no notification waits for."""
+        config, now = self._config, self._clock()
+        self._pulse = replace(self._pulse, passed_at=now, known_until=self._known_until)
+        self._pinger.ping(config.heartbeat, now)
+        self._reporter.send_due(self.courier.directory, now, self._known_until)
+        self._pruner.prune(config.retention, now, self._known_until)
+        if self._gauges:
+            self._gauges.update(config.metrics, now)
+
+    def _save_status(self, config_problem: str | None) -> None:
+        now = self._clock()
+        if self._status_saves.is_due(now):
+            self._status_saves.done(now)
+            rules, fault = len(self._config.rules), fault_of(self.steps)
             with self._tenure.writing() as db:
-                notes.PULSE.put(db, pulse)
+                notes.PULSE.put(
+                    db, replace(self._pulse, rules=rules, fault=fault, config_problem=config_problem)
+                )

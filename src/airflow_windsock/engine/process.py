@@ -82,7 +82,9 @@ class Process:
         self._logs = Logs()
         self._untold_from = started_at  # where a store that is new begins
         self._saved_text: str | None = None
-        self._complaints: dict[str, str | None] = {}
+        self._store_fault, self._pass_fault, self._config_fault = (
+            faults.FaultLog(log.error) for _ in range(3)
+        )
         self._ticked_at = time.monotonic()
         self._store: Store | None = None
 
@@ -105,7 +107,7 @@ class Process:
                 if candidate is None or candidate.store is not self._installation.store():
                     candidate = Candidate(self._installation.store())
                 tenure = candidate.try_to_win()
-                self._complain("store", None)
+                self._store_fault.note(None)
                 if tenure:
                     self._serve(tenure, metadata)
                 else:
@@ -116,9 +118,9 @@ class Process:
                 log.warning("This engine cannot collect events, so it offers the lease to the others.")
                 rest = STAND_BACK
             except ConfigError as error:
-                self._complain("store", f"The engine waits for a configuration that it can use:\n{error}")
+                self._store_fault.note(f"The engine waits for a configuration that it can use:\n{error}")
             except Exception as error:
-                self._complain("store", f"The engine cannot work: {faults.describe(error)}")
+                self._store_fault.note(f"The engine cannot work: {faults.describe(error)}")
             if not self._stopping:
                 self._sleep(rest)
 
@@ -159,10 +161,11 @@ class Process:
         except (LeaseLostError, ConfigError):
             raise
         except Exception as error:
-            self._complain("pass", f"The engine's pass failed: {faults.describe(error)}", faults.place(error))
+            self._pass_fault.note(f"The engine's pass failed: {faults.describe(error)}", faults.place(error))
             return STAND_BY
-        self._complain("pass", None)
-        self._note_covered()
+        self._pass_fault.note(None)
+        if not engine.deciding.fault:
+            self._note_covered()
         return TICK
 
     def _note_covered(self) -> None:
@@ -182,7 +185,7 @@ class Process:
             self._installation.save_config(file.text)
             self._saved_text = file.text
             log.info("Read %s. Rules: %d.", file.path, len(config.rules))
-        self._complain("config", self._config_problem(config))
+        self._config_fault.note(self._config_problem(config))
         return config
 
     def _config_problem(self, config: Config) -> str | None:
@@ -193,12 +196,6 @@ class Process:
             "Events are recorded and nobody is told." if config is NO_RULES else "The last good rules run."
         )
         return f"{problem}\n{effect}"
-
-    def _complain(self, topic: str, complaint: str | None, detail: str = "") -> None:
-        """Logs a fault when it begins or changes, not at every pass."""
-        if complaint and complaint != self._complaints.get(topic):
-            log.error("%s", f"{complaint}\n{detail}".rstrip())
-        self._complaints[topic] = complaint
 
 
 def _follow(parent: int, component: int | None, started_at: datetime, process: Process) -> None:

@@ -1,6 +1,5 @@
 """Daily and weekly reports: one for each period, with only what concerns its receiver."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,33 +9,34 @@ from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.messages import Heading, Ranked, Report
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.clock import Every
 from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.steps import Step
 from airflow_windsock.events import Event
 from airflow_windsock.store import holdings, notes, outbox, reports
 from airflow_windsock.store.holdings import AlertRecord, Example
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.reports import UPCOMING, Upcoming
 
-log = logging.getLogger(__name__)
-
 MOST_OPEN = 10
 MOST_RANKED = 5
-RETRY_AFTER = timedelta(minutes=5)
+LONGEST_BACKOFF = timedelta(minutes=5)
 
 
 class Reporter:
     def __init__(self, tenure: Tenure) -> None:
         self._tenure = tenure
         self._upcoming: dict[str, Upcoming] | None = None  # as stored
-        self._attempts = Every(RETRY_AFTER)
+        # A query that runs out of time holds up the pass, so even the first back-off is long.
+        self.step = Step("send reports", timedelta(0), LONGEST_BACKOFF, first_backoff=LONGEST_BACKOFF)
 
     def send_due(self, directory: Directory, now: datetime, known_until: datetime) -> None:
         """A report waits until all of its period has been counted."""
+        self.step.run(now, lambda: self._send_due(directory, now, known_until))
+
+    def _send_due(self, directory: Directory, now: datetime, known_until: datetime) -> None:
         schedules = {name: each.report for name, each in directory.config.receivers.items() if each.report}
         stored = self._stored()
         upcoming = {name: _plan(hours, stored.get(name), now) for name, hours in schedules.items()}
@@ -46,7 +46,7 @@ class Reporter:
             for name, each in upcoming.items()
             if each.due_at <= now and schedules[name].last_start(now) <= known_until
         }
-        due = self._compose(Rulebook(directory.config.policy), periods, now) if periods else []
+        due = self._compose(Rulebook(directory.config.policy), periods) if periods else []
         for report in due:
             upcoming[report.receiver] = Upcoming(report.at, schedules[report.receiver].next_start(report.at))
         if upcoming != stored:
@@ -62,19 +62,9 @@ class Reporter:
                 self._upcoming = UPCOMING.get(db) or {}
         return self._upcoming
 
-    def _compose(
-        self, rulebook: Rulebook, periods: dict[str, tuple[datetime, datetime]], now: datetime
-    ) -> list[Report]:
-        """A query that runs out of time must not stop the alerts, nor hold up every pass."""
-        if not self._attempts.is_due(now):
-            return []
-        try:
-            with self._tenure.store.reading() as db:
-                reviews = {period: Review(db, rulebook, *period) for period in set(periods.values())}
-        except Exception as error:
-            log.error("Cannot put a report together: %s\n%s", faults.describe(error), faults.place(error))
-            self._attempts.done(now)
-            return []
+    def _compose(self, rulebook: Rulebook, periods: dict[str, tuple[datetime, datetime]]) -> list[Report]:
+        with self._tenure.store.reading() as db:
+            reviews = {period: Review(db, rulebook, *period) for period in set(periods.values())}
         return [reviews[period].report_for(receiver) for receiver, period in periods.items()]
 
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from airflow_windsock.clock import Every
 from airflow_windsock.host import deployment, progress, workload
 from airflow_windsock.host.metadata import Metadata, Reading
 from airflow_windsock.store import counters
@@ -19,15 +18,10 @@ class Sampler:
     def __init__(self, tenure: Tenure, metadata: Metadata) -> None:
         self._tenure = tenure
         self._metadata = metadata
-        self._samples = Every(SAMPLE_EVERY)
         self._stored: Sample | None = None
         self._asked_about: set[str] = set()
 
-    def sample(self, now: datetime) -> bool:
-        """Returns whether it was time to."""
-        if not self._samples.is_due(now):
-            return False
-        self._samples.done(now)
+    def sample(self) -> None:
         with self._metadata.read() as reading:
             active = workload.active_dag_ids(reading)
             sample = _take(reading, active)
@@ -39,7 +33,6 @@ class Sampler:
         if new := sorted(active - self._asked_about)[:LOOK_UPS_PER_SAMPLE]:
             self._look_up_successes(new)
             self._asked_about.update(new)
-        return True
 
     def _look_up_successes(self, dag_ids: Collection[str]) -> None:
         """Or a monthly DAG would have no last success for up to a month after the install."""

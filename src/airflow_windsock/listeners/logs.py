@@ -41,7 +41,7 @@ class Logs:
         self._patience = patience
         self._idle = idle
         self._requests: SimpleQueue[_Request] = SimpleQueue()
-        self._fault: str | None = None
+        self._fault = faults.FaultLog(log.warning)
         Thread(target=self._serve, daemon=True).start()
 
     def ask(self, subject: Subject, delay: float) -> Answer:
@@ -91,6 +91,6 @@ class Logs:
         request.answer.set_result(Reason(*answer["reason"]) if answer.get("reason") else None)
 
     def _complain(self, fault: str | None) -> None:
-        if fault and fault != self._fault:
-            log.warning("Cannot read a task's log, so its failure is told without the error. %s", fault)
-        self._fault = fault
+        self._fault.note(
+            fault and f"Cannot read a task's log, so its failure is told without the error. {fault}"
+        )

@@ -1,0 +1,25 @@
+"""Deletes what is older than the retention, a batch at a pass."""
+
+from datetime import datetime, timedelta
+
+from airflow_windsock.engine.steps import Step
+from airflow_windsock.store import pruning
+from airflow_windsock.store.lease import Tenure
+
+PRUNE_EVERY = timedelta(minutes=10)
+LONGEST_BACKOFF = timedelta(hours=1)
+
+
+class Pruner:
+    def __init__(self, tenure: Tenure) -> None:
+        self.step = Step("prune the store", PRUNE_EVERY, LONGEST_BACKOFF)
+        self._tenure = tenure
+
+    def prune(self, retention: timedelta, now: datetime, known_until: datetime) -> None:
+        """Deletes a batch, if one is due."""
+        self.step.run(now, lambda: self._prune(known_until - max(retention, pruning.SHORTEST_RETENTION)))
+
+    def _prune(self, before: datetime) -> None:
+        with self._tenure.writing() as db:
+            if pruning.prune(db, before):
+                self.step.hurry()

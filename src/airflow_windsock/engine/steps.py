@@ -1,0 +1,90 @@
+"""A part of the engine's pass, with its period, its back-off and its fault."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+
+from airflow_windsock import faults
+from airflow_windsock.clock import Every
+from airflow_windsock.store.lease import LeaseLostError
+
+log = logging.getLogger(__name__)
+
+
+class PartialError(Exception):
+    """A step did its work except for some parts, so it has a fault and need not back off."""
+
+    def __init__(self, errors: Mapping[str, Exception]) -> None:
+        """Each key completes "Cannot ...", as a step's action does."""
+        super().__init__(*errors)
+        self.errors = errors
+
+
+class Step:
+    """Work that is due once in a period, and whose failure stops no other work.
+
+    Each failure in a row doubles the wait, from the period or `first_backoff` up to `longest_backoff`.
+    """
+
+    def __init__(
+        self,
+        action: str,
+        period: timedelta,
+        longest_backoff: timedelta,
+        *,
+        first_backoff: timedelta = timedelta(seconds=1),
+    ) -> None:
+        """`action` completes "Cannot ..." in the fault's text."""
+        self.action = action
+        self.errors: Mapping[str, Exception] = {}  # of the last attempt, by what could not be done
+        self.failing_since: datetime | None = None  # every attempt has had a fault since
+        self._period = period
+        self._first_backoff = max(period, first_backoff)
+        self._longest_backoff = longest_backoff
+        self._backoff: timedelta | None = None
+        self._attempts = Every(period)
+        self._log = faults.FaultLog(log.error)
+
+    @property
+    def fault(self) -> str | None:
+        return self._log.current
+
+    def hurry(self, wait: timedelta = timedelta(0)) -> None:
+        """Makes the next attempt due `wait` after the last one. A back-off is not cut short."""
+        if self._backoff is None:
+            self._attempts.period = wait
+
+    def is_due(self, now: datetime) -> bool:
+        return self._attempts.is_due(now)
+
+    def run(self, now: datetime, work: Callable[[], object]) -> bool:
+        """Does the work if it is due, and returns whether it was done. Only a lost lease is raised."""
+        if not self.is_due(now):
+            return False
+        backoff, self._backoff = self._backoff, None
+        self._attempts.done(now)
+        self._attempts.period = self._period
+        try:
+            work()
+        except LeaseLostError:
+            raise
+        except PartialError as partial:
+            self._note(partial.errors, now)
+        except Exception as error:
+            doubled = 2 * backoff if backoff else self._first_backoff
+            self._backoff = self._attempts.period = min(doubled, self._longest_backoff)
+            self._note({self.action: error}, now)
+        else:
+            self._note({}, now)
+        return self._backoff is None
+
+    def _note(self, errors: Mapping[str, Exception], now: datetime) -> None:
+        self.errors = errors
+        self.failing_since = min(self.failing_since or now, now) if errors else None
+        fault = "; ".join(f"Cannot {action}: {faults.describe(error)}" for action, error in errors.items())
+        self._log.note(fault or None, "".join(map(faults.place, errors.values())))
+
+
+def fault_of(steps: Iterable[Step]) -> str | None:
+    """The faults of several steps in one line."""
+    return "; ".join(step.fault for step in steps if step.fault) or None
