@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 Kind = Literal["task", "dag"]
-# A condition begins as "failed". It ends as "success", or as "skipped" where it no longer applies.
+# A condition begins as "failed", and is "updated" when its sentence changes. It ends as "success", or as
+# "skipped" where it no longer applies.
 EventKind = Literal["task", "dag", "condition"]
-State = Literal["success", "failed", "retry", "skipped", "upstream_failed"]
+State = Literal["success", "failed", "retry", "skipped", "upstream_failed", "updated"]
 Cause = Literal[
     "exception", "timeout", "killed", "lost_worker", "never_started", "trigger", "manual", "unknown"
 ]
@@ -114,6 +115,7 @@ class Context:
     version_changed: bool | None = None  # the DAG's, since the last success
     next_run_at: datetime | None = None
     waiting_dags: tuple[str, ...] = ()  # those scheduled on assets that will not be updated now
+    failed_at: datetime | None = None  # of the run or task, where a failure is why it missed its deadline
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -150,12 +152,13 @@ class Event:
 
     @property
     def identity(self) -> Identity:
+        # A check or a condition's update may come many times, and only a resend repeats the time.
+        repeats = self.check is not None or self.state == "updated"
         return Identity(
             self.kind,
             self.dag_id,
             self.run_id,
-            # One try may raise and clear a check many times, and only a resend repeats the time.
-            self.run_key if self.check is None else f"{self.run_key}@{self.at.timestamp():.6f}",
+            f"{self.run_key}@{self.at.timestamp():.6f}" if repeats else self.run_key,
             self.task_id,
             self.map_index,
             self.attempt,

@@ -7,6 +7,7 @@ from typing import Literal
 from airflow_windsock.alerts.mending import Failure
 from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted
+from airflow_windsock.events import Event
 
 CloseReason = Literal[
     "recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand", "no_longer_applies"
@@ -72,4 +73,12 @@ class Mended:
     failure: Failure
 
 
-Change = Opened | Joined | Closed | Acknowledged | EnteredWindow | LeftWindow | Mended
+@dataclass(frozen=True, slots=True)
+class Updated:
+    """A condition that an alert holds has a new sentence."""
+
+    alert: Alert
+    event: Event
+
+
+Change = Opened | Joined | Closed | Acknowledged | EnteredWindow | LeftWindow | Mended | Updated

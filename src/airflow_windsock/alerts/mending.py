@@ -68,6 +68,9 @@ class Mending:
             if not holders[failure]:
                 self._forget(failure)
 
+    def in_slot_of(self, event: Event) -> list[Failure]:
+        return list(self._unmended.get(event.dag_id, {}).get(slot_of(event), ()))
+
     def mend(self, success: Event) -> list[Failure]:
         """Marks the failures that a success mends, and returns them."""
         slots = self._unmended.get(success.dag_id)

@@ -88,6 +88,14 @@ class Tally:
             if entry and entry.count > 1:
                 self._sample(key, (entry.latest, event))
 
+    def update(self, condition: Event) -> bool:
+        """Gives a condition its new sentence. Returns whether that has changed an entry."""
+        for key, entry in self.entries.items():
+            if entry.latest.run_key == condition.run_key and entry.latest.error != condition.error:
+                self.entries[key] = replace(entry, latest=replace(entry.latest, error=condition.error))
+                return True
+        return False
+
     def split(self, test: Test) -> tuple["Tally", "Tally"]:
         """The failures for which a test does not hold, or may not, and those for which it does."""
         passes = {

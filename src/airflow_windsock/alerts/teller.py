@@ -7,9 +7,19 @@ from functools import partial
 from uuid import UUID, uuid5
 
 from airflow_windsock.alerts.agenda import Agenda, earlier
-from airflow_windsock.alerts.changes import Acknowledged, Alert, Change, Closed, Joined, Opened
+from airflow_windsock.alerts.changes import (
+    Acknowledged,
+    Alert,
+    Change,
+    Closed,
+    Joined,
+    Mended,
+    Opened,
+    Updated,
+)
 from airflow_windsock.alerts.desks import Desk, Pile
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message
+from airflow_windsock.alerts.notified import NotifiedFailures
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Rule, Severity
 from airflow_windsock.alerts.silences import Alerted, Hush
@@ -24,6 +34,7 @@ class Teller:
     def __init__(self, rulebook: Rulebook, deployment: UUID, hush: Hush | None = None) -> None:
         """`deployment` keeps the thread ids of two Airflows apart where they share a pager."""
         self.hush = hush or Hush(rulebook.policy.maintenance)
+        self.notified = NotifiedFailures(rulebook.rules)
         self._rulebook = rulebook
         self._deployment = deployment
         self._threads: dict[Subject, dict[str, Thread]] = {}
@@ -82,10 +93,10 @@ class Teller:
                     self._take(change.alert, event, now)
             elif isinstance(change, Closed):
                 self._close(change, now)
-            elif isinstance(change, Acknowledged):
-                for thread in self._open_threads(change.alert):
-                    thread.acknowledge(change.alert.acknowledged_by, now)
-                    self._touch(thread, now)
+            elif isinstance(change, Mended):
+                self.notified.forget(change.failure)
+            elif isinstance(change, Updated | Acknowledged):
+                self._amend(change, now)
         if self.hush.changed:
             self._review_at = now
 
@@ -146,11 +157,24 @@ class Teller:
         return receiver not in self._recipients(rule, event)
 
     def _add_to(self, thread: Thread, failures: Tally, now: datetime) -> None:
+        severity = self._severity(thread.heading)
+        failures, known = failures.split(partial(self.notified.covers, thread.receiver, severity))
+        thread.already_known.add(known)
         audible, hushed = failures.split(partial(self._is_hushed, thread.heading, now))
         thread.hushed.add(hushed)
         if audible:
             thread.add(audible, now)
+            if thread.told or not thread.heading.escalated_after:
+                self.notified.add(thread.receiver, thread.heading.severity, audible.examples, now)
         self._touch(thread, now)
+
+    def _amend(self, change: Updated | Acknowledged, now: datetime) -> None:
+        for thread in self._open_threads(change.alert):
+            if isinstance(change, Updated):
+                thread.update(change.event, now)
+            else:
+                thread.acknowledge(change.alert.acknowledged_by, now)
+            self._touch(thread, now)
 
     def _close(self, closed: Closed, now: datetime) -> None:
         self.hush.note_closed(closed.alert, now)
@@ -182,6 +206,8 @@ class Teller:
                 thread.waits_until = wake
                 continue
             was_told, slept_through = thread.told_at is not None, thread.waits_until and thread.untold
+            if due.kind == "opened" and thread.is_open:  # which may follow a silence or an escalation
+                self.notified.add(thread.receiver, thread.heading.severity, thread.untold.examples, now)
             message = thread.tell(due, now)
             if due.kind in ENDINGS and (slept_through or (wake and was_told and not message.silent)):
                 message = desk.set_aside(message)

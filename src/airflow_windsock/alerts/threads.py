@@ -43,6 +43,7 @@ class Thread:
     told: Tally = field(default_factory=Tally)
     untold: Tally = field(default_factory=Tally)
     hushed: Tally = field(default_factory=Tally)  # under a silence, and told only if the alert outlasts it
+    already_known: Tally = field(default_factory=Tally)  # deadlines missed by failures that it was told of
     dag_ids: set[str] = field(default_factory=set)
     sources: set[tuple[str, str | None, str | None]] = field(default_factory=set)  # DAG, task, run type
     told_at: datetime | None = None
@@ -94,7 +95,7 @@ class Thread:
         self.untold, quietened = self.untold.split(is_hushed)
         freed, self.hushed = self.hushed.split(lambda event: not self.is_open or is_hushed(event))
         self.hushed.add(quietened)
-        if not self.untold:
+        if quietened and not self.untold:
             self.news_at = self.stale_at = None
         was_silenced = self.silenced
         if freed:
@@ -105,7 +106,7 @@ class Thread:
 
     def holds(self) -> Test:
         """Makes a test of whether it has a failure like a given one."""
-        return held_by(self.told, self.untold, self.hushed)
+        return held_by(self.told, self.untold, self.hushed, self.already_known)
 
     def add_samples(self, failures: Iterable[Event]) -> None:
         """Completes a thread that schema 0003 stored: its entries merged failures whatever their labels."""
@@ -118,11 +119,18 @@ class Thread:
         """Gives up the untold failures that now go elsewhere. If all do, only its closing is left to tell."""
         self.untold, untold = self.untold.split(lambda event: not is_routed_here(event))
         self.hushed, hushed = self.hushed.split(lambda event: not is_routed_here(event))
-        if not self.untold:
+        if untold and not self.untold:
             self.news_at = self.stale_at = None
-        if not (self.untold or self.hushed or any(map(is_routed_here, self.told.judged))):
+        kept = (*self.told.judged, *self.already_known.judged)
+        if not (self.untold or self.hushed or any(map(is_routed_here, kept))):
             self.remind_every, self.ended = None, not self.told
         return untold + hushed
+
+    def update(self, condition: Event, now: datetime) -> None:
+        """A condition's new sentence edits what was posted, and notifies nobody."""
+        self.hushed.update(condition)
+        if any([self.told.update(condition), self.untold.update(condition)]):
+            self.stale_at = self.stale_at or now
 
     def acknowledge(self, author: str | None, now: datetime) -> None:
         self.heading = replace(self.heading, acknowledged_by=author)
@@ -202,7 +210,7 @@ class Thread:
         if self.untold:
             yield Due(told_at + self.pause, "follow_up", "more of the same failed")
         if self.stale_at:
-            yield Due(self.stale_at + REFRESH_EVERY, "refreshed", "the count changed")
+            yield Due(self.stale_at + REFRESH_EVERY, "refreshed", "the count or the state changed")
         if self.acknowledged_at:
             yield Due(self.acknowledged_at, "acknowledged", "somebody acknowledged it")
 

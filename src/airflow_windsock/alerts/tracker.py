@@ -16,6 +16,7 @@ from airflow_windsock.alerts.changes import (
     LeftWindow,
     Mended,
     Opened,
+    Updated,
 )
 from airflow_windsock.alerts.mending import Failure, History, Mending
 from airflow_windsock.alerts.rulebook import Rulebook
@@ -99,6 +100,9 @@ class Tracker:
     def count(self, seq: int, event: Event) -> None:
         """Counts one event. The caller has advanced to its time."""
         self.progress.seq = seq
+        if event.kind == "condition" and not event.is_failure and event.check is None:
+            for failure in self._mending.in_slot_of(event):
+                self._changes += [Updated(alert, event) for alert in self._holders.get(failure, ())]
         if event.state == "success":
             self.progress.last_success_at = max(self.progress.last_success_at, event.at)
             self._mend(event)

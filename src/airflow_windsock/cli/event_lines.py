@@ -35,7 +35,8 @@ _Time = Annotated[
     | Annotated[datetime, PlainValidator(parse_time)],
     Field(union_mode="left_to_right"),
 ]
-_CHOICES = {"kind": get_args(Kind), "state": get_args(State), "cause": get_args(Cause)}
+_STATES = tuple(state for state in get_args(State) if state != "updated")  # which only a condition has
+_CHOICES = {"kind": get_args(Kind), "state": _STATES, "cause": get_args(Cause)}
 _EXPECTED = {
     **dict.fromkeys(["map_index", "attempt"], "a whole number"),
     **dict.fromkeys(["owners", "owner", "tags", "tag"], "text or a list of texts"),

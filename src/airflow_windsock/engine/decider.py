@@ -52,6 +52,7 @@ class Decider:
             hush = Hush(self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts)
             self._teller = Teller(self._rulebook, deployment, hush)
             self._teller.restore(threads.load(db), threads.load_desks(db), now)
+            self._teller.notified.notifications = threads.NOTIFIED.get(db) or {}
         for alert in memory.alerts:
             self._teller.reroute(alert, memory.unresolved[alert.id], now)
         for alert in memory.orphans:
@@ -195,6 +196,9 @@ class Decider:
         with self._tenure.writing() as db:
             alerts.save(db, changes)
             threads.save(db, self._teller.drain())
+            if (notified := self._teller.notified).changed:
+                threads.NOTIFIED.put(db, notified.notifications)
+                notified.changed = False
             notes.PROGRESS.put(db, self._tracker.progress)
             yield db
 

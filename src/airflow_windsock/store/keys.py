@@ -25,13 +25,13 @@ KEYS: dict[str, dict[str, str]] = {
     ),
     "Context": _keys(
         "url max_attempts last_success_at blocked failed_tasks cut_off emails runbook new_error recent "
-        "version_changed next_run_at waiting_dags"
+        "version_changed next_run_at waiting_dags failed_at"
     ),
-    "Spell": _keys("terms event over"),
+    "Spell": _keys("terms event over sentence"),
     # Threads and waiting digests
     "Thread": _keys(
         "id receiver heading settle remind_every told untold hushed dag_ids sources told_at pause news_at "
-        "stale_at acknowledged_at waits_until last_closed_at silenced told_recovered ended "
+        "stale_at acknowledged_at waits_until last_closed_at silenced told_recovered ended already_known "
         "error_changed_at error_replies"
     ),
     "Tally": _keys("count entries samples"),

@@ -6,13 +6,16 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.desks import Desk
+from airflow_windsock.alerts.notified import Notifications
 from airflow_windsock.alerts.threads import Thread
 from airflow_windsock.store.codec import Codec
+from airflow_windsock.store.notes import Note
 from airflow_windsock.store.statements import among, batches, insert, upsert
 from airflow_windsock.store.tables import desks, threads
 
 CODEC: Codec[Thread] = Codec(Thread)
 DESK_CODEC: Codec[Desk] = Codec(Desk)
+NOTIFIED: Note[Notifications] = Note("notified_failures", Notifications)
 
 
 def load(db: Connection) -> list[Thread]:

@@ -21,6 +21,10 @@ class Check(NamedTuple):
     troubles: Callable[[Rule, Facts], Iterable[Trouble]]
     # A spell outlasts the finding of its trouble: a slow run has recovered only once it succeeds.
     ending: Callable[[Event, Facts], Ending | None]
+    # Takes a spell with its latest sentence, and gives the one that is true now. None leaves it as it is.
+    current_sentence: Callable[[Rule, Event, Facts], str | None] = lambda rule, spell, facts: None
+    # Rewords a sentence so that it stays true after its spell has ended.
+    past_sentence: Callable[[str], str] = lambda sentence: sentence
 
 
 def trouble(facts: Facts, subject: tuple[object, ...], sentence: str, **labels: Any) -> Trouble:

@@ -7,6 +7,7 @@ from airflow_windsock.alerts.conditions.check import (
     Ending,
     Trouble,
     counted,
+    dated,
     of_dags,
     spoken,
     trouble,
@@ -57,8 +58,13 @@ def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Trouble]:
         since = asset.updated_at or asset.created_at
         if facts.now - since >= limit:
             age = spoken(facts.now - since)
-            fact = f"No update for {age}" if asset.updated_at else f"No update since it appeared {age} ago"
-            sentence = f"{fact}; the limit is {spoken(limit)}."
+            fact = f"No update since it appeared {age} ago"
+            if asset.updated_at:
+                fact = f"No update for {age}, since {dated(asset.updated_at)}"
+            source = (
+                f"It is produced by {_named(asset.producers)}" if asset.producers else "No DAG produces it"
+            )
+            sentence = f"{fact}; the limit is {spoken(limit)}. {source}."
             labels = of_dags(facts, asset.producers)
             yield trouble(facts, (name, since), sentence, asset=name, run_at=since, **labels)
 

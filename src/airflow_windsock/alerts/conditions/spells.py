@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from hashlib import blake2b
+from typing import cast
 
 from airflow_windsock.alerts.conditions import deployment, late, missed, slow, stuck
 from airflow_windsock.alerts.conditions.check import Check, Ending
@@ -41,6 +42,7 @@ class Spell:
     terms: str  # of its rule, when it began
     event: Event  # that began it
     over: bool = False  # it is remembered while its trouble is still found, which must not begin it again
+    sentence: str | None = None  # what is true now, where that is no longer what the event says
 
 
 Spells = Mapping[str, Spell]  # by a key for the rule and the trouble's subject
@@ -52,7 +54,7 @@ def terms_of(rule: Rule) -> str:
 
 
 def follow(rule: Rule, facts: Facts, spells: Spells) -> tuple[Spells, list[Event]]:
-    """Takes a rule's spells, and returns them as they are now, with the events that begin and end some.
+    """Returns a rule's spells as they are now, with the events that begin, update and end some.
 
     Beginnings come first, so that an alert which passes from one spell to the next stays open.
     """
@@ -70,18 +72,36 @@ def follow(rule: Rule, facts: Facts, spells: Spells) -> tuple[Spells, list[Event
     events = [spell.event for spell in current.values()]
     for key, spell in spells.items():
         if not spell.over:
-            ending = check.ending(spell.event, facts) if _applies(rule, spell.event, facts) else "skipped"
-            if ending:
-                events.append(end(spell, ending, facts.now))
-                spell = replace(spell, over=True)
+            spell, change = _continue(rule, spell, facts)
+            events += [change] if change else []
         if key in found or not spell.over:
             current[key] = spell
     return current, events
 
 
+def _continue(rule: Rule, spell: Spell, facts: Facts) -> tuple[Spell, Event | None]:
+    """The spell as it is now, with the event that ends or updates it, if any."""
+    check, before = CHECKS[rule.when], _latest(spell, facts.now)
+    ending: Ending | None = "skipped"
+    if _applies(rule, spell.event, facts):
+        ending = check.ending(spell.event, facts)
+        if (sentence := check.current_sentence(rule, before, facts)) and sentence != before.error:
+            spell = replace(spell, sentence=sentence)
+    if ending:
+        return replace(spell, over=True), end(spell, ending, facts.now)
+    after = _latest(spell, facts.now)
+    return spell, None if after.error == before.error else replace(after, state="updated")
+
+
 def end(spell: Spell, ending: Ending, now: datetime) -> Event:
+    event = _latest(spell, now)
+    check = CHECKS[cast(When, event.error_type)]
+    return replace(event, state=ending, error=check.past_sentence(event.error or ""))
+
+
+def _latest(spell: Spell, now: datetime) -> Event:
     # The engine that began it may have had a clock that was ahead.
-    return replace(spell.event, state=ending, at=max(now, spell.event.at))
+    return replace(spell.event, at=max(now, spell.event.at), error=spell.sentence or spell.event.error)
 
 
 def _applies(rule: Rule, event: Event, facts: Facts) -> bool:

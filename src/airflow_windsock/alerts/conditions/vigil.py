@@ -29,6 +29,14 @@ class Log:
     def is_new(self, topic: str) -> bool:
         return topic not in self._earlier
 
+    def recall(self, topic: str) -> Mapping[str, datetime]:
+        """What the last look saw or noted."""
+        return self._earlier.get(topic, {})
+
+    def note(self, topic: str, times: Mapping[str, datetime]) -> None:
+        if times:
+            self.sightings[topic] = dict(times)
+
     def see(self, topic: str, seen: Mapping[str, datetime]) -> dict[str, datetime]:
         """Takes each thing with the time that holds if it is new, and returns the times that hold."""
         earlier = self._earlier.get(topic, {})

@@ -1,0 +1,63 @@
+"""Which receivers know of which runs' failures, so that a missed deadline does not notify them again."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import get_args
+
+from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.mending import CONDITION, Failure
+from airflow_windsock.alerts.rules import Rule, Severity
+from airflow_windsock.events import Event
+
+DEADLINES = ("dag_late", "task_late")
+MARGIN = timedelta(days=7)  # covers `by`, a task's `sla`, and an engine that is down at the deadline
+EXPIRE_EVERY = timedelta(hours=1)
+
+# By DAG and run: when a receiver was last added, and each receiver's highest severity.
+Notifications = dict[str, dict[str, tuple[datetime, dict[str, Severity]]]]
+
+_rank = get_args(Severity).index
+
+
+class NotifiedFailures:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.notifications: Notifications = {}
+        self.changed = False
+        self._rules = [rule for rule in rules if rule.when in DEADLINES]
+        self._kept_for = max((rule.condition.limit for rule in self._rules), default=timedelta(0)) + MARGIN
+        self._expired_at: datetime | None = None
+
+    def add(self, receiver: str, severity: Severity, events: Iterable[Event], now: datetime) -> None:
+        for event in filter(self._may_miss_a_deadline, events):
+            self._expire(now)
+            runs = self.notifications.setdefault(event.dag_id, {})
+            _, receivers = runs.get(event.run_id, (now, {}))
+            if receiver not in receivers or _rank(receivers[receiver]) < _rank(severity):
+                runs[event.run_id], self.changed = (now, receivers | {receiver: severity}), True
+
+    def forget(self, recovered: Failure) -> None:
+        """After a recovery, the run's receivers have reason to think that it is well."""
+        (run_id, _), (_, index) = recovered.run, recovered.slot
+        if index != CONDITION and self.notifications.get(recovered.dag_id, {}).pop(run_id, None):
+            self.changed = True
+
+    def covers(self, receiver: str, severity: Severity, event: Event) -> bool:
+        """Whether this is a deadline missed by a failure that the receiver knows of, as severe or more."""
+        if not event.context.failed_at:
+            return False
+        _, receivers = self.notifications.get(event.dag_id, {}).get(event.run_id, (None, {}))
+        return receiver in receivers and _rank(receivers[receiver]) >= _rank(severity)
+
+    def _may_miss_a_deadline(self, event: Event) -> bool:
+        is_final_failure = event.kind != "condition" and event.state == "failed"
+        return is_final_failure and any(may_fit(rule, "dag_id", event.dag_id) for rule in self._rules)
+
+    def _expire(self, now: datetime) -> None:
+        if self._expired_at and now - self._expired_at < EXPIRE_EVERY:
+            return
+        self._expired_at = now
+        self.notifications = {
+            dag_id: kept
+            for dag_id, runs in self.notifications.items()
+            if (kept := {run_id: each for run_id, each in runs.items() if now - each[0] < self._kept_for})
+        }
