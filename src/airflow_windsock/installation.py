@@ -23,7 +23,7 @@ from airflow_windsock.host import settings
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.redaction import without_error_text
+from airflow_windsock.listeners.redaction import redacted
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.notifiers.registry import channel_types
 
@@ -121,7 +121,7 @@ class Installation:
                 _signpost().unlink(missing_ok=True)
 
     def add_snapshot(self, snapshot: Snapshot, *, migrate: bool = True) -> None:
-        self._hand_in(snapshot, without_error_text(snapshot), migrate)
+        self._hand_in(snapshot, migrate)
 
     def add_finding(self, finding: Finding, *, migrate: bool = True) -> None:
         # The link is made here, as a worker may not know the address at which people reach Airflow.
@@ -133,7 +133,7 @@ class Installation:
             finding.map_index,
             finding.attempt,
         )
-        self._hand_in(replace(finding, url=url), replace(finding, url=url, message=None), migrate)
+        self._hand_in(replace(finding, url=url), migrate)
 
     def count_rejection(self, reason: str) -> None:
         """Returns at once. A flood of bad requests costs the store one write a second."""
@@ -144,16 +144,18 @@ class Installation:
                 timer.start()
             self._rejections[reason] += 1
 
-    def _hand_in(self, report: Snapshot | Finding, redacted: Snapshot | Finding, migrate: bool) -> None:
+    def _hand_in(self, report: Snapshot | Finding, migrate: bool) -> None:
         from airflow_windsock.store import snapshots
 
         store = self.store()
         if not migrate and not store.is_current():
             raise LookupError("the store is not ready")
+        error_text = True
         with suppress(ConfigError):
-            report = report if self.config().error_text else redacted
+            error_text = self.config().error_text
+        body = redacted(report, error_text=error_text).to_json()
         with store.writing() as db:
-            snapshots.add(db, report.to_json(), datetime.now(timezone.utc))
+            snapshots.add(db, body, datetime.now(timezone.utc))
 
     def _save_rejections(self) -> None:
         from airflow_windsock.store import rejections

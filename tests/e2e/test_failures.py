@@ -44,7 +44,7 @@ RULES = [
     {
         "name": "other-failures",
         "when": "task_failed",
-        "match": {"dag_id": ["geo_lookup", "crm_sync*"]},
+        "match": {"dag_id": ["geo_lookup", "crm_sync*", "refused_key"]},
         "notify": "others",
     },
     {"name": "tries", "when": "task_try_failed", "match": {"dag_id": "geo_lookup"}, "threshold": 5},
@@ -107,7 +107,7 @@ class Site:
 
 @contextmanager
 def running_site(make_airflow, dags, settings):
-    env = {"AIRFLOW_CONN_CRM": f"generic://robot:{PASSWORD}@crm.invalid"}
+    env = {"AIRFLOW_CONN_CRM": f"generic://robot:{PASSWORD}@crm.invalid", "CRM_LOGIN": "fake/login+4711="}
     with (
         Receiver() as team,
         Receiver(bot=True) as others,
@@ -193,6 +193,14 @@ class EveryFailureOnce:
         post, mail = site.team.wait_until_told(dag_id)
         assert error in post.text
         assert error in mail.text
+
+    def test_a_key_is_masked_where_a_library_has_encoded_it_and_where_airflow_does_not_know_it(self, site):
+        site.airflow.cli("variables", "set", "crm_api_key", "fake/key+4711=")
+        site.finish("refused_key")
+        for message in site.others.wait_until_told("refused_key"):
+            assert "Unauthorized for url: https://crm.invalid/v1?user=***&api_key=***&page=2" in message.text
+        rows = [row for table in schema.tables for row in site.airflow.store_sql(f"SELECT * FROM {table}")]
+        assert "%2B4711" not in " ".join(str(value) for row in rows for value in row)
 
     def test_a_huge_error_is_shortened_masked_and_pings_nobody(self, site):
         post, mail = site.team.wait_until_told("huge_error")

@@ -18,8 +18,8 @@ EVERY_TASK = {
     *("listeners", "listeners.guard", "listeners.hooks"),
 }
 FAILING_TASK = {
-    *("host.ingest", "host.masking"),
-    *(f"listeners.{name}" for name in ("capture", "client", "handover", "signing", "snapshot")),
+    *("credentials", "host.ingest", "host.masking"),
+    *(f"listeners.{name}" for name in ("capture", "client", "error_text", "handover", "signing", "snapshot")),
 }
 TASK = """
 import json, sys, types

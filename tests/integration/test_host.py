@@ -42,6 +42,17 @@ result = sorted(libraries), threading.active_count(), len(WindsockPlugin.listene
     assert (libraries, threads, listeners) == (["airflow_windsock"], 1, 1)
 
 
+def test_a_secret_that_airflow_knows_or_the_environment_names_is_masked_when_encoded(evaluate):
+    masker = "airflow.sdk.log" if AIRFLOW_3 else "airflow.utils.log.secrets_masker"
+    code = f"""
+from {masker} import mask_secret
+from airflow_windsock.listeners.capture import fit
+mask_secret("fake/key+1=")
+result = fit("404 for /fake%2Fkey%2B1%3D/fake%2Bkey%3D2/orders")
+"""
+    assert evaluate(code, CRM_TOKEN="fake+key=2") == "404 for /***/***/orders"
+
+
 def test_with_listeners_off_airflow_has_none(evaluate):
     code = "from airflow.listeners.listener import get_listener_manager as get; result = get().has_listeners"
     assert evaluate(code, AIRFLOW__WINDSOCK__LISTENERS="False") is False

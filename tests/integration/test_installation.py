@@ -8,6 +8,9 @@ from airflow_windsock import installation as module
 from airflow_windsock.config import ConfigError, watching
 from airflow_windsock.host import settings
 from airflow_windsock.installation import NO_RULES, Installation
+from airflow_windsock.listeners.snapshot import MAX_ERROR, Snapshot
+from airflow_windsock.store import snapshots
+from tests.support.timeline import START
 
 GOOD = "rules:\n  - {name: a, when: task_failed}\n  - {name: b, when: dag_failed}\n"
 BROKEN = "rules: [\n"
@@ -147,3 +150,14 @@ def test_a_malformed_store_url_is_a_problem_of_the_file(machine):
     with pytest.raises(ConfigError, match=r"windsock.yaml: store.url .*%40") as refusal:
         first.installation.store()
     assert "hunter2" not in str(refusal.value)
+
+
+@on_sqlite
+def test_a_credential_that_a_worker_left_in_a_snapshot_is_not_stored(machine):
+    installation = machine().write(GOOD).installation
+    error = "HTTPError: 401 for /v1?api_key=k ".ljust(MAX_ERROR, "x")  # the mask makes it too long
+    installation.add_snapshot(Snapshot(kind="dag", dag_id="etl", run_id="r1", at=START, error=error))
+
+    with installation.store().reading() as db:
+        [(_, _, body)] = snapshots.waiting(db)
+    assert Snapshot.from_json(body).error.startswith("HTTPError: 401 for /v1?api_key=*** xxx")

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
@@ -11,7 +10,7 @@ from airflow_windsock.dags import Dag
 from airflow_windsock.events import Identity
 from airflow_windsock.listeners.findings import Finding, read_report
 from airflow_windsock.listeners.reconciler import Scan
-from airflow_windsock.listeners.redaction import without_error_text
+from airflow_windsock.listeners.redaction import redacted, without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject
 from airflow_windsock.store import dags, events, notes, novelty, snapshots
@@ -124,6 +123,4 @@ def _read(body: str, error_text: bool) -> Snapshot | Finding | None:
         log.warning("A stored snapshot is unreadable, so a failure may be told without its details.")
         return None
     # Whoever stored it may have had no configuration to follow.
-    if error_text:
-        return report
-    return replace(report, message=None) if isinstance(report, Finding) else without_error_text(report)
+    return redacted(report, error_text=error_text)

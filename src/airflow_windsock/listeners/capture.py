@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from signal import Signals
 from typing import TYPE_CHECKING, Any
 
 from airflow_windsock.host import masking
+from airflow_windsock.listeners.error_text import storable
 from airflow_windsock.listeners.guard import harmless
-from airflow_windsock.listeners.snapshot import MAX_ERROR, MAX_NAME, UNSTORABLE, Snapshot
+from airflow_windsock.listeners.snapshot import MAX_NAME, UNSTORABLE, Snapshot
 
 if TYPE_CHECKING:  # a failing task would wait for these imports
     from airflow_windsock.events import Cause
@@ -60,13 +62,13 @@ def failed_run(
     )
 
 
-def explain_ending(ending: Ending) -> tuple[str | None, str, Cause]:
+def explain_ending(ending: Ending, secrets: Iterable[str] = ()) -> tuple[str | None, str, Cause]:
     """The text, type and cause that a log shows, in the words that a hook would have used."""
     from airflow_windsock.host.log_endings import Raised
 
     if isinstance(ending, Raised):
         error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
-        text = fit(f"{error_type}: {ending.message}" if ending.message else error_type)
+        text = fit(f"{error_type}: {ending.message}" if ending.message else error_type, secrets)
         return text, error_type, _EXCEPTION_CAUSES.get(error_type, "exception")
     if ending.code >= 0:
         return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
@@ -100,17 +102,6 @@ def _describe(error: BaseException, error_type: str) -> str:
     return error_type
 
 
-def fit(text: str) -> str | None:
-    """Masks before it cuts, since the masker would not know half of a secret."""
-    if not text:
-        return None
-    storable = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", masking.mask(text))
-    return _shorten(storable.strip()) or None
-
-
-def _shorten(text: str) -> str:
-    """Keeps both ends: an error opens with what failed, and often ends with why."""
-    if len(text) <= MAX_ERROR:
-        return text
-    end = MAX_ERROR // 2 - 25  # leaves room for the note
-    return f"{text[:end]}\n[… {len(text) - 2 * end:,} characters left out …]\n{text[-end:]}"
+def fit(text: str, more_secrets: Iterable[str] = ()) -> str | None:
+    """The text masked and cut to size, in that order: half of a secret would not be recognised."""
+    return storable(masking.mask(text, more_secrets)) if text else None

@@ -12,6 +12,8 @@ import psutil
 
 from airflow_windsock import faults
 from airflow_windsock.host import logs
+from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.stored_secrets import stored_secrets
 from airflow_windsock.listeners.capture import explain_ending
 
 SECONDS_FOR_A_LOG = 5
@@ -25,7 +27,7 @@ class OutOfTime(BaseException):
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Airflow logs to standard output
-    reader = logs.open_reader()
+    reader, metadata = logs.open_reader(), Metadata.of_airflow()
     _limit_memory()
     signal.signal(signal.SIGALRM, _give_up)
     for line in sys.stdin:
@@ -33,8 +35,11 @@ def main() -> None:
         try:
             signal.alarm(SECONDS_FOR_A_LOG)
             ending = logs.ending(reader, *json.loads(line))
+            # Airflow masked the log as it wrote it, but not the secrets that a library had encoded.
+            with metadata.read() as reading:
+                secrets = stored_secrets(reading)
             signal.alarm(0)
-            answer = {"reason": explain_ending(ending) if ending else None}
+            answer = {"reason": explain_ending(ending, secrets) if ending else None}
         except (Exception, OutOfTime) as error:
             signal.alarm(0)
             answer = {"fault": faults.describe(error)}

@@ -1,10 +1,12 @@
-"""What `error_text: false` leaves of an error."""
+"""What may be stored of an error that came from another process."""
 
 from dataclasses import replace
 from typing import TypeVar
 
 from airflow_windsock.events import Event
 from airflow_windsock.fingerprints import fingerprint
+from airflow_windsock.listeners.error_text import storable
+from airflow_windsock.listeners.findings import Finding
 from airflow_windsock.listeners.snapshot import Snapshot
 
 Report = TypeVar("Report", Event, Snapshot)
@@ -13,7 +15,16 @@ Report = TypeVar("Report", Event, Snapshot)
 _OWN_WORDS = ("killed", "lost_worker", "never_started", "manual")
 
 
+def redacted(report: Snapshot | Finding, *, error_text: bool) -> Snapshot | Finding:
+    """Masks credentials once more, since a worker may run an earlier release."""
+    if isinstance(report, Finding):
+        return replace(report, message=storable(report.message or "") if error_text else None)
+    masked = replace(report, error=storable(report.error or ""))
+    return masked if error_text else without_error_text(masked)
+
+
 def without_error_text(report: Report) -> Report:
+    """What `error_text: false` leaves: the error's type and its fingerprint."""
     if report.error is None or report.cause in _OWN_WORDS:
         return report
     of_text = report.fingerprint or fingerprint(report.error, report.error_type, report.cause)

@@ -24,22 +24,22 @@ from airflow_windsock.alerts.conditions.vigil import Log, Vigil
 from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Context, Event
-from airflow_windsock.host import catalog, deployment, masking, progress, runs, settings, tries
+from airflow_windsock.host import catalog, deployment, progress, runs, settings, tries
 from airflow_windsock.host.graphs import Graph, Graphs
 from airflow_windsock.host.metadata import Metadata, Reading
 from airflow_windsock.host.records import TaskKey
 from airflow_windsock.host.schedules import Plan, Schedules, plans
+from airflow_windsock.host.stored_secrets import stored_secrets
 from airflow_windsock.host.urls import Pages
+from airflow_windsock.listeners import capture
 from airflow_windsock.listeners.outlook import Outlook, Premises
 from airflow_windsock.listeners.roster import Roster
-from airflow_windsock.listeners.snapshot import UNSTORABLE
 
 MEDIANS_LAST = timedelta(minutes=10)
 RETIRED = timedelta(days=1)  # an optional component that fell silent this long before the install is not run
 SLOWEST_COMMIT = timedelta(minutes=1)
 MAX_IMPORT_ERROR = 1000
 _NO_GRAPH = Graph()
-_PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]*:)[^\s/]*@")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +64,7 @@ class Surveyor:
     outlook: Outlook = field(default_factory=Outlook)
     medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
     reached: dict[str, datetime] = field(default_factory=dict)  # when each DAG's latest started run was due
+    masked_errors: dict[str, str] = field(default_factory=dict)  # of the files that do not import now
 
     def __post_init__(self) -> None:
         self.roster = Roster(self.graphs)
@@ -253,8 +254,9 @@ class Survey:
         held = defaultdict(list)
         for each in self._files_of_dags if failures else ():
             held[each.file].append(each.dag_id)
+        errors = self._safe({error for error, _ in failures.values()})
         return {
-            file: BrokenFile(since=since[file], error=self._safe(error), line=line, dag_ids=tuple(held[file]))
+            file: BrokenFile(since=since[file], error=errors[error], line=line, dag_ids=tuple(held[file]))
             for file, (error, line) in failures.items()
         }
 
@@ -269,13 +271,17 @@ class Survey:
     def _files_of_dags(self) -> list[deployment.FileOfDag]:
         return sorted(deployment.files_of_dags(self._reading))
 
-    def _safe(self, error: str) -> str:
+    def _safe(self, errors: Collection[str]) -> Mapping[str, str]:
+        """What may be stored of each import error."""
         if not self._look.error_text:
-            name = error.partition(":")[0]
-            return name if re.fullmatch(r"[\w.]{1,200}", name) else "see Airflow for the error"
-        # The masker here does not know the secrets that the file itself has read.
-        masked = UNSTORABLE.sub("", _PASSWORD_IN_URL.sub(r"\1***@", masking.mask(error)))
-        return masked if len(masked) <= MAX_IMPORT_ERROR else f"{masked[:MAX_IMPORT_ERROR]}…"
+            return {error: _type_of(error) for error in errors}
+        known = self._surveyor.masked_errors
+        # Airflow's masker in this process does not know the secrets that a DAG file has read.
+        secrets = stored_secrets(self._reading) if errors - known.keys() else ()
+        self._surveyor.masked_errors = {
+            error: known.get(error) or _masked(error, secrets) for error in errors
+        }
+        return self._surveyor.masked_errors
 
     @cached_property
     def assets(self) -> Mapping[str, Asset]:
@@ -319,3 +325,13 @@ def _page(pages: Pages, event: Event) -> str:
 
 def _by_key(runs: Collection[Run]) -> dict[progress.RunKey, Run]:
     return {(run.dag_id, run.run_id): run for run in runs}
+
+
+def _type_of(error: str) -> str:
+    name = error.partition(":")[0]
+    return name if re.fullmatch(r"[\w.]{1,200}", name) else "see Airflow for the error"
+
+
+def _masked(error: str, secrets: Collection[str]) -> str:
+    masked = capture.fit(error, secrets) or ""
+    return masked if len(masked) <= MAX_IMPORT_ERROR else f"{masked[:MAX_IMPORT_ERROR]}…"

@@ -10,14 +10,14 @@ if AIRFLOW_3:
     from airflow.providers.standard.operators.python import PythonOperator
     from airflow.providers.standard.sensors.python import PythonSensor
     from airflow.providers.standard.sensors.time_delta import TimeDeltaSensorAsync
-    from airflow.sdk import DAG, Asset, BaseOperator, Connection, get_current_context, task
+    from airflow.sdk import DAG, Asset, BaseOperator, Connection, Variable, get_current_context, task
 
     get_connection = Connection.get
 else:
     from airflow.datasets import Dataset as Asset
     from airflow.decorators import task
     from airflow.hooks.base import BaseHook
-    from airflow.models import DAG, BaseOperator
+    from airflow.models import DAG, BaseOperator, Variable
     from airflow.operators.bash import BashOperator
     from airflow.operators.empty import EmptyOperator
     from airflow.operators.python import PythonOperator, get_current_context
@@ -43,6 +43,7 @@ __all__ = [
     "PythonOperator",
     "PythonSensor",
     "TimeDeltaSensorAsync",
+    "Variable",
     "get_connection",
     "get_current_context",
     "task",

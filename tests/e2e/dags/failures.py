@@ -7,6 +7,7 @@ import time
 from datetime import timedelta
 
 import psutil
+import requests
 from any_airflow import (
     AIRFLOW_3,
     DAG,
@@ -17,6 +18,7 @@ from any_airflow import (
     EmptyOperator,
     PythonOperator,
     PythonSensor,
+    Variable,
     get_connection,
     task,
 )
@@ -161,3 +163,13 @@ def push():
 for dag_id in ("crm_sync", "crm_sync_again"):
     with DAG(dag_id, schedule=None):
         PythonOperator(task_id="push", python_callable=push)
+
+
+@one_task_dag()
+def refused_key():
+    key = Variable.get("crm_api_key")
+    query = {"user": key, "api_key": os.environ["CRM_LOGIN"], "page": 2}
+    response = requests.Response()
+    response.status_code, response.reason = 401, "Unauthorized"
+    response.url = requests.Request("GET", "https://crm.invalid/v1", params=query).prepare().url
+    response.raise_for_status()

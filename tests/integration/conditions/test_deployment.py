@@ -42,6 +42,27 @@ def test_airflows_own_import_error_is_masked_and_deleting_the_file_is_no_recover
     assert watch.alerts() == [("import_error", event.file, "no_longer_applies")]
 
 
+def test_an_import_error_loses_the_secrets_of_connections_and_variables(watch_with, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_CRM", "https://robot:fake%2Fpass-4@crm.invalid")
+    watch = watch_with({"when": "import_error", "for": "0s"})
+    watch.sql(
+        "INSERT INTO connection (conn_id, conn_type, password, extra, is_encrypted, is_extra_encrypted)"
+        """ VALUES ('db', 'postgres', 'fake/pass-1', '{"tls": {"api_key": "fake-key-2"}}', false, false),"""
+        " ('dev', 'postgres', 'postgres', NULL, false, false)"
+    )
+    watch.sql(
+        "INSERT INTO variable (key, val, is_encrypted)"
+        " VALUES ('crm_token', 'fake+token-3', false), ('region', 'eu-north-1', false)"
+    )
+    watch.delete("import_error")
+    error = "OSError: postgres in eu-north-1 refused fake%2Fpass-1, fake-key-2, fake%2Btoken-3, fake/pass-4"
+    watch.insert("import_error", filename="crm.py", stacktrace=error, timestamp=START)
+    watch.look_at(START)
+
+    (event,) = watch.beginnings()
+    assert event.error.endswith("OSError: postgres in eu-north-1 refused ***, ***, ***, ***")
+
+
 def test_a_pause_by_airflow_is_open_until_it_is_lifted_and_one_by_hand_is_not_told(watch_with):
     watch = watch_with({"when": "dag_auto_paused"})
     watch.look_at(START)

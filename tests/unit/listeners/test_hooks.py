@@ -24,7 +24,7 @@ def sent(monkeypatch):
         sent.append((Snapshot.from_json(snapshot.to_json()), wait))
 
     monkeypatch.setattr(handover, "hand_over", hand_over)
-    monkeypatch.setattr(masking, "mask", lambda text: text.replace(SECRET, "***"))
+    monkeypatch.setattr(masking, "mask", lambda text, _: text.replace(SECRET, "***"))
     return sent
 
 

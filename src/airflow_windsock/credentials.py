@@ -1,0 +1,150 @@
+"""Finds credentials in an error's text, and puts `***` in their place.
+
+A failing task waits for this. So a pattern is compiled only if the text has one of its words, and each
+repeat that can fail is bounded, which keeps the time linear.
+"""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+MASK = "***"
+SHORTEST_SECRET = 8  # of a value that nothing but its form or its name marks as one
+
+_WORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "signature", "session")
+# How a secret's name ends. A bare "key" or "pass" is too often something else.
+_NAME = (
+    r"(?:passw(?:or)?d|passphrase|pwd|[_-]pass|secret|token|credentials?|auth|authorization|cookie|signature"
+    r"|sessionid|(?:api|app|access|account|auth|client|fernet|license|private|routing|secret|service|signing"
+    r"|subscription)[_.-]?key)"
+)
+_QUOTE = r"""\\{0,3}['"]"""  # escaped, inside JSON or another repr
+_IN_QUOTES = r"""b?(?P<quote>\\{0,3}['"])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,8000})"""
+_BARE = r"""(?P<bare>[^\s'"`&;,<>()\[\]{}]*[^\s'"`&;,<>()\[\]{}\\.])"""
+_VALUE = rf"(?:{_IN_QUOTES}|{_BARE})"
+# Unlike a word of a sentence, a token has a digit or a sign in it.
+_NO_WORD = rf"(?![a-z_-]{{1,30}}[.:]?(?![\w+/=.~-]))(?=[^\s'\",;]{{{SHORTEST_SECRET}}})"
+_NO_SECRETS = ("none", "null", "true", "false")
+
+
+class _Form(NamedTuple):
+    """One way to write a credential. The last named group that matches holds it."""
+
+    words: tuple[str, ...]
+    pattern: str
+
+
+_FORMS = (
+    _Form(
+        ("private key",), r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?P<key>(?:[^-]|-(?!----))+)"
+    ),
+    # A URL's password, perhaps with an "@" or a "/" that should have been encoded. Digits alone are a port.
+    _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?P<password>[^\s/'"]{1,2000})@"""),
+    _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?!\d{1,5}[/?#,])(?P<password>[^\s@'"]{1,200})@"""),
+    _Form(("@",), r"https?://(?=[\w-]{0,200}\d)(?P<token>[\w-]{20,200})[:@]"),
+    _Form(("jdbc:oracle",), r"jdbc:oracle:\w{1,9}:\w{1,200}/(?P<password>[^\s@]{1,200})@"),
+    _Form(("key=", "sig=", "code="), rf"[?&](?:key|sig|code)=(?=[^\s&]{{{SHORTEST_SECRET}}}){_BARE}"),
+    _Form(("bearer ", "basic "), rf"\b(?:bearer|basic) (?:(?-i:(?=\w+[a-z][A-Z]))|{_NO_WORD}){_BARE}"),
+    _Form(("authorization:",), rf"\bauthorization: ?(?:[a-z]{{3,12}} )?{_NO_WORD}{_BARE}"),
+    _Form(("cookie:",), r"""\bcookie: ?(?=[\w.-]{1,200}=)(?P<cookies>[^\n'"\\]+)"""),
+    # name=value, {"name": "value"} and name: value. The last is also how a sentence goes on.
+    _Form(_WORDS, rf"{_NAME}(?:=|%3D| = (?={_QUOTE})|{_QUOTE} ?: ?(?=b?{_QUOTE})){_VALUE}"),
+    _Form(_WORDS, rf"{_NAME}: ?{_NO_WORD}(?!\w{{1,20}}://|/){_BARE}"),
+    _Form(_WORDS, rf"{_NAME}{_QUOTE},\s{{1,200}}{_QUOTE}value{_QUOTE}: {_IN_QUOTES}"),  # a pod's environment
+    _Form(("auth=(",), rf"auth=\({_QUOTE}[^,]{{0,200}}, ?{_IN_QUOTES}"),
+    # A command line, as one string or as a list.
+    _Form(_WORDS, rf"--[\w-]{{0,40}}{_NAME}(?: |{_QUOTE}, )(?!['\"]?-){_VALUE}"),
+    _Form(("curl",), rf"\bcurl\b[^\n]{{0,500}}?[ '](?:-u|--user)(?: |', )['\"]?[^\s:]{{1,200}}:{_BARE}"),
+    _Form(("mysql", "sshpass"), rf"\b(?:mysql\w{{0,9}}\b[^\n]{{0,300}}?[ '](?-i:-p)|sshpass -p ?){_VALUE}"),
+    # SQL
+    _Form(
+        ("password", "identified", "_key", "_token"), rf"(?:password|identified by|_key|_token) {_IN_QUOTES}"
+    ),
+    _Form(("eyj",), r"(?<![\w.-])(?-i:(?P<jwt>eyJ[\w-]{5,2000}\.[\w-]{5,}(?:\.[\w-]+)*))"),
+    # Tokens that their issuers mark: Slack, GitHub, GitLab, Google, Stripe, OpenAI, Databricks.
+    _Form(
+        ("xox", "xapp-", "ghp_", "ghs_", "gho_", "_pat_", "glpat-", "aiza", "_live_", "sk-", "dapi"),
+        r"(?<![\w.-])(?-i:(?P<token>(?:xox[a-z]-|xapp-|gh[pso]_|github_pat_|glpat-|AIza|[rs]k_live_|sk-|dapi)"
+        r"(?=[\w.-]{0,200}\d)[\w.-]{19,}[\w-]))",
+    ),
+    # Addresses that are a credential themselves.
+    _Form(("/services/t",), r"(?-i:/services/T\w{8,20}/B\w{8,20}/)(?P<token>\w+)"),
+    _Form(("/webhooks/", "/bot"), r"(?:/api/webhooks/\d{1,30}/|/bot\d{5,20}:)(?P<token>[\w-]{20,})"),
+)
+
+_ESCAPES = {
+    " ": ("+",),
+    "\n": ("\\n",),
+    "\r": ("\\r",),
+    "\t": ("\\t",),
+    "'": ("''", "'\"'\"'", "'\\''", "&apos;"),
+    '"': ('""', "&quot;"),
+    "&": ("&amp;",),
+    "<": ("&lt;",),
+    ">": ("&gt;",),
+}
+_PLAIN = "[A-Za-z0-9]+"
+
+
+def mask_credentials(text: str) -> str:
+    """Masks what has the form of a credential, or stands under a name such as `password`."""
+    lowered = text.lower()
+    for words, pattern in _FORMS:
+        if any(word in lowered for word in words):
+            text = re.sub(pattern, _with_mask, text, flags=re.IGNORECASE)
+    return text
+
+
+def mask_secrets(text: str, secrets: Iterable[str]) -> str:
+    """Masks these values, also where a library has percent-encoded, escaped, quoted or base64-encoded one."""
+    for secret in sorted(set(secrets), key=len, reverse=True):  # one may hold another
+        runs = re.findall(_PLAIN, secret)
+        if secret and all(run in text for run in runs):
+            parts = re.findall(f"{_PLAIN}|.", secret, re.DOTALL)
+            text = re.sub("".join(map(_spellings, parts)), MASK, text)
+        if len(secret) >= SHORTEST_SECRET:
+            text = text.replace(b64encode(secret.encode(errors="replace")).decode(), MASK)
+    return text
+
+
+def secrets_among(values: Mapping[str, object]) -> list[str]:
+    """The values that stand under a secret's name, such as an environment's `DB_PASSWORD`."""
+    return [
+        value
+        for name, value in values.items()
+        if isinstance(value, str)
+        and is_distinctive(value)
+        and any(word in name.lower() for word in _WORDS)
+        and name not in ("PWD", "OLDPWD")  # the shell's folders
+        and re.search(f"{_NAME}$", name, re.IGNORECASE)
+    ]
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether it can be masked wherever it stands. A password such as `postgres` is a word of many errors."""
+    return len(value) >= SHORTEST_SECRET and not (value.isalpha() and value.islower())
+
+
+def _with_mask(match: re.Match[str]) -> str:
+    group = match.lastgroup or 0
+    if match[group].lower() in _NO_SECRETS:
+        return match[0]
+    return (
+        match.string[match.start() : match.start(group)] + MASK + match.string[match.end(group) : match.end()]
+    )
+
+
+def _spellings(part: str) -> str:
+    """A pattern for a run of letters and digits, which no encoding changes, or for one other character."""
+    if part.isascii() and part.isalnum():
+        return part
+    utf8, utf16 = part.encode(errors="replace"), part.encode("utf-16-be", errors="replace")
+    spellings = [
+        "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in utf8),  # a URL inside a URL is encoded again
+        "".join(rf"\\{{1,4}}x{byte:02x}" for byte in utf8),
+        "".join(rf"\\{{1,4}}u{unit}" for unit in utf16.hex(" ", 2).split()),
+        rf"\\{{1,4}}x{ord(part):02x}|&#0?{ord(part)};|&#x{ord(part):x};",
+        *(rf"\\{{0,3}}{re.escape(each)}" for each in (*_ESCAPES.get(part, ()), part)),
+    ]
+    return f"(?i:{'|'.join(spellings)})"
