@@ -33,7 +33,7 @@ def outcome(state, minute, dag_id="etl", **labels):
     if state in ("failed", "retry") and labels.get("kind") != "dag":
         error = "KeyError: 'id'" if dag_id == "etl" else "ValueError: overdrawn"
         context = Context(url=f"http://airflow/{dag_id}/log", waiting_dags=("etl", "payroll"))
-        labels = {"error": error, "context": context} | labels
+        labels = {"error": error, "context": context, "queue": "default"} | labels
     event = timeline.event(state, minute, dag_id=dag_id, owners=dag.owners, tags=dag.tags, **labels)
     return fingerprinted(event) if event.is_failure else event
 

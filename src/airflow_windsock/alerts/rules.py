@@ -6,7 +6,8 @@ from datetime import time, timedelta, timezone, tzinfo
 from typing import Literal
 
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
-from airflow_windsock.events import FAILURE_LABELS, Event, EventKind, Label, State
+from airflow_windsock.dags import Dag
+from airflow_windsock.events import DAG_LABELS, FAILURE_LABELS, LABELS, Event, EventKind, Label, State
 
 CountingWhen = Literal["task_failed", "task_retried", "task_try_failed", "dag_failed"]
 ConditionWhen = Literal[
@@ -29,6 +30,8 @@ Resolve = Literal["recovery", "quiet"]
 Group = tuple[tuple[Label, str | None], ...]
 
 WITHOUT_A_DAG: tuple[When, ...] = ("import_error", "asset_stale", "scheduler_down")
+
+_NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
 
 # What each kind of counting rule counts.
 OUTCOMES: Mapping[When, tuple[EventKind, tuple[State, ...]]] = {
@@ -108,6 +111,21 @@ class Rule:
 
     def excludes(self, event: Event) -> bool:
         return bool(self.exclude and self.exclude.globs and self.exclude.fits(event))
+
+    def may_select(self, dag: Dag) -> bool:
+        """Whether some event of this DAG could be let through, going by its labels and its tasks' ids."""
+        if self.match and not self.match.fits(dag, ignoring=_NOT_OF_A_DAG):
+            return False
+        task_ids = [each for each in dag.task_ids if not self.match or self.match.allows("task_id", each)]
+        if dag.task_ids and not task_ids:
+            return False
+        exclude = self.exclude
+        if not (exclude and exclude.globs and exclude.fits(dag, ignoring=_NOT_OF_A_DAG)):
+            return True
+        undecided = exclude.globs.keys() & _NOT_OF_A_DAG
+        if undecided == {"task_id"} and task_ids:
+            return not all(exclude.allows("task_id", each) for each in task_ids)
+        return bool(undecided)
 
     def weighs(self, success: Event) -> bool:
         """Whether a success belongs to the outcomes that a rate is taken of."""

@@ -80,6 +80,7 @@ class Judge:
     ) -> None:
         self._db, self._policy, self._now, self._most_events = db, policy, now, most_events
         self._rulebook = Rulebook(policy)
+        self._dag = replace(dag, task_ids=(task_id,)) if task_id else dag
         self._alert_ids = traces.alert_ids(db, dag.dag_id, task_id)
         self._alerts = holdings.several(
             db, [id_ for ids in self._alert_ids.values() for id_ in ids[:MOST_ALERTS]]
@@ -124,10 +125,11 @@ class Judge:
         )
         if rule.when in WITHOUT_A_DAG:
             return replace(ruling, verdict="not_about_a_dag", concerns_dag=False)
-        if misfit := _misfit(rule.match, event, unknown):
-            return replace(ruling, verdict="no_match", misfit=misfit, concerns_dag=self._could_take(rule))
-        if rule.excludes(event):
-            return replace(ruling, verdict="excluded", concerns_dag=self._could_take(rule))
+        may_select = rule.may_select(self._dag)
+        if misfit := _misfit(rule.match, event, unknown) or (None if stored else self._no_task(rule)):
+            return replace(ruling, verdict="no_match", misfit=misfit, concerns_dag=may_select)
+        if rule.excludes(event) or not (stored or may_select):
+            return replace(ruling, verdict="excluded", concerns_dag=may_select)
         alerted = Alerted(event, rule.name, rule.severity)
         ruling = replace(
             ruling,
@@ -140,9 +142,12 @@ class Judge:
             return self._counted(ruling, rule, stored)
         return replace(ruling, verdict="alerted") if ruling.alerts else ruling  # by a condition
 
-    def _could_take(self, rule: Rule) -> bool:
-        """Some other failure, such as one of another task or with another error."""
-        return not _misfit(rule.match, self._imagined, self._unknown) and not rule.excludes(self._imagined)
+    def _no_task(self, rule: Rule) -> Misfit | None:
+        """The mismatch of a rule that names tasks, none of which this DAG has."""
+        match, task_ids = rule.match, self._dag.task_ids
+        if match and task_ids and not any(match.allows("task_id", each) for each in task_ids):
+            return Misfit("task_id", match.globs["task_id"], task_ids)
+        return None
 
     def _counted(self, ruling: Ruling, rule: Rule, stored: Stored) -> Ruling:
         if stored.imported:

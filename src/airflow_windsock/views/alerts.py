@@ -19,8 +19,8 @@ from airflow_windsock.store import browsing, holdings
 from airflow_windsock.store.browsing import AlertFilter, AlertState, Held
 from airflow_windsock.store.holdings import AlertRecord
 from airflow_windsock.views import censoring
-from airflow_windsock.views.censoring import FOR_EVERYONE, is_whole
-from airflow_windsock.views.viewer import Viewer
+from airflow_windsock.views.censoring import is_whole
+from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 
 PAGE = 50
 # An alert can hold any number of failures. A summary is made of its newest.

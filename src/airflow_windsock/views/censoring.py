@@ -4,16 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import When
 from airflow_windsock.events import Event
 from airflow_windsock.explanation import Explanation
 from airflow_windsock.explanation.fates import Fate
 from airflow_windsock.explanation.rulings import Ruling
 from airflow_windsock.store.holdings import AlertRecord
-from airflow_windsock.views.viewer import Viewer
+from airflow_windsock.views.rule_access import visible_rules
+from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 
-# It concerns every DAG and names none. A file that does not import, or an asset, may be another team's.
-FOR_EVERYONE: tuple[When, ...] = ("scheduler_down",)
 WITHHELD = "Someone who may read every DAG can see the details."
 
 
@@ -63,7 +61,9 @@ def own_deliveries(viewer: Viewer, rule_name: str, own: Iterable[Event], fates: 
 def explanation(viewer: Viewer, whole: Explanation) -> Explanation:
     if not viewer.is_limited:
         return whole
-    rulings = [_ruling(viewer, each) for each in whole.rules if each.concerns_dag]
+    rules = viewer.policy.rules
+    hidden = {rule.name for rule in rules} - {rule.name for rule in visible_rules(viewer, rules)}
+    rulings = [_ruling(viewer, each) for each in whole.rules if each.concerns_dag and each.rule not in hidden]
     alert_ids = {alert.id for ruling in rulings for alert in ruling.alerts}
     messages = (fate for fate in whole.messages if fate.alert_id in alert_ids)
     return replace(whole, rules=rulings, messages=deliveries(viewer, messages))

@@ -11,10 +11,9 @@ from airflow_windsock.store import browsing, charts
 from airflow_windsock.views import periods
 from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, selection, summaries
 from airflow_windsock.views.bars import Bar, DagBar, dag_bars, failure_bars
-from airflow_windsock.views.censoring import FOR_EVERYONE
 from airflow_windsock.views.health import Health, health
 from airflow_windsock.views.periods import Period
-from airflow_windsock.views.viewer import Viewer
+from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 
 HEAT_ROWS = 15
 ERRORS = 8

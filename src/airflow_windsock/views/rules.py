@@ -9,7 +9,7 @@ from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
-from airflow_windsock.alerts.rules import OUTCOMES, WITHOUT_A_DAG, Resolve, Rule, Severity, When
+from airflow_windsock.alerts.rules import OUTCOMES, Resolve, Rule, Severity, When
 from airflow_windsock.events import Event
 from airflow_windsock.operations import NotFoundError, RefusedError
 from airflow_windsock.spelling import quoted
@@ -18,8 +18,8 @@ from airflow_windsock.store.browsing import Firing
 from airflow_windsock.store.excerpts import Successes
 from airflow_windsock.views import periods
 from airflow_windsock.views.alerts import filter_for
-from airflow_windsock.views.censoring import FOR_EVERYONE
 from airflow_windsock.views.periods import STEPS, Period
+from airflow_windsock.views.rule_access import visible_rules
 from airflow_windsock.views.viewer import Viewer
 
 # A backtest runs inside Airflow's own server, so it covers a shorter period rather than more than this.
@@ -88,7 +88,7 @@ class Backtest:
 
 
 def list_rules(viewer: Viewer, *, period: Period = "7d", limit: int = 1000, offset: int = 0) -> RuleList:
-    rules = [rule for rule in viewer.policy.rules if _concerns(viewer, rule)]
+    rules = visible_rules(viewer, viewer.policy.rules)
     return RuleList(_views(viewer, rules[offset : offset + limit], period), len(rules))
 
 
@@ -153,15 +153,9 @@ def _needed(rule: Rule) -> Successes:
     return "mending" if rule.consecutive or rule.resolves_by == "recovery" else "none"
 
 
-def _concerns(viewer: Viewer, rule: Rule) -> bool:
-    if not viewer.is_limited or rule.when in FOR_EVERYONE:
-        return True
-    return rule.when not in WITHOUT_A_DAG and viewer.can_reach(rule.match)
-
-
 def _find(viewer: Viewer, name: str) -> Rule:
     for rule in (*viewer.policy.rules, *CALLBACK_RULES.values(), *CHECK_RULES.values()):
-        if rule.name == name and _concerns(viewer, rule):
+        if rule.name == name and visible_rules(viewer, [rule]):
             return rule
     raise NotFoundError(f"There is no rule {quoted(name)}.")
 

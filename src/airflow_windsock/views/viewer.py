@@ -1,6 +1,5 @@
 """One person's look at an installation, at one moment."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -8,6 +7,7 @@ from functools import cached_property
 from airflow_windsock.access import Access, Dags
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.rules import When
 from airflow_windsock.config import ConfigError
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import DAG_LABELS
@@ -15,6 +15,9 @@ from airflow_windsock.installation import Installation
 from airflow_windsock.operations import RefusedError
 from airflow_windsock.store import dags
 from airflow_windsock.store.database import Store
+
+# It concerns every DAG and names none. A file that does not import, or an asset, may be another team's.
+FOR_EVERYONE: tuple[When, ...] = ("scheduler_down",)
 
 
 class ForbiddenError(RefusedError):
@@ -71,11 +74,5 @@ class Viewer:
         """The readable DAGs whose failures could fit."""
         if match is None or match.globs.keys().isdisjoint(DAG_LABELS):
             return self.access.readable
-        return frozenset(self._fitting(match))
-
-    def can_reach(self, match: Matcher | None) -> bool:
-        return match is None or any(self._fitting(match))
-
-    def _fitting(self, match: Matcher) -> Iterator[str]:
         of_a_task = match.globs.keys() - set(DAG_LABELS)
-        return (dag.dag_id for dag in self.dags.values() if match.fits(dag, of_a_task))
+        return frozenset(dag.dag_id for dag in self.dags.values() if match.fits(dag, of_a_task))

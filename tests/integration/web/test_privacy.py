@@ -79,6 +79,38 @@ def test_a_limited_user_finds_nothing_of_another_team_anywhere(site):
     assert [word for word in THEIRS if word in preview.text] == []
 
 
+@pytest.mark.parametrize(
+    ("terms", "is_seen"),
+    [
+        ("match: {task_id: pay_bonuses}", False),
+        ("exclude: {owner: data}", False),
+        ("exclude: {task_id: load}", False),
+        ("match: {tag: prod}, exclude: {dag_id: etl}", False),
+        ("match: {pool: treasury}", False),
+        ("exclude: {queue: default}", False),
+        ("match: {error: '*overdrawn*'}", False),
+        ("match: {task_id: load}", True),
+        ("match: {run_type: backfill}", True),
+        ("match: {dag_id: etl, pool: nightly}", True),  # it can cover nobody else
+        ("match: {error: 'KeyError*'}", True),  # it has alerted on their DAG
+        ("exclude: {owner: data, error_type: ValueError}", True),
+    ],
+)
+@pytest.mark.parametrize("when", ["task_failed", "task_retried"])
+def test_a_limited_user_sees_a_rule_only_if_it_covers_a_dag_of_theirs(tmp_path, when, terms, is_seen):
+    config = CONFIG.replace("other: {console: }", "other: {console: }, treasury: {console: }")
+    site = two_teams(
+        tmp_path, config=f"{config}  - {{name: bonus-run, when: {when}, notify: treasury, {terms}}}"
+    )
+    site.access = ETL_ONLY
+
+    for path in ("/rules", "/dags/etl", "/dags/etl?task_id=load"):
+        for text in (site.get(path).text, site.api(path).text):
+            assert ("bonus-run" in text) == is_seen, path
+            assert is_seen or "treasury" not in text, path
+    assert site.api("/rules/bonus-run").status_code == (200 if is_seen else 404)
+
+
 def test_a_limited_user_cannot_tell_what_exists_or_probe_its_errors(site):
     silence(site, dag_id="payroll")
     site.access = replace(ETL_ONLY, readable=frozenset({"etl", "payrol"}))
