@@ -1,5 +1,5 @@
 from dataclasses import replace
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import pytest
 
@@ -260,13 +260,23 @@ def test_a_backtest_tries_other_terms(site):
     assert "two" in page.values("value")
 
 
-@pytest.mark.parametrize("name", ["team/etl", "v1.2", " padded ", "é ☃ #1?"])
+@pytest.mark.parametrize(
+    "name", ["team/etl", "v1.2", " padded ", "é ☃ #1?", ".", "..", "a/../b", "a//b/", "etl/backtest", "-"]
+)
 def test_the_link_to_a_rule_leads_there_whatever_its_name(tmp_path, name):
     site = Website(tmp_path, one_rule().replace("name: rule", f"name: '{name}'"))
-    [link] = [href for href in site.get("/rules").values("href") if href.endswith("?period=7d")][1:]
+    [link] = [href for href in site.get("/rules").values("href") if href.endswith("period=7d")][1:]
 
-    assert site.get(link.removeprefix(ROOT)).text.startswith(f"{name.strip()} · Windsock")
-    assert site.api(f"/rules/{quote(name)}").json()["name"] == name
+    followed = urljoin("http://airflow/", link).removeprefix(f"http://airflow{ROOT}")  # as a browser does
+    assert site.get(followed).text.startswith(f"{name.strip()} · Windsock")
+    assert site.api(followed).json()["name"] == name
+    assert site.api(f"/rules/-/backtest?rule={quote(name)}").json()["alerts"] == 0
+
+
+def test_the_api_takes_a_rules_name_with_a_slash_in_the_path(tmp_path):
+    site = Website(tmp_path, one_rule().replace("name: rule", "name: team/etl"))
+
+    assert site.api("/rules/team/etl").json()["name"] == "team/etl"
 
 
 def test_each_rule_is_put_in_words(tmp_path):

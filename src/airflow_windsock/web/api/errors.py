@@ -37,7 +37,8 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 class Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        parameters = [parameter.alias for parameter in self.dependant.query_params]
+        dependants = (self.dependant, *self.dependant.dependencies)
+        parameters = [parameter.alias for each in dependants for parameter in each.query_params]
 
         async def handle_or_refuse(request: Request) -> Response:
             try:

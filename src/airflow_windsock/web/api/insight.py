@@ -14,6 +14,7 @@ from airflow_windsock.web.api.errors import Route
 from airflow_windsock.web.api.inputs import Limit, Offset
 from airflow_windsock.web.backend import Backend
 from airflow_windsock.web.gate import Gate
+from airflow_windsock.web.rule_name import RuleName
 
 
 def router(backend: Backend, gate: Gate) -> APIRouter:
@@ -56,7 +57,7 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
     @routes.get("/rules/{name:path}/backtest", operation_id="backtest_rule", tags=["rules"])
     async def backtest_rule(
         access: Annotated[Access, user],
-        name: str,
+        name: RuleName,
         period: Period = "7d",
         threshold: Annotated[int | None, Query(description="In place of the rule's own.")] = None,
         within: Annotated[str | None, Query(description="Likewise, such as 30m.")] = None,
@@ -71,7 +72,9 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
         )
 
     @routes.get("/rules/{name:path}", operation_id="get_rule", tags=["rules"])
-    async def get_rule(access: Annotated[Access, user], name: str, period: Period = "7d") -> rules.RuleView:
+    async def get_rule(
+        access: Annotated[Access, user], name: RuleName, period: Period = "7d"
+    ) -> rules.RuleView:
         return await backend.call(access, rules.get_rule, name, period=period)
 
     return routes

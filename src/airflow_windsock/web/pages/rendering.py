@@ -70,11 +70,18 @@ def render(
     def url(path: str, **query: Any) -> str:
         return address(request, path, query)
 
+    def rule_url(name: str, **query: Any) -> str:
+        # Browsers and proxies rewrite a path with dots or slashes in it, and pass a query as it is.
+        if "/" in name or name in (".", "..") or not name.isprintable():
+            return url("/rules/-", rule=name, **query)
+        return url(f"/rules/{name}", **query)
+
     def here(**changes: Any) -> str:
         return address(request, path, query | {"offset": None} | changes)
 
     common = {
         "url": url,
+        "rule_url": rule_url,
         "here": here,
         "static": lambda name: url(f"/static/{name}", v=assets.version(name)),
         "airflow": root(request).removesuffix(PREFIX) + "/",

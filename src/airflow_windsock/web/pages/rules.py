@@ -9,6 +9,7 @@ from airflow_windsock.views.rules import backtest_rule, get_rule, list_rules
 from airflow_windsock.web.pages.drafts import typed_duration
 from airflow_windsock.web.pages.refusals import PageRoute
 from airflow_windsock.web.pages.visit import Admitted, Name
+from airflow_windsock.web.rule_name import RuleName
 
 ALERTS_SHOWN = 20
 
@@ -23,7 +24,7 @@ async def show_rules(visit: Admitted, period: Period = "7d") -> Response:
 
 @routes.get("/rules/{name:path}")
 async def show_rule(
-    visit: Admitted, name: str, period: Period = "7d", threshold: Name = "", within: Name = ""
+    visit: Admitted, name: RuleName, period: Period = "7d", threshold: Name = "", within: Name = ""
 ) -> Response:
     rule, backtest, refusal = await visit.ask(get_rule, name, period=period), None, None
     try:

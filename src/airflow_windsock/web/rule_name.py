@@ -1,0 +1,14 @@
+"""The name of a rule in an address: in the path, or in the query where a path cannot hold it."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query
+
+_IN_QUERY = Query(description="The name, with - in the path, for one such as `..` that a path cannot hold.")
+
+
+def _rule_name(name: str, rule: Annotated[str | None, _IN_QUERY] = None) -> str:
+    return rule if name == "-" and rule else name
+
+
+RuleName = Annotated[str, Depends(_rule_name)]
