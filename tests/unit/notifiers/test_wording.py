@@ -82,7 +82,7 @@ def test_no_other_closing_reads_as_a_recovery(kind, reason):
     [
         ({}, "The cause is not known; no exception was captured."),
         ({"error": " \n"}, "The cause is not known; no exception was captured."),
-        ({"cause": "never_started"}, "It never started; no exception was captured."),
+        ({"cause": "killed"}, "Its process was killed; no exception was captured."),
         ({"cause": "manual", "marked_by": "admin"}, "Marked failed by admin."),
         ({"cause": "timeout", "error": "AirflowTaskTimeout"}, "It timed out."),
         ({"error_type": "KeyError"}, None),
@@ -91,6 +91,14 @@ def test_no_other_closing_reads_as_a_recovery(kind, reason):
 )
 def test_the_cause_is_told_and_never_guessed(event, cause):
     assert word(message(entry(**{"error": None} | event))).failures[0].cause == cause
+
+
+@pytest.mark.parametrize("error", [None, "never started", "never started: stuck in queued", "pod is Pending"])
+def test_a_task_that_never_started_is_said_so_once_with_where_to_look(error):
+    text = plain_text(message(entry(cause="never_started", error=error)))
+
+    assert text.count("never started") == 1
+    assert "Check that a worker serves its queue" in text
 
 
 def test_a_threshold_rule_gives_its_count_and_window():

@@ -15,6 +15,11 @@ _CAUSES: Mapping[Cause | None, str] = {
     "trigger": "Its trigger failed",
     "manual": "Marked failed by hand",
 }
+# The task's own log says nothing of these.
+_HINTS: Mapping[Cause | None, str] = {
+    "never_started": "Check that a worker serves its queue, then the logs of the scheduler and the executor.",
+    "lost_worker": "Check whether its worker was restarted or ran out of memory.",
+}
 _MARKS = {"success": "✓", "failed": "✗"}
 
 
@@ -63,6 +68,8 @@ def _cause(event: Event, error: str | None) -> str | None:
     known = _CAUSES.get(event.cause)
     # A run raises no exception of its own, and nor does a person's mark.
     explained = (event.kind == "dag" and (known or event.context.failed_tasks)) or event.cause == "manual"
+    if hint := _HINTS.get(event.cause):
+        return hint if error and error.startswith("never started") else f"{known}. {hint}"
     if error or explained:
         return f"{known}." if known else None
     return f"{known or 'The cause is not known'}; no exception was captured."
