@@ -70,6 +70,16 @@ def run_unharmed(airflow, run_id):
     return last - first
 
 
+def logged(airflow, text):
+    return sum(log.count(text) for log in airflow.logs().values())
+
+
+def run_with_store_refusing(airflow, run_id):
+    before = logged(airflow, "could not store a snapshot")
+    run_unharmed(airflow, run_id)
+    wait_for(lambda: logged(airflow, "could not store a snapshot") > before, "the store to refuse a snapshot")
+
+
 def test_callbacks_beside_listeners_count_once_and_reach_their_receivers(airflow, slack):
     airflow.wait_for_run("named", airflow.trigger("named"), "failed")
 
@@ -100,6 +110,16 @@ def test_a_hanging_ingest_route_keeps_a_task_two_seconds(airflow, store):
     assert 1.5 < kept < 3
 
 
+def test_notify_as_a_success_callback_says_that_it_sent_nothing(airflow):
+    run_unharmed(airflow, "misused")
+
+    def log_of(task_id):
+        return "".join(log.read_text() for log in airflow.home.glob(f"logs/*/run_id=misused/*={task_id}/*"))
+
+    wait_for(lambda: "reports only failures" in log_of("succeeds"), "the warning in the task's log")
+    assert "reports only failures" not in log_of("fails") + log_of("retries")
+
+
 def test_the_store_is_down(airflow, store):
     name = store.url.database
     server = sa.create_engine(store.url.set(database="postgres"), isolation_level="AUTOCOMMIT")
@@ -109,7 +129,7 @@ def test_the_store_is_down(airflow, store):
             admin.exec_driver_sql(
                 f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
             )
-            run_unharmed(airflow, "down")
+            run_with_store_refusing(airflow, "down")
         finally:
             admin.exec_driver_sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     server.dispose()
@@ -126,7 +146,7 @@ def test_the_stores_disk_is_full(airflow, store):
                 connection.exec_driver_sql(
                     f"CREATE TRIGGER no_space BEFORE INSERT OR UPDATE ON {table} EXECUTE FUNCTION no_space()"
                 )
-            run_unharmed(airflow, "full")
+            run_with_store_refusing(airflow, "full")
         finally:  # dropping the triggers could deadlock with the engine
             connection.exec_driver_sql(
                 "CREATE OR REPLACE FUNCTION no_space() RETURNS trigger"
@@ -137,6 +157,7 @@ def test_the_stores_disk_is_full(airflow, store):
 def test_the_yaml_is_broken(airflow, config):
     airflow.write_config("rules: [")
     try:
+        wait_for(lambda: logged(airflow, "windsock.yaml:1"), "the engine to read the broken file")
         run_unharmed(airflow, "broken")
     finally:
         airflow.write_config(config)

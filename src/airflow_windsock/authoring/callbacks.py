@@ -1,5 +1,6 @@
 """Callbacks that carry a failure's error to Windsock, and may name who is told of it."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from airflow_windsock.listeners import capture, handover
 from airflow_windsock.listeners.guard import harmless
 from airflow_windsock.listeners.snapshot import MAX_RECEIVERS, Snapshot, is_name
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,13 @@ class Notify:
 
     def __call__(self, context: Mapping[str, Any]) -> None:
         with harmless("report this failure"):
-            handover.hand_over(self._snapshot(context), wait=True)
+            if _is_no_failure(context):
+                log.warning(
+                    "Windsock's notify() reports only failures, so it sent nothing. "
+                    "Give it as on_failure_callback or on_retry_callback."
+                )
+            else:
+                handover.hand_over(self._snapshot(context), wait=True)
 
     def _snapshot(self, context: Mapping[str, Any]) -> Snapshot:
         # A DAG's callback is given some task's context too, but it alone is given a reason.
@@ -27,6 +36,14 @@ class Notify:
         return capture.failed_run(
             context["dag"].dag_id, context["run_id"], clear_number, context["reason"], self.receivers
         )
+
+
+def _is_no_failure(context: Mapping[str, Any]) -> bool:
+    """Whether it was called for a success, a skip or a task's start."""
+    if "reason" in context:
+        return bool(context["reason"] == "success")
+    state = getattr(context["ti"], "state", None)
+    return state in ("success", "skipped", "running") and not context.get("exception")
 
 
 def notify(*receivers: str | Sequence[str]) -> Notify:

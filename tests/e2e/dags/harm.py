@@ -10,7 +10,7 @@ from airflow_windsock.authoring import notify
 
 with DAG("mixed", schedule=None):
 
-    @task
+    @task(on_success_callback=notify("task-owner"))
     def succeeds():
         pass
 
