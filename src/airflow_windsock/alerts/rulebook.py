@@ -6,10 +6,10 @@ from operator import attrgetter
 from typing import get_args
 
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import OUTCOMES, Group, Rule, Severity
+from airflow_windsock.alerts.rules import NOT_OF_A_DAG, OUTCOMES, Group, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, LABELS, Event, EventKind, State, field_of
+from airflow_windsock.events import Event, EventKind, State, field_of
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
 CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {
@@ -24,8 +24,6 @@ CHECK_RULES: dict[Severity, Rule] = {
 }
 
 MOST_REMEMBERED = 50_000  # combinations of labels
-
-_NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
 
 
 class Rulebook:
@@ -153,4 +151,4 @@ def _may_weigh(rule: Rule, dag: Dag) -> bool:
 
 
 def _may_fit(rule: Rule, dag: Dag) -> bool:
-    return rule.match is None or rule.match.fits(dag, ignoring=_NOT_OF_A_DAG)
+    return rule.match is None or rule.match.fits(dag, ignoring=NOT_OF_A_DAG)

@@ -31,7 +31,7 @@ Group = tuple[tuple[Label, str | None], ...]
 
 WITHOUT_A_DAG: tuple[When, ...] = ("import_error", "asset_stale", "scheduler_down")
 
-_NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
+NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
 
 # What each kind of counting rule counts.
 OUTCOMES: Mapping[When, tuple[EventKind, tuple[State, ...]]] = {
@@ -114,15 +114,15 @@ class Rule:
 
     def may_select(self, dag: Dag) -> bool:
         """Whether some event of this DAG could be let through, going by its labels and its tasks' ids."""
-        if self.match and not self.match.fits(dag, ignoring=_NOT_OF_A_DAG):
+        if self.match and not self.match.fits(dag, ignoring=NOT_OF_A_DAG):
             return False
         task_ids = [each for each in dag.task_ids if not self.match or self.match.allows("task_id", each)]
         if dag.task_ids and not task_ids:
             return False
         exclude = self.exclude
-        if not (exclude and exclude.globs and exclude.fits(dag, ignoring=_NOT_OF_A_DAG)):
+        if not (exclude and exclude.globs and exclude.fits(dag, ignoring=NOT_OF_A_DAG)):
             return True
-        undecided = exclude.globs.keys() & _NOT_OF_A_DAG
+        undecided = exclude.globs.keys() & NOT_OF_A_DAG
         if undecided == {"task_id"} and task_ids:
             return not all(exclude.allows("task_id", each) for each in task_ids)
         return bool(undecided)

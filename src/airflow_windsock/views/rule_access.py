@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS
+from airflow_windsock.events import DAG_LABELS, TASK_LABELS
 from airflow_windsock.store import browsing, dags
 from airflow_windsock.store.browsing import AlertFilter
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
@@ -12,7 +12,7 @@ from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 # Every DAG can have each of their values, so they single out no team.
 _SHARED_LABELS = frozenset({"run_type", "cause"})
 # Teams divide tasks by these, but the list of DAGs does not hold them.
-_PLACEMENT_LABELS = frozenset({"pool", "queue", "operator"})
+_PLACEMENT_LABELS = frozenset(TASK_LABELS) - {"task_id"}
 
 
 def visible_rules(viewer: Viewer, rules: Iterable[Rule]) -> list[Rule]:

@@ -37,7 +37,8 @@ def parsed(postgres, tmp_path_factory):
 @pytest.fixture(scope="package")
 def watches(parsed):
     watches = Watches(ctx=multiprocessing.get_context("spawn"))
-    watches.start(adopt, [parsed.environment()])
+    connection = {"AIRFLOW_CONN_CRM": "https://robot:fake%2Fpass-4@crm.invalid"}
+    watches.start(adopt, [parsed.environment() | connection])
     with watches:
         yield watches
 

@@ -42,8 +42,7 @@ def test_airflows_own_import_error_is_masked_and_deleting_the_file_is_no_recover
     assert watch.alerts() == [("import_error", event.file, "no_longer_applies")]
 
 
-def test_an_import_error_loses_the_secrets_of_connections_and_variables(watch_with, monkeypatch):
-    monkeypatch.setenv("AIRFLOW_CONN_CRM", "https://robot:fake%2Fpass-4@crm.invalid")
+def test_an_import_error_loses_the_secrets_of_connections_and_variables(watch_with):
     watch = watch_with({"when": "import_error", "for": "0s"})
     watch.sql(
         "INSERT INTO connection (conn_id, conn_type, password, extra, is_encrypted, is_extra_encrypted)"

@@ -1,5 +1,7 @@
 """What the views count, on each database."""
 
+from dataclasses import replace
+
 import pytest
 
 from airflow_windsock.dags import Dag
@@ -219,6 +221,8 @@ def test_an_alert_lists_the_digests_that_told_of_it_and_no_other(tmp_path, per):
 @pytest.mark.parametrize("access", [ADMIN, ETL_ONLY], ids=lambda access: access.user)
 def test_a_rule_on_another_task_of_the_dag_still_applies_to_it(tmp_path, access):
     site = two_teams(tmp_path, config=one_rule(match="{dag_id: etl, task_id: publish}"))
+    site.rig.airflow.dags = lambda now: [replace(dag, task_ids=("load", "publish")) for dag in DAGS]
+    site.rig.tick(3)
     site.access = access
 
     assert "No rule applies" not in site.get("/dags/etl").text
