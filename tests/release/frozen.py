@@ -55,7 +55,7 @@ def _connection(url):
 
 def _reflect(db):
     metadata = sa.MetaData()
-    metadata.reflect(db, only=lambda name, _: name != migrations.VERSION_TABLE)
+    metadata.reflect(db, only=lambda name, _: name not in (migrations.VERSION_TABLE, "sqlite_sequence"))
     return metadata.tables
 
 

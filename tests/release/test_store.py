@@ -7,45 +7,16 @@ import pytest
 from airflow_windsock.listeners.findings import Finding
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.store import (
-    census,
-    dags,
-    events,
-    notes,
-    outbox,
-    reports,
-    spells,
     tables,
     threads,
     traces,
 )
 from tests.release import frozen
 from tests.release.scenario import Morning
+from tests.release.stored_types import CODECS, NOTES
+from tests.support.site import HOUR, Site
 
 pytestmark = pytest.mark.parametrize("schema", ["0003"])
-
-CODECS = {
-    "windsock_census": census.CODEC,
-    "windsock_dags": dags.CODEC,
-    "windsock_desks": threads.DESK_CODEC,
-    "windsock_events": events.CODEC,
-    "windsock_outbox": outbox.CODEC,
-    "windsock_spells": spells.CODEC,
-    "windsock_threads": threads.CODEC,
-}
-NOTES = [
-    notes.DEPLOYMENT,
-    notes.IMPORTED_FROM,
-    notes.INSTALLED_AT,
-    notes.POSITION,
-    notes.PROGRESS,
-    notes.PRUNED_UNTIL,
-    notes.PULSE,
-    notes.SEALED_CONFIG,
-    reports.UPCOMING,
-    spells.SAMPLE,
-    spells.SIGHTINGS,
-    spells.VIGIL,
-]
 
 
 @pytest.fixture
@@ -120,3 +91,16 @@ def test_what_a_worker_of_the_release_sends_is_read_and_still_sent(schema):
         sent = json.loads(body)
         again = (Finding if "check" in sent else Snapshot).from_json(body).to_json()
         assert json.loads(again).items() >= sent.items()
+
+
+def test_the_reconciler_reads_on_from_the_stored_position(schema, tmp_path):
+    stored = {row["name"]: row["body"] for row in frozen.read(schema)["tables"]["windsock_notes"]}
+    upgrade = 33 * HOUR + 8 * 60  # on the site's clock
+    site = Site(f"sqlite:///{tmp_path}/airflow.db")
+    site.position = json.loads(stored["position"])
+    site.run(1, "success", ended=HOUR)
+    site.task("long_before", "failed", HOUR)
+    site.run(2)
+    site.task("during_the_upgrade", "failed", upgrade + 30, run=2)
+
+    assert site.scan(upgrade + 600) == [("during_the_upgrade", "failed")]
