@@ -10,7 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.airflow import AIRFLOW_3
+from tests.support.jira import FakeJira
+from tests.support.oauth2 import FakeTokenService
 from tests.support.receivers import Receiver
+from tests.support.smtp import MailServer
 from tests.support.waiting import wait_for
 
 TEAMS = ("finance", "growth", "urgent", "storm")
@@ -33,14 +36,45 @@ def to():
 
 
 @pytest.fixture(scope="module")
-def airflow(make_airflow, to):
-    receivers = {name: receiver.config for name, receiver in vars(to).items()}
+def on_call():
+    """A receiver whose channels take their logins from Airflow's Connections."""
+    with (
+        FakeJira() as jira,
+        FakeTokenService() as microsoft,
+        MailServer(tls="starttls", xoauth2=microsoft.allows) as smtp,
+    ):
+        connections = {
+            "m365": {
+                "conn_type": "smtp",
+                "host": smtp.host,
+                "port": smtp.port,
+                "login": microsoft.mailbox,
+                "extra": microsoft.extra,
+            },
+            "jira": {"conn_type": "generic", "host": jira.config["url"], "password": jira.api_key},
+        }
+        email = {"to": "on-call@example.com", "conn_id": "m365", "ca_file": str(smtp.ca_file)}
+        yield SimpleNamespace(
+            jira=jira,
+            smtp=smtp,
+            config={
+                "email": email | {"token_url": microsoft.token_url},
+                "jira_service_management": {"conn_id": "jira"},
+            },
+            env={f"AIRFLOW_CONN_{name.upper()}": json.dumps(each) for name, each in connections.items()},
+        )
+
+
+@pytest.fixture(scope="module")
+def airflow(make_airflow, to, on_call):
+    receivers = {name: receiver.config for name, receiver in vars(to).items()} | {"on-call": on_call.config}
     receivers["growth"]["email"]["to_task"] = True
-    routes = [{"match": {"tag": team}, "notify": team} for team in TEAMS]
+    routes = [{"match": {"tag": team}, "notify": [team]} for team in TEAMS]
+    routes[TEAMS.index("urgent")]["notify"].append("on-call")
     # Airflow mails a task's `email` too, so it gets a server that the test owns.
     settings = {"smtp.smtp_host": to.boss.smtp.host, "smtp.smtp_port": to.boss.smtp.port}
     config = {"receivers": receivers, "rules": RULES, "routes": routes}
-    with make_airflow(dags=["teams.py"], config=config, settings=settings) as airflow:
+    with make_airflow(dags=["teams.py"], config=config, settings=settings, env=on_call.env) as airflow:
         airflow.start("api-server", "scheduler", "dag-processor")
         airflow.trigger("seen")
         to.urgent.wait_until_told("seen", timeout=90)
@@ -113,6 +147,19 @@ def test_only_the_alert_that_nobody_acknowledged_is_escalated(airflow, to):
     to.boss.wait_until_told("overlooked", timeout=60)
 
     assert to.boss.counts("seen") == (0, 0)  # it opened first, so it would have come first
+
+
+def test_a_mail_goes_by_oauth2_and_jira_follows_an_alert_to_its_end(airflow, on_call):
+    def statuses():
+        return [each.status for each in on_call.jira.alerts if each.fields["entity"] == "seen"]
+
+    mail = on_call.smtp.wait_for_mails(1)[0]
+    assert (mail.subject, mail.sender) == ("[Airflow] seen.load_0 failed", FakeTokenService.mailbox)
+    wait_for(lambda: statuses() == ["acknowledged"], "the acknowledgement to reach Jira")
+    assert on_call.jira.alerts[0].acknowledged_by == "ana"
+    [alert] = open_alerts(airflow, "seen")
+    command(airflow, "close", str(alert["id"]))
+    wait_for(lambda: statuses() == ["closed"], "the closing to reach Jira")
 
 
 def test_a_storm_is_folded_into_a_digest_that_accounts_for_the_rest(airflow, to):

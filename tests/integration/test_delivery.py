@@ -2,16 +2,19 @@
 
 import json
 import socket
+from datetime import timedelta
 
 import pytest
 
 from airflow_windsock.alerts.matching import Matcher
+from airflow_windsock.clock import wall_clock
 from airflow_windsock.events import Context
 from airflow_windsock.metrics import page
+from airflow_windsock.notifiers.payload import timestamp
 from airflow_windsock.store import actions, outbox, overview, silences, tables
 from airflow_windsock.store.database import Store
 from tests.support.alertmanager import Alertmanager
-from tests.support.http import SERVER_ERROR, Response, rate_limited
+from tests.support.http import SERVER_ERROR, Response, StandIn, rate_limited
 from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import Receiver
 from tests.support.rig import Rig
@@ -239,6 +242,59 @@ def test_alertmanager_fires_across_restarts_of_either_side_and_never_after_the_r
         rig.tick(3.1)
         assert firing() == ["b"]
     assert len(rig.rows(tables.outbox)) == 3
+
+
+def test_alertmanager_resolves_though_windsocks_clock_is_ahead_and_a_link_is_malformed(
+    start, tmp_path, monkeypatch
+):
+    ahead = timedelta(seconds=20)
+    monkeypatch.setattr("airflow_windsock.notifiers.alertmanager.wall_clock", lambda: wall_clock() + ahead)
+    with Alertmanager(tmp_path) as alertmanager:
+        rig = start({"team": {"alertmanager": {"url": alertmanager.url}}})
+        links = {"a": "https://wiki.example.com/100%/done", "b": "https://wiki:port/b"}
+        rig.tick(
+            0, *(failed(0, dag_id=dag_id, context=Context(runbook=url)) for dag_id, url in links.items())
+        )
+        found = {alert["labels"]["dag_id"]: alert.get("generatorURL") for alert in alertmanager.firing()}
+        assert found["a"] == "https://wiki.example.com/100%25/done"
+        assert "/windsock/alerts/" in found["b"]
+        rig.tick(1, succeeded(1, dag_id="a"), succeeded(1, dag_id="b"))
+        assert alertmanager.firing() == []
+
+
+def test_alertmanager_is_told_a_resolve_for_five_minutes_unless_the_alert_fires_again(start):
+    class Listener(StandIn):
+        def answer(self, request):
+            return Response(200)
+
+    def told(minute, *events):
+        listener.requests.clear()
+        rig.tick(minute, *events)
+        alerts = listener.requests[-1].json() if listener.requests else []
+        return sorted((each["labels"]["dag_id"], each["endsAt"] < timestamp(wall_clock())) for each in alerts)
+
+    with Listener() as listener:
+        rig = start({"team": {"alertmanager": {"url": listener.url}}})
+        told(0, failed(0, dag_id="a"), failed(0, dag_id="b"))
+        told(1, succeeded(1, dag_id="a"), succeeded(1, dag_id="b"))
+        assert told(2) == [("a", True), ("b", True)]
+        told(3, failed(3, dag_id="b", run_id="next"))
+        assert told(5) == [("a", True), ("b", False)]
+        assert told(7) == [("b", False)]
+
+
+def test_a_message_that_needs_no_request_is_not_counted_as_sent(start, pager):
+    rig = start({"team": {"pagerduty": pager.config}})
+    rig.tick(0, failed(0))
+    rig.tick(1, failed(1, task_id="clean"))
+    rig.tick(20)
+    assert pager.actions == ["trigger"]
+    assert [(row.kind, row.status) for row in rig.rows(tables.outbox)] == [
+        ("opened", "sent"),
+        ("follow_up", "skipped"),
+    ]
+    assert [metric(rig, "deliveries_total", result=result) for result in ("sent", "skipped")] == [1, 1]
+    assert backlogs(rig) == []
 
 
 def test_a_message_that_always_fails_holds_up_no_other_alert(start, team):

@@ -53,6 +53,12 @@ class StandIn:
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
 
+    def use_tls(self, context):
+        """Before entering."""
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"https://127.0.0.1:{self.port}"
+        return self
+
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
@@ -109,6 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(payload)
 
     def do_GET(self):
+        self.do_POST()
+
+    def do_CONNECT(self):
         self.do_POST()
 
     def do_DELETE(self):

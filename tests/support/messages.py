@@ -109,12 +109,20 @@ def delivery(sent=None, receipt=None):
 class FixedHost:
     connections: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)  # by "section.key"
+    by_connection: bool = False  # as from Airflow 3.2
+    login: tuple | None = None  # Airflow 2's, in [smtp]
 
     def connection(self, conn_id):
         return self.connections.get(conn_id)
 
     def option(self, section, key):
         return self.options.get(f"{section}.{key}")
+
+    def smtp_login(self):
+        return self.login
+
+    def mails_by_connection(self):
+        return self.by_connection
 
 
 def channel(name, keys, host=None):

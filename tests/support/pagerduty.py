@@ -17,6 +17,11 @@ class Incident:
     def summary(self):
         return self.trigger["payload"]["summary"]
 
+    @property
+    def urgency(self):
+        """On a service that takes it from the severity. Only "high" pages and escalates."""
+        return "high" if self.trigger["payload"]["severity"] in ("critical", "error") else "low"
+
 
 class FakePagerDuty(StandIn):
     routing_key = "StandInSecret".ljust(32, "0")

@@ -47,6 +47,12 @@ class NoAirflow:
     def option(self, section, key):
         return None
 
+    def smtp_login(self):
+        return None
+
+    def mails_by_connection(self):
+        return True
+
     def base_url(self):
         return "https://airflow.example.com"
 

@@ -58,6 +58,7 @@ class FakeSlack(StandIn):
         self.posts = []  # replies too, in order
         self.refusals = []  # Slack's error codes
         self.edit_error = None  # such as "edit_window_closed"
+        self.reply_error = None  # such as "restricted_action_thread_locked"
 
     def wait_for_posts(self, count, timeout=30):
         return self.wait_for(lambda: len(self.posts) >= count and list(self.posts), timeout)
@@ -94,6 +95,8 @@ class FakeSlack(StandIn):
         return "invalid_json" if payload is None else _fault_in(payload) or method(payload)
 
     def _post(self, payload):
+        if self.reply_error and "thread_ts" in payload:
+            return self.reply_error
         name = payload.get("channel", "")
         channel = CHANNELS.get(name.removeprefix("#"), name)
         return self._add("bot", channel, payload) if channel in CHANNELS.values() else "channel_not_found"

@@ -9,19 +9,16 @@ with MailServer(tls="starttls", login=("user", "secret")) as server:
 import asyncio
 import email
 import email.policy
-import ssl
+import re
 import tempfile
 import threading
+from base64 import b64decode
 from collections import deque
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
-from ipaddress import ip_address
-from pathlib import Path
 
 from aiosmtpd.smtp import SMTP, AuthResult
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support.tls import self_signed
 
 
 @dataclass(frozen=True)
@@ -48,13 +45,22 @@ class Mail:
         return self.message.get_body(["html"]).get_content()
 
 
+class _Session(SMTP):
+    line_length_limit = 12_288  # for the answer to a login's challenge (RFC 4954)
+
+
 class MailServer:
-    """`tls` is "none", "starttls" or "implicit". The certificate is for 127.0.0.1 alone."""
+    """`tls` is "none", "starttls" or "implicit". The certificate is for 127.0.0.1 alone.
+
+    With `xoauth2`, a function of a user and a token, it is like Microsoft 365: it takes no password.
+    """
 
     host = "127.0.0.1"
 
-    def __init__(self, *, tls="none", login=None, port=0):
-        self.tls, self.login, self.port = tls, login, port
+    def __init__(self, *, tls="none", login=None, xoauth2=None, port=0):
+        self.tls, self.login, self.xoauth2, self.port = tls, login, xoauth2, port
+        self.greetings = []  # the names given with EHLO
+        self.acceptance_delay = 0  # seconds between taking a mail and saying so
         self.mails = []
         self.logins = []  # every attempt
         self.refuse = {}  # an address, and the reply to it, such as "550 No such user"
@@ -65,7 +71,8 @@ class MailServer:
 
     def __enter__(self):
         self._directory = tempfile.TemporaryDirectory()
-        self._context = None if self.tls == "none" else self._make_context()
+        if self.tls != "none":
+            self._context, self.ca_file = self_signed(self._directory.name)
         listening = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(listening),), daemon=True)
         self._thread.start()
@@ -87,9 +94,26 @@ class MailServer:
         assert arrived, f"expected {count} mails, got {[mail.subject for mail in self.mails]}"
         return list(self.mails)
 
+    async def handle_EHLO(self, server, session, envelope, hostname, responses):  # noqa: N802
+        session.host_name = hostname
+        self.greetings.append(hostname)
+        return responses
+
+    async def auth_XOAUTH2(self, server, arguments):  # noqa: N802
+        answer = b64decode(arguments[1]) if len(arguments) > 1 else await server.challenge_auth("")
+        found = re.fullmatch("user=(.+)\x01auth=Bearer (.+)\x01\x01", answer.decode())
+        if found and self.xoauth2 and self.xoauth2(*found.groups()):
+            return AuthResult(success=True)
+        await server.challenge_auth('{"status": "401"}')  # as Gmail does; the client must answer it
+        return AuthResult(success=False, handled=False, message="535 5.7.3 Authentication unsuccessful")
+
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         await asyncio.sleep(self.delay)
-        if self.login and not session.authenticated:
+        if not re.fullmatch(
+            r"\[.+\]|.+\..+", session.host_name
+        ):  # as Postfix's reject_non_fqdn_helo_hostname
+            return "504 5.5.2 Helo command rejected: need fully-qualified hostname"
+        if (self.login or self.xoauth2) and not session.authenticated:
             return "530 Authentication required"
         if address in self.refuse:
             return self.refuse[address]
@@ -97,12 +121,15 @@ class MailServer:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        if max(map(len, envelope.content.splitlines())) > 998:
+            return "500 Line too long"
         if self._faults:
             return self._faults.popleft()
         encrypted = server.transport.get_extra_info("ssl_object") is not None
         with self._changed:
             self.mails.append(Mail(envelope.mail_from, envelope.rcpt_tos, envelope.content, encrypted))
             self._changed.notify_all()
+        await asyncio.sleep(self.acceptance_delay)
         return "250 OK"
 
     async def _serve(self, listening):
@@ -116,36 +143,20 @@ class MailServer:
 
     def _session(self):
         starttls = self.tls == "starttls"
-        return SMTP(
+        return _Session(
             self,
             hostname="mail.test",
             tls_context=self._context if starttls else None,
             require_starttls=starttls,
+            auth_exclude_mechanism=[] if self.xoauth2 else ["XOAUTH2"],
             authenticator=self._authenticate,
             auth_require_tls=starttls,  # aiosmtpd does not count implicit TLS
         )
 
     def _authenticate(self, server, session, envelope, mechanism, data):
         self.logins.append((data.login.decode(), data.password.decode()))
+        if self.xoauth2:
+            return AuthResult(
+                success=False, handled=False, message="550 5.7.30 Basic authentication is not supported"
+            )
         return AuthResult(success=self.logins[-1] == self.login, handled=False)
-
-    def _make_context(self):
-        key = ec.generate_private_key(ec.SECP256R1())
-        name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "mail.test")])
-        now, day = datetime.now(timezone.utc), timedelta(days=1)
-        certificate = (
-            x509.CertificateBuilder(
-                name, name, key.public_key(), x509.random_serial_number(), now - day, now + day
-            )
-            .add_extension(
-                x509.SubjectAlternativeName([x509.IPAddress(ip_address(self.host))]), critical=False
-            )
-            .sign(key, hashes.SHA256())
-        )
-        pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-        self.ca_file, key_file = (Path(self._directory.name, name) for name in ("ca.pem", "key.pem"))
-        self.ca_file.write_bytes(certificate.public_bytes(pem))
-        key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.ca_file, key_file)
-        return context

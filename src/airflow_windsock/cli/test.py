@@ -70,12 +70,12 @@ def _send(channel: "Channel[Any]", delivery: "Delivery") -> Result:
         channel.check()
         if not channel.wants(delivery.message):
             return result | {"error": None}
-        attempt(lambda: channel.send(delivery))
+        attempt(lambda: channel.send(delivery), channel.time_limit)
     except DeliveryError as error:
         return result | {"error": str(error) or "no reason was given"}
     except Exception as error:  # the other channels still get their turn
         return result | {"error": _explain(error)}
-    return result | {"sent": True, "error": " ".join(delivery.flaws.values()) or None}
+    return result | {"sent": not delivery.skipped, "error": " ".join(delivery.flaws.values()) or None}
 
 
 def _explain(error: Exception) -> str:

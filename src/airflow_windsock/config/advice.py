@@ -1,11 +1,12 @@
 """What is valid in a configuration but probably not what its writer meant."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import Rule, Severity
 from airflow_windsock.config import coverage
 from airflow_windsock.config.model import Config
 from airflow_windsock.dags import Dag
@@ -45,6 +46,23 @@ def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
     for name, receiver in config.receivers.items():
         if receiver.report and name not in told:
             yield f"receiver {quoted(name)} would get empty reports, as no rule or route notifies it."
+        yield from _channel_warnings(config, name)
+
+
+@runtime_checkable
+class _Warns(Protocol):
+    """A channel's settings, whose class this package does not import."""
+
+    def configuration_warnings(self, severities: Collection[Severity]) -> Iterable[str]: ...
+
+
+def _channel_warnings(config: Config, receiver: str) -> Iterator[str]:
+    is_routed_to = any(receiver in route.notify for route in config.routes)
+    severities = {rule.severity for rule in config.rules if is_routed_to or receiver in rule.notify}
+    for channel, settings in config.receivers[receiver].channels.items():
+        if isinstance(settings, _Warns):
+            for text in settings.configuration_warnings(severities):
+                yield f"{channel} of receiver {quoted(receiver)}: {text}"
 
 
 def match_slips(policy: Policy | None, match: Matcher | None) -> Iterator[str]:

@@ -180,10 +180,6 @@ def _link(url: str) -> str:
     return url
 
 
-def _web_address(url: SecretStr) -> SecretStr:
-    return SecretStr(_link(url.get_secret_value()))
-
-
 def _database_address(url: SecretStr) -> SecretStr:
     from airflow_windsock.store_url import AddressError, parse_store_url  # SQLAlchemy is slow to import
 
@@ -218,7 +214,6 @@ ReceiverName = Annotated[str, AfterValidator(_known_receiver)]
 RuleName = Annotated[str, AfterValidator(_known_rule)]
 Link = Annotated[str, AfterValidator(_link)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
-SecretUrl = Annotated[SecretStr, AfterValidator(_web_address)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_address)]
 _Patterns = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_list)]
 Globs = Annotated[dict[Label, _Patterns], AfterValidator(possible_globs)]

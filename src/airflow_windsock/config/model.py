@@ -13,7 +13,8 @@ from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.silences import Maintenance
-from airflow_windsock.config.fields import DatabaseUrl, Period, Secret, SecretUrl, Section
+from airflow_windsock.config.fields import DatabaseUrl, Period, Secret, Section
+from airflow_windsock.secret_url import SecretUrl
 
 
 def _label_name(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from threading import Event as Signal
@@ -15,7 +15,7 @@ from airflow_windsock import faults
 from airflow_windsock.clock import Clock
 from airflow_windsock.engine.addressing import NO_CHANNEL, Directory
 from airflow_windsock.notifiers.attempt import attempt
-from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Flaw, Receipt
+from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Receipt
 from airflow_windsock.store import counters, outbox
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.lease import LeaseLostError, Tenure
@@ -94,14 +94,17 @@ class Courier:
     def _restate(self, lane: Lane) -> None:
         """Runs between the lane's sends, so that it cannot overtake a closing."""
         self._restated_at[lane] = self._clock()
+        channel = self.directory.channel(lane)
         with self._tenure.writing() as db:  # not for writing, but to be sure of the lease
-            last = outbox.last_of_live_threads(db, lane)
-        deliveries = [
-            Delivery(digest(id, *lane), sent, {}) for id, _, sent in last if sent.kind not in CLOSINGS
-        ]
+            last = [
+                each for each in outbox.last_of_live_threads(db, lane) if each.message.kind not in CLOSINGS
+            ]
+            if channel.restate_closings_for:
+                last += outbox.sent_since(db, lane, CLOSINGS, self._clock() - channel.restate_closings_for)
+        deliveries = [Delivery(digest(id, *lane), sent, {}) for id, _, sent in last]
         try:
             if deliveries:
-                attempt(lambda: self.directory.channel(lane).restate(deliveries))
+                attempt(lambda: channel.restate(deliveries), channel.time_limit)
         except DeliveryError as error:
             log.warning("Cannot tell %s by %s what is still open: %s", *lane, error)
             self._record(lambda db: counters.increment(db, "deliveries", *lane, "retried"))
@@ -118,9 +121,12 @@ class Courier:
         delivery = Delivery(id, claimed.message, claimed.receipt, overtaken=claimed.overtaken)
         try:
             channel = self.directory.channel(lane)
-            # An opening that came after its closing would stay open for ever.
-            is_moot = claimed.overtaken and channel.tracks_state
-            receipt = claimed.receipt if is_moot else attempt(lambda: channel.send(delivery))
+            if claimed.overtaken and channel.tracks_state:
+                # An opening that came after its closing would stay open for ever.
+                delivery.note_skipped("a later message of its alert has arrived")
+                receipt = claimed.receipt
+            else:
+                receipt = attempt(lambda: channel.send(delivery), channel.time_limit)
         except DeliveryError as error:
             log.warning("Cannot tell %s by %s: %s", *lane, error)
             refusal = error
@@ -129,7 +135,7 @@ class Courier:
             self._paces[lane] = _Pace()
             for flaw in delivery.flaws.values():
                 log.warning("Told %s by %s, with a flaw. %s", *lane, flaw)
-            self._record(lambda db: self._note_sent(db, lane, claimed, receipt, delivery.flaws))
+            self._record(lambda db: self._note_done(db, lane, claimed, receipt, delivery))
 
     def _record(self, write: Callable[[Connection], None]) -> None:
         """Waits for a store that is down: a send that goes unrecorded is repeated."""
@@ -141,10 +147,14 @@ class Courier:
                 if self._stopping.wait(STORE_RETRY):
                     raise
 
-    def _note_sent(
-        self, db: Connection, lane: Lane, claimed: Claimed, receipt: Receipt, flaws: Mapping[Flaw, str]
+    def _note_done(
+        self, db: Connection, lane: Lane, claimed: Claimed, receipt: Receipt, delivery: Delivery
     ) -> None:
-        if outbox.mark_sent(db, claimed.id, receipt, self._clock(), " ".join(flaws.values()) or None):
+        flaws = delivery.flaws
+        if delivery.skipped:
+            if outbox.mark_skipped(db, claimed.id, "; ".join(delivery.skipped), self._clock()):
+                counters.increment(db, "deliveries", *lane, "skipped")
+        elif outbox.mark_sent(db, claimed.id, receipt, self._clock(), " ".join(flaws.values()) or None):
             counters.increment(db, "deliveries", *lane, "partial" if "recipients" in flaws else "sent")
             if "template" in flaws:
                 counters.increment(db, "template_faults", *lane)

@@ -14,8 +14,13 @@ from airflow_windsock.store import threads, traces
 from airflow_windsock.store.holdings import AlertRecord
 from airflow_windsock.store.traces import Posted
 
-Status = Literal["sent", "pending", "refused", "folded", "held"]
-_STATUSES: dict[str, Status] = {"sent": "sent", "pending": "pending", "failed": "refused"}
+Status = Literal["sent", "skipped", "pending", "refused", "folded", "held"]
+_STATUSES: dict[str, Status] = {
+    "sent": "sent",
+    "skipped": "skipped",
+    "pending": "pending",
+    "failed": "refused",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +75,9 @@ def _of_message(posted: Posted) -> Fate:
 
 
 def _fate(posted: Posted, alert_id: int, why: str) -> Fate:
-    message = posted.message
+    message, error = posted.message, posted.error
+    if posted.status == "skipped":  # its reason is no fault
+        why, error = error or why, None
     return Fate(
         at=message.at,
         kind=message.kind,
@@ -79,7 +86,7 @@ def _fate(posted: Posted, alert_id: int, why: str) -> Fate:
         channel=posted.channel,
         alert_id=alert_id,
         why=why,
-        error=posted.error,
+        error=error,
     )
 
 

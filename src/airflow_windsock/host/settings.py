@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from airflow_windsock.connections import Connection
-from airflow_windsock.host.version import is_airflow_3
+from airflow_windsock.host.version import airflow_version, is_airflow_3
 
 
 class Database(NamedTuple):
@@ -56,6 +56,19 @@ def base_url() -> str:
     if url.startswith("/"):
         url = f"http://localhost:{option(section, port)}{url}"
     return url.rstrip("/")
+
+
+def smtp_login() -> tuple[str, str] | None:
+    """The login in `[smtp]`, on which Airflow 2 falls back. Airflow 3 ignores one that was left there."""
+    if is_airflow_3():
+        return None
+    user, password = option("smtp", "smtp_user"), option("smtp", "smtp_password")
+    return (user, password) if user and password else None
+
+
+def mails_by_connection() -> bool:
+    """Whether Airflow's failure mail takes its server from the Connection, and not from `[smtp]`."""
+    return airflow_version() >= (3, 2)
 
 
 def connection(conn_id: str) -> Connection | None:

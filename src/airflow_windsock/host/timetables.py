@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from datetime import datetime, timezone
 from functools import lru_cache, partial
 from importlib import import_module
-from threading import Thread
 from typing import Any, NamedTuple
 
 from airflow_windsock.host.version import airflow_version
+from airflow_windsock.time_limit import TimeLimitError, call_within
 
 CACHED = 20_000  # answers; a DAG needs a few
 TIME_LIMIT = 10.0  # seconds, for one answer of a custom timetable
@@ -87,22 +87,11 @@ def in_time(timetable: str, question: Callable[[], Any], limit: float = TIME_LIM
     classes = set(_CUSTOM_CLASS.findall(timetable))
     if not classes:
         return question()
-    answer: Future[Any] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(question())
-        except BaseException as error:
-            answer.set_exception(error)
-
     if not classes & _hung:
-        thread = Thread(target=ask, name="timetable", daemon=True)
-        thread.start()
-        thread.join(limit)
-    if not answer.done():
-        _hung.update(classes)
-        raise TimeoutError(f"it gave no answer within {limit:g} seconds")
-    return answer.result()
+        with suppress(TimeLimitError):
+            return call_within(limit, question)
+    _hung.update(classes)
+    raise TimeoutError(f"it gave no answer within {limit:g} seconds")
 
 
 def _pendulum(moment: datetime | None) -> Any:

@@ -46,7 +46,9 @@ def sections(db: Connection, config: Config, pulse: Pulse, now: datetime) -> Ite
 
 def _deliveries(db: Connection, config: Config, now: datetime) -> Iterator[Section]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
-    zeros = {(*lane, result): 0 for lane in lanes for result in ("sent", "partial", "retried", "failed")}
+    zeros = {
+        (*lane, result): 0 for lane in lanes for result in ("sent", "partial", "skipped", "retried", "failed")
+    }
     yield DELIVERIES.section(["receiver", "channel", "result"], zeros | counters.totals(db, "deliveries"))
     faults = dict.fromkeys(lanes, 0) | counters.totals(db, "template_faults")
     yield TEMPLATE_FAULTS.section(["receiver", "channel"], faults)

@@ -1,24 +1,30 @@
 """The Alertmanager channel, through its API v2. A thread is one of its alerts."""
 
-from base64 import b64encode
+import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.clock import wall_clock
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import CLOSINGS, Channel, Delivery, Receipt, Settings
 from airflow_windsock.notifiers.payload import timestamp
 from airflow_windsock.notifiers.wording import body_text
 from airflow_windsock.notifiers.wording.alert import runbook_of
+from airflow_windsock.secret_url import SecretUrl
 
 PATH = "/api/v2/alerts"
 # Alertmanager resolves an alert that is not sent again within this time. It outlasts a restart of Airflow.
 FIRES_FOR = timedelta(minutes=15)
+# An end that is still in Alertmanager's future resolves nothing, so a closing is dated back by so much.
+CLOCK_SKEW = timedelta(minutes=1)
 BATCH = 100
+
+# Alertmanager refuses a whole request for one link whose host or port it cannot parse.
+_PARSES = re.compile(r"https?://([\w.:-]+@)?([\w.-]+|\[[\da-f:]+\])(:\d*)?([/?]|$)", re.ASCII | re.IGNORECASE)
 
 
 def _label_name(name: str) -> str:
@@ -30,7 +36,7 @@ def _label_name(name: str) -> str:
 class AlertmanagerSettings(Settings):
     """Fires and resolves alerts in a Prometheus Alertmanager."""
 
-    url: http.SecretUrl = Field(description="Its address, such as http://alertmanager:9093.")
+    url: SecretUrl = Field(description="Its address, such as http://alertmanager:9093.")
     labels: dict[Annotated[str, AfterValidator(_label_name)], str] = Field(
         default_factory=dict, description="Added to each alert."
     )
@@ -49,6 +55,7 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
     settings_type = AlertmanagerSettings
     tracks_state = True
     restate_every = timedelta(minutes=1)
+    restate_closings_for = timedelta(minutes=5)  # as its API expects of a client
 
     def send(self, delivery: Delivery) -> Receipt:
         self.restate([delivery])
@@ -56,16 +63,27 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
 
     def restate(self, deliveries: Sequence[Delivery]) -> None:
         url = self.settings.url.get_secret_value().rstrip("/").removesuffix(PATH) + PATH
-        for start in range(0, len(deliveries), BATCH):
-            alerts = [self._alert(delivery, wall_clock()) for delivery in deliveries[start : start + BATCH]]
-            http.post("Alertmanager", url, http.encode(alerts), self._login())
+        # The labels are an alert's identity, so a past thread's closing would resolve the present one.
+        latest = {
+            frozenset(self._labels(each.message).items()): each
+            for each in sorted(deliveries, key=lambda each: each.message.kind not in CLOSINGS)
+        }
+        alerts = [self._alert(delivery, wall_clock()) for delivery in latest.values()]
+        for start in range(0, len(alerts), BATCH):
+            http.post("Alertmanager", url, http.encode(alerts[start : start + BATCH]), self._login())
+
+    def _labels(self, message: AnyMessage) -> dict[str, str]:
+        """Whatever changes during a thread is an annotation instead."""
+        assert isinstance(message, Message)
+        heading = message.heading
+        own = {"alertname": heading.rule, "severity": heading.severity, "receiver": message.receiver}
+        return _given(heading.labels | own | self.settings.labels)
 
     def _alert(self, delivery: Delivery, now: datetime) -> dict[str, Any]:
         message, wording = delivery.message, self.word(delivery)
         assert isinstance(message, Message)
         heading = message.heading
-        # The labels are the alert's identity, so whatever changes during a thread is an annotation.
-        own = {"alertname": heading.rule, "severity": heading.severity, "receiver": message.receiver}
+        ends_at = now - CLOCK_SKEW if message.kind in CLOSINGS else now + FIRES_FOR
         annotations = {
             "summary": wording.summary,
             "description": body_text(wording),
@@ -73,18 +91,16 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
             "acknowledged_by": heading.acknowledged_by,
         }
         return {
-            "labels": _given(heading.labels | own | self.settings.labels),
+            "labels": self._labels(message),
             "annotations": _given(annotations),
-            "startsAt": timestamp(min(heading.opened_at, now)),
-            "endsAt": timestamp(now if message.kind in CLOSINGS else now + FIRES_FOR),
-            "generatorURL": next((link.url for link in wording.all_links), ""),
+            "startsAt": timestamp(min(heading.opened_at, now, ends_at)),
+            "endsAt": timestamp(ends_at),
+            "generatorURL": next((link.url for link in wording.all_links if _PARSES.match(link.url)), ""),
         }
 
     def _login(self) -> dict[str, str]:
-        if not self.settings.password:
-            return {}
-        login = f"{self.settings.username}:{self.settings.password.get_secret_value()}"
-        return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
+        username, password = self.settings.username, self.settings.password
+        return http.basic_auth(username, password.get_secret_value()) if username and password else {}
 
 
 def _given(values: dict[str, Any]) -> dict[str, str]:

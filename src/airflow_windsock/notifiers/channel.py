@@ -1,15 +1,18 @@
 """What a channel is to the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from hashlib import blake2b
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
+from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.connections import Connection
+from airflow_windsock.notifiers import deadline
 from airflow_windsock.notifiers.sandbox import TemplateError
 from airflow_windsock.notifiers.templates import Template
 from airflow_windsock.notifiers.text import line
@@ -25,6 +28,11 @@ CLOSINGS = ("recovered", "closed")  # the kinds of message that end a thread
 
 def is_silent(message: AnyMessage) -> bool:
     return isinstance(message, Message) and (message.silent or message.folded)
+
+
+def receipt_for(url: str, key: str) -> Receipt:
+    """A receipt that says where a thread's alert was opened, and holds neither secret."""
+    return {"opened_in": blake2b(f"{url} {key}".encode(), digest_size=8).hexdigest()}
 
 
 class DeliveryError(Exception):
@@ -53,6 +61,10 @@ class Host(Protocol):
 
     def base_url(self) -> str: ...
 
+    def smtp_login(self) -> tuple[str, str] | None: ...
+
+    def mails_by_connection(self) -> bool: ...
+
 
 def require_connection(host: Host, conn_id: str) -> Connection:
     connection = host.connection(conn_id)
@@ -67,12 +79,16 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
-    template: Template | None = Field(None, description="Your own title and text for an open alert.")
+    template: Template | None = Field(None, description="Your own title and text.")
 
     @model_validator(mode="before")
     @classmethod
     def _allow_bare_key(cls, keys: Any) -> Any:
         return {} if keys is None else keys
+
+    def configuration_warnings(self, severities: Collection[Severity]) -> Iterable[str]:
+        """What is valid here but may not do what is meant. `severities` are of the rules that notify it."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,11 @@ class Delivery:
     receipt: Receipt  # the last one that this channel returned for the thread; empty at first
     flaws: dict[Flaw, str] = field(default_factory=dict)
     overtaken: bool = False  # it is retried after a later message of its thread was sent
+    skipped: list[str] = field(default_factory=list)  # why nothing was sent
+
+    def note_skipped(self, reason: str) -> None:
+        """For a message that turns out to need no request, so that it is not counted as sent."""
+        self.skipped.append(reason)
 
     def note_flaw(self, flaw: Flaw, text: str) -> None:
         """For what went wrong without stopping the message. The text is stored and shown."""
@@ -99,6 +120,9 @@ class Channel(ABC, Generic[SettingsT]):
     # acknowledgement and closing, so that each closing resolves what it opened.
     tracks_state: ClassVar[bool] = False
     restate_every: ClassVar[timedelta | None] = None  # for a service that forgets what it is not told again
+    restate_closings_for: ClassVar[timedelta | None] = None  # so long, `restate` also gets each closing
+    # Seconds after which a send is given up. None is for a channel that limits each of its steps itself.
+    time_limit: ClassVar[float | None] = 2 * deadline.TIME_LIMIT
 
     def __init__(self, settings: SettingsT, host: Host) -> None:
         """Does no I/O: Connections are read when sending, so that a changed one takes effect."""
@@ -120,10 +144,9 @@ class Channel(ABC, Generic[SettingsT]):
         """What to say: the user's template where there is one and it works, else the built-in wording."""
         message, template = delivery.message, self.settings.template
         if not isinstance(message, Message):
-            return word(message, room)
+            return template.decorate(message, word(message, room)) if template else word(message, room)
         wording = (overview if whole_thread else word)(message, room)
-        # A template is written with a failure in mind, and must not tell a recovery as one.
-        if template is None or message.heading.reason:
+        if template is None:
             return wording
         try:
             return template.apply(replace(message, news=()) if whole_thread else message, wording, room)

@@ -1,50 +1,79 @@
-"""The HTTP step that channels share, and what its failure means. An address is a secret, and is never shown.
+"""The HTTP request that channels share, and what its failure means. An address is a secret, never shown.
 
-It uses urllib, which logs nothing.
+It uses httpx's transport without its client, which logs each address. A transport follows no redirect.
 """
 
 import json
 import re
+import ssl
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from http.client import HTTPException
-from typing import Annotated, Any
-from urllib.error import HTTPError, URLError
-from urllib.request import HTTPRedirectHandler, OpenerDirector, ProxyHandler, Request, build_opener
-
-from pydantic import AfterValidator, SecretStr
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from urllib.request import getproxies, proxy_bypass
 
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.deadline import Deadline
 
-# urllib quotes a malformed address in its error, so none may get that far.
-URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
+if TYPE_CHECKING:
+    import httpx
+
+MAX_ANSWER = 1_000_000  # bytes; the rest is not read
 
 
-def _web_address(url: SecretStr) -> SecretStr:
-    value = url.get_secret_value().strip()  # one read from a file often ends in a line break
-    if not URL.fullmatch(value):
-        raise ValueError("this is not a web address. Write it like https://host/path, with no login in it")
-    return SecretStr(value)
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: Mapping[str, str]
+    text: str
 
+    def json(self) -> dict[str, Any]:
+        """The JSON object in the body. It is empty for anything else, such as a proxy's error page."""
+        try:
+            found = json.loads(self.text)
+        except ValueError:
+            return {}
+        return found if isinstance(found, dict) else {}
 
-SecretUrl = Annotated[SecretStr, AfterValidator(_web_address)]
+    def require_success(self, service: str) -> None:
+        if self.status // 100 != 2:
+            # The body is not repeated: an error page may quote the address.
+            raise refusal(service, self.status, retry_after(self.headers))
 
 
 def encode(body: object) -> bytes:
     return json.dumps(body, separators=(",", ":")).encode()
 
 
+def basic_auth(username: str, password: str) -> dict[str, str]:
+    return {"Authorization": "Basic " + b64encode(f"{username}:{password}".encode()).decode()}
+
+
 def post(service: str, url: str, body: bytes, headers: Mapping[str, str] | None = None) -> None:
-    """Posts JSON once. Raises `DeliveryError` unless the answer is 2xx."""
-    headers = {"Content-Type": "application/json", "User-Agent": "Windsock", **(headers or {})}
-    with reaching(service):
-        try:
-            opener().open(Request(url, body, dict(headers)), timeout=Deadline().remaining()).close()
-        except HTTPError as answer:
-            # Its text is not read: an error page may quote the address.
-            answer.close()
-            raise refusal(service, answer.code, retry_after(dict(answer.headers))) from None
+    """Posts JSON once. Raises `DeliveryError` unless the answer is 2xx, whose body is not waited for."""
+    with _exchange(service, url, body, headers or {}, None, Deadline()) as response:
+        answer = Answer(response.status_code, response.headers, "")
+    answer.require_success(service)
+
+
+def request(
+    service: str,
+    url: str,
+    body: bytes | None,
+    headers: Mapping[str, str] | None = None,
+    *,
+    proxy: str | None = None,
+    deadline: Deadline | None = None,
+) -> Answer:
+    """One POST, or with no body one GET. Raises `DeliveryError` only if there is no answer."""
+    with _exchange(service, url, body, headers or {}, proxy, deadline or Deadline()) as response:
+        content = bytearray()
+        for chunk in response.iter_bytes():
+            content += chunk
+            if len(content) > MAX_ANSWER:
+                break
+        return Answer(response.status_code, response.headers, content.decode(errors="replace"))
 
 
 def refusal(service: str, status: int, wait: float | None = None) -> DeliveryError:
@@ -67,23 +96,52 @@ def retry_after(headers: Mapping[str, Any]) -> float | None:
 
 
 @contextmanager
-def reaching(service: str, *also: type[Exception]) -> Iterator[None]:
-    expected: tuple[type[Exception], ...] = (OSError, HTTPException, ValueError, *also)
+def _exchange(
+    service: str,
+    url: str,
+    body: bytes | None,
+    headers: Mapping[str, str],
+    proxy: str | None,
+    deadline: Deadline,
+) -> Iterator["httpx.Response"]:
+    import httpx  # reading a configuration needs this module, but should not wait for httpx to load
+
     try:
-        yield
-    except expected as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        # Only the system's own text is repeated: the others may quote the address or the proxy's password.
-        reason = str(cause) if isinstance(cause, OSError) else type(cause).__name__
-        raise DeliveryError(f"{service} could not be reached: {reason}.") from None
+        address = httpx.URL(url)
+    except (httpx.InvalidURL, ValueError):
+        raise DeliveryError(
+            f"{service} has a malformed address. Check its host and port.", permanent=True
+        ) from None
+    login = basic_auth(address.username, address.password) if address.userinfo else {}
+    try:
+        outgoing = httpx.Request(
+            "GET" if body is None else "POST",
+            address,
+            headers={"Content-Type": "application/json", "User-Agent": "Windsock", **login, **headers},
+            content=body,
+            extensions={"timeout": httpx.Timeout(deadline.remaining()).as_dict()},
+        )
+        with _transport(address, proxy) as transport, closing(transport.handle_request(outgoing)) as response:
+            yield response
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        # Only the system's words and a proxy's status are repeated: the others may quote a secret.
+        is_safe = isinstance(error, OSError | httpx.NetworkError | httpx.TimeoutException | httpx.ProxyError)
+        reason = (is_safe and str(error).rstrip(".")) or type(error).__name__
+        through = "the proxy answered " if isinstance(error, httpx.ProxyError) else ""
+        raise DeliveryError(f"{service} could not be reached: {through}{reason}.") from None
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """urllib would follow one as a GET that posts nothing, looks like a success and takes any token along."""
+def _transport(address: "httpx.URL", proxy: str | None) -> "httpx.HTTPTransport":
+    """Trusts the system's authorities and picks a proxy as Python's own urllib does, which httpx does not."""
+    import httpx
 
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
-def opener(proxy: str | None = None) -> OpenerDirector:
-    return build_opener(_NoRedirects, ProxyHandler({"http": proxy, "https": proxy} if proxy else None))
+    proxy = proxy or getproxies().get(address.scheme)
+    if not proxy or proxy_bypass(address.netloc.decode()):
+        return httpx.HTTPTransport(verify=address.scheme == "https" and ssl.create_default_context())
+    # urllib asks for a tunnel without TLS, so that many a plain proxy is written as https://proxy.
+    if address.scheme == "https" or "://" not in proxy:
+        proxy = "http://" + proxy.split("://", 1)[-1]
+    trust = ssl.create_default_context()
+    return httpx.HTTPTransport(
+        verify=trust, proxy=httpx.Proxy(proxy, ssl_context=trust if proxy.startswith("https:") else None)
+    )

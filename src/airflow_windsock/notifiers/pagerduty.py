@@ -1,10 +1,12 @@
 """The PagerDuty channel, through the Events API v2. A thread is one PagerDuty alert."""
 
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
 
 from pydantic import Field, SecretStr, model_validator
 
 from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import (
     CLOSINGS,
@@ -13,10 +15,14 @@ from airflow_windsock.notifiers.channel import (
     DeliveryError,
     Receipt,
     Settings,
+    receipt_for,
     require_connection,
 )
 from airflow_windsock.notifiers.text import line
 from airflow_windsock.notifiers.wording import Wording, body_text
+from airflow_windsock.secret_url import SecretUrl
+
+PagerDutySeverity = Literal["critical", "error", "warning", "info"]
 
 US_URL = "https://events.pagerduty.com/v2/enqueue"
 EU_URL = "https://events.eu.pagerduty.com/v2/enqueue"
@@ -30,7 +36,11 @@ class PagerDutySettings(Settings):
     routing_key: SecretStr | None = Field(None, description="The key of an Events API v2 integration.")
     conn_id: str | None = Field(None, description="A Connection of type pagerduty_events or pagerduty.")
     eu: bool = Field(False, description="Whether the account is in PagerDuty's EU region.")
-    url: http.SecretUrl | None = Field(None, description=f"Takes the place of {US_URL}.")
+    url: SecretUrl | None = Field(None, description=f"Takes the place of {US_URL}.")
+    severities: dict[Severity, PagerDutySeverity] = Field(
+        default_factory=dict,
+        description="PagerDuty's severity for each of Windsock's, as in {warning: error}.",
+    )
 
     @model_validator(mode="after")
     def _check_combination(self) -> "PagerDutySettings":
@@ -44,6 +54,13 @@ class PagerDutySettings(Settings):
             raise ValueError("eu and url both say where to send. Keep one of them")
         return self
 
+    def configuration_warnings(self, severities: Collection[Severity]) -> Iterator[str]:
+        if severities and "critical" not in severities and not self.severities:
+            yield (
+                "none of its rules is critical, and a service that takes urgency from severity may page "
+                'nobody. Give a rule "severity: critical", or this channel "severities: {warning: error}".'
+            )
+
 
 class PagerDutyChannel(Channel[PagerDutySettings]):
     name = "pagerduty"
@@ -54,25 +71,38 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
         self._routing_key()
 
     def send(self, delivery: Delivery) -> Receipt:
-        message = delivery.message
+        message, settings = delivery.message, self.settings
         assert isinstance(message, Message)
-        if message.kind in CLOSINGS:
-            self._enqueue(message, "resolve")
-        elif message.kind == "acknowledged":
-            self._enqueue(message, "acknowledge")
-        else:
-            self._enqueue(message, "trigger", **_details(message, self.word(delivery)))
-        if message.kind == "opened" and message.heading.acknowledged_by:
-            self._enqueue(message, "acknowledge")
-        elif message.kind == "test":
-            self._enqueue(message, "resolve")  # no closing will follow it
-        return {}
-
-    def _enqueue(self, message: Message, action: str, **details: Any) -> None:
-        settings = self.settings
         url = settings.url.get_secret_value() if settings.url else EU_URL if settings.eu else US_URL
-        event = {"routing_key": self._routing_key(), "event_action": action, "dedup_key": message.thread}
-        http.post("PagerDuty", url, http.encode(event | details))
+        key = self._routing_key()
+        triggered = receipt_for(url, key)
+
+        def enqueue(action: str, **details: Any) -> None:
+            event = {"routing_key": key, "event_action": action, "dedup_key": message.thread}
+            http.post("PagerDuty", url, http.encode(event | details))
+
+        if message.kind in CLOSINGS:
+            enqueue("resolve")
+            return {}
+        if message.kind == "acknowledged":
+            enqueue("acknowledge")
+            return delivery.receipt
+        if message.kind != "opened" and delivery.receipt == triggered:
+            # A second trigger notifies nobody while the alert is open there, and pages anew after that.
+            delivery.note_skipped("PagerDuty has the alert already")
+            return triggered
+        enqueue("trigger", **_details(message, self.word(delivery), self._severity(message)))
+        if message.kind == "test":
+            enqueue("resolve")  # no closing will follow it
+        elif message.heading.acknowledged_by:
+            enqueue("acknowledge")
+        return triggered
+
+    def _severity(self, message: Message) -> PagerDutySeverity:
+        heading = message.heading
+        # An escalation is meant to page, and PagerDuty gives anything below `error` a low urgency.
+        is_raised = heading.escalated_after is not None and heading.severity != "critical"
+        return self.settings.severities.get(heading.severity, "error" if is_raised else heading.severity)
 
     def _routing_key(self) -> str:
         if self.settings.routing_key:
@@ -88,7 +118,7 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
         return key
 
 
-def _details(message: Message, wording: Wording) -> dict[str, Any]:
+def _details(message: Message, wording: Wording, severity: PagerDutySeverity) -> dict[str, Any]:
     heading = message.heading
     return {
         "client": "Windsock",
@@ -96,7 +126,7 @@ def _details(message: Message, wording: Wording) -> dict[str, Any]:
         "payload": {
             "summary": line(wording.summary, SUMMARY_LIMIT),
             "source": heading.labels.get("dag_id") or "airflow",
-            "severity": heading.severity,
+            "severity": severity,
             "class": heading.when,
             "custom_details": {"rule": heading.rule, "details": body_text(wording)},
         },

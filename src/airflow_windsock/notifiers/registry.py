@@ -16,6 +16,7 @@ from airflow_windsock.notifiers import (
     console,
     email,
     hookimpl,
+    jira_service_management,
     pagerduty,
     slack,
     teams,
@@ -54,7 +55,17 @@ def channel_types() -> Mapping[str, type[Channel[Any]]]:
 def _plugins() -> pluggy.PluginManager:
     plugins = pluggy.PluginManager(PROJECT)
     plugins.add_hookspecs(Hooks)
-    for module in (slack, email, pagerduty, teams, webhook, alertmanager, apprise, console):
+    for module in (
+        slack,
+        email,
+        pagerduty,
+        jira_service_management,
+        teams,
+        webhook,
+        alertmanager,
+        apprise,
+        console,
+    ):
         plugins.register(module)
     for entry_point in entry_points(group=PROJECT):
         with _skipping_broken(entry_point.name):

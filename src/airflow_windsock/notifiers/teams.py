@@ -1,13 +1,18 @@
 """The Microsoft Teams channel: an Adaptive Card, posted to a Workflows webhook."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+from threading import Lock
 from typing import Any
 
 from pydantic import Field
 
+from airflow_windsock.clock import wall_clock
 from airflow_windsock.notifiers import hookimpl, http
-from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, Settings
+from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
 from airflow_windsock.notifiers.wording import Link, Room, Wording
+from airflow_windsock.secret_url import SecretUrl
 
 Element = dict[str, Any]
 
@@ -16,11 +21,20 @@ REQUEST_LIMIT = 20_000
 _ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 500, groups=12, names=500), Room(1, 300, 3, 260))
 _COLOURS = {"critical": "attention", "warning": "warning", "info": "accent", "recovered": "good"}
 
+# Teams counts the cards of all flows of one owner together, and throttles them after accepting the request.
+RATE_LIMIT = 25
+RATE_PERIOD = timedelta(minutes=5)
+_posted_at: defaultdict[str, deque[datetime]] = defaultdict(lambda: deque(maxlen=RATE_LIMIT))  # by owner
+_posted_lock = Lock()
+
 
 class TeamsSettings(Settings):
     """Posts to Microsoft Teams through a Workflows webhook."""
 
-    webhook_url: http.SecretUrl = Field(description="The address of a flow that anyone may trigger.")
+    webhook_url: SecretUrl = Field(description="The address of a flow that anyone may trigger.")
+    owner: str | None = Field(
+        None, description="Who owns the flow. Receivers with one owner share a rate limit."
+    )
 
 
 class TeamsChannel(Channel[TeamsSettings]):
@@ -35,8 +49,20 @@ class TeamsChannel(Channel[TeamsSettings]):
         # Long ids beyond ASCII can overflow even the least room. What matters most comes first.
         while len(_request(elements)) > REQUEST_LIMIT:
             elements.pop()
+        if self.settings.owner:
+            _count_card(self.settings.owner)
         http.post("Teams", self.settings.webhook_url.get_secret_value(), _request(elements))
         return {}
+
+
+def _count_card(owner: str) -> None:
+    """Raises `DeliveryError` if the owner's flows have reached the rate limit."""
+    with _posted_lock:
+        times, now = _posted_at[owner], wall_clock()
+        if len(times) == RATE_LIMIT and times[0] <= now < times[0] + RATE_PERIOD:
+            wait = (times[0] + RATE_PERIOD - now).total_seconds()
+            raise DeliveryError("The flow's owner has reached Teams' rate limit.", retry_after=wait)
+        times.append(now)
 
 
 def _request(elements: list[Element]) -> bytes:

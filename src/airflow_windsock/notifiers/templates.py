@@ -1,15 +1,16 @@
 """A user's own title and text in place of the built-in ones."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.messages import Digest, Message, Report
 from airflow_windsock.notifiers import sandbox
 from airflow_windsock.notifiers.payload import failure, payload
 from airflow_windsock.notifiers.text import excerpt, line
-from airflow_windsock.notifiers.wording import Passage, Room, Wording
+from airflow_windsock.notifiers.wording import Passage, Room, Wording, body_text
 from airflow_windsock.notifiers.wording.parts import standing_in
 
 
@@ -22,12 +23,12 @@ Source = Annotated[str, AfterValidator(_compiles)]
 
 
 class Template(BaseModel):
-    """Jinja templates for the messages of an open alert. What they give is plain text in every channel."""
+    """Jinja templates for a channel's messages. What they give is plain text in every channel."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     title: Source | None = Field(None, description="Takes the place of the title.")
-    text: Source | None = Field(None, description="Takes the place of all between the title and the links.")
+    text: Source | None = Field(None, description="Takes the place of an open alert's text, up to the links.")
 
     def apply(self, message: Message, wording: Wording, room: Room) -> Wording:
         """Raises `TemplateError`."""
@@ -35,15 +36,36 @@ class Template(BaseModel):
         values = _known((failure(leading[0]) if leading else {}) | payload(message, wording))
         if self.title:
             title = line(sandbox.render(self.title, values)) or wording.title
-            looks_real = message.kind == "test" and wording.title not in title
-            wording = replace(wording, title=f"Test: {title}" if looks_real else title)
-        if self.text:
+            # A title such as "load broke" must not pass off a test or a recovery as a failure.
+            prefix = "" if wording.title in title else _prefix(message)
+            wording = replace(wording, title=prefix + title)
+        # A text is written with a failure in mind.
+        if self.text and not message.heading.reason:
             text = excerpt(sandbox.render(self.text, values), 2 * room.error)
             link = wording.failures[0].link if wording.failures else None
             passage = Passage("", tuple(text.splitlines()), link)
             lead = wording.lead if message.kind == "test" else standing_in(message)
             wording = replace(wording, lead=lead, failures=(), passages=(passage,), rest="")
         return wording
+
+    def decorate(self, message: Digest | Report, wording: Wording) -> Wording:
+        """Applies a title such as "[staging] {{ title }}". One that is about a single alert does not fit."""
+        values = {
+            "kind": message.kind,
+            "receiver": message.receiver,
+            "title": wording.title,
+            "text": body_text(wording),
+        }
+        with suppress(sandbox.TemplateError):
+            if self.title and wording.title in (title := line(sandbox.render(self.title, values))):
+                return replace(wording, title=title)
+        return wording
+
+
+def _prefix(message: Message) -> str:
+    if reason := message.heading.reason:
+        return "Recovered: " if reason == "recovered" else "Closed: "
+    return "Test: " if message.kind == "test" else ""
 
 
 def _known(value: Any) -> Any:

@@ -11,6 +11,7 @@ from airflow_windsock.alerts.messages import Message
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, Settings
 from airflow_windsock.notifiers.payload import payload, timestamp
+from airflow_windsock.secret_url import SecretUrl
 
 VERSION = 1  # of the body
 
@@ -18,7 +19,7 @@ VERSION = 1  # of the body
 class WebhookSettings(Settings):
     """Posts each change of an alert as signed JSON."""
 
-    url: http.SecretUrl = Field(description="Where to post.")
+    url: SecretUrl = Field(description="Where to post.")
     secret: tuple[SecretStr, ...] = Field(
         min_length=1, description="The signing secret; two during a change."
     )

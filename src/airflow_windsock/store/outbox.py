@@ -99,10 +99,22 @@ def last_of_live_threads(db: Connection, lane: Lane) -> list[Addressed]:
     return [Addressed(message_id, lane, CODEC.load(body)) for message_id, body in db.execute(query)]
 
 
+def sent_since(db: Connection, lane: Lane, kinds: Collection[str], since: datetime) -> list[Addressed]:
+    query = sa.select(outbox.c.message_id, outbox.c.body).where(
+        outbox.c.finished_at >= since, outbox.c.status == "sent", outbox.c.kind.in_(kinds), *_in(lane)
+    )
+    rows = db.execute(query.order_by(outbox.c.id))
+    return [Addressed(message_id, lane, CODEC.load(body)) for message_id, body in rows]
+
+
 def mark_sent(
     db: Connection, id: int, receipt: Mapping[str, str], now: datetime, flaws: str | None = None
 ) -> bool:
     return _update(db, id, status="sent", finished_at=now, error=flaws, receipt=json.dumps(dict(receipt)))
+
+
+def mark_skipped(db: Connection, id: int, reason: str, now: datetime) -> bool:
+    return _update(db, id, status="skipped", finished_at=now, error=reason)
 
 
 def mark_failed(db: Connection, id: int, error: str, now: datetime) -> None:

@@ -216,7 +216,7 @@ outbox = _table(
     Column("alert_id", sa.BigInteger),
     Column("kind", Word, nullable=False),
     Column("body", Document, nullable=False),
-    Column("status", Word, nullable=False),  # pending, sent or failed
+    Column("status", Word, nullable=False),  # pending, sent, skipped or failed
     Column("attempts", sa.Integer, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("due_at", Moment, nullable=False),

@@ -3,6 +3,8 @@ import logging
 import pytest
 
 from airflow_windsock.connections import Connection
+from airflow_windsock.events import Context
+from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import DeliveryError
 from tests.support.messages import LOG_URL, FixedHost, channel, delivery, entry, follow_up, message, recovery
 from tests.support.smtp import MailServer
@@ -52,7 +54,9 @@ def test_later_mails_join_the_first_ones_thread(server):
     first, *later = (mail.message for mail in server.mails)
     assert len({mail["Message-ID"] for mail in (first, *later)}) == 3
     for mail in later:
-        assert mail["In-Reply-To"] == mail["References"] == first["Message-ID"]
+        assert mail["In-Reply-To"] == first["Message-ID"]
+        # What the first mail refers to links them where the server replaces `Message-ID`.
+        assert mail["References"].split() == [first["References"], first["Message-ID"]]
         assert mail["Subject"] == f"Re: {first['Subject']}"
     assert server.mails[-1].text.startswith("etl.load recovered")
 
@@ -155,13 +159,61 @@ def test_a_server_that_hangs_up_among_the_recipients_has_reached_none_of_them(se
     assert (error.permanent, error.progress, server.mails) == (False, None, [])
 
 
-def test_the_time_limit_is_for_all_steps_together(server, monkeypatch):
-    monkeypatch.setattr("airflow_windsock.notifiers.deadline.TIME_LIMIT", 0.3)
-    server.delay = 0.1
-    error = failure_of(mailer(server, to=[f"a{number}@x.org" for number in range(9)]))
+def test_a_step_that_outlasts_airflows_timeout_is_tried_again(server):
+    server.delay = 30
+    error = failure_of(mailer(server, FixedHost(options={"smtp.smtp_timeout": "0.2"})))
     assert "timed out" in str(error)
     assert not error.permanent
     assert server.mails == []
+
+
+def test_a_server_that_is_slow_to_accept_a_mail_is_waited_for(server):
+    server.acceptance_delay = 1.2
+    email = mailer(server, FixedHost({"c": Connection(extra={"timeout": 1})}), conn_id="c")
+    attempt(lambda: email.send(delivery()), email.time_limit)
+    assert len(server.mails) == 1
+
+
+def test_the_time_limit_is_for_each_mail(server, monkeypatch):
+    monkeypatch.setattr("airflow_windsock.notifiers.email.smtp.time_limit", lambda server: 1)
+    server.acceptance_delay = 0.2
+    owners = Context(emails=tuple(f"owner{number}@x.org" for number in range(5)))
+    email = mailer(server, to_task=True)
+    attempt(lambda: email.send(delivery(message(entry(context=owners)))), email.time_limit)
+    assert len(server.mails) == 6
+    server.acceptance_delay = 30
+    assert "No whole answer" in str(failure_of(email))
+
+
+@pytest.mark.parametrize(("name", "greeting"), [("pod-7", "[127.0.0.1]"), ("af.x.org", "af.x.org")])
+def test_the_greeting_is_a_full_name_or_an_address(server, monkeypatch, name, greeting):
+    monkeypatch.setattr("socket.gethostname", lambda: name)
+    mailer(server).send(delivery())
+    assert (server.greetings, len(server.mails)) == ([greeting], 1)
+
+
+def test_another_backends_key_is_no_login_and_no_server_is_a_permanent_fault():
+    with MailServer() as server:
+        options = {
+            "email.email_backend": "airflow.providers.amazon.aws.utils.emailer.send_email",
+            "email.email_conn_id": "aws_default",
+            "smtp.smtp_port": str(server.port),
+        }
+        airflow = FixedHost({"aws_default": Connection("aws", login="AKIA", password="SECRET")}, options)
+        email = channel("email", {"to": "a@x.org"}, airflow)
+        email.check()
+        email.send(delivery())
+    assert (len(server.mails), server.logins) == (1, [])
+    with pytest.raises(DeliveryError, match="email_backend is not SMTP"):
+        email.check()
+    assert failure_of(email).permanent
+
+
+def test_a_mail_with_no_valid_address_is_not_sent(server):
+    email = channel("email", {"to_task": True, "host": server.host, "port": server.port})
+    with pytest.raises(DeliveryError, match="which is no address") as caught:
+        email.send(delivery(message(entry(context=Context(emails=("ana",))))))
+    assert caught.value.permanent
 
 
 def test_a_server_that_is_down_is_tried_again():

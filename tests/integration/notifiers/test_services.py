@@ -1,7 +1,8 @@
-"""PagerDuty, Teams, the signed webhook and Apprise, each against a stand-in on loopback."""
+"""The pagers, Teams, the signed webhook and Apprise, each against a stand-in on loopback."""
 
 import logging
 from base64 import b64encode
+from datetime import timedelta
 
 import pytest
 from pydantic import SecretStr, ValidationError
@@ -12,6 +13,7 @@ from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.webhook import signature
 from airflow_windsock.notifiers.wording import plain_text, sample_message
 from tests.support.http import DRIP, DROP, SERVER_ERROR, Response, StandIn, rate_limited
+from tests.support.jira import FakeJira
 from tests.support.messages import (
     AT,
     LOG_URL,
@@ -44,7 +46,13 @@ class JsonService(StandIn):
         return Response(200)
 
 
-SERVICES = {"pagerduty": FakePagerDuty, "teams": FakeTeams, "webhook": WebhookServer, "apprise": JsonService}
+SERVICES = {
+    "pagerduty": FakePagerDuty,
+    "jira_service_management": FakeJira,
+    "teams": FakeTeams,
+    "webhook": WebhookServer,
+    "apprise": JsonService,
+}
 
 
 @pytest.fixture
@@ -88,15 +96,14 @@ def test_a_fault_is_classified_after_one_request_and_shows_no_secret(
 
 
 @only(*SERVICES)
-def test_a_server_that_drips_bytes_meets_the_time_limit(service, sender, monkeypatch):
-    monkeypatch.setattr("airflow_windsock.notifiers.deadline.TIME_LIMIT", 0.2)
+def test_a_server_that_drips_bytes_meets_the_time_limit(service, sender):
     service.fail_next(DRIP)
-    with pytest.raises(DeliveryError) as raised:
-        attempt(lambda: sender.send(delivery()))
+    with pytest.raises(DeliveryError, match="No whole answer") as raised:
+        attempt(lambda: sender.send(delivery()), 0.4)
     assert not raised.value.permanent
 
 
-@only("pagerduty", "webhook")
+@only("pagerduty", "jira_service_management", "webhook")
 def test_a_channel_that_tracks_state_takes_each_change_but_no_digest(sender):
     changes = [message(folded=True), message(kind="acknowledged"), message(kind="closed", reason="quiet")]
     assert all(map(sender.wants, changes))
@@ -126,6 +133,55 @@ def test_a_thread_is_one_incident_from_trigger_to_resolve(service, sender):
 def test_an_opening_that_is_already_acknowledged_arrives_so(service, sender):
     sender.send(delivery(message(acknowledged_by="ana")))
     assert service.actions == ["trigger", "acknowledge"]
+
+
+@only("pagerduty")
+def test_nobody_is_paged_again_after_resolving_in_pagerduty(service, sender):
+    receipt = sender.send(delivery())
+    service.incidents[0].status = "resolved"
+    for sent in (follow_up(), message(kind="acknowledged"), message(kind="reminder")):
+        receipt = sender.send(later := delivery(sent, receipt))
+        assert bool(later.skipped) == (sent.kind != "acknowledged")
+    assert [incident.status for incident in service.incidents] == ["resolved"]
+
+
+@only("pagerduty")
+def test_a_follow_up_pages_a_service_that_never_got_the_opening(service, sender):
+    other = channel("pagerduty", service.config | {"routing_key": "k" * 32})
+    other.send(delivery(follow_up(), sender.send(delivery(follow_up()))))
+    assert [incident.routing_key for incident in service.incidents] == [service.routing_key, "k" * 32]
+
+
+@only("pagerduty")
+@pytest.mark.parametrize(
+    ("keys", "heading", "urgency"),
+    [
+        ({}, {}, "low"),
+        ({}, {"escalated_after": timedelta(minutes=5)}, "high"),
+        ({"severities": {"warning": "error"}}, {}, "high"),
+    ],
+)
+def test_a_warning_pages_when_it_escalates_or_is_told_to(service, keys, heading, urgency):
+    channel("pagerduty", service.config | keys).send(delivery(message(**heading)))
+    assert service.incidents[0].urgency == urgency
+
+
+@only("teams")
+def test_the_flows_of_one_owner_share_a_rate_limit(service, monkeypatch):
+    clock = [AT]
+    monkeypatch.setattr("airflow_windsock.notifiers.teams.wall_clock", lambda: clock[0])
+    first, second, other = (
+        channel("teams", service.config | {"owner": each}) for each in ("ana", "ana", "bo")
+    )
+    for sender in [first] * 15 + [second] * 10 + [other]:
+        sender.send(delivery())
+    clock[0] += timedelta(minutes=1)
+    with pytest.raises(DeliveryError, match="rate limit") as raised:
+        second.send(delivery())
+    assert (raised.value.permanent, raised.value.retry_after, len(service.cards)) == (False, 240, 26)
+    clock[0] += timedelta(minutes=4)
+    second.send(delivery())
+    assert len(service.cards) == 27
 
 
 @only("pagerduty")
@@ -244,9 +300,11 @@ def test_an_error_stays_text_whatever_apprises_service_takes(service, format, ma
     [
         ("pagerduty", {}, "either routing_key or conn_id"),
         ("pagerduty", {"routing_key": "SECRET"}, "32 characters"),
+        ("jira_service_management", {}, "either api_key or conn_id"),
+        ("jira_service_management", {"api_key": "GenieKey SECRET"}, "without GenieKey"),
         ("teams", {"webhook_url": "example.com/SECRET"}, "not a web address"),
         ("webhook", {"url": "https://example.com", "secret": ["SECRET"]}, "openssl rand"),
-        ("alertmanager", {"url": "http://a:SECRET@example.com"}, "no login in it"),
+        ("alertmanager", {"url": "http://example.com/a SECRET"}, "not a web address"),
         ("alertmanager", {"url": "http://example.com", "labels": {"a-b": "c"}}, "not a label's name"),
         ("apprise", {"url": "nowhere://SECRET"}, "does not take this address"),
         ("slack", {"conn_id": "c", "mentions": {"data": "@ana"}}, "mentions by id alone"),

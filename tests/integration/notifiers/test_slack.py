@@ -102,19 +102,21 @@ def test_a_bot_edits_its_post_and_follows_up_in_the_thread(slack, bot):
 
 def test_a_silent_message_edits_and_never_posts(slack, bot):
     closed = message(kind="closed", reason="expired")
-    bot.send(delivery(closed))
+    bot.send(without_post := delivery(closed))
     receipt = bot.send(delivery())
-    assert bot.send(delivery(closed, receipt)) == receipt
+    assert bot.send(editing := delivery(closed, receipt)) == receipt
     assert "it expired" in slack.posts[0].text
     slack.edit_error = "edit_window_closed"
-    bot.send(delivery(closed, receipt))
+    bot.send(too_late := delivery(closed, receipt))
+    assert [bool(each.skipped) for each in (without_post, editing, too_late)] == [True, False, True]
     assert len(slack.posts) == 1
 
 
 def test_a_webhook_connection_skips_silent_messages(slack):
     host = FixedHost({"c": Connection("slackwebhook", password=slack.webhook_url)})
     webhook = channel("slack", {"conn_id": "c"}, host)
-    webhook.send(delivery(message(kind="refreshed"), webhook.send(delivery())))
+    webhook.send(silent := delivery(message(kind="refreshed"), webhook.send(delivery())))
+    assert silent.skipped
     assert len(slack.requests) == 1
 
 
@@ -136,6 +138,47 @@ def test_under_a_post_that_cannot_be_edited_the_reply_shows_in_the_channel(slack
     bot.send(delivery(recovery(), receipt))
     [reply] = slack.replies(slack.posts[0])
     assert reply.payload["reply_broadcast"] is True
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "restricted_action_thread_locked",
+        "restricted_action_non_threadable_channel",
+        "cannot_reply_to_message",
+    ],
+)
+def test_a_reply_that_the_thread_cannot_take_is_posted_in_the_channel(slack, bot, code):
+    receipt = bot.send(delivery())
+    slack.reply_error = code
+    bot.send(delivery(recovery(), bot.send(delivery(follow_up(), receipt))))
+    assert slack.refusals == [code, code]
+    assert [post.thread_ts for post in slack.posts] == [None, None, None]
+    assert "since recovered" in slack.posts[0].text
+
+
+@pytest.mark.parametrize("code", ["update_failed", "external_channel_migrating", "team_added_to_org"])
+def test_an_edit_that_fails_for_now_is_tried_again(slack, bot, code):
+    receipt = bot.send(delivery())
+    slack.edit_error = code
+    assert not failure_of(bot, delivery(follow_up(), receipt)).permanent
+    assert len(slack.posts) == 1
+
+
+def test_a_refused_edit_starts_no_second_thread_and_is_no_success(slack, bot):
+    receipt = bot.send(delivery())
+    slack.edit_error = "no_permission"
+    assert failure_of(bot, delivery(message(kind="acknowledged"), receipt)).permanent
+    assert bot.send(delivery(follow_up(), receipt)) == receipt
+    assert len(slack.replies(slack.posts[0])) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"), [("token_expired", "rotation"), ("team_not_found", "channel's id")]
+)
+def test_a_refusal_comes_with_advice(slack, bot, code, advice):
+    slack.fail_next(Response(200, {"ok": False, "error": code}))
+    assert advice in str(failure_of(bot))
 
 
 def test_a_deleted_post_is_replaced_by_the_next_message(slack, bot):
@@ -178,7 +221,13 @@ def test_a_fault_is_classified_after_one_request_and_shows_no_secret(
 
 
 @pytest.mark.parametrize(
-    ("code", "permanent"), [("not_in_channel", True), ("invalid_auth", True), ("service_unavailable", False)]
+    ("code", "permanent"),
+    [
+        ("not_in_channel", True),
+        ("invalid_auth", True),
+        ("service_unavailable", False),
+        ("org_login_required", False),
+    ],
 )
 def test_the_web_apis_errors_come_as_200(slack, bot, code, permanent):
     slack.fail_next(Response(200, {"ok": False, "error": code}))

@@ -123,3 +123,55 @@ def test_the_mail_server_comes_from_the_keys_then_from_airflow(keys, options, co
     found = server.resolve(settings, FixedHost({"smtp_default": connection}, options))
     assert (found.host, found.port, found.tls, bool(found.login)) == expected
     assert "SECRET" not in repr(found)
+
+
+def server_of(keys, airflow):
+    return server.resolve(channel("email", keys | {"to": "a@x.org"}).settings, airflow)
+
+
+@pytest.mark.parametrize(
+    ("by_connection", "expected"), [(False, ("old", 25, "conn@x.org")), (True, ("new", 587, "cfg@x.org"))]
+)
+def test_the_server_is_the_one_that_this_airflow_mails_through(by_connection, expected):
+    connection = Connection("smtp", "new", 587, extra={"from_email": "conn@x.org"})
+    options = {"smtp.smtp_host": "old", "email.from_email": "cfg@x.org"}
+    found = server_of({}, FixedHost({"smtp_default": connection}, options, by_connection))
+    assert (found.host, found.port, str(found.sender)) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "connection", "login"),
+    [
+        ({}, None, ("cfg", "SECRET")),
+        ({"host": "relay"}, None, ("cfg", "SECRET")),
+        ({}, Connection(**LOGIN), ("me", "SECRET")),
+        ({"host": "other"}, None, None),
+        ({"conn_id": "smtp_default"}, Connection(host="other"), None),
+    ],
+)
+def test_the_login_in_airflows_settings_is_the_last_resort_and_only_for_its_own_host(keys, connection, login):
+    airflow = FixedHost({"smtp_default": connection}, {"smtp.smtp_host": "relay"}, login=("cfg", "SECRET"))
+    assert server_of(keys, airflow).login == login
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "expected"),
+    [
+        (
+            {"port": 587, "username": "me", "password": "p"},
+            {"smtp.smtp_starttls": "False"},
+            (587, "starttls"),
+        ),
+        ({}, {"smtp.smtp_starttls": "False", "smtp.smtp_port": "2525"}, (2525, "none")),
+        ({"tls": "implicit"}, {}, (465, "implicit")),
+        ({"tls": "starttls"}, {"smtp.smtp_port": "465"}, (587, "starttls")),
+        ({"port": 587}, {"smtp.smtp_ssl": "True"}, (587, "starttls")),
+    ],
+)
+def test_a_receivers_own_host_inherits_only_what_can_be_right_there(keys, options, expected):
+    found = server_of(keys | {"host": "other"}, FixedHost(options=options))
+    assert (found.port, found.tls) == expected
+
+
+def test_an_empty_webhook_url_counts_as_not_given():
+    assert channel("slack", {"webhook_url": "", "conn_id": "c"}).settings.webhook_url is None

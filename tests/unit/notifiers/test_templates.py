@@ -8,7 +8,18 @@ from pydantic import ValidationError
 from airflow_windsock.notifiers.email.compose import html
 from airflow_windsock.notifiers.slack.blocks import render
 from airflow_windsock.notifiers.wording import as_text, plain_text
-from tests.support.messages import LOG_URL, channel, delivery, entry, follow_up, message, recovery
+from tests.support.messages import (
+    LOG_URL,
+    channel,
+    delivery,
+    digest,
+    entry,
+    follow_up,
+    group,
+    message,
+    recovery,
+    report,
+)
 
 
 def console(**template):
@@ -36,10 +47,45 @@ def test_a_template_gives_the_title_and_text_and_keeps_the_link():
     ]
 
 
-def test_a_follow_up_fills_it_with_what_is_new_and_a_recovery_does_not_use_it():
+def test_a_follow_up_fills_it_with_what_is_new():
     sender = console(title="{{ task_id }} broke")
     assert sender.word(delivery(follow_up())).title == "clean broke"
-    assert sender.word(delivery(recovery())).title == "etl.load recovered"
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        *(message(kind=kind) for kind in ("opened", "reminder", "acknowledged")),
+        follow_up(),
+        recovery(),
+        message(kind="closed", reason="expired"),
+        digest(group(["a"])),
+        report(),
+    ],
+    ids=lambda sent: sent.kind,
+)
+@pytest.mark.parametrize("whole_thread", [False, True])
+def test_a_title_applies_to_every_message(sent, whole_thread):
+    built_in = channel("console", {}).word(delivery(sent), whole_thread=whole_thread).title
+    wording = console(title="[staging] {{ title }}").word(delivery(sent), whole_thread=whole_thread)
+    assert wording.title == f"[staging] {built_in}"
+
+
+def test_a_template_for_failures_passes_off_nothing_else_as_one():
+    sender = console(title="{{ task_id }} broke", text="Wake up")
+    recovered = sender.word(delivery(recovery()))
+    assert recovered.title == "Recovered: load broke"
+    assert "Wake up" not in as_text(recovered)
+    assert sender.word(delivery(message(kind="closed", reason="expired"))).title == "Closed: load broke"
+    for title in ("{{ task_id }} broke", "Something broke"):
+        sent = delivery(report())
+        assert (as_text(console(title=title).word(sent)), sent.flaws) == (plain_text(sent.message), {})
+
+
+def test_a_warning_is_amber_and_not_red():
+    wording = console().word(delivery())
+    assert "\N{LARGE ORANGE CIRCLE}" in render(lambda room: wording, "")["blocks"][0]["text"]["text"]
+    assert "#a15207" in html(wording)
 
 
 def test_what_a_template_gives_stays_text():

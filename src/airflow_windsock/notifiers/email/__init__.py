@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from email.headerregistry import Address
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.notifiers import hookimpl
-from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt
-from airflow_windsock.notifiers.deadline import Deadline
+from airflow_windsock.notifiers.attempt import attempt
+from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Host, Receipt
 from airflow_windsock.notifiers.email import owners, smtp
 from airflow_windsock.notifiers.email.compose import compose
+from airflow_windsock.notifiers.email.oauth2 import TokenCache
 from airflow_windsock.notifiers.email.progress import Progress
 from airflow_windsock.notifiers.email.server import resolve
 from airflow_windsock.notifiers.email.settings import EmailSettings, mailbox
@@ -21,25 +23,37 @@ from airflow_windsock.notifiers.text import line
 class EmailChannel(Channel[EmailSettings]):
     name = "email"
     settings_type = EmailSettings
+    time_limit = None  # each mail has its own
+
+    def __init__(self, settings: EmailSettings, host: Host) -> None:
+        super().__init__(settings, host)
+        self._tokens = TokenCache()
 
     def wants(self, message: AnyMessage) -> bool:
         return super().wants(message) and bool(self.settings.to or owners.shares(message))
 
     def check(self) -> None:
-        resolve(self.settings, self.host)
+        smtp.check(resolve(self.settings, self.host))
 
     def send(self, delivery: Delivery) -> Receipt:
         """One mail for `to`, and one for each of the tasks' addresses. A retry writes to those still owed."""
-        server, deadline = resolve(self.settings, self.host), Deadline()
+        mails = list(self._mails(delivery))
+        if not mails:
+            raise DeliveryError(
+                delivery.flaws.get("recipients", "There is nobody to write to."), permanent=True
+            )
+        server = attempt(partial(resolve, self.settings, self.host))
         progress = Progress(delivery.receipt)
-        for prefix, to, message in self._mails(delivery):
+        for prefix, to, message in mails:
             part = _part(delivery, prefix, message)
             owed = progress.owed(part.id, (address.addr_spec for address in to))
             if not owed:
                 continue
             mail, thread = compose(part, self.word(part), server.sender, to)
             try:
-                refused = smtp.send(server, mail, owed, deadline)
+                refused = attempt(
+                    partial(smtp.send, server, mail, owed, self._tokens), smtp.time_limit(server)
+                )
             except DeliveryError as error:
                 if not error.permanent:
                     raise progress.unfinished(error) from None

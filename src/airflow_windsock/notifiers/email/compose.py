@@ -14,8 +14,8 @@ from airflow_windsock.notifiers.text import line
 from airflow_windsock.notifiers.wording import Tone, Wording, as_text
 
 _COLOURS: Mapping[Tone, str] = {
-    "critical": "#b42318",
-    "warning": "#c2410c",
+    "critical": "#c4271c",
+    "warning": "#a15207",
     "info": "#175cd3",
     "recovered": "#067647",
     "closed": "#667085",
@@ -46,13 +46,20 @@ def compose(
     if thread.get("message_id", message_id) != message_id and isinstance(delivery.message, Message):
         # Gmail starts a new conversation when the subject changes.
         mail["Subject"] = f"Re: {thread['subject']}"
-        mail["In-Reply-To"] = mail["References"] = thread["message_id"]
+        mail["In-Reply-To"] = thread["message_id"]
+        mail["References"] = f"{_root_id(thread)} {thread['message_id']}"
     else:
         thread = {"message_id": message_id, "subject": _subject(wording)}
         mail["Subject"] = thread["subject"]
+        mail["References"] = _root_id(thread)
     mail.set_content(as_text(wording))
     mail.add_alternative(html(wording), subtype="html")
     return mail, thread
+
+
+def _root_id(thread: Receipt) -> str:
+    """An id that all mails of a thread refer to. It links them where Amazon SES replaces `Message-ID`."""
+    return thread["message_id"].replace("<", "<thread.", 1)
 
 
 def html(wording: Wording) -> str:

@@ -6,10 +6,17 @@ from email.headerregistry import Address
 
 from airflow_windsock.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError, Host, require_connection
+from airflow_windsock.notifiers.email import oauth2
+from airflow_windsock.notifiers.email.oauth2 import OAuth2Login
 from airflow_windsock.notifiers.email.settings import EmailSettings, Tls, mailbox
 
 _IMPLICIT_TLS_PORT = 465
 _PORTS: dict[Tls, int] = {"implicit": _IMPLICIT_TLS_PORT, "starttls": 587, "none": 25}
+_SMTP_BACKEND = "airflow.utils.email.send_email_smtp"
+DEFAULT_TIMEOUT = 30.0  # seconds, as in Airflow
+MAX_TIMEOUT = 600.0
+
+Login = tuple[str, str] | OAuth2Login
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,17 +27,27 @@ class Server:
     tls_chosen: bool  # by the receiver's own key
     context: ssl.SSLContext
     sender: Address
-    login: tuple[str, str] | None = field(repr=False)
+    login: Login | None = field(repr=False)
+    timeout: float  # seconds, for each step
+    # Airflow mails through another backend and nothing names a server, so localhost is only a guess.
+    is_guess: bool
 
 
 def resolve(settings: EmailSettings, airflow: Host) -> Server:
     airflow_host = airflow.option("smtp", "smtp_host") or "localhost"
-    connection = _connection(settings, airflow, airflow_host)
-    # Airflow's own mail takes only the login from its default Connection, unless [smtp] was left as it came.
-    if connection.host and (settings.conn_id or airflow_host == "localhost"):
+    other_backend = (airflow.option("email", "email_backend") or _SMTP_BACKEND) != _SMTP_BACKEND
+    connection = _connection(settings, airflow, airflow_host, other_backend=other_backend)
+    # Older Airflows take only the login from their default Connection, and the server from [smtp].
+    like_airflow = not (settings.conn_id or other_backend) and airflow.mails_by_connection()
+    if connection.host and (settings.conn_id or like_airflow or airflow_host == "localhost"):
         host, port, tls = connection.host, connection.port, _connection_tls(connection)
     else:
         host, port, tls = airflow_host, _airflow_port(airflow), _airflow_tls(airflow)
+    login = _login(settings, connection)
+    if login is None and (settings.host or host) == airflow_host:
+        login = airflow.smtp_login()
+    if settings.host not in (None, host):
+        port, tls = _for_another_server(settings, port, tls, has_login=login is not None)
     port = settings.port or port
     tls = settings.tls or ("implicit" if port == _IMPLICIT_TLS_PORT else tls)
     return Server(
@@ -39,20 +56,38 @@ def resolve(settings: EmailSettings, airflow: Host) -> Server:
         tls=tls,
         tls_chosen=settings.tls is not None,
         context=_context(settings, connection, airflow),
-        sender=_sender(settings, connection, airflow),
-        login=_login(settings, connection),
+        sender=_sender(settings, connection, airflow, login, like_airflow=like_airflow),
+        login=login,
+        timeout=_timeout(connection, airflow),
+        is_guess=other_backend and airflow_host == "localhost" and not (settings.host or connection.host),
     )
 
 
-def _connection(settings: EmailSettings, airflow: Host, airflow_host: str) -> Connection:
+def _connection(
+    settings: EmailSettings, airflow: Host, airflow_host: str, *, other_backend: bool
+) -> Connection:
     if settings.conn_id:
         return require_connection(airflow, settings.conn_id)
     # A receiver that describes its server in full is reached even while Airflow's Connections cannot be read.
     if settings.host and settings.port and settings.sender and (settings.tls or settings.username):
         return Connection()
     default = airflow.connection(airflow.option("email", "email_conn_id") or "smtp_default") or Connection()
+    if other_backend and default.conn_type not in ("smtp", "email"):
+        return Connection()  # it holds that backend's key, such as one for AWS
     # Airflow's login is for Airflow's server, and must not go to another.
     return default if settings.host in (None, default.host or airflow_host) else Connection()
+
+
+def _for_another_server(
+    settings: EmailSettings, port: int | None, tls: Tls, *, has_login: bool
+) -> tuple[int | None, Tls]:
+    """Airflow's port and TLS as defaults for the receiver's own server, as far as they can be right there."""
+    plain_ports = (_PORTS["none"], _PORTS["starttls"])
+    if (tls == "none" and has_login) or (tls == "implicit" and settings.port in plain_ports):
+        tls = "starttls"
+    if settings.tls and port in (plain_ports if settings.tls == "implicit" else [_IMPLICIT_TLS_PORT]):
+        port = _PORTS[settings.tls]
+    return port, tls
 
 
 def _connection_tls(connection: Connection) -> Tls:
@@ -76,6 +111,14 @@ def _airflow_port(airflow: Host) -> int:
     return int(port)
 
 
+def _timeout(connection: Connection, airflow: Host) -> float:
+    try:
+        seconds = float(connection.extra.get("timeout") or airflow.option("smtp", "smtp_timeout") or 0)
+    except (TypeError, ValueError):
+        return DEFAULT_TIMEOUT
+    return min(seconds, MAX_TIMEOUT) if seconds > 0 else DEFAULT_TIMEOUT
+
+
 def _is_true(value: object) -> bool:
     return str(value).strip().lower() in ("true", "t", "1")
 
@@ -93,11 +136,17 @@ def _context(settings: EmailSettings, connection: Connection, airflow: Host) -> 
     return context
 
 
-def _sender(settings: EmailSettings, connection: Connection, airflow: Host) -> Address:
+def _sender(
+    settings: EmailSettings, connection: Connection, airflow: Host, login: Login | None, *, like_airflow: bool
+) -> Address:
+    configured = airflow.option("email", "from_email")
     sender = (
         settings.sender
+        or (like_airflow and configured)
         or connection.extra.get("from_email")
-        or airflow.option("email", "from_email")
+        or configured
+        # Microsoft 365 lets a mailbox send only as itself, unless it was given more rights.
+        or (isinstance(login, OAuth2Login) and login.user)
         or airflow.option("smtp", "smtp_mail_from")
         or "airflow@example.com"
     )
@@ -109,10 +158,11 @@ def _sender(settings: EmailSettings, connection: Connection, airflow: Host) -> A
         ) from None
 
 
-def _login(settings: EmailSettings, connection: Connection) -> tuple[str, str] | None:
+def _login(settings: EmailSettings, connection: Connection) -> Login | None:
     if settings.username and settings.password:
         return settings.username, settings.password.get_secret_value()
     if connection.extra.get("auth_type") == "oauth2":
-        text = "The SMTP Connection uses OAuth2, which Windsock cannot. Give a username and password."
-        raise DeliveryError(text, permanent=True)
+        return oauth2.login_of(
+            connection, settings.token_url.get_secret_value() if settings.token_url else None
+        )
     return (connection.login, connection.password) if connection.login and connection.password else None

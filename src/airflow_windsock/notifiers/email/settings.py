@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from airflow_windsock.notifiers.channel import Settings
+from airflow_windsock.secret_url import SecretUrl
 
 Tls = Literal["starttls", "implicit", "none"]
 
@@ -43,6 +44,7 @@ class EmailSettings(Settings):
     username: str | None = Field(None, description="The SMTP login.")
     password: SecretStr | None = Field(None, description="The SMTP password.")
     conn_id: str | None = Field(None, description="An Airflow Connection with the server and login.")
+    token_url: SecretUrl | None = Field(None, description="Where to get OAuth2 tokens; by default Microsoft.")
 
     @field_validator("to", mode="before")
     @classmethod

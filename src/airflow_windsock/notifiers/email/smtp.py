@@ -1,5 +1,6 @@
 """One conversation with a mail server, and what its failure means."""
 
+import re
 import smtplib
 import socket
 import ssl
@@ -9,21 +10,31 @@ from email.message import EmailMessage
 from ipaddress import ip_address
 
 from airflow_windsock.notifiers.channel import DeliveryError
-from airflow_windsock.notifiers.deadline import Deadline
+from airflow_windsock.notifiers.email.oauth2 import OAuth2Login, TokenCache
 from airflow_windsock.notifiers.email.server import Server
 from airflow_windsock.notifiers.text import line, listing
 
 Refusals = Mapping[str, tuple[int, bytes]]
 
+# Seconds to wait for the answer to a whole mail. Giving up sooner sends it twice (RFC 5321, 4.5.3.2.6).
+ACCEPTANCE_TIMEOUT = 600.0
+_NO_SERVER = (
+    "Airflow's [email] email_backend is not SMTP, and Windsock needs an SMTP server. "
+    "Give the receiver a host or a conn_id."
+)
+
 
 class _Client(smtplib.SMTP):
-    """Connects at once, with or without TLS, and gives all its steps one time limit together."""
+    """Connects at once, with or without TLS."""
 
-    def __init__(self, server: Server, deadline: Deadline) -> None:
+    def __init__(self, server: Server) -> None:
         self._server = server
-        self._deadline = deadline
         # The default name for EHLO comes from a DNS look-up that has no time limit.
-        super().__init__(server.host, server.port, socket.gethostname(), self._deadline.remaining())
+        super().__init__(server.host, server.port, socket.gethostname(), server.timeout)
+        if self.sock and "." not in self.local_hostname:
+            # A strict relay refuses a bare name, such as a container's (RFC 5321, 2.3.5).
+            address = self.sock.getsockname()[0]
+            self.local_hostname = f"[IPv6:{address}]" if ":" in address else f"[{address}]"
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         sock = socket.create_connection((host, port), timeout)
@@ -32,19 +43,45 @@ class _Client(smtplib.SMTP):
         return sock
 
     def getreply(self) -> tuple[int, bytes]:
-        if self.sock:
-            self.sock.settimeout(self._deadline.remaining())
-        return super().getreply()
+        code, words = super().getreply()
+        if self.sock:  # 354 asks for the mail itself, so the next answer is the one that accepts it
+            self.sock.settimeout(ACCEPTANCE_TIMEOUT if code == 354 else self._server.timeout)
+        return code, words
+
+    def login_by_token(self, user: str, token: str) -> None:
+        self.ehlo_or_helo_if_needed()
+        if "XOAUTH2" not in self.esmtp_features.get("auth", "").upper().split():
+            raise smtplib.SMTPNotSupportedError("It offers no OAuth2 login.")
+        # A token is too long for the command's own line. A second challenge is an error, and gets no text.
+        answers = iter([f"user={user}\x01auth=Bearer {token}\x01\x01"])
+        self.auth("XOAUTH2", lambda challenge=None: next(answers, ""), initial_response_ok=False)
 
 
-def send(server: Server, mail: EmailMessage, recipients: list[str], deadline: Deadline) -> Refusals:
+def time_limit(server: Server) -> float:
+    """Seconds for one mail in all. Only a server that drips its answers gets near it."""
+    return ACCEPTANCE_TIMEOUT + 10 * server.timeout
+
+
+def check(server: Server) -> None:
+    """Raises `DeliveryError` if the server is a guess, and there is none."""
+    if server.is_guess:
+        try:
+            socket.create_connection((server.host, server.port), server.timeout).close()
+        except OSError:
+            raise DeliveryError(_NO_SERVER, permanent=True) from None
+
+
+def send(server: Server, mail: EmailMessage, recipients: list[str], tokens: TokenCache) -> Refusals:
     """Returns the recipients that were refused. All others got the mail."""
+    check(server)
     try:
-        with closing(_Client(server, deadline)) as client:
+        with closing(_Client(server)) as client:
             client.ehlo_or_helo_if_needed()
             if server.tls == "starttls" and not _may_stay_plain(client, server):
                 client.starttls(context=server.context)
-            if server.login:
+            if isinstance(server.login, OAuth2Login):
+                client.login_by_token(server.login.user, tokens.get(server.login))
+            elif server.login:
                 client.login(*server.login)
             refused = client.send_message(mail, server.sender.addr_spec, recipients)
             with suppress(OSError):  # the mail is accepted, and a failed goodbye must not send it again
@@ -54,6 +91,10 @@ def send(server: Server, mail: EmailMessage, recipients: list[str], deadline: De
         # After a 421 the server has hung up, and that answer stands for those not yet refused.
         *_, last = error.recipients.values()
         return {address: error.recipients.get(address, last) for address in recipients}
+    except smtplib.SMTPAuthenticationError as error:
+        was_old_token = tokens.clear()
+        permanent = error.smtp_code >= 500 and not was_old_token
+        raise DeliveryError(_login_refusal(server, error), permanent=permanent) from None
     except (OSError, UnicodeError) as error:
         reason, permanent = _explain(error)
         text = f"The mail server {server.host}:{server.port} {reason}"
@@ -67,12 +108,23 @@ def _may_stay_plain(client: _Client, server: Server) -> bool:
     return ip_address(client.sock.getpeername()[0]).is_loopback
 
 
+def _login_refusal(server: Server, error: smtplib.SMTPAuthenticationError) -> str:
+    # Of its own words only the status code is repeated, as a server may quote the encoded password.
+    found = re.match(r"\d+ [45]\.\d{1,3}\.\d{1,3}\b|\d+", _reply(error.smtp_code, error.smtp_error))
+    status = found[0] if found else ""
+    way_out = "Check the username and password. Gmail takes only an app password."
+    if isinstance(server.login, OAuth2Login):
+        way_out = (
+            "Check that the token is current, and that the application has SMTP.SendAsApp and the mailbox."
+        )
+    elif status.endswith((" 5.7.30", " 5.7.139")):
+        way_out = "Microsoft 365 has turned passwords off. Use a Connection with auth_type oauth2."
+    return f"The mail server {server.host}:{server.port} refused the login ({status}). {way_out}"
+
+
 def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
     """The end of a sentence about the server, and whether trying again is useless."""
     match error:
-        case smtplib.SMTPAuthenticationError(smtp_code=code):
-            # Its own words are left out, as a server may quote the encoded password.
-            return f"refused the login ({code}). Check the username and password.", code >= 500
         case smtplib.SMTPResponseException(smtp_code=code, smtp_error=words):
             return f"answered {_reply(code, words)}.", code >= 500
         case smtplib.SMTPNotSupportedError():

@@ -32,7 +32,7 @@ class SlackChannel(Channel[SlackSettings]):
 
         target = resolve(self.settings, self.host)
         if isinstance(target, Webhook):
-            send_by_webhook(target, delivery.message, draft)
+            send_by_webhook(target, delivery, draft)
             return {}
         return send_as_bot(target, delivery, draft)
 

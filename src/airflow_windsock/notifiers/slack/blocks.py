@@ -22,7 +22,7 @@ _ROOMS = (
 
 _ICONS: Mapping[Tone, str] = {
     "critical": "🚨",
-    "warning": "🔴",
+    "warning": "🟠",
     "info": "🔵",
     "recovered": "✅",
     "closed": "⚪",

@@ -1,22 +1,18 @@
-"""One call to Slack through slack-sdk, and what its failure means."""
+"""One call to Slack, and what its failure means."""
 
-import logging
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.request import Request
+from urllib.parse import urlencode
+from urllib.request import getproxies
 
-from slack_sdk import WebClient, WebhookClient
-from slack_sdk.errors import SlackApiError, SlackClientError
-from slack_sdk.webhook import WebhookResponse
+from slack_sdk import WebClient
+from slack_sdk.web import SlackResponse
 
 from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.deadline import Deadline
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
-
-# slack-sdk logs a webhook's secret address. This logger is outside the tree, so no configuration turns it on.
-_NO_LOG = logging.Logger(__name__, logging.CRITICAL + 1)
 
 _TRANSIENT = {
     "ratelimited",
@@ -25,6 +21,11 @@ _TRANSIENT = {
     "request_timeout",
     "fatal_error",
     "internal_error",
+    "update_failed",
+    # These last while a workspace or a channel is being migrated.
+    "team_added_to_org",
+    "org_login_required",
+    "external_channel_migrating",
 }
 _WAYS_OUT = {
     "not_in_channel": "Invite the bot to the channel.",
@@ -32,6 +33,8 @@ _WAYS_OUT = {
     "is_archived": "Unarchive the channel, or choose another.",
     "channel_is_archived": "Unarchive the channel, or make a webhook for another.",
     "missing_scope": "Give the Slack app the chat:write scope.",
+    "token_expired": "Windsock cannot refresh a token. Use one of a Slack app without token rotation.",
+    "team_not_found": "With an organisation-wide token, give the channel's id (C…) and not its name.",
     **dict.fromkeys(("invalid_auth", "token_revoked", "account_inactive"), "Use a current bot token."),
     **dict.fromkeys(("no_service", "invalid_token"), "Check the webhook's address, or make a new webhook."),
 }
@@ -54,54 +57,51 @@ class SlackRefusalError(DeliveryError):
         super().__init__(text, permanent=not transient, retry_after=http.retry_after(headers))
 
 
-def post_to_webhook(webhook: Webhook, body: Mapping[str, Any], deadline: Deadline) -> None:
-    with http.reaching("Slack", SlackClientError):
-        client = _WebhookClient(webhook.url, retry_handlers=[], logger=_NO_LOG)
-        client.route = _Route(webhook.proxy, deadline)
-        response = client.send_dict(dict(body))
+def post_to_webhook(webhook: Webhook, body: Mapping[str, Any]) -> None:
+    answer = http.request("Slack", webhook.url, http.encode(body), proxy=_proxy(webhook.url, webhook.proxy))
     # A proxy's sign-in page is a 200 too.
-    if response.status_code // 100 != 2 or response.body.lstrip().startswith("<"):
-        raise SlackRefusalError(response.status_code, response.body.strip(), response.headers)
+    if answer.status // 100 != 2 or answer.text.lstrip().startswith("<"):
+        raise SlackRefusalError(answer.status, answer.text.strip(), answer.headers)
 
 
-def call(bot: Bot, method: str, body: Mapping[str, Any], deadline: Deadline) -> Mapping[str, str]:
-    """Returns the `channel` id and `ts` of the post."""
-    with http.reaching("Slack", SlackClientError):
-        client = _WebClient(bot.token, bot.base_url.rstrip("/") + "/", retry_handlers=[], logger=_NO_LOG)
-        client.route = _Route(bot.proxy, deadline)
-        try:
-            response = client.api_call(method, json=dict(body))
-        except SlackApiError as error:
-            refusal = error.response
-            raise SlackRefusalError(refusal.status_code, refusal.get("error"), refusal.headers) from None
-    return {key: str(response[key]) for key in ("channel", "ts") if response.get(key)}
+class BotClient(WebClient):
+    """slack-sdk's client, with its requests made by Windsock. All its calls share one time limit.
 
+    slack-sdk's own requests follow a redirect, which takes the token along, and there is no switch for that.
+    """
 
-class _Route:
-    """Takes the place of slack-sdk's last step, which has no switch for redirects."""
+    def __init__(self, bot: Bot) -> None:
+        super().__init__(bot.token, bot.base_url.rstrip("/") + "/")
+        self._bot = bot
+        self._deadline = Deadline()
 
-    def __init__(self, proxy: str | None, deadline: Deadline) -> None:
-        self._opener = http.opener(proxy)
-        self._deadline = deadline
-
-    def open(self, request: Request) -> dict[str, Any]:
-        with self._opener.open(request, timeout=self._deadline.remaining()) as response:
-            body = response.read().decode(errors="replace")
-            return {"status": response.status, "headers": response.headers, "body": body}
-
-
-class _WebhookClient(WebhookClient):
-    route: _Route
-
-    def _perform_http_request_internal(self, url: str, req: Request) -> WebhookResponse:
-        answer = self.route.open(req)
-        return WebhookResponse(
-            url=url, status_code=answer["status"], body=answer["body"], headers=answer["headers"]
+    def api_call(self, api_method: str, **arguments: Any) -> SlackResponse:
+        """Each method of the Web API comes through here, with `json` or `params`. Raises `DeliveryError`."""
+        url, headers = self.base_url + api_method, {"Authorization": f"Bearer {self._bot.token}"}
+        if arguments.get("json"):
+            body, content_type = http.encode(arguments["json"]), "application/json; charset=utf-8"
+        else:
+            form = {key: value for key, value in arguments.get("params", {}).items() if value is not None}
+            body, content_type = urlencode(form).encode(), "application/x-www-form-urlencoded"
+        headers["Content-Type"] = content_type
+        answer = http.request(
+            "Slack", url, body, headers, proxy=_proxy(url, self._bot.proxy), deadline=self._deadline
+        )
+        data = answer.json()
+        if answer.status != 200 or not data.get("ok"):
+            raise SlackRefusalError(answer.status, data.get("error"), answer.headers)
+        return SlackResponse(
+            client=self,
+            http_verb="POST",
+            api_url=url,
+            req_args={},
+            data=data,
+            headers=dict(answer.headers),
+            status_code=answer.status,
         )
 
 
-class _WebClient(WebClient):
-    route: _Route
-
-    def _perform_urllib_http_request_internal(self, url: str, req: Request) -> dict[str, Any]:
-        return self.route.open(req)
+def _proxy(url: str, own: str | None) -> str | None:
+    """Like Airflow's own Slack hooks, it falls back on HTTP_PROXY for an HTTPS address."""
+    proxies = getproxies()
+    return own or proxies.get(url.partition(":")[0].lower()) or proxies.get("http")

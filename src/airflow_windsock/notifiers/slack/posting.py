@@ -1,14 +1,22 @@
 """Which calls a message takes: one post for a webhook; for a bot, an edit and a reply in the thread."""
 
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from airflow_windsock.alerts.messages import AnyMessage, Message
+from airflow_windsock.alerts.messages import Message
 from airflow_windsock.notifiers.channel import Delivery, Receipt, is_silent
-from airflow_windsock.notifiers.deadline import Deadline
-from airflow_windsock.notifiers.slack.client import SlackRefusalError, call, post_to_webhook
+from airflow_windsock.notifiers.slack.client import BotClient, SlackRefusalError, post_to_webhook
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
 
-_FROZEN = ("cant_update_message", "edit_window_closed")  # the post stands, but cannot be edited
+# What has become of a thread's first post. A stale one stands, but no longer says how things are.
+PostState = Literal["current", "stale", "gone"]
+
+_GONE = ("message_not_found", "channel_not_found", "is_inactive")
+_NOT_EDITABLE = ("cant_update_message", "edit_window_closed")
+_NO_REPLIES = (
+    "restricted_action_thread_locked",
+    "restricted_action_non_threadable_channel",
+    "cannot_reply_to_message",
+)
 
 
 class Draft(Protocol):
@@ -16,41 +24,59 @@ class Draft(Protocol):
         """The `text` and `blocks` of a post."""
 
 
-def send_by_webhook(webhook: Webhook, message: AnyMessage, draft: Draft) -> None:
-    if not is_silent(message):
-        channel = {"channel": webhook.channel} if webhook.channel else {}
-        post_to_webhook(webhook, _post(draft) | channel, Deadline())
+def send_by_webhook(webhook: Webhook, delivery: Delivery, draft: Draft) -> None:
+    if is_silent(delivery.message):
+        delivery.note_skipped("a webhook cannot edit its post")
+    else:
+        post_to_webhook(webhook, _post(draft) | ({"channel": webhook.channel} if webhook.channel else {}))
 
 
 def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft) -> Receipt:
-    message, receipt, deadline = delivery.message, delivery.receipt, Deadline()
-    reply = None
-    # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
+    client, receipt = BotClient(bot), delivery.receipt
     has_post = receipt.keys() >= {"channel", "ts"} and receipt.get("configured_channel") == bot.channel
-    if has_post and isinstance(message, Message):
+    state: PostState = "gone"
+    # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
+    if has_post and isinstance(delivery.message, Message):
         # An old message must not put the post back to how things stood.
-        reply = _reply(receipt) if delivery.overtaken else _edit(bot, draft, receipt, deadline)
-    if is_silent(message):
+        state = "current" if delivery.overtaken else _edit(client, delivery, draft)
+    if is_silent(delivery.message):
+        if state != "current" or delivery.overtaken:
+            delivery.note_skipped("there is no post to bring up to date")
         return receipt
-    posted = call(bot, "chat.postMessage", _post(draft) | (reply or {"channel": bot.channel}), deadline)
-    return receipt if reply else {**posted, "configured_channel": bot.channel}
-
-
-def _edit(bot: Bot, draft: Draft, receipt: Receipt, deadline: Deadline) -> dict[str, Any] | None:
-    """Brings the thread's first post up to date. Returns how to reply to it, or None if it is gone."""
-    post = {"channel": receipt["channel"], "ts": receipt["ts"]}
-    try:
-        call(bot, "chat.update", draft(whole_thread=True) | post, deadline)
-    except SlackRefusalError as refusal:
-        if not refusal.permanent:
-            raise
+    if state != "gone":
         # Under a stale post the news would go unseen, so it is shown in the channel too.
-        return {**_reply(receipt), "reply_broadcast": True} if refusal.code in _FROZEN else None
-    return _reply(receipt)
+        _reply(client, receipt, _post(draft), broadcast=state == "stale")
+        return receipt
+    posted = client.chat_postMessage(channel=bot.channel, **_post(draft))
+    return {key: str(posted[key]) for key in ("channel", "ts") if posted.get(key)} | {
+        "configured_channel": bot.channel
+    }
 
 
-def _reply(receipt: Receipt) -> dict[str, Any]:
-    return {"channel": receipt["channel"], "thread_ts": receipt["ts"]}
+def _edit(client: BotClient, delivery: Delivery, draft: Draft) -> PostState:
+    receipt = delivery.receipt
+    try:
+        client.chat_update(channel=receipt["channel"], ts=receipt["ts"], **draft(whole_thread=True))
+    except SlackRefusalError as refusal:
+        if refusal.code in _GONE:
+            return "gone"
+        # News must not wait for an edit, but for a silent message the edit is all there is to send.
+        if refusal.code in _NOT_EDITABLE or (refusal.permanent and not is_silent(delivery.message)):
+            return "stale"
+        raise
+    return "current"
+
+
+def _reply(client: BotClient, receipt: Receipt, post: dict[str, Any], *, broadcast: bool) -> None:
+    channel = receipt["channel"]
+    try:
+        client.chat_postMessage(
+            channel=channel, thread_ts=receipt["ts"], reply_broadcast=broadcast or None, **post
+        )
+    except SlackRefusalError as refusal:
+        if refusal.code not in _NO_REPLIES:
+            raise
+        client.chat_postMessage(channel=channel, **post)
 
 
 def _post(draft: Draft) -> dict[str, Any]:

@@ -7,11 +7,10 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from airflow_windsock.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError, Host, Settings, require_connection
-from airflow_windsock.notifiers.http import URL
+from airflow_windsock.secret_url import WEB_ADDRESS, SecretUrl
 
 API_URL = "https://slack.com/api/"
 
-# urllib quotes a malformed header in its error, so none may get that far.
 _TOKEN = re.compile(r"[\w.-]+", re.ASCII)
 _QUOTE_CHANNEL = 'Write it in quotes, as in channel: "#data", since a bare # starts a comment'
 
@@ -19,7 +18,7 @@ _QUOTE_CHANNEL = 'Write it in quotes, as in channel: "#data", since a bare # sta
 class SlackSettings(Settings):
     """Posts to Slack through an incoming webhook, or as a bot, which also edits and threads."""
 
-    webhook_url: SecretStr | None = Field(None, description="An incoming webhook's address.")
+    webhook_url: SecretUrl | None = Field(None, description="An incoming webhook's address.")
     token: SecretStr | None = Field(None, description="A bot token with the chat:write scope.")
     conn_id: str | None = Field(None, description="An Airflow Connection of type slack or slackwebhook.")
     channel: str | None = Field(None, description="The name or id of the Slack channel that a bot posts in.")
@@ -35,26 +34,28 @@ class SlackSettings(Settings):
                 raise ValueError(f"{owner!r} has no Slack id. {way_out}")
         return mentions
 
-    @field_validator("webhook_url")
+    @field_validator("webhook_url", mode="before")
     @classmethod
-    def _check_webhook_url(cls, url: SecretStr | None) -> SecretStr | None:
-        return url and _secret(
-            url, URL, "this is not a web address. Copy all of it: https://hooks.slack.com/services/..."
-        )
+    def _allow_empty(cls, url: object) -> object:
+        """An empty variable counts as not given."""
+        return None if url == "" else url
 
     @field_validator("token")
     @classmethod
     def _check_token(cls, token: SecretStr | None) -> SecretStr | None:
-        return token and _secret(
-            token,
-            _TOKEN,
-            "this is not a Slack token. Use the bot's (xoxb-...), or webhook_url for an address",
-        )
+        if not token:
+            return token
+        value = token.get_secret_value().strip()  # one read from a file often ends in a line break
+        if not _TOKEN.fullmatch(value):
+            raise ValueError(
+                "this is not a Slack token. Use the bot's (xoxb-...), or webhook_url for an address"
+            )
+        return SecretStr(value)
 
     @field_validator("base_url")
     @classmethod
     def _check_base_url(cls, url: str | None) -> str | None:
-        if url and not URL.fullmatch(url):
+        if url and not WEB_ADDRESS.fullmatch(url):
             raise ValueError(f"this is not a web address. Write it like {API_URL}")
         return url
 
@@ -70,13 +71,6 @@ class SlackSettings(Settings):
         if self.webhook_url and self.base_url:
             raise ValueError("base_url is for a bot, and a webhook has its own address. Remove base_url")
         return self
-
-
-def _secret(secret: SecretStr, shape: re.Pattern[str], complaint: str) -> SecretStr:
-    value = secret.get_secret_value().strip()  # one read from a file often ends in a line break
-    if not shape.fullmatch(value):
-        raise ValueError(complaint)
-    return SecretStr(value)
 
 
 @dataclass(frozen=True)
@@ -112,13 +106,13 @@ def _from_connection(settings: SlackSettings, connection: Connection) -> Webhook
         raise unusable("has no password. Put the bot token or the webhook's address there")
     if (connection.conn_type != "slack" and not secret.startswith("xox")) or "://" in secret:
         url = secret if "://" in secret else _webhook_url(connection, secret)
-        if not URL.fullmatch(url):
+        if not WEB_ADDRESS.fullmatch(url):
             raise unusable("does not give a web address. Put the webhook's whole address in its password")
         return Webhook(url, settings.channel, proxy)
     base_url = settings.base_url or str(connection.extra.get("base_url") or API_URL)
     if not _TOKEN.fullmatch(secret):
         raise unusable("holds no Slack token. Put the bot's (xoxb-...) in its password")
-    if not URL.fullmatch(base_url):
+    if not WEB_ADDRESS.fullmatch(base_url):
         raise unusable(f"has a base_url that is not a web address. Write it like {API_URL}")
     if not settings.channel:
         raise unusable(f"is a bot's, so the receiver needs a channel. {_QUOTE_CHANNEL}")

@@ -1,5 +1,6 @@
 """What a wording is made of."""
 
+import re
 import sys
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -86,6 +87,7 @@ AMPLE = Room()
 def link(label: str, url: str | None) -> Link | None:
     if not url or not url.lower().startswith(("http://", "https://")):
         return None
+    url = re.sub("%(?![0-9A-Fa-f]{2})", "%25", url)  # a stray one makes the address invalid
     # Quotes only what could end the address early in some channel, such as a space, ">" or "|".
     return Link(label, quote(url, safe="%/:?#[]@!$&()*+,;=", errors="replace"))
 
