@@ -20,6 +20,9 @@ def server_engine(
         limits |= {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": reply_seconds * 1000}
     elif url.get_driver_name() in ("mysqldb", "pymysql"):
         limits |= {"read_timeout": reply_seconds, "write_timeout": reply_seconds}
+    if url.get_driver_name() in ("psycopg2", "psycopg") and "client_encoding" not in url.query:
+        # The default is the database's own encoding, and drivers take SQL_ASCII to allow ASCII alone.
+        connect_args = {"client_encoding": "utf8", **connect_args}
     if url.get_driver_name() == "psycopg":
         limits["prepare_threshold"] = None  # behind PgBouncer, the next transaction may not find a statement
 

@@ -11,6 +11,7 @@ def describe(error: BaseException) -> str:
     """Its type and first line. An address may hold a password or be one, so none is kept."""
     cause = getattr(error, "orig", None) or error  # SQLAlchemy's wrapper adds the statement
     line = next(iter(str(cause).strip().splitlines()), "")
+    line = line.replace("\0", "").encode(errors="backslashreplace").decode()  # or the store would refuse it
     return f"{type(cause).__name__}: " + _URL.sub(r"\1…", line)[:300]
 
 

@@ -67,7 +67,7 @@ def kept(rig):
 
 
 def test_old_events_go_in_small_batches_and_stay_in_the_counters(store, monkeypatch):
-    monkeypatch.setattr(pruning, "BATCH", 4)
+    monkeypatch.setattr(pruning, "LARGEST_BATCH", 4)
     rig = Rig(store, one_rule() + ONE_DAY)
     rig.tick(10, *map(succeeded, range(10)))
     rig.tick(DAY, succeeded(DAY))

@@ -52,6 +52,8 @@ class Rulebook:
         if event.kind == "condition":
             rule = self._by_name.get(event.rule or "")
             return [rule] if rule and not rule.is_counting else []
+        if event.rule and (built_in := CALLBACK_RULES[event.kind, event.state]).name == event.rule:
+            return [built_in]  # the engine set it aside, as a configured rule failed on it
         candidates = self._candidates(event.kind, event.state, event.dag_id, event.owners, event.tags)
         rules = [rule for rule in candidates if rule.selects(event)]
         if event.notify and not any(map(_is_immediate, rules)):

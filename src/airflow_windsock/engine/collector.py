@@ -1,19 +1,21 @@
 """Stores what the reconciler finds, and what data checks report."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
-from airflow_windsock.clock import Every
+from airflow_windsock import faults
 from airflow_windsock.dags import Dag
-from airflow_windsock.events import Identity
+from airflow_windsock.events import Event, Identity
 from airflow_windsock.listeners.findings import Finding, read_report
 from airflow_windsock.listeners.reconciler import Scan
 from airflow_windsock.listeners.redaction import redacted, without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject
-from airflow_windsock.store import dags, events, notes, novelty, snapshots
+from airflow_windsock.odd_events import bare, plausible
+from airflow_windsock.refusals import refused_among
+from airflow_windsock.store import dags, events, notes, novelty, repairs, set_aside, snapshots
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
 
@@ -23,6 +25,9 @@ SCAN_EVERY = timedelta(seconds=2)
 LIST_DAGS_EVERY = timedelta(seconds=15)
 SNAPSHOT_LIFE = timedelta(minutes=15)  # one that Airflow has not confirmed by then was no failure
 RECORD_BATCH = 5000
+BEHIND = timedelta(minutes=1)
+FURTHEST_AHEAD_OF_SERVER = timedelta(minutes=5)  # within the overlap of the reconciler's sweeps
+_CLOCK_AHEAD = "This machine's clock is ahead of the database server's, so Airflow is read by the server's."
 
 
 class Source(Protocol):
@@ -52,36 +57,37 @@ class Collector:
         self.late: list[Waiting] = []  # snapshots that no new event took; their event may be counted already
         self._tenure = tenure
         self._source = make_source(self._known)
-        self._scans = Every(SCAN_EVERY)
-        self._listings = Every(LIST_DAGS_EVERY)
+        self._clock_error = timedelta(0)
+        self._clock_fault = faults.FaultLog(log.warning)
         self._hurry = False
         self._newest_snapshot = 0
         with tenure.store.reading() as db:
             self._position = notes.POSITION.get(db)
             self._dags = dags.load(db)
 
-    def is_due(self, now: datetime) -> bool:
-        if self._hurry or self._scans.is_due(now):
+    def is_caught_up(self, now: datetime) -> bool:
+        return self.known_until is not None and now - self._clock_error - self.known_until < BEHIND
+
+    def has_more(self) -> bool:
+        """Whether there is a reason to collect before the period is over."""
+        if self._hurry:
             return True
         with self._tenure.store.reading() as db:
             return snapshots.newest_id(db) > self._newest_snapshot
 
     def collect(self, now: datetime, *, error_text: bool) -> None:
         self._hurry = False
-        self._scans.done(now)
+        since, now = self._span(now)
         with self._tenure.store.reading() as db:
             rows = snapshots.waiting(db)
-            since = max(filter(None, (notes.INSTALLED_AT.get(db), notes.PRUNED_UNTIL.get(db))))
         self._newest_snapshot = max((id for id, _, _ in rows), default=0)
         reports = [(id, at, _read(body, error_text)) for id, at, body in rows]
-        self._record({id: report for id, _, report in reports if isinstance(report, Finding)})
+        self._record({id: report for id, _, report in reports if isinstance(report, Finding)}, now)
         waiting = [Waiting(id, at, report) for id, at, report in reports if isinstance(report, Snapshot)]
 
         scan = self._source.scan(self._position, [each.snapshot for each in waiting], since, now)
         found = scan.events if error_text else map(without_error_text, scan.events)
-        for batch in batches(found, RECORD_BATCH):
-            with self._tenure.writing() as db:
-                events.record(db, novelty.judged(db, batch))
+        self._store(found, max(now, since))
 
         taken = {subject(event) for event in scan.events if event.is_failure}
         self.late = [each for each in waiting if subject(each.snapshot) not in taken]
@@ -92,11 +98,8 @@ class Collector:
                 notes.POSITION.put(db, scan.position)
         self._position, self._hurry, self.known_until = scan.position, scan.pending, scan.complete_until
 
-    def list_dags(self, now: datetime) -> Collection[str] | None:
-        """The ids of Airflow's DAGs, if it was time to read them."""
-        if not self._listings.is_due(now):
-            return None
-        self._listings.done(now)
+    def list_dags(self, now: datetime) -> Collection[str]:
+        """Stores Airflow's DAGs, and returns their ids."""
         current = {dag.dag_id: dag for dag in self._source.dags(now)}
         if current != self._dags:
             changed = [dag for dag in current.values() if dag != self._dags.get(dag.dag_id)]
@@ -105,11 +108,41 @@ class Collector:
             self._dags = current
         return current.keys()
 
-    def _record(self, findings: Mapping[int, Finding]) -> None:
-        for ids in batches(findings, RECORD_BATCH):
+    def _span(self, now: datetime) -> tuple[datetime, datetime]:
+        """From when and until when to read. A clock that is ahead would pass over rows not yet written."""
+        with self._tenure.store.reading() as db:
+            server_now = repairs.server_time(db)
+            since = repairs.start_of_reading(db, now, server_now)
+        is_ahead = server_now is not None and now > server_now + FURTHEST_AHEAD_OF_SERVER
+        self._clock_error = now - server_now if server_now and is_ahead else timedelta(0)
+        self._clock_fault.note(_CLOCK_AHEAD if is_ahead else None)
+        now -= self._clock_error
+        if since is None:
             with self._tenure.writing() as db:
-                events.record(db, [findings[id].event() for id in ids])
+                since = repairs.lower_start_of_reading(db, now)
+            log.warning("A clock has been ahead. Reading Airflow's tables again from %s.", since)
+            self._position = None
+        return since, now
+
+    def _record(self, findings: Mapping[int, Finding], now: datetime) -> None:
+        for ids in batches(findings, RECORD_BATCH):
+            self._store((findings[id].event() for id in ids), now)
+            with self._tenure.writing() as db:
                 snapshots.remove(db, ids)
+
+    def _store(self, found: Iterable[Event], now: datetime) -> None:
+        """Stores the bare form of an event that the store refuses. If it refuses that too, it is at fault."""
+        for batch in batches((plausible(event, now) for event in found), RECORD_BATCH):
+            for event, error in refused_among(batch, self._store_all):
+                with self._tenure.writing() as db:
+                    if events.record(db, [bare(event)]):
+                        set_aside.add(db, "store", set_aside.name_of(event), error, now)
+
+    def _store_all(self, batch: Sequence[Event]) -> None:
+        with self._tenure.store.reading() as db:  # outside the transaction, which may not idle for long
+            judged = novelty.judged(db, batch)
+        with self._tenure.writing() as db:
+            events.record(db, judged)
 
     def _known(self, identities: Collection[Identity]) -> set[Identity]:
         with self._tenure.store.reading() as db:

@@ -6,7 +6,7 @@ ahead of the store, and the decider is discarded.
 """
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -21,11 +21,23 @@ from airflow_windsock.alerts.silences import Hush
 from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.fallback import Fallback, RefusedEventsError, add_to_outbox
 from airflow_windsock.events import Event
 from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject, with_error_of
-from airflow_windsock.store import actions, alerts, events, notes, outbox, silences, threads, traces
+from airflow_windsock.refusals import is_refusal
+from airflow_windsock.store import (
+    actions,
+    alerts,
+    events,
+    notes,
+    repairs,
+    set_aside,
+    silences,
+    threads,
+    traces,
+)
 from airflow_windsock.store.history import StoredHistory
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
@@ -42,7 +54,6 @@ class Decider:
         self.directory = directory
         self._tenure = tenure
         self._rulebook = Rulebook(directory.config.policy)
-        self._amended: set[Snapshot] = set()
         self._unsaved: list[Change] = []
         with tenure.writing() as db:
             deployment = notes.DEPLOYMENT.setdefault(db, uuid4())
@@ -51,7 +62,9 @@ class Decider:
             self._restore_tracker(db, memory, now)
             hush = Hush(self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts)
             self._teller = Teller(self._rulebook, deployment, hush)
-            self._teller.restore(threads.load(db), threads.load_desks(db), now)
+            stored_threads, desks = threads.load(db), threads.load_desks(db)
+            repairs.rewind(stored_threads, desks, now)
+            self._teller.restore(stored_threads, desks, now)
             self._teller.notified.notifications = threads.NOTIFIED.get(db) or {}
         for alert in memory.alerts:
             self._teller.reroute(alert, memory.unresolved[alert.id], now)
@@ -76,11 +89,42 @@ class Decider:
         with self._saving(now) as db:
             actions.mark_done(db, asked)
 
-    def count(self, now: datetime, known_until: datetime) -> bool:
-        """Counts a batch of new events. Returns whether more may be waiting."""
+    def count(
+        self, now: datetime, known_until: datetime, limit: int = COUNT_BATCH, fallback: Fallback | None = None
+    ) -> bool:
+        """Counts a batch of new events, or the next one by a fallback. Returns whether more may wait."""
+        seq = self._tracker.progress.seq
+        try:
+            if fallback:
+                self._count_instead(fallback, now, known_until)
+                return True
+            with self._tenure.store.reading() as db:
+                batch = events.after(db, seq, limit)
+            if batch:
+                with self._counting(batch, now, known_until):
+                    pass
+            return len(batch) == limit
+        except Exception as error:
+            if not is_refusal(error):
+                raise
+            with self._tenure.store.reading() as db:
+                raise RefusedEventsError(set_aside.count_events_after(db, seq, limit), error) from error
+
+    def _count_instead(self, fallback: Fallback, now: datetime, known_until: datetime) -> None:
+        with self._tenure.store.reading() as db:
+            seq, stored = set_aside.next_event(db, self._tracker.progress.seq)
+        event = stored and fallback.form_of(stored, self._rulebook, now)
+        with self._counting([(seq, event)], now, known_until) as db:
+            if stored:
+                fallback.save(db, seq, stored, event, now)
+
+    @contextmanager
+    def _counting(
+        self, batch: Sequence[tuple[int, Event | None]], now: datetime, known_until: datetime
+    ) -> Iterator[Connection]:
+        """Counts the events, and gives the transaction that stores the result."""
         ended_silences = []
-        with self._reading() as db:
-            batch = events.after(db, self._tracker.progress.seq, COUNT_BATCH)
+        with self._reading():
             to_count = [(seq, event) for seq, event in batch if event]
             self._history.read_ahead(to_count)
             for seq, event in to_count:
@@ -90,24 +134,20 @@ class Decider:
                 if event.check and event.is_failure:
                     self._follow_raise(event)
                 ended_silences += self._teller.hush.note(event)
-        if batch:
-            self._tracker.progress.seq = batch[-1][0]
-            with self._saving(now) as db:
-                for silence in ended_silences:
-                    silences.end(db, silence.id, silence.ends_at)
-        return len(batch) == COUNT_BATCH
+        self._tracker.progress.seq = batch[-1][0]
+        with self._saving(now) as db:
+            for silence in ended_silences:
+                silences.end(db, silence.id, silence.ends_at)
+            yield db
 
-    def amend(self, snapshots: Collection[Snapshot], now: datetime) -> None:
-        """Adds what late snapshots know to events that are counted: a DAG's callback always comes late."""
-        self._amended.intersection_update(snapshots)
-        for snapshot in set(snapshots) - self._amended:
-            self._amended.add(snapshot)
-            with self._tenure.store.reading() as db:
-                failures = events.failures_of_run(db, snapshot.dag_id, snapshot.run_id)
-            for seq, event in failures[::-1]:
-                if subject(event) == subject(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
-                    self._amend(seq, event, snapshot, now)
-                    break
+    def amend(self, snapshot: Snapshot, now: datetime) -> None:
+        """Adds what a late snapshot knows to an event that is counted: a DAG's callback always comes late."""
+        with self._tenure.store.reading() as db:
+            failures = events.failures_of_run(db, snapshot.dag_id, snapshot.run_id)
+        for seq, event in failures[::-1]:
+            if subject(event) == subject(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
+                self._amend(seq, event, snapshot, now)
+                break
 
     def close_outside(self, dag_ids: Collection[str], now: datetime) -> None:
         self._tracker.close_outside(dag_ids, now)
@@ -124,7 +164,7 @@ class Decider:
         messages = self._teller.tell(now, known_until)
         with self._saving(now) as db:
             for batch in batches(messages):
-                outbox.add(db, self.directory.address_all(db, batch), now)
+                add_to_outbox(db, self.directory, batch, now)
         return bool(messages)
 
     def _restore_tracker(self, db: Connection, memory: alerts.Memory, now: datetime) -> None:

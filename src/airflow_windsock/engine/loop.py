@@ -6,12 +6,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.clock import Clock, Every
 from airflow_windsock.config import Config
 from airflow_windsock.engine.addressing import Directory
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, SourceFactory
-from airflow_windsock.engine.decider import Decider
+from airflow_windsock.engine.deciding import Decisions
 from airflow_windsock.engine.delivery import Courier
 from airflow_windsock.engine.gauges import Gauges
 from airflow_windsock.engine.heartbeat import Pinger
@@ -28,9 +27,6 @@ from airflow_windsock.store.notes import Pulse
 SAVE_STATUS_EVERY = timedelta(seconds=2)
 DELIVER_EVERY = timedelta(seconds=1)
 LONGEST_BACKOFF = timedelta(seconds=4)  # of the steps that every notification waits for
-# Messages wait for the end of a backlog, so that it is told folded, but not for longer than this.
-LONGEST_CATCH_UP = timedelta(seconds=30)
-BEHIND = timedelta(minutes=1)
 
 
 class Engine:
@@ -56,13 +52,12 @@ class Engine:
         self._config = Config()
         self._collector = Collector(tenure, make_source)
         self._lookout = Lookout(tenure, surveyor) if surveyor else None
-        self._decider: Decider | None = None
+        self._decisions = Decisions(tenure, clock)
         self.courier = Courier(tenure, Directory(self._config, host), clock)
         self._pinger = Pinger()
         self._reporter = Reporter(tenure)
         self._pruner = Pruner(tenure)
         self._gauges = Gauges(tenure, surveyor) if surveyor else None
-        self._told_at = clock()
         self._dag_ids: Collection[str] | None = None  # a listing that the decider has not seen
         self._status_saves = Every(SAVE_STATUS_EVERY)
 
@@ -107,21 +102,14 @@ class Engine:
             self._finish_pass()
         self._save_status(config_problem)
 
-    @property
-    def _known_until(self) -> datetime:
-        return self._collector.known_until or LONG_AGO
-
-    def _is_caught_up(self, now: datetime) -> bool:
-        return now - self._known_until < BEHIND
-
     def _configure(self, config: Config) -> None:
         if config is not self._config:
             self.courier.directory = Directory(config, self._host)
-            self._config, self._decider = config, None
+            self._config = config
 
     def _collect_events(self) -> bool:
         now = self._clock()
-        if not self.collecting.is_due(now) and self._collector.is_due(now):
+        if not self.collecting.is_due(now) and self._collector.has_more():
             self.collecting.hurry()
         return self.collecting.run(
             now, lambda: self._collector.collect(now, error_text=self._config.error_text)
@@ -133,7 +121,7 @@ class Engine:
 
     def _list_dags(self) -> None:
         now = self._clock()
-        if self._is_caught_up(now):
+        if self._collector.is_caught_up(now):
             self._listing.run(now, lambda: self._read_dag_ids(now))
 
     def _read_dag_ids(self, now: datetime) -> None:
@@ -141,38 +129,24 @@ class Engine:
 
     def _decide(self, collected: bool) -> bool:
         now = self._clock()
-        return self.deciding.run(now, lambda: self._count_and_notify(collected, now))
+        self._decisions.has_backlog |= collected
+        return self.deciding.run(now, self._count_and_notify)
 
-    def _count_and_notify(self, collected: bool, now: datetime) -> None:
-        # After a failure the decider's memory may be ahead of the store, so the next attempt makes a new one.
-        kept, self._decider = self._decider, None
-        decider = kept or Decider(self._tenure, self.courier.directory, now)
-        decider.obey(now)
-        while (collected or not kept) and decider.count(now, self._known_until):
-            pass
-        if collected:
-            decider.amend([each.snapshot for each in self._collector.late], now)
+    def _count_and_notify(self) -> None:
         dag_ids, self._dag_ids = self._dag_ids, None
-        if dag_ids is not None:
-            decider.close_outside(dag_ids, now)
-            with self._tenure.writing() as db:
-                revisions.remove_unlisted(db)
-        if self._is_caught_up(now) or not self._told_at <= now < self._told_at + LONGEST_CATCH_UP:
-            self._told_at = now
-            if decider.tell(now, self._known_until):
-                self.delivering.hurry()
-        self._decider = decider
+        if self._decisions.decide(self.courier.directory, self._collector, dag_ids):
+            self.delivering.hurry()
 
     def _deliver(self) -> None:
         self.delivering.run(self._clock(), self.courier.dispatch)
 
     def _finish_pass(self) -> None:
         """Does what no notification waits for."""
-        config, now = self._config, self._clock()
-        self._pulse = replace(self._pulse, passed_at=now, known_until=self._known_until)
+        config, now, counted_until = self._config, self._clock(), self._decisions.counted_until
+        self._pulse = replace(self._pulse, passed_at=now, known_until=counted_until)
         self._pinger.ping(config.heartbeat, now)
-        self._reporter.send_due(self.courier.directory, now, self._known_until)
-        self._pruner.prune(config.retention, now, self._known_until)
+        self._reporter.send_due(self.courier.directory, now, counted_until)
+        self._pruner.prune(config.retention, now, counted_until)
         if self._gauges:
             self._gauges.update(config.metrics, now)
 

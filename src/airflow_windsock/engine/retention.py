@@ -11,15 +11,20 @@ LONGEST_BACKOFF = timedelta(hours=1)
 
 
 class Pruner:
+    """After a failure it takes a smaller batch, in case the last one ran out of time."""
+
     def __init__(self, tenure: Tenure) -> None:
         self.step = Step("prune the store", PRUNE_EVERY, LONGEST_BACKOFF)
         self._tenure = tenure
+        self._batch = pruning.LARGEST_BATCH
 
     def prune(self, retention: timedelta, now: datetime, known_until: datetime) -> None:
         """Deletes a batch, if one is due."""
         self.step.run(now, lambda: self._prune(known_until - max(retention, pruning.SHORTEST_RETENTION)))
 
     def _prune(self, before: datetime) -> None:
-        with self._tenure.writing() as db:
-            if pruning.prune(db, before):
+        batch, self._batch = self._batch, max(self._batch // 8, 1)
+        with self._tenure.writing() as db, pruning.time_limit(db):
+            if pruning.prune(db, before, batch):
                 self.step.hurry()
+        self._batch = min(2 * batch, pruning.LARGEST_BATCH)

@@ -37,7 +37,7 @@ class Inquests:
         before, self._open = self._open, {}
         # A final failure comes before the retries, should time run out.
         for event in sorted(filter(_is_unexplained, events), key=lambda event: event.state == "retry"):
-            delay = min(event.at + UPLOAD - now, UPLOAD).total_seconds()
+            delay = min(event.at - now + UPLOAD, UPLOAD).total_seconds()
             begun = before.pop(event.identity, None)
             inquest = begun or _Inquest(self._logs.ask(subject(event), delay), now + LONGEST_WAIT)
             self._open[event.identity] = inquest

@@ -34,6 +34,7 @@ OVERLAP = timedelta(seconds=30)
 SWEEP_EVERY = timedelta(minutes=5)
 SWEEP_OVERLAP = timedelta(minutes=10)  # the limit on a late commit, and on a worker's slow clock
 SWEEP_ROWS = 20_000  # a longer backlog is read over several passes
+MOST_EVENTS = 10_000  # that one scan describes and returns; the next, at once, has the rest
 HOLD = timedelta(seconds=3)  # how long a failure waits for its snapshot
 COMMIT = timedelta(seconds=10)  # how long a snapshot or a request hurries the passes
 REMEMBERED_ERRORS = 5000
@@ -115,10 +116,11 @@ class Reconciler:
         until = found.backlog_after or now
 
         witnesses = Witnesses(snapshots)
-        new = self._new(found, since)
+        new = self._new(found, since, now)
         done_with = found.passed_over | _done_with(found.outcomes, new)
         self._inquests.follow(map(witnesses.complete, new), now)
         new, held = _hold(new, witnesses, self._inquests, now)
+        new, held = new[:MOST_EVENTS], held + [outcome.event for outcome in new[MOST_EVENTS:]]
         events = self._describe([self._complete(outcome, witnesses) for outcome in new])
 
         # Staying put while nothing happens spares the store a write at every pass.
@@ -190,10 +192,12 @@ class Reconciler:
         found = outcomes.read(reading, Profiles(self._graphs), changed, ended, done, cleared)
         return _Findings(found, passed_over, trail is None, backlog_after, open_runs, max(newest, default=0))
 
-    def _new(self, found: _Findings, since: datetime) -> list[Outcome]:
+    def _new(self, found: _Findings, since: datetime, now: datetime) -> list[Outcome]:
         wanted: dict[Identity, Outcome] = {}
         for outcome in sorted(found.outcomes, key=lambda outcome: outcomes.in_order(outcome.event)):
-            if since <= outcome.event.at <= (found.backlog_after or outcome.event.at):
+            # A later part of a backlog brings what happened later, but not what is dated in the future.
+            comes_later = found.backlog_after and found.backlog_after < outcome.event.at <= now
+            if since <= outcome.event.at and not comes_later:
                 wanted.setdefault(outcome.event.identity, outcome)
         known = self._known(wanted.keys()) if wanted else set()
         return [outcome for identity, outcome in wanted.items() if identity not in known]

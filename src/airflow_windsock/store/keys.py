@@ -60,6 +60,7 @@ KEYS: dict[str, dict[str, str]] = {
     "Progress": _keys("seq last_alert_id last_success_at"),
     "Vigil": _keys("awake_since looked_before_at looked_at"),
     "Upcoming": _keys("since due_at"),
+    "SetAside": _keys("at stage item error"),
     # Airflow's state, for pages and metrics
     "Dag": _keys("dag_id owners tags task_ids paused"),
     "Census": _keys("owner paused labels runs last_state tasks"),

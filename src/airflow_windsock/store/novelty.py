@@ -8,40 +8,52 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.events import Event
-from airflow_windsock.store.statements import batches
+from airflow_windsock.store.statements import BATCH, batches
 from airflow_windsock.store.tables import IS_FAILURE, events
 
-Runs = dict[str | None, set[str]]  # for each fingerprint, some of the runs that had it
+# Some of the runs that had a failure: by DAG and task, and by DAG, task and fingerprint.
+Runs = dict[tuple[str | None, ...], set[str]]
 
 
 def judged(db: Connection, new: Sequence[Event]) -> list[Event]:
     """Sets `new_error` in events that are about to be stored, oldest first."""
-    seen = _stored(db, {event.dag_id for event in new if _has_error(event)})
-    return [_judge(event, seen[event.dag_id, event.task_id]) if _has_error(event) else event for event in new]
+    runs = _stored(db, [event for event in new if _has_error(event)])
+    return [_judge(event, runs) if _has_error(event) else event for event in new]
 
 
 def _has_error(event: Event) -> bool:
     return event.is_failure and event.kind != "condition" and event.error is not None
 
 
-def _judge(event: Event, seen: Runs) -> Event:
-    earlier = {fingerprint for fingerprint, runs in seen.items() if runs - {event.run_id}}
-    seen.setdefault(event.fingerprint, set()).add(event.run_id)
-    if not earlier and "failed" in event.context.recent:
-        return event  # it has failed before, with an error that Windsock was not there to see
-    return replace(event, context=replace(event.context, new_error=event.fingerprint not in earlier))
-
-
-def _stored(db: Connection, dag_ids: set[str]) -> dict[tuple[str, str | None], Runs]:
-    key = (events.c.dag_id, events.c.task_id, events.c.fingerprint)
-    # The least and the greatest tell whether there is any run but a given one.
-    query = (
-        sa.select(*key, sa.func.min(events.c.run_id), sa.func.max(events.c.run_id))
-        .where(IS_FAILURE, events.c.kind != "condition", ~events.c.imported)
-        .group_by(*key)
+def _judge(event: Event, runs: Runs) -> Event:
+    of_task, of_error = (
+        runs[event.dag_id, event.task_id],
+        runs[event.dag_id, event.task_id, event.fingerprint],
     )
-    seen: dict[tuple[str, str | None], Runs] = defaultdict(dict)
-    for batch in batches(dag_ids):
-        for dag_id, task_id, fingerprint, *runs in db.execute(query.where(events.c.dag_id.in_(batch))):
-            seen[dag_id, task_id][fingerprint] = set(runs)
-    return seen
+    of_task.add(event.run_id)
+    of_error.add(event.run_id)
+    if len(of_task) == 1 and "failed" in event.context.recent:
+        return event  # it has failed before, with an error that Windsock was not there to see
+    return replace(event, context=replace(event.context, new_error=len(of_error) == 1))
+
+
+def _stored(db: Connection, failures: Sequence[Event]) -> Runs:
+    """Reads only the errors of these failures, however many others their tasks have had."""
+    runs: Runs = defaultdict(set)
+    task = (events.c.dag_id, events.c.task_id)
+
+    def read(key: Sequence["sa.Column[str]"], *conditions: "sa.ColumnElement[bool]") -> None:
+        # The least and the greatest tell whether there is any run but a given one.
+        query = sa.select(*key, sa.func.min(events.c.run_id), sa.func.max(events.c.run_id)).group_by(*key)
+        counted = (IS_FAILURE, events.c.kind != "condition", ~events.c.imported)
+        for *found, least, greatest in db.execute(query.where(*counted, *conditions)):
+            runs[tuple(found)] |= {least, greatest}
+
+    for dag_ids in batches({event.dag_id for event in failures}):
+        read(task, events.c.dag_id.in_(dag_ids))
+    errors = sorted({(event.dag_id, event.fingerprint or "") for event in failures})
+    for some in batches(errors, BATCH // 2):
+        of_dags = events.c.dag_id.in_({dag_id for dag_id, _ in some})
+        fingerprint = sa.func.coalesce(events.c.fingerprint, "")
+        read((*task, events.c.fingerprint), of_dags, fingerprint.in_({each for _, each in some}))
+    return runs

@@ -1,6 +1,9 @@
 """Retention. Each call deletes a small batch, so that no lock is held for long."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, get_args
 
 import sqlalchemy as sa
@@ -22,20 +25,39 @@ from airflow_windsock.store.tables import (
 
 # Nothing older than what is pruned becomes an event, and Airflow's rows can be committed late.
 SHORTEST_RETENTION = timedelta(hours=1)
+LARGEST_BATCH = BATCH
+STATEMENT_SECONDS = 3  # notifications wait meanwhile
 
 
-def prune(db: Connection, before: datetime) -> bool:
+@contextmanager
+def time_limit(db: Connection) -> Iterator[None]:
+    """Shortens how long a statement may take on PostgreSQL, and how long it may wait for a lock on MySQL."""
+    if db.dialect.name == "postgresql":
+        db.exec_driver_sql(f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'")
+    if db.dialect.name != "mysql":
+        yield
+        return
+    limits = "SET SESSION innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}"
+    db.exec_driver_sql(limits.format(STATEMENT_SECONDS))
+    try:
+        yield
+    finally:
+        if not db.invalidated:
+            db.exec_driver_sql(limits.format("DEFAULT"))
+
+
+def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
     """Deletes some of what ended before a time and is no longer held. Returns whether more may be left."""
     notes.PRUNED_UNTIL.put(db, max(before, notes.PRUNED_UNTIL.get(db) or before))
     progress = notes.PROGRESS.get(db)
+    delete = partial(_delete, db, batch)
 
     in_open_alert = sa.exists().where(
         alert_events.c.event_id == events.c.id,
         alerts.c.id == alert_events.c.alert_id,
         alerts.c.closed_at.is_(None),
     )
-    old_events = _delete(
-        db,
+    old_events = delete(
         events,
         events.c.state.in_(get_args(State)),  # the index on the time starts with the state
         events.c.at < before,
@@ -49,21 +71,21 @@ def prune(db: Connection, before: datetime) -> bool:
         db.execute(alert_events.delete().where(alert_events.c.event_id.in_(old_events)))
 
     holds_events = sa.exists().where(alert_events.c.alert_id == alerts.c.id)
-    old_alerts = _delete(db, alerts, alerts.c.closed_at < before, ~holds_events)
+    old_alerts = delete(alerts, alerts.c.closed_at < before, ~holds_events)
     # A thread needs the receipt of its opening until its last message has gone out.
     in_live_thread = sa.exists().where(threads.c.id == outbox.c.thread)
     later = outbox.alias("later")
     in_recent_thread = sa.exists().where(
         later.c.thread == outbox.c.thread, later.c.finished_at.is_(None) | (later.c.finished_at >= before)
     )
-    old_messages = _delete(db, outbox, outbox.c.finished_at < before, ~in_live_thread, ~in_recent_thread)
-    old_silences = _delete(db, silences, silences.c.ends_at < before)
-    old_actions = _delete(db, actions, actions.c.at < before, actions.c.done)
-    return BATCH in map(len, (old_events, old_alerts, old_messages, old_silences, old_actions))
+    old_messages = delete(outbox, outbox.c.finished_at < before, ~in_live_thread, ~in_recent_thread)
+    old_silences = delete(silences, silences.c.ends_at < before)
+    old_actions = delete(actions, actions.c.at < before, actions.c.done)
+    return batch in map(len, (old_events, old_alerts, old_messages, old_silences, old_actions))
 
 
-def _delete(db: Connection, table: sa.Table, *conditions: Any) -> list[int]:
-    ids: list[int] = list(db.scalars(sa.select(table.c.id).where(*conditions).limit(BATCH)))
+def _delete(db: Connection, batch: int, table: sa.Table, *conditions: Any) -> list[int]:
+    ids: list[int] = list(db.scalars(sa.select(table.c.id).where(*conditions).limit(batch)))
     if ids:
         db.execute(table.delete().where(table.c.id.in_(ids)))
     return ids
