@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections import defaultdict
 from contextlib import closing, suppress
 from datetime import datetime, timezone
 
@@ -11,12 +12,11 @@ import sqlalchemy as sa
 
 from airflow_windsock.host import metadata as module
 from airflow_windsock.host import runs
+from airflow_windsock.host.layouts.history_table import HistoryTable
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.host.tables import dag_run
 from airflow_windsock.store.database import Store
 from tests.support.processes import run
-
-TABLES = ("dag", "dag_run", "task_instance")
 
 
 def execute(url, *statements):
@@ -25,8 +25,13 @@ def execute(url, *statements):
         return results[-1].scalars().all() if results[-1].returns_rows else None
 
 
-def make_tables(url, prefix=""):
-    execute(url, *(f"CREATE TABLE {prefix}{table} (id integer)" for table in TABLES))
+def make_tables(url, prefix="", **types):
+    """Enough to pass for Airflow's. A column is an integer unless `types` says otherwise."""
+    tables = defaultdict(dict, dag={"id": "integer"})
+    for table, names in HistoryTable.needs:
+        tables[table] |= {name: types.get(name, "integer") for name in names.split()}
+    for table, columns in tables.items():
+        execute(url, f"CREATE TABLE {prefix}{table} ({', '.join(map(' '.join, columns.items()))})")
 
 
 @pytest.mark.parametrize(
@@ -77,9 +82,8 @@ print("result:", json.dumps([[list(row) for row in found], store.is_current()]))
 @pytest.mark.parametrize(("server", "charset"), [("postgres", ""), ("mysql", "COLLATE utf8mb3_bin")])
 def test_a_name_that_the_database_would_refuse_finds_no_run(request, server, charset):
     url = request.getfixturevalue(server).create_database()
-    make_tables(url)
-    ids = (f"ALTER TABLE dag_run ADD {name} varchar(250) {charset}" for name in ("dag_id", "run_id"))
-    execute(url, *ids, "INSERT INTO dag_run VALUES (1, 'etl', 'grüß')")
+    make_tables(url, dag_id=f"varchar(250) {charset}", run_id=f"varchar(250) {charset}")
+    execute(url, "INSERT INTO dag_run (id, dag_id, run_id) VALUES (1, 'etl', 'grüß')")
     with closing(Metadata(url)) as metadata, metadata.read() as reading:
         found = [runs.named_ids(reading, [("etl", name)]) for name in ("grüß", "a\0b", "\ud800", "😀")]
     assert found == [{1}, set(), set(), set()]
@@ -94,12 +98,12 @@ def test_on_mysql_the_schema_is_another_database(mysql):
 
 def test_on_postgresql_times_come_in_utc_and_odd_keys_are_matched_in_one_query(postgres):
     url = postgres.create_database()
-    make_tables(url)
+    make_tables(url, run_id="varchar(250)", end_date="timestamptz")
     execute(
         url,
         f"ALTER DATABASE {sa.engine.make_url(url).database} SET TimeZone = 'Asia/Tokyo'",
-        "ALTER TABLE dag_run ADD run_id varchar(250), ADD end_date timestamptz",
-        """INSERT INTO dag_run VALUES (1, '{a,"b\\''%s', '2026-03-01 09:00+09'), (2, 'NULL', NULL)""",
+        "INSERT INTO dag_run (id, run_id, end_date)"
+        """ VALUES (1, '{a,"b\\''%s', '2026-03-01 09:00+09'), (2, 'NULL', NULL)""",
     )
     at, row = datetime(2026, 3, 1, tzinfo=timezone.utc), dag_run.c
     keys = [(1, "{a,\"b\\'%s", at), *((n, "NULL", at) for n in range(2000))]

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from airflow_windsock.host import runs, tables
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import TaskKey
-from airflow_windsock.host.tables import dag, serialized_dag, task_instance
+from airflow_windsock.host.tables import dag, serialized_dag
 
 
 class Listed(NamedTuple):
@@ -26,8 +26,9 @@ def newest_runs(reading: Reading, dag_ids: Collection[str], most: int) -> dict[s
 
 def task_states(reading: Reading, tasks: Collection[TaskKey]) -> dict[TaskKey, set[str | None]]:
     """A mapped task can have several in one run."""
-    key = (task_instance.c.dag_id, task_instance.c.run_id, task_instance.c.task_id)
-    query = sa.select(*key, task_instance.c.state).distinct()
+    task = reading.layout.task_instance.c
+    key = (task.dag_id, task.run_id, task.task_id)
+    query = sa.select(*key, task.state).where(reading.layout.is_current).distinct()
     found = defaultdict(set)
     for match in reading.matching(key, tasks):
         for dag_id, run_id, task_id, state in reading.rows(query.where(match)):

@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import dag, dag_run, log, task_instance
+from airflow_windsock.host.tables import dag, dag_run, log
 
 # In the names under which every version logs a request that may change or delete runs or tasks.
 _CHANGING = re.compile("clear|delete|patch|bulk|state|failed|success|queued|skipped|backfill")
 _CLEANING = "cli_cleanup_tables"  # `airflow db clean`
 _ANY_DAG = "~"  # in the path of a request whose body names the DAGs
 
-_run, _task = dag_run.c, task_instance.c
-_task_state = sa.func.coalesce(_task.state, sa.literal_column("'none'"))
-_TASKS = sa.select(_task.task_id, _task_state, sa.func.count()).group_by(_task.task_id, _task.state)
+_run = dag_run.c
 _RUNS = sa.select(_run.state, sa.func.count(), sa.func.max(_run.updated_at)).group_by(_run.state)
 
 Tasks = Counter[tuple[str, str]]  # by task and state
@@ -75,8 +73,16 @@ def count_runs(reading: Reading, ids: Collection[int]) -> dict[RunName, RunCount
     return counts
 
 
+def _task_counts(reading: Reading) -> Any:
+    task = reading.layout.task_instance.c
+    state = sa.func.coalesce(task.state, sa.literal_column("'none'"))
+    counts = sa.select(task.task_id, state, sa.func.count()).group_by(task.task_id, task.state)
+    return counts.where(reading.layout.is_current)
+
+
 def _tasks_by_run(reading: Reading) -> Any:
-    own = _TASKS.where(_task.dag_id == _run.dag_id, _task.run_id == _run.run_id)
+    task = reading.layout.task_instance.c
+    own = _task_counts(reading).where(task.dag_id == _run.dag_id, task.run_id == _run.run_id)
     if reading.dialect != "postgresql":
         return own.with_only_columns(_run.id, *own.selected_columns).group_by(_run.id)
     lateral = own.correlate(dag_run).lateral()  # given many runs, PostgreSQL would scan the table for a join
@@ -94,7 +100,7 @@ def runs_of_dag(
 
 
 def tasks_of_dag(reading: Reading, dag_id: str) -> Tasks:
-    rows = reading.rows(_TASKS.where(_task.dag_id == dag_id))
+    rows = reading.rows(_task_counts(reading).where(reading.layout.task_instance.c.dag_id == dag_id))
     return Counter({(task_id, state): number for task_id, state, number in rows})
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
+from airflow_windsock.host import layouts
 from airflow_windsock.host.log_endings import Ending, Raised, of_records, of_text
 from airflow_windsock.host.version import is_airflow_3
 
@@ -28,9 +29,16 @@ def open_reader() -> Any:
 
 
 def ending(
-    reader: Any, dag_id: str, run_id: str, task_id: str, map_index: int, attempt: int
+    reader: Any,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    index: int,
+    attempt: int,
+    region_id: str | None = None,
 ) -> Ending | None:
-    row = _row(attempt, dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index)
+    """`index` is the try's map index or, where a loop's region is given, its index in that."""
+    row = _row(attempt, index, region_id, dag_id=dag_id, run_id=run_id, task_id=task_id)
     if row is None:
         return None
     chunks = _chunks(reader, row, attempt)
@@ -58,19 +66,11 @@ def _chunks(reader: Any, row: Any, attempt: int) -> Iterator[Any]:
         position = reached
 
 
-def _row(attempt: int, **key: object) -> Any:
+def _row(attempt: int, index: int, region_id: str | None, **task: str) -> Any:
     """The task instance, loaded as Airflow's own log page loads it."""
-    from airflow.models.taskinstance import TaskInstance
-    from airflow.models.taskinstancehistory import TaskInstanceHistory
-    from airflow.models.trigger import Trigger
     from airflow.utils.session import create_session
-    from sqlalchemy.orm import joinedload
 
     with create_session() as session:
-        triggerer = joinedload(TaskInstance.trigger).joinedload(Trigger.triggerer_job)
-        row = session.query(TaskInstance).options(triggerer).filter_by(**key).first()
-        if is_airflow_3() and row is not None and row.try_number != attempt:  # it may have run elsewhere
-            earlier = session.query(TaskInstanceHistory).options(joinedload(TaskInstanceHistory.dag_run))
-            row = earlier.filter_by(**key, try_number=attempt).first() or row
+        row = layouts.detect(session.connection()).load(session, attempt, index, region_id, **task)
         session.expunge_all()
         return row

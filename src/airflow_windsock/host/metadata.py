@@ -11,7 +11,7 @@ from sqlalchemy.engine import URL, Connection, Engine, make_url
 
 from airflow_windsock.batches import batches
 from airflow_windsock.databases import server_engine
-from airflow_windsock.host import settings
+from airflow_windsock.host import layouts, settings
 from airflow_windsock.host.tables import Schema
 
 LOCK_SECONDS = 10  # on SQLite
@@ -30,6 +30,7 @@ class Reading:
 
     connection: Connection
     schema: Schema
+    layout: layouts.Layout
 
     @property
     def dialect(self) -> str:
@@ -66,7 +67,7 @@ class Metadata:
         self, url: str, connect_args: Mapping[str, Any] | None = None, schema: str | None = None
     ) -> None:
         self._engine = _create_engine(make_url(url), connect_args or {}, schema)
-        self._schema: Schema | None = None
+        self._tables: tuple[Schema, layouts.Layout] | None = None
 
     @classmethod
     def of_airflow(cls) -> "Metadata":
@@ -78,10 +79,10 @@ class Metadata:
             with self._engine.connect() as connection:
                 for statement in _restrictions(connection):
                     connection.exec_driver_sql(statement)
-                self._schema = self._schema or Schema(connection)
-                yield Reading(connection, self._schema)
+                self._tables = self._tables or (Schema(connection), layouts.detect(connection))
+                yield Reading(connection, *self._tables)
         except sa.exc.DBAPIError:
-            self._schema = None  # `airflow db migrate` may have changed it
+            self._tables = None  # `airflow db migrate` may have changed them
             raise
 
     def close(self) -> None:

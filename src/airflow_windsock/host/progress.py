@@ -12,13 +12,13 @@ from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Tas
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import TaskKey
 from airflow_windsock.host.runs import latest
-from airflow_windsock.host.tables import dag, dag_run, task_instance
+from airflow_windsock.host.tables import dag, dag_run
 
 RECENT_RUNS = 20  # that a median is taken of
 FEWEST_RUNS = 3
 
 RunKey = tuple[str, str]  # DAG and run
-_run, _task = dag_run.c, task_instance.c
+_run = dag_run.c
 
 
 def open_runs(reading: Reading) -> list[Run]:
@@ -47,18 +47,20 @@ def running_since(reading: Reading) -> dict[str, datetime]:
 
 
 def tasks_in_states(reading: Reading, runs: Mapping[RunKey, Run], states: Collection[str]) -> list[Task]:
-    return _tasks(reading, runs, [_task.state.in_(states)])
+    return _tasks(reading, runs, [reading.layout.task_instance.c.state.in_(states)])
 
 
 def unfinished_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]:
-    unfinished = sa.or_(_task.state.is_(None), _task.state.not_in(FINISHED))
+    task = reading.layout.task_instance.c
+    unfinished = sa.or_(task.state.is_(None), task.state.not_in(FINISHED))
     return _tasks(
-        reading, runs, (its & unfinished for its in reading.matching((_task.dag_id, _task.run_id), runs))
+        reading, runs, (its & unfinished for its in reading.matching((task.dag_id, task.run_id), runs))
     )
 
 
 def named_tasks(reading: Reading, runs: Mapping[RunKey, Run], keys: Collection[TaskKey]) -> list[Task]:
-    return _tasks(reading, runs, reading.matching((_task.dag_id, _task.run_id, _task.task_id), keys))
+    task = reading.layout.task_instance.c
+    return _tasks(reading, runs, reading.matching((task.dag_id, task.run_id, task.task_id), keys))
 
 
 def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tuple[str, str], timedelta]:
@@ -69,17 +71,18 @@ def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tup
     for dag_id, rows in successes.items():
         samples[dag_id, ""] = [row.end_date - row.start_date for row in rows]
 
-    key = (_task.dag_id, _task.run_id, _task.task_id)
+    task = reading.layout.task_instance.c
+    key = (task.dag_id, task.run_id, task.task_id)
     keys = [
         (dag_id, run.run_id, task_id)
         for dag_id, task_id in subjects
         if task_id
         for run in successes.get(dag_id, ())
     ]
-    query = sa.select(*key, _task.start_date, _task.end_date)
+    query = sa.select(*key, task.start_date, task.end_date).where(reading.layout.is_current)
     for named in reading.matching(key, keys):
         for row in reading.rows(
-            query.where(named, _task.state == "success", _task.end_date >= _task.start_date)
+            query.where(named, task.state == "success", task.end_date >= task.start_date)
         ):
             samples[row.dag_id, row.task_id].append(row.end_date - row.start_date)
     return {
@@ -133,16 +136,18 @@ def _as_run(row: Any, is_airflow_3: bool) -> Run:
 
 def _tasks(reading: Reading, runs: Mapping[RunKey, Run], conditions: Iterable[Any]) -> list[Task]:
     """Only those of the runs given."""
-    scheduled_at = _task.scheduled_dttm if reading.schema.is_airflow_3 else _task.updated_at
-    waits_since = dict(zip(WAITING, (scheduled_at, _task.queued_dttm), strict=True))
+    layout, task = reading.layout, reading.layout.task_instance.c
+    scheduled_at = task.scheduled_dttm if reading.schema.is_airflow_3 else task.updated_at
+    waits_since = dict(zip(WAITING, (scheduled_at, task.queued_dttm), strict=True))
     waits = (
-        (_task.state == state, sa.func.coalesce(at, _task.updated_at)) for state, at in waits_since.items()
+        (task.state == state, sa.func.coalesce(at, task.updated_at)) for state, at in waits_since.items()
     )
     query = sa.select(
-        *(_task.dag_id, _task.run_id, _task.task_id, _task.map_index, _task.try_number, _task.state),
-        *(_task.pool, _task.queue, _task.operator),
-        sa.case(*waits, else_=_task.start_date).label("since"),
-    )
+        *(task.dag_id, task.run_id, task.task_id, task.try_number, task.state),
+        *(task.pool, task.queue, task.operator),
+        sa.case(*waits, else_=task.start_date).label("since"),
+        *(column.label(name) for name, column in layout.place._asdict().items()),
+    ).where(layout.is_current)
     return [
         Task(
             run=runs[row.dag_id, row.run_id],

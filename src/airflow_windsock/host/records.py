@@ -1,9 +1,16 @@
 """What Airflow's tables hold, as plain values that are the same for every version."""
 
-from datetime import datetime
-from typing import NamedTuple
+from datetime import datetime, timedelta
+from typing import Any, Literal, NamedTuple
 
-TaskKey = tuple[str, str, str]  # DAG, run and task; it covers all of the task's map indexes
+from airflow_windsock.events import State
+from airflow_windsock.loops import Iteration
+
+TAKES_EFFECT = timedelta(seconds=30)  # from the logging of a person's request to the change of a row
+
+TaskKey = tuple[str, str, str]  # DAG, run and task; it covers all of the task's map indexes and iterations
+Instance = tuple[str, int, Iteration | None]  # a task instance in its run: task, map index and iteration
+Fault = Literal["stuck_in_queued", "heartbeat_lost", "fail_fast", "trigger", "never_started"]
 
 
 class Run(NamedTuple):
@@ -24,7 +31,7 @@ class Run(NamedTuple):
 
 
 class Try(NamedTuple):
-    """A row of `task_instance`, or an archived one of `task_instance_history`."""
+    """One try of a task instance. Its state alone does not say whether it failed: a `TryReport` does."""
 
     run: int
     task_id: str
@@ -41,7 +48,62 @@ class Try(NamedTuple):
     queue: str | None
     operator: str | None
     resumes_at: str | None  # the method that a deferred task is to continue with
-    archived: bool
+    current: bool  # no retry or clear has replaced it
+    replaced_at: datetime | None = None  # where Airflow records that
+    # Only in a loop:
+    id: str | None = None
+    iteration_number: int | None = None
+    region_id: str | None = None
+    region_index: int | None = None
+
+    @property
+    def iteration(self) -> Iteration | None:
+        return iteration_of(self)
+
+    @property
+    def instance(self) -> Instance:
+        return self.task_id, self.map_index, iteration_of(self)
+
+    @property
+    def has_retries(self) -> bool:
+        return 0 < self.number <= (self.max_tries or 0)
+
+    @property
+    def never_ran(self) -> bool:
+        if self.started_at is None:
+            return True
+        # A try can inherit the dates of the one before. A deferred task is queued again, but resumes.
+        ended_earlier = self.ended_at and self.queued_at and self.ended_at < self.queued_at
+        return bool(ended_earlier) and self.resumes_at is None
+
+
+def iteration_of(row: Any) -> Iteration | None:
+    """From a row with the columns of a layout's `Place`."""
+    if row.iteration_number is None:
+        return None
+    return Iteration(row.iteration_number, row.region_id, row.region_index)
+
+
+class Result(NamedTuple):
+    state: State
+    at: datetime
+    fault: Fault | None = None  # what Airflow itself saw go wrong
+
+
+class Period(NamedTuple):
+    """Both ends belong to it."""
+
+    first: datetime
+    last: datetime
+
+
+class TryReport(NamedTuple):
+    """What Airflow's tables say about the end of one try."""
+
+    row: Try
+    failure: Result | None = None  # if it failed, unless a person marked it so
+    overwritten: Result | None = None  # the end that it had by itself, if a person marked it otherwise
+    mark_periods: tuple[Period, ...] = ()  # a request for its state in one of these is what set that state
 
 
 class Span(NamedTuple):
@@ -63,3 +125,4 @@ class Entry(NamedTuple):
     event: str
     at: datetime
     detailed: bool  # it has an `extra`
+    try_id: str | None = None

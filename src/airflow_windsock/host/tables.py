@@ -44,7 +44,8 @@ _TRY = (
 )
 _TRY_TIMES = "queued_dttm start_date end_date updated_at"
 
-task_instance = _table("task_instance", _TRY, f"{_TRY_TIMES} scheduled_dttm")
+# These two are as Airflow has them up to 3.3. Queries take their task tables from `Reading.layout`.
+task_instance = _table("task_instance", f"{_TRY} pool_slots", f"{_TRY_TIMES} scheduled_dttm")
 task_instance_history = _table("task_instance_history", _TRY, _TRY_TIMES)
 dag_run = _table(
     "dag_run",
@@ -84,7 +85,7 @@ dag_schedule_dataset_reference = _table("dag_schedule_dataset_reference", "datas
 
 
 class UnsupportedAirflowError(Exception):
-    """Airflow's tables have a layout that this release cannot read."""
+    """This release cannot read Airflow's tables. Its text is one sentence, with the cause and the way out."""
 
 
 class Schema:
@@ -94,10 +95,6 @@ class Schema:
         def columns(table: str) -> set[str]:
             return set(connection.execute(sa.text(f"SELECT * FROM {table} WHERE 1 = 0")).keys())
 
-        if columns("task_instance") & {"working_set", "region_index"}:  # which has no table of earlier tries
-            raise UnsupportedAirflowError(
-                "this Windsock cannot read the task tables of Airflow 3.4 or later: upgrade Windsock"
-            )
         runs, dags = columns("dag_run"), columns("dag")
         self.is_airflow_3 = "run_after" in runs
         self.dates_runs = "created_at" in runs

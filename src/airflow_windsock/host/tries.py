@@ -1,33 +1,28 @@
-"""Queries on the tries of Airflow's tasks, current and archived."""
+"""Queries on the tries of Airflow's tasks, current and earlier, in whichever layout the database has."""
 
 from collections.abc import Callable, Collection
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_windsock.host.layouts.base import TryTable
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.records import Entry, Span, TaskKey, Try
-from airflow_windsock.host.tables import Moment, dag_run, job, log, task_instance, task_instance_history
+from airflow_windsock.host.tables import Moment, dag_run
 
 ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
 
-_TABLES = (task_instance, task_instance_history)
-_COLUMNS = (
-    *("task_id", "map_index", "try_number", "state", "max_tries", "queued_dttm", "start_date", "end_date"),
-    *("updated_at", "duration", "pool", "queue", "operator", "next_method"),
-)
-Condition = Callable[[Any], Any]  # takes either table's columns
+Condition = Callable[[Any], Any]  # takes any try table's columns
 
 
 def changed(reading: Reading, after: datetime, until: datetime | None) -> list[Try]:
     """Ended tries that changed in this time. It scans the tables."""
 
-    def select(table: Any) -> Any:
-        return sa.select(_run_of(table), *_columns(table)).where(_changed(table.c, after, until))
+    def select(source: TryTable) -> Any:
+        return sa.select(_run_of(source.table), *source.columns).where(_changed(source.table.c, after, until))
 
-    return _fetch(reading, [select(table) for table in _TABLES])
+    return _fetch(reading, [select(source) for source in reading.layout.try_tables])
 
 
 def changed_in_runs(reading: Reading, runs: Collection[int], after: datetime) -> list[Try]:
@@ -39,11 +34,12 @@ def of_runs(reading: Reading, runs: Collection[int]) -> list[Try]:
 
 
 def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[Try]:
-    conditions = (reading.matching((t.c.dag_id, t.c.run_id, t.c.task_id), tasks) for t in _TABLES)
+    sources = reading.layout.try_tables
+    conditions = (reading.matching((t.c.dag_id, t.c.run_id, t.c.task_id), tasks) for t in _tables(reading))
     return [
         found
-        for pair in zip(*conditions, strict=True)
-        for found in _fetch(reading, [_joined(t).where(c) for t, c in zip(_TABLES, pair, strict=True)])
+        for batch in zip(*conditions, strict=True)
+        for found in _fetch(reading, [_joined(s).where(c) for s, c in zip(sources, batch, strict=True)])
     ]
 
 
@@ -65,17 +61,19 @@ def spans(reading: Reading, since: datetime, until: datetime, *, or_changed: boo
         found = times.where(_ended(row, since, until, or_changed)).group_by(row.dag_id, row.run_id).subquery()
         return sa.select(_run_of(found), found.c.since, found.c.until)
 
-    return [Span._make(row) for row in reading.rows(sa.union_all(*map(select, _TABLES))) if row[0]]
+    return [Span._make(row) for row in reading.rows(sa.union_all(*map(select, _tables(reading)))) if row[0]]
 
 
 def count_ended(reading: Reading, since: datetime, until: datetime) -> int:
-    counts = (sa.select(sa.func.count()).select_from(t).where(_ended(t.c, since, until)) for t in _TABLES)
+    counts = (
+        sa.select(sa.func.count()).select_from(t).where(_ended(t.c, since, until)) for t in _tables(reading)
+    )
     return sum(reading.values(sa.union_all(*counts)))
 
 
 def end_times(reading: Reading, since: datetime, until: datetime, every: int) -> list[datetime]:
     """The times that cut those tries into batches of about this size."""
-    ends = (sa.select(_ended_at(t.c).label("at")).where(_ended(t.c, since, until)) for t in _TABLES)
+    ends = (sa.select(_ended_at(t.c).label("at")).where(_ended(t.c, since, until)) for t in _tables(reading))
     at = sa.union_all(*ends).subquery().c.at
     numbered = sa.select(at, sa.func.row_number(type_=sa.Integer).over(order_by=at).label("n")).subquery()
     return sorted(set(reading.values(sa.select(numbered.c.at).where(numbered.c.n % every == 0))))
@@ -83,53 +81,43 @@ def end_times(reading: Reading, since: datetime, until: datetime, every: int) ->
 
 def time_of_change(reading: Reading, after: datetime, number: int) -> datetime | None:
     """By when this many tries had changed, if so many have. It scans the table."""
-    at = task_instance.c.updated_at
+    at = reading.layout.task_instance.c.updated_at
     times = reading.values(sa.select(at).where(at > after).order_by(at).offset(number).limit(1))
     return times[0] if times else None
 
 
 def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[Entry]:
     """What Airflow logged about the tries of these tasks, oldest first."""
-    key = (log.c.dag_id, log.c.run_id, log.c.task_id)
-    event = log.c.event if reading.schema.is_airflow_3 else _event_on_airflow_2()
-    query = (
-        sa.select(*key, log.c.map_index, log.c.try_number, event, log.c.dttm, log.c.extra.is_not(None))
-        .where(log.c.try_number.is_not(None), log.c.dttm.is_not(None))
-        .order_by(log.c.dttm)
-    )
-    return [Entry(*row) for match in reading.matching(key, tasks) for row in reading.rows(query.where(match))]
+    query = reading.layout.entries(reading.schema)
+    entry = query.selected_columns
+    query = query.where(entry.try_number.is_not(None), entry.dttm.is_not(None)).order_by(entry.dttm)
+    matches = reading.matching((entry.dag_id, entry.run_id, entry.task_id), tasks)
+    return [Entry(*row) for match in matches for row in reading.rows(query.where(match))]
 
 
 def last_successes(
     reading: Reading, tasks: Collection[tuple[str, str, int]], before: datetime
 ) -> dict[tuple[str, str, int], datetime]:
     """By DAG, task and map index."""
-    row = task_instance.c
-    key = (row.dag_id, row.task_id, row.map_index)
-    query = (
-        sa.select(*key, sa.func.max(row.end_date))
-        .where(row.state == "success", row.end_date < before)
-        .group_by(*key)
+    row, map_index = reading.layout.task_instance.c, reading.layout.place.map_index.label("map_index")
+    successes = sa.select(row.dag_id, row.task_id, map_index, row.end_date).where(
+        row.state == "success", row.end_date < before
     )
-    matches = reading.matching(key[:2], {task[:2] for task in tasks})
-    return {found[:3]: found[3] for match in matches for found in reading.rows(query.where(match))}
+
+    def latest(match: Any) -> Any:
+        *key, ended_at = successes.where(match).subquery().c
+        return sa.select(*key, sa.func.max(ended_at)).group_by(*key)
+
+    matches = reading.matching((row.dag_id, row.task_id), {task[:2] for task in tasks})
+    return {found[:3]: found[3] for match in matches for found in reading.rows(latest(match))}
 
 
-def _event_on_airflow_2() -> Any:
-    """Airflow 2 logs a lost heartbeat also where a healthy worker saw the task die, and ended its job."""
-    names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
-    seen_to_die = (
-        sa.exists()
-        .where(*(table.c[name] == log.c[name] for name in names))
-        .where(job.c.id == table.c.job_id, job.c.end_date <= log.c.dttm)
-        for table in _TABLES
-    )
-    misnamed = sa.and_(log.c.event == "heartbeat timeout", sa.or_(*seen_to_die))
-    return sa.case((misnamed, "state mismatch"), else_=log.c.event)
+def _tables(reading: Reading) -> list[Any]:
+    return [source.table for source in reading.layout.try_tables]
 
 
 def _changed(row: Any, after: datetime, until: datetime | None) -> Any:
-    # An archived try keeps the `updated_at` that it had before it ended.
+    # An earlier try may keep the `updated_at` that it had before it ended.
     columns = (row.updated_at, row.end_date)
     times = (column.between(after, until) if until else column >= after for column in columns)
     return sa.and_(row.state.in_(ENDED), sa.or_(*times))
@@ -151,31 +139,25 @@ def _run_of(table: Any) -> Any:
 
 
 def _select_in_runs(reading: Reading, runs: Collection[int], condition: Condition) -> list[Try]:
-    def select(table: Any) -> Any:
+    def select(source: TryTable) -> Any:
+        table = source.table
         if reading.dialect != "postgresql":
-            return _joined(table).where(condition(table.c))
+            return _joined(source).where(condition(table.c))
         # Given many runs, PostgreSQL would scan the table. An OFFSET keeps it to a look-up for each run.
-        found = sa.select(*_columns(table)).where(_same_run(table), condition(table.c)).correlate(dag_run)
+        found = sa.select(*source.columns).where(_same_run(table), condition(table.c)).correlate(dag_run)
         lateral = found.offset(0).lateral()
         return sa.select(dag_run.c.id, *lateral.c).select_from(dag_run.join(lateral, sa.true()))
 
     return [
         found
         for among in reading.among(dag_run.c.id, runs)
-        for found in _fetch(reading, [select(table).where(among) for table in _TABLES])
+        for found in _fetch(reading, [select(source).where(among) for source in reading.layout.try_tables])
     ]
 
 
-def _joined(table: Any) -> Any:
-    return sa.select(dag_run.c.id, *_columns(table)).select_from(dag_run.join(table, _same_run(table)))
-
-
-@cache
-def _columns(table: Any) -> list[Any]:
-    archived = sa.literal_column("1" if table is task_instance_history else "0", sa.Boolean)
-    number = sa.func.coalesce(table.c.try_number, sa.literal_column("0")).label("try_number")
-    columns = (number if name == "try_number" else table.c[name] for name in _COLUMNS)
-    return [*columns, archived.label("archived")]
+def _joined(source: TryTable) -> Any:
+    table = source.table
+    return sa.select(dag_run.c.id, *source.columns).select_from(dag_run.join(table, _same_run(table)))
 
 
 def _same_run(table: Any) -> Any:
@@ -183,5 +165,5 @@ def _same_run(table: Any) -> Any:
 
 
 def _fetch(reading: Reading, selects: list[Any]) -> list[Try]:
-    # One statement, so that no try slips by on its way from one table to the other.
+    # One statement, so that no try slips by on its way from one table to another.
     return list(map(Try._make, reading.rows(sa.union_all(*selects))))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import Moment, dag, dag_run, import_error
+from airflow_windsock.host.tables import dag, dag_run, import_error
 
 ACTIVE = (
     "scheduled",
@@ -20,11 +20,6 @@ ACTIVE = (
     "up_for_reschedule",
 )
 
-_task = sa.table(
-    "task_instance",
-    *map(sa.column, ("dag_id", "state", "pool", "pool_slots")),
-    sa.column("queued_dttm", Moment()),
-).c
 _pool = sa.table("slot_pool", *map(sa.column, ("pool", "slots", "include_deferred"))).c
 
 
@@ -45,10 +40,12 @@ class Capacity(NamedTuple):
 
 
 def loads(reading: Reading) -> list[Load]:
-    group = (_task.dag_id, _task.state, _task.pool)
-    slots = sa.cast(sa.func.coalesce(sa.func.sum(_task.pool_slots), 0), sa.Integer)
-    query = sa.select(*group, sa.func.count(), slots, sa.func.min(_task.queued_dttm))
-    return [Load(*row) for row in reading.rows(query.where(_task.state.in_(ACTIVE)).group_by(*group))]
+    task = reading.layout.task_instance.c
+    group = (task.dag_id, task.state, task.pool)
+    slots = sa.cast(sa.func.coalesce(sa.func.sum(task.pool_slots), 0), sa.Integer)
+    query = sa.select(*group, sa.func.count(), slots, sa.func.min(task.queued_dttm))
+    active = query.where(task.state.in_(ACTIVE), reading.layout.is_current)
+    return [Load(*row) for row in reading.rows(active.group_by(*group))]
 
 
 def capacities(reading: Reading) -> dict[str, Capacity]:

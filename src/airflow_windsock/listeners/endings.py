@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from airflow_windsock.events import State
 from airflow_windsock.host.actions import Action
-from airflow_windsock.host.records import Run, Try
-from airflow_windsock.listeners.verdicts import TAKES_EFFECT, Reason, Verdict, follows, marked
+from airflow_windsock.host.records import TAKES_EFFECT, Run, Try
+from airflow_windsock.listeners.verdicts import Reason, Verdict, follows, marked
 
 TIMED_OUT = Reason("run timed out", "RunTimeout", "timeout")
 DEADLOCK = Reason("deadlock: none of its remaining tasks can run", "Deadlock", "unknown")
@@ -66,8 +66,13 @@ def judge(
         yield ending._replace(reason=Reason(cause="manual")) if mark else ending
         return
 
-    current = [row for row in rows if not row.archived]
-    as_it_ended = [verdict for verdict in verdicts if not verdict.marked_by or verdict.at <= ending.at]
+    current = [row for row in rows if row.current]
+    standing = {row.instance for row in current}  # a clear can take iterations of a loop away
+    as_it_ended = [
+        verdict
+        for verdict in verdicts
+        if verdict.row.instance in standing and (not verdict.marked_by or verdict.at <= ending.at)
+    ]
     ending = _blame(ending, _failures(as_it_ended))
     cut_off = _cut_off(current, ended_at)
     if mark:
@@ -97,7 +102,7 @@ def _mark(run: Run, actions: Sequence[Action]) -> Action | None:
 def _failures(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """Of the tasks whose latest outcome is a failure, oldest first."""
     in_order = sorted(verdicts, key=lambda verdict: verdict.at)
-    latest = {(verdict.row.task_id, verdict.row.map_index): verdict for verdict in in_order}
+    latest = {verdict.row.instance: verdict for verdict in in_order}
     failures = (verdict for verdict in latest.values() if verdict.state == "failed")
     # Those that fail-fast stopped can be recorded before the failure that stopped them.
     return sorted(failures, key=lambda verdict: (verdict.reason.error_type == "FailFast", verdict.at))

@@ -68,16 +68,16 @@ def _each_task(past: PastRun) -> Iterator[Episode]:
     for row in past.tries:
         by_task[row.task_id].append(row)
     for rows in by_task.values():
-        ends = (_end(row) if row.state in FINISHED else NEVER for row in rows if not row.archived)
+        ends = (_end(row) if row.state in FINISHED else NEVER for row in rows if row.current)
         latest = max(ends, default=None)
         if latest:
             yield Episode(past, min(latest, past.ended_at), rows)
 
 
 def _each_try(past: PastRun) -> Iterator[Episode]:
-    # A task keeps the start of its archived try until the next one runs.
-    latest_first = sorted(past.tries, key=lambda row: (-row.number, row.archived))
-    started = {(row.task_id, row.map_index, row.started_at): row for row in latest_first if row.started_at}
+    # A task keeps the start of its earlier try until the next one runs.
+    latest_first = sorted(past.tries, key=lambda row: (-row.number, not row.current))
+    started = {(row.instance, row.started_at): row for row in latest_first if row.started_at}
     for row in started.values():
         yield Episode(past, min(_end(row), past.ended_at), [row])
 
@@ -143,7 +143,7 @@ class _Then:
 
     def tasks_of(self, spell: Event) -> Sequence[Task]:
         """Asked only at the end."""
-        last = [row for row in self._tries if not row.archived] or self._tries
+        last = [row for row in self._tries if row.current] or self._tries
         return [self._task(row, row.state if _end(row) <= self.now else "running") for row in last]
 
     def _task(self, row: Try, state: str | None) -> Task:

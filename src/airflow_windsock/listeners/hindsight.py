@@ -117,7 +117,7 @@ class Hindsight:
 
 
 def _durations(past: PastRun) -> _Durations:
-    succeeded = (row for row in past.tries if row.state == "success" and not row.archived)
+    succeeded = (row for row in past.tries if row.state == "success" and row.current)
     spans = [("", past.run.started_at, past.ended_at)]
     return [
         (task_id, (end - start).total_seconds())

@@ -11,9 +11,8 @@ from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import actions, runs, tries
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.records import Span
+from airflow_windsock.host.records import TAKES_EFFECT, Span
 from airflow_windsock.listeners import outcomes
-from airflow_windsock.listeners.verdicts import TAKES_EFFECT
 
 BATCH = 2500  # tries
 # No index has the times. So the tables are scanned, once for this many batches, for which runs to look up.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Context, Event
 from airflow_windsock.host import catalog, runs, tries
-from airflow_windsock.host.actions import Action
+from airflow_windsock.host.actions import CLEARED, Action
 from airflow_windsock.host.graphs import Graph, Graphs
 from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import Entry, Run, Try
+from airflow_windsock.host.records import Entry, Instance, Run, Try
 from airflow_windsock.listeners import endings, verdicts
 from airflow_windsock.listeners.endings import Ending
 from airflow_windsock.listeners.verdicts import Verdict
@@ -119,25 +119,31 @@ def _judge(
     reading: Reading, by_id: dict[int, Run], rows: dict[int, list[Try]], actions_on: _Actions
 ) -> dict[int, list[Verdict]]:
     judged: dict[int, list[Verdict]] = defaultdict(list)
-    involved: dict[tuple[int, str, int], list[Try]] = {}
+    involved: dict[tuple[int, Instance], list[Try]] = {}
     for id_, run in by_id.items():
         actions = actions_on(run)
-        tasks = {(row.task_id, row.map_index) for row in rows[id_] if not _is_plain(row, actions)}
+        instances = {row.instance for row in rows[id_] if not _is_plain(row, actions)}
         for row in rows[id_]:
-            if (row.task_id, row.map_index) in tasks:
-                involved.setdefault((id_, row.task_id, row.map_index), []).append(row)
+            if instances and row.instance in instances:
+                involved.setdefault((id_, row.instance), []).append(row)
             elif verdict := verdicts.plain(row):
                 judged[id_].append(verdict)
 
-    logs = defaultdict(list)
-    keys = {(by_id[id_].dag_id, by_id[id_].run_id, task_id) for id_, task_id, _ in involved}
+    logs: dict[object, list[Entry]] = defaultdict(list)
+    keys = {(by_id[id_].dag_id, by_id[id_].run_id, task_id) for id_, (task_id, *_) in involved}
     for entry in tries.entries(reading, keys):
         logs[entry[:4]].append(entry)
-    for (id_, task_id, map_index), task_rows in involved.items():
+        logs[entry.try_id].append(entry)
+    for (id_, (task_id, map_index, iteration)), own_rows in involved.items():
         run = by_id[id_]
-        log = list(_since_creation(logs[run.dag_id, run.run_id, task_id, map_index], run))
+        if iteration:  # only the id tells the entries of one iteration from those of another
+            own = [entry for row in own_rows for entry in logs[row.id]]
+        else:
+            own = logs[run.dag_id, run.run_id, task_id, map_index]
         actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index)]
-        judged[id_] += verdicts.judge(task_rows, log, actions)
+        clears = [action.at for action in actions if action.state == CLEARED]
+        reports = reading.layout.reports(own_rows, list(_since_creation(own, run)), clears)
+        judged[id_] += verdicts.judge(reports, actions)
     return judged
 
 

@@ -65,9 +65,20 @@ def test_a_serialized_dag_that_cannot_be_read_stops_nothing(site):
     assert site.scan(10) == [(None, "failed")]
 
 
-def test_the_tables_of_airflow_3_4_are_refused_by_name(site):
-    site.write(sa.text("DROP TABLE task_instance_history"))
-    site.write(sa.text("ALTER TABLE task_instance RENAME COLUMN map_index TO region_index"))
+@pytest.mark.parametrize(
+    ("change", "lacking"),
+    [
+        ("DROP TABLE task_instance_history", "table task_instance_history"),
+        ("ALTER TABLE task_instance RENAME COLUMN map_index TO position", "column task_instance.map_index"),
+        ("ALTER TABLE dag_run DROP COLUMN clear_number", "column dag_run.clear_number"),
+    ],
+)
+def test_unknown_tables_are_refused_in_one_sentence(site, change, lacking):
+    site.write(sa.text(change))
     site.restart()
-    with pytest.raises(UnsupportedAirflowError, match=r"Airflow 3\.4 or later"):
+    with pytest.raises(UnsupportedAirflowError) as refusal:
         site.scan(10)
+    assert str(refusal.value) == (
+        f"Airflow's database has no {lacking}, so its tables are not those of Airflow 2.10 to 3.4,"
+        " which this Windsock reads: upgrade Windsock, or finish `airflow db migrate`"
+    )

@@ -1,0 +1,141 @@
+"""Airflow 2.10 to 3.3: one row for each task instance, and copies of earlier tries in a table of their own.
+
+A copy's state alone does not say how the try ended. Airflow copies as `failed` a try that will be retried,
+one that a person cleared while it ran, and a final failure that was cleared afterwards.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.layouts.base import COMMON, Layout, Place, TryTable, try_columns
+from airflow_windsock.host.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog
+from airflow_windsock.host.records import TAKES_EFFECT, Entry, Result, Try, TryReport
+from airflow_windsock.host.tables import Schema, job, log, task_instance, task_instance_history
+from airflow_windsock.host.version import is_airflow_3
+
+
+def _try_table(table: Any, current: str) -> TryTable:
+    return TryTable(
+        table, try_columns(table, Place(table.c.map_index), sa.literal_column(current, sa.Boolean))
+    )
+
+
+class HistoryTable(Layout):
+    versions = ("2.10", "3.3")
+    needs = (*COMMON.items(), ("task_instance", "map_index"), ("task_instance_history", "map_index state"))
+
+    task_instance = task_instance
+    is_current = sa.true()
+    place = Place(task_instance.c.map_index)
+    try_tables = (_try_table(task_instance, "1"), _try_table(task_instance_history, "0"))
+
+    def entries(self, schema: Schema) -> Any:
+        entry = log.c
+        event = entry.event if schema.is_airflow_3 else _event_on_airflow_2()
+        key = (entry.dag_id, entry.run_id, entry.task_id, entry.map_index, entry.try_number)
+        return sa.select(*key, event, entry.dttm, entry.extra.is_not(None))
+
+    def reports(
+        self, rows: Sequence[Try], entries: Sequence[Entry], clears: Sequence[datetime]
+    ) -> Iterator[TryReport]:
+        by_number = defaultdict(list)
+        for entry in entries:
+            by_number[entry.number].append(entry)
+        copied = {row.number for row in rows if not row.current}
+        for row in rows:
+            logged = TryLog(row, by_number[row.number])
+            if row.current:
+                yield _report_on_current(row, logged, is_copied=row.number in copied)
+                yield from _uncopied_retries(row, by_number, copied)
+            else:
+                yield report_on_copy(row, logged, clears)
+
+    def load(self, session: Any, attempt: int, index: int, region_id: str | None, **task: str) -> Any:
+        from airflow.models.taskinstance import TaskInstance
+        from airflow.models.taskinstancehistory import TaskInstanceHistory
+        from airflow.models.trigger import Trigger
+        from sqlalchemy.orm import joinedload
+
+        key = {**task, "map_index": index}
+        triggerer = joinedload(TaskInstance.trigger).joinedload(Trigger.triggerer_job)
+        row = session.query(TaskInstance).options(triggerer).filter_by(**key).first()
+        if is_airflow_3() and row is not None and row.try_number != attempt:  # it may have run elsewhere
+            earlier = session.query(TaskInstanceHistory).options(joinedload(TaskInstanceHistory.dag_run))
+            return earlier.filter_by(**key, try_number=attempt).first() or row
+        return row
+
+
+def _event_on_airflow_2() -> Any:
+    """Airflow 2 logs a lost heartbeat also where a healthy worker saw the task die, and ended its job."""
+    names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
+    seen_to_die = (
+        sa.exists()
+        .where(*(table.c[name] == log.c[name] for name in names))
+        .where(job.c.id == table.c.job_id, job.c.end_date <= log.c.dttm)
+        for table in (task_instance, task_instance_history)
+    )
+    misnamed = sa.and_(log.c.event == HEARTBEAT_LOST, sa.or_(*seen_to_die))
+    return sa.case((misnamed, DIED), else_=log.c.event)
+
+
+def _report_on_current(row: Try, logged: TryLog, is_copied: bool) -> TryReport:
+    # A running task that is cleared passes through `up_for_retry` too; its copy knows better.
+    failed = row.state == "failed" or (row.state == "up_for_retry" and not is_copied)
+    return TryReport(
+        row,
+        failure=logged.failure(final=row.state == "failed") if failed else None,
+        overwritten=None if is_copied else logged.overwritten(),
+        mark_periods=logged.mark_periods(row.updated_at, row.ended_at),
+    )
+
+
+def report_on_copy(row: Try, logged: TryLog, clears: Sequence[datetime]) -> TryReport:
+    return TryReport(
+        row,
+        failure=_failure_of_copy(row, logged, clears) if row.state == "failed" else None,
+        overwritten=logged.overwritten(),
+        mark_periods=logged.mark_periods(row.updated_at, row.ended_at) if _had_ended(row) else (),
+    )
+
+
+def _failure_of_copy(row: Try, logged: TryLog, clears: Sequence[datetime]) -> Result | None:
+    if logged.asked_for_retry:
+        return logged.failure(final=False)
+    if logged.gave_up or row.ended_at is None:
+        return logged.failure(final=True)
+    if _had_ended(row):
+        if logged.last_step == "up_for_reschedule" or (row.never_ran and logged.last_step not in FAULTS):
+            return None  # cleared while waiting, with the `end_date` of an earlier poke or try
+        return logged.failure(final=not (row.never_ran and row.has_retries))
+
+    # Copied while unfinished. A fault that is logged only afterwards is the clear killing the task.
+    faulted = any(entry.event in FAULTS and entry.at <= row.ended_at for entry in logged.entries)
+    trigger_failed = logged.last_step == "deferred" and row.resumes_at is None
+    cleared = any(at <= row.ended_at <= at + TAKES_EFFECT for at in clears)
+    unlogged = (
+        not logged.progress and row.started_at is not None and not cleared
+    )  # Airflow 3.0 logs no states
+    return (
+        logged.failure(final=False) if (faulted or trigger_failed or unlogged) and row.has_retries else None
+    )
+
+
+def _uncopied_retries(row: Try, by_number: dict[int, list[Entry]], copied: set[int]) -> Iterator[TryReport]:
+    """A try that fails before it runs is not copied: once the next has begun, only the log has it."""
+    for number, entries in by_number.items():
+        failed = [entry.at for entry in entries if entry.event == "failed"]
+        if failed and number < row.number and number not in copied:
+            past = row._replace(
+                number=number, state="failed", started_at=None, ended_at=failed[0], duration=None
+            )
+            failure = TryLog(past, entries).failure(final=False)
+            yield TryReport(past, failure and failure._replace(at=failed[0]))
+
+
+def _had_ended(row: Try) -> bool:
+    """Copying an unfinished try stamps its `end_date`, which then is later than its `updated_at`."""
+    return row.ended_at is None or row.updated_at is None or row.ended_at <= row.updated_at
