@@ -15,6 +15,7 @@ from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.operations import NotFoundError, add_silence
 from airflow_windsock.store import events, tables
 from airflow_windsock.store.database import Store
+from tests.support.pagerduty import FakePagerDuty
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import at, event, failed, succeeded
 
@@ -37,6 +38,21 @@ def why(rig, dag_id="etl", task_id=None):
 
 def fates(rig, dag_id="etl"):
     return [(fate.kind, fate.status) for fate in why(rig, dag_id).messages]
+
+
+def test_a_skipped_message_has_its_reason_and_no_error(store):
+    with FakePagerDuty() as pager:
+        rule = {"name": "any", "when": "task_failed", "notify": "team"}
+        rig = Rig(store, json.dumps({"receivers": {"team": {"pagerduty": pager.config}}, "rules": [rule]}))
+        rig.tick(0, failed(0))
+        rig.tick(1, failed(1, task_id="clean"))
+        rig.tick(20)
+    skipped = why(rig).messages[-1]
+    assert (skipped.status, skipped.why, skipped.error) == (
+        "skipped",
+        "PagerDuty has the alert already",
+        None,
+    )
 
 
 def test_each_rule_says_what_it_made_of_the_latest_failure(store):

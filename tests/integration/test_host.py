@@ -108,6 +108,25 @@ result = [found.password, found.extra], fault, sealed, settings.unseal(sealed)
     assert sealed != unsealed == "grüß"
 
 
+def test_mail_settings_are_those_that_this_airflow_obeys(evaluate):
+    code = """
+import inspect, airflow.utils.email
+from airflow_windsock.host import settings
+reads_login = "SMTP_USER" in inspect.getsource(airflow.utils.email.send_mime_email)
+try:
+    from airflow.sdk.execution_time import task_runner
+    uses_notifier = "SmtpNotifier" in inspect.getsource(task_runner)
+except ImportError:
+    uses_notifier = False
+result = settings.smtp_login(), reads_login, settings.mails_by_connection(), uses_notifier
+"""
+    login, reads_login, by_connection, uses_notifier = evaluate(
+        code, AIRFLOW__SMTP__SMTP_USER="me", AIRFLOW__SMTP__SMTP_PASSWORD_CMD="printf secret"
+    )
+    assert login == (["me", "secret"] if reads_login else None)
+    assert by_connection == uses_notifier
+
+
 def test_callbacks_leave_a_dag_the_same_at_each_parse(evaluate):
     code = """
 from any_airflow import DAG, BashOperator
