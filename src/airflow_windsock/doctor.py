@@ -48,6 +48,7 @@ def examine(installation: Installation, now: datetime, *, worker: bool = False) 
         checks |= {
             "configuration": lambda: _configuration(installation),
             "engine": lambda: _engine(installation, now),
+            "encoding": lambda: _encoding(installation),
             "workers": lambda: _workers(installation, now),
             "connections": lambda: _connections(installation),
             "base_url": _base_url,
@@ -106,7 +107,7 @@ def _engine(installation: Installation, now: datetime) -> Iterator[Finding]:
     engine = status.engine
     if engine.fault:
         mend = "Its log, which is the scheduler's or the API server's, has more."
-        yield Finding("fault", f"The engine cannot read all that it needs from Airflow. {engine.fault}", mend)
+        yield Finding("fault", f"A part of the engine's work fails. {engine.fault}", mend)
     elif not engine.alive:
         mend = 'Restart the scheduler, and look for "windsock" in its log.'
         if settings.is_switched_off("engine"):
@@ -130,6 +131,26 @@ def _engine(installation: Installation, now: datetime) -> Iterator[Finding]:
         yield Finding(
             "warning", f"A message to {quoted(each.receiver)} by {each.channel} had a flaw. {each.flaw}"
         )
+    for item in status.set_aside[-1:]:
+        text = f"The engine set aside {item.item}: {item.error}"
+        yield Finding("warning", text, '"windsock status" lists the latest such items.')
+
+
+def _encoding(installation: Installation) -> Iterator[Finding]:
+    with installation.store().reading() as db:
+        # On MySQL the store's tables name their own character set, and SQLite's is Unicode.
+        encoding = (
+            db.exec_driver_sql("SHOW server_encoding").scalar() if db.dialect.name == "postgresql" else None
+        )
+    if encoding == "SQL_ASCII":
+        yield Finding(
+            "ok", "The store's database is in SQL_ASCII, in which Windsock keeps its text as UTF-8."
+        )
+    elif encoding in (None, "UTF8"):
+        yield Finding("ok", "The store takes any text.")
+    else:
+        text = f"The store's database is in {encoding}, so a failure with other characters loses its details."
+        yield Finding("warning", text, "Set store.url to a database in UTF8.")
 
 
 def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:

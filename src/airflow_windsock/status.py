@@ -1,11 +1,12 @@
 """How an installation is doing, read from its store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from airflow_windsock.installation import Installation
-from airflow_windsock.store import counters, notes, overview
+from airflow_windsock.store import counters, notes, overview, set_aside
 from airflow_windsock.store.overview import Backlog, Flawed, OpenAlert
+from airflow_windsock.store.set_aside import SetAside
 
 ALIVE_FOR = timedelta(seconds=60)  # since the engine's last whole pass
 FLAWS_SHOWN_FOR = timedelta(days=1)
@@ -31,6 +32,7 @@ class Status:
     backlogs: list[Backlog]
     flawed: list[Flawed]
     rejected_snapshots: dict[str, int]
+    set_aside: list[SetAside] = field(default_factory=list)  # the latest of the last day
 
     @property
     def healthy(self) -> bool:
@@ -54,6 +56,7 @@ def read_status(installation: Installation, now: datetime, *, alerts: bool = Tru
             backlogs=overview.backlogs(db),
             flawed=overview.flawed(db, now - FLAWS_SHOWN_FOR),
             rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},
+            set_aside=set_aside.since(db, now - FLAWS_SHOWN_FOR),
         )
 
 

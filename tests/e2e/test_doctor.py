@@ -15,6 +15,7 @@ CHECKS = (
     "keys",
     "configuration",
     "engine",
+    "encoding",
     "workers",
     "connections",
     "base_url",

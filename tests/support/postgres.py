@@ -71,10 +71,12 @@ class Postgres:
         self.stop()
         self.start()
 
-    def create_database(self, copy_of=None):
+    def create_database(self, copy_of=None, *, encoding=None):
         """The SQLAlchemy URL of a new database: empty, or a copy of the one at the URL `copy_of`."""
         name = f"test_{next(self._numbers)}"
         template = sa.engine.make_url(copy_of).database if copy_of else "template1"
+        if encoding:
+            template = f"template0 ENCODING {encoding}"
         engine = sa.create_engine(self.url("postgres"), poolclass=sa.pool.NullPool)
         with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
             connection.execute(sa.text(f"CREATE DATABASE {name} TEMPLATE {template}"))

@@ -14,6 +14,7 @@ from airflow_windsock.durations import format_duration
 if TYPE_CHECKING:
     from airflow_windsock.status import EngineStatus, Status
     from airflow_windsock.store.overview import Backlog, Flawed, OpenAlert
+    from airflow_windsock.store.set_aside import SetAside
 
 MOST_ALERTS_SHOWN = 50
 
@@ -32,6 +33,7 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         _show_alerts(found.open_alerts)
         _show_backlogs(found.backlogs)
         _show_flawed(found.flawed)
+        _show_set_aside(found.set_aside)
     if not found.healthy:
         raise typer.Exit(1)
 
@@ -99,3 +101,10 @@ def _show_flawed(flawed: list["Flawed"]) -> None:
         say(f"{total} went out with a flaw in the last day.", "yellow")
         rows = [(each.receiver, each.channel, f"{each.messages:,}", each.flaw) for each in flawed]
         print_table(["Receiver", "Channel", "Messages", "Last flaw"], rows)
+
+
+def _show_set_aside(items: list["SetAside"]) -> None:
+    if items:
+        say("Set aside lately. A failure among these is notified without its details.", "yellow")
+        rows = [(show_time(each.at), each.stage, each.item, each.error) for each in items]
+        print_table(["Time (UTC)", "Could not", "Item", "Error"], rows)

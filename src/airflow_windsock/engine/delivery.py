@@ -67,7 +67,10 @@ class Courier:
 
     def _is_resting(self, lane: Lane) -> bool:
         resume_at = self._paces.setdefault(lane, _Pace()).resume_at
-        return resume_at is not None and self._clock() < resume_at
+        # A longer rest than any that is given means that the clock has gone back.
+        return (
+            resume_at is not None and 0 < (resume_at - self._clock()).total_seconds() <= LONGEST_RETRY_AFTER
+        )
 
     def _must_restate(self, lane: Lane) -> bool:
         period, last = self.directory.restating.get(lane), self._restated_at.get(lane)

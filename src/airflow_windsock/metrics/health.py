@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import get_args
 
 from sqlalchemy.engine import Connection
 
@@ -10,6 +11,7 @@ from airflow_windsock.metrics.exposition import Family, Section
 from airflow_windsock.metrics.state import age
 from airflow_windsock.store import counters, overview
 from airflow_windsock.store.notes import Pulse
+from airflow_windsock.store.set_aside import Stage
 
 ALERTS = Family("windsock_open_alerts", "gauge", "Alerts that are open.")
 DELIVERIES = Family("windsock_deliveries_total", "counter", "Attempts to deliver a message, by result.")
@@ -27,6 +29,9 @@ LAST_PASS = Family(
     "When the engine last finished a pass; 0 if it never has.",
 )
 FAULT = Family("windsock_engine_fault", "gauge", "1 while a part of the engine's work fails.")
+SET_ASIDE = Family(
+    "windsock_set_aside_total", "counter", "Items that the engine could not handle as they were."
+)
 LAG = Family("windsock_reconciler_lag_seconds", "gauge", "How far the counted events are behind Airflow.")
 CONFIG_VALID = Family(
     "windsock_config_valid", "gauge", "0 while the active engine's configuration file is missing or broken."
@@ -40,6 +45,8 @@ def sections(db: Connection, config: Config, pulse: Pulse, now: datetime) -> Ite
     yield REJECTED.section(["reason"], {("bad_signature",): 0, **counters.totals(db, "rejections")})
     yield LAST_PASS.single(pulse.passed_at.timestamp() if pulse.passed_at else 0)
     yield FAULT.single(pulse.fault is not None)
+    stages = {(stage,): 0 for stage in get_args(Stage)}
+    yield SET_ASIDE.section(["stage"], stages | counters.totals(db, "set_aside"))
     yield LAG.single(age(pulse.known_until, now) if pulse.known_until else None)
     yield CONFIG_VALID.single(pulse.config_problem is None)
 
