@@ -1,6 +1,6 @@
 """Which channels get a message."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -9,14 +9,16 @@ from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.messages import AnyMessage, Heading, Message, Report
+from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, Report
+from airflow_windsock.alerts.threads import Due
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.notifiers.channel import CLOSINGS, Channel, DeliveryError, Host, is_silent
 from airflow_windsock.notifiers.registry import channel_types
-from airflow_windsock.store import outbox
+from airflow_windsock.store import outbox, traces
 from airflow_windsock.store.outbox import Addressed, Lane
+from airflow_windsock.store.statements import batches
 
 NO_CHANNEL = "none"  # in the lane of a receiver that the configuration lacks
 _SEQUELS = ("acknowledged", *CLOSINGS)
@@ -61,7 +63,10 @@ class Directory:
             return []
         if is_silent(message) and not (lane in self._channels and self._channels[lane].tracks_state):
             return []  # only an edit was lost
-        return self.address_late(db, message_id, _redirect(message, receiver.fallback))
+        addressed = self.address_late(db, message_id, _redirect(message, receiver.fallback))
+        if isinstance(message, Digest):
+            addressed += self._address_alerts_of(db, message, receiver.fallback)
+        return addressed
 
     def address_late(self, db: Connection, message_id: str, message: AnyMessage) -> list[Addressed]:
         """The receiver's channels that have not been given the message, and still have a use for it."""
@@ -70,6 +75,25 @@ class Directory:
             # No closing would follow to resolve it.
             passed_over |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
         return [each for each in self._for(message_id, message) if each.lane not in passed_over]
+
+    def _address_alerts_of(self, db: Connection, digest: Digest, fallback: str) -> Iterator[Addressed]:
+        """A channel that tracks state takes no digest, so it gets the digest's open alerts one by one."""
+        pagers = {
+            lane for lane, each in self._channels.items() if lane.receiver == fallback and each.tracks_state
+        }
+        alert_ids = [int(each) for group in digest.groups for each in group.alert_ids] if pagers else []
+        due = Due(digest.at, "opened", f"its {digest.kind} was refused")
+        for batch in batches(traces.still_open(db, alert_ids)):
+            threads = [
+                thread
+                for thread in traces.live_threads(db, batch)
+                if thread.receiver == digest.receiver and thread.told and not thread.silenced
+            ]
+            heard = outbox.lanes_of_threads(db, [thread.id for thread in threads])
+            for thread in threads:
+                opening = self._with_links(thread.tell(due, digest.at))  # of a copy, which is not saved
+                addressed = self._for(uuid4().hex, _redirect(opening, fallback))
+                yield from (each for each in addressed if each.lane in pagers - heard[thread.id])
 
     def _address(self, message: AnyMessage, heard: Mapping[str, set[Lane]]) -> list[Addressed]:
         message_id, message = uuid4().hex, self._with_links(message)

@@ -16,6 +16,8 @@ from airflow_windsock.events import Event
 from airflow_windsock.store import outbox as outbox_queries
 from airflow_windsock.store import threads as thread_queries
 from airflow_windsock.store.events import CODEC
+from airflow_windsock.store.outbox import Lane
+from airflow_windsock.store.statements import batches
 from airflow_windsock.store.tables import (
     IS_FAILURE,
     alert_events,
@@ -111,6 +113,22 @@ def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:
     query = sa.select(threads.c.body).where(threads.c.alert_id.in_(of_alerts) | threads.c.alert_id.is_(None))
     found = map(thread_queries.CODEC.load, db.scalars(query))
     return [thread for thread in found if int(thread.heading.alert_id) in of_alerts]
+
+
+def still_open(db: Connection, alert_ids: Collection[int]) -> set[int]:
+    """The open ones of these alerts, and those that have opened again in the place of the others."""
+    earlier = alerts.alias("earlier")
+    query = sa.select(alerts.c.id).join(earlier, earlier.c.subject == alerts.c.subject)
+    query = query.where(alerts.c.closed_at.is_(None))
+    return {id_ for batch in batches(alert_ids) for id_ in db.scalars(query.where(earlier.c.id.in_(batch)))}
+
+
+def lanes_that_got(db: Connection, thread: str) -> set[Lane]:
+    """The lanes that have delivered any of a thread's messages."""
+    query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
+    return {
+        Lane(*row) for row in db.execute(query.where(outbox.c.thread == thread, outbox.c.status == "sent"))
+    }
 
 
 def _of(dag_id: str, task_id: str | None) -> list[Any]:
