@@ -82,7 +82,7 @@ FAILURE_LABELS = frozenset(labels_of("failure"))
 
 def task_labels(task: object) -> dict[str, Any]:
     """A task's labels as arguments for `Event`, from anything with attributes of their names."""
-    return {label: getattr(task, label) for label in TASK_LABELS}
+    return {label: getattr(task, label, None) for label in TASK_LABELS}
 
 
 class Identity(NamedTuple):

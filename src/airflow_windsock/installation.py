@@ -110,15 +110,22 @@ class Installation:
         """Keeps a good file's text for engines that lose theirs. It is sealed, as it may hold secrets."""
         from airflow_windsock.store import notes
 
+        config = _parse(text, str(self.file.path))
+        still_needed = self._still_needed(config)
         with self.store().writing() as db:
+            notes.EARLIER_CONFIGS.put(db, still_needed)
             notes.SEALED_CONFIG.put(db, _seal(text))
         self._asked_at = float("-inf")
-        url = _parse(text, str(self.file.path)).store.url
+        url = config.store.url
         with suppress(OSError):  # a read-only home is common in containers
             if url:
                 _replace(_signpost(), _seal(url.get_secret_value()))
             else:
                 _signpost().unlink(missing_ok=True)
+
+    def saved_configs(self) -> list[Config]:
+        """Newest first. They have the settings with which to resolve the incidents of a removed pager."""
+        return list(self._saved().values())
 
     def add_snapshot(self, snapshot: Snapshot, *, migrate: bool = True) -> None:
         self._hand_in(snapshot, migrate)
@@ -165,6 +172,31 @@ class Installation:
         with suppress(Exception), self.store().writing() as db:
             rejections.add(db, counts, datetime.now(timezone.utc))
 
+    def _saved(self) -> dict[str, Config]:
+        """By their sealed text, the saved configurations that this machine can use."""
+        from airflow_windsock.store import notes
+
+        with self.store().reading() as db:
+            texts = [notes.SEALED_CONFIG.get(db), *(notes.EARLIER_CONFIGS.get(db) or ())]
+        usable = {}
+        for sealed in filter(None, texts):
+            with suppress(ConfigError):
+                usable[sealed] = _parse(_unseal(sealed, SAVED), SAVED)
+        return usable
+
+    def _still_needed(self, config: Config) -> list[str]:
+        """The saved configurations with a pager that this one lacks, and that is owed a closing."""
+        from airflow_windsock.store import traces
+
+        with self.store().reading() as db:
+            wanted = {lane for lane in traces.lanes_in_use(db) if not _has_pager(config, *lane)}
+        needed = []
+        for sealed, earlier in self._saved().items() if wanted else ():
+            if own := {lane for lane in wanted if _has_pager(earlier, *lane)}:
+                wanted -= own
+                needed.append(sealed)
+        return needed
+
     def _saved_config(self) -> Config | None:
         from airflow_windsock.store import notes
 
@@ -201,6 +233,11 @@ def _typed_store_url(text: str, source: str) -> str | None:
         raise ConfigError(document.problems)
     typed = document.at(("store", "url"))
     return typed if isinstance(typed, str) else None
+
+
+def _has_pager(config: Config, receiver: str, channel: str) -> bool:
+    has_channel = receiver in config.receivers and channel in config.receivers[receiver].channels
+    return has_channel and channel_types()[channel].tracks_state
 
 
 def _seal(text: str) -> str:

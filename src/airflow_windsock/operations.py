@@ -1,25 +1,25 @@
 """What people do to alerts and silences, with its checks and limits. Every front end goes through here."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, get_args
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.silences import Alerted, Hush, Silence
+from airflow_windsock.alerts.silences import Alerted, Hush, Reason, Silence
 from airflow_windsock.config.fields import possible_globs
 from airflow_windsock.durations import format_duration
 from airflow_windsock.events import Event
 from airflow_windsock.spelling import quoted, suggest
 from airflow_windsock.status import engine_status
-from airflow_windsock.store import actions, holdings, notes, silences
+from airflow_windsock.store import actions, holdings, mutes, notes, silences, traces
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.store.statements import batches
 
 MAX_AUTHOR = 100
 MAX_COMMENT = 2000
@@ -41,6 +41,12 @@ class RefusedError(Exception):
 
 class NotFoundError(RefusedError):
     pass
+
+
+@dataclass(frozen=True)
+class Silencing:
+    extent: Silenced
+    by: tuple[Reason, ...]
 
 
 @dataclass(frozen=True)
@@ -85,29 +91,50 @@ def list_alerts(
         closed = holdings.closed_since(db, closed_since) if closed_since else []
         by_id = {alert.id: alert for alert in (*still_open, *closed)}  # one may close between the queries
         examples = holdings.examples(db, by_id)
-        hush = current_hush(db, policy, now)
-    listed = []
-    for _, alert in sorted(by_id.items()):
-        held = [example.event for example in examples[alert.id]]
-        if match is None or any(match.fits(Alerted(event, alert.rule, alert.severity)) for event in held):
-            listed.append(Listed(alert, *silencing(hush, alert, held, now)))
-    return listed
-
-
-def current_hush(db: Connection, policy: Policy, now: datetime) -> Hush:
-    may_mute = [rule.name for rule in policy.rules if rule.mutes]
-    still_open = holdings.still_open(db, may_mute) if may_mute else []
-    return Hush(policy.maintenance, silences.current(db, now), muting(policy, still_open))
+        held = {alert_id: [example.event for example in examples[alert_id]] for alert_id in by_id}
+        alerts = [
+            alert
+            for _, alert in sorted(by_id.items())
+            if match is None
+            or any(match.fits(Alerted(e, alert.rule, alert.severity)) for e in held[alert.id])
+        ]
+        found = silencing(db, policy, alerts, held, now)
+    return [
+        Listed(each, found[each.id].extent, tuple(by.text for by in found[each.id].by)) for each in alerts
+    ]
 
 
 def silencing(
-    hush: Hush, alert: AlertRecord, held: Sequence[Event], now: datetime
-) -> tuple[Silenced, tuple[str, ...]]:
-    """Whether failures like these are held back now, and by what."""
-    alerted = () if alert.closed_at else (Alerted(event, alert.rule, alert.severity) for event in held)
-    reasons = [hush.reason(each, now) for each in alerted]
+    db: Connection,
+    policy: Policy,
+    alerts: Sequence[AlertRecord],
+    held: Mapping[int, Sequence[Event]],
+    now: datetime,
+) -> dict[int, Silencing]:
+    """By alert, whether failures like those that it holds are held back now, and by what."""
+    hush = Hush(policy.maintenance, silences.current(db, now), mutes.since(db, policy.rules, now))
+    severities = {rule.name: rule.severity for rule in policy.rules}
+    by_id = {alert.id: alert for alert in alerts}
+
+    def judge(alert: AlertRecord, events: Iterable[Event]) -> list[Reason | None]:
+        severity = severities.get(alert.rule, alert.severity)
+        return [hush.reason(Alerted(event, alert.rule, severity), now) for event in events]
+
+    reasons = {each.id: [] if each.closed_at else judge(each, held.get(each.id, ())) for each in alerts}
+    # `held` has only the latest failure of each task and error. Earlier ones may have other labels.
+    doubtful = [id_ for id_, each in reasons.items() if 0 < len(each) < by_id[id_].count and all(each)]
+    for batch in batches(doubtful):
+        for thread in traces.live_threads(db, batch):
+            alert = by_id[int(thread.heading.alert_id)]
+            dag_ids = {event.dag_id for event in held[alert.id]}
+            failures = (*thread.told.judged, *thread.untold.judged, *thread.hushed.judged)
+            reasons[alert.id] += judge(alert, (event for event in failures if event.dag_id in dag_ids))
+    return {alert_id: _silencing(each) for alert_id, each in reasons.items()}
+
+
+def _silencing(reasons: Sequence[Reason | None]) -> Silencing:
     by = tuple(dict.fromkeys(filter(None, reasons)))
-    return "no" if not by else "yes" if all(reasons) else "partly", by
+    return Silencing("no" if not by else "yes" if all(reasons) else "partly", by)
 
 
 def add_silence(
@@ -201,21 +228,6 @@ def find_alert(db: Connection, alert_id: int) -> AlertRecord:
 
 def no_such_alert(alert_id: int) -> NotFoundError:
     return NotFoundError(f"There is no alert {alert_id}.")
-
-
-def muting(policy: Policy, alerts: Sequence[AlertRecord]) -> list[Alert]:
-    rules = {rule.name: rule for rule in policy.rules if rule.mutes}
-    return [
-        Alert(
-            alert.id,
-            rule,
-            tuple((label, alert.labels.get(label)) for label in rule.per),
-            alert.opened_at,
-            alert.last_event_at,
-        )
-        for alert in alerts
-        if (rule := rules.get(alert.rule))
-    ]
 
 
 def _author(text: str) -> str:

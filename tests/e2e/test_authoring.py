@@ -6,10 +6,16 @@ from pathlib import Path
 import pytest
 
 from tests.support.airflow import AIRFLOW_3, PASSWORD
+from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "dags").glob("*.py"))
+
+
+def config(receiver, channels):
+    rules = [{"name": "failures", "when": "task_failed", "notify": receiver}]  # and no routes
+    return {"receivers": {receiver: channels}, "rules": rules}
 
 
 @pytest.fixture(scope="module")
@@ -20,11 +26,10 @@ def team():
 
 @pytest.fixture(scope="module")
 def airflow(make_airflow, team):
-    rules = [{"name": "failures", "when": "task_failed", "notify": "team"}]  # and no routes
     connection = json.dumps({"conn_type": "windsock", "login": "admin", "password": PASSWORD})
     with make_airflow(
         dags=EXAMPLES,
-        config={"receivers": {"team": team.config}, "rules": rules},
+        config=config("team", team.config),
         env={"AIRFLOW_CONN_WINDSOCK_DEFAULT": connection},
     ) as airflow:
         airflow.start()
@@ -111,3 +116,35 @@ def test_airflow_lists_the_provider_and_no_log_holds_the_password(airflow):
     assert "airflow-windsock" in [each["package_name"] for each in providers]
     assert any("Silence 1 is lifted" in log for log in logs)
     assert [log for log in logs if PASSWORD in log] == []
+
+
+def test_open_alerts_follow_an_edit_and_a_check_that_passes_ends_its_silence(airflow, team):
+    def active_silences():
+        return [each for each in ask(airflow, "silences")["silences"] if each["active"]]
+
+    def paged():
+        return sorted(incident.summary.split()[1] for incident in pager.incidents)
+
+    matchers = ("dag_id=orders", "check=row_count")
+    added = airflow.windsock("silence", "add", *matchers, "--until-success", "--comment", "known")
+    assert added.returncode == 0, added.stderr
+    airflow.trigger("orders", "bad again", conf={"rows": 3, "duplicates": 2})
+    wait_for(lambda: len(ask(airflow, "alerts")["alerts"]) == 2, "both alerts to open again", 60)
+
+    with FakePagerDuty() as pager:
+        airflow.write_config(config("on-call", {"pagerduty": pager.config}))
+        wait_for(paged, "the new receiver to hear of what is open")
+        assert (paged(), len(active_silences())) == (["unique_ids"], 1)
+
+        airflow.trigger("orders", "good again")
+        wait_for(lambda: not active_silences(), "the silence to end", 60)
+        airflow.trigger("orders", "too few", conf={"rows": 3})
+        wait_for(lambda: paged() == ["row_count", "unique_ids"], "the check's next failure", 60)
+
+        airflow.stop("scheduler")
+        airflow.stop("api-server")
+        airflow.write_config(config("team", team.config))
+        airflow.start("api-server")
+        [alert] = ask(airflow, "alerts")["alerts"]
+        assert airflow.windsock("close", str(alert["id"])).returncode == 0
+        wait_for(lambda: pager.incidents[-1].status == "resolved", "the removed pager's closing", 60)

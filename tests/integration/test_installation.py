@@ -1,5 +1,6 @@
 """The last good configuration. tests/e2e/test_operations.py has it with Airflow's own encryption."""
 
+import json
 import stat
 
 import pytest
@@ -10,7 +11,9 @@ from airflow_windsock.host import settings
 from airflow_windsock.installation import NO_RULES, Installation
 from airflow_windsock.listeners.snapshot import MAX_ERROR, Snapshot
 from airflow_windsock.store import snapshots
-from tests.support.timeline import START
+from tests.support.pagerduty import FakePagerDuty
+from tests.support.rig import Rig
+from tests.support.timeline import START, failed, succeeded
 
 GOOD = "rules:\n  - {name: a, when: task_failed}\n  - {name: b, when: dag_failed}\n"
 BROKEN = "rules: [\n"
@@ -161,3 +164,23 @@ def test_a_credential_that_a_worker_left_in_a_snapshot_is_not_stored(machine):
     with installation.store().reading() as db:
         [(_, _, body)] = snapshots.waiting(db)
     assert Snapshot.from_json(body).error.startswith("HTTPError: 401 for /v1?api_key=*** xxx")
+
+
+def test_a_file_with_a_removed_pager_is_kept_for_as_long_as_that_is_owed_a_closing(machine):
+    def text(name, channels):
+        rule = {"name": name, "when": "task_failed", "notify": name, "settle": "0s"}
+        return json.dumps({"receivers": {name: channels}, "rules": [rule]})
+
+    def saved_after(name):
+        first.write(text(name, {"console": None})).rules()
+        first.restart()
+        return [receiver for config in first.installation.saved_configs() for receiver in config.receivers]
+
+    first = machine()
+    with FakePagerDuty() as pager:
+        first.write(text("pager", {"pagerduty": pager.config})).rules()
+        rig = Rig(first.installation.store(), first.file.read_text())
+        rig.tick(0, failed(0))
+        assert (saved_after("b"), saved_after("c")) == (["b", "pager"], ["c", "pager"])
+        rig.tick(1, succeeded(1))
+        assert (pager.actions, saved_after("d")) == (["trigger", "resolve"], ["d"])

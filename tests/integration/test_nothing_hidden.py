@@ -8,9 +8,10 @@ from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.alerts.tally import MAX_EXACT, Tally
 from airflow_windsock.events import Context
+from airflow_windsock.operations import list_alerts
 from airflow_windsock.store import silences, threads
 from airflow_windsock.store.database import Store
-from tests.support.http import Response
+from tests.support.http import Response, rate_limited
 from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import Receiver
 from tests.support.rig import Rig
@@ -209,3 +210,52 @@ def test_a_pager_that_stands_in_for_a_refused_digest_gets_its_open_alerts_and_th
 
     rig.tick(20, succeeded(10, task_id="t16"), succeeded(10, task_id="t17"))
     assert [incident.status for incident in pager.incidents] == ["resolved", "resolved"]
+
+
+@pytest.mark.parametrize("kept", [{}, {"old": {"console": None}}], ids=["receiver", "channel"])
+def test_a_pager_that_is_removed_still_resolves_what_it_opened_and_opens_nothing_more(start, pager, kept):
+    rig = start({"old": {"pagerduty": pager.config}})
+    rig.tick(0, failed(0, dag_id="a"))
+    pager.fail_next(rate_limited(120))
+    rig.tick(1, failed(1, dag_id="b"))
+    for minute, name in ((2, "new"), (3, "newer")):
+        rig.configure(config({name: {"console": None}} | kept, notify=name))
+        rig.tick(minute)
+    rig.tick(10, succeeded(10, dag_id="a"), succeeded(10, dag_id="b"))
+    assert [(incident.summary[0], incident.status) for incident in pager.incidents] == [("a", "resolved")]
+    assert pager.actions == ["trigger", "resolve"]
+
+
+def test_an_alert_is_listed_as_partly_silenced_while_an_earlier_failure_is_not(start):
+    rig = start()
+    rig.tick(1, failed(0, run_type="scheduled"), failed(1, run_type="backfill"))
+    extents = []
+    for run_type in ("backfill", "scheduled"):
+        silence(rig, run_type=run_type)
+        extents += [each.silenced for each in list_alerts(rig.store, rig.config.policy, rig.now)]
+    assert extents == ["partly", "yes"]
+
+
+def test_a_condition_that_has_just_recovered_still_mutes_in_lists_and_after_a_restart(start):
+    down = {
+        "kind": "condition",
+        "rule": "down",
+        "run_key": "k",
+        "run": 0,
+        "dag_id": "",
+        "component": "scheduler",
+    }
+    keys = json.loads(config())
+    keys["rules"].append({"name": "down", "when": "scheduler_down", "notify": "new", "mutes": "rule"})
+    rig = start()
+    rig.configure(json.dumps(keys))
+    rig.tick(1, failed(0, **down), failed(1))
+    rig.tick(10, succeeded(10, **down))
+
+    def silenced_by(minute):
+        [listed] = list_alerts(rig.store, rig.config.policy, at(minute))
+        return listed.silenced_by
+
+    assert (silenced_by(11), silenced_by(12)) == (('alert 1 of rule "down"',), ())
+    restart_at(rig, 11, 12)
+    assert [each for each in heard(rig) if each[1] == "old"] == [(12, "old", "opened")]

@@ -13,6 +13,7 @@ CODECS = {
 }
 NOTES = [
     notes.DEPLOYMENT,
+    notes.EARLIER_CONFIGS,
     notes.IMPORTED_FROM,
     notes.INSTALLED_AT,
     notes.POSITION,

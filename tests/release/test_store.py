@@ -74,7 +74,8 @@ def test_every_note_is_read_and_written_back_alike(release, store):
         values = [note.get(db) for note in NOTES]
         db.execute(tables.notes.delete().where(~tables.notes.c.name.startswith("rejected:")))
         for note, value in zip(NOTES, values, strict=True):
-            note.put(db, value)
+            if value is not None:  # else it is newer than the release
+                note.put(db, value)
         written = {row.name: json.loads(row.body) for row in db.execute(tables.notes.select())}
 
     assert written == {row["name"]: json.loads(row["body"]) for row in release["tables"]["windsock_notes"]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.hours import Hours
@@ -26,6 +26,16 @@ class Alerted(NamedTuple):
         if label == "rule":
             return (self.rule,)
         return (self.severity,) if label == "severity" else self.event.values(label)
+
+
+ReasonKind = Literal["silence", "maintenance", "mute"]
+
+
+class Reason(NamedTuple):
+    """What holds a failure back."""
+
+    kind: ReasonKind
+    text: str  # names the silence, the window or the muting alert
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,27 +70,30 @@ class Hush:
         self,
         maintenance: Iterable[Maintenance] = (),
         silences: Iterable[Silence] = (),
-        open_alerts: Iterable[Alert] = (),
+        alerts: Iterable[Alert] = (),
     ) -> None:
+        """`alerts` are the open ones, and any that closed less than AFTERMATH ago."""
         self.changed = True  # since the teller last looked
         self._maintenance = tuple(maintenance)
         self._silences = list(silences)
         self._muting: dict[str | None, dict[int, Alert]] = {}  # by DAG, where an alert is about one
         self._aftermaths: list[tuple[datetime, Alert]] = []  # until when each closed alert still mutes
-        for alert in open_alerts:
+        for alert in alerts:
             self.note_opened(alert)
+            if alert.closed_at:
+                self.note_closed(alert, alert.closed_at)
 
-    def reason(self, alerted: Alerted, now: datetime) -> str | None:
+    def reason(self, alerted: Alerted, now: datetime) -> Reason | None:
         """Why a failure is not to be told now, if it is not."""
         for silence in self._silences:
             if now < silence.ends_at and silence.match.fits(alerted):
-                return f"silence {silence.id}"
+                return Reason("silence", f"silence {silence.id}")
         for window in self._maintenance:
             if (window.match is None or window.match.fits(alerted)) and window.hours.contains(now):
-                return f'maintenance window "{window.name}"'
+                return Reason("maintenance", f'maintenance window "{window.name}"')
         for alert in self._may_mute(alerted.event, now):
             if alerted.rule in alert.rule.mutes and _is_under(alerted.event, alert):
-                return f'alert {alert.id} of rule "{alert.rule.name}"'
+                return Reason("mute", f'alert {alert.id} of rule "{alert.rule.name}"')
         return None
 
     def next_change(self, after: datetime) -> datetime | None:

@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict  # pydantic takes typing's own only from Python 3.12
 
 from airflow_windsock.config import Problem
-from airflow_windsock.events import Cause, Event, Kind, State
+from airflow_windsock.events import LABELS, Cause, Event, Kind, State
 from airflow_windsock.spelling import closest, quoted, suggest
 from airflow_windsock.times import parse_time
 
@@ -52,31 +52,22 @@ class _RequiredKeys(TypedDict):
     at: _Time
 
 
+_TEXT_LABELS = [each for each in LABELS if each not in ("dag_id", "run_id", "owner", "tag", "cause")]
+_Labels = TypedDict("_Labels", dict.fromkeys(_TEXT_LABELS, str | None), total=False)  # type: ignore[misc]
+
+
 # A dict, because a model would double the cost of a line by filling in each absent key.
 @with_config(ConfigDict(extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False))
-class _Line(_RequiredKeys, total=False):
+class _Line(_RequiredKeys, _Labels, total=False):
     run_at: _Time | None
-    task_id: str | None
     map_index: int | None
     attempt: int | None
     run_key: str | None
-    run_type: str | None
     owners: tuple[str, ...] | str | None
     owner: tuple[str, ...] | str | None
     tags: tuple[str, ...] | str | None
     tag: tuple[str, ...] | str | None
-    pool: str | None
-    queue: str | None
-    operator: str | None
-    error: str | None
-    error_type: str | None
     cause: Cause | None
-    fingerprint: str | None
-    marked_by: str | None
-    file: str | None
-    asset: str | None
-    component: str | None
-    check: str | None
     duration: float | None
 
 

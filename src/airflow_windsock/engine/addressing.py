@@ -1,6 +1,6 @@
 """Which channels get a message."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -14,7 +14,15 @@ from airflow_windsock.alerts.threads import Due
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
-from airflow_windsock.notifiers.channel import CLOSINGS, Channel, DeliveryError, Host, is_silent
+from airflow_windsock.notifiers.channel import (
+    CLOSINGS,
+    Channel,
+    Delivery,
+    DeliveryError,
+    Host,
+    Receipt,
+    is_silent,
+)
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import outbox, traces
 from airflow_windsock.store.outbox import Addressed, Lane
@@ -24,19 +32,49 @@ NO_CHANNEL = "none"  # in the lane of a receiver that the configuration lacks
 _SEQUELS = ("acknowledged", *CLOSINGS)
 
 
+class _Removed(Channel[Any]):
+    """A pager that has left the configuration. It resolves what it opened, and opens nothing more."""
+
+    tracks_state = True
+
+    def __init__(self, channel: Channel[Any]) -> None:
+        super().__init__(channel.settings, channel.host)
+        self._channel = channel
+
+    def send(self, delivery: Delivery) -> Receipt:
+        if delivery.message.kind not in _SEQUELS:
+            receiver = delivery.message.receiver
+            raise DeliveryError(
+                f'Receiver "{receiver}" has no {self._channel.name} channel now.', permanent=True
+            )
+        return self._channel.send(delivery)
+
+
 class Directory:
     """The channels of one configuration."""
 
-    def __init__(self, config: Config, host: Host) -> None:
+    def __init__(self, config: Config, host: Host, earlier: Iterable[Config] = ()) -> None:
+        """`earlier` ones, newest first, supply the removed pagers, which must resolve what they opened."""
         self.config = config
         self._host = host
-        self._channels: dict[Lane, Channel[Any]] = {
-            Lane(name, channel): channel_types()[channel](settings, host)
-            for name, receiver in config.receivers.items()
-            for channel, settings in receiver.channels.items()
-        }
+        self._channels = _channels_of(config, host)
+        self._removed: dict[Lane, Channel[Any]] = {}
+        self._configs = [config]
+        for each in earlier:
+            known = self._channels.keys() | self._removed.keys()
+            channels = _channels_of(each, host).items()
+            if removed := {
+                lane: _Removed(own) for lane, own in channels if own.tracks_state and lane not in known
+            }:
+                self._removed |= removed
+                self._configs.append(each)
+
+    def edited(self, config: Config) -> "Directory":
+        return Directory(config, self._host, self._configs)
 
     def channel(self, lane: Lane) -> Channel[Any]:
+        if lane in self._removed:
+            return self._removed[lane]
         if lane.receiver not in self.config.receivers:
             raise DeliveryError(f'"{lane.receiver}" is not a receiver in the configuration.', permanent=True)
         if lane not in self._channels:
@@ -53,7 +91,7 @@ class Directory:
 
     def address_all(self, db: Connection, messages: Sequence[AnyMessage]) -> list[Addressed]:
         heard = outbox.lanes_of_threads(db, {each.thread for each in messages if each.kind in _SEQUELS})
-        return [each for message in messages for each in self._address(message, heard)]
+        return [each for message in messages for each in self._address(db, message, heard)]
 
     def address_fallback(self, db: Connection, refused: Addressed) -> list[Addressed]:
         """For a message that was refused for good. A fallback's own refusal goes no further."""
@@ -95,20 +133,30 @@ class Directory:
                 addressed = self._for(uuid4().hex, _redirect(opening, fallback))
                 yield from (each for each in addressed if each.lane in pagers - heard[thread.id])
 
-    def _address(self, message: AnyMessage, heard: Mapping[str, set[Lane]]) -> list[Addressed]:
+    def _address(
+        self, db: Connection, message: AnyMessage, heard: Mapping[str, set[Lane]]
+    ) -> list[Addressed]:
         message_id, message = uuid4().hex, self._with_links(message)
         if message.receiver in self.config.receivers:
             addressed = self._for(message_id, message)
         else:
             # A callback can name anyone. The delivery fails, which `status` and the metrics show.
             nowhere = Addressed(message_id, Lane(message.receiver, NO_CHANNEL), message)
-            addressed = [] if is_silent(message) else [nowhere]
+            was_removed = message.kind in _SEQUELS and any(
+                lane.receiver == message.receiver and lane.channel != NO_CHANNEL
+                for lane in heard[message.thread]
+            )
+            addressed = [] if is_silent(message) or was_removed else [nowhere]
         if message.kind in _SEQUELS:
             # Whoever heard of the opening in the receiver's place must hear of the end.
             lanes = heard[message.thread] & self._channels.keys()
             for stand_in in sorted({lane.receiver for lane in lanes} - {message.receiver}):
                 redirected = self._for(message_id, _redirect(message, stand_in))
                 addressed += [each for each in redirected if each.lane in lanes]
+            if removed := heard[message.thread] & self._removed.keys():
+                for lane in sorted(removed & traces.lanes_that_got(db, message.thread)):
+                    own = message if lane.receiver == message.receiver else _redirect(message, lane.receiver)
+                    addressed.append(Addressed(message_id, lane, own))
         return addressed
 
     def _with_links(self, message: AnyMessage) -> AnyMessage:
@@ -128,6 +176,14 @@ class Directory:
     def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         return [Addressed(message_id, lane, message) for lane in lanes if self._channels[lane].wants(message)]
+
+
+def _channels_of(config: Config, host: Host) -> dict[Lane, Channel[Any]]:
+    return {
+        Lane(name, channel): channel_types()[channel](settings, host)
+        for name, receiver in config.receivers.items()
+        for channel, settings in receiver.channels.items()
+    }
 
 
 def _redirect(message: AnyMessage, stand_in: str) -> AnyMessage:

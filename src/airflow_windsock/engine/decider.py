@@ -31,6 +31,7 @@ from airflow_windsock.store import (
     actions,
     alerts,
     events,
+    mutes,
     notes,
     repairs,
     set_aside,
@@ -60,7 +61,10 @@ class Decider:
         with tenure.store.reading() as db:
             memory = alerts.Memory(db, self._rulebook)
             self._restore_tracker(db, memory, now)
-            hush = Hush(self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts)
+            just_closed = [each for each in mutes.since(db, self._rulebook.rules, now) if each.closed_at]
+            hush = Hush(
+                self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts + just_closed
+            )
             self._teller = Teller(self._rulebook, deployment, hush)
             stored_threads, desks = threads.load(db), threads.load_desks(db)
             repairs.rewind(stored_threads, desks, now)

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -40,9 +40,9 @@ class Engine:
         clock: Clock,
         started_at: datetime,
         surveyor: Surveyor | None = None,
+        saved_configs: Sequence[Config] = (),
     ) -> None:
         self._tenure = tenure
-        self._host = host
         self._clock = clock
         with tenure.writing() as db:
             notes.INSTALLED_AT.setdefault(db, started_at)
@@ -53,7 +53,7 @@ class Engine:
         self._collector = Collector(tenure, make_source)
         self._lookout = Lookout(tenure, surveyor) if surveyor else None
         self._decisions = Decisions(tenure, clock)
-        self.courier = Courier(tenure, Directory(self._config, host), clock)
+        self.courier = Courier(tenure, Directory(self._config, host, saved_configs), clock)
         self._pinger = Pinger()
         self._reporter = Reporter(tenure)
         self._pruner = Pruner(tenure)
@@ -104,7 +104,7 @@ class Engine:
 
     def _configure(self, config: Config) -> None:
         if config is not self._config:
-            self.courier.directory = Directory(config, self._host)
+            self.courier.directory = self.courier.directory.edited(config)
             self._config = config
 
     def _collect_events(self) -> bool:

@@ -139,6 +139,7 @@ class Process:
                 self._clock,
                 self._untold_from,
                 Surveyor(metadata),
+                self._installation.saved_configs(),
             )
             while not self._stopping and tenure.store is self._installation.store():
                 self._sleep(self._tick(engine))

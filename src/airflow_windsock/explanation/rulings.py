@@ -11,12 +11,11 @@ from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
-from airflow_windsock.alerts.silences import Alerted, Hush
+from airflow_windsock.alerts.silences import Alerted, Hush, Reason, ReasonKind
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import DAG_LABELS, LABELS, Event
-from airflow_windsock.operations import muting
-from airflow_windsock.store import alerts, holdings, silences, traces
+from airflow_windsock.store import alerts, holdings, mutes, silences, traces
 from airflow_windsock.store.holdings import AlertRecord
 from airflow_windsock.store.traces import Stored
 
@@ -64,7 +63,9 @@ class Ruling:
     receivers: tuple[str, ...] = ()
     routes: tuple[Routing, ...] = ()  # those that were tried
     silenced_then: str | None = None
+    silenced_then_kind: ReasonKind | None = None
     silenced_now: str | None = None
+    silenced_now_kind: ReasonKind | None = None
     alerts: tuple[AlertRecord, ...] = ()  # newest first
 
 
@@ -104,8 +105,7 @@ class Judge:
         self._unknown = set(LABELS) - {*DAG_LABELS, *(["task_id"] if task_id else [])}
         since = min((stored.event.at for stored in self._latest.values()), default=now)
         self._silences = silences.recent(db, since)
-        may_mute = [rule.name for rule in policy.rules if rule.mutes]
-        self._others = [*holdings.still_open(db, may_mute), *holdings.closed_since(db, since, may_mute)]
+        self._muting = mutes.since(db, policy.rules, since)
         self.has_failures = bool(self._latest)
         self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})
 
@@ -131,12 +131,15 @@ class Judge:
         if rule.excludes(event) or not (stored or may_select):
             return replace(ruling, verdict="excluded", concerns_dag=may_select)
         alerted = Alerted(event, rule.name, rule.severity)
+        then, now = self._silenced(alerted, event.at) if stored else None, self._silenced(alerted, self._now)
         ruling = replace(
             ruling,
             receivers=self._rulebook.receivers(rule, event),
             routes=() if rule.notify else self._routes(alerted),
-            silenced_then=self._silenced(alerted, event.at) if stored else None,
-            silenced_now=self._silenced(alerted, self._now),
+            silenced_then=then.text if then else None,
+            silenced_then_kind=then.kind if then else None,
+            silenced_now=now.text if now else None,
+            silenced_now_kind=now.kind if now else None,
         )
         if stored:
             return self._counted(ruling, rule, stored)
@@ -190,10 +193,14 @@ class Judge:
                 break
         return tuple(tried)
 
-    def _silenced(self, alerted: Alerted, at: datetime) -> str | None:
+    def _silenced(self, alerted: Alerted, at: datetime) -> Reason | None:
         begun = [silence for silence in self._silences if silence.starts_at <= at]
-        were_open = [each for each in self._others if each.opened_at <= at <= (each.closed_at or at)]
-        return Hush(self._policy.maintenance, begun, muting(self._policy, were_open)).reason(alerted, at)
+        muting = [
+            replace(each, closed_at=None) if at <= (each.closed_at or at) else each
+            for each in self._muting
+            if each.opened_at <= at
+        ]
+        return Hush(self._policy.maintenance, begun, muting).reason(alerted, at)
 
 
 def _misfit(match: Matcher | None, labelled: Labelled, unknown: Container[str]) -> Misfit | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from airflow_windsock.alerts.rulebook import CHECK_RULES
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.events import Context, Event
+from airflow_windsock.events import Context, Event, task_labels
 from airflow_windsock.listeners.snapshot import (
     MAX_ERROR,
     MAX_NAME,
@@ -80,7 +80,6 @@ class Finding:
             run_id=self.run_id,
             run_at=self.run_at.astimezone(timezone.utc),
             run_type=self.run_type,
-            task_id=self.task_id,
             map_index=self.map_index,
             attempt=self.attempt,
             error=self.message,
@@ -88,9 +87,7 @@ class Finding:
             notify=self.notify,
             owners=self.owners,
             tags=self.tags,
-            pool=self.pool,
-            queue=self.queue,
-            operator=self.operator,
+            **task_labels(self),
             context=Context(url=self.url),
         )
 

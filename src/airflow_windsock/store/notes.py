@@ -57,3 +57,5 @@ POSITION: Note[dict[str, Any]] = Note("position", dict[str, Any])  # the reconci
 PROGRESS: Note[Progress] = Note("progress", Progress)  # the tracker's
 PULSE: Note[Pulse] = Note("pulse", Pulse)
 SEALED_CONFIG: Note[str] = Note("sealed_config", str)
+# Earlier files, sealed and newest first, each with a channel that is gone and still has incidents open.
+EARLIER_CONFIGS: Note[list[str]] = Note("earlier_configs", list[str])

@@ -131,6 +131,14 @@ def lanes_that_got(db: Connection, thread: str) -> set[Lane]:
     }
 
 
+def lanes_in_use(db: Connection) -> set[Lane]:
+    """The lanes with a message that is waiting, or whose thread has not ended."""
+    query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
+    waiting = query.where(outbox.c.status == "pending")
+    live = query.select_from(threads.join(outbox, outbox.c.thread == threads.c.id))
+    return {Lane(*row) for each in (waiting, live) for row in db.execute(each)}
+
+
 def _of(dag_id: str, task_id: str | None) -> list[Any]:
     return [events.c.dag_id == dag_id, *([events.c.task_id == task_id] if task_id else [])]
 

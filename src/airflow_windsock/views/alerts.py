@@ -10,11 +10,11 @@ from airflow_windsock.access import Dags
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import Entry, Heading
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Severity, When
-from airflow_windsock.alerts.silences import Alerted, Hush
-from airflow_windsock.notifiers.text import counted, line
+from airflow_windsock.alerts.silences import Alerted
+from airflow_windsock.notifiers.text import line
 from airflow_windsock.notifiers.wording.failures import gist
 from airflow_windsock.notifiers.wording.titles import trouble
-from airflow_windsock.operations import Silenced, current_hush, silencing
+from airflow_windsock.operations import Silenced, Silencing, silencing
 from airflow_windsock.store import browsing, holdings
 from airflow_windsock.store.browsing import AlertFilter, AlertState, Held
 from airflow_windsock.store.holdings import AlertRecord
@@ -139,11 +139,13 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
     held |= browsing.newest_held(db, shared, readable, MOST_HELD)
     counts = {alert.id: alert.count for alert in whole}
     counts |= browsing.count_held(db, [alert.id for alert in shared], readable or ())
-    entries, hush = _entries(db, viewer, held), current_hush(db, viewer.policy, viewer.now)
+    entries = _entries(db, viewer, held)
+    latest = {alert_id: [entry.latest for entry in own] for alert_id, own in entries.items()}
+    silenced = silencing(db, viewer.policy, alerts, latest, viewer.now)
 
     def inside(alert: AlertRecord) -> Contents:
         rows, own = held.get(alert.id, []), entries.get(alert.id, [])
-        return Contents(_summary(viewer, alert, counts[alert.id], rows, own, hush), rows, own)
+        return Contents(_summary(viewer, alert, counts[alert.id], rows, own, silenced[alert.id]), rows, own)
 
     return [inside(alert) for alert in alerts if alert.id in counts]
 
@@ -162,9 +164,13 @@ def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> 
 
 
 def _summary(
-    viewer: Viewer, alert: AlertRecord, count: int, held: Sequence[Held], entries: Sequence[Entry], hush: Hush
+    viewer: Viewer,
+    alert: AlertRecord,
+    count: int,
+    held: Sequence[Held],
+    entries: Sequence[Entry],
+    silenced: Silencing,
 ) -> AlertSummary:
-    silenced, silenced_by = silencing(hush, alert, [entry.latest for entry in entries], viewer.now)
     partial, dag_ids = count < alert.count, _distinct(row.dag_id for row in held)
     last_event_at = max(entry.latest.at for entry in entries) if partial and entries else alert.last_event_at
     return AlertSummary(
@@ -174,8 +180,8 @@ def _summary(
         dag_ids=dag_ids[:MOST_ENTRIES],
         owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
         partial=partial,
-        silenced=silenced,
-        silenced_by=_distinct(censoring.hush_reason(viewer, reason) for reason in silenced_by),
+        silenced=silenced.extent,
+        silenced_by=_distinct(censoring.hush_reason(viewer, *reason) for reason in silenced.by),
     )
 
 
@@ -207,5 +213,4 @@ def _title(alert: AlertRecord, entries: Sequence[Entry], count: int, dags: int, 
         dags=max(dags, 1),
         reason=alert.reason,
     )
-    title = trouble(entries, heading)
-    return title.replace(counted(dags, "DAG"), f"{dags:,} or more DAGs") if sampled and dags > 1 else title
+    return trouble(entries, heading, more_dags=sampled)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.alerts.silences import ReasonKind
 from airflow_windsock.events import Event
 from airflow_windsock.explanation import Explanation
 from airflow_windsock.explanation.fates import Fate
@@ -36,11 +37,11 @@ def fault(viewer: Viewer, text: str | None) -> str | None:
     return WITHHELD if text and viewer.is_limited else text
 
 
-def hush_reason(viewer: Viewer, reason: str) -> str:
+def hush_reason(viewer: Viewer, kind: ReasonKind, text: str) -> str:
     """A maintenance window, or a rule that mutes, may be named after another team's DAG."""
-    if not viewer.is_limited or reason.startswith("silence"):
-        return reason
-    return "a maintenance window" if reason.startswith("maintenance") else "another alert"
+    if not viewer.is_limited or kind == "silence":
+        return text
+    return "a maintenance window" if kind == "maintenance" else "another alert"
 
 
 def deliveries(viewer: Viewer, fates: Iterable[Fate]) -> list[Fate]:
@@ -79,7 +80,9 @@ def _ruling(viewer: Viewer, ruling: Ruling) -> Ruling:
         count=ruling.count if per_dag else None,
         outcomes=ruling.outcomes if per_dag else None,
         routes=tuple(route for route in ruling.routes if not route.misfit),
-        silenced_then=ruling.silenced_then and hush_reason(viewer, ruling.silenced_then),
-        silenced_now=ruling.silenced_now and hush_reason(viewer, ruling.silenced_now),
+        silenced_then=ruling.silenced_then_kind
+        and hush_reason(viewer, ruling.silenced_then_kind, ruling.silenced_then or ""),
+        silenced_now=ruling.silenced_now_kind
+        and hush_reason(viewer, ruling.silenced_now_kind, ruling.silenced_now or ""),
         alerts=tuple(alert for alert in ruling.alerts if is_whole(viewer, alert)),
     )

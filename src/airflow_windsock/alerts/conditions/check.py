@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from airflow_windsock.alerts.conditions.facts import Facts, Run, Task
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event, Label
+from airflow_windsock.events import Event, Label, task_labels
 
 Ending = Literal["success", "skipped"]  # recovered, or no longer applies
 
@@ -48,8 +48,8 @@ def run_trouble(facts: Facts, run: Run, subject: tuple[object, ...], sentence: s
 
 def task_trouble(facts: Facts, task: Task, subject: tuple[object, ...], sentence: str) -> Trouble:
     found = run_trouble(facts, task.run, (task.task_id, *subject), sentence)
-    event = replace(found.event, task_id=task.task_id, map_index=task.map_index, attempt=task.attempt)
-    return found._replace(event=replace(event, pool=task.pool, queue=task.queue, operator=task.operator))
+    event = replace(found.event, map_index=task.map_index, attempt=task.attempt, **task_labels(task))
+    return found._replace(event=event)
 
 
 def may_fit(rule: Rule, label: Label, value: str) -> bool:

@@ -37,7 +37,7 @@ class Subject(NamedTuple):
     single: bool
 
 
-def subject(entries: Sequence[Entry], count: int, heading: Heading) -> Subject:
+def subject(entries: Sequence[Entry], count: int, heading: Heading, *, more_dags: bool = False) -> Subject:
     """The entries may be capped, and then only the heading speaks for all of them."""
     of = CONDITIONS[heading.when].of if heading.when in CONDITIONS else heading.when.partition("_")[0]
     if of == "check":
@@ -53,6 +53,8 @@ def subject(entries: Sequence[Entry], count: int, heading: Heading) -> Subject:
     dag_count = len(dags) if whole else heading.dags
     dag_id = heading.labels.get("dag_id") or next(iter(dags), None)
     where = line(dag_id) if dag_id and dag_count == 1 else counted(dag_count, "DAG")
+    if more_dags and dag_count > 1:
+        where = f"{dag_count:,} or more DAGs"
     if of.lower() == "dag":
         return Subject(f"DAG {where}" if dag_id and dag_count == 1 else where, dag_count == 1)
     if len(names) == 1 == dag_count and (whole or heading.labels.get("task_id")):
@@ -60,9 +62,9 @@ def subject(entries: Sequence[Entry], count: int, heading: Heading) -> Subject:
     return Subject(f"{counted(len(names), 'task') if whole else 'Tasks'} in {where}", False)
 
 
-def trouble(entries: Sequence[Entry], heading: Heading) -> str:
-    """Such as "etl.load failed 3 times" or "DAG etl is late"."""
-    what = subject(entries, heading.count, heading)
+def trouble(entries: Sequence[Entry], heading: Heading, *, more_dags: bool = False) -> str:
+    """Such as "etl.load failed 3 times" or "DAG etl is late". `more_dags`: some may be uncounted."""
+    what = subject(entries, heading.count, heading, more_dags=more_dags)
     if condition := CONDITIONS.get(heading.when):
         present = condition.one if what.single else condition.several
         return f"{what.text} {condition.past if heading.reason else present}"

@@ -1,0 +1,31 @@
+"""The stored alerts that mute others."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.changes import Alert
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.silences import AFTERMATH
+from airflow_windsock.store import holdings
+
+
+def since(db: Connection, rules: Iterable[Rule], start: datetime) -> list[Alert]:
+    """Those that may have muted anything since a time: the open ones, and those that had just closed."""
+    by_name = {rule.name: rule for rule in rules if rule.mutes}
+    if not by_name:
+        return []
+    records = (*holdings.still_open(db, by_name), *holdings.closed_since(db, start - AFTERMATH, by_name))
+    return [
+        Alert(
+            record.id,
+            by_name[record.rule],
+            tuple((label, record.labels.get(label)) for label in by_name[record.rule].per),
+            record.opened_at,
+            record.last_event_at,
+            closed_at=record.closed_at,
+            reason=record.reason,
+        )
+        for record in records
+    ]
