@@ -47,7 +47,7 @@ def version_times(reading: Reading, dag_ids: Collection[str]) -> dict[str, datet
 
 def next_runs(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
     due = dag.c.next_dagrun_create_after
-    query = sa.select(dag.c.dag_id, due).where(due.is_not(None), ~dag.c.is_paused)
+    query = sa.select(dag.c.dag_id, due).where(due.is_not(None), reading.schema.dag_takes_runs)
     conditions = reading.among(dag.c.dag_id, dag_ids)
     return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
 
@@ -63,7 +63,7 @@ def consumers(reading: Reading, dag_ids: Collection[str]) -> dict[tuple[str, str
     query = (
         sa.select(outlet.c.dag_id, outlet.c.task_id, schedule.c.dag_id)
         .select_from(outlet.join(schedule, same_asset).join(dag, dag.c.dag_id == schedule.c.dag_id))
-        .where(reading.schema.dag_is_active, ~dag.c.is_paused)
+        .where(reading.schema.dag_is_active, reading.schema.dag_takes_runs)
     )
     found = defaultdict(set)
     for among in reading.among(outlet.c.dag_id, dag_ids):

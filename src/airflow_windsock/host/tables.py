@@ -63,6 +63,9 @@ dag = _table(
     is_paused=sa.Boolean,
     is_active=sa.Boolean,
     is_stale=sa.Boolean,
+    is_draining=sa.Boolean,
+    timetable_asset_gated=sa.Boolean,
+    asset_expression=sa.JSON,
 )
 dag_tag = _table("dag_tag", "dag_id name")
 import_error = _table("import_error", "id filename stacktrace")
@@ -76,6 +79,10 @@ serialized_dag = _table(
 asset = _table("asset", "id name uri", "created_at")
 asset_active = _table("asset_active", "name uri")
 asset_event = _table("asset_event", "asset_id", "timestamp")
+asset_alias = _table("asset_alias", "id name")
+asset_alias_asset = _table("asset_alias_asset", "alias_id asset_id")
+asset_dag_run_queue = _table("asset_dag_run_queue", "target_dag_id asset_id asset_event_id", "created_at")
+dagrun_asset_event = _table("dagrun_asset_event", "dag_run_id event_id")
 dataset = _table("dataset", "id uri", "created_at", is_orphaned=sa.Boolean)
 dataset_event = _table("dataset_event", "dataset_id", "timestamp")
 task_outlet_asset_reference = _table("task_outlet_asset_reference", "asset_id dag_id task_id")
@@ -105,4 +112,7 @@ class Schema:
         else:
             self.run_at = dag_run.c.execution_date
         self.dag_is_active = ~dag.c.is_stale if "is_stale" in dags else dag.c.is_active
+        self.dag_is_draining = dag.c.is_draining if "is_draining" in dags else sa.false()
+        self.dag_takes_runs = sa.and_(~dag.c.is_paused, ~self.dag_is_draining)
+        self.dag_is_gated = dag.c.timetable_asset_gated if "timetable_asset_gated" in dags else sa.false()
         self.dag_file = dag.c.relative_fileloc if "relative_fileloc" in dags else dag.c.fileloc
