@@ -1,4 +1,4 @@
-"""Writes the fleet into the tables of Airflow 3.3."""
+"""Writes the fleet into the tables of Airflow 3.3 or 3.4."""
 
 import csv
 import io
@@ -10,6 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.fleet import TASKS
+from tests.support.airflow import VERSION
 
 _HERE = Path(__file__).parent
 _LARGE = ("task_instance", "log")
@@ -52,6 +53,7 @@ def _add_runs(db, runs, now):
         ),
     )
     _run(db, "runs.sql", now=now)
+    _run(db, "working_set.sql" if VERSION >= (3, 4) else "history_table.sql")
 
 
 @contextmanager

@@ -56,17 +56,8 @@ FROM (
 ) tasks
 ORDER BY id, step;
 
--- Airflow archives a try as it was while it ran, and calls it failed.
-INSERT INTO task_instance_history (
-  task_instance_id, dag_id, run_id, task_id, operator, pool, queue, pool_slots, max_tries, dag_version_id,
-  try_number, state, scheduled_dttm, queued_dttm, start_date, end_date, duration, updated_at
-)
-SELECT try_id::uuid, dag_id, run_id, task_id, operator, pool, queue, 1, 1, md5(dag_id)::uuid,
-  number, 'failed', queued, queued, started, ended, extract(epoch FROM ended - started), started
-FROM tries WHERE is_archived ORDER BY ended;
-
-INSERT INTO log (dttm, event, extra, dag_id, run_id, task_id, map_index, try_number, logical_date, owner)
-SELECT at, event, CASE WHEN event = 'failed' THEN '{"host_name": "worker"}' END,
-  dag_id, run_id, task_id, -1, number, due_at, team
+-- The earlier tries and these entries are added by the script for the installed Airflow's layout.
+CREATE TEMPORARY VIEW log_entries AS
+SELECT tries.*, at, event, CASE WHEN event = 'failed' THEN '{"host_name": "worker"}' END AS extra
 FROM tries, LATERAL (VALUES (started, 'running'), (ended, outcome)) entries (at, event)
-WHERE at IS NOT NULL ORDER BY at;
+WHERE at IS NOT NULL;

@@ -12,9 +12,8 @@ from airflow_windsock.notifiers.registry import channel_types
 from benchmarks import outcomes, rules
 from benchmarks.__main__ import MODULES
 from benchmarks.bench import Bench
-from tests.support.airflow import VERSION
 
-pytestmark = pytest.mark.skipif(VERSION != (3, 3), reason="the fleet is written in Airflow 3.3's tables")
+pytestmark = pytest.mark.needs_airflow(3, 3)  # in whose tables the fleet is written
 
 
 @pytest.mark.parametrize("name", MODULES)
