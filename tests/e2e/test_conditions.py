@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.airflow import AIRFLOW_3
+from tests.support.airflow import AIRFLOW_3, VERSION
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
 
@@ -50,12 +50,15 @@ def airflow(make_airflow, team):
     config = {"receivers": {"team": {"email": team.config["email"]}}, "rules": rules}
     parsing = "dag_processor" if AIRFLOW_3 else "scheduler"
     settings = {f"{parsing}.min_file_process_interval": 5}
-    with make_airflow(dags=["conditions.py"], config=config, settings=settings) as airflow:
+    dags = ["conditions.py", "held_back.py"] if VERSION >= (3, 4) else ["conditions.py"]
+    with make_airflow(dags=dags, config=config, settings=settings) as airflow:
         if not AIRFLOW_3 and airflow.engine.name == "sqlite":
             pytest.skip("Airflow 2 runs one task at a time on SQLite, and stops scheduling meanwhile")
         (airflow.home / "dags" / "routes.py").write_text(ROUTES)
         airflow.sql("INSERT INTO slot_pool (pool, slots, include_deferred) VALUES ('shut', 0, false)")
         airflow.start("api-server", "scheduler", "dag-processor")
+        if "held_back.py" in dags:
+            hold_back(airflow)
         for dag_id in ("overdue", "pooled", "fragile"):
             airflow.trigger(dag_id)
         # Its first run is up to a minute overdue when it is made, which at the install itself is trouble.
@@ -64,6 +67,24 @@ def airflow(make_airflow, team):
         airflow.wait_for_dag("routes")
         (airflow.home / "dags" / "routes.py").write_text(ROUTES + '{}["region"]\n')
         yield airflow
+
+
+def hold_back(airflow):
+    """Give each of the two DAGs one run."""
+    airflow.wait_for_dag("draining")
+    airflow.pause("draining", False)
+    wait_for(lambda: runs_of(airflow, "draining"), "a run to drain", timeout=90)
+    airflow.api("PATCH", "/dags/draining", {"scheduling_state": "draining"})
+    update_rates(airflow)
+
+
+def update_rates(airflow):
+    [asset] = airflow.sql("SELECT id FROM asset WHERE name = 'rates'")
+    airflow.api("POST", "/assets/events", {"asset_id": asset.id})
+
+
+def runs_of(airflow, dag_id):
+    return [run.state for run in airflow.sql("SELECT state FROM dag_run WHERE dag_id = :id", id=dag_id)]
 
 
 def alerts(airflow):
@@ -94,6 +115,21 @@ def test_the_age_of_a_running_run_is_served(airflow):
     assert airflow.metrics().total("windsock_dag_run_age_seconds", dag_id="overdue") > 25
 
 
+@pytest.mark.needs_airflow(3, 4)
+def test_the_last_run_of_a_draining_dag_is_still_watched(airflow, team):
+    wait_for(lambda: told(team, "dag_slow", "draining"), "a mail about the slow run", timeout=90)
+
+    assert runs_of(airflow, "draining") == ["running"]
+
+
+@pytest.mark.needs_airflow(3, 4)
+def test_a_run_that_waits_for_assets_is_late_but_not_missed(airflow, team):
+    wait_for(lambda: told(team, "dag_late", "gated", "it is waiting for its assets"), "a mail", timeout=90)
+
+    assert runs_of(airflow, "gated") == ["success"]
+    assert reasons(airflow, "dag_missed", "gated") == []
+
+
 @pytest.fixture(scope="module")
 def mended(airflow):
     (airflow.home / "gate").touch()
@@ -121,6 +157,16 @@ def test_what_is_healthy_paused_or_never_run_stays_quiet(airflow, mended):
     assert airflow.status()["engine"]["fault"] is None
 
 
+@pytest.mark.needs_airflow(3, 4)
+def test_a_drain_misses_no_run_and_its_end_is_no_automatic_pause(airflow, mended):
+    drained = "SELECT id FROM log WHERE dag_id = 'draining' AND event = 'drain_completed'"
+    wait_for(lambda: airflow.sql(drained), "Airflow to pause the DAG", timeout=90)
+    wait_for(lambda: any(reasons(airflow, "dag_slow", "draining")), "its alert to close")
+
+    assert runs_of(airflow, "draining") == ["success"]
+    assert reasons(airflow, "dag_missed", "draining") == reasons(airflow, "dag_auto_paused", "draining") == []
+
+
 def test_the_death_of_the_only_scheduler_is_told_and_so_is_its_return(airflow, team, mended):
     airflow.kill("scheduler")
     wait_for(lambda: told(team, "scheduler_down", "No scheduler has had a heartbeat"), "a mail", timeout=90)
@@ -131,3 +177,16 @@ def test_the_death_of_the_only_scheduler_is_told_and_so_is_its_return(airflow, t
     assert [alert for alert in alerts(airflow) if alert[0] == "scheduler_down"] == [
         ("scheduler_down", "scheduler", "recovered")
     ]
+
+
+@pytest.mark.needs_airflow(3, 4)
+def test_a_run_whose_assets_have_come_is_missed_until_it_starts(airflow, team, mended):
+    airflow.kill("scheduler")
+    assert reasons(airflow, "dag_missed", "gated") == []
+    update_rates(airflow)
+    wait_for(lambda: told(team, "dag_missed", "gated", "after its assets came"), "a mail", timeout=90)
+
+    airflow.start("scheduler")
+
+    wait_for(lambda: any(reasons(airflow, "dag_missed", "gated")), "its alert to close", interval=0.5)
+    assert reasons(airflow, "dag_missed", "gated") == ["recovered"]

@@ -1,8 +1,9 @@
 """Queries on Airflow's files, pauses, assets and components."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from pathlib import PurePath
 from typing import NamedTuple
@@ -21,6 +22,7 @@ _PAUSE_EVENTS = [
     "paused",
     "cli_dag_pause",
     "cli_dag_unpause",
+    "drain_completed",  # by the scheduler, but a person asked for it
     *(f"{prefix}patch_dag" for prefix in ("", "api.", "ui.")),
 ]
 _FRAME = re.compile(r'^\s+File "(.+)", line (\d+)', re.MULTILINE)
@@ -78,12 +80,25 @@ def automatic_pauses(reading: Reading, paused: Collection[str]) -> dict[str, Pau
     allowed = {
         id_: n for id_, n in reading.rows(sa.select(dag.c.dag_id, limit).where(limit > 0)) if id_ in paused
     }
-    query = sa.select(log.c.dag_id, log.c.owner, log.c.dttm).where(log.c.event.in_(_PAUSE_EVENTS))
-    conditions = reading.among(log.c.dag_id, allowed)
-    last = {
-        row.dag_id: row for among in conditions for row in reading.rows(query.where(among).order_by(log.c.id))
+    entry = log.c
+    query = sa.select(entry.id, entry.dag_id, entry.event, entry.owner, entry.dttm)
+    query = query.where(entry.event.in_(_PAUSE_EVENTS)).order_by(entry.id)
+    conditions = reading.among(entry.dag_id, allowed)
+    last = {row.dag_id: row for among in conditions for row in reading.rows(query.where(among))}
+    automatic = [row for row in last.values() if (row.event, row.owner) == ("paused", "scheduler")]
+    requests = _bulk_requests(reading, after=min(row.id for row in automatic)) if automatic else ()
+    return {
+        row.dag_id: Pause(row.dttm, allowed[row.dag_id])
+        for row in automatic
+        if not any(id_ > row.id and f'"dag_id": {json.dumps(row.dag_id)}' in body for id_, body in requests)
     }
-    return {id_: Pause(row.dttm, allowed[id_]) for id_, row in last.items() if row.owner == "scheduler"}
+
+
+def _bulk_requests(reading: Reading, after: int) -> Sequence[tuple[int, str]]:
+    """The id and body of each request to pause or resume several DAGs, which only that body names."""
+    entry = log.c
+    query = sa.select(entry.id, entry.extra).where(entry.event == "bulk_dags", entry.id > after)
+    return reading.rows(query.where(entry.extra.is_not(None)))
 
 
 def assets(reading: Reading) -> dict[str, Asset]:

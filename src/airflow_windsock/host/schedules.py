@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from airflow_windsock import faults
 from airflow_windsock.alerts.conditions.facts import Run, Schedule
-from airflow_windsock.host import runs, timetables
+from airflow_windsock.alerts.tracker import LONG_AGO
+from airflow_windsock.host import asset_gates, runs, timetables
 from airflow_windsock.host.graphs import Graph
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.tables import dag, dag_run
@@ -25,10 +26,19 @@ class Plan(NamedTuple):
     due_at: datetime | None  # Airflow 2 blanks it while the DAG is at `max_active_runs`
     logical_date: datetime | None
     max_active_runs: int | None
+    draining: bool = False  # it finishes its runs, and is given no more
+    asset_gated: bool = False  # a run that is due is made only once its assets have been updated
 
 
 def plans(reading: Reading) -> dict[str, Plan]:
-    query = sa.select(dag.c.dag_id, dag.c.next_dagrun_create_after, dag.c.next_dagrun, dag.c.max_active_runs)
+    query = sa.select(
+        dag.c.dag_id,
+        dag.c.next_dagrun_create_after,
+        dag.c.next_dagrun,
+        dag.c.max_active_runs,
+        reading.schema.dag_is_draining.label("draining"),
+        reading.schema.dag_is_gated.label("gated"),
+    )
     return {dag_id: Plan(*plan) for dag_id, *plan in reading.rows(query)}
 
 
@@ -67,11 +77,13 @@ class Schedules:
         while taken := _taken(reading, {id_: slot for id_, slot in coming.items() if slot}, plans):
             last |= taken
             coming |= {id_: following(id_, slot) for id_, slot in taken.items()}
+        ready_at = asset_gates.ready_times(reading, {id_ for id_ in timed if plans[id_].asset_gated})
         return {
             id_: Schedule(
                 last_due_at=self._due_at(reading, id_, graphs, last[id_]) if id_ in last else None,
                 next_due_at=slot.due_at if (slot := coming.get(id_)) else None,
                 on_assets=id_ in on_assets,
+                assets_ready_at=ready_at.get(id_, LONG_AGO),
                 max_active_runs=plans[id_].max_active_runs,
             )
             for id_ in timed | on_assets

@@ -105,7 +105,7 @@ class Survey:
     @cached_property
     def resumed_at(self) -> Mapping[str, datetime]:
         at = LONG_AGO if self._look.log.is_new("unpaused") else self.now
-        return self._scheduled_since("unpaused", lambda _: at)
+        return self._scheduled_since("unpaused", self._unpaused, lambda _: at)
 
     def slas(self, dag_id: str) -> Mapping[str, timedelta]:
         return self._graphs.get(dag_id, _NO_GRAPH).slas
@@ -128,22 +128,28 @@ class Survey:
 
     @cached_property
     def _owed_from(self) -> Mapping[str, datetime]:
-        """No run is owed for a pause, for the time of another timetable, or because one was deleted."""
+        """No run is owed for a pause, a drain or an earlier timetable, or because one was deleted."""
 
         def if_new(dag_id: str) -> datetime:
             # At the first look, only Airflow knows which are behind.
             is_behind = (self._plans[dag_id].due_at or LONG_AGO) <= self.now
             return LONG_AGO if is_behind and self._look.log.is_new("timetables") else self.now
 
-        since = self._scheduled_since("timetables", if_new)
+        taking_runs = [id_ for id_ in self._unpaused if not self._plans[id_].draining]
+        since = self._scheduled_since("timetables", taking_runs, if_new)
         return {id_: max(at, self._surveyor.reached.get(id_, at)) for id_, at in since.items()}
 
-    def _scheduled_since(self, topic: str, if_new: Callable[[str], datetime]) -> dict[str, datetime]:
-        """Since when each DAG has been seen unpaused, with the timetable that it has now."""
+    @cached_property
+    def _unpaused(self) -> Sequence[str]:
+        return [id_ for id_, dag in self.dags.items() if not dag.paused]
+
+    def _scheduled_since(
+        self, topic: str, dag_ids: Collection[str], if_new: Callable[[str], datetime]
+    ) -> dict[str, datetime]:
+        """Since when each of these DAGs has been among them, with the timetable that it has now."""
         keys = {
             id_: f"{id_} {zlib.crc32(str(self._graphs.get(id_, _NO_GRAPH).timetable).encode())}"
-            for id_, dag in self.dags.items()
-            if not dag.paused
+            for id_ in dag_ids
         }
         since = self._look.log.see(topic, {key: if_new(id_) for id_, key in keys.items()})
         return {id_: since[key] for id_, key in keys.items()}

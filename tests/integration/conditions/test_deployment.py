@@ -81,9 +81,9 @@ def test_a_pause_by_airflow_is_open_until_it_is_lifted_and_one_by_hand_is_not_to
 
 
 def test_an_asset_is_stale_from_its_last_update_until_its_next(watch_with):
-    watch = watch_with({"when": "asset_stale", "for": "10m"})
+    watch = watch_with({"when": "asset_stale", "for": "10m", "match": {"asset": "s3://lake/*"}})
     table = "asset" if AIRFLOW_3 else "dataset"
-    [(id_,)] = watch.sql(f"SELECT id FROM {table}")
+    [(id_,)] = watch.sql(f"SELECT id FROM {table} WHERE uri = 's3://lake/orders'")
     for minute in range(30):
         if minute in (0, 8, 25):
             watch.insert(f"{table}_event", **{f"{table}_id": id_}, extra={}, timestamp=at(minute))

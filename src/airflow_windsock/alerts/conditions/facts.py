@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
+from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event
 
@@ -43,8 +44,13 @@ class Schedule:
     last_due_at: datetime | None = None  # of the latest run that the schedule has started
     next_due_at: datetime | None = None  # of the run that is to start after that one
     on_assets: bool = False  # and on no clock
+    assets_ready_at: datetime = LONG_AGO  # where the next run needs assets as well as its time
     max_active_runs: int | None = None
     broken: bool = False  # the DAG's file does not import
+
+    @property
+    def lacks_assets(self) -> bool:
+        return self.assets_ready_at == NEVER
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,7 +114,7 @@ class Facts(Protocol):
         """The last of each component that this install runs."""
 
     def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
-        """Of those DAGs that are not paused and have a schedule."""
+        """Of those DAGs that have a schedule, and are neither paused nor draining."""
 
     def slas(self, dag_id: str) -> Mapping[str, timedelta]:
         """By task."""

@@ -26,7 +26,7 @@ _STANDING = {None: "it has not started", "running": "it is still running"}
 def _late_runs(rule: Rule, facts: Facts) -> Iterator[Trouble]:
     for run in _awaited_runs(rule, facts):
         if missed := _missed_deadline(rule.condition, run, facts):
-            yield run_trouble(facts, run, _subject(run), _sentence(missed, run.state))
+            yield run_trouble(facts, run, _subject(run), _sentence(missed, run.state, run, facts))
 
 
 def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
@@ -37,7 +37,9 @@ def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
     for task in (*facts.unfinished_tasks([run for run in missed if run.run_id]), *unmade):
         if deadline := missed[task.run].pop(task.task_id, None):  # a mapped task is late as a whole
             whole = replace(task, map_index=-1)
-            yield task_trouble(facts, whole, _subject(task.run), _sentence(deadline, task.state))
+            yield task_trouble(
+                facts, whole, _subject(task.run), _sentence(deadline, task.state, task.run, facts)
+            )
 
 
 def _missed_by_task(rule: Rule, run: Run, facts: Facts) -> dict[str, str]:
@@ -91,7 +93,9 @@ def _subject(run: Run) -> tuple[object, ...]:
     return (run.run_id,) if run.run_id and run.run_type != "scheduled" else (run.due_at,)
 
 
-def _sentence(deadline: str, state: str | None) -> str:
+def _sentence(deadline: str, state: str | None, run: Run, facts: Facts) -> str:
+    if not run.run_id and facts.schedules([run.dag_id])[run.dag_id].lacks_assets:
+        return f"Not done by {deadline}; it is waiting for its assets."
     return f"Not done by {deadline}; {_STANDING.get(state, f'it is {state}')}."
 
 

@@ -24,8 +24,10 @@ def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:
     schedules = facts.schedules([dag_id for dag_id in facts.dags if may_fit(rule, "dag_id", dag_id)])
     for dag_id, schedule in schedules.items():
         due = schedule.next_due_at
-        if due and facts.now - max(due, facts.awake_since) >= grace:
-            sentence = f"The run due at {dated(due)} has not started after {spoken(facts.now - due)}"
+        if due and facts.now - max(due, schedule.assets_ready_at, facts.awake_since) >= grace:
+            waited = spoken(facts.now - max(due, schedule.assets_ready_at))
+            when = f"{waited} after its assets came" if schedule.assets_ready_at > due else f"after {waited}"
+            sentence = f"The run due at {dated(due)} has not started {when}"
             run = Run(dag_id=dag_id, run_id="", run_at=due, due_at=due)
             yield run_trouble(facts, run, (due,), f"{sentence}{_why(schedule, running[dag_id], facts)}.")
 
@@ -48,6 +50,8 @@ def _ending(spell: Event, facts: Facts) -> Ending | None:
     # Without catchup, Airflow passes over the missed run and starts a later one.
     if schedule.last_due_at and schedule.last_due_at >= spell.run_at:
         return "success"
+    if schedule.lacks_assets:  # someone has deleted the updates that were queued for it
+        return "skipped"
     # An edited timetable no longer calls for it. A file that does not import calls for nothing.
     is_still_owed = schedule.broken or (schedule.next_due_at and schedule.next_due_at <= facts.now)
     return None if is_still_owed else "skipped"
