@@ -5,7 +5,7 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
-from tests.support.airflow import AIRFLOW_3, DAGS
+from tests.support.airflow import AIRFLOW_3, CURRENT_TRY, DAGS
 from tests.support.slack import FakeSlack
 from tests.support.waiting import wait_for
 
@@ -58,7 +58,8 @@ def failures(airflow, dag_id):
 def run_unharmed(airflow, run_id):
     """Run the DAG, check how each task ended, and return how long the failing one was kept."""
     assert airflow.wait_for_run("mixed", airflow.trigger("mixed", run_id)) == "failed"
-    tasks = airflow.sql("SELECT task_id, state, try_number FROM task_instance WHERE run_id = :id", id=run_id)
+    query = f"SELECT task_id, state, try_number FROM task_instance WHERE run_id = :id AND {CURRENT_TRY}"
+    tasks = airflow.sql(query, id=run_id)
     assert sorted(map(tuple, tasks)) == [
         ("fails", "failed", 1),
         ("retries", "success", 2),
@@ -178,7 +179,8 @@ def test_killed_engines_return_and_count_all_that_failed_meanwhile(airflow):
         killed.kill()
         wait_for(lambda f=family, k=killed: set(engines(f)) - {k}, f"a new engine for the {name}")
 
-    failed = len(airflow.sql("SELECT 1 FROM task_instance WHERE dag_id = 'mixed' AND state = 'failed'"))
+    query = f"SELECT 1 FROM task_instance WHERE dag_id = 'mixed' AND state = 'failed' AND {CURRENT_TRY}"
+    failed = len(airflow.sql(query))
     wait_for(lambda: failures(airflow, "mixed") == failed, f"{failed} failures to be counted", timeout=90)
 
 
