@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.airflow import AIRFLOW_3, PASSWORD
+from tests.support.airflow import AIRFLOW_3, PASSWORD, VERSION
 from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
@@ -103,7 +103,8 @@ def test_the_macros_and_the_extra_link_lead_to_the_task_and_cost_no_xcom(airflow
     assert log.endswith(
         "/runs/waits/tasks/publish?try_number=1" if AIRFLOW_3 else "&task_id=publish&tab=logs"
     )
-    assert {row.key for row in airflow.sql("SELECT xcom.key FROM xcom")} == {"return_value"}
+    xcom = "xcom_v2" if VERSION >= (3, 4) else "xcom"
+    assert {row.key for row in airflow.sql(f"SELECT x.key FROM {xcom} AS x")} == {"return_value"}
 
 
 def test_airflow_lists_the_provider_and_no_log_holds_the_password(airflow):
