@@ -30,6 +30,9 @@ ROWS = [
     Row("3.2", "3.13", "postgres"),
     Row("3.3", "3.11", "sqlite"),
     Row("3.3", "3.13", "mysql"),
+    Row("3.4", "3.11", "sqlite"),
+    Row("3.4", "3.12", "mysql"),
+    Row("3.4", "3.13", "postgres"),
 ]
 
 
@@ -52,7 +55,8 @@ def run(row):
     make = ["make", f"PYTHON={python}", f"AIRFLOW={row.airflow}", f"VENV={venv}", f"WITH={drivers}"]
     if subprocess.run([*make, "dev"], cwd=ROOT, stdout=sys.stderr).returncode:
         return row.airflow, "does not install"
-    ask = "from importlib.metadata import version; print(version('apache-airflow'))"
+    package = "apache-airflow" if row.airflow.startswith("2.") else "apache-airflow-core"
+    ask = f"from importlib.metadata import version; print(version('{package}'))"
     exact = subprocess.check_output([ROOT / venv / "bin/python", "-c", ask], text=True).strip()
     test = [*make, "test", f"ARGS={FAILURE_TEST} --database={row.database}"]
     # With CI=true a missing database fails the row, where it would skip every test and pass.
