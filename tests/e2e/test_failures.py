@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 from airflow_windsock.store.tables import schema
-from tests.support.airflow import AIRFLOW_3, DAGS, Airflow
+from tests.support.airflow import AIRFLOW_3, CURRENT_TRY, DAGS, MAP_INDEX, Airflow
 from tests.support.processes import program, run
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
@@ -33,6 +33,7 @@ FAILURES = {
 NO_FAILURES = ["success", "retry_then_success", "skip", "soft_fail"]
 PASSWORD = "fake-pass-4711"
 OUTCOMES = "windsock_task_outcomes_total"
+FAILED_TASKS = f"SELECT dag_id, task_id FROM task_instance WHERE state = 'failed' AND {CURRENT_TRY}"
 
 RULES = [
     {
@@ -132,7 +133,7 @@ class EveryFailureOnce:
         def all_have_ended():
             ended = not site.airflow.sql("SELECT id FROM dag_run WHERE state IN ('queued', 'running')")
             now = time.monotonic()
-            for row in site.airflow.sql("SELECT dag_id FROM task_instance WHERE state = 'failed'"):
+            for row in site.airflow.sql(FAILED_TASKS):
                 failed_at.setdefault(row.dag_id, now)
             for dag_id in failed_at:
                 if all(site.team.counts(dag_id)):
@@ -160,8 +161,7 @@ class EveryFailureOnce:
         assert site.team.slack.refusals == []
 
     def test_the_failure_counter_equals_airflows_own_count(self, site):
-        query = "SELECT dag_id, task_id FROM task_instance WHERE state = 'failed'"
-        failed = [tuple(row) for row in site.airflow.sql(query)]
+        failed = [tuple(row) for row in site.airflow.sql(FAILED_TASKS)]
         counted = {
             (sample.labels["dag_id"], sample.labels["task_id"]): sample.value
             for sample in site.airflow.metrics().samples(OUTCOMES, state="failed")
@@ -219,7 +219,8 @@ class EveryFailureOnce:
                 assert set(re.findall(r"SIG[A-Z]+", message.text)) == signals
 
     def test_a_failed_trigger_is_told_for_the_try_that_airflow_stored_as_failed(self, site):
-        [stored] = site.airflow.sql("SELECT try_number FROM task_instance WHERE dag_id = 'trigger_failed'")
+        query = f"SELECT try_number FROM task_instance WHERE dag_id = 'trigger_failed' AND {CURRENT_TRY}"
+        [stored] = site.airflow.sql(query)
         _, mail = site.team.wait_until_told("trigger_failed")
         assert f"Try: {stored.try_number} of 3\n" in mail.text.replace("\r", "")
 
@@ -271,7 +272,8 @@ class TestWithListeners(EveryFailureOnce):
             site.airflow.pause("feed_pull")
             run_id = site.airflow.trigger("feed_pull")
             site.airflow.sql(
-                "UPDATE task_instance SET state = 'success' WHERE run_id = :run_id AND map_index >= :failing",
+                "UPDATE task_instance SET state = 'success'"
+                f" WHERE run_id = :run_id AND {MAP_INDEX} >= :failing",
                 run_id=run_id,
                 failing=failing,
             )
