@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.cli import app
+from airflow_windsock.events import Context
 from airflow_windsock.explanation import explain
 from airflow_windsock.explanation.rulings import Misfit
 from airflow_windsock.fingerprints import fingerprint, fingerprinted
@@ -66,6 +67,20 @@ def test_each_rule_says_what_it_made_of_the_latest_failure(store):
     assert (often.verdict, often.count, often.outcomes) == ("below_threshold", 2, 3)
     assert (others.verdict, runs.verdict) == ("excluded", "nothing_happened")
     assert fates(rig) == [("opened", "sent")]
+
+
+def test_a_missed_deadline_is_shown_with_the_receiver_that_knew_of_its_failure(store):
+    rig = Rig(store, f"{CONFIG}  - {{name: due, when: dag_late, after: 1h, notify: [team, finance]}}")
+    rig.tick(10, failed(10, run=0))
+    late = failed(60, run=0, kind="condition", rule="due", run_key="spell", error="It failed.")
+    rig.tick(60, replace(late, context=Context(failed_at=at(10))))
+    rig.restart()
+    rig.tick(61)
+
+    ruling = why(rig).rules[-1]
+    assert (ruling.verdict, ruling.failure.error) == ("alerted", "It failed.")
+    of_alert = [fate for fate in why(rig).messages if fate.alert_id == ruling.alerts[0].id]
+    assert [(fate.receiver, fate.status) for fate in of_alert] == [("finance", "sent"), ("team", "skipped")]
 
 
 def test_a_rule_for_files_is_not_said_to_have_found_nothing(store):

@@ -68,8 +68,9 @@ def _details(ruling: "Ruling") -> Iterator[str]:
         if failure := ruling.failure:
             error = (failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
             what = f"{failure.task_id} in {failure.run_id}" if failure.task_id else failure.run_id
-            yield f"Latest: {show_time(failure.at)} UTC, {what}: {error}"
-            yield f"Fingerprint: {failure.fingerprint}"
+            yield f"Latest: {show_time(failure.at)} UTC, {what or 'no run'}: {error}"
+            if failure.fingerprint:
+                yield f"Fingerprint: {failure.fingerprint}"
         for route in ruling.routes:
             yield f"Route {route.number}: {misfit(route.misfit) if route.misfit else 'fits'}"
         yield f"Tells: {', '.join(ruling.receivers) or 'nobody'}"

@@ -1,7 +1,7 @@
 """What became of the messages of some alerts, and which are still to come."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -95,6 +95,9 @@ def _held(thread: Thread) -> Iterator[Fate]:
         alert_id = int(thread.heading.alert_id)
         return Fate(at=at, kind=kind, status="held", receiver=thread.receiver, alert_id=alert_id, why=why)
 
+    if thread.already_known:
+        why = "the receiver was already notified of the run's failure"
+        yield replace(held(None, "follow_up" if thread.told else "opened", why), status="skipped")
     if thread.hushed:
         yield held(None, "follow_up" if thread.told else "opened", "it is silenced")
     owed = [due for due in thread.owed() if due.kind != "refreshed"]

@@ -8,6 +8,7 @@ from typing import Literal
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
+from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
@@ -110,7 +111,7 @@ class Judge:
         self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})
 
     def ruling(self, rule: Rule) -> Ruling:
-        stored = self._latest.get(rule.when)
+        stored = self._missed_deadline(rule) if rule.when in DEADLINES else self._latest.get(rule.when)
         event, unknown = (stored.event, set()) if stored else (self._imagined, self._unknown)
         found = map(self._alerts.get, self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
         ruling = Ruling(
@@ -151,6 +152,12 @@ class Judge:
         if match and task_ids and not any(match.allows("task_id", each) for each in task_ids):
             return Misfit("task_id", match.globs["task_id"], task_ids)
         return None
+
+    def _missed_deadline(self, rule: Rule) -> Stored | None:
+        """The latest, with the sentence that says how its run stands now."""
+        alert_ids, asked = self._alert_ids.get(rule.name), self._imagined
+        task_id = asked.task_id if rule.when == "task_late" else None
+        return traces.latest_in_alert(self._db, alert_ids[0], asked.dag_id, task_id) if alert_ids else None
 
     def _counted(self, ruling: Ruling, rule: Rule, stored: Stored) -> Ruling:
         if stored.imported:

@@ -54,6 +54,13 @@ def latest_failure(db: Connection, dag_id: str, task_id: str | None, kind: str, 
     return Stored(row.id, CODEC.load(row.body), row.imported) if row else None
 
 
+def latest_in_alert(db: Connection, alert_id: int, dag_id: str, task_id: str | None) -> Stored | None:
+    query = sa.select(events.c.id, events.c.body).join(alert_events, alert_events.c.event_id == events.c.id)
+    query = query.where(alert_events.c.alert_id == alert_id, *_of(dag_id, task_id))
+    row = db.execute(query.order_by(alert_events.c.event_id.desc()).limit(1)).first()
+    return Stored(row.id, CODEC.load(row.body), imported=False) if row else None
+
+
 def alert_ids(db: Connection, dag_id: str, task_id: str | None) -> dict[str, list[int]]:
     """By rule, the alerts that hold a failure of it or of its runs, newest first."""
     held = events.join(alert_events, alert_events.c.event_id == events.c.id)
