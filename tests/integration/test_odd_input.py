@@ -93,10 +93,8 @@ class World(Rig):
 def odd_time(world, pick):
     """Returns, as the others do, the DAG of a failure that must be notified too."""
     column, state = pick(["start_date", "end_date", "queued_dttm"]), pick(["failed", "success"])
-    time = pick(ODD_TIMES)
-    dag_id = world.end_task(state, **{column: time})
-    is_from_before_the_install = column == "end_date" and time < START
-    return dag_id if state == "failed" and not is_from_before_the_install else None
+    dag_id = world.end_task(state, **{column: pick(ODD_TIMES)})
+    return dag_id if state == "failed" else None
 
 
 def odd_run(world, pick):
@@ -162,6 +160,21 @@ def test_an_ordinary_failure_is_notified_once_after_anything_odd(store, seed, tm
 
         assert world.faults() == [], (number, oddity)
         assert [world.notifications(each) for each in (ordinary, odd or ordinary)] == [1, 1], (number, oddity)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+def test_a_failure_with_a_placeholder_for_its_end_is_dated_by_its_last_change_and_counted_once(
+    store, tmp_path
+):
+    world = World(store, tmp_path)
+    for time in ODD_TIMES:
+        world.end_task(end_date=time, run={"end_date": time})
+    world.run()
+    assert [row.at for row in world.rows(tables.events)] == [START] * 2 * len(ODD_TIMES)
+
+    world.run(4, every=30 * DAY)  # they expire and are pruned
+    assert world.rows(tables.events) == []
+    assert {row.total for row in world.rows(tables.outcomes)} == {1}
 
 
 def test_a_clock_that_is_ahead_for_a_while_loses_no_failure(store, tmp_path):

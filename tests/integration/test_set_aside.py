@@ -163,6 +163,17 @@ def test_an_unreadable_event_that_waits_is_notified_by_its_columns(store):
     assert (openings(rig), len(put_aside(rig))) == ({"etl": failed(0)}, 1)
 
 
+@on_sqlite
+def test_an_unreadable_message_fails_and_blocks_no_other(store):
+    rig = Rig(store, one_rule())
+    rig.tick(0, failed(0))
+    execute(store, tables.outbox.update().values(body="{", status="pending"))
+    rig.tick(1, failed(1, dag_id="a"))
+    rig.tick(2)
+
+    assert [row.status for row in rig.rows(tables.outbox)] == ["failed", "sent"]
+
+
 def test_a_failure_that_the_first_release_stored_with_the_year_9999_is_notified_and_recovers(store):
     rig = Rig(store, one_rule())
     with store.writing() as db:

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.placeholders import unless_placeholder
 from airflow_windsock.host.records import Run, Span
 from airflow_windsock.host.tables import dag_run, log, log_template
 
@@ -86,9 +87,7 @@ def by_id(reading: Reading, ids: Collection[int]) -> dict[int, Run]:
         _run.state,
         _run.clear_number,
         reading.schema.run_at,
-        _run.queued_at,
-        _run.start_date,
-        _run.end_date,
+        *map(unless_placeholder, (_run.queued_at, _run.start_date, _run.end_date)),
         _run.updated_at,
         _run.last_scheduling_decision,
     ).select_from(dag_run.outerjoin(log_template, log_template.c.id == _run.log_template_id))

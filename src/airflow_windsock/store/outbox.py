@@ -73,6 +73,11 @@ def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
     row = db.execute(query.order_by(outbox.c.due_at, outbox.c.id).limit(1)).first()
     if row is None:
         return None
+    try:
+        message = CODEC.load(row.body)
+    except ValueError:
+        mark_failed(db, row.id, "The stored message cannot be read.", now)  # or it would block its lane
+        return None
     _update(db, row.id, attempts=row.attempts + 1)
     sent = (outbox.c.thread == row.thread, outbox.c.status == "sent", *_in(lane))
     receipts = (
@@ -81,7 +86,7 @@ def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
     receipt = json.loads(row.receipt or db.scalar(receipts.limit(1)) or "{}")
     later = sa.select(outbox.c.id).where(*sent, outbox.c.id > row.id).limit(1)
     overtaken = row.attempts > 0 and db.scalar(later) is not None
-    return Claimed(row.id, row.message_id, CODEC.load(row.body), row.attempts + 1, receipt, overtaken)
+    return Claimed(row.id, row.message_id, message, row.attempts + 1, receipt, overtaken)
 
 
 def last_of_live_threads(db: Connection, lane: Lane) -> list[Addressed]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.host.placeholders import unless_placeholder
 from airflow_windsock.host.records import Entry, Try, TryReport
 from airflow_windsock.host.tables import Schema
 
@@ -74,9 +75,9 @@ def try_columns(table: Any, place: Place, current: Any, **special: Any) -> list[
         "number": sa.func.coalesce(row.try_number, sa.literal_column("0")),
         "state": row.state,
         "max_tries": row.max_tries,
-        "queued_at": row.queued_dttm,
-        "started_at": row.start_date,
-        "ended_at": row.end_date,
+        "queued_at": unless_placeholder(row.queued_dttm),
+        "started_at": unless_placeholder(row.start_date),
+        "ended_at": unless_placeholder(row.end_date),
         "updated_at": row.updated_at,
         "duration": row.duration,
         "pool": row.pool,
