@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import datetime, timezone
 
@@ -17,6 +18,7 @@ from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.host.tables import dag_run
 from airflow_windsock.store.database import Store
 from tests.support.processes import run
+from tests.support.waiting import wait_for
 
 
 def execute(url, *statements):
@@ -47,6 +49,30 @@ def test_a_reader_that_freezes_does_not_block_a_migration(request, monkeypatch, 
             execute(url, f"SET {lock_limit}", "ALTER TABLE dag_run ADD COLUMN added integer")
         with metadata.read() as reading:
             assert reading.rows(sa.text("SELECT added FROM dag_run")) == []
+
+
+def test_a_reader_never_makes_a_migration_lose_a_deadlock(postgres):
+    url = postgres.create_database()
+    make_tables(url)
+    # PostgreSQL looks for a deadlock once, when a wait has lasted this long, and ends the one who looked.
+    has_looked = (
+        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        " AND clock_timestamp() - query_start > 2 * current_setting('deadlock_timeout')::interval"
+    )
+
+    def read_both():
+        with metadata.read() as reading:
+            return [reading.rows(sa.text(f"SELECT 1 FROM {table}")) for table in ("dag_run", "task_instance")]
+
+    with closing(Metadata(url)) as metadata, ThreadPoolExecutor() as pool:
+        with sa.create_engine(url, poolclass=sa.pool.NullPool).begin() as migration:
+            migration.exec_driver_sql("ALTER TABLE task_instance ADD added integer")
+            reader = pool.submit(read_both)
+            wait_for(lambda: reader.done() or execute(url, has_looked), "the reader to meet the lock")
+            migration.exec_driver_sql("ALTER TABLE dag_run ADD added integer")
+
+        assert "lock timeout" in str(reader.exception())
+        assert read_both() == [[], []]
 
 
 def test_airflows_connect_args_and_schema_hold_for_reading_and_for_the_default_store(postgres, tmp_path):

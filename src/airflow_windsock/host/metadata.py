@@ -18,6 +18,8 @@ LOCK_SECONDS = 10  # on SQLite
 STATEMENT_SECONDS = 60
 # The server ends a transaction whose client has gone silent, or a frozen engine would block a migration.
 SILENCE_SECONDS = 60
+# Well within PostgreSQL's `deadlock_timeout`, after which it might end a migration and spare the reader.
+TABLE_LOCK_MILLISECONDS = 200
 KEYS_PER_QUERY = 250  # SQLite limits the depth of an expression to 1,000
 VALUES_PER_QUERY = 5000
 
@@ -115,6 +117,7 @@ def _restrictions(connection: Connection) -> list[str]:
             read_only,
             f"SELECT set_config('statement_timeout', '{STATEMENT_SECONDS}s', true),"
             f" set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true),"
+            f" set_config('lock_timeout', '{TABLE_LOCK_MILLISECONDS}ms', true),"
             " set_config('jit', 'off', true), set_config('TimeZone', 'UTC', true)",
         ]
     session = f"SET time_zone = '+00:00', wait_timeout = {SILENCE_SECONDS}"
