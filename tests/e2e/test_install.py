@@ -22,12 +22,22 @@ class Environment:
     def __init__(self, folder):
         self.folder = folder
         name = "airflow-{}.{}".format(*VERSION)
-        pins = [f"--constraints={ROOT}/constraints/{name}.txt"]
-        pins += [f"--overrides={file}" for file in ROOT.glob(f"constraints/{name}-overrides.txt")]
+        self._overrides = [f"--overrides={file}" for file in ROOT.glob(f"constraints/{name}-overrides.txt")]
         run([sys.executable, "-m", "venv", folder])
-        install = [program("uv", BIN), "pip", "install", "--python", folder / "bin/python"]
-        run([*install, *pins, f"apache-airflow=={version('apache-airflow')}"])
+        self._install_with_uv(
+            f"--constraints={ROOT}/constraints/{name}.txt", f"apache-airflow=={version('apache-airflow')}"
+        )
         self.airflows_packages = self.packages()
+
+    def install(self, source):
+        if self._overrides:  # which pip would undo, whatever it installs that needs Airflow
+            self._install_with_uv(source)
+        else:
+            self.pip("install", source)
+
+    def _install_with_uv(self, *arguments):
+        python = self.folder / "bin/python"
+        run([program("uv", BIN), "pip", "install", "--python", python, *self._overrides, *arguments])
 
     def pip(self, *arguments):
         return run([self.folder / "bin/pip", *arguments], cwd=self.folder)
@@ -73,13 +83,13 @@ def wheel(repository, tmp_path_factory):
 @pytest.mark.parametrize("source", ["git", "wheel"])
 def test_it_installs_whole_and_moves_none_of_airflows_packages(environment, repository, wheel, source):
     environment.pip("uninstall", "--yes", "airflow-windsock")
-    environment.pip("install", wheel if source == "wheel" else f"git+{repository.as_uri()}")
+    environment.install(wheel if source == "wheel" else f"git+{repository.as_uri()}")
     assert environment.airflows_packages <= environment.packages()
     assert environment.windsocks_files() == contents(repository / "src" / "airflow_windsock")
 
 
 def test_the_installed_demo_shows_alerts_and_recoveries_and_ends_cleanly(environment, wheel, tmp_path):
-    environment.pip("install", wheel)
+    environment.install(wheel)
     with running_demo(environment.folder / "bin/windsock", tmp_path) as demo:
         failures = ("orders_etl.load failed", "churn_model.train failed", "payments_load.reconcile failed")
         for title in (*failures, "orders_etl.load recovered"):
