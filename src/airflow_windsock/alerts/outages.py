@@ -1,0 +1,93 @@
+"""An outage: a time in which Windsock itself cannot do its job, and the messages that say so."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import blake2b
+
+from airflow_windsock.alerts.messages import AnyMessage, Entry, Heading, Message
+from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.events import Event
+
+RULE = "windsock:outage"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why Windsock cannot work. It holds no secret."""
+
+    cause: str
+    way_out: str
+    error: str = ""
+    rules: tuple[str, ...] = ()  # those that it stops, unless it stops them all
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outage:
+    id: str
+    since: datetime
+    fault: Fault  # stays as it is once people have been notified
+    notified: tuple[str, ...] | None = None  # the receivers, once it has lasted long enough
+    starts: int = 0  # engines in a row that took the lease and died without working or meeting a fault
+
+
+def is_outage(message: AnyMessage) -> bool:
+    return isinstance(message, Message) and message.heading.rule == RULE
+
+
+def affected_receivers(policy: Policy, fault: Fault) -> tuple[str, ...]:
+    """Those that the rules which the fault stops could notify first."""
+    rules = [rule for rule in policy.rules if not fault.rules or rule.name in fault.rules]
+    return tuple(dict.fromkeys(name for rule in rules for name in rule.notify or _routed(policy, rule)))
+
+
+def messages(outage: Outage, now: datetime, *, over: bool = False) -> list[Message]:
+    """For each notified receiver, that the outage has begun or that it is over.
+
+    They have the shape of any alert on a component that is down, so a channel needs no code for them.
+    """
+    fault = outage.fault
+    event = Event(
+        kind="condition",
+        state="failed",
+        dag_id="",
+        run_id="",
+        at=outage.since,
+        run_at=outage.since,
+        component="windsock",
+        rule=RULE,
+        error="\n".join(filter(None, (fault.cause, fault.error, fault.way_out))),
+    )
+    heading = Heading(
+        alert_id="0",  # no stored alert has this id
+        rule=RULE,
+        when="scheduler_down",
+        severity="critical",
+        labels={"component": "windsock", **({"rules": ", ".join(fault.rules)} if fault.rules else {})},
+        opened_at=outage.since,
+        count=1,
+        closed_at=now if over else None,
+        reason="recovered" if over else None,
+    )
+    return [
+        Message(
+            kind="recovered" if over else "opened",
+            receiver=receiver,
+            at=now,
+            thread=blake2b(f"{outage.id} {receiver}".encode(), digest_size=16).hexdigest(),
+            heading=heading,
+            entries=(Entry(event),),
+        )
+        for receiver in outage.notified or ()
+    ]
+
+
+def _routed(policy: Policy, rule: Rule) -> Iterator[str]:
+    """With no event to go by, a route counts unless the rule's name or severity rules it out."""
+    for route in policy.routes:
+        match = route.match
+        if not match or (match.allows("rule", rule.name) and match.allows("severity", rule.severity)):
+            yield from route.notify
+            if not route.carries_on and (not match or match.globs.keys() <= {"rule", "severity"}):
+                return

@@ -1,0 +1,58 @@
+"""What has stopped the engine and how to mend it, in words for the people who are notified."""
+
+import socket
+from collections.abc import Collection
+from dataclasses import replace
+
+from sqlalchemy.exc import DBAPIError
+
+from airflow_windsock import faults
+from airflow_windsock.alerts.outages import Fault
+from airflow_windsock.host.tables import UnsupportedAirflowError
+from airflow_windsock.store.migrations import NewerStoreError
+
+_HOST = socket.gethostname()
+_LOG = f'Look for "windsock" in the log of the scheduler, API server or "windsock run" on {_HOST}'
+
+HANGING = Fault(
+    f"The engine on {_HOST} hangs.",
+    f"It exits after six minutes, to be started again. {_LOG}, which then shows where it hung.",
+)
+RESTARTING = Fault(
+    f"The engine on {_HOST} keeps ending before it gets any work done.",
+    f"{_LOG}, and check whether it runs out of memory.",
+)
+UPGRADING = Fault(
+    f"The engine on {_HOST} is still waiting for a migration of Windsock's store.",
+    "A large store takes time. Check in the database that the migration runs, and waits for no lock.",
+)
+
+
+def of_store(error: BaseException) -> Fault:
+    way_out = (
+        "Check that its database is up, takes writes and has disk space, and that the login is right."
+        ' "windsock status" on that machine shows when it works.'
+    )
+    if isinstance(error, NewerStoreError):
+        way_out = "Upgrade Windsock on that machine."
+    return Fault(f"The engine on {_HOST} cannot use Windsock's store.", way_out, faults.describe(error))
+
+
+def of_pass(error: BaseException, *, error_text: bool, rules: Collection[str] = ()) -> Fault:
+    """Without `error_text`, an unknown error gives only its type, as it could quote a task's error."""
+    if isinstance(error, UnsupportedAirflowError):
+        cause = f"The engine on {_HOST} does not know Airflow's tables."
+        return Fault(cause, f"{error}.", rules=tuple(rules))
+    described = faults.describe(error)
+    if not isinstance(error, DBAPIError):
+        cause, way_out = f"The engine's pass keeps failing on {_HOST}.", f"{_LOG}, which has the traceback."
+        described = described if error_text else type(error).__name__
+    elif "windsock_" in (error.statement or ""):
+        return replace(of_store(error), rules=tuple(rules))
+    else:
+        cause = f"The engine on {_HOST} cannot read Airflow's database."
+        way_out = (
+            "Check that it is up and migrated, and that [database] sql_alchemy_conn is right."
+            ' "windsock doctor" on that machine tests it.'
+        )
+    return Fault(cause, way_out, described, tuple(rules))

@@ -1,0 +1,121 @@
+"""Sends the self-alert's messages where the outbox cannot, from memory."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, cast
+
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.clock import Every
+from airflow_windsock.config import Config
+from airflow_windsock.connections import Connection
+from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.delivery import backoff
+from airflow_windsock.notifiers.attempt import attempt
+from airflow_windsock.notifiers.channel import Delivery, DeliveryError, Host, Receipt
+from airflow_windsock.store.columns import digest
+from airflow_windsock.store.outbox import Addressed, Lane
+
+log = logging.getLogger(__name__)
+
+READ_CONNECTIONS_EVERY = timedelta(hours=1)
+
+
+@dataclass
+class _Pending:
+    addressed: Addressed
+    failures: int = 0
+    due_at: datetime | None = None
+
+
+class DirectSender:
+    """Retries, keeps each lane in order and uses fallbacks as the outbox does, while this process lives."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = _CachingHost(host)
+        self.directory = Directory(Config(), host)
+        self._readings = Every(READ_CONNECTIONS_EVERY)
+        self._pending: list[_Pending] = []
+        self._given: set[tuple[str, str, Lane]] = set()
+        self._receipts: dict[tuple[str, Lane], Receipt] = {}
+
+    def configure(self, config: Config) -> None:
+        if config is not self.directory.config:
+            self.directory = Directory(config, cast(Host, self._host))
+            self._readings = Every(READ_CONNECTIONS_EVERY)
+
+    def read_connections(self, now: datetime) -> None:
+        """Keeps a copy of the channels' Connections, which are often in the very database that goes down."""
+        if self._readings.is_due(now):
+            self._readings.done(now)
+            for channel in self.directory.channels_for_people():
+                with suppress(DeliveryError):  # a send will meet the same fault, and log it
+                    attempt(channel.check)
+
+    def add(self, messages: Iterable[AnyMessage]) -> None:
+        self.add_addressed(each for message in messages for each in self.directory.address_afresh(message))
+
+    def add_addressed(self, addressed: Iterable[Addressed]) -> None:
+        for each in addressed:
+            key = (each.message.thread, each.message.kind, each.lane)
+            if key not in self._given:  # two channels may each refuse a message, for one fallback
+                self._given.add(key)
+                self._pending.append(_Pending(each))
+
+    def send_due(self, now: datetime) -> None:
+        waiting: set[Lane] = set()
+        for pending in list(self._pending):
+            lane = pending.addressed.lane
+            if lane not in waiting and (pending.due_at or now) <= now and self._send(pending, now):
+                self._pending.remove(pending)
+            else:
+                waiting.add(lane)
+
+    def _send(self, pending: _Pending, now: datetime) -> bool:
+        """Returns whether the message is done with."""
+        message_id, lane, message = pending.addressed
+        delivery = Delivery(digest(message_id, *lane), message, self._receipts.get((message.thread, lane), {}))
+        try:
+            channel = self.directory.channel(lane)
+            self._receipts[message.thread, lane] = attempt(lambda: channel.send(delivery), channel.time_limit)
+        except DeliveryError as error:
+            log.warning("Cannot send the self-alert to %s by %s: %s", *lane, error)
+            if error.permanent:
+                self._fall_back(message)
+                return True
+            self._receipts[message.thread, lane] = error.progress or delivery.receipt
+            pending.failures += 1
+            pending.due_at = now + backoff(pending.failures, error.retry_after)
+            return False
+        return True
+
+    def _fall_back(self, message: AnyMessage) -> None:
+        receiver = self.directory.config.receivers.get(message.receiver)
+        if receiver and receiver.fallback and not message.instead_of:
+            self.add([replace(message, receiver=receiver.fallback, instead_of=message.receiver)])
+
+
+class _CachingHost:
+    """A host that gives the last copy of a Connection where reading it fails, or an earlier read hangs."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._connections: dict[str, Connection | None] = {}
+        self._reading: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._host, name)
+
+    def connection(self, conn_id: str) -> Connection | None:
+        if conn_id not in self._reading or conn_id not in self._connections:
+            self._reading.add(conn_id)
+            try:
+                self._connections[conn_id] = self._host.connection(conn_id)
+            except Exception:
+                if conn_id not in self._connections:
+                    raise
+            finally:
+                self._reading.discard(conn_id)
+        return self._connections[conn_id]

@@ -1,0 +1,155 @@
+"""Follows how one engine is doing, and decides when an outage begins and ends."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from threading import Lock
+from uuid import uuid4
+
+from airflow_windsock import faults
+from airflow_windsock.alerts.outages import Fault, Outage
+from airflow_windsock.clock import Clock
+from airflow_windsock.config import Config
+from airflow_windsock.engine.self_alert import diagnosis
+from airflow_windsock.engine.self_alert.direct import DirectSender
+from airflow_windsock.engine.self_alert.local import LocalOutage
+from airflow_windsock.engine.self_alert.shared import SharedOutage, notified_if_due
+from airflow_windsock.notifiers.channel import Host
+from airflow_windsock.store import notes, outages
+from airflow_windsock.store.database import Store
+from airflow_windsock.store.lease import Tenure
+
+log = logging.getLogger(__name__)
+
+STEADY = timedelta(seconds=10)  # an outage ends after this long without a fault, not with one lucky pass
+
+
+@dataclass(frozen=True)
+class _Health:
+    """What the engine's loop last reported. With neither a fault nor `working_since`, it stands by."""
+
+    fault: Fault | None = None
+    working_since: datetime | None = None
+    failing_since: datetime | None = None  # nothing is known to have worked steadily since
+    failed_at: datetime | None = None
+
+    def after_pass(self, fault: Fault | None, now: datetime) -> "_Health":
+        if fault:
+            return _Health(fault, None, min(self.failing_since or now, now), now)
+        working = replace(self, fault=None, working_since=min(self.working_since or now, now))
+        return _Health(working_since=working.working_since) if working.is_steady(now) else working
+
+    def is_steady(self, now: datetime) -> bool:
+        return self.working_since is not None and now - self.working_since >= STEADY
+
+
+class Monitor:
+    """The loop reports to it, which does no I/O. Another thread calls `check`, also while the loop hangs."""
+
+    def __init__(self, host: Host, clock: Clock, outage_file: Path) -> None:
+        self.config = Config()
+        self.store: Store | None = None
+        self._clock = clock
+        self._tenure: Tenure | None = None  # the latest, which may be over
+        self._health, self._conditions = _Health(), _Health()
+        self._sender = DirectSender(host)
+        self._total = SharedOutage(outages.OF_ALL_RULES, self._sender)
+        self._partial = SharedOutage(outages.OF_SOME_RULES, self._sender)
+        self._local = LocalOutage(outage_file, self._sender)
+        self._started_at = clock()
+        self._lock = Lock()
+        self._faults = faults.FaultLog(log.warning)
+
+    def note_fault(self, fault: Fault) -> None:
+        """No rule works."""
+        self._health = self._health.after_pass(fault, self._clock())
+        self._conditions = replace(self._conditions, fault=None, working_since=None)
+
+    def note_pass(self, partial: Fault | None = None) -> None:
+        """Every rule works, but for those that a partial fault names."""
+        now = self._clock()
+        self._health = self._health.after_pass(None, now)
+        self._conditions = self._conditions.after_pass(partial, now)
+
+    def note_standby(self) -> None:
+        self._health, self._conditions = replace(self._health, fault=None, working_since=None), _Health()
+
+    def note_start(self, tenure: Tenure) -> None:
+        """Before the first pass under a lease, as that pass may be what kills the engine."""
+        self._tenure = tenure
+        self.note_standby()
+        with self._turn() as now:
+            self._total.count_start(tenure, now)
+
+    def note_stop(self, tenure: Tenure) -> None:
+        """The engine is stopped on purpose."""
+        self.note_standby()
+        with self._turn() as now:
+            for shared in (self._total, self._partial):
+                shared.withdraw(tenure, now)
+
+    def check(self, hung_for: timedelta | None = None) -> None:
+        """Sends what is due. It never raises."""
+        with self._turn() as now:
+            health = self._health
+            if hung_for:
+                fault = diagnosis.UPGRADING if self.store and self.store.is_upgrading else diagnosis.HANGING
+                health = self._health = _Health(fault, None, health.failing_since or now - hung_for, now)
+            if health.fault:
+                self._fail(health.fault, health.failing_since or now, now)
+            elif health.is_steady(now) and self._tenure:
+                self._local.resolve(now)
+                self._total.resolve(self._tenure, now)
+                self._check_conditions(self._tenure, now)
+            elif health.working_since is None and (health.failing_since or self._local.current):
+                self._look_for_active_engine(health, now)
+        if health.fault is None:
+            self._sender.read_connections(now)  # outside the lock, which the loop must not wait long for
+
+    @contextmanager
+    def _turn(self) -> Iterator[datetime]:
+        with self._lock:
+            now = self._clock()
+            try:
+                self._sender.configure(self.config)
+                yield now
+                self._faults.note(None)
+            except Exception as error:
+                self._faults.note(f"Cannot update the self-alert: {faults.describe(error)}")
+            if self.store:
+                self._total.rescue(self.store, now)
+                self._partial.rescue(self.store, now)
+            self._sender.send_due(now)
+
+    def _fail(self, fault: Fault, since: datetime, now: datetime) -> None:
+        if self.store and fault is not diagnosis.UPGRADING:
+            try:
+                told = self._local.current is not None
+                self._total.fail(self.store, self._tenure, since, fault, now, told=told)
+                return
+            except Exception as error:
+                fault = fault if fault is diagnosis.HANGING else diagnosis.of_store(error)
+        if not (self._local.current or self._total.is_notified):
+            outage = notified_if_due(Outage(id=uuid4().hex, since=since, fault=fault), self.config, now)
+            if outage.notified is not None:
+                self._local.begin(outage, now)
+
+    def _check_conditions(self, tenure: Tenure, now: datetime) -> None:
+        health = self._conditions
+        if health.fault:
+            since = health.failing_since or now
+            self._partial.fail(tenure.store, tenure, since, health.fault, now, told=False)
+        elif health.is_steady(now):
+            self._partial.resolve(tenure, now)
+
+    def _look_for_active_engine(self, health: _Health, now: datetime) -> None:
+        """A standby learns from the store that another engine has ended the outage."""
+        if self.store:
+            with self.store.reading() as db:
+                pulse = notes.PULSE.get(db)
+            if pulse and pulse.passed_at and pulse.passed_at >= (health.failed_at or self._started_at) + STEADY:
+                self._health, self._total.is_notified = _Health(), False
+                self._local.resolve(now)

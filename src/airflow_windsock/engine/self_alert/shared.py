@@ -1,0 +1,128 @@
+"""An outage that is kept in the store, so that several engines make one message of it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.outages import Fault, Outage, messages
+from airflow_windsock.clock import Every
+from airflow_windsock.config import Config
+from airflow_windsock.engine.self_alert import diagnosis
+from airflow_windsock.engine.self_alert.direct import DirectSender
+from airflow_windsock.store import notes, outages, outbox
+from airflow_windsock.store.database import Store
+from airflow_windsock.store.lease import Tenure, holder, writing_beside_engine
+from airflow_windsock.store.notes import Note
+from airflow_windsock.store.outbox import Addressed
+
+OUTBOX_PATIENCE = timedelta(seconds=20)
+RECENT = timedelta(minutes=1)
+
+
+class SharedOutage:
+    """Any engine may change it, unless another holds the lease and is working.
+
+    Its messages go to the outbox. The engine that should empty that may be what is broken, so one that
+    nobody has tried in time is taken out again and sent directly.
+    """
+
+    def __init__(self, note: Note[Outage | None], sender: DirectSender) -> None:
+        self.is_notified = False  # as this engine last saw it
+        self._note = note
+        self._sender = sender
+        self._queued: list[Addressed] = []
+        self._queued_at: datetime | None = None
+        self._resolutions = Every(RECENT)
+
+    def count_start(self, tenure: Tenure, now: datetime) -> None:
+        """Leaves a mark that only an engine which dies fails to take back."""
+
+        def change(outage: Outage | None) -> Outage:
+            outage = outage or Outage(id=uuid4().hex, since=now, fault=diagnosis.RESTARTING)
+            if outage.starts and outage.notified is None:
+                outage = self._notified_if_due(replace(outage, fault=diagnosis.RESTARTING), now)
+            return replace(outage, starts=outage.starts + 1)
+
+        self._update(tenure.store, tenure, change, now)
+        self.rescue(tenure.store, now, patience=timedelta(0))  # this engine may not live to empty the outbox
+
+    def fail(
+        self, store: Store, tenure: Tenure | None, since: datetime, fault: Fault, now: datetime, *, told: bool
+    ) -> None:
+        """`told` says that this engine has notified people directly, which nobody need repeat."""
+
+        def change(outage: Outage | None) -> Outage:
+            outage = replace(outage or Outage(id=uuid4().hex, since=since, fault=fault), starts=0)
+            if outage.notified is not None:
+                return outage
+            outage = replace(outage, since=min(outage.since, since), fault=fault)
+            return replace(outage, notified=()) if told else self._notified_if_due(outage, now)
+
+        self._update(store, tenure, change, now)
+
+    def resolve(self, tenure: Tenure, now: datetime) -> None:
+        """Does so again once a minute, as another engine may have begun an outage since."""
+        if self._resolutions.is_due(now):
+            self._update(tenure.store, tenure, lambda _: None, now)
+            self._resolutions.done(now)
+
+    def withdraw(self, tenure: Tenure, now: datetime) -> None:
+        """For an engine that is stopped on purpose: the time until the next one starts is no outage."""
+        self._update(tenure.store, tenure, lambda outage: outage if outage and outage.notified else None, now)
+
+    def rescue(self, store: Store, now: datetime, patience: timedelta = OUTBOX_PATIENCE) -> None:
+        """Takes over the messages that have waited too long in the outbox for their first attempt."""
+        if not self._queued or self._queued_at is None:
+            return
+        is_overdue = now - self._queued_at >= patience
+        with suppress(Exception), writing_beside_engine(store) as db:  # else they count as untried
+            untried = outages.untried(db, self._queued)
+            self._queued = list(untried.values())
+            for id in untried if is_overdue else ():
+                outbox.remove(db, id)
+        if is_overdue:
+            self._sender.add_addressed(self._queued)
+            self._queued = []
+
+    def _notified_if_due(self, outage: Outage, now: datetime) -> Outage:
+        return notified_if_due(outage, self._sender.directory.config, now)
+
+    def _update(
+        self, store: Store, tenure: Tenure | None, change: Callable[[Outage | None], Outage | None], now: datetime
+    ) -> None:
+        self._resolutions = Every(RECENT)
+        # Not through the tenure, whose turn a thread that hangs may be holding.
+        with writing_beside_engine(store) as db:
+            if _another_works(db, tenure, now):
+                return
+            before = self._note.get(db)
+            after = change(before)
+            if after != before:
+                self._note.put(db, after)
+            if after is None:
+                due = messages(before, now, over=True) if before else []
+            else:
+                due = messages(after, now) if before is None or before.notified is None else []
+            addressed = self._sender.directory.address_all(db, due)
+            outbox.add(db, addressed, now)
+        self.is_notified = after is not None and after.notified is not None
+        if after and addressed:
+            self._queued, self._queued_at = addressed, now
+
+
+def _another_works(db: Connection, tenure: Tenure | None, now: datetime) -> bool:
+    if holder(db) in (None, tenure and tenure.token):
+        return False
+    pulse = notes.PULSE.get(db)
+    return bool(pulse and pulse.passed_at and now - pulse.passed_at < RECENT)
+
+
+def notified_if_due(outage: Outage, config: Config, now: datetime) -> Outage:
+    """The outage with its receivers, if it has lasted long enough."""
+    if now - outage.since < config.self_alert.after:
+        return outage
+    return replace(outage, notified=config.self_alert_receivers(outage.fault))

@@ -1,0 +1,25 @@
+"""Windsock's own outages, as all engines share them."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from airflow_windsock.alerts.outages import Outage
+from airflow_windsock.store.notes import Note
+from airflow_windsock.store.outbox import Addressed
+from airflow_windsock.store.tables import outbox
+
+OF_ALL_RULES: Note[Outage | None] = Note("outage", Outage | None)
+OF_SOME_RULES: Note[Outage | None] = Note("partial_outage", Outage | None)
+
+
+def untried(db: Connection, addressed: Sequence[Addressed]) -> dict[int, Addressed]:
+    """Those of some messages that wait in the outbox for their first attempt, by row."""
+    by_key = {(each.message_id, *each.lane): each for each in addressed}
+    query = sa.select(outbox.c.id, outbox.c.message_id, outbox.c.receiver, outbox.c.channel).where(
+        outbox.c.thread.in_({each.message.thread for each in addressed}),
+        outbox.c.status == "pending",
+        outbox.c.attempts == 0,
+    )
+    return {id: by_key[tuple(key)] for id, *key in db.execute(query) if tuple(key) in by_key}
