@@ -14,6 +14,7 @@ from airflow_windsock.config import ConfigError
 from airflow_windsock.dags import Dag
 from airflow_windsock.host import inspection, settings
 from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.tables import UnsupportedAirflowError
 from airflow_windsock.installation import Installation
 from airflow_windsock.listeners import client
 from airflow_windsock.listeners.reconciler import Reconciler
@@ -49,6 +50,7 @@ def examine(installation: Installation, now: datetime, *, worker: bool = False) 
             "configuration": lambda: _configuration(installation),
             "engine": lambda: _engine(installation, now),
             "encoding": lambda: _encoding(installation),
+            "tables": _tables,
             "workers": lambda: _workers(installation, now),
             "connections": lambda: _connections(installation),
             "base_url": _base_url,
@@ -63,6 +65,8 @@ def _findings(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
         return list(check())
     except ConfigError:
         return [Finding("skipped", "This needs a configuration that can be used.")]
+    except UnsupportedAirflowError:
+        return [Finding("skipped", "This needs tables that Windsock knows.")]
     except Exception as error:
         mend = "Run this with Airflow's own settings and a migrated database, and check any store.url."
         return [Finding("fault", f"The check could not be made. {faults.describe(error)}", mend)]
@@ -151,6 +155,14 @@ def _encoding(installation: Installation) -> Iterator[Finding]:
     else:
         text = f"The store's database is in {encoding}, so a failure with other characters loses its details."
         yield Finding("warning", text, "Set store.url to a database in UTF8.")
+
+
+def _tables() -> Iterator[Finding]:
+    try:
+        with closing(Metadata.of_airflow()) as metadata, metadata.read():
+            yield Finding("ok", "Windsock knows Airflow's tables.")
+    except UnsupportedAirflowError as error:
+        yield Finding("fault", f"{error}.")  # it holds its own way out
 
 
 def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:

@@ -15,6 +15,22 @@ def find_dags(config: Config) -> list[Dag]:
     return stored or (_from_airflow() if _airflow_is_set_up() else [])
 
 
+def unsupported_airflow() -> str | None:
+    """Why Airflow's tables are not of a version that Windsock knows, where they can be reached from here."""
+    if not _airflow_is_set_up():
+        return None
+    from airflow_windsock.host.metadata import Metadata
+    from airflow_windsock.host.tables import UnsupportedAirflowError
+
+    try:
+        if not _is_missing_file(settings.metadata_database().url):
+            with closing(Metadata.of_airflow()) as metadata, metadata.read():
+                pass
+    except UnsupportedAirflowError as error:
+        return f"{error}."
+    return None
+
+
 def _from_store(url: str) -> list[Dag]:
     from airflow_windsock.store import dags
     from airflow_windsock.store.database import Store

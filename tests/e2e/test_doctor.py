@@ -16,6 +16,7 @@ CHECKS = (
     "configuration",
     "engine",
     "encoding",
+    "tables",
     "workers",
     "connections",
     "base_url",

@@ -6,6 +6,7 @@ import sys
 from datetime import timedelta
 
 import pytest
+import yaml
 from cryptography.fernet import Fernet
 
 from airflow_windsock.clock import wall_clock
@@ -13,6 +14,7 @@ from tests.support.http import SERVER_ERROR
 from tests.support.processes import Family
 from tests.support.rows import Rows
 from tests.support.slack import FakeSlack
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -101,3 +103,28 @@ def test_a_new_store_does_not_tell_again_what_failed_since_airflow_started(airfl
 
     titles = [post.text.partition("\n")[0] for post in slack.wait_for_posts(2)]
     assert ["old.load" in titles[0], "new.load" in titles[1]] == [True, True]
+
+
+def test_tables_that_windsock_does_not_know_are_told_and_so_is_what_failed_meanwhile(airflow, slack):
+    config = yaml.safe_load((airflow.home / "windsock.yaml").read_text())
+    airflow.write_config(config | {"self_alert": {"after": "3s"}})
+    restart_until_it_says(airflow, "now the active one")
+    wait_for(lambda: airflow.status()["healthy"], "a pass", 60)
+
+    with airflow.engine.begin() as db:
+        db.exec_driver_sql("ALTER TABLE task_instance RENAME COLUMN try_number TO attempt")
+    [post] = slack.wait_for_posts(1, 60)
+    status, check, doctor = (airflow.windsock(command, "--json") for command in ("status", "check", "doctor"))
+
+    [sentence] = json.loads(check.stdout)["warnings"]
+    assert sentence.startswith("Airflow's database has no task_instance.try_number")
+    assert sentence in post.text
+    findings = {each["check"]: each for each in json.loads(doctor.stdout)["findings"]}
+    assert (findings["tables"]["text"], findings["rules"]["result"]) == (sentence, "skipped")
+    assert (status.returncode, check.returncode, doctor.returncode) == (1, 0, 1)
+
+    with airflow.engine.begin() as db:
+        db.exec_driver_sql("ALTER TABLE task_instance RENAME COLUMN attempt TO try_number")
+    fail(airflow, "etl")
+    titles = sorted(post.text.partition("\n")[0].partition(":")[0] for post in slack.wait_for_posts(3, 60))
+    assert titles == ["Windsock is not working", "Windsock is working again", "etl.load failed"]

@@ -76,8 +76,11 @@ class Cluster:
         self.team = team
         self.airflows_url = f"sqlite:///{folder / 'airflow.db'}"
         self.airflow = Site(self.airflows_url)
+        self.airflow.write(sa.text("CREATE TABLE IF NOT EXISTS slot_pool (pool, slots, include_deferred)"))
         self.store_url = server.create_database().replace("postgres@", "postgres:hunter2@")
-        self.database = sa.create_engine(self.store_url, poolclass=sa.pool.NullPool, isolation_level="AUTOCOMMIT")
+        self.database = sa.create_engine(
+            self.store_url, poolclass=sa.pool.NullPool, isolation_level="AUTOCOMMIT"
+        )
         self.config = {
             "store": {"url": self.store_url},
             "receivers": {"team": team.config},
@@ -193,12 +196,14 @@ def test_unknown_tables_make_one_message_of_three_engines_and_one_more_when_they
     wait_for(lambda: heartbeat.requests, "a heartbeat")
 
     cluster.rename("task_instance", "elsewhere")
-    cluster.run(5)
+    cluster.run(1)
+    pings = len(heartbeat.requests)
+    cluster.run(4)
     assert cluster.titles() == []
     cluster.run(1)
     assert cluster.titles() == [DOWN]
     cluster.run(6)
-    assert (cluster.titles(), len(heartbeat.requests), cluster.is_healthy()) == ([DOWN], 1, False)
+    assert (cluster.titles(), len(heartbeat.requests), cluster.is_healthy()) == ([DOWN], pings, False)
     text = cluster.team.slack.posts[0].text
     assert "Since 2026-03-01 00:01 UTC" in text
     assert "does not know Airflow's tables" in text
@@ -207,6 +212,7 @@ def test_unknown_tables_make_one_message_of_three_engines_and_one_more_when_they
     cluster.rename("elsewhere", "task_instance")
     cluster.run(3)
     assert (cluster.titles(), cluster.is_healthy()) == ([DOWN, UP], True)
+    wait_for(lambda: len(heartbeat.requests) > pings, "the heartbeat to resume")
     assert cluster.sql("SELECT status, count(*) FROM windsock_outbox GROUP BY 1") == [("sent", 4)]
     assert cluster.team.smtp.mails[1].subject == f"Re: [Airflow, critical] {DOWN}"
 
@@ -348,7 +354,7 @@ def test_a_direct_message_is_retried_and_needs_no_connection_from_the_dead_datab
 ):
     def connection(conn_id):
         cluster.sql("SELECT 1")
-        return Connection(conn_id=conn_id, conn_type="slackwebhook", password=cluster.team.slack.webhook_url)
+        return Connection(conn_type="slackwebhook", password=cluster.team.slack.webhook_url)
 
     monkeypatch.setattr(settings, "connection", connection)
     cluster.config["receivers"]["team"]["slack"] = {"conn_id": "chat"}
@@ -375,7 +381,9 @@ def test_a_direct_message_that_is_refused_goes_to_the_fallback(cluster, server, 
     assert "gone could not be reached" in cluster.team.slack.posts[0].text
 
 
-@pytest.mark.parametrize(("owner", "method"), [(Decider, "obey"), (Courier, "dispatch"), (Courier, "__init__")])
+@pytest.mark.parametrize(
+    ("owner", "method"), [(Decider, "obey"), (Courier, "dispatch"), (Courier, "__init__")]
+)
 def test_a_pass_that_keeps_failing_is_told_even_where_it_cannot_deliver(cluster, monkeypatch, owner, method):
     cluster.start()
     with monkeypatch.context() as patch:

@@ -1,6 +1,6 @@
 """An outage: a time in which Windsock itself cannot do its job, and the messages that say so."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import blake2b
@@ -36,9 +36,9 @@ def is_outage(message: AnyMessage) -> bool:
     return isinstance(message, Message) and message.heading.rule == RULE
 
 
-def affected_receivers(policy: Policy, fault: Fault) -> tuple[str, ...]:
-    """Those that the rules which the fault stops could notify first."""
-    rules = [rule for rule in policy.rules if not fault.rules or rule.name in fault.rules]
+def affected_receivers(policy: Policy, names: Collection[str] = ()) -> tuple[str, ...]:
+    """Those that the named rules, or else all rules, could notify before any escalation."""
+    rules = [rule for rule in policy.rules if not names or rule.name in names]
     return tuple(dict.fromkeys(name for rule in rules for name in rule.notify or _routed(policy, rule)))
 
 

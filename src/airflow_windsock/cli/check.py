@@ -2,7 +2,7 @@
 
 import sys
 from calendar import day_abbr
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,9 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         problems = [asdict(problem) for problem in error.problems]
         print_json({"file": str(path), "valid": False, "problems": problems, "warnings": []})
         raise typer.Exit(1) from None
-    doubts = [*warnings(loaded, _dags(loaded)), *_unanswerable(loaded)]
+    unsupported = _unsupported_airflow()
+    dags = [] if unsupported else _dags(loaded)
+    doubts = [*warnings(loaded, dags), *_unanswerable(loaded), *_unheard_self_alert(loaded), *unsupported]
     if as_json:
         print_json({"file": str(path), "valid": True, "problems": [], "warnings": doubts})
         return
@@ -59,6 +61,32 @@ def _unanswerable(config: "Config") -> list[str]:
         for rule in config.rules
         if rule.condition.own_sla and is_airflow_3()
     ]
+
+
+def _unheard_self_alert(config: "Config") -> list[str]:
+    from airflow_windsock.notifiers.registry import channel_types
+
+    receivers = config.self_alert_receivers()
+    unreached = [
+        name
+        for name in receivers
+        if all(channel_types()[each].tracks_state for each in config.receivers[name].channels)
+    ]
+    what = "hear that Windsock cannot work, as the self-alert goes to no pager or webhook"
+    if config.self_alert.notify:
+        return [f"receiver {quoted(name)} will not {what}. Give it a chat or email." for name in unreached]
+    if receivers and len(unreached) == len(receivers) and not config.heartbeat.url:
+        return [f'nobody will {what}. Set "self_alert.notify" or "heartbeat.url".']
+    return []
+
+
+def _unsupported_airflow() -> list[str]:
+    from airflow_windsock.inventory import unsupported_airflow
+
+    with suppress(Exception), redirect_stdout(sys.stderr):  # the file is valid whatever the state of Airflow
+        if sentence := unsupported_airflow():
+            return [sentence]
+    return []
 
 
 def _dags(config: "Config") -> list[Dag]:

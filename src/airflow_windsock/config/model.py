@@ -1,7 +1,7 @@
 """The configuration as the rest of Windsock sees it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -10,10 +10,11 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.outages import affected_receivers
 from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.silences import Maintenance
-from airflow_windsock.config.fields import DatabaseUrl, Period, Secret, Section
+from airflow_windsock.config.fields import DatabaseUrl, Period, ReceiverName, Secret, Section
 from airflow_windsock.secret_url import SecretUrl
 
 
@@ -57,6 +58,14 @@ class Heartbeat(Section):
     every: Period = Field(default=timedelta(minutes=1), description="The least time between pings.")
 
 
+class SelfAlert(Section):
+    notify: tuple[ReceiverName, ...] | None = Field(
+        default=None,
+        description="Who hears that Windsock cannot work; else the rules' receivers. [] is nobody.",
+    )
+    after: Period = Field(default=timedelta(minutes=5), description="How long that must have lasted.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Receiver:
     channels: Mapping[str, BaseModel] = field(default_factory=dict)  # a channel's name to its settings
@@ -74,8 +83,14 @@ class Config:
     metrics: Metrics = field(default_factory=Metrics)
     store: Store = field(default_factory=Store)
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    self_alert: SelfAlert = field(default_factory=SelfAlert)
     retention: timedelta = timedelta(days=30)
     error_text: bool = True  # false keeps only the exception's type
+
+    def self_alert_receivers(self, rules: Collection[str] = ()) -> tuple[str, ...]:
+        """Who hears of an outage that stops some rules or, with none named, all."""
+        named = self.self_alert.notify
+        return affected_receivers(self.policy, rules) if named is None else tuple(dict.fromkeys(named))
 
     @cached_property
     def policy(self) -> Policy:

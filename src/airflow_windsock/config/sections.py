@@ -15,7 +15,7 @@ from airflow_windsock.config.fields import (
     Section,
     as_typed,
 )
-from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
+from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, SelfAlert, Store
 from airflow_windsock.config.routing import (
     HoursSection,
     MaintenanceSection,
@@ -61,6 +61,7 @@ class File(Section, Generic[ReceiverT]):
     metrics: Metrics = Field(default_factory=Metrics)
     store: Store = Field(default_factory=Store)
     heartbeat: Heartbeat = Field(default_factory=Heartbeat)
+    self_alert: SelfAlert = Field(default_factory=SelfAlert)
     retention: Period = Field(default=Config.retention, description="How long events are kept.")
     error_text: bool = Field(default=Config.error_text, description="False keeps only an error's type.")
 

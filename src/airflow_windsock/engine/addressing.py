@@ -1,6 +1,6 @@
 """Which channels get a message."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -10,6 +10,7 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, Report
+from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.alerts.threads import Due
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
@@ -93,6 +94,18 @@ class Directory:
         heard = outbox.lanes_of_threads(db, {each.thread for each in messages if each.kind in _SEQUELS})
         return [each for message in messages for each in self._address(db, message, heard)]
 
+    def address_afresh(self, message: AnyMessage) -> list[Addressed]:
+        """Without the store, and so with no regard to who has heard of the message's thread."""
+        is_known = message.receiver in self.config.receivers
+        return self._for(uuid4().hex, self._with_links(message)) if is_known else []
+
+    def channels_for_people(self, receivers: Collection[str]) -> list[Channel[Any]]:
+        return [
+            each
+            for lane, each in self._channels.items()
+            if lane.receiver in receivers and not each.tracks_state
+        ]
+
     def address_fallback(self, db: Connection, refused: Addressed) -> list[Addressed]:
         """For a message that was refused for good. A fallback's own refusal goes no further."""
         message_id, lane, message = refused
@@ -161,6 +174,8 @@ class Directory:
 
     def _with_links(self, message: AnyMessage) -> AnyMessage:
         if isinstance(message, Message):
+            if is_outage(message):  # it has no page of its own
+                return replace(message, heading=replace(message.heading, url=self._pages.overview()))
             return replace(message, heading=self._with_link(message.heading))
         if isinstance(message, Report):
             return replace(message, open_alerts=tuple(map(self._with_link, message.open_alerts)))
@@ -175,6 +190,8 @@ class Directory:
 
     def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
+        if is_outage(message):  # never a pager, whatever a channel's own `wants` says
+            lanes = (lane for lane in lanes if not self._channels[lane].tracks_state)
         return [Addressed(message_id, lane, message) for lane in lanes if self._channels[lane].wants(message)]
 
 

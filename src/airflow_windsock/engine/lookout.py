@@ -42,6 +42,18 @@ class Lookout:
     def fault(self) -> str | None:
         return self.step.fault
 
+    @property
+    def unchecked_rules(self) -> dict[str, Exception]:
+        """Those that the last attempt could not check, by name, each with its error."""
+        errors = self.step.errors
+        names = (
+            [rule.name for rule in self._config.rules if rule.when in CHECKS]
+            if self._config and errors
+            else []
+        )
+        found = {name: errors.get(_checking(name), errors.get(self.step.action)) for name in names}
+        return {name: error for name, error in found.items() if error}
+
     def look(self, config: Config, now: datetime) -> None:
         """Checks the condition rules, if that is due. A fault begins and ends no condition."""
         if config is not self._config:
@@ -88,6 +100,10 @@ class Lookout:
         return _Memory(before.installed_at, look.vigil, sightings, current)
 
 
+def _checking(rule: str) -> str:
+    return f"check rule {quoted(rule)}"
+
+
 def _follow_all(
     rules: Sequence[Rule], survey: Survey, before: dict[str, Spell], errors: dict[str, Exception]
 ) -> tuple[dict[str, Spell], list[Event]]:
@@ -102,7 +118,7 @@ def _follow_all(
             with survey.apart():
                 followed, changes = follow(rule, survey, own)
         except Exception as error:
-            errors[f"check rule {quoted(rule.name)}"] = error
+            errors[_checking(rule.name)] = error
             followed, changes = own, []
         current |= followed
         found += changes

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -86,6 +86,17 @@ class Engine:
         """Every attempt to collect events has failed since this time."""
         return self.collecting.failing_since
 
+    @property
+    def blocking_error(self) -> Exception | None:
+        """What keeps everybody from being notified of a new failure, if anything does."""
+        steps = (self.collecting, self.deciding, self.delivering)
+        return next((step.errors[step.action] for step in steps if step.action in step.errors), None)
+
+    @property
+    def unchecked_rules(self) -> Mapping[str, Exception]:
+        """The condition rules that could not be checked, by name, each with its error."""
+        return self._lookout.unchecked_rules if self._lookout else {}
+
     def tick(self, config: Config, config_problem: str | None = None) -> None:
         """Does what is due. A step that fails keeps its fault, and the others go on.
 
@@ -144,11 +155,16 @@ class Engine:
         """Does what no notification waits for."""
         config, now, counted_until = self._config, self._clock(), self._decisions.counted_until
         self._pulse = replace(self._pulse, passed_at=now, known_until=counted_until)
-        self._pinger.ping(config.heartbeat, now)
+        if self._is_healthy(now):
+            self._pinger.ping(config.heartbeat, now)
         self._reporter.send_due(self.courier.directory, now, counted_until)
         self._pruner.prune(config.retention, now, counted_until)
         if self._gauges:
             self._gauges.update(config.metrics, now)
+
+    def _is_healthy(self, now: datetime) -> bool:
+        since = self._lookout.step.failing_since if self._lookout and self.unchecked_rules else None
+        return not self.blocking_error and (since is None or now - since < self._config.self_alert.after)
 
     def _save_status(self, config_problem: str | None) -> None:
         now = self._clock()

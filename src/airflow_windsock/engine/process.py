@@ -16,6 +16,7 @@ from airflow_windsock import faults, garbage
 from airflow_windsock.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError
 from airflow_windsock.engine.loop import Engine
+from airflow_windsock.engine.self_alert import Monitor, diagnosis
 from airflow_windsock.engine.watchdog import exit_on_hang
 from airflow_windsock.host import settings
 from airflow_windsock.host.metadata import Metadata
@@ -24,13 +25,13 @@ from airflow_windsock.listeners import supervisor
 from airflow_windsock.listeners.logs import Logs
 from airflow_windsock.listeners.reconciler import Reconciler
 from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.store.database import Store
 from airflow_windsock.store.lease import Candidate, LeaseLostError, Tenure
 
 log = logging.getLogger(__name__)
 
 TICK = 0.2
 STAND_BY = 1
+CHECK_HEALTH_EVERY = 5
 RENEW_EVERY = 1.5
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
 # Well over the time for which a new engine that is behind keeps its messages, or they would never go out.
@@ -60,6 +61,7 @@ def run(
     metadata = Metadata.of_airflow()
     _set_up_logging()
     garbage.collect_seldom()
+    Thread(target=process.monitor_health, name="self-alert", daemon=True).start()
     process.run(metadata)
 
 
@@ -85,24 +87,30 @@ class Process:
         self._store_fault, self._pass_fault, self._config_fault = (
             faults.FaultLog(log.error) for _ in range(3)
         )
-        self._ticked_at = time.monotonic()
-        self._store: Store | None = None
+        self._ticked_at = self._upgrading_at = time.monotonic()
+        self.monitor = Monitor(settings, clock, settings.airflow_home() / ".windsock-outage")
 
     def stop(self) -> None:
         self._stopping = True
 
     def idle_seconds(self) -> float:
         """How long ago the loop last came round. A migration of the store counts as progress."""
-        if self._store and self._store.is_upgrading:
-            self._ticked_at = time.monotonic()
-        return time.monotonic() - self._ticked_at
+        if self.monitor.store and self.monitor.store.is_upgrading:
+            self._upgrading_at = time.monotonic()
+        return time.monotonic() - max(self._ticked_at, self._upgrading_at)
+
+    def monitor_health(self) -> None:
+        """For a thread of its own, which goes on while the loop hangs."""
+        while not self._stopping:
+            time.sleep(CHECK_HEALTH_EVERY)
+            idle = time.monotonic() - self._ticked_at
+            self.monitor.check(hung_for=timedelta(seconds=idle) if idle >= LONGEST_TICK else None)
 
     def run(self, metadata: Metadata) -> None:
         candidate = None
         while not self._stopping:
             rest, self._ticked_at = STAND_BY, time.monotonic()
             try:
-                self._store = self._installation.store()
                 self._config()  # without rules that it can trust, an engine leaves the lease to others
                 if candidate is None or candidate.store is not self._installation.store():
                     candidate = Candidate(self._installation.store())
@@ -111,6 +119,7 @@ class Process:
                 if tenure:
                     self._serve(tenure, metadata)
                 else:
+                    self.monitor.note_standby()
                     self._note_covered()
             except LeaseLostError:
                 log.warning("Another engine has taken over; this one stands by.")
@@ -121,6 +130,7 @@ class Process:
                 self._store_fault.note(f"The engine waits for a configuration that it can use:\n{error}")
             except Exception as error:
                 self._store_fault.note(f"The engine cannot work: {faults.describe(error)}")
+                self._note_failure(error)
             if not self._stopping:
                 self._sleep(rest)
 
@@ -132,6 +142,7 @@ class Process:
         Thread(target=self._keep, args=[tenure, over], daemon=True).start()
         engine = None
         try:
+            self.monitor.note_start(tenure)
             engine = Engine(
                 tenure,
                 partial(Reconciler, metadata, logs=self._logs),
@@ -149,6 +160,8 @@ class Process:
             if engine:
                 engine.courier.stop()
                 engine.courier.wait(FINISH_SENDS)
+            if self._stopping:
+                self.monitor.note_stop(tenure)
             over.set()
             with suppress(Exception):  # else the lease lapses
                 tenure.resign()
@@ -163,11 +176,25 @@ class Process:
             raise
         except Exception as error:
             self._pass_fault.note(f"The engine's pass failed: {faults.describe(error)}", faults.place(error))
+            self._note_failure(error)
             return STAND_BY
         self._pass_fault.note(None)
+        self._note_health(engine)
         if not engine.deciding.fault:
             self._note_covered()
         return TICK
+
+    def _note_health(self, engine: Engine) -> None:
+        if error := engine.blocking_error:
+            self._note_failure(error)
+        elif unchecked := engine.unchecked_rules:
+            error, error_text = next(iter(unchecked.values())), self.monitor.config.error_text
+            self.monitor.note_pass(diagnosis.of_error(error, error_text=error_text, rules=unchecked))
+        else:
+            self.monitor.note_pass()
+
+    def _note_failure(self, error: Exception) -> None:
+        self.monitor.note_fault(diagnosis.of_error(error, error_text=self.monitor.config.error_text))
 
     def _note_covered(self) -> None:
         """If the store is dropped or moved, all that failed since Airflow started must not be told again."""
@@ -181,7 +208,10 @@ class Process:
                     tenure.renew()
 
     def _config(self) -> Config:
+        with suppress(Exception):  # the monitor needs the configuration most where there is no store
+            self.monitor.store = self._installation.store()
         config, file = self._installation.config(), self._installation.file
+        self.monitor.config = config
         if file.problem is None and file.text is not None and file.text != self._saved_text:
             self._installation.save_config(file.text)
             self._saved_text = file.text

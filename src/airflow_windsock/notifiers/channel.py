@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
+from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.connections import Connection
 from airflow_windsock.notifiers import deadline
@@ -143,7 +144,7 @@ class Channel(ABC, Generic[SettingsT]):
     def word(self, delivery: Delivery, room: Room = AMPLE, *, whole_thread: bool = False) -> Wording:
         """What to say: the user's template where there is one and it works, else the built-in wording."""
         message, template = delivery.message, self.settings.template
-        if not isinstance(message, Message):
+        if not isinstance(message, Message) or is_outage(message):
             return template.decorate(message, word(message, room)) if template else word(message, room)
         wording = (overview if whole_thread else word)(message, room)
         if template is None:

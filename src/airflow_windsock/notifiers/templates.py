@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from airflow_windsock.alerts.messages import Digest, Message, Report
+from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.notifiers import sandbox
 from airflow_windsock.notifiers.payload import failure, payload
 from airflow_windsock.notifiers.text import excerpt, line
@@ -48,7 +48,7 @@ class Template(BaseModel):
             wording = replace(wording, lead=lead, failures=(), passages=(passage,), rest="")
         return wording
 
-    def decorate(self, message: Digest | Report, wording: Wording) -> Wording:
+    def decorate(self, message: AnyMessage, wording: Wording) -> Wording:
         """Applies a title such as "[staging] {{ title }}". One that is about a single alert does not fit."""
         values = {
             "kind": message.kind,

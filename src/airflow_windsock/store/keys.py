@@ -59,6 +59,8 @@ KEYS: dict[str, dict[str, str]] = {
     "Pulse": _keys("engine passed_at known_until rules fault config_problem revises"),
     "Progress": _keys("seq last_alert_id last_success_at"),
     "Vigil": _keys("awake_since looked_before_at looked_at"),
+    "Outage": _keys("id since fault notified starts"),
+    "Fault": _keys("cause way_out error rules"),
     "Upcoming": _keys("since due_at"),
     "SetAside": _keys("at stage item error"),
     # Airflow's state, for pages and metrics

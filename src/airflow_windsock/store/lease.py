@@ -70,6 +70,12 @@ class Candidate:
             return tenure if db.execute(claim).rowcount == 1 else None
 
 
+def holder(db: Connection) -> str | None:
+    """The token of the tenure that last took the lease, unless it has resigned."""
+    token: str | None = db.scalar(sa.select(lease.c.holder))
+    return token
+
+
 @contextmanager
 def writing_beside_engine(store: Store) -> Iterator[Connection]:
     """A transaction that runs between the engine's, for a command that writes the engine's tables."""

@@ -38,7 +38,7 @@ def of_store(error: BaseException) -> Fault:
     return Fault(f"The engine on {_HOST} cannot use Windsock's store.", way_out, faults.describe(error))
 
 
-def of_pass(error: BaseException, *, error_text: bool, rules: Collection[str] = ()) -> Fault:
+def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] = ()) -> Fault:
     """Without `error_text`, an unknown error gives only its type, as it could quote a task's error."""
     if isinstance(error, UnsupportedAirflowError):
         cause = f"The engine on {_HOST} does not know Airflow's tables."

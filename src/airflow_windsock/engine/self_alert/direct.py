@@ -50,7 +50,7 @@ class DirectSender:
         """Keeps a copy of the channels' Connections, which are often in the very database that goes down."""
         if self._readings.is_due(now):
             self._readings.done(now)
-            for channel in self.directory.channels_for_people():
+            for channel in self.directory.channels_for_people(self.directory.config.self_alert_receivers()):
                 with suppress(DeliveryError):  # a send will meet the same fault, and log it
                     attempt(channel.check)
 
@@ -76,7 +76,9 @@ class DirectSender:
     def _send(self, pending: _Pending, now: datetime) -> bool:
         """Returns whether the message is done with."""
         message_id, lane, message = pending.addressed
-        delivery = Delivery(digest(message_id, *lane), message, self._receipts.get((message.thread, lane), {}))
+        delivery = Delivery(
+            digest(message_id, *lane), message, self._receipts.get((message.thread, lane), {})
+        )
         try:
             channel = self.directory.channel(lane)
             self._receipts[message.thread, lane] = attempt(lambda: channel.send(delivery), channel.time_limit)

@@ -150,6 +150,10 @@ class Monitor:
         if self.store:
             with self.store.reading() as db:
                 pulse = notes.PULSE.get(db)
-            if pulse and pulse.passed_at and pulse.passed_at >= (health.failed_at or self._started_at) + STEADY:
+            if (
+                pulse
+                and pulse.passed_at
+                and pulse.passed_at >= (health.failed_at or self._started_at) + STEADY
+            ):
                 self._health, self._total.is_notified = _Health(), False
                 self._local.resolve(now)

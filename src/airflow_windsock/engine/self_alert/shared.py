@@ -92,7 +92,11 @@ class SharedOutage:
         return notified_if_due(outage, self._sender.directory.config, now)
 
     def _update(
-        self, store: Store, tenure: Tenure | None, change: Callable[[Outage | None], Outage | None], now: datetime
+        self,
+        store: Store,
+        tenure: Tenure | None,
+        change: Callable[[Outage | None], Outage | None],
+        now: datetime,
     ) -> None:
         self._resolutions = Every(RECENT)
         # Not through the tenure, whose turn a thread that hangs may be holding.
@@ -125,4 +129,4 @@ def notified_if_due(outage: Outage, config: Config, now: datetime) -> Outage:
     """The outage with its receivers, if it has lasted long enough."""
     if now - outage.since < config.self_alert.after:
         return outage
-    return replace(outage, notified=config.self_alert_receivers(outage.fault))
+    return replace(outage, notified=config.self_alert_receivers(outage.fault.rules))

@@ -1,8 +1,8 @@
 """What a message says, for every channel. A channel only lays it out and escapes it."""
 
-from airflow_windsock.alerts.messages import AnyMessage, Digest, Report
-from airflow_windsock.notifiers.wording import alert, digest, report
-from airflow_windsock.notifiers.wording.alert import overview
+from airflow_windsock.alerts.messages import AnyMessage, Digest, Message, Report
+from airflow_windsock.alerts.outages import is_outage
+from airflow_windsock.notifiers.wording import alert, digest, outage, report
 from airflow_windsock.notifiers.wording.parts import AMPLE, Failure, Link, Passage, Room, Tone, Wording
 from airflow_windsock.notifiers.wording.plain import as_text, body_text
 from airflow_windsock.notifiers.wording.sample import sample_message
@@ -30,7 +30,12 @@ def word(message: AnyMessage, room: Room = AMPLE) -> Wording:
         return digest.word(message, room)
     if isinstance(message, Report):
         return report.word(message, room)
-    return alert.word(message, room)
+    return outage.word(message) if is_outage(message) else alert.word(message, room)
+
+
+def overview(message: Message, room: Room = AMPLE) -> Wording:
+    """The whole thread as it stands: an opening, or the post that a channel keeps up to date."""
+    return outage.word(message) if is_outage(message) else alert.overview(message, room)
 
 
 def plain_text(message: AnyMessage) -> str:
