@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.engine import deciding
 from airflow_windsock.events import Context
+from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import counters, events, novelty, outbox, pruning, set_aside, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import Rig, one_rule
@@ -172,6 +173,15 @@ def test_an_unreadable_message_fails_and_blocks_no_other(store):
     rig.tick(2)
 
     assert [row.status for row in rig.rows(tables.outbox)] == ["failed", "sent"]
+
+
+@on_sqlite
+def test_a_channel_that_cannot_say_whether_it_wants_a_message_gets_it(store, monkeypatch):
+    monkeypatch.setattr(channel_types()["console"], "wants", lambda *_: 1 / 0)
+    rig = Rig(store, one_rule())
+    rig.tick(0, failed(0))
+
+    assert [row.status for row in rig.rows(tables.outbox)] == ["sent"]
 
 
 def test_a_failure_that_the_first_release_stored_with_the_year_9999_is_notified_and_recovers(store):

@@ -192,7 +192,7 @@ class Directory:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         if is_outage(message):  # never a pager, whatever a channel's own `wants` says
             lanes = (lane for lane in lanes if not self._channels[lane].tracks_state)
-        return [Addressed(message_id, lane, message) for lane in lanes if self._channels[lane].wants(message)]
+        return [Addressed(message_id, lane, message) for lane in lanes if _wants(self._channels[lane], message)]
 
 
 def _channels_of(config: Config, host: Host) -> dict[Lane, Channel[Any]]:
@@ -201,6 +201,13 @@ def _channels_of(config: Config, host: Host) -> dict[Lane, Channel[Any]]:
         for name, receiver in config.receivers.items()
         for channel, settings in receiver.channels.items()
     }
+
+
+def _wants(channel: Channel[Any], message: AnyMessage) -> bool:
+    try:
+        return channel.wants(message)
+    except Exception:
+        return True  # a plugin's fault then shows in its own lane, if at all, and stops no other
 
 
 def _redirect(message: AnyMessage, stand_in: str) -> AnyMessage:
