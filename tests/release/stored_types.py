@@ -1,6 +1,6 @@
 """Each type that the store keeps as JSON."""
 
-from airflow_windsock.store import census, dags, events, notes, outbox, reports, spells, threads
+from airflow_windsock.store import census, dags, events, notes, outages, outbox, reports, spells, threads
 
 CODECS = {
     "windsock_census": census.CODEC,
@@ -21,6 +21,8 @@ NOTES = [
     notes.PRUNED_UNTIL,
     notes.PULSE,
     notes.SEALED_CONFIG,
+    outages.OF_ALL_RULES,
+    outages.OF_SOME_RULES,
     reports.UPCOMING,
     spells.SAMPLE,
     spells.SIGHTINGS,

@@ -192,7 +192,9 @@ class Directory:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         if is_outage(message):  # never a pager, whatever a channel's own `wants` says
             lanes = (lane for lane in lanes if not self._channels[lane].tracks_state)
-        return [Addressed(message_id, lane, message) for lane in lanes if _wants(self._channels[lane], message)]
+        return [
+            Addressed(message_id, lane, message) for lane in lanes if _wants(self._channels[lane], message)
+        ]
 
 
 def _channels_of(config: Config, host: Host) -> dict[Lane, Channel[Any]]:

@@ -10,6 +10,8 @@ from typing import Any
 
 from pydantic import Field, SecretStr, field_validator
 
+from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
@@ -46,6 +48,10 @@ class AppriseSettings(Settings):
 class AppriseChannel(Channel[AppriseSettings]):
     name = "apprise"
     settings_type = AppriseSettings
+
+    def wants(self, message: AnyMessage) -> bool:
+        is_page_for_outage = is_outage(message) and _pager_scheme(_service(self.settings.url))
+        return super().wants(message) and not is_page_for_outage
 
     def send(self, delivery: Delivery) -> Receipt:
         from apprise import Apprise

@@ -4,6 +4,8 @@ import pytest
 
 from airflow_windsock.alerts.outages import Fault, Outage, messages
 from airflow_windsock.config import ConfigError, parse
+from airflow_windsock.engine.self_alert import diagnosis
+from airflow_windsock.notifiers.apprise import AppriseChannel, AppriseSettings
 from airflow_windsock.notifiers.channel import Delivery
 from airflow_windsock.notifiers.console import ConsoleChannel, ConsoleSettings
 from airflow_windsock.notifiers.payload import payload
@@ -70,3 +72,22 @@ def test_a_template_may_add_to_the_title_and_hides_nothing(title, start):
     channel = ConsoleChannel(ConsoleSettings(template={"title": title, "text": "See the wiki"}), None)
 
     assert as_text(channel.word(Delivery("id", BEGUN, {}))) == start + plain_text(BEGUN)
+
+
+@pytest.mark.parametrize(("url", "wanted"), [("json://localhost", True), ("pagerduty://key@token", False)])
+def test_apprise_takes_it_unless_it_leads_to_a_pager(url, wanted):
+    assert AppriseChannel(AppriseSettings(url=url), None).wants(BEGUN) is wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cannot reach postgresql://airflow:hunter2@db/airflow",
+        'could not translate host name "hunter2@db" to address',
+        "invalid dsn: user=airflow password='a hunter2' host=db",
+    ],
+)
+def test_an_error_loses_any_password(text):
+    for fault in (diagnosis.of_store(OSError(text)), diagnosis.of_error(OSError(text), error_text=True)):
+        assert fault.error.startswith(f"OSError: {text[:12]}")
+        assert "hunter2" not in fault.error

@@ -1,5 +1,6 @@
 """What has stopped the engine and how to mend it, in words for the people who are notified."""
 
+import re
 import socket
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,6 +12,8 @@ from airflow_windsock.alerts.outages import Fault
 from airflow_windsock.host.tables import UnsupportedAirflowError
 from airflow_windsock.store.migrations import NewerStoreError
 
+# An unescaped "@" in a password makes its rest a part of the host's name, which a driver's error quotes.
+_PASSWORD = re.compile(r"""[^\s"']+(?=@)|(?<=password=)('[^']*'|\S+)""", re.IGNORECASE)
 _HOST = socket.gethostname()
 _LOG = f'Look for "windsock" in the log of the scheduler, API server or "windsock run" on {_HOST}'
 
@@ -35,7 +38,7 @@ def of_store(error: BaseException) -> Fault:
     )
     if isinstance(error, NewerStoreError):
         way_out = "Upgrade Windsock on that machine."
-    return Fault(f"The engine on {_HOST} cannot use Windsock's store.", way_out, faults.describe(error))
+    return Fault(f"The engine on {_HOST} cannot use Windsock's store.", way_out, _describe(error))
 
 
 def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] = ()) -> Fault:
@@ -43,7 +46,7 @@ def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] =
     if isinstance(error, UnsupportedAirflowError):
         cause = f"The engine on {_HOST} does not know Airflow's tables."
         return Fault(cause, f"{error}.", rules=tuple(rules))
-    described = faults.describe(error)
+    described = _describe(error)
     if not isinstance(error, DBAPIError):
         cause, way_out = f"The engine's pass keeps failing on {_HOST}.", f"{_LOG}, which has the traceback."
         described = described if error_text else type(error).__name__
@@ -56,3 +59,7 @@ def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] =
             ' "windsock doctor" on that machine tests it.'
         )
     return Fault(cause, way_out, described, tuple(rules))
+
+
+def _describe(error: BaseException) -> str:
+    return _PASSWORD.sub("…", faults.describe(error))

@@ -19,7 +19,7 @@ from airflow_windsock.store.lease import Tenure, holder, writing_beside_engine
 from airflow_windsock.store.notes import Note
 from airflow_windsock.store.outbox import Addressed
 
-OUTBOX_PATIENCE = timedelta(seconds=20)
+OUTBOX_PATIENCE = timedelta(seconds=30)
 RECENT = timedelta(minutes=1)
 
 
