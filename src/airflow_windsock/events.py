@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from airflow_windsock.loops import Iteration
+
 Kind = Literal["task", "dag"]
 # A condition begins as "failed", and is "updated" when its sentence changes. It ends as "success", or as
 # "skipped" where it no longer applies.
@@ -149,21 +151,29 @@ class Event:
     check: str | None = None  # the name under which a DAG's own code raises and clears an alert
     rule: str | None = None  # the one rule that a condition was found for
     context: Context = Context()
+    iteration: Iteration | None = None  # of a task in a loop
 
     @property
     def identity(self) -> Identity:
         # A check or a condition's update may come many times, and only a resend repeats the time.
         repeats = self.check is not None or self.state == "updated"
+        key = f"{self.run_key}@{self.at.timestamp():.6f}" if repeats else self.run_key
+        if self.iteration:  # each of which has the same map index, and starts again at try 1
+            key = f"{key}/{self.iteration.region_id}/{self.iteration.region_index}"
         return Identity(
             self.kind,
             self.dag_id,
             self.run_id,
-            f"{self.run_key}@{self.at.timestamp():.6f}" if repeats else self.run_key,
+            key,
             self.task_id,
             self.map_index,
             self.attempt,
             self.state,
         )
+
+    @property
+    def iteration_number(self) -> int | None:
+        return self.iteration.number if self.iteration else None
 
     @property
     def is_failure(self) -> bool:
@@ -181,4 +191,4 @@ class Event:
     def as_run(self) -> "Event":
         """The event as it would be for the task's whole run, without the task's labels."""
         blank: dict[str, Any] = dict.fromkeys(TASK_LABELS)
-        return replace(self, kind="dag", map_index=-1, **blank)
+        return replace(self, kind="dag", map_index=-1, iteration=None, **blank)

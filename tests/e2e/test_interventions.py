@@ -21,7 +21,7 @@ SETTINGS = {
     "windsock.engine": False,  # the tests start and kill it themselves
     "core.executor": "LocalExecutor,unserved:unserved_executor.UnservedExecutor",
     "core.parallelism": 8,
-    "scheduler.task_queued_timeout": 3,
+    "scheduler.task_queued_timeout": 30,  # longer than a busy machine takes to start a task
     "api_auth.jwt_leeway": 120,  # on Airflow 3 that timeout is also the life of a queued task's token
     "scheduler.task_queued_timeout_check_interval": 2,
     "scheduler.num_stuck_in_queued_retries": 0,
@@ -223,6 +223,7 @@ def fails(run):
     run.ends("failed")
 
 
+MARKED_TRY = 2 if VERSION >= (3, 4) else 1  # from 3.4 on, the try that a retry waits for already exists
 # Those that leave all that they did in Airflow's tables, and their task's story.
 STORIES = {
     cleared_while_running: [(2, "success")],
@@ -231,7 +232,7 @@ STORIES = {
     gave_up_and_cleared: [(1, "failed"), (2, "success")],
     retried: [(1, "retry"), (2, "success")],
     running_task_marked_failed: [(1, "failed")],
-    waiting_retry_marked_failed: [(1, "retry"), (1, "failed")],
+    waiting_retry_marked_failed: [(1, "retry"), (MARKED_TRY, "failed")],
     failed_task_marked_success: [(1, "failed"), (1, "success")],
     running_run_marked_failed: [(1, "failed")],
     stuck_in_queued: [(1, "failed")],

@@ -7,15 +7,16 @@ from typing import Protocol
 
 from airflow_windsock.events import Event
 
-# A task id and a map index. The DAG's runs are (None, -1).
-Slot = tuple[str | None, int]
+# A task id, a map index and, in a loop, the number of an iteration.
+Slot = tuple[str | None, int, int | None]
+RUNS: Slot = (None, -1, None)  # the slot of a DAG's runs
 CONDITION = -2  # in place of a map index: each spell of a condition is a slot, which only its own end mends
 
 
 def slot_of(event: Event) -> Slot:
     if event.kind == "condition":
-        return event.run_key, CONDITION
-    return (event.task_id, event.map_index) if event.kind == "task" else (None, -1)
+        return event.run_key, CONDITION, None
+    return (event.task_id, event.map_index, event.iteration_number) if event.kind == "task" else RUNS
 
 
 @dataclass(eq=False, slots=True)
@@ -77,7 +78,7 @@ class Mending:
         if not slots:
             return []
         if success.kind == "dag":
-            candidates = [holders for (_, index), holders in slots.items() if index != CONDITION]
+            candidates = [holders for (_, index, _), holders in slots.items() if index != CONDITION]
         elif holders := slots.get(slot_of(success)):
             candidates = [holders]
         else:

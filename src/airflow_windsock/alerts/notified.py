@@ -37,8 +37,10 @@ class NotifiedFailures:
 
     def forget(self, recovered: Failure) -> None:
         """After a recovery, the run's receivers have reason to think that it is well."""
-        (run_id, _), (_, index) = recovered.run, recovered.slot
-        if index != CONDITION and self.notifications.get(recovered.dag_id, {}).pop(run_id, None):
+        (run_id, _), (_, index, _) = recovered.run, recovered.slot
+        runs = self.notifications.get(recovered.dag_id, {})
+        if index != CONDITION and run_id in runs:
+            del runs[run_id]
             self.changed = True
 
     def covers(self, receiver: str, severity: Severity, event: Event) -> bool:

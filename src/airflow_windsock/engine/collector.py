@@ -12,7 +12,7 @@ from airflow_windsock.listeners.findings import Finding, read_report
 from airflow_windsock.listeners.reconciler import Scan
 from airflow_windsock.listeners.redaction import redacted, without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.witnesses import subject
+from airflow_windsock.listeners.witnesses import subject, subjects
 from airflow_windsock.odd_events import bare, plausible
 from airflow_windsock.refusals import refused_among
 from airflow_windsock.store import dags, events, notes, novelty, repairs, set_aside, snapshots
@@ -90,7 +90,7 @@ class Collector:
         self._store(found, max(now, since))
 
         taken = {subject(event) for event in scan.events if event.is_failure}
-        self.late = [each for each in waiting if subject(each.snapshot) not in taken]
+        self.late = [each for each in waiting if taken.isdisjoint(subjects(each.snapshot))]
         kept = {each.id for each in self.late if each.received_at + SNAPSHOT_LIFE > scan.complete_until}
         if len(kept) < len(rows) or scan.position != self._position:
             with self._tenure.writing() as db:

@@ -25,7 +25,7 @@ from airflow_windsock.engine.fallback import Fallback, RefusedEventsError, add_t
 from airflow_windsock.events import Event
 from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.witnesses import subject, with_error_of
+from airflow_windsock.listeners.witnesses import subject, subjects, with_error_of
 from airflow_windsock.refusals import is_refusal
 from airflow_windsock.store import (
     actions,
@@ -149,7 +149,7 @@ class Decider:
         with self._tenure.store.reading() as db:
             failures = events.failures_of_run(db, snapshot.dag_id, snapshot.run_id)
         for seq, event in failures[::-1]:
-            if subject(event) == subject(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
+            if subject(event) in subjects(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
                 self._amend(seq, event, snapshot, now)
                 break
 

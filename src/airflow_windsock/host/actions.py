@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.metadata import Reading
 from airflow_windsock.host.tables import log
+from airflow_windsock.loops import Iteration
 
 CLEARED = "cleared"
 
@@ -56,13 +57,17 @@ class Action:
     run_id: str | None
     task_id: str | None
     map_index: int | None
+    region: tuple[str, str] | None = None  # the id and index, as typed, that choose an iteration of a loop
 
     @property
     def is_broad_mark(self) -> bool:
         """Whether it may have ended tasks in runs that it does not name."""
         return self.state != CLEARED and not (self.dag_id and self.run_id)
 
-    def reaches_task(self, task_id: str, map_index: int) -> bool:
+    def reaches_task(self, task_id: str, map_index: int, iteration: Iteration | None = None) -> bool:
+        if iteration and self.region:
+            own = (iteration.region_id, str(iteration.region_index))
+            return self.task_id in (None, task_id) and self.region == own
         return self.task_id in (None, task_id) and self.map_index in (None, map_index)
 
 
@@ -89,6 +94,8 @@ def _actions(row: Any) -> Iterator[Action]:
         other_runs = _asks_for(request, "past", "future")
         other_tasks = _asks_for(request, "upstream", "downstream")
         map_index = str(request.get("map_index"))
+        region = (str(request.get("region_id")).lower(), str(request.get("region_index")))
+        names_one = row.task_id and not other_tasks and _MAP_INDEX.fullmatch(region[1])
         yield Action(
             at=row.dttm,
             person=row.owner,
@@ -101,6 +108,7 @@ def _actions(row: Any) -> Iterator[Action]:
             map_index=int(map_index)
             if _MAP_INDEX.fullmatch(map_index) and not (other_tasks or _STATES[name])
             else None,
+            region=region if names_one else None,
         )
 
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Task
 from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import TaskKey
+from airflow_windsock.host.records import TaskKey, iteration_of
 from airflow_windsock.host.runs import latest
 from airflow_windsock.host.tables import dag, dag_run
 
@@ -153,6 +153,7 @@ def _tasks(reading: Reading, runs: Mapping[RunKey, Run], conditions: Iterable[An
             run=runs[row.dag_id, row.run_id],
             task_id=row.task_id,
             map_index=row.map_index,
+            iteration=iteration_of(row),
             attempt=row.try_number,
             state=row.state,
             since=row.since,

@@ -7,6 +7,7 @@ from typing import Any
 from airflow_windsock.host.settings import base_url
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
+from airflow_windsock.loops import Iteration
 
 
 def current_context() -> Mapping[str, Any]:
@@ -36,4 +37,9 @@ def pages() -> Pages:
 def log_url(ti: Any) -> str:
     # Airflow 3's task instance has no date, and its address needs none.
     date: Any = None if is_airflow_3() else ti.execution_date
-    return pages().log(ti.dag_id, ti.run_id, date, ti.task_id, map_index(ti), ti.try_number)
+    return pages().log(ti.dag_id, ti.run_id, date, ti.task_id, map_index(ti), ti.try_number, _iteration(ti))
+
+
+def _iteration(ti: Any) -> Iteration | None:
+    loop = getattr(ti, "loop", None)  # from Airflow 3.4 on
+    return None if loop is None else Iteration(loop.index, str(ti.region_id), ti.region_index)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
+from airflow_windsock.loops import Iteration
+
 PREFIX = "/windsock"
 
 
@@ -20,12 +22,25 @@ class Pages:
         return f"{dag}/grid?{urlencode({'dag_run_id': run_id, 'base_date': run_at.isoformat()})}"
 
     def log(
-        self, dag_id: str, run_id: str, run_at: datetime, task_id: str, map_index: int, attempt: int
+        self,
+        dag_id: str,
+        run_id: str,
+        run_at: datetime,
+        task_id: str,
+        map_index: int,
+        attempt: int,
+        iteration: Iteration | None = None,
     ) -> str:
         run, task = self.run(dag_id, run_id, run_at), quote(task_id, safe="")
         if self.is_airflow_3:
             mapped = f"/mapped/{map_index}" if map_index >= 0 else ""
-            return f"{run}/tasks/{task}{mapped}" + (f"?try_number={attempt}" if attempt else "")
+            region = (
+                {"region_id": iteration.region_id, "region_index": iteration.region_index}
+                if iteration
+                else {}
+            )
+            query = urlencode(region | ({"try_number": attempt} if attempt else {}))
+            return f"{run}/tasks/{task}{mapped}" + (f"?{query}" if query else "")
         mapped = f"&map_index={map_index}" if map_index >= 0 else ""
         return f"{run}&task_id={task}{mapped}&tab=logs"
 

@@ -33,6 +33,7 @@ _RUN_TIMEOUTS = ("timed_out", "")  # before Airflow 3.2 the listener is given no
 
 def failed_try(task_instance: Any, error: object, notify: tuple[str, ...] = ()) -> Snapshot:
     text, error_type, cause = _explain(error)
+    region_id = getattr(task_instance, "region_id", None)
     return Snapshot(
         kind="task",
         dag_id=task_instance.dag_id,
@@ -45,6 +46,8 @@ def failed_try(task_instance: Any, error: object, notify: tuple[str, ...] = ()) 
         error_type=error_type,
         cause=cause,
         notify=notify,
+        region_id=str(region_id) if region_id else None,
+        region_index=getattr(task_instance, "region_index", None),
     )
 
 

@@ -37,7 +37,13 @@ def describe(reading: Reading, graphs: Graphs, pages: Pages, events: Sequence[Ev
                 blocks[task] = blocked(shapes.get(event.dag_id, Graph()), event.task_id)
             context = replace(context, blocked=blocks[task])
         url = pages.log(
-            event.dag_id, event.run_id, event.run_at, event.task_id, event.map_index, event.attempt
+            event.dag_id,
+            event.run_id,
+            event.run_at,
+            event.task_id,
+            event.map_index,
+            event.attempt,
+            event.iteration,
         )
         return replace(event, context=replace(context, url=url))
 

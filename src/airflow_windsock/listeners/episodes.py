@@ -151,6 +151,7 @@ class _Then:
             run=self._run,
             task_id=row.task_id,
             map_index=row.map_index,
+            iteration=row.iteration,
             attempt=row.number,
             state=state,
             since=row.started_at,

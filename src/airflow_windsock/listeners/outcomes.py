@@ -140,7 +140,7 @@ def _judge(
             own = [entry for row in own_rows for entry in logs[row.id]]
         else:
             own = logs[run.dag_id, run.run_id, task_id, map_index]
-        actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index)]
+        actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index, iteration)]
         clears = [action.at for action in actions if action.state == CLEARED]
         reports = reading.layout.reports(own_rows, list(_since_creation(own, run)), clears)
         judged[id_] += verdicts.judge(reports, actions)
@@ -167,6 +167,7 @@ def _task_outcome(run: Run, dag: Dag, graph: Graph, verdict: Verdict) -> Outcome
         at=verdict.at,
         task_id=row.task_id,
         map_index=row.map_index,
+        iteration=row.iteration,
         attempt=row.number,
         owners=graph.owners.get(row.task_id) or dag.owners,
         tags=dag.tags,

@@ -17,7 +17,7 @@ from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import actions, catalog, runs, settings, tries
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata, Reading
-from airflow_windsock.host.records import Try
+from airflow_windsock.host.records import TAKES_EFFECT, Try
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.listeners import background, context, history, outcomes
 from airflow_windsock.listeners.endings import Cleared
@@ -25,8 +25,8 @@ from airflow_windsock.listeners.inquests import Inquests, LogSource
 from airflow_windsock.listeners.outcomes import Outcome, Profiles
 from airflow_windsock.listeners.roster import Roster
 from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.verdicts import TAKES_EFFECT, is_plain
-from airflow_windsock.listeners.witnesses import Witnesses, subject
+from airflow_windsock.listeners.verdicts import is_plain
+from airflow_windsock.listeners.witnesses import Witnesses, subject, subjects
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +133,9 @@ class Reconciler:
         self._trail = None if found.backlog_after else trail
 
         confirmed = {subject(outcome.event) for outcome in found.outcomes if outcome.event.is_failure}
-        awaited = any(abs(now - seen.at) < COMMIT and subject(seen) not in confirmed for seen in snapshots)
+        awaited = any(
+            abs(now - seen.at) < COMMIT and confirmed.isdisjoint(subjects(seen)) for seen in snapshots
+        )
         complete_until = min([until, *(event.at - timedelta.resolution for event in held)])
         return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after))
 

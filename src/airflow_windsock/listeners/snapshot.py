@@ -32,6 +32,8 @@ KEYS = {
     "cause": "cause",
     "fingerprint": "fingerprint",
     "notify": "notify",
+    "region_id": "region_id",
+    "region_index": "region_index",
 }
 
 
@@ -49,6 +51,9 @@ class Snapshot:
     cause: "Cause | None" = None
     fingerprint: str | None = None  # of a text that is no longer here
     notify: tuple[str, ...] = ()  # receivers that a callback named
+    # From Airflow 3.4 on. In a loop, only these tell one iteration's try from another's.
+    region_id: str | None = None
+    region_index: int | None = None
 
     def to_json(self) -> str:
         return as_json(self, KEYS)
@@ -63,7 +68,7 @@ class Snapshot:
         if not isinstance(sent, dict):
             raise ValueError("a snapshot is a flat JSON object")
         fields = {name: sent[key] for name, key in KEYS.items() if key in sent}
-        fields.setdefault("fingerprint", None)
+        fields = dict.fromkeys(("fingerprint", "region_id", "region_index")) | fields
         for name, is_valid in _CHECKS.items():
             if name not in fields or not is_valid(fields[name]):
                 raise ValueError(f"the snapshot's {name} is missing or invalid")
@@ -123,5 +128,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "error_type": lambda value: value is None or is_name(value),
     "cause": lambda value: value is None or _is_cause(value),
     "fingerprint": lambda value: value is None or is_name(value),
+    "region_id": lambda value: value is None or is_name(value),
+    "region_index": lambda value: value is None or _is_integer(value, -1),
     "notify": lambda value: type(value) is list and len(value) <= MAX_RECEIVERS and all(map(is_name, value)),
 }

@@ -320,7 +320,13 @@ class Survey:
 def _page(pages: Pages, event: Event) -> str:
     if event.run_id and event.task_id and event.error_type == "task_slow":  # the others may have no log yet
         return pages.log(
-            event.dag_id, event.run_id, event.run_at, event.task_id, event.map_index, event.attempt
+            event.dag_id,
+            event.run_id,
+            event.run_at,
+            event.task_id,
+            event.map_index,
+            event.attempt,
+            event.iteration,
         )
     if event.run_id:
         return pages.run(event.dag_id, event.run_id, event.run_at)

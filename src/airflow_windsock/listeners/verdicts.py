@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from airflow_windsock.events import Cause, State
 from airflow_windsock.host.actions import Action
-from airflow_windsock.host.records import TAKES_EFFECT as TAKES_EFFECT
-from airflow_windsock.host.records import Fault, Result, Try, TryReport
+from airflow_windsock.host.records import TAKES_EFFECT, Fault, Result, Try, TryReport
 
 
 class Reason(NamedTuple):

@@ -8,21 +8,35 @@ from airflow_windsock.events import Event
 from airflow_windsock.listeners.outcomes import Outcome
 from airflow_windsock.listeners.snapshot import Snapshot
 
-Subject = tuple[str, str, str | None, int, int]  # a try, or an attempt of a run
+# A try, or an attempt of a run. In a loop it ends with a region, and its index is the one in that region.
+Subject = tuple[str, str, str | None, int, int] | tuple[str, str, str | None, int, int, str]
 
 # Where the tables say one of these, a hook sees only its side effect, such as a SIGTERM.
 _CERTAIN = {"MarkedFailed", "HeartbeatLost", "StuckInQueued", "FailFast", "RunTimeout", "TaskFailed"}
 
 
-def subject(report: Event | Snapshot) -> Subject:
-    return report.dag_id, report.run_id, report.task_id, report.map_index, report.attempt
+def subject(event: Event) -> Subject:
+    task = (event.dag_id, event.run_id, event.task_id)
+    if event.iteration:
+        return *task, event.iteration.region_index, event.attempt, event.iteration.region_id
+    return *task, event.map_index, event.attempt
+
+
+def subjects(snapshot: Snapshot) -> set[Subject]:
+    """What the snapshot may be of. A hook cannot tell a loop's region from a mapped task's."""
+    task = (snapshot.dag_id, snapshot.run_id, snapshot.task_id)
+    found: set[Subject] = {(*task, snapshot.map_index, snapshot.attempt)}
+    if snapshot.region_id and snapshot.region_index is not None:
+        found.add((*task, snapshot.region_index, snapshot.attempt, snapshot.region_id))
+    return found
 
 
 class Witnesses:
     def __init__(self, snapshots: Iterable[Snapshot]) -> None:
         self._snapshots = defaultdict(list)
         for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.at):
-            self._snapshots[subject(snapshot)].append(snapshot)
+            for each in subjects(snapshot):
+                self._snapshots[each].append(snapshot)
 
     def of(self, outcome: Outcome) -> list[Snapshot]:
         snapshots = self._snapshots.get(subject(outcome.event), ())

@@ -44,6 +44,7 @@ def failure(entry: Entry) -> dict[str, Any]:
         "run_id": event.run_id or None,
         "run_type": event.run_type,
         "map_index": event.map_index,
+        "iteration": event.iteration_number,
         "attempt": event.attempt,
         "at": timestamp(event.at),
         "count": entry.count,

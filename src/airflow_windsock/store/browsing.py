@@ -144,7 +144,7 @@ def retries_before(db: Connection, failures: Collection[Event]) -> list[Event]:
     """The earlier tries of the same task instances."""
 
     def instance(event: Event) -> tuple[object, ...]:
-        return event.dag_id, event.run_id, event.run_key, event.task_id, event.map_index
+        return event.dag_id, event.run_id, event.run_key, event.task_id, event.map_index, event.iteration
 
     last_tries = {instance(event): event.attempt for event in failures if event.attempt > 1}
     if not last_tries:
@@ -154,7 +154,7 @@ def retries_before(db: Connection, failures: Collection[Event]) -> list[Event]:
         & (events.c.run_id == run_id)
         & (events.c.task_id == task_id)
         & (events.c.map_index == map_index)
-        for dag_id, run_id, _, task_id, map_index in last_tries
+        for dag_id, run_id, _, task_id, map_index, _ in last_tries
     ]
     bodies = db.scalars(sa.select(events.c.body).where(sa.or_(*same), events.c.state == "retry"))
     return [each for each in map(CODEC.load, bodies) if each.attempt < last_tries.get(instance(each), 0)]

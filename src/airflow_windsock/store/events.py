@@ -76,13 +76,16 @@ def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int,
 
 
 def successes_after(db: Connection, failure: Failure, counted_until: int) -> list[Event]:
-    task_id, map_index = failure.slot
+    task_id, map_index, iteration = failure.slot
+    own = (
+        (events.c.task_id == task_id) & (events.c.map_index == map_index) & (events.c.iteration == iteration)
+    )
     query = sa.select(events.c.body).where(
         events.c.dag_id == failure.dag_id,
         events.c.at > failure.at,
         events.c.id <= counted_until,
         events.c.state == "success",
-        (events.c.kind == "dag") | ((events.c.task_id == task_id) & (events.c.map_index == map_index)),
+        (events.c.kind == "dag") | own,
     )
     return [CODEC.load(body) for body in db.scalars(query.order_by(events.c.at, events.c.id))]
 
@@ -104,7 +107,11 @@ def successes_overtaking(db: Connection, failures: Collection[int]) -> list[tupl
         success.c.id < events.c.id,
         success.c.state == "success",
         (success.c.kind == "dag")
-        | ((success.c.task_id == events.c.task_id) & (success.c.map_index == events.c.map_index)),
+        | (
+            (success.c.task_id == events.c.task_id)
+            & (success.c.map_index == events.c.map_index)
+            & success.c.iteration.is_not_distinct_from(events.c.iteration)
+        ),
     )
     successes = {}
     for some in among(db, [events.c.id], [(seq,) for seq in failures]):
@@ -125,12 +132,17 @@ def slots_run(db: Connection, run: Event) -> set[Slot]:
 def slots_of_runs(db: Connection, runs: Collection[Run]) -> dict[Run, set[Slot]]:
     slots: dict[Run, set[Slot]] = {run: set() for run in runs}
     query = sa.select(
-        events.c.dag_id, events.c.run_id, events.c.run_key, events.c.task_id, events.c.map_index
+        events.c.dag_id,
+        events.c.run_id,
+        events.c.run_key,
+        events.c.task_id,
+        events.c.map_index,
+        events.c.iteration,
     )
     for some in among(db, [events.c.dag_id, events.c.run_id], {run[:2] for run in runs}):
-        for dag_id, run_id, run_key, task_id, map_index in db.execute(query.where(some)).all():
+        for dag_id, run_id, run_key, task_id, map_index, iteration in db.execute(query.where(some)).all():
             if (dag_id, run_id, run_key) in slots:
-                slots[dag_id, run_id, run_key].add((task_id, map_index))
+                slots[dag_id, run_id, run_key].add((task_id, map_index, iteration))
     return slots
 
 
@@ -148,6 +160,7 @@ def _row(event: Event, **more: object) -> dict[str, Any]:
         "run_key": event.run_key,
         "task_id": event.task_id,
         "map_index": event.map_index,
+        "iteration": event.iteration_number,
         "at": event.at,
         "duration": event.duration,
         "fingerprint": event.fingerprint,

@@ -6,7 +6,7 @@ from heapq import merge
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.mending import Failure, Slot, slot_of
+from airflow_windsock.alerts.mending import RUNS, Failure, Slot, slot_of
 from airflow_windsock.alerts.tracker import Progress
 from airflow_windsock.events import Event
 from airflow_windsock.store import events
@@ -43,7 +43,7 @@ class StoredHistory:
     def successes_after(self, failure: Failure) -> Iterable[Event]:
         if failure.seq not in self._late:
             return events.successes_after(self.db, failure, self._progress.seq)
-        of_slots = (self._successes.get((failure.dag_id, slot), ()) for slot in {failure.slot, (None, -1)})
+        of_slots = (self._successes.get((failure.dag_id, slot), ()) for slot in {failure.slot, RUNS})
         in_order = merge(*of_slots, key=lambda each: (each[1].at, each[0]))
         return (success for seq, success in in_order if seq < failure.seq and success.at > failure.at)
 

@@ -21,12 +21,13 @@ KEYS: dict[str, dict[str, str]] = {
     "Event": _keys(
         "kind state dag_id run_id at run_at task_id map_index attempt run_key run_type owners tags pool "
         "queue operator error error_type cause fingerprint marked_by duration notify file asset component "
-        "check rule context"
+        "check rule context iteration"
     ),
     "Context": _keys(
         "url max_attempts last_success_at blocked failed_tasks cut_off emails runbook new_error recent "
         "version_changed next_run_at waiting_dags failed_at"
     ),
+    "Iteration": _keys("number region_id region_index"),
     "Spell": _keys("terms event over sentence"),
     # Threads and waiting digests
     "Thread": _keys(

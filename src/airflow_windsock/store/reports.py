@@ -51,7 +51,7 @@ def flaky_runs(db: Connection, since: datetime, until: datetime, dag_id: str | N
         .select_from(
             runs.join(events, (events.c.dag_id == runs.c.dag_id) & (events.c.run_id == runs.c.run_id))
         )
-        .group_by(*slot, events.c.map_index)
+        .group_by(*slot, events.c.map_index, events.c.iteration)
         .having(retry.is_not(None) & _latest(events.c.id, "failed").is_(None))
         .having((succeeded_at >= since) & (succeeded_at < until))
         .subquery()

@@ -56,6 +56,7 @@ events = _table(
     Column("fingerprint", Name),
     Column("imported", sa.Boolean, nullable=False),  # from before the install: no rule sees it
     Column("body", Document, nullable=False),
+    Column("iteration", sa.Integer),  # of a task in a loop
     Index("windsock_events_identity", "identity", unique=True),
     Index("windsock_events_run", "dag_id", "run_id"),
     Index("windsock_events_dag", "dag_id", "at"),

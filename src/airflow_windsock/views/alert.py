@@ -50,6 +50,7 @@ class Try:
     run_id: str
     task_id: str | None
     map_index: int
+    iteration: int | None
     attempt: int
     at: datetime
     duration: float | None
@@ -159,6 +160,7 @@ def try_of(event: Event, mended_at: datetime | None = None) -> Try:
         run_id=event.run_id,
         task_id=event.task_id,
         map_index=event.map_index,
+        iteration=event.iteration_number,
         attempt=event.attempt,
         at=event.at,
         duration=event.duration,

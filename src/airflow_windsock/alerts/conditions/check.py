@@ -48,7 +48,13 @@ def run_trouble(facts: Facts, run: Run, subject: tuple[object, ...], sentence: s
 
 def task_trouble(facts: Facts, task: Task, subject: tuple[object, ...], sentence: str) -> Trouble:
     found = run_trouble(facts, task.run, (task.task_id, *subject), sentence)
-    event = replace(found.event, map_index=task.map_index, attempt=task.attempt, **task_labels(task))
+    event = replace(
+        found.event,
+        map_index=task.map_index,
+        iteration=task.iteration,
+        attempt=task.attempt,
+        **task_labels(task),
+    )
     return found._replace(event=event)
 
 
@@ -72,10 +78,19 @@ def run_ending(spell: Event, facts: Facts) -> Ending | None:
     return "skipped" if run.state == "failed" else None
 
 
+def try_key(task: Task) -> tuple[object, ...]:
+    """What tells a try from the others of its task, as a trouble's subject."""
+    key = (task.run.run_id, task.map_index, task.attempt)
+    return (*key, task.iteration.region_id, task.iteration.region_index) if task.iteration else key
+
+
 def try_of(spell: Event, facts: Facts) -> Task | None:
     """The very try that a spell is about, unless it has been retried, cleared or removed."""
-    own = (spell.map_index, spell.attempt)
-    return next((task for task in facts.tasks_of(spell) if (task.map_index, task.attempt) == own), None)
+    own = (spell.map_index, spell.iteration, spell.attempt)
+    return next(
+        (task for task in facts.tasks_of(spell) if (task.map_index, task.iteration, task.attempt) == own),
+        None,
+    )
 
 
 def spoken(duration: timedelta) -> str:

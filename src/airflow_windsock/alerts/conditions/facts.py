@@ -8,6 +8,7 @@ from typing import Protocol
 from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event
+from airflow_windsock.loops import Iteration
 
 WAITING = ("scheduled", "queued")
 UNDER_WAY = ("running", "deferred", "up_for_reschedule", "awaiting_input")
@@ -31,6 +32,7 @@ class Task:
     run: Run
     task_id: str
     map_index: int = -1
+    iteration: Iteration | None = None
     attempt: int = 1
     state: str | None = None
     since: datetime | None = None  # when it began to wait, or else when it started

@@ -36,7 +36,7 @@ def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
     unmade = (Task(run=run, task_id=id_) for run, tasks in missed.items() if not run.run_id for id_ in tasks)
     for task in (*facts.unfinished_tasks([run for run in missed if run.run_id]), *unmade):
         if deadline := missed[task.run].pop(task.task_id, None):  # a mapped task is late as a whole
-            whole = replace(task, map_index=-1)
+            whole = replace(task, map_index=-1, iteration=None)
             yield task_trouble(
                 facts, whole, _subject(task.run), _sentence(deadline, task.state, task.run, facts)
             )

@@ -14,6 +14,7 @@ from airflow_windsock.alerts.conditions.check import (
     run_trouble,
     spoken,
     task_trouble,
+    try_key,
     try_of,
 )
 from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
@@ -35,7 +36,7 @@ def _slow_runs(rule: Rule, facts: Facts) -> Iterator[Trouble]:
 def _slow_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
     running = ((task, (task.run.dag_id, task.task_id), task.since) for task in facts.tasks_under_way)
     for task, sentence in _over_the_limit(rule, facts, running):
-        yield task_trouble(facts, task, (task.run.run_id, task.map_index, task.attempt), sentence)
+        yield task_trouble(facts, task, try_key(task), sentence)
 
 
 def _over_the_limit(

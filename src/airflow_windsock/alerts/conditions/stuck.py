@@ -10,6 +10,7 @@ from airflow_windsock.alerts.conditions.check import (
     run_ending,
     spoken,
     task_trouble,
+    try_key,
     try_of,
 )
 from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
@@ -23,7 +24,7 @@ def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:
         if task.since and elapsed(facts, task.run.dag_id, max(task.since, facts.awake_since)) >= limit:
             place = f"the queue {task.queue}" if task.state == "queued" else f"the pool {task.pool}"
             sentence = f"Still {task.state} after {spoken(facts.now - task.since)}, in {place}."
-            yield task_trouble(facts, task, (task.run.run_id, task.map_index, task.attempt), sentence)
+            yield task_trouble(facts, task, try_key(task), sentence)
 
 
 def _ending(spell: Event, facts: Facts) -> Ending | None:

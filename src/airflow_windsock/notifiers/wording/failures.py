@@ -83,6 +83,7 @@ def _facts(entry: Entry) -> Iterator[Fact]:
         yield Fact("Try", _try(event))
     if entry.map_indexes or event.map_index >= 0:
         yield _map_indexes(entry)
+    yield from _iteration(entry)
     yield Fact("Run", line(event.run_id))
     if event.owners:
         yield Fact("Owner", listing(event.owners))
@@ -94,6 +95,7 @@ def _condition_facts(entry: Entry) -> Iterator[Fact]:
     yield Fact("Since", at) if entry.count == 1 else Fact("Seen", f"{entry.count:,} times, last at {at}")
     if entry.map_indexes or event.map_index >= 0:
         yield _map_indexes(entry)
+    yield from _iteration(entry)
     if event.run_id and event.dag_id:
         yield Fact("Run", line(event.run_id))
     if event.owners:
@@ -133,6 +135,11 @@ def _try(event: Event) -> str:
     most = event.context.max_attempts or 0
     text = f"{event.attempt} of {most}" if most and most >= event.attempt else str(event.attempt)
     return f"{text}, to be retried" if event.state == "retry" else text
+
+
+def _iteration(entry: Entry) -> Iterator[Fact]:
+    if number := entry.latest.iteration_number:
+        yield Fact("Iteration" if entry.count == 1 else "Latest iteration", str(number))
 
 
 def _map_indexes(entry: Entry) -> Fact:

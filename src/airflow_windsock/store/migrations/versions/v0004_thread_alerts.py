@@ -10,6 +10,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    _add_column("windsock_events", sa.Column("iteration", sa.Integer))  # of a task in a loop
     _add_column("windsock_threads", sa.Column("alert_id", sa.BigInteger))
     _add_index("windsock_threads_alert", "windsock_threads", ["alert_id"])
 
