@@ -1,11 +1,11 @@
 """The self-alert: engines' processes on PostgreSQL, with a clock that moves only while they rest."""
 
 import signal
+import threading
 from collections import deque
 from contextlib import ExitStack
 from datetime import timedelta
 from queue import Queue
-from threading import Thread
 
 import psutil
 import pytest
@@ -46,7 +46,7 @@ class Machine:
         self.installation = Installation(home / "windsock.yaml")
         self.process = Process(self.installation, INSTALLED, lambda: cluster.now, self._rest)
         self._go, self._resting = Queue(), Queue()
-        self._thread = Thread(target=self._run, args=[Metadata(cluster.airflows_url)], daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[Metadata(cluster.airflows_url)], daemon=True)
         self._thread.start()
 
     def step(self):
@@ -107,6 +107,7 @@ class Cluster:
                 machine.step()
             for courier in self.couriers:
                 courier.wait(30)
+            wait_for(lambda: all(each.name != "heartbeat" for each in threading.enumerate()), "the ping")
             self.now += STEP
 
     def sql(self, statement):
