@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from airflow_windsock.alerts.messages import Message
+from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.batches import ahead
@@ -52,7 +53,7 @@ class Past:
                 self.outcomes += len(batch)
                 self.failures += len(failures)
                 self.unexplained += sum(event.error is None for event in failures)
-                found = (each.up_to(batch[-1].at) for each in conditions)
+                found = (each.up_to(batch[-1].at, batch) for each in conditions)
                 yield Batch([list(merge(batch, more, key=attrgetter("at"))) for more in found])
             yield Batch([each.up_to(until) for each in conditions], until)
         finally:
@@ -98,12 +99,14 @@ class Totals:
 
 def unanswerable(config: Config) -> list[Rule]:
     """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
-    return [rule for rule in config.rules if not rule.is_counting and rule.when not in EPISODES]
+    return [
+        rule for rule in config.rules if not rule.is_counting and rule.when not in (*EPISODES, *DEADLINES)
+    ]
 
 
 def deadlines(config: Config) -> list[Rule]:
     """The rules that history answers only in part."""
-    return [rule for rule in config.rules if rule.when in ("dag_late", "task_late")]
+    return [rule for rule in config.rules if rule.when in DEADLINES]
 
 
 def readers_of_errors(config: Config) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from airflow_windsock.alerts.conditions.facts import Asset, BrokenFile, Run, Schedule, Task
+from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.dags import Dag
 from airflow_windsock.engine.lookout import Lookout
@@ -130,6 +131,7 @@ class Troubles:
         self.parsed_files, self.auto_paused = {}, {"paused": 3}
         self.assets = {"s3://orders": Asset(created_at=at(-9000), updated_at=at(-3000))}
         self.heartbeats = {"triggerer": at(-30)}
+        self.log, self.failed_runs = look.log, FailedRuns({}, [], lambda runs: [])
         yield self
 
     def apart(self):

@@ -23,7 +23,7 @@ from tests.support.rig import NoAirflow, Rig
 
 STEP = timedelta(minutes=1)
 _TABLES = (
-    *("dag", "dag_run", "task_instance", "job", "log", "import_error"),
+    *("dag", "dag_run", "task_instance", "job", "log", "import_error", "task_reschedule"),
     *("asset", "asset_event", "asset_dag_run_queue", "dataset", "dataset_event"),
 )
 

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from airflow_windsock.alerts.conditions import late
+from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.conditions.failed_runs import FailureLog
 from airflow_windsock.alerts.conditions.spells import CHECKS, Spell, end, follow, terms_of
 from airflow_windsock.alerts.conditions.vigil import Log, Sightings, Vigil
+from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.config import Config
 from airflow_windsock.engine.steps import PartialError, Step
@@ -28,6 +32,7 @@ class _Memory:
     vigil: Vigil
     sightings: Sightings
     spells: dict[str, Spell]
+    failures: FailureLog | None
 
 
 class Lookout:
@@ -76,28 +81,48 @@ class Lookout:
                 spells.VIGIL.get(db) or Vigil(now, now, now),
                 spells.SIGHTINGS.get(db) or {},
                 spells.load(db),
+                spells.FAILURE_LOG.get(db),
             )
 
     def _look(self, config: Config, before: _Memory, now: datetime, errors: dict[str, Exception]) -> _Memory:
+        deadlines = [rule for rule in config.rules if rule.when in DEADLINES]
+        failures = self._read_failures(deadlines, before.failures, now) if deadlines else None
         look = Look(
             vigil=before.vigil.continued(now),
             log=Log(before.sightings),
             installed_at=before.installed_at,
             spells=[spell.event for spell in before.spells.values() if not spell.over],
             error_text=config.error_text,
+            failures=failures.errors if failures else {},
         )
         rules = [rule for rule in config.rules if rule.when in CHECKS]
         with self._surveyor.survey(look) as survey:
             current, found = _follow_all(rules, survey, before.spells, errors)
+            if failures and not errors:
+                needed = (run for rule in deadlines for run in late.runs_to_remember(rule, survey))
+                failures = failures.keeping(needed)
         # A rule that could not be checked has not had its say on what to remember.
         sightings = before.sightings | look.log.sightings if errors else look.log.sightings
         with self._tenure.writing() as db:
             events.record(db, found)
+            events.update_sentences(db, (event for event in found if not event.is_failure))
+            if failures != before.failures:
+                spells.FAILURE_LOG.put(db, failures)
             spells.save(db, before.spells, current)
             spells.VIGIL.put(db, look.vigil)
             if sightings != before.sightings:
                 spells.SIGHTINGS.put(db, sightings)
-        return _Memory(before.installed_at, look.vigil, sightings, current)
+        return _Memory(before.installed_at, look.vigil, sightings, current, failures)
+
+    def _read_failures(self, rules: Sequence[Rule], before: FailureLog | None, now: datetime) -> FailureLog:
+        """The log starts with the first look under a deadline rule, so what failed earlier is never late."""
+        with self._tenure.store.reading() as db:
+            seq = events.last_seq(db)
+            if before is None:
+                return FailureLog(now, seq)
+            new = events.final_failures_between(db, before.seq, seq)
+        watched = (event for event in new if any(may_fit(rule, "dag_id", event.dag_id) for rule in rules))
+        return before.adding(watched, seq)
 
 
 def _checking(rule: str) -> str:
@@ -130,5 +155,5 @@ def _follow_all(
         if not spell.over
     ]
     beginnings = [event for event in found if event.is_failure]
-    endings = [event for event in found if not event.is_failure]
-    return current, (survey.described(beginnings) if beginnings else []) + endings
+    others = [event for event in found if not event.is_failure]
+    return current, (survey.described(beginnings) if beginnings else []) + others

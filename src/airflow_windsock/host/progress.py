@@ -9,7 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Task
-from airflow_windsock.host.metadata import Reading
+from airflow_windsock.batches import batches
+from airflow_windsock.host.metadata import KEYS_PER_QUERY, Reading
 from airflow_windsock.host.records import TaskKey, iteration_of
 from airflow_windsock.host.runs import latest
 from airflow_windsock.host.tables import dag, dag_run
@@ -29,10 +30,10 @@ def named_runs(reading: Reading, keys: Collection[RunKey]) -> list[Run]:
     return _runs(reading, reading.matching((_run.dag_id, _run.run_id), keys))
 
 
-def runs_made_since(reading: Reading, dag_ids: Collection[str], since: datetime) -> list[Run]:
-    return _runs(
-        reading, (among & (_run.queued_at >= since) for among in reading.among(_run.dag_id, dag_ids))
-    )
+def runs_made_since(reading: Reading, since: Mapping[str, datetime]) -> list[Run]:
+    """Takes a time for each DAG."""
+    each = [(_run.dag_id == dag_id) & (_run.queued_at >= at) for dag_id, at in since.items()]
+    return _runs(reading, (sa.or_(*some) for some in batches(each, KEYS_PER_QUERY)))
 
 
 def running_since(reading: Reading) -> dict[str, datetime]:
@@ -58,6 +59,13 @@ def unfinished_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]
     )
 
 
+def unsuccessful_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]:
+    task = reading.layout.task_instance.c
+    unsuccessful = sa.or_(task.state.is_(None), task.state != "success")
+    conditions = reading.matching((task.dag_id, task.run_id), runs)
+    return _tasks(reading, runs, (its & unsuccessful for its in conditions))
+
+
 def named_tasks(reading: Reading, runs: Mapping[RunKey, Run], keys: Collection[TaskKey]) -> list[Task]:
     task = reading.layout.task_instance.c
     return _tasks(reading, runs, reading.matching((task.dag_id, task.run_id, task.task_id), keys))
@@ -79,7 +87,9 @@ def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tup
         if task_id
         for run in successes.get(dag_id, ())
     ]
-    query = sa.select(*key, task.start_date, task.end_date).where(reading.layout.is_current)
+    query = sa.select(*key, _running_since(reading).label("start_date"), task.end_date).where(
+        reading.layout.is_current
+    )
     for named in reading.matching(key, keys):
         for row in reading.rows(
             query.where(named, task.state == "success", task.end_date >= task.start_date)
@@ -90,6 +100,10 @@ def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tup
         for subject in subjects
         if len(samples[subject]) >= FEWEST_RUNS
     }
+
+
+def _running_since(reading: Reading) -> Any:
+    return sa.func.coalesce(reading.layout.first_poked_at, reading.layout.task_instance.c.start_date)
 
 
 def _is(state: str) -> Any:
@@ -108,6 +122,7 @@ def _runs(reading: Reading, conditions: Iterable[Any]) -> list[Run]:
             _run.clear_number,
             _run.queued_at,
             _run.start_date,
+            _run.end_date,
         ),
         reading.schema.run_at.label("run_at"),
         (_run.run_after if is_airflow_3 else _run.data_interval_end).label("due_at"),
@@ -121,7 +136,8 @@ def _as_run(row: Any, is_airflow_3: bool) -> Run:
     due_at = row.due_at or row.run_at
     if row.run_type != "scheduled":  # it may be for a date long past, or still to come
         not_before = due_at if is_airflow_3 else row.run_at
-        due_at = max(not_before, row.queued_at or not_before)
+        triggered_at = None if row.clear_number else row.queued_at  # a clear queues it again
+        due_at = max(not_before, triggered_at or not_before)
     return Run(
         dag_id=row.dag_id,
         run_id=row.run_id,
@@ -131,6 +147,7 @@ def _as_run(row: Any, is_airflow_3: bool) -> Run:
         state=row.state,
         cleared_at=row.queued_at if row.clear_number else None,
         started_at=row.start_date,
+        ended_at=row.end_date if row.state in FINISHED else None,
     )
 
 
@@ -144,8 +161,8 @@ def _tasks(reading: Reading, runs: Mapping[RunKey, Run], conditions: Iterable[An
     )
     query = sa.select(
         *(task.dag_id, task.run_id, task.task_id, task.try_number, task.state),
-        *(task.pool, task.queue, task.operator),
-        sa.case(*waits, else_=task.start_date).label("since"),
+        *(task.pool, task.queue, task.operator, task.end_date, task.updated_at),
+        sa.case(*waits, else_=_running_since(reading)).label("since"),
         *(column.label(name) for name, column in layout.place._asdict().items()),
     ).where(layout.is_current)
     return [
@@ -157,6 +174,8 @@ def _tasks(reading: Reading, runs: Mapping[RunKey, Run], conditions: Iterable[An
             attempt=row.try_number,
             state=row.state,
             since=row.since,
+            ended_at=row.end_date if row.state in FINISHED else None,
+            updated_at=row.updated_at,
             pool=row.pool,
             queue=row.queue,
             operator=row.operator,

@@ -50,6 +50,7 @@ class Try(NamedTuple):
     resumes_at: str | None  # the method that a deferred task is to continue with
     current: bool  # no retry or clear has replaced it
     replaced_at: datetime | None = None  # where Airflow records that
+    first_poked_at: datetime | None = None  # of a sensor in `reschedule` mode
     # Only in a loop:
     id: str | None = None
     iteration_number: int | None = None
@@ -63,6 +64,18 @@ class Try(NamedTuple):
     @property
     def instance(self) -> Instance:
         return self.task_id, self.map_index, iteration_of(self)
+
+    @property
+    def running_since(self) -> datetime | None:
+        """Unlike `started_at`, which each poke of a sensor overwrites."""
+        return self.first_poked_at or self.started_at
+
+    @property
+    def total_duration(self) -> float | None:
+        """Unlike `duration`, it covers all of a sensor's pokes."""
+        if self.first_poked_at and self.ended_at:
+            return max((self.ended_at - self.first_poked_at).total_seconds(), self.duration or 0)
+        return self.duration
 
     @property
     def has_retries(self) -> bool:

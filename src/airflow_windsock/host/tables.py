@@ -45,8 +45,9 @@ _TRY = (
 _TRY_TIMES = "queued_dttm start_date end_date updated_at"
 
 # These two are as Airflow has them up to 3.3. Queries take their task tables from `Reading.layout`.
-task_instance = _table("task_instance", f"{_TRY} pool_slots", f"{_TRY_TIMES} scheduled_dttm")
+task_instance = _table("task_instance", f"{_TRY} id pool_slots", f"{_TRY_TIMES} scheduled_dttm")
 task_instance_history = _table("task_instance_history", _TRY, _TRY_TIMES)
+task_reschedule = _table("task_reschedule", "ti_id dag_id run_id task_id map_index try_number", "start_date")
 dag_run = _table(
     "dag_run",
     "id dag_id run_id run_type state clear_number log_template_id partition_key",

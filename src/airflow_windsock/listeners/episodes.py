@@ -1,14 +1,13 @@
-"""One past run, task or try, put to the live checks as it stood at each moment."""
+"""One past run or try, put to the live checks for slowness as it stood at each moment."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from math import ceil
 from typing import cast
 
-from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Facts, Run, Schedule, Task
+from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Facts, Run, Task
 from airflow_windsock.alerts.conditions.spells import CHECKS, follow
 from airflow_windsock.alerts.rules import Rule, When
 from airflow_windsock.alerts.tracker import NEVER
@@ -41,7 +40,7 @@ class Episode:
 def spell(rule: Rule, episode: Episode, since: datetime, until: datetime) -> list[Event]:
     """The events that begin and end its trouble, if it had any in the period.
 
-    What is late or slow stays so until it ends. So its last second shows whether it was, and bisection when.
+    What is slow stays so until it ends. So its last second shows whether it was, and bisection when.
     """
 
     def then(second: int) -> Facts:
@@ -63,34 +62,21 @@ def _whole_run(past: PastRun) -> Iterator[Episode]:
     yield Episode(past, past.ended_at)
 
 
-def _each_task(past: PastRun) -> Iterator[Episode]:
-    by_task = defaultdict(list)
-    for row in past.tries:
-        by_task[row.task_id].append(row)
-    for rows in by_task.values():
-        ends = (_end(row) if row.state in FINISHED else NEVER for row in rows if row.current)
-        latest = max(ends, default=None)
-        if latest:
-            yield Episode(past, min(latest, past.ended_at), rows)
-
-
 def _each_try(past: PastRun) -> Iterator[Episode]:
     # A task keeps the start of its earlier try until the next one runs.
     latest_first = sorted(past.tries, key=lambda row: (-row.number, not row.current))
     started = {(row.instance, row.started_at): row for row in latest_first if row.started_at}
     for row in started.values():
-        yield Episode(past, min(_end(row), past.ended_at), [row])
+        yield Episode(past, min(end_of(row), past.ended_at), [row])
 
 
 EPISODES: Mapping[When, Callable[[PastRun], Iterator[Episode]]] = {
-    "dag_late": _whole_run,
     "dag_slow": _whole_run,
-    "task_late": _each_task,
     "task_slow": _each_try,
 }
 
 
-def _end(row: Try) -> datetime:
+def end_of(row: Try) -> datetime:
     if verdict := verdicts.plain(row):
         return verdict.at
     if row.state in UNDER_WAY:  # a sensor has an `end_date` between its pokes
@@ -103,7 +89,7 @@ def _facts(episode: Episode, now: datetime) -> Facts:
 
 
 class _Then:
-    """Those of the `Facts` that the checks for late and slow read, in an Airflow that has only this."""
+    """Those of the `Facts` that the checks for slowness read, in an Airflow that has only this."""
 
     def __init__(self, episode: Episode, now: datetime) -> None:
         self.now = now
@@ -123,17 +109,11 @@ class _Then:
     def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
         if not runs:
             return []
-        begun = [row for row in self._tries if row.started_at and row.started_at <= self.now]
-        row = max(begun, key=_end, default=self._tries[0])
+        begun = [row for row in self._tries if row.running_since and row.running_since <= self.now]
+        row = max(begun, key=end_of, default=self._tries[0])
         if not begun:
             return [self._task(row, None)]
-        return [self._task(row, "running" if self.now < _end(row) else "waiting")]
-
-    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
-        return {}
-
-    def slas(self, dag_id: str) -> Mapping[str, timedelta]:
-        return self._past.slas
+        return [self._task(row, "running" if self.now < end_of(row) else "waiting")]
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Medians:
         return self._past.medians
@@ -144,7 +124,7 @@ class _Then:
     def tasks_of(self, spell: Event) -> Sequence[Task]:
         """Asked only at the end."""
         last = [row for row in self._tries if row.current] or self._tries
-        return [self._task(row, row.state if _end(row) <= self.now else "running") for row in last]
+        return [self._task(row, row.state if end_of(row) <= self.now else "running") for row in last]
 
     def _task(self, row: Try, state: str | None) -> Task:
         return Task(
@@ -154,7 +134,7 @@ class _Then:
             iteration=row.iteration,
             attempt=row.number,
             state=state,
-            since=row.started_at,
+            since=row.running_since,
             pool=row.pool,
             queue=row.queue,
             operator=row.operator,

@@ -1,7 +1,7 @@
 """The conditions that Airflow's past runs still show: what was late, and what was slow."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from heapq import heappop, heappush
@@ -9,17 +9,20 @@ from itertools import count
 from statistics import median
 
 from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event
 from airflow_windsock.host import catalog, past_runs, progress, runs, tries
 from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.schedules import Schedules
+from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.host.schedules import Schedules, plans
 from airflow_windsock.listeners.episodes import EPISODES, Medians, PastRun, spell
+from airflow_windsock.listeners.past_deadlines import PastDeadlines
 
 RUNS_AT_ONCE = 200
+LOOK_BACK = timedelta(days=2, hours=1)  # the runs that can have met the last daily deadline before the period
 
 _Durations = list[tuple[str, float]]  # seconds, by task, and "" for the run
 
@@ -32,7 +35,8 @@ class Hindsight:
     ) -> None:
         """From `since` up to, but not including, `until`."""
         self._metadata, self._graphs, self._since, self._until = metadata, graphs, since, until
-        self._rules = [rule for rule in rules if rule.when in EPISODES]
+        self._rules = [rule for rule in rules if rule.when in (*EPISODES, *DEADLINES)]
+        self._deadlines = PastDeadlines([rule for rule in rules if rule.when in DEADLINES], since, until)
         self._runs = self._read() if self._rules else iter(())
         self._reached = LONG_AGO
         self._found: list[tuple[datetime, bool, int, Event]] = []
@@ -41,19 +45,25 @@ class Hindsight:
             lambda: deque(maxlen=progress.RECENT_RUNS)
         )
 
-    def up_to(self, moment: datetime) -> list[Event]:
-        """Those not yet given. At equal times beginnings come first, as they do live."""
+    def up_to(self, moment: datetime, outcomes: Iterable[Event] = ()) -> list[Event]:
+        """Those not yet given. Takes the outcomes since the last call. Beginnings come first, as live."""
         while self._reached <= moment and (past := next(self._runs, None)):
             self._reached = max(self._reached, past.run.run_at)
-            for event in self._events(past):
-                heappush(self._found, (event.at, not event.is_failure, next(self._arrival), event))
+            self._deadlines.add_run(past)
+            self._add(self._events(past))
+        self._deadlines.add_failures(outcomes)
+        self._add(self._deadlines.up_to(moment))
         due = []
         while self._found and self._found[0][0] <= moment:
             due.append(heappop(self._found)[-1])
         return due
 
+    def _add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            heappush(self._found, (event.at, not event.is_failure, next(self._arrival), event))
+
     def _events(self, past: PastRun) -> Iterator[Event]:
-        rules = self._rules_for(past.run.dag_id)
+        rules = [rule for rule in self._rules_for(past.run.dag_id) if rule.when in EPISODES]
         if any(rule.condition.times_median for rule in rules):
             past = replace(past, medians=self._medians(past.run.dag_id))
             if past.run.state == "success":
@@ -79,11 +89,18 @@ class Hindsight:
     def _read(self) -> Iterator[PastRun]:
         schedules, relative = Schedules(), any(rule.condition.times_median for rule in self._rules)
         with self._metadata.read() as reading:
-            ids = past_runs.ids(reading, self._since, self._until, for_medians=relative)
+            daily = any(rule.condition.by is not None for rule in self._rules)
+            ids = past_runs.ids(
+                reading, self._since - LOOK_BACK if daily else self._since, self._until, for_medians=relative
+            )
             appeared_at = past_runs.first_made(reading)
             present = {each.dag_id: each.active or each.broken for each in catalog.listings(reading)}
             dags = catalog.by_id(reading, [dag_id for dag_id in present if self._rules_for(dag_id)])
             graphs = self._graphs.latest(reading, dags.keys())
+            active = [dag_id for dag_id, dag in dags.items() if present[dag_id] and not dag.paused]
+            for dag_id in _on_assets(reading, schedules, graphs, active) if daily else ():
+                dag = replace(dags[dag_id], task_ids=tuple(graphs[dag_id].downstream))
+                self._deadlines.add_dag_on_assets(dag, appeared_at.get(dag_id, LONG_AGO))
 
         for start in range(0, len(ids), RUNS_AT_ONCE):
             with self._metadata.read() as reading:
@@ -116,11 +133,20 @@ class Hindsight:
                 )
 
 
+def _on_assets(
+    reading: Reading, schedules: Schedules, graphs: Mapping[str, Graph], dag_ids: Sequence[str]
+) -> list[str]:
+    """Those of the DAGs that are scheduled on assets, and have had such a run."""
+    since = {dag_id: LONG_AGO for dag_id in dag_ids if dag_id in graphs}
+    found = schedules.read(reading, graphs, plans(reading), since) if since else {}
+    return [dag_id for dag_id, schedule in found.items() if schedule.on_assets and schedule.last_due_at]
+
+
 def _durations(past: PastRun) -> _Durations:
     succeeded = (row for row in past.tries if row.state == "success" and row.current)
     spans = [("", past.run.started_at, past.ended_at)]
     return [
         (task_id, (end - start).total_seconds())
-        for task_id, start, end in (*spans, *((r.task_id, r.started_at, r.ended_at) for r in succeeded))
+        for task_id, start, end in (*spans, *((r.task_id, r.running_since, r.ended_at) for r in succeeded))
         if start and end and end >= start
     ]

@@ -178,7 +178,7 @@ def _task_outcome(run: Run, dag: Dag, graph: Graph, verdict: Verdict) -> Outcome
         error_type=verdict.reason.error_type,
         cause=verdict.reason.cause,
         marked_by=verdict.marked_by,
-        duration=row.duration if ran else None,
+        duration=row.total_duration if ran else None,
         context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
     )
     return Outcome(event, run.created_at, row=row)

@@ -20,7 +20,9 @@ from airflow_windsock.alerts.conditions.facts import (
     Schedule,
     Task,
 )
+from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
 from airflow_windsock.alerts.conditions.vigil import Log, Vigil
+from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Context, Event
@@ -51,6 +53,7 @@ class Look:
     installed_at: datetime
     spells: Sequence[Event]  # the beginnings of those in progress
     error_text: bool = True
+    failures: Errors = field(default_factory=dict)  # those that deadline rules may need
 
 
 @dataclass
@@ -80,6 +83,7 @@ class Survey:
 
     def __init__(self, surveyor: Surveyor, reading: Reading, look: Look) -> None:
         self.now, self.awake_since = look.vigil.looked_at, look.vigil.awake_since
+        self.log = look.log
         self._surveyor = surveyor
         self._reading = reading
         self._look = look
@@ -189,6 +193,23 @@ class Survey:
         return self._dated(progress.open_runs(self._reading))
 
     @cached_property
+    def failed_runs(self) -> FailedRuns:
+        errors = self._look.failures
+        keys = [(dag_id, run_id) for dag_id, of_dag in errors.items() for run_id in of_dag]
+        late = (self.run_of(spell) for spell in self._look.spells if spell.error_type in DEADLINES)
+        failed = self._dated(progress.named_runs(self._reading, keys))
+        failed += [run for run in late if run and run.state in runs.ENDED]
+        since = {run.dag_id: run.due_at for run in sorted(failed, key=lambda run: run.due_at, reverse=True)}
+        found = _by_key(self._dated(progress.runs_made_since(self._reading, since))) | _by_key(failed)
+        return FailedRuns(errors, found.values(), self._unsuccessful_tasks)
+
+    def _unsuccessful_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
+        return progress.unsuccessful_tasks(self._reading, _by_key(runs))
+
+    def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
+        return _first_since(self._runs_made_since({dag_id: since}).get(dag_id, ()), since)
+
+    @cached_property
     def waiting_tasks(self) -> Sequence[Task]:
         return progress.tasks_in_states(self._reading, _by_key(self.open_runs), WAITING)
 
@@ -211,9 +232,7 @@ class Survey:
     def run_of(self, spell: Event) -> Run | None:
         if spell.run_id:
             return self._named_runs.get((spell.dag_id, spell.run_id))
-        return next(
-            (run for run in self._later_runs.get(spell.dag_id, ()) if run.due_at >= spell.run_at), None
-        )
+        return _first_since(self._later_runs.get(spell.dag_id, ()), spell.run_at)
 
     def tasks_of(self, spell: Event) -> Sequence[Task]:
         run = self.run_of(spell)
@@ -222,14 +241,18 @@ class Survey:
     @cached_property
     def _named_runs(self) -> Mapping[progress.RunKey, Run]:
         keys = {(spell.dag_id, spell.run_id) for spell in self._look.spells if spell.run_id}
-        return _by_key(progress.named_runs(self._reading, keys))
+        return _by_key(self._dated(progress.named_runs(self._reading, keys)))
 
     @cached_property
     def _later_runs(self) -> Mapping[str, list[Run]]:
-        """By DAG, the runs made since those that spells only expected, in the order that they were due."""
+        """By DAG, the runs made since those that spells only expected."""
         spells = [spell for spell in self._look.spells if spell.run_type and not spell.run_id]
-        since = min(spell.run_at for spell in spells)
-        made = self._dated(progress.runs_made_since(self._reading, {spell.dag_id for spell in spells}, since))
+        latest_first = sorted(spells, key=lambda spell: spell.run_at, reverse=True)
+        return self._runs_made_since({spell.dag_id: spell.run_at for spell in latest_first})
+
+    def _runs_made_since(self, since: Mapping[str, datetime]) -> Mapping[str, list[Run]]:
+        """By DAG, in the order that they were due."""
+        made = self._dated(progress.runs_made_since(self._reading, since))
         later = defaultdict(list)
         for run in sorted(made, key=lambda run: run.due_at):
             if run.run_type != "backfill":
@@ -312,7 +335,7 @@ class Survey:
         def context(event: Event) -> Context:
             task = (event.dag_id, event.task_id or "", event.map_index)
             success = of_tasks.get(task) if event.task_id else of_dags.get(event.dag_id)
-            return Context(url=_page(pages, event), last_success_at=success)
+            return replace(event.context, url=_page(pages, event), last_success_at=success)
 
         return [replace(event, context=context(event)) for event in beginnings]
 
@@ -333,6 +356,10 @@ def _page(pages: Pages, event: Event) -> str:
     if event.dag_id:
         return f"{pages.base_url}/dags/{quote(event.dag_id, safe='')}"
     return pages.base_url + (("/assets" if pages.is_airflow_3 else "/datasets") if event.asset else "/")
+
+
+def _first_since(runs: Sequence[Run], since: datetime) -> Run | None:
+    return next((run for run in runs if run.due_at >= since), None)
 
 
 def _by_key(runs: Collection[Run]) -> dict[progress.RunKey, Run]:

@@ -1,6 +1,7 @@
 """Events, each stored once. Only one writer at a time may add them, so ids are in order of arrival."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -54,6 +55,31 @@ def record(db: Connection, candidates: Iterable[Event], *, imported: bool = Fals
 
 def amend(db: Connection, seq: int, event: Event) -> None:
     db.execute(events.update().where(events.c.id == seq).values(_row(event)))
+
+
+def update_sentences(db: Connection, conditions: Iterable[Event]) -> None:
+    """Gives the event that began each condition the sentence of this later one. The pages show that event."""
+    sentences = {replace(event, state="failed").identity: event.error for event in conditions}
+    for identity, beginning in load(db, sentences).items():
+        if beginning.error != sentences[identity]:
+            body = CODEC.dump(replace(beginning, error=sentences[identity]))
+            db.execute(events.update().where(events.c.identity == digest(*identity)).values(body=body))
+
+
+def last_seq(db: Connection) -> int:
+    return db.scalar(sa.select(sa.func.max(events.c.id))) or 0
+
+
+def final_failures_between(db: Connection, after_seq: int, until_seq: int) -> list[Event]:
+    """Of each run, and of each of its tasks, the last to arrive."""
+    last = (
+        sa.select(sa.func.max(events.c.id))
+        .where(events.c.id > after_seq, events.c.id <= until_seq, ~events.c.imported)
+        .where(events.c.state == "failed", events.c.kind != "condition")
+        .group_by(events.c.dag_id, events.c.run_id, events.c.task_id)
+    )
+    wanted = among(db, [events.c.id], [(seq,) for seq in db.scalars(last).all()])
+    return [CODEC.load(body) for some in wanted for body in db.scalars(sa.select(events.c.body).where(some))]
 
 
 def after(db: Connection, seq: int, limit: int) -> list[tuple[int, Event | None]]:

@@ -28,6 +28,7 @@ KEYS: dict[str, dict[str, str]] = {
         "version_changed next_run_at waiting_dags failed_at"
     ),
     "Iteration": _keys("number region_id region_index"),
+    "FailureLog": _keys("since seq errors"),
     "Spell": _keys("terms event over sentence"),
     # Threads and waiting digests
     "Thread": _keys(

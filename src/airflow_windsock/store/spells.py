@@ -6,6 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.conditions.failed_runs import FailureLog
 from airflow_windsock.alerts.conditions.spells import Spell, Spells
 from airflow_windsock.alerts.conditions.vigil import Sightings, Vigil
 from airflow_windsock.store.codec import Codec
@@ -36,6 +37,7 @@ class Sample:
 CODEC: Codec[Spell] = Codec(Spell)
 VIGIL: Note[Vigil] = Note("vigil", Vigil)
 SIGHTINGS: Note[Sightings] = Note("sightings", Sightings)
+FAILURE_LOG: Note[FailureLog | None] = Note("failure_log", FailureLog | None)  # None without a deadline rule
 SAMPLE: Note[Sample] = Note("sample", Sample)
 
 

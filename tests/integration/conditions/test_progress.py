@@ -1,5 +1,7 @@
 """`dag_slow`, `task_slow` and `task_stuck`, and what holds for the spells of every kind."""
 
+import uuid
+
 import pytest
 
 from tests.support.scrape import Scrape
@@ -173,4 +175,33 @@ def test_a_stuck_task_names_its_pool_or_queue_and_recovers_when_it_runs(watch_wi
     assert watch.alerts() == [
         ("task_stuck", "wait", "recovered"),
         ("task_stuck", "post", "no_longer_applies"),
+    ]
+
+
+def test_a_sensor_in_reschedule_mode_is_slow_from_its_first_poke_and_so_is_its_median(watch_with):
+    watch = watch_with({"when": "task_slow", "longer_than": "2x"})
+    for day, state in ((3, "success"), (2, "success"), (1, "success"), (0, "up_for_reschedule")):
+        first, last, id_ = at(-1440 * day), at(-1440 * day + 5), str(uuid.uuid4())
+        ended = {"state": "success", "end_date": last} if day else {}
+        run = watch.add_run("by_hand", first, run_type="manual", **ended)
+        task = watch.add_task(run, "wait", state, id=id_, start_date=last, end_date=last)
+        for poke in (first, last):
+            times = dict.fromkeys(("start_date", "end_date", "reschedule_date"), poke)
+            watch.insert("task_reschedule", **task, **times, ti_id=id_, try_number=1, duration=0)
+    watch.run_until(at(12))
+
+    assert [each.error for each in watch.beginnings()] == [
+        "Still running after 11 minutes; the limit is 2 times its recent median of 5 minutes."
+    ]
+
+
+def test_a_stale_asset_names_its_last_update_and_its_producer(watch_with):
+    watch = watch_with({"when": "asset_stale", "for": "1h"})
+    for kind in ("asset", "dataset"):
+        watch.insert(f"{kind}_event", **{f"{kind}_id": 1}, timestamp=at(-90), extra={})
+    watch.look_at(START)
+
+    assert [each.error for each in watch.beginnings() if each.asset == "s3://lake/orders"] == [
+        "No update for 1 hour 30 minutes, since 2026-03-02 07:30 UTC; the limit is 1 hour."
+        " It is produced by producer."
     ]

@@ -74,9 +74,7 @@ def test_a_run_is_late_from_its_deadline_to_its_end_however_history_is_cut(site,
     assert changes("dag_late, after: 2h") == [
         "01T07:00:00 opened",
         "01T11:00:00 recovered",  # it passed from one late run to the next
-        "01T22:00:00 opened",
-        "01T23:00:00 no_longer_applies",
-        "02T22:00:00 opened",
+        "01T22:00:00 opened",  # and neither the failure nor the backfill ends that
     ]
 
 
@@ -108,10 +106,28 @@ def test_a_mapped_task_is_late_as_a_whole_through_its_retries(site, changes):
     assert changes(rule) == ["01T03:00:00 opened", "01T06:00:00 recovered"]
 
 
-def test_a_task_that_never_ran_is_late_until_its_run_fails(site, changes):
+def test_a_task_that_never_ran_stays_late_when_its_run_fails(site, changes):
     site.ran(0, 0, 5, "failed")
     site.tried(0, None, None, None)
-    assert changes("task_late, after: 1h") == ["01T01:00:00 opened", "01T05:00:00 no_longer_applies"]
+    assert changes("task_late, after: 1h") == ["01T01:00:00 opened"]
+
+
+@pytest.mark.parametrize("when", ["dag_late", "task_late"])
+def test_a_failed_run_is_late_until_a_later_one_succeeds_unless_it_failed_before_the_period(
+    site, changes, when
+):
+    for run in [(-2, -2, -1, "failed"), (5, 5, 6, "failed"), (9, 9, 10, "failed"), (20, 20, 21)]:
+        site.ran(*run)
+        site.tried(*run)
+    assert changes(f"{when}, after: 3h") == ["01T08:00:00 opened", "01T21:00:00 recovered"]
+
+
+def test_a_sensor_in_reschedule_mode_is_timed_from_its_first_poke(site, changes):
+    site.ran(0, 0, 4)
+    site.tried(0, 3.9, 4, id="a")
+    for hour in range(4):
+        site.add(tables.task_reschedule, ti_id="a", start_date=at(hour * HOUR))
+    assert changes("task_slow, longer_than: 1h") == ["01T01:00:01 opened", "01T04:00:00 recovered"]
 
 
 def test_each_try_is_timed_by_itself_and_once(site, changes):

@@ -3,11 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event
+
+if TYPE_CHECKING:
+    from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
+    from airflow_windsock.alerts.conditions.vigil import Log
 from airflow_windsock.loops import Iteration
 
 WAITING = ("scheduled", "queued")
@@ -25,6 +29,7 @@ class Run:
     state: str | None = None
     cleared_at: datetime | None = None
     started_at: datetime | None = None
+    ended_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +41,8 @@ class Task:
     attempt: int = 1
     state: str | None = None
     since: datetime | None = None  # when it began to wait, or else when it started
+    ended_at: datetime | None = None
+    updated_at: datetime | None = None
     pool: str | None = None
     queue: str | None = None
     operator: str | None = None
@@ -81,6 +88,10 @@ class Facts(Protocol):
         """Since when Airflow has been watched without a gap, in which it may have been down too."""
 
     @property
+    def log(self) -> "Log":
+        """What a check carries from one look to the next."""
+
+    @property
     def dags(self) -> Mapping[str, Dag]: ...
 
     @property
@@ -90,6 +101,9 @@ class Facts(Protocol):
     @property
     def open_runs(self) -> Sequence[Run]:
         """The queued and the running."""
+
+    @property
+    def failed_runs(self) -> "FailedRuns": ...
 
     @property
     def waiting_tasks(self) -> Sequence[Task]: ...
@@ -125,6 +139,9 @@ class Facts(Protocol):
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
         """Recent durations, by DAG and task ("" for its runs), of those that have succeeded often enough."""
+
+    def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
+        """The first that was due from then on, backfills aside."""
 
     def run_of(self, spell: Event) -> Run | None:
         """The run that a spell names. If that was only expected, the first one due from then on."""

@@ -1,8 +1,8 @@
-"""`dag_late` and `task_late`: a run or a task has not succeeded by its deadline, started or not."""
+"""`dag_late` and `task_late`: a run or a task has not succeeded by its deadline, whatever the reason."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from airflow_windsock.alerts.conditions.check import (
     Check,
@@ -12,80 +12,100 @@ from airflow_windsock.alerts.conditions.check import (
     may_fit,
     run_ending,
     run_trouble,
-    spoken,
     task_trouble,
 )
-from airflow_windsock.alerts.conditions.facts import FINISHED, Facts, Run, Schedule, Task
-from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.conditions.deadlines import about_to_start, expected_on_assets, missed_deadline
+from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, WAITING, Facts, Run, Task
+from airflow_windsock.alerts.conditions.failed_runs import has_failed, precedence
 from airflow_windsock.alerts.rules import Condition, Rule
-from airflow_windsock.events import Event
+from airflow_windsock.events import Context, Event
 
-_STANDING = {None: "it has not started", "running": "it is still running"}
+_RUNNING = "it is still running"
+_STATUSES: dict[str | None, str] = {
+    None: "it has not started",
+    "up_for_retry": "it is waiting for a retry",
+    "skipped": "it was skipped",
+    "removed": "it was removed",
+    **dict.fromkeys(UNDER_WAY, _RUNNING),
+}
+
+
+# Finding what is late
 
 
 def _late_runs(rule: Rule, facts: Facts) -> Iterator[Trouble]:
-    for run in _awaited_runs(rule, facts):
-        if missed := _missed_deadline(rule.condition, run, facts):
-            yield run_trouble(facts, run, _subject(run), _sentence(missed, run.state, run, facts))
+    for run in (*_awaited_runs(rule, facts), *_failed_runs(rule, facts)):
+        if missed := missed_deadline(rule.condition, run, facts):
+            sentence = _sentence(f"Not done by {missed}", rule, facts, run)
+            found = run_trouble(facts, run, _subject(run), sentence)
+            yield _as_failed(found, run.ended_at or facts.now) if run.state == "failed" else found
 
 
 def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
-    missed = {
-        run: tasks for run in _awaited_runs(rule, facts) if (tasks := _missed_by_task(rule, run, facts))
-    }
-    unmade = (Task(run=run, task_id=id_) for run, tasks in missed.items() if not run.run_id for id_ in tasks)
-    for task in (*facts.unfinished_tasks([run for run in missed if run.run_id]), *unmade):
-        if deadline := missed[task.run].pop(task.task_id, None):  # a mapped task is late as a whole
-            whole = replace(task, map_index=-1, iteration=None)
-            yield task_trouble(
-                facts, whole, _subject(task.run), _sentence(deadline, task.state, task.run, facts)
+    awaited, failed = _awaited_runs(rule, facts), _failed_tasks(rule, facts)
+    runs = dict.fromkeys([*awaited, *(task.run for task in failed)])
+    missed = {run: _missed_by_task(rule, run, facts) for run in runs}
+    unmade = [Task(run=run, task_id=id_) for run in awaited if not run.run_id for id_ in missed[run]]
+    unfinished = facts.unfinished_tasks([run for run in awaited if run.run_id and missed[run]])
+    for task in (*failed, *sorted(unfinished, key=precedence), *unmade):
+        if deadline := missed[task.run].pop(task.task_id, None):  # a mapped or looped task is late as a whole
+            sentence = _sentence(f"Not done by {deadline}", rule, facts, task.run, task)
+            found = task_trouble(
+                facts, replace(task, map_index=-1, iteration=None), _subject(task.run), sentence
             )
+            yield _as_failed(found, _failed_at(task) or facts.now) if has_failed(task) else found
 
 
-def _missed_by_task(rule: Rule, run: Run, facts: Facts) -> dict[str, str]:
-    if not rule.condition.own_sla:
-        deadline = _missed_deadline(rule.condition, run, facts)
-        tasks = facts.dags[run.dag_id].task_ids
-        return {id_: deadline for id_ in tasks if may_fit(rule, "task_id", id_)} if deadline else {}
-    slas = facts.slas(run.dag_id).items()
-    deadlines = {id_: _missed_deadline(Condition(limit=sla), run, facts) for id_, sla in slas}
-    return {id_: deadline for id_, deadline in deadlines.items() if deadline}
+def runs_to_remember(rule: Rule, facts: Facts) -> list[Run]:
+    """The runs whose noted failures this rule may still need."""
+    still_open = [run for run in _noted_runs(rule, facts) if run.state not in FINISHED]
+    if rule.when == "dag_late":
+        return still_open + _failed_runs(rule, facts)
+    return still_open + [task.run for task in _failed_tasks(rule, facts)]
 
 
 def _awaited_runs(rule: Rule, facts: Facts) -> list[Run]:
     """The open runs, and each DAG's next one where Airflow has not made it."""
     dag_ids = {dag_id for dag_id in facts.resumed_at if may_fit(rule, "dag_id", dag_id)}
     runs = [run for run in facts.open_runs if run.dag_id in dag_ids and run.run_type != "backfill"]
-    queued = {run.dag_id for run in runs if run.state == "queued" and run.run_type != "manual"}
-    for dag_id, schedule in facts.schedules(dag_ids - queued).items():
-        due = _daily_due(rule.condition, schedule, facts.now) if schedule.on_assets else schedule.next_due_at
-        if due:
-            run_type = "asset_triggered" if schedule.on_assets else "scheduled"
-            runs.append(Run(dag_id=dag_id, run_id="", run_at=due, due_at=due, run_type=run_type))
-    return runs
+    for dag_id, schedule in facts.schedules(dag_ids - about_to_start(facts)).items():
+        if not schedule.on_assets and (due := schedule.next_due_at):
+            runs.append(Run(dag_id=dag_id, run_id="", run_at=due, due_at=due))
+    return runs + expected_on_assets(rule, facts, dag_ids)
 
 
-def _daily_due(condition: Condition, schedule: Schedule, now: datetime) -> datetime | None:
-    """A DAG that waits for assets has no timetable, so `by` asks it for a run in each day up to that time."""
-    if condition.by is None or schedule.last_due_at is None:
-        return None
-    deadlines = Hours(start=condition.by, zone=condition.zone)
-    day_before = deadlines.last_start(deadlines.last_start(now) - timedelta(seconds=1))
-    return day_before if schedule.last_due_at < day_before else None
+def _noted_runs(rule: Rule, facts: Facts) -> list[Run]:
+    runs = (run for run in facts.failed_runs.runs if run.run_type != "backfill")
+    return [run for run in runs if run.dag_id in facts.resumed_at and may_fit(rule, "dag_id", run.dag_id)]
 
 
-def _missed_deadline(condition: Condition, run: Run, facts: Facts) -> str | None:
-    """The deadline in words, once it has passed. The time runs only from when the run could have begun."""
-    start = max(run.due_at, run.cleared_at or run.due_at, facts.resumed_at[run.dag_id])
-    if start > facts.now:
-        return None
-    if condition.by is None:
-        deadline = start + condition.limit
-        words = f"{dated(deadline)}, {spoken(condition.limit)} after its run could start"
-    else:
-        deadline = Hours(start=condition.by, zone=condition.zone).next_start(start)
-        words = dated(deadline, condition.zone)
-    return words if deadline <= facts.now else None
+def _failed_runs(rule: Rule, facts: Facts) -> list[Run]:
+    """Those that no later run has made up for."""
+    failed = (run for run in _noted_runs(rule, facts) if run.state == "failed")
+    return [run for run in failed if not facts.failed_runs.later_success(run)]
+
+
+def _failed_tasks(rule: Rule, facts: Facts) -> list[Task]:
+    """Those that no later run has made up for. Their own run may be open, or may even have succeeded."""
+    task_ids = {run.dag_id: set(facts.dags[run.dag_id].task_ids) for run in _noted_runs(rule, facts)}
+    return [
+        task
+        for run in _noted_runs(rule, facts)
+        for task in facts.failed_runs.failed_tasks(run)
+        if task.task_id in task_ids[run.dag_id]
+        and may_fit(rule, "task_id", task.task_id)
+        and not facts.failed_runs.later_success(run, task.task_id)
+    ]
+
+
+def _missed_by_task(rule: Rule, run: Run, facts: Facts) -> dict[str, str]:
+    if not rule.condition.own_sla:
+        deadline = missed_deadline(rule.condition, run, facts)
+        tasks = facts.dags[run.dag_id].task_ids
+        return {id_: deadline for id_ in tasks if may_fit(rule, "task_id", id_)} if deadline else {}
+    slas = facts.slas(run.dag_id).items()
+    deadlines = {id_: missed_deadline(Condition(limit=sla), run, facts) for id_, sla in slas}
+    return {id_: deadline for id_, deadline in deadlines.items() if deadline}
 
 
 def _subject(run: Run) -> tuple[object, ...]:
@@ -93,18 +113,106 @@ def _subject(run: Run) -> tuple[object, ...]:
     return (run.run_id,) if run.run_id and run.run_type != "scheduled" else (run.due_at,)
 
 
-def _sentence(deadline: str, state: str | None, run: Run, facts: Facts) -> str:
-    if not run.run_id and facts.schedules([run.dag_id])[run.dag_id].lacks_assets:
-        return f"Not done by {deadline}; it is waiting for its assets."
-    return f"Not done by {deadline}; {_STANDING.get(state, f'it is {state}')}."
+def _as_failed(found: Trouble, at: datetime) -> Trouble:
+    return found._replace(event=replace(found.event, context=Context(failed_at=at)))
+
+
+def _failed_at(task: Task) -> datetime | None:
+    return task.ended_at if task.state == "failed" else task.run.ended_at
+
+
+# When it stops being late
+
+
+def _run_ending(spell: Event, facts: Facts) -> Ending | None:
+    run = facts.run_of(spell)
+    if run is None or run.state != "failed":
+        return run_ending(spell, facts)
+    later = facts.failed_runs.later_success(run)
+    return _ending_by(later, run.ended_at) if later else None
 
 
 def _task_ending(spell: Event, facts: Facts) -> Ending | None:
-    states = {task.state for task in facts.tasks_of(spell)}
-    if states and states <= set(FINISHED):
-        return "success" if "success" in states and states <= {"success", "skipped", "removed"} else "skipped"
-    return "skipped" if run_ending(spell, facts) else None
+    task = _task_of(spell, facts)
+    if task is None or not has_failed(task):
+        if task and task.state in FINISHED:
+            return "success" if task.state == "success" else "skipped"
+        return "skipped" if run_ending(spell, facts) else None
+    if task.task_id not in facts.dags[spell.dag_id].task_ids:
+        return "skipped"
+    later = facts.failed_runs.later_success(task.run, task.task_id)
+    if later is None:
+        return None
+    was_skipped = facts.failed_runs.unsuccessful_task(later, task.task_id)
+    return "skipped" if was_skipped else _ending_by(later, _failed_at(task))
 
 
-DAG_LATE = Check(_late_runs, run_ending)
-TASK_LATE = Check(_late_tasks, _task_ending)
+def _ending_by(later: Run, failed_at: datetime | None) -> Ending:
+    """A failure is no recovery, even where a later run has overtaken the one that fails."""
+    return "skipped" if later.ended_at and failed_at and later.ended_at < failed_at else "success"
+
+
+def _task_of(spell: Event, facts: Facts) -> Task | None:
+    return min(facts.tasks_of(spell), key=precedence, default=None)
+
+
+# What the message says
+
+
+def _current_sentence(rule: Rule, spell: Event, facts: Facts) -> str | None:
+    run, task = facts.run_of(spell), _task_of(spell, facts) if spell.task_id else None
+    missed, _, status = (spell.error or "").partition("; ")
+    if run is None and not spell.run_id:
+        run = Run(dag_id=spell.dag_id, run_id="", run_at=spell.run_at, due_at=spell.run_at)
+    elif run is None or (spell.task_id and task is None):
+        return None
+    if task and task.state in WAITING and status == f"{_RUNNING}.":
+        return None  # a sensor is queued again for each poke
+    return _sentence(missed, rule, facts, run, task)
+
+
+def _sentence(missed: str, rule: Rule, facts: Facts, run: Run, task: Task | None = None) -> str:
+    def at(moment: datetime | None) -> str:
+        if moment is None:
+            return ""
+        local = moment.astimezone(rule.condition.zone)
+        return (
+            f" at {local:%H:%M}"
+            if f"{local:%Y-%m-%d}" in missed
+            else f" at {dated(moment, rule.condition.zone)}"
+        )
+
+    def failed(who: str, moment: datetime | None, task_id: str | None) -> str:
+        error = facts.failed_runs.error(run, task_id)
+        return f"{who} failed{at(moment)}" + (f": {error}" if error else ".")
+
+    state, ended_at = (task.state, task.ended_at) if task else (run.state, run.ended_at)
+    if state == "failed":
+        status = failed("it", ended_at, task.task_id if task else None)
+    elif state == "upstream_failed":
+        status = "a task upstream of it failed."
+    elif task and has_failed(task):
+        status = failed("its run", run.ended_at, None)
+    elif state == "success":
+        status = f"it succeeded{at(ended_at)}."
+    elif (
+        not run.run_id
+        and (schedule := facts.schedules([run.dag_id]).get(run.dag_id))
+        and schedule.lacks_assets
+    ):
+        status = "it is waiting for its assets."
+    else:
+        status = _STATUSES.get(state, f"it is {state}") + "."
+    return f"{missed}; {status}"
+
+
+def _past_sentence(sentence: str) -> str:
+    missed, _, status = sentence.partition("; ")
+    for present, past in (("it is ", "it was "), ("it has ", "it had ")):
+        if status.startswith(present):
+            return f"{missed}; {past}{status.removeprefix(present)}"
+    return sentence
+
+
+DAG_LATE = Check(_late_runs, _run_ending, _current_sentence, _past_sentence)
+TASK_LATE = Check(_late_tasks, _task_ending, _current_sentence, _past_sentence)

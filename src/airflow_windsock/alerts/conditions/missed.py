@@ -57,4 +57,4 @@ def _ending(spell: Event, facts: Facts) -> Ending | None:
     return None if is_still_owed else "skipped"
 
 
-DAG_MISSED = Check(_troubles, _ending)
+DAG_MISSED = Check(_troubles, _ending, past_sentence=lambda text: text.replace(" has not ", " had not ", 1))

@@ -26,4 +26,4 @@ def detect(connection: Connection) -> Layout:
             f" {_LAYOUTS[-1].versions[0]} to {_LAYOUTS[0].versions[-1]}, which this Windsock reads:"
             " upgrade Windsock, or finish `airflow db migrate`"
         )
-    return nearest(connection.dialect.name)
+    return nearest(connection.dialect.name, columns)

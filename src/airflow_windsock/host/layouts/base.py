@@ -47,9 +47,10 @@ class Layout(ABC):
     task_instance: Any
     is_current: Any  # selects from `task_instance` the one try that stands for each task instance
     place: Place  # of a row of `task_instance`
+    first_poked_at: Any  # of a row of `task_instance`; see `pokes`
     try_tables: Sequence[TryTable]
 
-    def __init__(self, dialect: str) -> None:
+    def __init__(self, dialect: str, columns: "Columns") -> None:
         self.dialect = dialect
 
     @abstractmethod

@@ -11,17 +11,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.layouts.base import COMMON, Layout, Place, TryTable, try_columns
+from airflow_windsock.host.layouts import pokes
+from airflow_windsock.host.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
 from airflow_windsock.host.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog
 from airflow_windsock.host.records import TAKES_EFFECT, Entry, Result, Try, TryReport
 from airflow_windsock.host.tables import Schema, job, log, task_instance, task_instance_history
 from airflow_windsock.host.version import is_airflow_3
 
 
-def _try_table(table: Any, current: str) -> TryTable:
-    return TryTable(
-        table, try_columns(table, Place(table.c.map_index), sa.literal_column(current, sa.Boolean))
-    )
+def _try_table(table: Any, current: str, first_poked_at: Any) -> TryTable:
+    place, is_current = Place(table.c.map_index), sa.literal_column(current, sa.Boolean)
+    return TryTable(table, try_columns(table, place, is_current, first_poked_at=first_poked_at))
 
 
 class HistoryTable(Layout):
@@ -31,7 +31,16 @@ class HistoryTable(Layout):
     task_instance = task_instance
     is_current = sa.true()
     place = Place(task_instance.c.map_index)
-    try_tables = (_try_table(task_instance, "1"), _try_table(task_instance_history, "0"))
+
+    def __init__(self, dialect: str, columns: Columns) -> None:
+        super().__init__(dialect, columns)
+        has_try_ids = not columns.lacking([("task_reschedule", "ti_id")])
+        self.first_poked_at = (pokes.by_id if has_try_ids else pokes.by_name)(task_instance)
+        of_copy = (pokes.from_log if has_try_ids else pokes.by_name)(task_instance_history)
+        self.try_tables = (
+            _try_table(task_instance, "1", self.first_poked_at),
+            _try_table(task_instance_history, "0", of_copy),
+        )
 
     def entries(self, schema: Schema) -> Any:
         entry = log.c

@@ -14,7 +14,8 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.engine import Dialect
 
-from airflow_windsock.host.layouts.base import COMMON, Layout, Place, TryTable, try_columns
+from airflow_windsock.host.layouts import pokes
+from airflow_windsock.host.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
 from airflow_windsock.host.layouts.history_table import report_on_copy
 from airflow_windsock.host.layouts.try_log import TryLog
 from airflow_windsock.host.records import TAKES_EFFECT, Entry, Period, Result, Try, TryReport
@@ -64,8 +65,9 @@ class WorkingSet(Layout):
 
     task_instance = _task_instance
 
-    def __init__(self, dialect: str) -> None:
-        super().__init__(dialect)
+    def __init__(self, dialect: str, columns: Columns) -> None:
+        super().__init__(dialect, columns)
+        self.first_poked_at = pokes.by_id(_task_instance)
         self.is_current = _row.working_set.is_(sa.true())  # as the partial indexes have it
         has_region = _row.region_id != sa.literal_column(f"{'x' if dialect in _MYSQL else ''}'{'0' * 32}'")
         self.place = _place(has_region)
@@ -74,16 +76,17 @@ class WorkingSet(Layout):
         changed_at = sa.func.coalesce(
             sa.case((archived_here, _row.end_date)), _row.updated_at, type_=Moment()
         )
-        columns = try_columns(
+        fields = try_columns(
             _task_instance,
             self.place,
             current=sa.type_coerce(_row.working_set.is_not(None), sa.Boolean),
             number=_number_before_migration(),
             updated_at=changed_at,
             replaced_at=sa.case((archived_here, _row.updated_at)),
+            first_poked_at=self.first_poked_at,
             id=sa.case((has_region, _row.id)),
         )
-        self.try_tables = (TryTable(_task_instance, columns),)
+        self.try_tables = (TryTable(_task_instance, fields),)
 
     def entries(self, schema: Schema) -> Any:
         entry = _log.c

@@ -1,0 +1,71 @@
+"""When a run's deadline is, and which runs are expected before Airflow has made them."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from airflow_windsock.alerts.conditions.check import dated, spoken
+from airflow_windsock.alerts.conditions.facts import Facts, Run
+from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.rules import Condition, Rule
+
+
+def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetime:
+    """The time runs from when the run could have begun, and anew if it is cleared after its deadline."""
+
+    def counted_from(start: datetime) -> datetime:
+        if condition.by is None:
+            return start + condition.limit
+        return Hours(start=condition.by, zone=condition.zone).next_start(start)
+
+    deadline = counted_from(max(run.due_at, resumed_at))
+    return counted_from(run.cleared_at) if run.cleared_at and run.cleared_at > deadline else deadline
+
+
+def missed_deadline(condition: Condition, run: Run, facts: Facts) -> str | None:
+    """The deadline in words, once it has passed."""
+    deadline = deadline_of(condition, run, facts.resumed_at[run.dag_id])
+    if deadline > facts.now:
+        return None
+    if condition.by is None:
+        return f"{dated(deadline)}, {spoken(condition.limit)} after its run could start"
+    return dated(deadline, condition.zone)
+
+
+def expected_on_assets(rule: Rule, facts: Facts, dag_ids: Collection[str]) -> list[Run]:
+    """A DAG that waits for assets has no timetable, so `by` asks it for a run in each day up to that time.
+
+    A run that comes after a missed deadline belongs to that one, and the next deadline needs another.
+    """
+    if rule.condition.by is None:
+        return []
+    deadlines = Hours(start=rule.condition.by, zone=rule.condition.zone)
+    day_before = deadlines.last_start(deadlines.last_start(facts.now) - timedelta(seconds=1))
+    # For each DAG that has missed a deadline, the time from which a run would have met it.
+    topic = f"runs owed to {rule.name}"
+    owed = {dag_id: since for dag_id, since in facts.log.recall(topic).items() if dag_id in dag_ids}
+    expected, starting = [], about_to_start(facts)
+    for dag_id, schedule in facts.schedules(dag_ids).items():
+        if not schedule.on_assets or schedule.last_due_at is None:
+            continue
+        due = day_before
+        if since := owed.get(dag_id):
+            belated = facts.first_run_since(dag_id, since)
+            due = max(due, belated.due_at + datetime.resolution if belated else since)
+            if belated and belated.due_at < max(day_before, schedule.last_due_at):
+                del owed[dag_id]  # it no longer counts anyway, or another has followed it
+        run = Run(dag_id=dag_id, run_id="", run_at=due, due_at=due, run_type="asset_triggered")
+        if (
+            schedule.last_due_at < due
+            and dag_id not in starting
+            and missed_deadline(rule.condition, run, facts)
+        ):
+            owed[dag_id] = due
+            expected.append(run)
+    facts.log.note(topic, owed)
+    return expected
+
+
+def about_to_start(facts: Facts) -> set[str]:
+    """The DAGs for which Airflow has made the run that their schedule still shows as the next."""
+    queued = (run for run in facts.open_runs if run.state == "queued")
+    return {run.dag_id for run in queued if run.run_type not in ("manual", "backfill")}
