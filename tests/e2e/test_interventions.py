@@ -21,6 +21,7 @@ SETTINGS = {
     "windsock.engine": False,  # the tests start and kill it themselves
     "core.executor": "LocalExecutor,unserved:unserved_executor.UnservedExecutor",
     "core.parallelism": 8,
+    "core.killed_task_cleanup_time": 5,  # Airflow 3.4 waits this long after each signal
     "scheduler.task_queued_timeout": 30,  # longer than a busy machine takes to start a task
     "api_auth.jwt_leeway": 120,  # on Airflow 3 that timeout is also the life of a queued task's token
     "scheduler.task_queued_timeout_check_interval": 2,

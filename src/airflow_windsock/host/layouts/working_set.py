@@ -233,10 +233,10 @@ def _failure_of_archived(
     if logged.last_step == "up_for_reschedule" or (row.never_ran and row.started_at):
         return None  # cleared while waiting, with the `end_date` of an earlier poke or try
 
-    # A running task's end comes from its worker's clock, so it can seem to precede the clear that caused it.
-    cleared_afterwards = logged.last_step != "running" and any(ended_at < at <= archived_at for at in clears)
-    if cleared_afterwards or archived_at - ended_at > TAKES_EFFECT:
-        return logged.failure(final=True)  # by its trigger, or by a mark
+    if logged.last_step == "running":
+        return None  # cleared or reset; its process may have taken minutes to end, so the times say nothing
+    if archived_at - ended_at > TAKES_EFFECT or any(ended_at < at <= archived_at for at in clears):
+        return logged.failure(final=True)  # it had ended before the clear, by its trigger or by a mark
     cleared = any(at <= archived_at <= at + TAKES_EFFECT for at in clears)
     trigger_failed = logged.last_step == "deferred" and row.resumes_at is None
     log_is_cleaned = not logged.entries and row.started_at is not None and not cleared
