@@ -111,7 +111,11 @@ def test_tables_that_windsock_does_not_know_are_told_and_so_is_what_failed_meanw
     restart_until_it_says(airflow, "now the active one")
     wait_for(lambda: airflow.status()["healthy"], "a pass", 60)
 
-    with airflow.engine.begin() as db:
+    rows, now = Rows(airflow.engine), wall_clock()
+    with airflow.engine.begin() as db:  # one transaction, so that the failure cannot be read first
+        rows.add_dags(db, ["etl"], now)
+        rows.start_run(db, "etl", "run", now - timedelta(seconds=1))
+        rows.end_run(db, "etl", "run", {"load": "failed"}, now)
         db.exec_driver_sql("ALTER TABLE task_instance RENAME COLUMN try_number TO attempt")
     [post] = slack.wait_for_posts(1, 60)
     status, check, doctor = (airflow.windsock(command, "--json") for command in ("status", "check", "doctor"))
@@ -125,6 +129,5 @@ def test_tables_that_windsock_does_not_know_are_told_and_so_is_what_failed_meanw
 
     with airflow.engine.begin() as db:
         db.exec_driver_sql("ALTER TABLE task_instance RENAME COLUMN attempt TO try_number")
-    fail(airflow, "etl")
     titles = sorted(post.text.partition("\n")[0].partition(":")[0] for post in slack.wait_for_posts(3, 60))
     assert titles == ["Windsock is not working", "Windsock is working again", "etl.load failed"]
