@@ -28,12 +28,11 @@ INTEGERS = "id map_index region_index parent_region_index try_number max_tries p
 class Database:
     def __init__(self, url):
         self.engine, self.metadata = sa.create_engine(url), Metadata(url)
-        self.schema, self.dialect = sa.MetaData(), self.engine.dialect.name
-        layout = WorkingSet(self.dialect)
+        self.schema = sa.MetaData()
         shared = (each for each in vars(tables).values() if isinstance(each, sa.sql.expression.TableClause))
         columns = {table.name: dict(table.c.items()) for table in shared if "task_instance" not in table.name}
-        columns["task_instance"] = dict(layout.task_instance.c.items())
-        for table, names in layout.needs:
+        columns["task_instance"] = dict(WorkingSet.task_instance.c.items())
+        for table, names in WorkingSet.needs:
             columns[table] = {name: sa.column(name) for name in names.split()} | columns.get(table, {})
         for table, found in columns.items():
             sa.Table(table, self.schema, *(sa.Column(n, self._type(table, c)) for n, c in found.items()))
