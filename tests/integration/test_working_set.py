@@ -44,7 +44,7 @@ class Database:
         name = column.name
         if name == "region_id" or (table, name) == ("dynamic_region", "id"):
             return _Uuid(compact=True)
-        if name == "task_instance_id" or (table, name) == ("task_instance", "id"):
+        if name in ("task_instance_id", "ti_id") or (table, name) == ("task_instance", "id"):
             return _Uuid(compact=False)
         if name in INTEGERS.split() or name in ("log_template_id", "asset_id"):
             return sa.Integer
