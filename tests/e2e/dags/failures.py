@@ -6,6 +6,7 @@ import signal
 import time
 from datetime import timedelta
 
+import airflow
 import psutil
 import requests
 from any_airflow import (
@@ -23,6 +24,7 @@ from any_airflow import (
     task,
 )
 from failing_trigger import FailingTrigger
+from packaging.version import Version
 
 from airflow_windsock.authoring import notify
 
@@ -90,11 +92,14 @@ def abort():
 # With the callback beside the listener, Airflow reports this one failure up to three times.
 @one_task_dag(on_failure_callback=notify())
 def lost_worker():
-    """End the task and the processes that would report its end, but not the scheduler above them."""
+    """End the task, and stop the processes that would report its end, but not the scheduler above them."""
     supervised_twice = not AIRFLOW_3 and os.environ["AIRFLOW__CORE__EXECUTOR"] == "LocalExecutor"
     this = psutil.Process()
-    for process in [*reversed(this.parents()[: 2 if supervised_twice else 1]), this]:
-        process.kill()
+    # From Airflow 3.4, LocalExecutor reports a worker's death at once. Only a frozen one misses a heartbeat.
+    lose = psutil.Process.suspend if Version(airflow.__version__).release >= (3, 4) else psutil.Process.kill
+    for process in reversed(this.parents()[: 2 if supervised_twice else 1]):
+        lose(process)
+    this.kill()
 
 
 class DeferToFailure(BaseOperator):
