@@ -22,7 +22,13 @@ RUNS = {
     "retried": ("retrying_loop", {"1.1": "dies", "2.1": "raises", "2.2": "raises"}),
     "mapped": ("mapped_loop", {"1.1[1]": "raises", "2.1[0]": "raises"}),
 }
-RULE = {"name": "failed", "when": "task_failed", "per": ["run_id"], "settle": "0s", "notify": "team"}
+RULE = {
+    "name": "failed",
+    "when": "task_failed",
+    "per": ["dag_id", "run_id"],
+    "settle": "0s",
+    "notify": "team",
+}
 
 
 @pytest.fixture(scope="module")
