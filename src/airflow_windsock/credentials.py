@@ -13,18 +13,32 @@ MASK = "***"
 SHORTEST_SECRET = 8  # of a value that nothing but its form or its name marks as one
 
 _WORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "signature", "session")
-# How a secret's name ends. A bare "key" or "pass" is too often something else.
+# Names that mean nothing but a credential, perhaps with a last part such as `_prod`.
+_SURE_NAME = (
+    r"(?:(?:passw(?:or)?d|passphrase|(?:api|secret)[_.-]?key)"
+    r"(?:[_-](?!file|path|dir|name|id|ur[il]|type|len|policy|env|var|field|header|required|expir|cmd)"
+    r"[a-z0-9]{1,12})?|x-[a-z-]{0,30}(?:token|key|secret))"
+)
+# How secrets' names end. Sentences use some of these words too. A bare "key" is too often something else.
 _NAME = (
-    r"(?:passw(?:or)?d|passphrase|pwd|[_-]pass|secret|token|credentials?|auth|authorization|cookie|signature"
-    r"|sessionid|(?:api|app|access|account|auth|client|fernet|license|private|routing|secret|service|signing"
-    r"|subscription)[_.-]?key)"
+    rf"(?:{_SURE_NAME}|pwd|[_?&-]pass|secret|token|credentials?|auth|authorization|cookie|signature|sessionid"
+    r"|(?:app|access|account|auth|client|fernet|license|private|routing|service|signing|subscription)[_.-]?key)"
 )
 _QUOTE = r"""\\{0,3}['"]"""  # escaped, inside JSON or another repr
 _IN_QUOTES = r"""b?(?P<quote>\\{0,3}['"])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,8000})"""
 _BARE = r"""(?P<bare>[^\s'"`&;,<>()\[\]{}]*[^\s'"`&;,<>()\[\]{}\\.])"""
 _VALUE = rf"(?:{_IN_QUOTES}|{_BARE})"
-# Unlike a word of a sentence, a token has a digit or a sign in it.
-_NO_WORD = rf"(?![a-z_-]{{1,30}}[.:]?(?![\w+/=.~-]))(?=[^\s'\",;]{{{SHORTEST_SECRET}}})"
+# A password may hold brackets, and an "&" that begins no other parameter.
+_PASSWORD = (
+    r"""(?P<password>(?![<({\[])(?:[^\s'"`&;,<>]|&(?![\w;-]{1,50}=)){0,200}[^\s'"`&;,<>()\[\]{}\\.])"""
+)
+_NO_WORD = r"(?!(?-i:[A-Z]?[a-z_-]{1,30}|[A-Z]{1,9})[.:]?(?![\w+/=.~!@#$%^*-]))"
+_ENDS_LINE = r"(?=\w{8,200}(?:\n|$))"
+# Unlike a word of a sentence, a class's name or a path, a token is long and has a digit or a sign in it.
+_LIKE_A_TOKEN = (
+    r"(?![a-z_-]{1,40}[.:]?(?![\w+/=.~-])|\w{1,20}://|(?-i:[a-z]{0,20}/))"
+    rf"(?=[^\s'\",;]{{{SHORTEST_SECRET}}})"
+)
 _NO_SECRETS = ("none", "null", "true", "false")
 
 
@@ -40,17 +54,28 @@ _FORMS = (
         ("private key",), r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?P<key>(?:[^-]|-(?!----))+)"
     ),
     # A URL's password, perhaps with an "@" or a "/" that should have been encoded. Digits alone are a port.
-    _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?P<password>[^\s/'"]{1,2000})@"""),
+    _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?P<password>(?:[^\s/'"]|'(?=\w)){1,2000})@"""),
     _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?!\d{1,5}[/?#,])(?P<password>[^\s@'"]{1,200})@"""),
     _Form(("@",), r"https?://(?=[\w-]{0,200}\d)(?P<token>[\w-]{20,200})[:@]"),
     _Form(("jdbc:oracle",), r"jdbc:oracle:\w{1,9}:\w{1,200}/(?P<password>[^\s@]{1,200})@"),
-    _Form(("key=", "sig=", "code="), rf"[?&](?:key|sig|code)=(?=[^\s&]{{{SHORTEST_SECRET}}}){_BARE}"),
-    _Form(("bearer ", "basic "), rf"\b(?:bearer|basic) (?:(?-i:(?=\w+[a-z][A-Z]))|{_NO_WORD}){_BARE}"),
-    _Form(("authorization:",), rf"\bauthorization: ?(?:[a-z]{{3,12}} )?{_NO_WORD}{_BARE}"),
+    _Form(("key=", "sig=", "code="), rf"[?&](?:sig=|(?:key|code)={_LIKE_A_TOKEN}){_BARE}"),
+    _Form(("bearer ",), rf"\bbearer (?:(?-i:(?=\w{{1,200}}[a-z][A-Z]))|{_LIKE_A_TOKEN}){_BARE}"),
+    _Form(("basic ",), r"\b(?-i:Basic) (?![a-z]{1,40}\b)(?P<base64>[a-z0-9+/]{8,2000}={0,2})(?![\w=])"),
+    _Form(("authorization:",), rf"\bauthorization: ?(?:[a-z]{{3,12}} )?{_NO_WORD}(?=\S{{8}}){_BARE}"),
     _Form(("cookie:",), r"""\bcookie: ?(?=[\w.-]{1,200}=)(?P<cookies>[^\n'"\\]+)"""),
-    # name=value, {"name": "value"} and name: value. The last is also how a sentence goes on.
-    _Form(_WORDS, rf"{_NAME}(?:=|%3D| = (?={_QUOTE})|{_QUOTE} ?: ?(?=b?{_QUOTE})){_VALUE}"),
-    _Form(_WORDS, rf"{_NAME}: ?{_NO_WORD}(?!\w{{1,20}}://|/){_BARE}"),
+    # name=value, {"name": "value"} and ("name", "value")
+    _Form(("pass",), rf"passw(?:or)?d={_PASSWORD}"),
+    _Form(("pwd={", "password={"), r"(?:pwd|password)=\{(?P<odbc>(?:[^}\n]|\}\}){1,500})"),
+    _Form(_WORDS, rf"{_NAME}(?:=|%3D|{_QUOTE} ?: ?\[?(?=b?{_QUOTE})){_VALUE}"),
+    _Form(_WORDS, rf"{_SURE_NAME}{_QUOTE} ?: ?(?P<number>\d+)"),
+    _Form(
+        _WORDS,
+        rf"(?:{_SURE_NAME}|authorization){_QUOTE}, (?=b?{_QUOTE}[^'\"]{{1,2000}}{_QUOTE}\)){_IN_QUOTES}",
+    ),
+    # name: value and name = value, which is also how a sentence goes on
+    _Form(_WORDS, rf"{_SURE_NAME}(?:: ?| = )(?:{_IN_QUOTES}|(?:{_NO_WORD}|{_ENDS_LINE})(?!/){_PASSWORD})"),
+    _Form(_WORDS, rf"{_NAME}(?:: ?| = )(?=(?:{_QUOTE})?{_LIKE_A_TOKEN}){_VALUE}"),
+    _Form(("</",), rf"<[\w:-]{{0,40}}{_NAME}>(?P<xml>[^<]{{1,8000}})</"),
     _Form(_WORDS, rf"{_NAME}{_QUOTE},\s{{1,200}}{_QUOTE}value{_QUOTE}: {_IN_QUOTES}"),  # a pod's environment
     _Form(("auth=(",), rf"auth=\({_QUOTE}[^,]{{0,200}}, ?{_IN_QUOTES}"),
     # A command line, as one string or as a list.
@@ -59,17 +84,19 @@ _FORMS = (
     _Form(("mysql", "sshpass"), rf"\b(?:mysql\w{{0,9}}\b[^\n]{{0,300}}?[ '](?-i:-p)|sshpass -p ?){_VALUE}"),
     # SQL
     _Form(
-        ("password", "identified", "_key", "_token"), rf"(?:password|identified by|_key|_token) {_IN_QUOTES}"
+        ("password", "identified", "_key", "_token"),
+        rf"(?:password|identified by|(?:access|secret|api|private)_key|_token) {_IN_QUOTES}",
     ),
     _Form(("eyj",), r"(?<![\w.-])(?-i:(?P<jwt>eyJ[\w-]{5,2000}\.[\w-]{5,}(?:\.[\w-]+)*))"),
     # Tokens that their issuers mark: Slack, GitHub, GitLab, Google, Stripe, OpenAI, Databricks.
     _Form(
         ("xox", "xapp-", "ghp_", "ghs_", "gho_", "_pat_", "glpat-", "aiza", "_live_", "sk-", "dapi"),
-        r"(?<![\w.-])(?-i:(?P<token>(?:xox[a-z]-|xapp-|gh[pso]_|github_pat_|glpat-|AIza|[rs]k_live_|sk-|dapi)"
-        r"(?=[\w.-]{0,200}\d)[\w.-]{19,}[\w-]))",
+        r"(?<![\w.-])(?-i:(?P<token>dapi[0-9a-f]{32}|(?:xox[a-z]-|xapp-|gh[pso]_|github_pat_|glpat-|AIza"
+        r"|[rs]k_live_|sk-(?=[\w-]{0,200}[A-Z]))(?=[\w.-]{0,200}\d)[\w.-]{19,}[\w-]))",
     ),
     # Addresses that are a credential themselves.
     _Form(("/services/t",), r"(?-i:/services/T\w{8,20}/B\w{8,20}/)(?P<token>\w+)"),
+    _Form(("/incomingwebhook/",), r"/IncomingWebhook/(?P<token>[\w/-]+)"),
     _Form(("/webhooks/", "/bot"), r"(?:/api/webhooks/\d{1,30}/|/bot\d{5,20}:)(?P<token>[\w-]{20,})"),
 )
 
@@ -101,7 +128,7 @@ def mask_secrets(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(set(secrets), key=len, reverse=True):  # one may hold another
         runs = re.findall(_PLAIN, secret)
         if secret and all(run in text for run in runs):
-            parts = re.findall(f"{_PLAIN}|.", secret, re.DOTALL)
+            parts = re.findall(rf"{_PLAIN}|\\+|.", secret, re.DOTALL)
             text = re.sub("".join(map(_spellings, parts)), MASK, text)
         if len(secret) >= SHORTEST_SECRET:
             text = text.replace(b64encode(secret.encode(errors="replace")).decode(), MASK)
@@ -116,7 +143,7 @@ def secrets_among(values: Mapping[str, object]) -> list[str]:
         if isinstance(value, str)
         and is_distinctive(value)
         and any(word in name.lower() for word in _WORDS)
-        and name not in ("PWD", "OLDPWD")  # the shell's folders
+        and not re.fullmatch(r"(/[\w.-]+)+", value)  # a path, as in PWD or GOOGLE_APPLICATION_CREDENTIALS
         and re.search(f"{_NAME}$", name, re.IGNORECASE)
     ]
 
@@ -136,9 +163,11 @@ def _with_mask(match: re.Match[str]) -> str:
 
 
 def _spellings(part: str) -> str:
-    """A pattern for a run of letters and digits, which no encoding changes, or for one other character."""
+    """A pattern for one part of a secret: a run of letters and digits, a run of backslashes, or a sign."""
     if part.isascii() and part.isalnum():
         return part
+    if part[0] == "\\":  # one repeat for the run, since one for each would take exponential time to fail
+        return rf"(?i:\\|%(?:25){{0,2}}5c){{{len(part)},{4 * len(part)}}}"
     utf8, utf16 = part.encode(errors="replace"), part.encode("utf-16-be", errors="replace")
     spellings = [
         "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in utf8),  # a URL inside a URL is encoded again

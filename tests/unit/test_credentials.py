@@ -38,6 +38,11 @@ def test_a_known_secret_is_masked_however_it_is_printed(printer, middle):
     assert mask_secrets(text, [secret]) == "401 for /v1/***/orders%20today"
 
 
+def test_a_near_miss_of_a_secret_with_many_backslashes_is_given_up():
+    text = "ab" + "\\" * 160 + " cd"
+    assert mask_secrets(text, ["ab" + "\\" * 40 + "cd"]) == text
+
+
 def test_a_secret_that_holds_another_is_masked_whole():
     assert mask_secrets("sent fake1-and-more", ["fake1", "fake1-and-more", ""]) == "sent ***"
 
@@ -59,6 +64,22 @@ def test_a_secret_that_holds_another_is_masked_whole():
         "DefaultEndpointsProtocol=https;AccountName=lake;AccountKey=«ZmFrZQ+/==»;EndpointSuffix=test",
         "host=db user=etl password='«two words»' dbname=sales",
         "Client(user='etl', client_secret=\"«it's fake»\", retries=3)",
+        'password: "«S3cr3t!pass»"',
+        "password = «S3cr3t!pass»\nport = 5432",
+        "password: «Hunter2»",
+        "user: etl\npassword: «correcthorse»\nport: 5432",
+        "password: «CorrectHorseBattery»",
+        "token: '«fake0123456»'",
+        "X-Api-Key: «QwErTyUiOpAsDfGh»",
+        "password=«ab&cd(1234)x»&page=2",
+        "/login?user=etl&pass=«fake»&page=2",
+        "UID=etl;PWD={«ab;cd}}1»};Encrypt=yes",
+        "<wsse:Password>«fake»</wsse:Password>",
+        "{'password': «12345678», 'api_key': ['«fake»'], 'secret_key_base': '«fake»'}",
+        "[('x-api-key', '«fake»'), (b'authorization', b'«Token fake»'), ('accept', '*/*')]",
+        "DB_PASSWORD_PROD=«fake» load",
+        "no answer from postgresql://etl:«pa'ss»@warehouse/sales",
+        "refused «dapi%s»" % ("0a" * 16),
         "PGPASSWORD=«fake» psql -h db",
         "refused password=«fake».",
         "{'Accept': '*/*', 'Authorization': '«Token fake»', 'X-API-Key': '«fake»'}",
@@ -112,6 +133,13 @@ def test_what_looks_like_a_credential_is_masked(text):
         "abfss://container@account.test/path and ssh://git@host/repo",
         "mysql --port 3306 -P3306 failed",
         "load --password --table sales",
+        "dapi_load_customers_2026_daily failed in sk-learn-training-pipeline-2026-01-01",
+        "foreign_key 'fk_orders' on partition_key '2026-01-01'",
+        "Error reading secret: projects/1/secrets/db not found",
+        "Failed to refresh credentials: RefreshError('expired')",
+        "Wrong password: Login failed",
+        "status?code=NOT_FOUND_X: Basic ValueError, Unexpected token = 'x', Unexpected token: 'SELECT'",
+        "PASSWORD_FILE=/run/pw; missing columns ['password', 'email', 'name']",
         "task-0123456789-0123456789 failed",
     ],
 )
@@ -125,6 +153,7 @@ def test_only_distinctive_values_under_a_secrets_name_are_secrets():
         "POSTGRES_PASSWORD": "postgres",
         "PIN_SECRET": "1234",
         "TOKEN_FILE": "/run/token.txt",
+        "GOOGLE_APPLICATION_CREDENTIALS": "/opt/keys/gcp.json",
         "PWD": "/opt/airflow",
     }
     assert secrets_among(environment) == ["fake/key+1="]

@@ -6,17 +6,20 @@ import resource
 import signal
 import sys
 from contextlib import suppress
+from datetime import timedelta
 from typing import NoReturn
 
 import psutil
 
 from airflow_windsock import faults
+from airflow_windsock.clock import Every, wall_clock
 from airflow_windsock.host import logs
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.host.stored_secrets import stored_secrets
 from airflow_windsock.listeners.capture import explain_ending
 
 SECONDS_FOR_A_LOG = 5
+READ_SECRETS_EVERY = timedelta(seconds=3)  # a burst of logs shares one reading
 SPARE_MEMORY = 512 * 1024 * 1024
 
 
@@ -28,6 +31,8 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Airflow logs to standard output
     reader, metadata = logs.open_reader(), Metadata.of_airflow()
+    secrets: list[str] = []
+    rereading = Every(READ_SECRETS_EVERY)
     _limit_memory()
     signal.signal(signal.SIGALRM, _give_up)
     for line in sys.stdin:
@@ -36,8 +41,10 @@ def main() -> None:
             signal.alarm(SECONDS_FOR_A_LOG)
             ending = logs.ending(reader, *json.loads(line))
             # Airflow masked the log as it wrote it, but not the secrets that a library had encoded.
-            with metadata.read() as reading:
-                secrets = stored_secrets(reading)
+            if ending and rereading.is_due(now := wall_clock()):
+                with metadata.read() as reading:
+                    secrets = stored_secrets(reading)
+                rereading.done(now)
             signal.alarm(0)
             answer = {"reason": explain_ending(ending, secrets) if ending else None}
         except (Exception, OutOfTime) as error:
