@@ -121,7 +121,7 @@ def test_tables_that_windsock_does_not_know_are_told_and_so_is_what_failed_meanw
     status, check, doctor = (airflow.windsock(command, "--json") for command in ("status", "check", "doctor"))
 
     [sentence] = json.loads(check.stdout)["warnings"]
-    assert sentence.startswith("Airflow's database has no task_instance.try_number")
+    assert sentence.startswith("Airflow's database has no column task_instance.try_number")
     assert sentence in post.text
     findings = {each["check"]: each for each in json.loads(doctor.stdout)["findings"]}
     assert (findings["tables"]["text"], findings["rules"]["result"]) == (sentence, "skipped")
