@@ -1,10 +1,12 @@
 """Each condition opens and closes on a real Airflow. All of them are in trouble at once, in one Airflow."""
 
 import json
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
 from tests.support.airflow import AIRFLOW_3, VERSION
+from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for
 
@@ -33,6 +35,13 @@ TROUBLES = {
     "dag_auto_paused": ("fragile", "Airflow paused it after 1 failed run"),
     "asset_stale": ("s3://lake/orders", "No update since it appeared"),
 }
+REPORTS = {"match": {"dag_id": "report_*"}, "settle": "0s"}
+DEADLINE = REPORTS | {"after": LIMIT, "notify": ["chat", "pager"], "severity": "critical"}
+DEADLINE_RULES = [
+    {"name": "report-failed", "when": "dag_failed", "notify": "chat", **REPORTS},
+    {"name": "report-due", "when": "dag_late", **DEADLINE},
+    {"name": "build-due", "when": "task_late", **DEADLINE, "notify": "chat", "severity": "warning"},
+]
 ROUTES = 'from any_airflow import DAG  # an airflow DAG\ndag = DAG("routes", schedule=None)\n'
 
 
@@ -43,19 +52,41 @@ def team():
 
 
 @pytest.fixture(scope="module")
-def airflow(make_airflow, team):
+def chat():
+    with Receiver(bot=True) as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def pager():
+    with FakePagerDuty() as pager:
+        yield pager
+
+
+@pytest.fixture(scope="module")
+def config(team, chat, pager):
     # Critical, so that no opening is folded into a digest.
     shared = {"notify": "team", "severity": "critical", "settle": "0s"}
     rules = [{"name": when, "when": when, **keys, **shared} for when, keys in RULES.items()]
-    config = {"receivers": {"team": {"email": team.config["email"]}}, "rules": rules}
+    receivers = {
+        "team": {"email": team.config["email"]},
+        "chat": {"slack": chat.config["slack"]},
+        "pager": {"pagerduty": pager.config},
+    }
+    return {"receivers": receivers, "rules": rules + DEADLINE_RULES}
+
+
+@pytest.fixture(scope="module")
+def airflow(make_airflow, config):
     parsing = "dag_processor" if AIRFLOW_3 else "scheduler"
     settings = {f"{parsing}.min_file_process_interval": 5}
     dags = ["conditions.py", "held_back.py"] if VERSION >= (3, 4) else ["conditions.py"]
-    with make_airflow(dags=dags, config=config, settings=settings) as airflow:
+    with make_airflow(dags=[*dags, "deadlines.py"], config=config, settings=settings) as airflow:
         if not AIRFLOW_3 and airflow.engine.name == "sqlite":
             pytest.skip("Airflow 2 runs one task at a time on SQLite, and stops scheduling meanwhile")
         (airflow.home / "dags" / "routes.py").write_text(ROUTES)
         airflow.sql("INSERT INTO slot_pool (pool, slots, include_deferred) VALUES ('shut', 0, false)")
+        airflow.sql("INSERT INTO slot_pool (pool, slots, include_deferred) VALUES ('closed', 0, false)")
         airflow.start("api-server", "scheduler", "dag-processor")
         if "held_back.py" in dags:
             hold_back(airflow)
@@ -64,6 +95,8 @@ def airflow(make_airflow, team):
         # Its first run is up to a minute overdue when it is made, which at the install itself is trouble.
         wait_for(lambda: airflow.windsock("status").returncode == 0, "the engine's first look", timeout=60)
         airflow.pause("healthy_cron", False)
+        for dag_id in ("report_early", "report_late", "report_timed_out", "poking", "ledger"):
+            airflow.trigger(dag_id)
         airflow.wait_for_dag("routes")
         (airflow.home / "dags" / "routes.py").write_text(ROUTES + '{}["region"]\n')
         yield airflow
@@ -97,6 +130,13 @@ def reasons(airflow, when, about):
     return [reason for rule, label, reason in alerts(airflow) if rule == when and label.endswith(about)]
 
 
+def sentences(airflow, dag_id):
+    """Of its missed deadlines, as the pages show them."""
+    query = "SELECT body FROM windsock_events WHERE dag_id = :id AND kind = 'condition' AND state = 'failed'"
+    errors = (json.loads(row.body)["error"] for row in airflow.store_sql(query, id=dag_id))
+    return [error for error in errors if error.startswith("Not done by")]
+
+
 def told(team, *parts):
     return [mail for mail in team.smtp.mails if all(part in f"{mail.subject} {mail.text}" for part in parts)]
 
@@ -128,6 +168,95 @@ def test_a_run_that_waits_for_assets_is_late_but_not_missed(airflow, team):
 
     assert runs_of(airflow, "gated") == ["success"]
     assert reasons(airflow, "dag_missed", "gated") == []
+
+
+def incidents(pager, dag_id):
+    return [each for each in pager.incidents if f"{dag_id} " in each.summary]
+
+
+def posts(chat, dag_id, rule):
+    return [post for post in chat.slack.posts if dag_id in post.text and f"rule {rule} " in post.text]
+
+
+def test_a_run_that_fails_before_its_deadline_pages_at_it_until_a_later_run_succeeds(airflow, chat, pager):
+    (incident,) = wait_for(lambda: incidents(pager, "report_early"), "a page", timeout=90)
+    wait_for(lambda: "KeyError: 'total'" in sentences(airflow, "report_early")[0], "the error")
+    assert incident.status == "triggered"
+
+    airflow.trigger("report_early", conf={"succeed": True})
+
+    wait_for(lambda: incident.status == "resolved", "the incident to be resolved", timeout=90)
+    assert reasons(airflow, "report-due", "report_early") == ["recovered"]
+
+
+def test_a_run_that_fails_after_its_deadline_stays_paged_and_its_post_says_so(airflow, chat, pager):
+    (incident,) = wait_for(lambda: incidents(pager, "report_late"), "a page", timeout=90)
+
+    (airflow.home / "signal").touch()
+
+    def edited():
+        return [each for each in posts(chat, "report_late", "report-due") if "KeyError: 'total'" in each.text]
+
+    (post,) = wait_for(edited, "the post to be edited", timeout=90)
+    assert "it failed at" in post.text
+    assert (incident.status, reasons(airflow, "report-due", "report_late")) == ("triggered", [None])
+
+
+def test_a_task_that_a_timeout_skipped_misses_its_deadline_and_chat_hears_of_it_once(airflow, chat):
+    wait_for(lambda: reasons(airflow, "build-due", "report_timed_out"), "the missed deadline", timeout=90)
+    wait_for(lambda: posts(chat, "report_timed_out", "report-due"), "the post of the critical rule")
+
+    assert any("its run failed at" in each for each in sentences(airflow, "report_timed_out"))
+    assert len(posts(chat, "report_timed_out", "report-failed")) == 1
+    assert posts(chat, "report_timed_out", "build-due") == []
+    explained = json.loads(airflow.windsock("explain", "report_timed_out", "--json").stdout)
+    assert [each["receiver"] for each in explained["messages"] if each["status"] == "skipped"] == ["chat"]
+
+
+def test_a_sensor_in_reschedule_mode_is_slow_and_timed_from_its_first_poke(airflow):
+    def slow_tasks():
+        query = "SELECT DISTINCT task_id FROM windsock_events WHERE dag_id = 'poking' AND body LIKE :rule"
+        return airflow.store_sql(query, rule='%"rule":"task_slow"%')
+
+    def failures():
+        query = "SELECT state, duration FROM windsock_events WHERE dag_id = 'poking' AND kind = 'task'"
+        return airflow.store_sql(f"{query} ORDER BY id")
+
+    wait_for(lambda: len(slow_tasks()) == 2, "both sensors to be slow", timeout=90, interval=0.5)
+    assert airflow.sql("SELECT id FROM task_reschedule")
+    (airflow.home / "stop_poking").touch()
+    wait_for(lambda: len(failures()) == 3, "both to fail, one after a retry", timeout=90, interval=0.5)
+
+    assert sorted(state for state, duration in failures() if duration > 25) == ["failed", "retry"]
+
+
+def test_a_run_on_assets_that_ended_one_deadlines_lateness_does_not_meet_the_next(airflow, config):
+    """The next deadline is a day away, so an edit of the rule brings it forward."""
+
+    def set_deadline(moment):
+        rule = {"name": "summary-due", "when": "dag_late", "by": f"{moment:%H:%M}", "notify": "team"}
+        airflow.write_config(
+            config | {"rules": [*config["rules"], rule | {"match": {"dag_id": "*_summary"}}]}
+        )
+
+    def outcomes():
+        return reasons(airflow, "summary-due", "ledger_summary")
+
+    query = "SELECT id FROM dag_run WHERE dag_id = 'ledger_summary' AND state = 'success'"
+    wait_for(lambda: airflow.sql(query), "the first run on assets", timeout=90)
+    dates = ("run_after" if AIRFLOW_3 else "execution_date", "data_interval_end", "queued_at")
+    airflow.sql(
+        f"UPDATE dag_run SET {', '.join(f'{each} = :at' for each in dates)} WHERE dag_id = 'ledger_summary'",
+        at=datetime.now(timezone.utc) - timedelta(days=3),
+    )
+    set_deadline(datetime.now(timezone.utc))
+    wait_for(outcomes, "the first deadline to be missed", timeout=90, interval=0.5)
+    airflow.trigger("ledger")
+    wait_for(lambda: outcomes() == ["recovered"], "the belated run", timeout=90, interval=0.5)
+
+    set_deadline(datetime.now(timezone.utc) + timedelta(minutes=1))
+
+    wait_for(lambda: outcomes() == ["recovered", None], "the second to be missed", timeout=90, interval=0.5)
 
 
 @pytest.fixture(scope="module")
