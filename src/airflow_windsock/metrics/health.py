@@ -41,23 +41,26 @@ CONFIG_VALID = Family(
 def sections(db: Connection, config: Config, pulse: Pulse, now: datetime) -> Iterator[Section]:
     zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
     yield ALERTS.section(["rule", "severity"], zeros | overview.open_alert_counts(db))
-    yield from _deliveries(db, config, now)
-    yield REJECTED.section(["reason"], {("bad_signature",): 0, **counters.totals(db, "rejections")})
+    totals = counters.totals_by_name(db, ["deliveries", "template_faults", "rejections", "set_aside"])
+    yield from _deliveries(db, config, totals, now)
+    yield REJECTED.section(["reason"], {("bad_signature",): 0, **totals["rejections"]})
     yield LAST_PASS.single(pulse.passed_at.timestamp() if pulse.passed_at else 0)
     yield FAULT.single(pulse.fault is not None)
     stages = {(stage,): 0 for stage in get_args(Stage)}
-    yield SET_ASIDE.section(["stage"], stages | counters.totals(db, "set_aside"))
+    yield SET_ASIDE.section(["stage"], stages | totals["set_aside"])
     yield LAG.single(age(pulse.known_until, now) if pulse.known_until else None)
     yield CONFIG_VALID.single(pulse.config_problem is None)
 
 
-def _deliveries(db: Connection, config: Config, now: datetime) -> Iterator[Section]:
+def _deliveries(
+    db: Connection, config: Config, totals: dict[str, counters.Totals], now: datetime
+) -> Iterator[Section]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
     zeros = {
         (*lane, result): 0 for lane in lanes for result in ("sent", "partial", "skipped", "retried", "failed")
     }
-    yield DELIVERIES.section(["receiver", "channel", "result"], zeros | counters.totals(db, "deliveries"))
-    faults = dict.fromkeys(lanes, 0) | counters.totals(db, "template_faults")
+    yield DELIVERIES.section(["receiver", "channel", "result"], zeros | totals["deliveries"])
+    faults = dict.fromkeys(lanes, 0) | totals["template_faults"]
     yield TEMPLATE_FAULTS.section(["receiver", "channel"], faults)
 
     backlogs = overview.backlogs(db)

@@ -19,6 +19,8 @@ from airflow_windsock.store.tables import counters, durations, outcomes
 BOUNDS = (10, 30, 60, 300, 900, 1800, 3600, 7200, 21600, 86400)  # of the duration buckets, in seconds
 UNBOUNDED = 2**31 - 1
 
+Totals = dict[tuple[str, ...], int]  # of one counter, by its labels
+
 
 def count_outcomes(db: Connection, events: Iterable[Event]) -> None:
     totals: dict[tuple[str, str, str], dict[str, Any]] = {}
@@ -51,9 +53,15 @@ def increment(db: Connection, name: str, *labels: str, by: int = 1) -> None:
     upsert(db, counters, [row], add=["total"])
 
 
-def totals(db: Connection, name: str) -> dict[tuple[str, ...], int]:
-    rows = db.execute(sa.select(counters.c.labels, counters.c.total).where(counters.c.name == name))
-    return {tuple(json.loads(labels)): total for labels, total in rows}
+def totals(db: Connection, name: str) -> Totals:
+    return totals_by_name(db, [name])[name]
+
+
+def totals_by_name(db: Connection, names: Collection[str]) -> dict[str, Totals]:
+    found: dict[str, Totals] = {name: {} for name in names}
+    for row in db.execute(sa.select(counters).where(counters.c.name.in_(names))):
+        found[row.name][tuple(json.loads(row.labels))] = row.total
+    return found
 
 
 def outcome_totals(db: Connection, dag_ids: Collection[str] | None = None) -> dict[tuple[str, str, str], int]:
