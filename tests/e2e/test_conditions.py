@@ -79,7 +79,8 @@ def config(team, chat, pager):
 @pytest.fixture(scope="module")
 def airflow(make_airflow, config):
     parsing = "dag_processor" if AIRFLOW_3 else "scheduler"
-    settings = {f"{parsing}.min_file_process_interval": 5}
+    # Up to four tasks keep their slots until a test lets them end.
+    settings = {f"{parsing}.min_file_process_interval": 5, "core.parallelism": 6}
     dags = ["conditions.py", "held_back.py"] if VERSION >= (3, 4) else ["conditions.py"]
     with make_airflow(dags=[*dags, "deadlines.py"], config=config, settings=settings) as airflow:
         if not AIRFLOW_3 and airflow.engine.name == "sqlite":
@@ -230,8 +231,9 @@ def test_a_sensor_in_reschedule_mode_is_slow_and_timed_from_its_first_poke(airfl
     assert sorted(state for state, duration in failures() if duration > 25) == ["failed", "retry"]
 
 
-def test_a_run_on_assets_that_ended_one_deadlines_lateness_does_not_meet_the_next(airflow, config):
-    """The next deadline is a day away, so an edit of the rule brings it forward."""
+@pytest.fixture(scope="module")
+def summary_alerts(airflow, config):
+    """Why each has closed, after a belated run on assets. An edit puts the next deadline within a minute."""
 
     def set_deadline(moment):
         rule = {"name": "summary-due", "when": "dag_late", "by": f"{moment:%H:%M}", "notify": "team"}
@@ -252,11 +254,13 @@ def test_a_run_on_assets_that_ended_one_deadlines_lateness_does_not_meet_the_nex
     set_deadline(datetime.now(timezone.utc))
     wait_for(outcomes, "the first deadline to be missed", timeout=90, interval=0.5)
     airflow.trigger("ledger")
-    wait_for(lambda: outcomes() == ["recovered"], "the belated run", timeout=90, interval=0.5)
-
+    wait_for(lambda: any(outcomes()), "the belated run", timeout=90, interval=0.5)
     set_deadline(datetime.now(timezone.utc) + timedelta(minutes=1))
+    return outcomes
 
-    wait_for(lambda: outcomes() == ["recovered", None], "the second to be missed", timeout=90, interval=0.5)
+
+def test_a_belated_run_on_assets_ends_its_deadlines_lateness(summary_alerts):
+    assert summary_alerts()[0] == "recovered"
 
 
 @pytest.fixture(scope="module")
@@ -319,3 +323,8 @@ def test_a_run_whose_assets_have_come_is_missed_until_it_starts(airflow, team, m
 
     wait_for(lambda: any(reasons(airflow, "dag_missed", "gated")), "its alert to close", interval=0.5)
     assert reasons(airflow, "dag_missed", "gated") == ["recovered"]
+
+
+def test_a_run_on_assets_that_ended_one_deadlines_lateness_does_not_meet_the_next(summary_alerts):
+    """It comes last, so that the deadline draws near while the other tests run."""
+    wait_for(lambda: summary_alerts() == ["recovered", None], "the second miss", timeout=90, interval=0.5)
