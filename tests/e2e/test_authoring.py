@@ -129,7 +129,7 @@ def test_open_alerts_follow_an_edit_and_a_check_that_passes_ends_its_silence(air
     matchers = ("dag_id=orders", "check=row_count")
     added = airflow.windsock("silence", "add", *matchers, "--until-success", "--comment", "known")
     assert added.returncode == 0, added.stderr
-    airflow.trigger("orders", "bad again", conf={"rows": 3, "duplicates": 2})
+    airflow.trigger("orders", "bad_again", conf={"rows": 3, "duplicates": 2})
     wait_for(lambda: len(ask(airflow, "alerts")["alerts"]) == 2, "both alerts to open again", 60)
 
     with FakePagerDuty() as pager:
@@ -137,9 +137,9 @@ def test_open_alerts_follow_an_edit_and_a_check_that_passes_ends_its_silence(air
         wait_for(paged, "the new receiver to hear of what is open")
         assert (paged(), len(active_silences())) == (["unique_ids"], 1)
 
-        airflow.trigger("orders", "good again")
+        airflow.trigger("orders", "good_again")
         wait_for(lambda: not active_silences(), "the silence to end", 60)
-        airflow.trigger("orders", "too few", conf={"rows": 3})
+        airflow.trigger("orders", "too_few", conf={"rows": 3})
         wait_for(lambda: paged() == ["row_count", "unique_ids"], "the check's next failure", 60)
 
         airflow.stop("scheduler")
