@@ -80,5 +80,5 @@ def test_unknown_tables_are_refused_in_one_sentence(site, change, lacking):
         site.scan(10)
     assert str(refusal.value) == (
         f"Airflow's database has no {lacking}, so its tables are not those of Airflow 2.10 to 3.4,"
-        " which this Windsock reads: upgrade Windsock, or finish `airflow db migrate`"
+        ' which this Windsock reads: upgrade Windsock, or finish "airflow db migrate"'
     )

@@ -24,6 +24,6 @@ def detect(connection: Connection) -> Layout:
         raise UnsupportedAirflowError(
             f"Airflow's database has no {lacking[nearest][0]}, so its tables are not those of Airflow"
             f" {_LAYOUTS[-1].versions[0]} to {_LAYOUTS[0].versions[-1]}, which this Windsock reads:"
-            " upgrade Windsock, or finish `airflow db migrate`"
+            ' upgrade Windsock, or finish "airflow db migrate"'
         )
     return nearest(connection.dialect.name, columns)
