@@ -63,7 +63,7 @@ def update_sentences(db: Connection, conditions: Iterable[Event]) -> None:
     for identity, beginning in load(db, sentences).items():
         if beginning.error != sentences[identity]:
             body = CODEC.dump(replace(beginning, error=sentences[identity]))
-            db.execute(events.update().where(events.c.identity == digest(*identity)).values(body=body))
+            db.execute(events.update().where(events.c.identity == identity_key(identity)).values(body=body))
 
 
 def last_seq(db: Connection) -> int:
