@@ -9,9 +9,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from airflow_windsock.alerts.messages import Message
-from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.replay import Transition
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import DEADLINES, Rule
 from airflow_windsock.batches import ahead
 from airflow_windsock.config import Config
 from airflow_windsock.events import FAILURE_LABELS, Event

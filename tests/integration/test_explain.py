@@ -46,7 +46,7 @@ def test_a_skipped_message_has_its_reason_and_no_error(store):
         rule = {"name": "any", "when": "task_failed", "notify": "team"}
         rig = Rig(store, json.dumps({"receivers": {"team": {"pagerduty": pager.config}}, "rules": [rule]}))
         rig.tick(0, failed(0))
-        rig.tick(1, failed(1, task_id="clean"))
+        rig.tick(1, failed(1))
         rig.tick(20)
     skipped = why(rig).messages[-1]
     assert (skipped.status, skipped.why, skipped.error) == (

@@ -40,6 +40,7 @@ class Opened:
 class Joined:
     alert: Alert
     taken: list[Counted]
+    clears_acknowledgement: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,6 +98,8 @@ class Message:
     folded: bool = False
     instead_of: str | None = None  # the receiver that could not be reached, for a fallback
     why: str = field(default="", compare=False)
+    # Its news is not more of the same: another task or DAG, a changed error, or a condition that began anew.
+    has_new_problem: bool = False
 
 
 DigestState = Literal["failing", "recovered", "failed_and_recovered", "closed"]

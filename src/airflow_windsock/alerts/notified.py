@@ -6,10 +6,9 @@ from typing import get_args
 
 from airflow_windsock.alerts.conditions.check import may_fit
 from airflow_windsock.alerts.mending import CONDITION, Failure
-from airflow_windsock.alerts.rules import Rule, Severity
+from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
 from airflow_windsock.events import Event
 
-DEADLINES = ("dag_late", "task_late")
 MARGIN = timedelta(days=7)  # covers `by`, a task's `sla`, and an engine that is down at the deadline
 EXPIRE_EVERY = timedelta(hours=1)
 
@@ -42,6 +41,13 @@ class NotifiedFailures:
         if index != CONDITION and run_id in runs:
             del runs[run_id]
             self.changed = True
+
+    def forget_for(self, receiver: str, events: Iterable[Event]) -> None:
+        """For a receiver that no longer shows these failures, as a pager whose incident is resolved."""
+        for event in events:
+            _, receivers = self.notifications.get(event.dag_id, {}).get(event.run_id, (None, {}))
+            if event.kind != "condition" and receivers.pop(receiver, None):
+                self.changed = True
 
     def covers(self, receiver: str, severity: Severity, event: Event) -> bool:
         """Whether this is a deadline missed by a failure that the receiver knows of, as severe or more."""

@@ -22,6 +22,7 @@ class Policy:
     routes: tuple[Route, ...] = ()
     maintenance: tuple[Maintenance, ...] = ()
     active_hours: Mapping[str, Hours] = field(default_factory=dict)  # by receiver
+    pagers: frozenset[str] = frozenset()  # the receivers at which a closing resolves an incident
 
     def has_route(self, alerted: Alerted) -> bool:
         return any(route.match is None or route.match.fits(alerted) for route in self.routes)

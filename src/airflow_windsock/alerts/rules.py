@@ -23,6 +23,7 @@ ConditionWhen = Literal[
     "scheduler_down",
 ]
 When = Literal[CountingWhen, ConditionWhen, "check_failed"]  # only built-in rules have the last
+DEADLINES = ("dag_late", "task_late")
 Severity = Literal["info", "warning", "critical"]
 Resolve = Literal["recovery", "quiet"]
 

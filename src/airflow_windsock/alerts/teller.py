@@ -18,10 +18,10 @@ from airflow_windsock.alerts.changes import (
     Updated,
 )
 from airflow_windsock.alerts.desks import Desk, Pile
-from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message
+from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, MessageKind
 from airflow_windsock.alerts.notified import NotifiedFailures
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import Rule, Severity
+from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted, Hush
 from airflow_windsock.alerts.tally import Tally, Test
 from airflow_windsock.alerts.threads import DISTURBING, ENDINGS, Thread
@@ -88,6 +88,10 @@ class Teller:
         for change in changes:
             if isinstance(change, Opened):
                 self.hush.note_opened(change.alert)
+            if isinstance(change, Joined) and change.clears_acknowledgement:
+                for thread in self._open_threads(change.alert):
+                    thread.clear_acknowledgement(now)
+                    self._touch(thread, now)
             if isinstance(change, Opened | Joined):
                 for _, event in change.taken:
                     self._take(change.alert, event, now)
@@ -112,8 +116,14 @@ class Teller:
         due = self._agenda.pop_due(now)
         threads = (item for item in due if isinstance(item, Thread) and not item.ended)
         # The oldest alert first, so that a storm folds the same ones with or without a restart.
-        for thread in sorted(threads, key=lambda thread: int(thread.heading.alert_id)):
+        served = sorted(threads, key=lambda thread: int(thread.heading.alert_id))
+        for thread in served:
             messages += self._serve(thread, now, known_until)
+        # Not as soon as a task recovers: its run may succeed a moment later, and end the lateness too.
+        if any(thread.ended for thread in served):
+            for of_subject in self._threads.values():
+                for thread in of_subject.values():
+                    self._release_known(thread, now)
         # A digest also holds what the threads have just added.
         for desk in (item for item in due if isinstance(item, Desk)):
             messages += self._clear(desk, now)
@@ -157,21 +167,35 @@ class Teller:
         return receiver not in self._recipients(rule, event)
 
     def _add_to(self, thread: Thread, failures: Tally, now: datetime) -> None:
-        severity = self._severity(thread.heading)
-        failures, known = failures.split(partial(self.notified.covers, thread.receiver, severity))
+        failures, known = failures.split(partial(self._is_known, thread, now))
         thread.already_known.add(known)
         audible, hushed = failures.split(partial(self._is_hushed, thread.heading, now))
         thread.hushed.add(hushed)
         if audible:
             thread.add(audible, now)
-            if thread.told or not thread.heading.escalated_after:
-                self.notified.add(thread.receiver, thread.heading.severity, audible.examples, now)
         self._touch(thread, now)
+
+    def _is_known(self, thread: Thread, now: datetime, event: Event) -> bool:
+        """Whether a missed deadline would repeat a failure. A reminder or an escalation is meant to."""
+        if thread.heading.escalated_after or not event.context.failed_at:
+            return False
+        if (reminder_at := thread.first_reminder_at(event)) and reminder_at <= now:
+            return False
+        return self.notified.covers(thread.receiver, self._severity(thread.heading), event)
+
+    def _release_known(self, thread: Thread, now: datetime) -> None:
+        """Queues the missed deadlines that the receiver no longer has a reason to be left out of."""
+        if thread.already_known and thread.is_open:
+            released, thread.already_known = thread.already_known.split(partial(self._is_known, thread, now))
+            if released:
+                self._add_to(thread, released, now)
 
     def _amend(self, change: Updated | Acknowledged, now: datetime) -> None:
         for thread in self._open_threads(change.alert):
             if isinstance(change, Updated):
                 thread.update(change.event, now)
+                if change.event.state == "updated":
+                    self._release_known(thread, now)
             else:
                 thread.acknowledge(change.alert.acknowledged_by, now)
             self._touch(thread, now)
@@ -200,14 +224,17 @@ class Teller:
     def _serve(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
         desk = self._desks.setdefault(thread.receiver, Desk(thread.receiver))
         wake = self._held_until(thread, now)
+        if thread.heading.when in DEADLINES:
+            self._release_known(thread, now)
+            if thread.withhold(partial(self._is_known, thread, now)):
+                self._touched[thread] = None
         while not thread.ended and (due := thread.next_due(now, known_until)):
             self._touched[thread] = None
             if wake and due.kind in DISTURBING:
                 thread.waits_until = wake
                 continue
             was_told, slept_through = thread.told_at is not None, thread.waits_until and thread.untold
-            if due.kind == "opened" and thread.is_open:  # which may follow a silence or an escalation
-                self.notified.add(thread.receiver, thread.heading.severity, thread.untold.examples, now)
+            self._note_notified(thread, due.kind, now)
             message = thread.tell(due, now)
             if due.kind in ENDINGS and (slept_through or (wake and was_told and not message.silent)):
                 message = desk.set_aside(message)
@@ -221,6 +248,12 @@ class Teller:
             self._forget(thread)
         else:
             self._book(thread, now)
+
+    def _note_notified(self, thread: Thread, kind: MessageKind, now: datetime) -> None:
+        if kind in DISTURBING and thread.heading.reason != "recovered":
+            self.notified.add(thread.receiver, thread.heading.severity, thread.untold.examples, now)
+        elif kind in ENDINGS and thread.receiver in self._rulebook.policy.pagers:
+            self.notified.forget_for(thread.receiver, thread.told.examples)
 
     def _clear(self, desk: Desk, now: datetime) -> Iterator[Digest]:
         thread_id = uuid5(self._deployment, f"{now.isoformat()}/{desk.receiver}").hex
@@ -268,7 +301,9 @@ class Teller:
         self._book(thread, now)
 
     def _book(self, thread: Thread, now: datetime) -> None:
-        self._agenda.book(thread, min((max(due.at, now) for due in thread.owed()), default=None))
+        times = [due.at for due in thread.owed()]
+        times += filter(None, map(thread.first_reminder_at, thread.already_known.examples))
+        self._agenda.book(thread, max(min(times), now) if times else None)
 
     def _book_desk(self, desk: Desk, now: datetime) -> None:
         if desk.storm:

@@ -18,7 +18,7 @@ GATHER_NEWS = timedelta(seconds=30)
 FIRST_PAUSE = timedelta(minutes=10)
 LONGEST_PAUSE = timedelta(hours=4)
 REFRESH_EVERY = timedelta(seconds=10)
-# How many changes of error get a prompt reply. The count restarts after LONGEST_PAUSE with no change.
+# How many changed errors or new spells get a prompt reply. The count restarts after LONGEST_PAUSE with none.
 MAX_ERROR_REPLIES = 3
 
 ENDINGS = ("recovered", "closed")
@@ -80,7 +80,7 @@ class Thread:
             source = _source(event)
             if source not in self.sources or self.told_recovered or not self.told:
                 self.news_at = self.news_at or now
-            elif not (self.told.has_problem(event) or self.untold.has_problem(event)):
+            elif _is_spell(event) or not (self.told.has_problem(event) or self.untold.has_problem(event)):
                 self._note_changed_error(now)
             self.sources.add(source)
             self.dag_ids.add(event.dag_id)
@@ -129,6 +129,7 @@ class Thread:
     def update(self, condition: Event, now: datetime) -> None:
         """A condition's new sentence edits what was posted, and notifies nobody."""
         self.hushed.update(condition)
+        self.already_known.update(condition)
         if any([self.told.update(condition), self.untold.update(condition)]):
             self.stale_at = self.stale_at or now
 
@@ -136,7 +137,27 @@ class Thread:
         self.heading = replace(self.heading, acknowledged_by=author)
         self.acknowledged_at = now if self.told else None
 
+    def clear_acknowledgement(self, now: datetime) -> None:
+        if self.heading.acknowledged_by and self.news_at:
+            self.news_at = now  # an escalation waits anew
+        self.heading, self.acknowledged_at = replace(self.heading, acknowledged_by=None), None
+
+    def first_reminder_at(self, deadline: Event) -> datetime | None:
+        """When a receiver that knows of the failure hears of its missed deadline all the same."""
+        if self.remind_every and self.is_open and not self.heading.acknowledged_by:
+            return deadline.at + self.remind_every
+        return None
+
+    def withhold(self, is_known: Test) -> bool:
+        """Moves what the receiver has learned elsewhere out of the untold. Returns whether there was any."""
+        self.untold, known = self.untold.split(is_known)
+        self.already_known.add(known)
+        if known and not self.untold:
+            self.news_at = self.stale_at = None
+        return bool(known)
+
     def reopen(self, alert_id: str) -> None:
+        self.already_known = Tally()
         if self.heading.reason != "recovered":
             # That was no relapse but a new alert, which came before the closing could be told.
             self.heading = replace(self.heading, acknowledged_by=None)
@@ -241,7 +262,13 @@ class Thread:
             unlisted_news=_unlisted(news, is_mailed=not silent),
             silent=silent,
             why=due.why,
+            has_new_problem=due.kind in DISTURBING and self.news_at is not None,
         )
+
+
+def _is_spell(event: Event) -> bool:
+    """Whether a condition has begun anew, as with the next day's deadline. A failed check only repeats."""
+    return event.kind == "condition" and event.check is None
 
 
 def _source(event: Event) -> tuple[str, str | None, str | None]:

@@ -20,13 +20,15 @@ from airflow_windsock.alerts.changes import (
 )
 from airflow_windsock.alerts.mending import Failure, History, Mending
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import Group, Rule
+from airflow_windsock.alerts.rules import DEADLINES, Group, Rule
 from airflow_windsock.alerts.windows import Counted, Window, window_for
 from airflow_windsock.events import Event
 
 # A failure learned later than this still counts, but the window around it has been dropped.
 LATENESS = timedelta(days=1)
 SWEEP_EVERY = timedelta(hours=6)
+# A deadline that is missed this long after the last needs an acknowledgement of its own.
+NEW_DEADLINE_AFTER = timedelta(hours=4)
 LONG_AGO = datetime(1900, 1, 1, tzinfo=timezone.utc)
 NEVER = datetime.max.replace(tzinfo=timezone.utc)
 
@@ -187,8 +189,12 @@ class Tracker:
         self._changes.append(Opened(alert, taken))
 
     def _join(self, alert: Alert, taken: list[Counted]) -> None:
+        gap = taken[-1].failure.at - alert.last_event_at
+        is_new_deadline = alert.rule.when in DEADLINES and gap >= NEW_DEADLINE_AFTER
+        if is_new_deadline:
+            alert.acknowledged_by = alert.acknowledged_at = None
         self._take(alert, taken)
-        self._changes.append(Joined(alert, taken))
+        self._changes.append(Joined(alert, taken, clears_acknowledgement=is_new_deadline))
 
     def _take(self, alert: Alert, taken: list[Counted]) -> None:
         for failure, _ in taken:

@@ -73,6 +73,10 @@ class Receiver:
     active_hours: Hours | None = None
     report: Hours | None = None  # one is due whenever these start
 
+    @property
+    def has_pager(self) -> bool:
+        return any(getattr(settings, "is_pager", False) for settings in self.channels.values())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
@@ -95,4 +99,11 @@ class Config:
     @cached_property
     def policy(self) -> Policy:
         hours = {name: each.active_hours for name, each in self.receivers.items() if each.active_hours}
-        return Policy(rules=self.rules, routes=self.routes, maintenance=self.maintenance, active_hours=hours)
+        pagers = frozenset(name for name, each in self.receivers.items() if each.has_pager)
+        return Policy(
+            rules=self.rules,
+            routes=self.routes,
+            maintenance=self.maintenance,
+            active_hours=hours,
+            pagers=pagers,
+        )

@@ -8,10 +8,9 @@ from typing import Literal
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
-from airflow_windsock.alerts.notified import DEADLINES
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
+from airflow_windsock.alerts.rules import DEADLINES, OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
 from airflow_windsock.alerts.silences import Alerted, Hush, Reason, ReasonKind
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.dags import Dag

@@ -9,8 +9,7 @@ from itertools import count
 from statistics import median
 
 from airflow_windsock.alerts.conditions.check import may_fit
-from airflow_windsock.alerts.notified import DEADLINES
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import DEADLINES, Rule
 from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Event

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
@@ -35,6 +35,8 @@ def _label_name(name: str) -> str:
 
 class AlertmanagerSettings(Settings):
     """Fires and resolves alerts in a Prometheus Alertmanager."""
+
+    is_pager: ClassVar[bool] = True
 
     url: SecretUrl = Field(description="Its address, such as http://alertmanager:9093.")
     labels: dict[Annotated[str, AfterValidator(_label_name)], str] = Field(

@@ -78,6 +78,8 @@ def require_connection(host: Host, conn_id: str) -> Connection:
 class Settings(BaseModel):
     """A channel's keys under a receiver. Secrets are `SecretStr`, which keeps them out of logs and errors."""
 
+    is_pager: ClassVar[bool] = False  # a closing resolves an incident there, so the failure is out of sight
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     template: Template | None = Field(None, description="Your own title and text.")

@@ -3,7 +3,7 @@
 import re
 import time
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
@@ -42,6 +42,8 @@ _KEY = re.compile(r"[!-~]+")
 
 class JiraServiceManagementSettings(Settings):
     """Opens, acknowledges and closes alerts in Jira Service Management or Opsgenie."""
+
+    is_pager: ClassVar[bool] = True
 
     api_key: SecretStr | None = Field(None, description="The key of an API integration.")
     conn_id: str | None = Field(None, description="A Connection with that key as its password.")
@@ -116,11 +118,14 @@ class JiraServiceManagementChannel(Channel[JiraServiceManagementSettings]):
         if message.kind in CLOSINGS:
             api.act(alias, "close", note=_description(wording))
             return {}
-        if message.kind != "opened" and delivery.receipt == created:
-            # Creating it again would page anew if someone has closed it there.
+        was_created = message.kind != "opened" and delivery.receipt == created
+        # Creating it again pages anew if someone has closed it there, and otherwise only raises its count.
+        if message.has_new_problem or not was_created:
+            api.create(self._alert(message, wording))
+        if was_created:
             api.act(alias, "notes", note=_description(wording))
-            return created
-        api.create(self._alert(message, wording))
+            if not message.has_new_problem:
+                return created
         if message.kind == "test":
             api.act(alias, "close")  # no closing will follow it
         elif message.heading.acknowledged_by:

@@ -1,7 +1,7 @@
 """The PagerDuty channel, through the Events API v2. A thread is one PagerDuty alert."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, SecretStr, model_validator
 
@@ -32,6 +32,8 @@ SUMMARY_LIMIT = 1024
 
 class PagerDutySettings(Settings):
     """Triggers, acknowledges and resolves PagerDuty alerts."""
+
+    is_pager: ClassVar[bool] = True
 
     routing_key: SecretStr | None = Field(None, description="The key of an Events API v2 integration.")
     conn_id: str | None = Field(None, description="A Connection of type pagerduty_events or pagerduty.")
@@ -87,7 +89,7 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
         if message.kind == "acknowledged":
             enqueue("acknowledge")
             return delivery.receipt
-        if message.kind != "opened" and delivery.receipt == triggered:
+        if message.kind != "opened" and delivery.receipt == triggered and not message.has_new_problem:
             # A second trigger notifies nobody while the alert is open there, and pages anew after that.
             delivery.note_skipped("PagerDuty has the alert already")
             return triggered

@@ -43,7 +43,7 @@ KEYS: dict[str, dict[str, str]] = {
     # The outbox
     "Message": _keys(
         "kind receiver at thread heading entries news news_count unlisted unlisted_news silent folded "
-        "instead_of why"
+        "instead_of why has_new_problem"
     ),
     "Heading": _keys(
         "alert_id rule when severity labels opened_at count dags threshold within distinct closed_at reason "

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from airflow_windsock.connections import Connection
@@ -112,3 +114,12 @@ def test_opsgenie_is_reached_by_url_or_by_airflows_connection(path):
 def test_a_connection_without_a_key_is_explained():
     with pytest.raises(DeliveryError, match="API key in its password"):
         channel(NAME, {"conn_id": "c"}, FixedHost({"c": Connection("opsgenie")})).check()
+
+
+@pytest.mark.parametrize(("status", "after"), [("closed", ["closed", "open"]), ("open", ["open"])])
+def test_a_new_problem_pages_again_only_if_it_was_closed_there(jira, sender, status, after):
+    receipt = sender.send(delivery())
+    jira.alerts[0].status = status
+    sender.send(delivery(replace(follow_up(), has_new_problem=True), receipt))
+    assert [alert.status for alert in jira.alerts] == after
+    assert len(jira.alerts[-1].notes) == 1
