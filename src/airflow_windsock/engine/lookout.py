@@ -7,11 +7,17 @@ from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.conditions import late
 from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.conditions.dormant import (
+    READ_ALL_EVERY,
+    Dormant,
+    newly_dormant,
+    without_cleared,
+    without_ended,
+)
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
 from airflow_windsock.alerts.conditions.spells import CHECKS, Spell, end, follow, terms_of
 from airflow_windsock.alerts.conditions.vigil import Log, Sightings, Vigil
-from airflow_windsock.alerts.notified import DEADLINES
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import DEADLINES, Rule
 from airflow_windsock.config import Config
 from airflow_windsock.engine.steps import PartialError, Step
 from airflow_windsock.events import Event
@@ -42,6 +48,8 @@ class Lookout:
         self._surveyor = surveyor
         self._config: Config | None = None
         self._memory: _Memory | None = None
+        self._dormant: Dormant = {}
+        self._read_all_at: datetime | None = None
 
     @property
     def fault(self) -> str | None:
@@ -62,7 +70,7 @@ class Lookout:
     def look(self, config: Config, now: datetime) -> None:
         """Checks the condition rules, if that is due. A fault begins and ends no condition."""
         if config is not self._config:
-            self._config = config
+            self._config, self._dormant = config, {}
             self.step.hurry()
         self.step.run(now, lambda: self._check(config, now))
 
@@ -96,11 +104,20 @@ class Lookout:
             failures=failures.errors if failures else {},
         )
         rules = [rule for rule in config.rules if rule.when in CHECKS]
+        dormant = self._take_dormant(now)
         with self._surveyor.survey(look) as survey:
-            current, found = _follow_all(rules, survey, before.spells, errors)
+            dormant = without_cleared(dormant, survey)
+            unread = set(dormant.values())
+            active = {key: spell for key, spell in before.spells.items() if key not in dormant}
+            survey.narrow([spell.event for spell in active.values() if not spell.over], unread)
+            current, found = _follow_all(rules, survey, active, errors)
+            left_out = {key: before.spells[key] for key in dormant}
             if failures and not errors:
                 needed = (run for rule in deadlines for run in late.runs_to_remember(rule, survey))
-                failures = failures.keeping(needed)
+                failures = failures.keeping(needed, unread)
+                continued = {key: spell for key, spell in current.items() if key in active}
+                dormant |= newly_dormant(deadlines, survey, continued)
+        current |= left_out
         # A rule that could not be checked has not had its say on what to remember.
         sightings = before.sightings | look.log.sightings if errors else look.log.sightings
         with self._tenure.writing() as db:
@@ -112,7 +129,16 @@ class Lookout:
             spells.VIGIL.put(db, look.vigil)
             if sightings != before.sightings:
                 spells.SIGHTINGS.put(db, sightings)
+        self._dormant = without_ended(dormant, found)
         return _Memory(before.installed_at, look.vigil, sightings, current, failures)
+
+    def _take_dormant(self, now: datetime) -> Dormant:
+        """The spells that this look may leave out. After a look that fails, there are none."""
+        dormant, self._dormant = self._dormant, {}
+        if dormant and self._read_all_at and abs(now - self._read_all_at) < READ_ALL_EVERY:
+            return dormant
+        self._read_all_at = now
+        return {}
 
     def _read_failures(self, rules: Sequence[Rule], before: FailureLog | None, now: datetime) -> FailureLog:
         """The log starts with the first look under a deadline rule, so what failed earlier is never late."""

@@ -22,7 +22,7 @@ from airflow_windsock.alerts.conditions.facts import (
 )
 from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
 from airflow_windsock.alerts.conditions.vigil import Log, Vigil
-from airflow_windsock.alerts.notified import DEADLINES
+from airflow_windsock.alerts.rules import DEADLINES
 from airflow_windsock.alerts.tracker import LONG_AGO
 from airflow_windsock.dags import Dag
 from airflow_windsock.events import Context, Event
@@ -88,6 +88,14 @@ class Survey:
         self._reading = reading
         self._look = look
         self._schedules: dict[str, Schedule | None] = {}
+
+    def narrow(self, spells: Sequence[Event], unread: Collection[progress.RunKey]) -> None:
+        """Limits the look to these spells, and leaves those failed runs out. Call it before any check."""
+        failures = {
+            dag_id: {run_id: errors for run_id, errors in of_dag.items() if (dag_id, run_id) not in unread}
+            for dag_id, of_dag in self._look.failures.items()
+        }
+        self._look = replace(self._look, spells=spells, failures=failures)
 
     def apart(self) -> AbstractContextManager[Any]:
         """On PostgreSQL, a query that fails would otherwise fail all that follow it."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_windsock.config import parse
+from airflow_windsock.host import progress
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.listeners.hindsight import Hindsight
@@ -333,3 +334,40 @@ def test_a_backtest_finds_what_the_engine_found(watch_with, parsed, seed):
     stored = watch.sql("SELECT body FROM windsock_events WHERE kind = 'condition'")
     assert outline(found) == outline(events.CODEC.load(body) for (body,) in stored)
     assert {each.state for each in found} == {"failed", "updated", "success", "skipped"}
+
+
+def fail_repeatedly(watch):
+    runs = []
+    for minute in range(5):
+        runs.append(start(watch, minute))
+        end(watch, runs[-1], minute + 0.5, "failed")
+    for minute in (60, 60.1, 60.2):
+        watch.look_at(at(minute))
+    return runs
+
+
+def test_only_the_latest_failed_run_is_read_again_yet_a_success_ends_all(watch, monkeypatch):
+    runs, read, named_runs = fail_repeatedly(watch), set(), progress.named_runs
+
+    def spy(reading, keys):
+        read.update(run_id for _, run_id in keys)
+        return named_runs(reading, keys)
+
+    monkeypatch.setattr(progress, "named_runs", spy)
+    watch.look_at(at(61))
+    assert read == {runs[-1]["run_id"]}
+
+    end(watch, start(watch, 62), 63, "success")
+    watch.look_at(at(63.1))
+    assert reasons(watch) == ["recovered"]
+    assert sentences(watch) == [f"{MISSED}; it failed at 09:0{minute}: {ERROR}" for minute in range(5)]
+
+
+def test_an_earlier_failed_run_is_read_again_once_it_is_cleared(watch):
+    first = fail_repeatedly(watch)[0]
+    watch.update("dag_run", first, state="running", end_date=None)
+    watch.update("task_instance", first | {"task_id": "post"}, state="running", end_date=None)
+    watch.look_at(at(61))
+
+    assert changes(watch) == [f"{MISSED}; it is still running."]
+    assert len(watch.beginnings()) == 5

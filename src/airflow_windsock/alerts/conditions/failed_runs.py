@@ -38,10 +38,12 @@ class FailureLog:
                 of_run[event.task_id or ""] = short_error(event)
         return replace(self, seq=seq, errors=errors)
 
-    def keeping(self, runs: Iterable[Run]) -> "FailureLog":
+    def keeping(self, runs: Iterable[Run], unread: Iterable[tuple[str, str]] = ()) -> "FailureLog":
+        """`unread` has the DAG and run ids of those that the look left out."""
         errors: Errors = {}
-        for run in runs:
-            errors.setdefault(run.dag_id, {})[run.run_id] = self.errors[run.dag_id][run.run_id]
+        for dag_id, run_id in (*((run.dag_id, run.run_id) for run in runs), *unread):
+            if run_id in self.errors.get(dag_id, ()):
+                errors.setdefault(dag_id, {})[run_id] = self.errors[dag_id][run_id]
         return replace(self, errors=errors)
 
 

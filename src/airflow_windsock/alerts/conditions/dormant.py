@@ -1,0 +1,61 @@
+"""Failed runs that are late already, and that a look can leave out, so that a long outage does not slow it.
+
+The latest late run of each DAG or task is always read. A success or a pause that ends an earlier run's
+lateness ends that one's too, and the next look then reads them all.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.conditions.deadlines import missed_deadline
+from airflow_windsock.alerts.conditions.facts import Facts, Run
+from airflow_windsock.alerts.conditions.spells import Spells
+from airflow_windsock.alerts.rules import DEADLINES, Condition, Rule
+from airflow_windsock.events import Event
+
+READ_ALL_EVERY = timedelta(minutes=10)  # finds an earlier run that was deleted or marked
+
+RunKey = tuple[str, str]  # the ids of a DAG and a run
+Dormant = dict[str, RunKey]  # by the key of a spell
+
+
+def newly_dormant(rules: Sequence[Rule], facts: Facts, spells: Spells) -> Dormant:
+    """The spells of the failed runs that have missed all their deadlines, and are not the latest to."""
+    runs: Dormant = {}
+    late: dict[str, Run] = {}
+    for key, spell in spells.items():
+        if spell.event.error_type in DEADLINES:
+            runs[key] = (spell.event.dag_id, spell.event.run_id)
+            if not spell.over and (run := facts.run_of(spell.event)) and run.state in ("failed", "success"):
+                runs[key], late[key] = (run.dag_id, run.run_id), run
+    latest = {
+        (spells[key].terms, run.dag_id, spells[key].event.task_id): run
+        for key, run in sorted(late.items(), key=lambda item: item[1].due_at)
+    }
+    earlier = set(late.values()) - set(latest.values())
+    settled = {(run.dag_id, run.run_id) for run in earlier if _is_past_all_deadlines(run, rules, facts)}
+    return {key: run for key, run in runs.items() if run in settled}
+
+
+def without_cleared(dormant: Dormant, facts: Facts) -> Dormant:
+    cleared = {(run.dag_id, run.run_id) for run in facts.open_runs} if dormant else set()
+    return {key: run for key, run in dormant.items() if run not in cleared}
+
+
+def without_ended(dormant: Dormant, events: Iterable[Event]) -> Dormant:
+    """Leaves out the DAGs in which a run or a task has stopped being late."""
+    endings = (event for event in events if event.state in ("success", "skipped"))
+    dag_ids = {event.dag_id for event in endings if event.error_type in DEADLINES}
+    return {key: run for key, run in dormant.items() if run[0] not in dag_ids}
+
+
+def _is_past_all_deadlines(run: Run, rules: Sequence[Rule], facts: Facts) -> bool:
+    conditions = []
+    for rule in rules:
+        if may_fit(rule, "dag_id", run.dag_id):
+            if rule.condition.own_sla:
+                conditions += [Condition(limit=sla) for sla in facts.slas(run.dag_id).values()]
+            else:
+                conditions.append(rule.condition)
+    return all(missed_deadline(condition, run, facts) for condition in conditions)
