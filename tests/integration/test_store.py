@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Event
 
 import pytest
@@ -11,10 +12,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from airflow_windsock.store import counters, database, migrations, tables
+from airflow_windsock.store import counters, database, events, migrations, tables
 from airflow_windsock.store.database import SILENCE_SECONDS, Store
 from airflow_windsock.store.lease import Candidate, LeaseLostError
 from airflow_windsock.store_url import AddressError
+from tests.support.timeline import failed
 from tests.support.uninstalling import drop_tables_as_documented
 
 OPEN_ON_CUE = """
@@ -119,6 +121,16 @@ def test_the_documented_uninstall_drops_windsocks_tables_and_no_other(store):
         db.exec_driver_sql("CREATE TABLE windsocks (id INTEGER)")
         drop_tables_as_documented(db)
         assert sa.inspect(db).get_table_names() == ["windsocks"]
+
+
+def test_a_new_sentence_finds_its_event_however_the_key_is_made(store, monkeypatch):
+    identity_key = events.identity_key
+    monkeypatch.setattr(events, "identity_key", lambda identity: identity_key(identity)[::-1])
+    late = failed(0, kind="condition", rule="late", run_key="spell", error="It is running.")
+    with store.writing() as db:
+        events.record(db, [late])
+        events.update_sentences(db, [replace(late, state="updated", error="It failed.")])
+        assert events.load(db, [late.identity])[late.identity].error == "It failed."
 
 
 def test_a_holder_that_lost_the_lease_can_commit_nothing(store):

@@ -59,6 +59,7 @@ class FakeJira(StandIn):
             return Response(422, {"message": "Request body is not processable."})
         if action:
             self._act(*action.groups(), body)
+            self._outcomes[request_id] = True
         else:
             self._queued[request_id] = self.lag, body
         return Response(202, {"result": "Request will be processed", "requestId": request_id})

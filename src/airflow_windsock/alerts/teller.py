@@ -89,9 +89,7 @@ class Teller:
             if isinstance(change, Opened):
                 self.hush.note_opened(change.alert)
             if isinstance(change, Joined) and change.clears_acknowledgement:
-                for thread in self._open_threads(change.alert):
-                    thread.clear_acknowledgement(now)
-                    self._touch(thread, now)
+                self._clear_acknowledgement(change.alert, now)
             if isinstance(change, Opened | Joined):
                 for _, event in change.taken:
                     self._take(change.alert, event, now)
@@ -198,6 +196,11 @@ class Teller:
                     self._release_known(thread, now)
             else:
                 thread.acknowledge(change.alert.acknowledged_by, now)
+            self._touch(thread, now)
+
+    def _clear_acknowledgement(self, alert: Alert, now: datetime) -> None:
+        for thread in self._open_threads(alert):
+            thread.clear_acknowledgement(now)
             self._touch(thread, now)
 
     def _close(self, closed: Closed, now: datetime) -> None:

@@ -109,7 +109,8 @@ class Lookout:
             dormant = without_cleared(dormant, survey)
             unread = set(dormant.values())
             active = {key: spell for key, spell in before.spells.items() if key not in dormant}
-            survey.narrow([spell.event for spell in active.values() if not spell.over], unread)
+            if dormant:
+                survey.narrow([spell.event for spell in active.values() if not spell.over], unread)
             current, found = _follow_all(rules, survey, active, errors)
             left_out = {key: before.spells[key] for key in dormant}
             if failures and not errors:

@@ -36,6 +36,11 @@ def receipt_for(url: str, key: str) -> Receipt:
     return {"opened_in": blake2b(f"{url} {key}".encode(), digest_size=8).hexdigest()}
 
 
+def acknowledged(receipt: Receipt) -> Receipt:
+    """The receipt of an alert that Windsock has acknowledged at the service."""
+    return {**receipt, "acknowledged": "yes"}
+
+
 class DeliveryError(Exception):
     """A message did not arrive. The text is stored and shown, so it holds no secret."""
 

@@ -17,6 +17,7 @@ from airflow_windsock.notifiers.channel import (
     DeliveryError,
     Receipt,
     Settings,
+    acknowledged,
     receipt_for,
     require_connection,
 )
@@ -74,21 +75,28 @@ class _Api(NamedTuple):
         login = {"Authorization": f"GenieKey {self.key}"}
         return http.request(SERVICE, self.alerts_url + path, http.encode(body) if body else None, login)
 
-    def act(self, alias: str, action: str, **fields: str) -> None:
-        body = {"source": "Windsock", **fields}
-        self.request(f"/{alias}/{action}?identifierType=alias", body).require_success(SERVICE)
+    def act(self, alias: str, action: str, **fields: str) -> http.Answer:
+        answer = self.request(f"/{alias}/{action}?identifierType=alias", {"source": "Windsock", **fields})
+        answer.require_success(SERVICE)
+        return answer
+
+    def close_for_successor(self, alias: str) -> None:
+        """Waits a moment, as a new alert that overtook the closing would count as a repeat of this one."""
+        self._has_failed(self.act(alias, "close", note="A new alert takes the place of this one."))
 
     def create(self, alert: dict[str, Any]) -> None:
         """Waits a moment for the alert to exist, as an action that overtook it would be accepted and lost."""
         answer = self.request("", alert)
         answer.require_success(SERVICE)
-        request_id = str(answer.json().get("requestId", ""))
-        if re.fullmatch(r"[\w-]+", request_id, re.ASCII) and self._has_failed(request_id):
+        if self._has_failed(answer):
             text = f"{SERVICE} accepted the alert but did not create it. See the integration's logs."
             raise DeliveryError(text, permanent=True)
 
-    def _has_failed(self, request_id: str) -> bool:
+    def _has_failed(self, accepted: http.Answer) -> bool:
         """False where it cannot be learned, as with a key that may not read."""
+        request_id = str(accepted.json().get("requestId", ""))
+        if not re.fullmatch(r"[\w-]+", request_id, re.ASCII):
+            return False
         with suppress(DeliveryError):
             for _ in range(STATUS_POLLS):
                 answer = self.request(f"/requests/{request_id}")
@@ -113,23 +121,28 @@ class JiraServiceManagementChannel(Channel[JiraServiceManagementSettings]):
         acknowledger = line(message.heading.acknowledged_by or "Windsock", USER_LIMIT)
         if message.kind == "acknowledged":
             api.act(alias, "acknowledge", user=acknowledger)
-            return delivery.receipt
+            return acknowledged(delivery.receipt)
         wording = self.word(delivery)
         if message.kind in CLOSINGS:
             api.act(alias, "close", note=_description(wording))
             return {}
-        was_created = message.kind != "opened" and delivery.receipt == created
+        was_acknowledged = delivery.receipt == acknowledged(created)
+        was_created = message.kind != "opened" and (was_acknowledged or delivery.receipt == created)
+        if was_acknowledged and message.has_new_problem and not message.heading.acknowledged_by:
+            api.close_for_successor(alias)  # an integration's API cannot take an acknowledgement back
+            was_created = False
         # Creating it again pages anew if someone has closed it there, and otherwise only raises its count.
         if message.has_new_problem or not was_created:
             api.create(self._alert(message, wording))
         if was_created:
             api.act(alias, "notes", note=_description(wording))
             if not message.has_new_problem:
-                return created
+                return delivery.receipt
         if message.kind == "test":
             api.act(alias, "close")  # no closing will follow it
         elif message.heading.acknowledged_by:
             api.act(alias, "acknowledge", user=acknowledger)
+            return acknowledged(created)
         return created
 
     def _alert(self, message: Message, wording: Wording) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from airflow_windsock.notifiers.channel import (
     DeliveryError,
     Receipt,
     Settings,
+    acknowledged,
     receipt_for,
     require_connection,
 )
@@ -88,16 +89,21 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
             return {}
         if message.kind == "acknowledged":
             enqueue("acknowledge")
-            return delivery.receipt
-        if message.kind != "opened" and delivery.receipt == triggered and not message.has_new_problem:
+            return acknowledged(delivery.receipt)
+        was_acknowledged = delivery.receipt == acknowledged(triggered)
+        was_triggered = message.kind != "opened" and (was_acknowledged or delivery.receipt == triggered)
+        if was_triggered and not message.has_new_problem:
             # A second trigger notifies nobody while the alert is open there, and pages anew after that.
             delivery.note_skipped("PagerDuty has the alert already")
-            return triggered
+            return delivery.receipt
+        if was_acknowledged and not message.heading.acknowledged_by:
+            enqueue("resolve")  # the API cannot take an acknowledgement back
         enqueue("trigger", **_details(message, self.word(delivery), self._severity(message)))
         if message.kind == "test":
             enqueue("resolve")  # no closing will follow it
         elif message.heading.acknowledged_by:
             enqueue("acknowledge")
+            return acknowledged(triggered)
         return triggered
 
     def _severity(self, message: Message) -> PagerDutySeverity:

@@ -371,3 +371,11 @@ def test_an_earlier_failed_run_is_read_again_once_it_is_cleared(watch):
 
     assert changes(watch) == [f"{MISSED}; it is still running."]
     assert len(watch.beginnings()) == 5
+
+
+def test_an_earlier_failed_run_that_is_marked_successful_is_noticed_within_ten_minutes(watch):
+    finish(watch, fail_repeatedly(watch)[0], 61, "success")
+    watch.run_until(at(71))
+
+    assert changes(watch) == [f"{MISSED}; it succeeded at 10:01."]
+    assert reasons(watch) == [None]
