@@ -266,7 +266,7 @@ def test_the_webhooks_body_is_as_documented(service, sender):
                         "error": "KeyError: 'id'",
                         "url": LOG_URL,
                         **dict.fromkeys(["run_type", "error_type", "cause", "fingerprint"]),
-                        **dict.fromkeys(["file", "asset", "component", "check"]),
+                        **dict.fromkeys(["file", "asset", "component", "check", "iteration"]),
                     }
                 ],
             },
