@@ -10,10 +10,12 @@ import uuid
 from datetime import timedelta
 from importlib import import_module
 from multiprocessing.managers import BaseManager
+from unittest.mock import patch
 
 import sqlalchemy as sa
 
 from airflow_windsock.engine.loop import Engine
+from airflow_windsock.host import progress
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.metrics.page import render
@@ -65,6 +67,19 @@ class Watch(Rig):
         self.update("dag", present, last_parsed_time=moment)
         self.engine.tick(self.config)
         self.engine.courier.wait(30)
+
+    def runs_read_at(self, moment):
+        """The ids of the runs that a pass reads from Airflow's database."""
+        read, read_runs = set(), progress._runs
+
+        def spy(*arguments):
+            runs = read_runs(*arguments)
+            read.update(run.run_id for run in runs)
+            return runs
+
+        with patch.object(progress, "_runs", spy):
+            self.look_at(moment)
+        return read
 
     def run_until(self, moment):
         while self.now < moment:

@@ -46,7 +46,8 @@ class NotifiedFailures:
         """For a receiver that no longer shows these failures, as a pager whose incident is resolved."""
         for event in events:
             _, receivers = self.notifications.get(event.dag_id, {}).get(event.run_id, (None, {}))
-            if event.kind != "condition" and receivers.pop(receiver, None):
+            if event.kind != "condition" and receiver in receivers:
+                del receivers[receiver]
                 self.changed = True
 
     def covers(self, receiver: str, severity: Severity, event: Event) -> bool:

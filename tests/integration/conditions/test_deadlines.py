@@ -6,7 +6,6 @@ from datetime import timedelta
 import pytest
 
 from airflow_windsock.config import parse
-from airflow_windsock.host import progress
 from airflow_windsock.host.graphs import Graphs
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.listeners.hindsight import Hindsight
@@ -346,16 +345,9 @@ def fail_repeatedly(watch):
     return runs
 
 
-def test_only_the_latest_failed_run_is_read_again_yet_a_success_ends_all(watch, monkeypatch):
-    runs, read, named_runs = fail_repeatedly(watch), set(), progress.named_runs
-
-    def spy(reading, keys):
-        read.update(run_id for _, run_id in keys)
-        return named_runs(reading, keys)
-
-    monkeypatch.setattr(progress, "named_runs", spy)
-    watch.look_at(at(61))
-    assert read == {runs[-1]["run_id"]}
+def test_only_the_latest_failed_run_is_read_again_yet_a_success_ends_all(watch):
+    runs = fail_repeatedly(watch)
+    assert watch.runs_read_at(at(61)) == {runs[-1]["run_id"]}
 
     end(watch, start(watch, 62), 63, "success")
     watch.look_at(at(63.1))
