@@ -286,7 +286,7 @@ def test_alertmanager_is_told_a_resolve_for_five_minutes_unless_the_alert_fires_
 def test_a_message_that_needs_no_request_is_not_counted_as_sent(start, pager):
     rig = start({"team": {"pagerduty": pager.config}})
     rig.tick(0, failed(0))
-    rig.tick(1, failed(1, task_id="clean"))
+    rig.tick(1, failed(1))
     rig.tick(20)
     assert pager.actions == ["trigger"]
     assert [(row.kind, row.status) for row in rig.rows(tables.outbox)] == [
