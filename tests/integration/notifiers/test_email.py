@@ -220,3 +220,27 @@ def test_a_server_that_is_down_is_tried_again():
     with MailServer() as server:
         email = mailer(server)
     assert not failure_of(email).permanent
+
+
+@pytest.mark.parametrize("tls", ["none", "starttls"])
+def test_where_airflow_has_tls_off_a_login_uses_starttls_if_it_is_offered(tls, monkeypatch, caplog):
+    # As for a relay on another machine.
+    monkeypatch.setattr("airflow_windsock.notifiers.email.smtp._may_stay_plain", lambda *_: False)
+    with MailServer(tls=tls, login=LOGIN) as server:
+        mailer(server, FixedHost(options={"smtp.smtp_starttls": "False"}), **LOGIN_KEYS).send(delivery())
+    assert [mail.encrypted for mail in server.mails] == [tls == "starttls"]
+    assert ("the login goes unencrypted" in caplog.text) is (tls == "none")
+
+
+@pytest.mark.parametrize("offers_login", [True, False])
+def test_the_login_in_airflows_settings_is_given_only_where_one_is_offered(offers_login, monkeypatch):
+    async def handle_ehlo(self, *arguments, handle=MailServer.handle_EHLO):
+        return [each for each in await handle(self, *arguments) if offers_login or "AUTH" not in each]
+
+    monkeypatch.setattr(
+        MailServer, "handle_EHLO", lambda self, a, b, c, d, e: handle_ehlo(self, a, b, c, d, e)
+    )
+    with MailServer(tls="starttls", login=LOGIN if offers_login else None) as server:
+        options = {"smtp.smtp_host": server.host, "smtp.smtp_port": str(server.port)}
+        mailer(server, FixedHost(options=options, login=LOGIN), ca_file=str(server.ca_file)).send(delivery())
+    assert (len(server.mails), server.logins) == (1, [LOGIN] * offers_login)

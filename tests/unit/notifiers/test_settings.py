@@ -175,3 +175,53 @@ def test_a_receivers_own_host_inherits_only_what_can_be_right_there(keys, option
 
 def test_an_empty_webhook_url_counts_as_not_given():
     assert channel("slack", {"webhook_url": "", "conn_id": "c"}).settings.webhook_url is None
+
+
+@pytest.mark.parametrize(
+    ("keys", "starttls", "has_login"),
+    [
+        ({"port": 25}, "True", False),
+        ({"tls": "none"}, "True", False),
+        ({"host": "relay", "port": 25, "tls": "none", "from": "b@x.org"}, "True", False),
+        ({"port": 587, "tls": "starttls"}, "True", True),
+        ({"tls": "none"}, "False", True),
+    ],
+)
+def test_the_login_in_airflows_settings_goes_only_the_way_that_airflow_sends_it(keys, starttls, has_login):
+    options = {"smtp.smtp_host": "relay", "smtp.smtp_port": "587", "smtp.smtp_starttls": starttls}
+    assert bool(server_of(keys, FixedHost(options=options, login=("cfg", "SECRET"))).login) is has_login
+
+
+@pytest.mark.parametrize(
+    ("keys", "host", "port", "expected"),
+    [
+        ({}, "relay", "587", ("relay", 587, "starttls")),
+        ({}, "relay", "25", ("relay", 25, "starttls")),
+        ({}, "new", "587", ("new", 587, "starttls")),
+        ({"port": 587}, "new", "25", ("new", 587, "starttls")),
+        ({"host": "new"}, "new", "25", ("new", 25, "starttls")),
+        ({}, "new", "25", ("new", 465, "implicit")),
+    ],
+)
+def test_a_default_connection_without_a_port_yields_to_airflows_settings(keys, host, port, expected):
+    options = {"smtp.smtp_host": "relay", "smtp.smtp_port": port}
+    found = server_of(keys, FixedHost({"smtp_default": Connection("smtp", host, **LOGIN)}, options, True))
+    assert (found.host, found.port, found.tls, found.login) == (*expected, ("me", "SECRET"))
+
+
+@pytest.mark.parametrize(
+    ("conn_id", "conn_type", "has_login"),
+    [
+        ("smtp_default", "generic", True),
+        ("smtp_default", "http", True),
+        ("mail", "generic", True),
+        ("smtp_default", "aws", False),
+        ("mailgun", "http", False),
+    ],
+)
+def test_with_another_backend_a_connection_that_may_be_for_smtp_gives_the_login(
+    conn_id, conn_type, has_login
+):
+    options = {"email.email_backend": "ours.send", "email.email_conn_id": conn_id, "smtp.smtp_host": "relay"}
+    found = server_of({}, FixedHost({conn_id: Connection(conn_type, **LOGIN)}, options))
+    assert bool(found.login) is has_login

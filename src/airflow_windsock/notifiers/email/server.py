@@ -13,6 +13,7 @@ from airflow_windsock.notifiers.email.settings import EmailSettings, Tls, mailbo
 _IMPLICIT_TLS_PORT = 465
 _PORTS: dict[Tls, int] = {"implicit": _IMPLICIT_TLS_PORT, "starttls": 587, "none": 25}
 _SMTP_BACKEND = "airflow.utils.email.send_email_smtp"
+_DEFAULT_CONN_ID = "smtp_default"
 DEFAULT_TIMEOUT = 30.0  # seconds, as in Airflow
 MAX_TIMEOUT = 600.0
 
@@ -25,9 +26,11 @@ class Server:
     port: int
     tls: Tls
     tls_chosen: bool  # by the receiver's own key
+    tls_optional: bool  # nobody asked for it, and it is tried only to protect the login
     context: ssl.SSLContext
     sender: Address
     login: Login | None = field(repr=False)
+    login_optional: bool  # it is `[smtp]`'s, and the server may want none
     timeout: float  # seconds, for each step
     # Airflow mails through another backend and nothing names a server, so localhost is only a guess.
     is_guess: bool
@@ -39,25 +42,31 @@ def resolve(settings: EmailSettings, airflow: Host) -> Server:
     connection = _connection(settings, airflow, airflow_host, other_backend=other_backend)
     # Older Airflows take only the login from their default Connection, and the server from [smtp].
     like_airflow = not (settings.conn_id or other_backend) and airflow.mails_by_connection()
-    if connection.host and (settings.conn_id or like_airflow or airflow_host == "localhost"):
-        host, port, tls = connection.host, connection.port, _connection_tls(connection)
+    only_connection = bool(settings.conn_id) or airflow_host == "localhost"
+    connection_host = connection.host if only_connection or like_airflow else None
+    host = settings.host or connection_host or airflow_host
+    if connection_host and (only_connection or _decides_port(connection, settings, airflow, airflow_host)):
+        inherited_from, port, inherited_tls = connection_host, connection.port, _connection_tls(connection)
     else:
-        host, port, tls = airflow_host, _airflow_port(airflow), _airflow_tls(airflow)
-    login = _login(settings, connection)
-    if login is None and (settings.host or host) == airflow_host:
-        login = airflow.smtp_login()
-    if settings.host not in (None, host):
-        port, tls = _for_another_server(settings, port, tls, has_login=login is not None)
+        inherited_from, port, inherited_tls = airflow_host, _airflow_port(airflow), _airflow_tls(airflow)
+    own_login, tls = _login(settings, connection), inherited_tls
+    if host != inherited_from:
+        port, tls = _for_another_server(settings, port, tls, has_login=own_login is not None)
     port = settings.port or port
     tls = settings.tls or ("implicit" if port == _IMPLICIT_TLS_PORT else tls)
+    port = port or _PORTS[tls]
+    tls_optional = settings.tls is None and (inherited_tls, tls) == ("none", "starttls")
+    login = own_login or (_airflow_login(airflow, port, tls) if host == airflow_host else None)
     return Server(
-        host=settings.host or host,
-        port=port or _PORTS[tls],
+        host=host,
+        port=port,
         tls=tls,
         tls_chosen=settings.tls is not None,
-        context=_context(settings, connection, airflow),
+        tls_optional=tls_optional,
+        context=_context(settings, connection, airflow, tls_optional=tls_optional),
         sender=_sender(settings, connection, airflow, login, like_airflow=like_airflow),
         login=login,
+        login_optional=own_login is None,
         timeout=_timeout(connection, airflow),
         is_guess=other_backend and airflow_host == "localhost" and not (settings.host or connection.host),
     )
@@ -71,11 +80,35 @@ def _connection(
     # A receiver that describes its server in full is reached even while Airflow's Connections cannot be read.
     if settings.host and settings.port and settings.sender and (settings.tls or settings.username):
         return Connection()
-    default = airflow.connection(airflow.option("email", "email_conn_id") or "smtp_default") or Connection()
-    if other_backend and default.conn_type not in ("smtp", "email"):
+    conn_id = airflow.option("email", "email_conn_id") or _DEFAULT_CONN_ID
+    default = airflow.connection(conn_id) or Connection()
+    if other_backend and not _may_be_for_smtp(conn_id, default):
         return Connection()  # it holds that backend's key, such as one for AWS
     # Airflow's login is for Airflow's server, and must not go to another.
     return default if settings.host in (None, default.host or airflow_host) else Connection()
+
+
+def _may_be_for_smtp(conn_id: str, connection: Connection) -> bool:
+    """Airflow 2 takes a login from any type of Connection, so many were given whichever type came first."""
+    if conn_id == _DEFAULT_CONN_ID:
+        return connection.conn_type != "aws"
+    return (connection.conn_type or "generic") in ("smtp", "email", "generic")
+
+
+def _decides_port(connection: Connection, settings: EmailSettings, airflow: Host, airflow_host: str) -> bool:
+    """A Connection without a port yields to `[smtp]`, unless that says nothing of use about its server."""
+    if connection.port:
+        return True
+    is_named_elsewhere = connection.host in (airflow_host, settings.host)
+    return not (is_named_elsewhere or settings.port or _airflow_port(airflow) != _PORTS["none"])
+
+
+def _airflow_login(airflow: Host, port: int, tls: Tls) -> Login | None:
+    """`[smtp]`'s login is for its own port, and goes without TLS only where Airflow sends it so."""
+    login = airflow.smtp_login()
+    if login and port == _airflow_port(airflow) and (tls != "none" or _airflow_tls(airflow) == "none"):
+        return login
+    return None
 
 
 def _for_another_server(
@@ -123,14 +156,17 @@ def _is_true(value: object) -> bool:
     return str(value).strip().lower() in ("true", "t", "1")
 
 
-def _context(settings: EmailSettings, connection: Connection, airflow: Host) -> ssl.SSLContext:
+def _context(
+    settings: EmailSettings, connection: Connection, airflow: Host, *, tls_optional: bool
+) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
     except OSError as error:
         text = f'Cannot read the ca_file "{settings.ca_file}": {error.strerror}. Give the path of a PEM file.'
         raise DeliveryError(text, permanent=True) from None
     choice = connection.extra.get("ssl_context") or airflow.option("email", "ssl_context")
-    if choice == "none" and not settings.ca_file:
+    # Where plain text would do, an unknown certificate is no reason to send nothing (RFC 7435).
+    if (choice == "none" or tls_optional) and not settings.ca_file:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     return context

@@ -1,5 +1,6 @@
 """One conversation with a mail server, and what its failure means."""
 
+import logging
 import re
 import smtplib
 import socket
@@ -14,6 +15,8 @@ from airflow_windsock.notifiers.email.oauth2 import OAuth2Login, TokenCache
 from airflow_windsock.notifiers.email.server import Server
 from airflow_windsock.notifiers.text import line, listing
 
+log = logging.getLogger(__name__)
+
 Refusals = Mapping[str, tuple[int, bytes]]
 
 # Seconds to wait for the answer to a whole mail. Giving up sooner sends it twice (RFC 5321, 4.5.3.2.6).
@@ -21,6 +24,10 @@ ACCEPTANCE_TIMEOUT = 600.0
 _NO_SERVER = (
     "Airflow's [email] email_backend is not SMTP, and Windsock needs an SMTP server. "
     "Give the receiver a host or a conn_id."
+)
+_PLAIN_LOGIN = (
+    "The mail server %s:%d offers no STARTTLS, so the login goes unencrypted. "
+    'Write "tls: starttls" to forbid that, or "tls: none" to accept it.'
 )
 
 
@@ -77,11 +84,14 @@ def send(server: Server, mail: EmailMessage, recipients: list[str], tokens: Toke
     try:
         with closing(_Client(server)) as client:
             client.ehlo_or_helo_if_needed()
-            if server.tls == "starttls" and not _may_stay_plain(client, server):
+            if server.tls_optional and not client.has_extn("starttls"):
+                log.warning(_PLAIN_LOGIN, server.host, server.port)
+            elif server.tls == "starttls" and not _may_stay_plain(client, server):
                 client.starttls(context=server.context)
+                client.ehlo_or_helo_if_needed()
             if isinstance(server.login, OAuth2Login):
                 client.login_by_token(server.login.user, tokens.get(server.login))
-            elif server.login:
+            elif server.login and (client.has_extn("auth") or not server.login_optional):
                 client.login(*server.login)
             refused = client.send_message(mail, server.sender.addr_spec, recipients)
             with suppress(OSError):  # the mail is accepted, and a failed goodbye must not send it again
