@@ -16,13 +16,14 @@ from airflow_windsock.connections import Connection
 from airflow_windsock.engine.decider import Decider
 from airflow_windsock.engine.delivery import Courier
 from airflow_windsock.engine.process import Process
+from airflow_windsock.engine.self_alert import direct
 from airflow_windsock.host import settings
 from airflow_windsock.host.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.status import read_status
 from airflow_windsock.store import database, tables
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.store.lease import Candidate, Tenure
 from tests.support import http
 from tests.support.postgres import Postgres
 from tests.support.receivers import Receiver
@@ -492,3 +493,32 @@ def test_one_key_names_other_receivers_or_none(cluster, stack, notify, heard):
     cluster.run(7)
 
     assert (titles_in(slack), cluster.titles(), cluster.is_healthy()) == (heard, [], False)
+
+
+def test_a_slow_receiver_holds_up_neither_the_engine_nor_other_receivers(cluster, server, stack, monkeypatch):
+    asked, may_answer = Queue(), threading.Event()
+
+    class Slow(http.StandIn):
+        def answer(self, request):
+            asked.put(request)
+            may_answer.wait(60)
+            return http.Response(200, "ok")
+
+    monkeypatch.setattr(direct, "PATIENCE", 60)
+    cluster.config["receivers"]["slow"] = {"slack": {"webhook_url": stack.enter_context(Slow()).url}}
+    cluster.config["self_alert"] = {"notify": ["slow", "team"]}
+    stop(server, stack)
+    stack.callback(may_answer.set)
+    monitor = cluster.start().process.monitor
+    cluster.run(1)
+    cluster.now += timedelta(minutes=5)
+
+    checking = threading.Thread(target=monitor.check, daemon=True)
+    checking.start()
+    asked.get(timeout=30)
+    wait_for(lambda: cluster.team.slack.posts and cluster.team.smtp.mails, "the other receiver's messages")
+    monitor.note_stop(Tenure(monitor.store))  # as the engine's loop does
+
+    assert (checking.is_alive(), asked.empty(), cluster.titles()) == (True, True, [DOWN])
+    may_answer.set()
+    checking.join(30)

@@ -64,17 +64,14 @@ def _unanswerable(config: "Config") -> list[str]:
 
 
 def _unheard_self_alert(config: "Config") -> list[str]:
-    from airflow_windsock.notifiers.registry import channel_types
+    from airflow_windsock.engine.self_alert.reach import unreached_receivers
+    from airflow_windsock.host import settings
 
-    receivers = config.self_alert_receivers()
-    unreached = [
-        name
-        for name in receivers
-        if all(channel_types()[each].tracks_state for each in config.receivers[name].channels)
-    ]
-    what = "hear that Windsock cannot work, as the self-alert goes to no pager or webhook"
+    receivers, unreached = config.self_alert_receivers(), unreached_receivers(config, settings)
+    what = "hear that Windsock cannot work, as the self-alert goes to no pager, webhook or task's address"
     if config.self_alert.notify:
-        return [f"receiver {quoted(name)} will not {what}. Give it a chat or email." for name in unreached]
+        way_out = 'Give it a chat, or an email with "to".'
+        return [f"receiver {quoted(name)} will not {what}. {way_out}" for name in unreached]
     if receivers and len(unreached) == len(receivers) and not config.heartbeat.url:
         return [f'nobody will {what}. Set "self_alert.notify" or "heartbeat.url".']
     return []

@@ -1,10 +1,12 @@
 """Sends the self-alert's messages where the outbox cannot, from memory."""
 
 import logging
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from threading import RLock, Thread
 from typing import Any, cast
 
 from airflow_windsock.alerts.messages import AnyMessage
@@ -21,6 +23,7 @@ from airflow_windsock.store.outbox import Addressed, Lane
 log = logging.getLogger(__name__)
 
 READ_CONNECTIONS_EVERY = timedelta(hours=1)
+PATIENCE = 5.0  # seconds for which a caller waits for the sends that it starts
 
 
 @dataclass
@@ -37,7 +40,9 @@ class DirectSender:
         self._host = _CachingHost(host)
         self.directory = Directory(Config(), host)
         self._readings = Every(READ_CONNECTIONS_EVERY)
+        self._lock = RLock()  # for the next three, and never held during a send
         self._pending: list[_Pending] = []
+        self._busy: set[Lane] = set()
         self._given: set[tuple[str, str, Lane]] = set()
         self._receipts: dict[tuple[str, Lane], Receipt] = {}
 
@@ -60,18 +65,38 @@ class DirectSender:
     def add_addressed(self, addressed: Iterable[Addressed]) -> None:
         for each in addressed:
             key = (each.message.thread, each.message.kind, each.lane)
-            if key not in self._given:  # two channels may each refuse a message, for one fallback
-                self._given.add(key)
-                self._pending.append(_Pending(each))
+            with self._lock:
+                if key not in self._given:  # two channels may each refuse a message, for one fallback
+                    self._given.add(key)
+                    self._pending.append(_Pending(each))
 
     def send_due(self, now: datetime) -> None:
-        waiting: set[Lane] = set()
-        for pending in list(self._pending):
-            lane = pending.addressed.lane
-            if lane not in waiting and (pending.due_at or now) <= now and self._send(pending, now):
-                self._pending.remove(pending)
-            else:
-                waiting.add(lane)
+        """Sends in a thread for each lane. Waits briefly, as the process may be about to end."""
+        with self._lock:
+            idle = {each.addressed.lane for each in self._pending} - self._busy
+            lanes = [lane for lane in idle if self._next(lane, now)]
+            threads = [Thread(target=self._drain, args=[lane, now], daemon=True) for lane in lanes]
+            for lane, thread in zip(lanes, threads, strict=True):
+                with suppress(RuntimeError):  # no thread is to be had now, and the next call tries again
+                    thread.start()
+                    self._busy.add(lane)
+        deadline = time.monotonic() + PATIENCE
+        for thread in filter(Thread.is_alive, threads):
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _next(self, lane: Lane, now: datetime) -> _Pending | None:
+        with self._lock:
+            first = next((each for each in self._pending if each.addressed.lane == lane), None)
+        return first if first and (first.due_at or now) <= now else None
+
+    def _drain(self, lane: Lane, now: datetime) -> None:
+        try:
+            while (pending := self._next(lane, now)) and self._send(pending, now):
+                with self._lock:
+                    self._pending.remove(pending)
+        finally:
+            with self._lock:
+                self._busy.discard(lane)
 
     def _send(self, pending: _Pending, now: datetime) -> bool:
         """Returns whether the message is done with."""

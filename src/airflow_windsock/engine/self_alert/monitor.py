@@ -122,7 +122,7 @@ class Monitor:
             if self.store:
                 self._total.rescue(self.store, now)
                 self._partial.rescue(self.store, now)
-            self._sender.send_due(now)
+        self._sender.send_due(now)  # outside the lock, or a slow receiver would hold up the loop
 
     def _fail(self, fault: Fault, since: datetime, now: datetime) -> None:
         if self.store and fault is not diagnosis.UPGRADING:
