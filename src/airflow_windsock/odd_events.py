@@ -1,5 +1,6 @@
 """Makes odd events safe to store, count and word."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -11,8 +12,10 @@ EARLIEST = datetime(1900, 1, 1, tzinfo=timezone.utc)
 LATEST = datetime(2200, 1, 1, tzinfo=timezone.utc)
 FURTHEST_AHEAD = timedelta(days=1)  # that a worker's clock is believed to be
 LONGEST_DURATION = timedelta(days=3650).total_seconds()
-LONGEST_TEXT = 250  # in a bare event; as long as the store's columns
-MOST_VALUES = 50  # of a label in a bare event
+LONGEST_TEXT = 250  # in the barest form; as long as the store's columns
+MOST_VALUES = 50  # of a label in the barest form
+LONGEST_ERROR = 10_000  # in the bare form
+_IDS = ("dag_id", "run_id", "run_key", "task_id")
 
 
 def plausible(event: Event, now: datetime) -> Event:
@@ -23,7 +26,7 @@ def plausible(event: Event, now: datetime) -> Event:
         event = replace(event, run_at=event.at)
     if event.duration is not None and not abs(event.duration) <= LONGEST_DURATION:  # or not a number
         event = replace(event, duration=None)
-    for name in ("last_success_at", "next_run_at"):
+    for name in ("last_success_at", "next_run_at", "failed_at"):
         if (at := getattr(event.context, name)) and not EARLIEST <= at <= LATEST:
             unknown: dict[str, Any] = {name: None}
             event = replace(event, context=replace(event.context, **unknown))
@@ -31,17 +34,56 @@ def plausible(event: Event, now: datetime) -> Event:
 
 
 def bare(event: Event) -> Event:
-    """What rules and routes read of an event, and its link, in short ASCII that any database takes."""
+    """An event's labels and error as they are, for rules and routes to match, and little of its context.
+
+    Only what no database takes is changed.
+    """
+    event = _with_texts(event, _as_unicode, most_values=None)
+    ids: dict[str, Any] = {name: text[:LONGEST_TEXT] for name, text in _ids(event).items()}
+    return replace(event, **ids, error=event.error and event.error[:LONGEST_ERROR])
+
+
+def barest(event: Event, *, keep_ids: bool = False) -> Event:
+    """The bare form in short ASCII that any database takes. A rule may no longer match it."""
+    ids = _ids(event) if keep_ids else {}
+    return replace(_with_texts(event, as_ascii, MOST_VALUES), **ids)
+
+
+def bare_forms(event: Event) -> Iterator[Event]:
+    """Ever plainer forms to offer a store. The labels are the last to change."""
+    form = bare(event)
+    yield form
+    yield replace(form, error=form.error and as_ascii(form.error))
+    yield barest(event)
+
+
+def _ids(event: Event) -> dict[str, Any]:
+    return {name: text for name in _IDS if (text := getattr(event, name))}
+
+
+def _with_texts(event: Event, change: Callable[[str], str], most_values: int | None) -> Event:
     labels: dict[str, Any] = {}
     for field in fields(event):
         value = getattr(event, field.name)
         if isinstance(value, str):
-            labels[field.name] = as_ascii(value)
+            labels[field.name] = change(value)
         elif isinstance(value, tuple):
-            labels[field.name] = tuple(as_ascii(str(each)) for each in value[:MOST_VALUES])
-    url = event.context.url
-    context = Context(url=url if url and url.isascii() and url.isprintable() else None)
-    return replace(event, **labels, duration=None, context=context)
+            labels[field.name] = tuple(change(str(each)) for each in value[:most_values])
+    return replace(event, **labels, duration=None, context=_bare_context(event.context))
+
+
+def _bare_context(context: Context) -> Context:
+    """The link, and what decides who is told."""
+    url = context.url
+    return Context(
+        url=url if url and url.isascii() and url.isprintable() else None,
+        emails=tuple(as_ascii(str(each)) for each in context.emails[:MOST_VALUES]),
+        failed_at=context.failed_at,
+    )
+
+
+def _as_unicode(text: str) -> str:
+    return text.replace("\0", "").encode("utf-8", "backslashreplace").decode()
 
 
 def as_ascii(text: str) -> str:

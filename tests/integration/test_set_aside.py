@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.engine import deciding
 from airflow_windsock.events import Context
+from airflow_windsock.notifiers.email import owners
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import counters, events, novelty, outbox, pruning, set_aside, tables
 from airflow_windsock.store.database import Store
@@ -259,3 +260,87 @@ def test_a_prune_that_times_out_backs_off_and_stops_no_notification(store, store
 
     rig.tick(2 * DAY + 10)
     assert (faults(rig), len(rig.rows(tables.events))) == ([], 1)
+
+
+BY_LABELS = """
+receivers: {team: {console: }, other: {console: }}
+routes: [{match: {owner: José}, notify: team}, {notify: other}]
+rules: [{name: rule, when: task_failed, match: {tag: données}}]
+"""
+LABELS = {"owners": ("José",), "tags": (*map(str, range(60)), "données")}
+
+
+@on_sqlite
+@pytest.mark.parametrize("stage", ["store", "count", "count without the rules"])
+def test_a_bare_failure_is_matched_by_its_own_labels_and_keeps_its_addresses(store, monkeypatch, stage):
+    def groups(rule, event, groups=Rule.groups):
+        is_odd = event.context.blocked or ("without" in stage and rule.name == "rule")
+        return 1 / 0 if is_odd else groups(rule, event)
+
+    monkeypatch.setattr(Rule, "groups", groups)
+    rig = Rig(store, BY_LABELS)
+    rig.airflow.dag_ids.add("é")
+    context = Context(emails=("ana@x.org",), failed_at=at(0), blocked=("report",))
+    rig.tick(0, failed(0, dag_id="é", error="\udcff" if stage == "store" else "", context=context, **LABELS))
+    rig.tick(1, succeeded(1, dag_id="é"))
+    rig.tick(20)
+
+    assert [(each.kind, each.message.receiver) for each in rig.told()] == [
+        ("opened", "team"),
+        ("recovered", "team"),
+    ]
+    assert openings(rig)["é"].context == replace(context, blocked=())
+    assert [each for each, _ in put_aside(rig)] == [stage.split()[0]]
+
+
+def test_an_error_outside_the_databases_encoding_changes_no_label(postgres):
+    with closing(Store(postgres.create_database(encoding="LATIN1"))) as store:
+        rig = Rig(store, BY_LABELS)
+        rig.tick(0, failed(0, error=CURLY, **LABELS))
+
+        assert ([each.message.receiver for each in rig.told()], len(put_aside(rig))) == (["team"], 1)
+
+
+@on_sqlite
+def test_a_bare_message_is_still_mailed_to_the_address_of_each_task(store, monkeypatch):
+    def add(db, addressed, now, add=outbox.add):
+        if any(entry.latest.context.blocked for each in addressed for entry in each.message.entries):
+            raise ValueError("too large")
+        add(db, addressed, now)
+
+    monkeypatch.setattr(outbox, "add", add)
+    rig = Rig(store, one_rule(per="[dag_id]"))
+    contexts = {name: Context(emails=(f"{name}@x.org",), blocked=("report",)) for name in "ab"}
+    rig.tick(0, *(failed(0, task_id=name, context=context) for name, context in contexts.items()))
+
+    [told] = rig.told()
+    assert (list(owners.shares(told.message)), len(put_aside(rig))) == (["a@x.org", "b@x.org"], 1)
+
+
+@on_sqlite
+@pytest.mark.parametrize("fault", ["its rule fails", "it is unreadable"])
+def test_a_condition_that_no_rule_can_count_is_told_and_recovers(store, monkeypatch, fault):
+    def groups(rule, event, groups=Rule.groups):
+        return 1 / 0 if rule.name == "slow" else groups(rule, event)
+
+    monkeypatch.setattr(Rule, "groups", groups)
+    rule = "{name: slow, when: dag_slow, longer_than: 1h, notify: team}"
+    rig = Rig(store, f"receivers: {{team: {{console: }}}}\nrules: [{rule}]")
+    began = replace(failed(0), kind="condition", task_id=None, rule="slow", run_key="k", error="Runs for 2h")
+    with store.writing() as db:
+        events.record(db, [began])
+    if fault == "it is unreadable":
+        execute(store, tables.events.update().values(body="{"))
+    rig.tick(1)
+    rig.restart()
+    with store.writing() as db:
+        events.update_sentences(db, [replace(began, error="Runs for 3h")])
+    rig.tick(2, replace(began, state="success", at=at(2)))
+    rig.tick(20)
+
+    assert [(each.kind, each.message.receiver) for each in rig.told()] == [
+        ("opened", "team"),
+        ("recovered", "team"),
+    ]
+    assert openings(rig)["etl"].check == ("slow" if fault == "its rule fails" else "unreadable")
+    assert ([row.status for row in rig.rows(tables.outbox)], len(put_aside(rig))) == (["sent"] * 2, 1)

@@ -13,8 +13,8 @@ from airflow_windsock.listeners.reconciler import Scan
 from airflow_windsock.listeners.redaction import redacted, without_error_text
 from airflow_windsock.listeners.snapshot import Snapshot
 from airflow_windsock.listeners.witnesses import subject, subjects
-from airflow_windsock.odd_events import bare, plausible
-from airflow_windsock.refusals import refused_among
+from airflow_windsock.odd_events import bare_forms, plausible
+from airflow_windsock.refusals import is_refusal, refused_among
 from airflow_windsock.store import dags, events, notes, novelty, repairs, set_aside, snapshots
 from airflow_windsock.store.lease import Tenure
 from airflow_windsock.store.statements import batches
@@ -131,12 +131,22 @@ class Collector:
                 snapshots.remove(db, ids)
 
     def _store(self, found: Iterable[Event], now: datetime) -> None:
-        """Stores the bare form of an event that the store refuses. If it refuses that too, it is at fault."""
         for batch in batches((plausible(event, now) for event in found), RECORD_BATCH):
             for event, error in refused_among(batch, self._store_all):
+                self._store_bare(event, error, now)
+
+    def _store_bare(self, event: Event, cause: Exception, now: datetime) -> None:
+        """Stores the first bare form that the store takes. If it refuses them all, it is at fault."""
+        forms = list(bare_forms(event))
+        for form in forms:
+            try:
                 with self._tenure.writing() as db:
-                    if events.record(db, [bare(event)]):
-                        set_aside.add(db, "store", set_aside.name_of(event), error, now)
+                    if events.record(db, [form]):
+                        set_aside.add(db, "store", set_aside.name_of(event), cause, now)
+                return
+            except Exception as error:
+                if form is forms[-1] or not is_refusal(error):
+                    raise
 
     def _store_all(self, batch: Sequence[Event]) -> None:
         with self._tenure.store.reading() as db:  # outside the transaction, which may not idle for long

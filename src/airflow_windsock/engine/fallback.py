@@ -1,6 +1,6 @@
 """What takes the place of an event or a message that is refused, so that people still hear of the failure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -8,11 +8,12 @@ from typing import NamedTuple
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Entry, Message
-from airflow_windsock.alerts.rulebook import CALLBACK_RULES, Rulebook
-from airflow_windsock.alerts.rules import OUTCOMES
+from airflow_windsock.alerts.outages import affected_receivers
+from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
+from airflow_windsock.alerts.rules import OUTCOMES, Rule
 from airflow_windsock.engine.addressing import Directory
 from airflow_windsock.events import Event
-from airflow_windsock.odd_events import bare, plausible
+from airflow_windsock.odd_events import bare, barest, plausible
 from airflow_windsock.refusals import refused_among
 from airflow_windsock.store import events, outbox, set_aside
 
@@ -35,17 +36,40 @@ class Fallback(NamedTuple):
     def form_of(self, event: Event, rulebook: Rulebook, now: datetime) -> Event | None:
         """None where nothing is left to count."""
         event = bare(plausible(event, now))
-        if self.by_rules:
+        is_condition = event.kind == "condition"
+        has_lost_its_rule = is_condition and event.is_failure and event.rule is None  # it was unreadable
+        if self.by_rules and not has_lost_its_rule:
             return event
-        built_in = CALLBACK_RULES.get((event.kind, event.state))
-        if built_in is None:
-            return None
+        # Its receivers are chosen by the labels as they were, and its own ids let a success resolve it.
+        form = barest(event, keep_ids=True)
+        if not event.is_failure:
+            return form if is_condition else None
+        if is_condition:
+            return _as_check(event, form, rulebook)
         receivers = dict.fromkeys([*_receivers(replace(event, notify=()), rulebook), *event.notify])
-        return replace(event, rule=built_in.name, notify=tuple(receivers))
+        return replace(form, rule=CALLBACK_RULES[event.kind, event.state].name, notify=tuple(receivers))
 
     def save(self, db: Connection, seq: int, stored: Event, counted: Event | None, now: datetime) -> None:
-        events.amend(db, seq, counted or bare(plausible(stored, now)))
+        form = counted or barest(plausible(stored, now), keep_ids=True)
+        events.amend(db, seq, replace(form, check=stored.check))  # which is part of its identity
         set_aside.add(db, "count", set_aside.name_of(stored), self.cause, now)
+
+
+def _as_check(condition: Event, form: Event, rulebook: Rulebook) -> Event | None:
+    """The form as a failed check with the name of the condition's rule. The condition's end resolves it."""
+    if condition.rule is None:
+        names = [rule.name for rule in rulebook.rules if not rule.is_counting]
+        receivers = affected_receivers(rulebook.policy, names) if names else ()
+        return replace(form, rule=CHECK_RULES["warning"].name, check="unreadable", notify=receivers)
+    rule = rulebook.get(condition.rule)
+    if rule is None:
+        return None
+    try:
+        receivers = rulebook.receivers(rule, condition)
+    except Exception:
+        receivers = (*_likely_receivers(rule, rulebook), *condition.notify)
+    check = condition.check or rule.name
+    return replace(form, rule=CHECK_RULES[rule.severity].name, check=check, notify=receivers)
 
 
 def _receivers(failure: Event, rulebook: Rulebook) -> Iterator[str]:
@@ -57,14 +81,20 @@ def _receivers(failure: Event, rulebook: Rulebook) -> Iterator[str]:
                 try:
                     yield from rulebook.receivers(rule, failure) if rule.selects(failure) else ()
                 except Exception:
-                    routes = (route for route in rulebook.policy.routes if route.match is None)
-                    yield from rule.notify or (name for route in routes for name in route.notify)
+                    yield from _likely_receivers(rule, rulebook)
+
+
+def _likely_receivers(rule: Rule, rulebook: Rulebook) -> tuple[str, ...]:
+    """With no event to go by: its own, else those of the routes for everything, else all it could have."""
+    routes = (route for route in rulebook.policy.routes if route.match is None)
+    routed = tuple(name for route in routes for name in route.notify)
+    return rule.notify or routed or affected_receivers(rulebook.policy, [rule.name])
 
 
 def add_to_outbox(
     db: Connection, directory: Directory, messages: Sequence[AnyMessage], now: datetime
 ) -> None:
-    """Adds the messages in order, and the bare form of any that is refused."""
+    """Adds the messages in order, and the barest form of any that is refused."""
 
     def add(some: Sequence[AnyMessage]) -> None:
         with db.begin_nested():
@@ -76,11 +106,21 @@ def add_to_outbox(
 
 
 def _bare_message(message: AnyMessage) -> AnyMessage:
-    def first(entries: Sequence[Entry]) -> tuple[Entry, ...]:
-        return tuple(replace(entry, latest=bare(entry.latest)) for entry in entries[:1])
+    def plain(entries: Iterable[Entry]) -> tuple[Entry, ...]:
+        return tuple(replace(entry, latest=barest(entry.latest)) for entry in entries)
+
+    def mailed(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+        """Those whose tasks have addresses of their own, which must still be written to."""
+        return plain(entry for entry in entries if entry.latest.context.emails)
 
     if isinstance(message, Message):
-        return replace(message, entries=first(message.entries), news=first(message.news))
+        return replace(
+            message,
+            entries=plain(message.entries[:1]),
+            news=plain(message.news[:1]),
+            unlisted=mailed(message.entries[1:] + message.unlisted),
+            unlisted_news=mailed(message.news[1:] + message.unlisted_news),
+        )
     if isinstance(message, Digest):
         return replace(message, groups=tuple(replace(group, example=None) for group in message.groups))
     return message
