@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import httpx
 
-from airflow_windsock.batches import batches
+from airflow_windsock.base.batches import batches
 from benchmarks import outcomes
 from benchmarks.table import Row, figure
 from benchmarks.timing import seconds

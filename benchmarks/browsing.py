@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks import lived_in
+from benchmarks import full_store
 from benchmarks.databases import execute
 from benchmarks.fleet import DAYS, TEAMS
 from benchmarks.growth import TENTH, growth
@@ -26,13 +26,13 @@ class Route(NamedTuple):
 
 
 def measure(bench):
-    small, large = (lived_in.database(bench, days) for days in (TENTH, DAYS))
+    small, large = (full_store.database(bench, days) for days in (TENTH, DAYS))
     dag = min(bench.fleet.dags, key=lambda dag: (dag.hours, -dag.frailty))  # the most runs and failures
     own = frozenset(each.dag_id for each in bench.fleet.dags if each.team == dag.team)
     most = own | {each.dag_id for each in bench.fleet.dags if each.team != TEAMS[-1]}
-    limited = [lived_in.client(bench, large, readable) for readable in (own, most)]
+    limited = [full_store.client(bench, large, readable) for readable in (own, most)]
 
-    with lived_in.api_server(bench, large) as airflow:
+    with full_store.api_server(bench, large) as airflow:
         airflow.http.headers.update(airflow.admin_headers)
         for route in _routes(large, dag):
             asks = [partial(_ask, client, route) for client in (airflow.http, *limited)]
@@ -45,7 +45,7 @@ def measure(bench):
 
 def _steepest(bench, dag, small, large):
     """Each page shows one day, which both histories hold."""
-    clients = [lived_in.client(bench, url) for url in (small, large)]
+    clients = [full_store.client(bench, url) for url in (small, large)]
     times = {}
     for pair in zip(_pages(small, dag), _pages(large, dag), strict=True):
         asks = (partial(_ask, *each, period="24h") for each in zip(clients, pair, strict=True))

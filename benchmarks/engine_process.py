@@ -7,15 +7,15 @@ from datetime import datetime
 import psutil
 import sqlalchemy as sa
 
-from airflow_windsock import garbage
-from airflow_windsock.batches import batches
+from airflow_windsock.base import gc_tuning
+from airflow_windsock.base.batches import batches
 from airflow_windsock.engine import process
 from airflow_windsock.host import settings
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners.reconciler import Reconciler, Scan
-from airflow_windsock.store import notes, tables
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.reconciler.scanning import Reconciler, Scan
+from airflow_windsock.store import key_values, tables
+from airflow_windsock.store.leases import Candidate
 from benchmarks import mixes, outcomes
 from benchmarks.fleet import Fleet
 from benchmarks.timing import seconds
@@ -48,7 +48,7 @@ def work_through(fleet, events):
     config, tenure = installation.config(), Candidate(installation.store()).try_to_win()
     engine = process.Engine(tenure, lambda known: feed, settings, lambda: feed.now, fleet.began_at)
     engine.courier.stop()  # a channel sets its own pace, and Alertmanager notifies nobody either
-    garbage.collect_seldom()
+    gc_tuning.collect_seldom()
     took, memory = 0, []
     for batch in batches(mix.of(events), EVENTS_IN_A_PASS):
         feed.give(batch)
@@ -57,7 +57,7 @@ def work_through(fleet, events):
         with tenure.writing() as db:
             _mark_sent(db)
     with tenure.writing() as db:
-        assert notes.PROGRESS.get(db).seq == mix["events"], "the engine has not counted every event"
+        assert key_values.PROGRESS.get(db).seq == mix["events"], "the engine has not counted every event"
         assert db.scalar(sa.select(sa.func.count()).select_from(tables.outbox))
     tenure.resign()
     return {"mix": mix, "seconds": took, "memory": memory}

@@ -6,13 +6,13 @@ from datetime import timedelta
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from airflow_windsock.access import Access
-from airflow_windsock.engine.gauges import Gauges
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.metrics.gauges import Gauges
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.store import census
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.model.access import Access
+from airflow_windsock.store import state_counts
+from airflow_windsock.store.leases import Candidate
 from airflow_windsock.web.app import create_app
 from benchmarks import live, rules
 from tests.support.airflow import METRICS_TOKEN
@@ -66,7 +66,7 @@ def take_gauges(bench, url):
 
     def counted():
         with tenure.store.reading() as db:
-            return len(census.revisions(db))
+            return len(state_counts.revisions(db))
 
     while counted() < bench.fleet.size:
         now += timedelta(seconds=1)

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from benchmarks import intake, mixes, rules
+from benchmarks import alertmanager_rate, mixes, rules
 from benchmarks.commands import megabytes
 from benchmarks.databases import execute
 from benchmarks.fleet import DAYS
@@ -16,7 +16,7 @@ STEADY = 1.05  # how much more memory the last third of the run may take than th
 
 
 def measure(bench):
-    peer, url = intake.of_alertmanager(bench), bench.fleet_database()
+    peer, url = alertmanager_rate.of_alertmanager(bench), bench.fleet_database()
     mix, rate, memory = live_through(bench, url, DAYS)
     yield peer.row(f"events a second, live and durable ({mix})", rate, share=0.25)
     yield peer.row("PostgreSQL alone, copying the rows of those events", mix["events"] / _copy_events(url))
@@ -28,7 +28,7 @@ def measure(bench):
     yield Row(
         f"the engine's memory, at most, by each third of {mix['events']:,} events",
         f"{', '.join(map(megabytes, (first, second, last)))}; Alertmanager {megabytes(peer.memory)}"
-        f" with {bench.scaled(intake.ALERTS):,} alerts",
+        f" with {bench.scaled(alertmanager_rate.ALERTS):,} alerts",
         f"{megabytes(TARGET_MEMORY)}, and not growing",
         last <= min(TARGET_MEMORY, STEADY * second),
     )
@@ -50,7 +50,7 @@ def _copy_events(url):
 def _run(bench, url, *options):
     with bench.airflow(url, config=rules.text()) as airflow:
         arguments = [bench.fleet.size, bench.fleet.now.isoformat(), *options]
-        command = [sys.executable, "-m", "benchmarks.fed_engine", *map(str, arguments)]
+        command = [sys.executable, "-m", "benchmarks.engine_process", *map(str, arguments)]
         result = json.loads(run(command, env=airflow.environment()).splitlines()[-1])
     mix = mixes.Mix(result["mix"])
     return mix, mix["events"] / result["seconds"], result["memory"]

@@ -7,9 +7,9 @@ from heapq import heappop, heappush
 from itertools import count
 from random import Random
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Context, Event
-from airflow_windsock.fingerprints import fingerprinted
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context, Event
+from airflow_windsock.model.fingerprints import fingerprinted
 from benchmarks.fleet import DAYS, FAILING, SOURCES, TASK_IDS, TASKS
 
 # With its weight. A fingerprint keeps the source and the team, and leaves out the number.

@@ -8,13 +8,13 @@ from statistics import median
 
 from airflow_windsock.config import parse
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector
-from airflow_windsock.engine.lookout import LOOK_EVERY, Lookout
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import OVERLAP, SWEEP_EVERY, Reconciler
-from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.store import notes
+from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.poller import LOOK_EVERY, Lookout
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.reconciler.scanning import OVERLAP, SWEEP_EVERY, Reconciler
+from airflow_windsock.store import key_values
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.store.leases import Candidate
 from benchmarks import rules, seeding, usage
 from benchmarks.databases import execute
 from benchmarks.fleet import DAYS, TASKS, Run
@@ -89,7 +89,7 @@ class Reader:
         self._metadata, self._store = Metadata(url), Store(url)
         self._tenure = Candidate(self._store).try_to_win()
         with self._tenure.writing() as db:
-            notes.INSTALLED_AT.put(db, now - SWEEP_EVERY)
+            key_values.INSTALLED_AT.put(db, now - SWEEP_EVERY)
         self._collector = Collector(self._tenure, partial(Reconciler, self._metadata, base_url=_base_url))
         self._lookout = Lookout(self._tenure, Surveyor(self._metadata, _base_url))
         self._conditions = parse(rules.CONDITIONS, "windsock.yaml", {}, {})

@@ -3,7 +3,7 @@
 import json
 from statistics import median
 
-from benchmarks import commands, intake, mixes, outcomes, rules
+from benchmarks import alertmanager_rate, commands, mixes, outcomes, rules
 
 DAYS = 10
 NO_RULES = "rules: []"
@@ -14,7 +14,7 @@ KEYS = (
 
 
 def measure(bench):
-    peer = intake.of_alertmanager(bench)
+    peer = alertmanager_rate.of_alertmanager(bench)
     yield peer.own_row()
     file, mix = _write(bench, outcomes.events(bench.fleet, DAYS))
     yield peer.row(f"events a second in `replay` ({mix})", _rate(file, mix, rules.text()), share=1)
@@ -34,7 +34,8 @@ def _rate(file, mix, config):
     config_file = file.with_name("windsock.yaml")
     config_file.write_text(config)
     runs = [
-        commands.windsock("replay", file, "--config", config_file, "--json") for _ in range(intake.ROUNDS)
+        commands.windsock("replay", file, "--config", config_file, "--json")
+        for _ in range(alertmanager_rate.ROUNDS)
     ]
     assert ('"opened"' in runs[0].output) == (config != NO_RULES)
     return mix["events"] / median(ran.seconds for ran in runs)

@@ -6,9 +6,9 @@ from statistics import median
 from time import monotonic
 
 from airflow_windsock.config.watching import SETTLED_AFTER
-from airflow_windsock.events import Event
-from airflow_windsock.store import census, events
-from benchmarks import lived_in, usage
+from airflow_windsock.model.events import Event
+from airflow_windsock.store import events, state_counts
+from benchmarks import full_store, usage
 from benchmarks.fleet import DAYS
 from benchmarks.growth import TENTH, growth
 from benchmarks.table import Row, duration, figure
@@ -25,11 +25,11 @@ ROUNDS = 15
 
 
 def measure(bench):
-    urls = [lived_in.database(bench, days) for days in (TENTH, DAYS)]
+    urls = [full_store.database(bench, days) for days in (TENTH, DAYS)]
     for url in urls:
-        lived_in.take_gauges(bench, url)
+        full_store.take_gauges(bench, url)
     yield from _beside_the_exporter(bench, urls[-1])
-    clients = [lived_in.client(bench, url) for url in urls]
+    clients = [full_store.client(bench, url) for url in urls]
     yield growth(
         "a scrape of Windsock's own metrics",
         *medians(*(partial(_scrape, each, OWN) for each in clients), rounds=ROUNDS),
@@ -38,11 +38,11 @@ def measure(bench):
 
 def _beside_the_exporter(bench, url):
     env = {"PYTHONPATH": str(exporter.install(bench.folder()))}
-    with lived_in.api_server(bench, url, env=env) as airflow:
+    with full_store.api_server(bench, url, env=env) as airflow:
         peer = seconds(lambda: _scrape(airflow.http, DROP_IN))
         yield Row(f"a scrape of {exporter.REQUIREMENT.replace('==', ' ')}", duration(peer))
 
-        airflow.write_config(lived_in.config(url, airflow_exporter=True))
+        airflow.write_config(full_store.config(url, airflow_exporter=True))
         written_at = monotonic()
         # Asking the server would spoil the first scrape. It takes a file of this age at first sight.
         wait_for(lambda: monotonic() - written_at > SETTLED_AFTER + 0.5, "the configuration to settle")
@@ -60,7 +60,7 @@ def _rows(bench, airflow, peer, path, name):
     scrape, url = partial(_scrape, airflow.http, path), airflow.database_url
     before = _scans_of_airflows_tables(url)
     first, [unchanged] = seconds(scrape), medians(scrape, rounds=ROUNDS)
-    store, count = lived_in.installation(bench, url).store(), bench.scaled(CHANGING)
+    store, count = full_store.installation(bench, url).store(), bench.scaled(CHANGING)
     changed = []
     for round_ in range(ROUNDS):
         _change(store, Random(round_).sample(bench.fleet.dags, count), bench.fleet.now, f"{path} {round_}")
@@ -90,10 +90,10 @@ def _change(store, dags, now, run_id):
     run = {"kind": "dag", "state": "success", "run_id": run_id, "at": now, "run_at": now, "duration": 60.0}
     with store.writing() as db:
         events.record(db, [Event(dag_id=dag.dag_id, **run) for dag in dags])
-        counts = census.load(db, [dag.dag_id for dag in dags])
+        counts = state_counts.load(db, [dag.dag_id for dag in dags])
         for each in counts.values():
             each.runs["success"] = each.runs.get("success", 0) + 1
-        census.save(db, counts, stored={})
+        state_counts.save(db, counts, stored={})
 
 
 def _scans_of_airflows_tables(url):

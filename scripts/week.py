@@ -4,10 +4,10 @@ import random
 from dataclasses import replace
 from datetime import timedelta
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Context, Event
-from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host.urls import Pages
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context, Event
+from airflow_windsock.model.fingerprints import fingerprinted
 from tests.support.timeline import at
 
 END = 7 * 24 * 60 + 335  # in minutes, as are all times here

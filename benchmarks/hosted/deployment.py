@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 
 SERVERS = ("api-server", "scheduler")
 ENGINE = "airflow_windsock.engine"
-SUPERVISOR = "airflow_windsock.listeners.supervisor"
+SUPERVISOR = "airflow_windsock.engine.supervisor"
 PATIENCE = 300
 # Enough tasks at once to keep the cores busy. An Airflow that waits for its own timers would hide a cost.
 _SETTINGS = {

@@ -22,9 +22,9 @@ from airflow_windsock.config.watching import WatchedFile
 from airflow_windsock.host import settings
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.redaction import redacted
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.redaction import redacted
+from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.notifiers.registry import channel_types
 
 if TYPE_CHECKING:
@@ -92,8 +92,8 @@ class Installation:
             return NO_RULES
 
     def store(self) -> "Store":
+        from airflow_windsock.base.store_urls import AddressError
         from airflow_windsock.store.database import Store
-        from airflow_windsock.store_url import AddressError
 
         with self._lock:
             self.file.refresh()
@@ -108,13 +108,13 @@ class Installation:
 
     def save_config(self, text: str) -> None:
         """Keeps a good file's text for engines that lose theirs. It is sealed, as it may hold secrets."""
-        from airflow_windsock.store import notes
+        from airflow_windsock.store import key_values
 
         config = _parse(text, str(self.file.path))
         still_needed = self._still_needed(config)
         with self.store().writing() as db:
-            notes.EARLIER_CONFIGS.put(db, still_needed)
-            notes.SEALED_CONFIG.put(db, _seal(text))
+            key_values.EARLIER_CONFIGS.put(db, still_needed)
+            key_values.SEALED_CONFIG.put(db, _seal(text))
         self._asked_at = float("-inf")
         url = config.store.url
         with suppress(OSError):  # a read-only home is common in containers
@@ -174,10 +174,10 @@ class Installation:
 
     def _saved(self) -> dict[str, Config]:
         """By their sealed text, the saved configurations that this machine can use."""
-        from airflow_windsock.store import notes
+        from airflow_windsock.store import key_values
 
         with self.store().reading() as db:
-            texts = [notes.SEALED_CONFIG.get(db), *(notes.EARLIER_CONFIGS.get(db) or ())]
+            texts = [key_values.SEALED_CONFIG.get(db), *(key_values.EARLIER_CONFIGS.get(db) or ())]
         usable = {}
         for sealed in filter(None, texts):
             with suppress(ConfigError):
@@ -186,10 +186,10 @@ class Installation:
 
     def _still_needed(self, config: Config) -> list[str]:
         """The saved configurations with a pager that this one lacks, and that is owed a closing."""
-        from airflow_windsock.store import traces
+        from airflow_windsock.store.queries import explain
 
         with self.store().reading() as db:
-            wanted = {lane for lane in traces.lanes_in_use(db) if not _has_pager(config, *lane)}
+            wanted = {lane for lane in explain.lanes_in_use(db) if not _has_pager(config, *lane)}
         needed = []
         for sealed, earlier in self._saved().items() if wanted else ():
             if own := {lane for lane in wanted if _has_pager(earlier, *lane)}:
@@ -198,11 +198,11 @@ class Installation:
         return needed
 
     def _saved_config(self) -> Config | None:
-        from airflow_windsock.store import notes
+        from airflow_windsock.store import key_values
 
         if time.monotonic() - self._asked_at >= ASK_STORE_EVERY:
             with self.store().reading() as db:
-                self._sealed = notes.SEALED_CONFIG.get(db) or self._sealed  # the store may be made anew
+                self._sealed = key_values.SEALED_CONFIG.get(db) or self._sealed  # the store may be made anew
             self._asked_at = time.monotonic()
         if self._sealed is None:
             return None

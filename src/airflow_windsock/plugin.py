@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from airflow.plugins_manager import AirflowPlugin
 
 from airflow_windsock.authoring.links import AlertsLink, alerts_url, log_url
+from airflow_windsock.base.guard import harmless
 from airflow_windsock.host.scheduler import when_scheduler_starts
 from airflow_windsock.host.settings import is_switched_off
 from airflow_windsock.listeners import hooks
-from airflow_windsock.listeners.guard import harmless
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -31,7 +31,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
     @cached_property
     def fastapi_apps(self) -> list[Any]:
         with harmless("add its routes"):
-            from airflow_windsock.host import mounting
+            from airflow_windsock.host.web import mounting
 
             return mounting.fastapi_apps(_create_app, _start_engine)
         return []
@@ -39,7 +39,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
     @cached_property
     def flask_blueprints(self) -> list[Any]:
         with harmless("add its routes"):
-            from airflow_windsock.host import exporter_path, mounting
+            from airflow_windsock.host.web import exporter_path, mounting
 
             routes = mounting.flask_blueprints(_create_app, _start_engine)
             return routes + exporter_path.flask_blueprints(_create_exporter)
@@ -48,7 +48,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
     @cached_property
     def fastapi_root_middlewares(self) -> list[Any]:
         with harmless("add its routes"):
-            from airflow_windsock.host import exporter_path, mounting
+            from airflow_windsock.host.web import exporter_path, mounting
 
             own = mounting.fastapi_root_middlewares()
             return own + exporter_path.fastapi_root_middlewares(_create_exporter)
@@ -69,7 +69,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
 
 def _menu_entries(kind: str) -> list[Any]:
     with harmless("add itself to the menu"):
-        from airflow_windsock.host import menus
+        from airflow_windsock.host.web import menus
 
         return list(getattr(menus, kind)())
     return []
@@ -89,7 +89,7 @@ def _create_exporter() -> Any:
 
 def _start_engine(component: int) -> None:
     with harmless("start its engine"):
-        from airflow_windsock.listeners import supervisor
+        from airflow_windsock.engine import supervisor
 
         if not is_switched_off("engine"):
             supervisor.launch(component)

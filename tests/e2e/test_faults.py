@@ -18,10 +18,10 @@ from typing import NamedTuple
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
 from airflow_windsock.metrics import page
-from airflow_windsock.store import counters, notes, outbox, tables
+from airflow_windsock.store import counters, key_values, outbox, tables
 from airflow_windsock.store.database import Store
 from tests.support import http
 from tests.support.receivers import Receiver
@@ -176,7 +176,7 @@ class Ordeal:
 
     def active(self, since=None):
         with self.store.reading() as db:
-            pulse = notes.PULSE.get(db)
+            pulse = key_values.PULSE.get(db)
         if not (pulse and pulse.passed_at) or (since and pulse.passed_at < since):
             return None
         engines = self.airflow.components.items()

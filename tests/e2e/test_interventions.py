@@ -10,8 +10,8 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.store.events import CODEC
 from tests.support.airflow import AIRFLOW_3, DAGS, VERSION
 from tests.support.receivers import Receiver

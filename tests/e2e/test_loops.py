@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.store.events import CODEC
 from tests.support.receivers import Receiver
 from tests.support.waiting import wait_for

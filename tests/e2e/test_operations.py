@@ -9,7 +9,7 @@ import pytest
 import yaml
 from cryptography.fernet import Fernet
 
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
 from tests.support.http import SERVER_ERROR
 from tests.support.processes import Family
 from tests.support.rows import Rows

@@ -6,9 +6,9 @@ from importlib import import_module
 import pytest
 
 from airflow_windsock.config import parse
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.notifiers.registry import channel_types
+from airflow_windsock.reconciler.scanning import Reconciler
 from benchmarks import outcomes, rules
 from benchmarks.__main__ import MODULES
 from benchmarks.bench import Bench

@@ -8,8 +8,8 @@ import pytest
 from airflow_windsock import installation as module
 from airflow_windsock.config import ConfigError, watching
 from airflow_windsock.host import settings
+from airflow_windsock.ingest.snapshot import MAX_ERROR, Snapshot
 from airflow_windsock.installation import NO_RULES, Installation
-from airflow_windsock.listeners.snapshot import MAX_ERROR, Snapshot
 from airflow_windsock.store import snapshots
 from tests.support.pagerduty import FakePagerDuty
 from tests.support.rig import Rig

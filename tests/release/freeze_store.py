@@ -11,22 +11,22 @@ from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin, get_type_hints
 
 from airflow_windsock import installation
-from airflow_windsock.alerts.conditions.spells import Spell
+from airflow_windsock.alerts.conditions.occurrences import Spell
+from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.alerts.threads import Thread
-from airflow_windsock.events import Cause, Event, Kind
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.reconciler import _Position
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.events import Cause, Event, Kind
+from airflow_windsock.reconciler.scanning import _Position
 from airflow_windsock.store import (
-    census,
     events,
+    key_values,
     migrations,
-    notes,
+    occurrences,
     outbox,
     rejections,
     snapshots,
-    spells,
+    state_counts,
     tables,
     threads,
 )
@@ -61,8 +61,8 @@ def add_what_the_morning_lacks(db):
     events.record(db, [filled(Event)], imported=True)
     snapshots.add(db, filled(Snapshot).to_json(), now)
     snapshots.add(db, replace(filled(Finding), severity=None).to_json(), now)
-    spells.save(db, {}, {"0" * 32: filled(Spell)})
-    census.save(db, {"etl": filled(census.Census)}, {})
+    occurrences.save(db, {}, {"0" * 32: filled(Spell)})
+    state_counts.save(db, {"etl": filled(state_counts.Census)}, {})
     thread = filled(Thread)  # `save` would drop it, as it has ended
     db.execute(tables.threads.insert().values(id=thread.id, body=threads.CODEC.dump(thread)))
     for message in map(filled, get_args(AnyMessage)):
@@ -70,11 +70,11 @@ def add_what_the_morning_lacks(db):
         outbox.add(db, [outbox.Addressed(message.thread, lane, message)], now)
         outbox.mark_failed(db, outbox.claim(db, lane, now).id, "It was refused.", now)
     rejections.add(db, {"bad_signature": 2}, now)
-    spells.SAMPLE.put(db, filled(spells.Sample))
-    notes.PULSE.put(db, filled(notes.Pulse))
-    notes.POSITION.put(db, _Position(now, at(5)).dump())
-    notes.IMPORTED_FROM.put(db, at(-9000))
-    notes.SEALED_CONFIG.put(db, installation._seal(CONFIG))
+    occurrences.SAMPLE.put(db, filled(occurrences.Sample))
+    key_values.PULSE.put(db, filled(key_values.Pulse))
+    key_values.POSITION.put(db, _Position(now, at(5)).dump())
+    key_values.IMPORTED_FROM.put(db, at(-9000))
+    key_values.SEALED_CONFIG.put(db, installation._seal(CONFIG))
 
 
 def main(folder):

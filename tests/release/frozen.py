@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+from airflow_windsock.base.store_urls import parse_store_url
 from airflow_windsock.store import migrations
-from airflow_windsock.store_url import parse_store_url
 
 STORES = Path(__file__).parent / "stores"
 

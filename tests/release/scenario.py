@@ -12,13 +12,13 @@ from unittest.mock import patch
 from airflow_windsock.alerts.conditions.facts import Asset, BrokenFile, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.dags import Dag
-from airflow_windsock.engine.lookout import Lookout
-from airflow_windsock.events import Context
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.reconciler import Scan
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.engine.conditions.poller import Lookout
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.registry import channel_types
+from airflow_windsock.reconciler.scanning import Scan
 from airflow_windsock.store import actions, silences, tables
 from tests.support.rig import Rig
 from tests.support.timeline import at, event, failed, minute_of, minutes, succeeded

@@ -1,30 +1,40 @@
 """Each type that the store keeps as JSON."""
 
-from airflow_windsock.store import census, dags, events, notes, outages, outbox, reports, spells, threads
+from airflow_windsock.store import (
+    dags,
+    events,
+    key_values,
+    occurrences,
+    outages,
+    outbox,
+    reports,
+    state_counts,
+    threads,
+)
 
 CODECS = {
-    "windsock_census": census.CODEC,
+    "windsock_census": state_counts.CODEC,
     "windsock_dags": dags.CODEC,
     "windsock_desks": threads.DESK_CODEC,
     "windsock_events": events.CODEC,
     "windsock_outbox": outbox.CODEC,
-    "windsock_spells": spells.CODEC,
+    "windsock_spells": occurrences.CODEC,
     "windsock_threads": threads.CODEC,
 }
 NOTES = [
-    notes.DEPLOYMENT,
-    notes.EARLIER_CONFIGS,
-    notes.IMPORTED_FROM,
-    notes.INSTALLED_AT,
-    notes.POSITION,
-    notes.PROGRESS,
-    notes.PRUNED_UNTIL,
-    notes.PULSE,
-    notes.SEALED_CONFIG,
+    key_values.DEPLOYMENT,
+    key_values.EARLIER_CONFIGS,
+    key_values.IMPORTED_FROM,
+    key_values.INSTALLED_AT,
+    key_values.POSITION,
+    key_values.PROGRESS,
+    key_values.PRUNED_UNTIL,
+    key_values.PULSE,
+    key_values.SEALED_CONFIG,
     outages.OF_ALL_RULES,
     outages.OF_SOME_RULES,
     reports.UPCOMING,
-    spells.SAMPLE,
-    spells.SIGHTINGS,
-    spells.VIGIL,
+    occurrences.SAMPLE,
+    occurrences.SIGHTINGS,
+    occurrences.VIGIL,
 ]

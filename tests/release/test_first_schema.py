@@ -11,14 +11,23 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.base.store_urls import parse_store_url
+from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.metrics.exposition import write
 from airflow_windsock.metrics.page import Page, render
-from airflow_windsock.store import counters, dags, events, notes, silences, snapshots, spells, tables
+from airflow_windsock.store import (
+    counters,
+    dags,
+    events,
+    key_values,
+    occurrences,
+    silences,
+    snapshots,
+    tables,
+)
 from airflow_windsock.store.columns import Moment
 from airflow_windsock.store.migrations import VERSION_TABLE
 from airflow_windsock.store.migrations.versions.v0001_first_schema import schema as first_schema
-from airflow_windsock.store_url import parse_store_url
 from tests.support.rig import Rig
 from tests.support.scrape import Scrape
 from tests.support.timeline import START, at, failed, succeeded
@@ -68,8 +77,8 @@ def test_every_stored_value_opens(rig):
         assert dags.load(db)["etl"].task_ids == ("load",)
         assert [(each.author, each.ends_at) for each in silences.current(db, at(2))] == [("ada", at(60))]
         assert [Snapshot.from_json(body).run_id for _, _, body in snapshots.waiting(db)] == ["unconfirmed"]
-        assert [spell.event.component for spell in spells.load(db).values()] == ["scheduler"]
-        assert notes.INSTALLED_AT.get(db) == START
+        assert [spell.event.component for spell in occurrences.load(db).values()] == ["scheduler"]
+        assert key_values.INSTALLED_AT.get(db) == START
     assert [message.kind for message in rig.told()] == ["opened"] * 16
     assert [row.acknowledged_by for row in rig.rows(tables.alerts)][:2] == ["ada", None]
 

@@ -4,17 +4,14 @@ import json
 
 import pytest
 
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.store import (
-    tables,
-    threads,
-    traces,
-)
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.store import tables, threads
+from airflow_windsock.store.queries import explain
 from tests.release import frozen
 from tests.release.scenario import Morning
 from tests.release.stored_types import CODECS, NOTES
-from tests.support.site import HOUR, Site
+from tests.support.reconciler_rig import HOUR, Site
 
 pytestmark = pytest.mark.parametrize("schema", ["0003"])
 
@@ -56,7 +53,7 @@ def test_the_engine_sends_what_the_release_went_on_to_send(release, store):
 def test_an_alerts_threads_are_found_before_and_after_they_are_written_again(release, store):
     def found():
         with store.reading() as db:
-            return sorted(thread.id for thread in traces.live_threads(db, {11}))
+            return sorted(thread.id for thread in explain.live_threads(db, {11}))
 
     stored = release["tables"]["windsock_threads"]
     ours = [row for row in stored if json.loads(row["body"])["heading"]["alert_id"] == "11"]

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from airflow_windsock.access import Access
+from airflow_windsock.model.access import Access
 from airflow_windsock.web import api, ingest
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate
+from airflow_windsock.web.security import Gate
 from tests.support.http import Response, StandIn
 
 PASSWORD = "pässword-of-the-bot"

@@ -14,12 +14,12 @@ from unittest.mock import patch
 
 import sqlalchemy as sa
 
+from airflow_windsock.engine.conditions.live_facts import Surveyor
 from airflow_windsock.engine.loop import Engine
-from airflow_windsock.host import progress
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.survey import Surveyor
+from airflow_windsock.host.db import live_state
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.metrics.page import render
-from airflow_windsock.store import events, notes, tables
+from airflow_windsock.store import events, key_values, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import NoAirflow, Rig
 
@@ -70,14 +70,14 @@ class Watch(Rig):
 
     def runs_read_at(self, moment):
         """The ids of the runs that a pass reads from Airflow's database."""
-        read, read_runs = set(), progress._runs
+        read, read_runs = set(), live_state._runs
 
         def spy(*arguments):
             runs = read_runs(*arguments)
             read.update(run.run_id for run in runs)
             return runs
 
-        with patch.object(progress, "_runs", spy):
+        with patch.object(live_state, "_runs", spy):
             self.look_at(moment)
         return read
 
@@ -163,7 +163,7 @@ class Watch(Rig):
 
     def fault(self):
         with self.store.reading() as db:
-            return notes.PULSE.get(db).fault
+            return key_values.PULSE.get(db).fault
 
     def metrics(self):
         return render(self.store, self.config, self.now).decode()

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 from uuid import uuid4
 
 from airflow_windsock.alerts.messages import Digest, DigestGroup, Entry, Heading, Message, Ranked, Report
-from airflow_windsock.events import Context, Event
+from airflow_windsock.model.events import Context, Event
 from airflow_windsock.notifiers.channel import Delivery
 from airflow_windsock.notifiers.registry import channel_types
 

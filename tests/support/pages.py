@@ -10,8 +10,8 @@ from a2wsgi import ASGIMiddleware
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from airflow_windsock.access import Access
 from airflow_windsock.installation import Installation
+from airflow_windsock.model.access import Access
 from airflow_windsock.store.database import Store
 from airflow_windsock.web.app import create_app
 from tests.support.rig import Rig, one_rule

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta, timezone
 
 import sqlalchemy as sa
 
-from airflow_windsock.host import tables
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.host.db import tables
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.reconciler.scanning import Reconciler
 
 INSTALLED = datetime(2026, 3, 1, tzinfo=timezone.utc)
 HOUR = 3600

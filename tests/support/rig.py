@@ -3,13 +3,13 @@
 from datetime import timedelta
 
 from airflow_windsock.config import parse
-from airflow_windsock.dags import Dag
 from airflow_windsock.engine.loop import Engine
-from airflow_windsock.listeners.reconciler import Scan
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.registry import channel_types
+from airflow_windsock.reconciler.scanning import Scan
 from airflow_windsock.store import outbox, snapshots, tables
-from airflow_windsock.store.lease import Candidate
-from tests.support.telling import Told
+from airflow_windsock.store.leases import Candidate
+from tests.support.dispatching import Told
 from tests.support.timeline import START, at
 
 ONE_RULE = """

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta, timezone
 
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 START = datetime(2026, 3, 2, 9, tzinfo=timezone.utc)  # a Monday
 

@@ -1,9 +1,9 @@
 """Two teams on one Airflow, each with a DAG that fails, and an alert that spans both."""
 
-from airflow_windsock.access import Access
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Context
-from airflow_windsock.fingerprints import fingerprinted
+from airflow_windsock.model.access import Access
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context
+from airflow_windsock.model.fingerprints import fingerprinted
 from tests.support import timeline
 from tests.support.pages import Website
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.cli import app
-from airflow_windsock.clock import wall_clock
 from airflow_windsock.config import Config, parse
 from airflow_windsock.config.schema import json_schema
-from airflow_windsock.events import LABELS
 from airflow_windsock.metrics.page import render
+from airflow_windsock.model.events import LABELS
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store.database import Store
 

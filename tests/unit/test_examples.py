@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from airflow_windsock.config import parse
-from airflow_windsock.config.advice import warnings
+from airflow_windsock.config.lint import warnings
 from airflow_windsock.notifiers.registry import channel_types
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

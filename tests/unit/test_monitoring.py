@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 import yaml
 
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
 from airflow_windsock.metrics.page import render
 from airflow_windsock.store.database import Store

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.recovery import Failure
 from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 CloseReason = Literal[
     "recovered", "quiet", "expired", "dag_removed", "rule_removed", "by_hand", "no_longer_applies"

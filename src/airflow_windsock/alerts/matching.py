@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from fnmatch import translate
 from typing import Any, Literal, Protocol
 
-from airflow_windsock.events import Label
+from airflow_windsock.model.events import Label
 
 # Routes and silences also see which rule took an event.
 AlertLabel = Literal[Label, "rule", "severity"]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from airflow_windsock.alerts.changes import Alert, CloseReason
 from airflow_windsock.alerts.rules import Severity, When
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 MAX_LISTED = 25  # entries of a message
 

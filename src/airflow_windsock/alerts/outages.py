@@ -8,7 +8,7 @@ from hashlib import blake2b
 from airflow_windsock.alerts.messages import AnyMessage, Entry, Heading, Message
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 RULE = "windsock:outage"
 

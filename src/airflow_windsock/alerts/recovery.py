@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 # A task id, a map index and, in a loop, the number of an iteration.
 Slot = tuple[str | None, int, int | None]

@@ -8,14 +8,14 @@ from operator import attrgetter
 from typing import Literal
 from uuid import UUID
 
-from airflow_windsock.alerts.agenda import earlier
 from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
-from airflow_windsock.alerts.mending import Failure, Slot, slot_of
+from airflow_windsock.alerts.dispatch.dispatcher import Teller
+from airflow_windsock.alerts.dispatch.timers import earlier
 from airflow_windsock.alerts.messages import AnyMessage
+from airflow_windsock.alerts.recovery import Failure, Slot, slot_of
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Tracker
-from airflow_windsock.events import Event, Identity
+from airflow_windsock.model.events import Event, Identity
 
 
 @dataclass(frozen=True, slots=True)

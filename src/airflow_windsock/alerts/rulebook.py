@@ -8,8 +8,8 @@ from typing import get_args
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import NOT_OF_A_DAG, OUTCOMES, Group, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event, EventKind, State, field_of
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event, EventKind, State, field_of
 
 # A receiver that a callback names must hear of the failure even where no configured rule would tell it.
 CALLBACK_RULES: dict[tuple[EventKind, State], Rule] = {

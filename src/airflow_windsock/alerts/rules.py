@@ -6,8 +6,8 @@ from datetime import time, timedelta, timezone, tzinfo
 from typing import Literal
 
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, FAILURE_LABELS, LABELS, Event, EventKind, Label, State
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import DAG_LABELS, FAILURE_LABELS, LABELS, Event, EventKind, Label, State
 
 CountingWhen = Literal["task_failed", "task_retried", "task_try_failed", "dag_failed"]
 ConditionWhen = Literal[

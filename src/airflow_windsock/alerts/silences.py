@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
-from airflow_windsock.events import FAILURE_LABELS, LABELS, TASK_LABELS, Event, labels_of
+from airflow_windsock.model.events import FAILURE_LABELS, LABELS, TASK_LABELS, Event, labels_of
 
 _NOT_OF_A_SUCCESS = {*labels_of("failure", "mark"), "rule", "severity"}
 # A scheduler that is back has yet to start the overdue runs, so a condition's mute outlasts it a little.

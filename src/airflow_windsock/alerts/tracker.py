@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.changes import (
     Acknowledged,
@@ -18,19 +18,18 @@ from airflow_windsock.alerts.changes import (
     Opened,
     Updated,
 )
-from airflow_windsock.alerts.mending import Failure, History, Mending
+from airflow_windsock.alerts.recovery import Failure, History, Mending
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import DEADLINES, Group, Rule
 from airflow_windsock.alerts.windows import Counted, Window, window_for
-from airflow_windsock.events import Event
+from airflow_windsock.base.clock import LONG_AGO, NEVER
+from airflow_windsock.model.events import Event
 
 # A failure learned later than this still counts, but the window around it has been dropped.
 LATENESS = timedelta(days=1)
 SWEEP_EVERY = timedelta(hours=6)
 # A deadline that is missed this long after the last needs an acknowledgement of its own.
 NEW_DEADLINE_AFTER = timedelta(hours=4)
-LONG_AGO = datetime(1900, 1, 1, tzinfo=timezone.utc)
-NEVER = datetime.max.replace(tzinfo=timezone.utc)
 
 
 @dataclass(slots=True)

@@ -7,9 +7,9 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
-from airflow_windsock.alerts.mending import Failure, slot_of
+from airflow_windsock.alerts.recovery import Failure, slot_of
 from airflow_windsock.alerts.rules import Rate, Rule
-from airflow_windsock.events import Event, Label
+from airflow_windsock.model.events import Event, Label
 
 
 class Counted(NamedTuple):

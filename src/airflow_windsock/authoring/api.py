@@ -9,8 +9,8 @@ from typing import Any
 import httpx
 
 from airflow_windsock.authoring.errors import WindsockError, WindsockUnavailableError
-from airflow_windsock.connections import Connection
 from airflow_windsock.host.urls import PREFIX
+from airflow_windsock.model.connections import Connection
 
 API = f"{PREFIX}/api/v1"
 LOG_IN = "Check the Connection's login and password. Airflow 2 needs basic_auth in [api] auth_backends."

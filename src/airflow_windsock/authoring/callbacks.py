@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_windsock.listeners import capture, handover
-from airflow_windsock.listeners.guard import harmless
-from airflow_windsock.listeners.snapshot import MAX_RECEIVERS, Snapshot, is_name
+from airflow_windsock.base.guard import harmless
+from airflow_windsock.ingest.snapshot import MAX_RECEIVERS, Snapshot, is_name
+from airflow_windsock.listeners import capture, sender
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Notify:
                     "Give it as on_failure_callback or on_retry_callback."
                 )
             else:
-                handover.hand_over(self._snapshot(context), wait=True)
+                sender.hand_over(self._snapshot(context), wait=True)
 
     def _snapshot(self, context: Mapping[str, Any]) -> Snapshot:
         # A DAG's callback is given some task's context too, but it alone is given a reason.

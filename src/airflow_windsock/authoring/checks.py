@@ -8,11 +8,12 @@ from datetime import datetime, timezone
 from typing import Any
 
 from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.base.guard import harmless
 from airflow_windsock.host import task_context
 from airflow_windsock.host.ingest import workers_have_database
-from airflow_windsock.listeners import capture, client
-from airflow_windsock.listeners.findings import Finding, find_slips
-from airflow_windsock.listeners.guard import harmless
+from airflow_windsock.ingest import client
+from airflow_windsock.ingest.check_results import Finding, find_slips
+from airflow_windsock.listeners import capture
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from airflow.exceptions import AirflowNotFoundException
 
 from airflow_windsock import provider
 from airflow_windsock.authoring.errors import WindsockError
-from airflow_windsock.connections import Connection
-from airflow_windsock.host.bases import BaseHook
+from airflow_windsock.host.base_classes import BaseHook
 from airflow_windsock.host.ingest import ingest_url, tls_context
 from airflow_windsock.host.settings import base_url
 from airflow_windsock.host.urls import PREFIX
+from airflow_windsock.model.connections import Connection
 
 if TYPE_CHECKING:
     from airflow_windsock.authoring.api import Api

@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_windsock.authoring.hook import DEFAULT_CONN_ID, Match, WindsockHook
 from airflow_windsock.host import task_context
-from airflow_windsock.host.bases import BaseOperator
+from airflow_windsock.host.base_classes import BaseOperator
 
 Context = Mapping[str, Any]
 

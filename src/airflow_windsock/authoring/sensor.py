@@ -8,7 +8,7 @@ from typing import Any
 from airflow_windsock.authoring.errors import WindsockError
 from airflow_windsock.authoring.hook import DEFAULT_CONN_ID, WindsockHook
 from airflow_windsock.authoring.upstream import SEVERITIES, obstacle
-from airflow_windsock.host.bases import BaseSensorOperator
+from airflow_windsock.host.base_classes import BaseSensorOperator
 from airflow_windsock.host.settings import option
 
 Context = Mapping[str, Any]

@@ -7,10 +7,10 @@ from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.config import Config
-from airflow_windsock.events import Event
-from airflow_windsock.fingerprints import fingerprinted
 from airflow_windsock.host import settings
-from airflow_windsock.listeners.redaction import without_error_text
+from airflow_windsock.ingest.redaction import without_error_text
+from airflow_windsock.model.events import Event
+from airflow_windsock.model.fingerprints import fingerprinted
 from airflow_windsock.notifiers.channel import is_silent
 from airflow_windsock.notifiers.registry import channel_types
 

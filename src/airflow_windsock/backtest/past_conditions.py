@@ -8,17 +8,17 @@ from heapq import heappop, heappush
 from itertools import count
 from statistics import median
 
-from airflow_windsock.alerts.conditions.check import may_fit
+from airflow_windsock.alerts.conditions.violations import may_fit
 from airflow_windsock.alerts.rules import DEADLINES, Rule
-from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event
-from airflow_windsock.host import catalog, past_runs, progress, runs, tries
-from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Metadata, Reading
-from airflow_windsock.host.schedules import Schedules, plans
-from airflow_windsock.listeners.episodes import EPISODES, Medians, PastRun, spell
-from airflow_windsock.listeners.past_deadlines import PastDeadlines
+from airflow_windsock.backtest.past_deadlines import PastDeadlines
+from airflow_windsock.backtest.past_slowness import EPISODES, Medians, PastRun, spell
+from airflow_windsock.base.clock import LONG_AGO, NEVER
+from airflow_windsock.host.db import catalog, live_state, past_runs, runs, tries
+from airflow_windsock.host.db.graphs import Graph, Graphs
+from airflow_windsock.host.db.metadata import Metadata, Reading
+from airflow_windsock.host.db.schedules import Schedules, plans
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event
 
 RUNS_AT_ONCE = 200
 LOOK_BACK = timedelta(days=2, hours=1)  # the runs that can have met the last daily deadline before the period
@@ -41,7 +41,7 @@ class Hindsight:
         self._found: list[tuple[datetime, bool, int, Event]] = []
         self._arrival = count()
         self._successes: dict[str, deque[_Durations]] = defaultdict(
-            lambda: deque(maxlen=progress.RECENT_RUNS)
+            lambda: deque(maxlen=live_state.RECENT_RUNS)
         )
 
     def up_to(self, moment: datetime, outcomes: Iterable[Event] = ()) -> list[Event]:
@@ -82,7 +82,7 @@ class Hindsight:
         return {
             (dag_id, task_id): timedelta(seconds=median(seconds))
             for task_id, seconds in samples.items()
-            if len(seconds) >= progress.FEWEST_RUNS
+            if len(seconds) >= live_state.FEWEST_RUNS
         }
 
     def _read(self) -> Iterator[PastRun]:
@@ -106,7 +106,7 @@ class Hindsight:
                 rows = runs.by_id(reading, ids[start : start + RUNS_AT_ONCE]).values()
                 wanted = {(row.dag_id, row.run_id): row for row in rows if row.dag_id in dags}
                 found = [
-                    schedules.dated(reading, graphs, run) for run in progress.named_runs(reading, wanted)
+                    schedules.dated(reading, graphs, run) for run in live_state.named_runs(reading, wanted)
                 ]
                 with_tasks = [
                     row.id

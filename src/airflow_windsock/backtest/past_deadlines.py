@@ -9,19 +9,19 @@ from itertools import count
 from typing import cast
 
 from airflow_windsock.alerts.conditions import late
-from airflow_windsock.alerts.conditions.check import may_fit
 from airflow_windsock.alerts.conditions.deadlines import deadline_of
 from airflow_windsock.alerts.conditions.facts import FINISHED, Facts, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FAILED, Errors, FailedRuns, short_error
-from airflow_windsock.alerts.conditions.spells import Spell, follow
-from airflow_windsock.alerts.conditions.vigil import Log, Sightings
+from airflow_windsock.alerts.conditions.first_seen import Log, Sightings
+from airflow_windsock.alerts.conditions.occurrences import Spell, follow
+from airflow_windsock.alerts.conditions.violations import may_fit
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
-from airflow_windsock.alerts.tracker import NEVER
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event
-from airflow_windsock.host.records import Try
-from airflow_windsock.listeners.episodes import PastRun, end_of
+from airflow_windsock.backtest.past_slowness import PastRun, end_of
+from airflow_windsock.base.clock import NEVER
+from airflow_windsock.host.db.records import Try
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event
 
 _Failures = dict[tuple[str, str], dict[str, tuple[datetime, str]]]  # by DAG and run, then task
 

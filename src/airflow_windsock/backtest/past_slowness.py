@@ -8,13 +8,13 @@ from math import ceil
 from typing import cast
 
 from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Facts, Run, Task
-from airflow_windsock.alerts.conditions.spells import CHECKS, follow
+from airflow_windsock.alerts.conditions.occurrences import CHECKS, follow
 from airflow_windsock.alerts.rules import Rule, When
-from airflow_windsock.alerts.tracker import NEVER
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event
-from airflow_windsock.host.records import Try
-from airflow_windsock.listeners import verdicts
+from airflow_windsock.base.clock import NEVER
+from airflow_windsock.host.db.records import Try
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event
+from airflow_windsock.reconciler import try_outcomes
 
 Medians = Mapping[tuple[str, str], timedelta]
 
@@ -77,7 +77,7 @@ EPISODES: Mapping[When, Callable[[PastRun], Iterator[Episode]]] = {
 
 
 def end_of(row: Try) -> datetime:
-    if verdict := verdicts.plain(row):
+    if verdict := try_outcomes.plain(row):
         return verdict.at
     if row.state in UNDER_WAY:  # a sensor has an `end_date` between its pokes
         return NEVER

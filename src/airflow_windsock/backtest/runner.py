@@ -11,15 +11,15 @@ from typing import NamedTuple
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.alerts.rules import DEADLINES, Rule
-from airflow_windsock.batches import ahead
+from airflow_windsock.backtest.dry_run import Step
+from airflow_windsock.backtest.past_conditions import Hindsight
+from airflow_windsock.backtest.past_slowness import EPISODES
+from airflow_windsock.base.batches import ahead
 from airflow_windsock.config import Config
-from airflow_windsock.events import FAILURE_LABELS, Event
-from airflow_windsock.host.graphs import Graphs
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners import history
-from airflow_windsock.listeners.episodes import EPISODES
-from airflow_windsock.listeners.hindsight import Hindsight
-from airflow_windsock.rehearsal import Step
+from airflow_windsock.host.db.graphs import Graphs
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.model.events import FAILURE_LABELS, Event
+from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store import events
 from airflow_windsock.store.database import Store
 
@@ -46,7 +46,7 @@ class Past:
         conditions = [Hindsight(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:
             # With graphs of its own, as it is read in a thread.
-            for bare in ahead(history.batches(metadata, Graphs(), since, beyond)):
+            for bare in ahead(past_outcomes.batches(metadata, Graphs(), since, beyond)):
                 batch = self._as_recorded(bare) if has_store else bare
                 failures = [event for event in batch if event.is_failure]
                 self.outcomes += len(batch)

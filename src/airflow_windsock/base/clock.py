@@ -5,6 +5,9 @@ from datetime import datetime, timedelta, timezone
 
 Clock = Callable[[], datetime]
 
+LONG_AGO = datetime(1900, 1, 1, tzinfo=timezone.utc)
+NEVER = datetime.max.replace(tzinfo=timezone.utc)
+
 
 def wall_clock() -> datetime:
     return datetime.now(timezone.utc)

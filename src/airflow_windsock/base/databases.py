@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine
 
-from airflow_windsock.reply_limit import limit_replies
+from airflow_windsock.base.reply_timeout import limit_replies
 
 CONNECT_SECONDS = 5
 

@@ -11,10 +11,10 @@ import typer
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.cli.options import parse_option, using_installation
 from airflow_windsock.cli.output import fail
 from airflow_windsock.cli.times import parse_since
-from airflow_windsock.spelling import quoted
 
 if TYPE_CHECKING:
     from airflow_windsock.installation import Installation
@@ -38,7 +38,7 @@ MatchArguments = Annotated[
 @contextmanager
 def operating(option: Path | None) -> Iterator["Installation"]:
     """Like `using_installation`, and an operation that is refused ends the command too."""
-    from airflow_windsock.operations import RefusedError
+    from airflow_windsock.services.operations import RefusedError
 
     try:
         with using_installation(option) as installation:
@@ -48,7 +48,7 @@ def operating(option: Path | None) -> Iterator["Installation"]:
 
 
 def parse_match(arguments: list[str] | None) -> Matcher:
-    from airflow_windsock.operations import RefusedError, matcher
+    from airflow_windsock.services.operations import RefusedError, matcher
 
     globs: dict[str, list[str]] = {}
     for argument in arguments or ():

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.cli.acting import (
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.cli.alert_options import (
     AuthorOption,
     MatchArguments,
     SinceOption,
@@ -20,10 +21,9 @@ from airflow_windsock.cli.acting import (
 )
 from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time, warn
-from airflow_windsock.clock import wall_clock
 
 if TYPE_CHECKING:
-    from airflow_windsock.operations import Listed
+    from airflow_windsock.services.operations import Listed
 
 AlertId = Annotated[int, typer.Argument(metavar="ID", help='As "windsock alerts" lists it.')]
 CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A note, kept on record.")]
@@ -36,7 +36,7 @@ def alerts(
     as_json: JsonOption = False,
 ) -> None:
     """List the open alerts, and what holds each back."""
-    from airflow_windsock import operations
+    from airflow_windsock.services import operations
 
     now = wall_clock()
     matcher = parse_match(match) if match else None
@@ -116,7 +116,7 @@ def _request(
     config: Path | None,
     as_json: bool,
 ) -> None:
-    from airflow_windsock import operations
+    from airflow_windsock.services import operations
 
     now = wall_clock()
     with operating(config) as installation:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_windsock import garbage
 from airflow_windsock.alerts.replay import Transition
-from airflow_windsock.cli import steps
+from airflow_windsock.base import gc_tuning
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.cli import dry_run_output
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation, valid_config
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_time, warn
 from airflow_windsock.cli.times import parse_since
-from airflow_windsock.clock import wall_clock
 
 if TYPE_CHECKING:
-    from airflow_windsock.backtest import Batch, Counts, Past, Totals
+    from airflow_windsock.backtest.runner import Batch, Counts, Past, Totals
     from airflow_windsock.config import Config
 
 NOISIEST_DAGS = 10
@@ -28,12 +28,12 @@ def backtest(
     ] = "30d",
     until: Annotated[str, typer.Option(metavar="WHEN", help="Where to stop, likewise. By default now.")] = "",
     config: ConfigOption = None,
-    messages: steps.MessagesOption = False,
+    messages: dry_run_output.MessagesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run the rules over Airflow's own history. Stores nothing and sends nothing."""
-    from airflow_windsock.backtest import Past, Totals
-    from airflow_windsock.rehearsal import Rehearsal
+    from airflow_windsock.backtest.dry_run import Rehearsal
+    from airflow_windsock.backtest.runner import Past, Totals
 
     start, end = _period(since, until, wall_clock())
     tried = valid_config(config)
@@ -41,16 +41,16 @@ def backtest(
     with using_installation(None) as installation:
         past = Past(installation.store())
 
-    garbage.collect_seldom()
+    gc_tuning.collect_seldom()
     rehearsal, totals = Rehearsal(tried, messages=messages or not as_json), Totals()
     live_rehearsal, live_totals = Rehearsal(live, messages=True) if live else None, Totals()
     for events, stop in _guarded(past.batches([tried, live] if live else [tried], start, end)):
         for step in rehearsal.run(events[0], stop):
             totals.add(step)
             if as_json:
-                print_json(steps.as_json(step))
+                print_json(dry_run_output.as_json(step))
             elif messages and not isinstance(step, Transition):
-                steps.show_message(step)
+                dry_run_output.show_message(step)
         for step in live_rehearsal.run(events[1], stop) if live_rehearsal else ():
             live_totals.add(step)
 
@@ -100,7 +100,7 @@ def _guarded(batches: Iterator["Batch"]) -> Iterator["Batch"]:
 
 
 def _show(config: "Config", totals: "Totals", live: "Totals | None") -> None:
-    from airflow_windsock.backtest import unanswerable
+    from airflow_windsock.backtest.runner import unanswerable
 
     if live:
         say("In brackets is the difference from the live configuration.")
@@ -134,7 +134,7 @@ def _cell(tried: int, live: int) -> str:
 
 
 def _name_gaps(config: "Config", past: "Past") -> None:
-    from airflow_windsock.backtest import deadlines, readers_of_errors, unanswerable
+    from airflow_windsock.backtest.runner import deadlines, readers_of_errors, unanswerable
 
     for rule in unanswerable(config):
         warn(f'History cannot answer {rule.when}, so rule "{rule.name}" is left out.')

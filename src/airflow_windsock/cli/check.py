@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.hours import EVERY_DAY, Hours
 from airflow_windsock.alerts.rules import Condition, Rule
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_globs, warn
-from airflow_windsock.dags import Dag
-from airflow_windsock.durations import format_duration
-from airflow_windsock.spelling import quoted
+from airflow_windsock.model.dags import Dag
 
 if TYPE_CHECKING:
     from airflow_windsock.config import Config
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Find mistakes in the configuration, and show what it says."""
     from airflow_windsock.config import ConfigError
-    from airflow_windsock.config.advice import warnings
+    from airflow_windsock.config.lint import warnings
     from airflow_windsock.config.parsing import read_text, refuse_blank
     from airflow_windsock.installation import config_path, load_config
 
@@ -78,7 +78,7 @@ def _unheard_self_alert(config: "Config") -> list[str]:
 
 
 def _unsupported_airflow() -> list[str]:
-    from airflow_windsock.inventory import unsupported_airflow
+    from airflow_windsock.services.dag_lookup import unsupported_airflow
 
     with suppress(Exception), redirect_stdout(sys.stderr):  # the file is valid whatever the state of Airflow
         if sentence := unsupported_airflow():
@@ -88,7 +88,7 @@ def _unsupported_airflow() -> list[str]:
 
 def _dags(config: "Config") -> list[Dag]:
     from airflow_windsock.config.coverage import depends_on_dags
-    from airflow_windsock.inventory import find_dags
+    from airflow_windsock.services.dag_lookup import find_dags
 
     if not depends_on_dags(config.policy):
         return []
@@ -96,7 +96,7 @@ def _dags(config: "Config") -> list[Dag]:
         with redirect_stdout(sys.stderr):  # Airflow logs to standard output, which is for the result
             dags, cause = find_dags(config), "none were found here"
     except Exception as error:  # the file is valid whatever the state of Airflow
-        dags, cause = [], faults.describe(error)
+        dags, cause = [], safe_errors.describe(error)
     if not dags:
         warn(f"not checked against Airflow's DAGs: {cause}")
     return dags

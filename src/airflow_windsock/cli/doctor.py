@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
 from airflow_windsock.cli.output import counted, print_json, say
-from airflow_windsock.clock import wall_clock
 
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": "dim"}
 
@@ -19,7 +19,7 @@ def doctor(
 ) -> None:
     """Check a live install, and say how to mend each fault."""
     with using_installation(config) as installation:
-        from airflow_windsock.doctor import examine
+        from airflow_windsock.services.doctor import examine
 
         checks = examine(installation, wall_clock(), worker=worker)
     findings = [(check, finding) for check, found in checks.items() for finding in found]

@@ -9,7 +9,7 @@ from airflow_windsock.cli.output import say, show_time
 
 if TYPE_CHECKING:
     from airflow_windsock.alerts.messages import AnyMessage
-    from airflow_windsock.rehearsal import Step
+    from airflow_windsock.backtest.dry_run import Step
 
 MessagesOption = Annotated[bool, typer.Option("--messages", help="Also give each message that would go out.")]
 
@@ -29,6 +29,6 @@ def show_message(message: "AnyMessage") -> None:
 
 
 def _text(message: "AnyMessage") -> str:
-    from airflow_windsock.notifiers.wording import plain_text
+    from airflow_windsock.wording import plain_text
 
     return plain_text(message)

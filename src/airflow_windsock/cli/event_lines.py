@@ -19,10 +19,10 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict  # pydantic takes typing's own only from Python 3.12
 
+from airflow_windsock.base.suggestions import closest, quoted, suggest
+from airflow_windsock.base.times import parse_time
 from airflow_windsock.config import Problem
-from airflow_windsock.events import LABELS, Cause, Event, Kind, State
-from airflow_windsock.spelling import closest, quoted, suggest
-from airflow_windsock.times import parse_time
+from airflow_windsock.model.events import LABELS, Cause, Event, Kind, State
 
 MAX_LINE_BYTES = 1024 * 1024
 MAX_PROBLEMS = 20

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
 from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_labels, show_time
-from airflow_windsock.clock import wall_clock
 
 if TYPE_CHECKING:
-    from airflow_windsock.explanation import Explanation
-    from airflow_windsock.explanation.fates import Fate
-    from airflow_windsock.explanation.rulings import Ruling
+    from airflow_windsock.services.explanation import Explanation
+    from airflow_windsock.services.explanation.deliveries import Fate
+    from airflow_windsock.services.explanation.rule_results import Ruling
 
 MOST_MESSAGES_SHOWN = 40
 
@@ -25,8 +25,8 @@ def explain(
     as_json: JsonOption = False,
 ) -> None:
     """Say why people were told of a DAG's or task's failures, or why not."""
-    from airflow_windsock import explanation
-    from airflow_windsock.operations import NotFoundError
+    from airflow_windsock.services import explanation
+    from airflow_windsock.services.operations import NotFoundError
 
     with using_installation(config) as installation:
         policy = installation.config().policy
@@ -41,7 +41,7 @@ def explain(
 
 
 def _show(found: "Explanation") -> None:
-    from airflow_windsock.explanation.words import verdict
+    from airflow_windsock.services.explanation.words import verdict
 
     if not found.engine_alive:
         say('No engine is working, so nothing new is counted or sent. See "windsock status".', "red")
@@ -62,7 +62,7 @@ def _show(found: "Explanation") -> None:
 
 
 def _details(ruling: "Ruling") -> Iterator[str]:
-    from airflow_windsock.explanation.words import misfit
+    from airflow_windsock.services.explanation.words import misfit
 
     if ruling.verdict not in ("no_match", "excluded", "not_about_a_dag"):
         if failure := ruling.failure:

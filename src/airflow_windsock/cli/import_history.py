@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from airflow_windsock import garbage
+from airflow_windsock.base import gc_tuning
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, using_installation
 from airflow_windsock.cli.output import counted, print_json, say, show_time
 from airflow_windsock.cli.times import parse_since
-from airflow_windsock.clock import wall_clock
 
 
 def import_history(
@@ -29,11 +29,11 @@ def import_history(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     with using_installation(config) as installation, bar:
-        from airflow_windsock.engine import importing
+        from airflow_windsock.services import history_import
 
-        garbage.collect_seldom()
+        gc_tuning.collect_seldom()
         task = bar.add_task("Reading Airflow's history", total=None)
-        added = importing.import_history(
+        added = history_import.import_history(
             installation, start, now, lambda done, total: bar.update(task, completed=done, total=total)
         )
     if as_json:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from airflow_windsock import faults
+from airflow_windsock.base import safe_errors
 from airflow_windsock.cli.output import fail
 
 if TYPE_CHECKING:
@@ -79,6 +79,6 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
         fail(f"The store cannot be used: {error}.")
     except (SQLAlchemyError, ImportError, OSError) as error:  # a missing driver is an ImportError
         fail(
-            f"A database cannot be used. {faults.describe(error)}",
+            f"A database cannot be used. {safe_errors.describe(error)}",
             "Run this with Airflow's own settings and a migrated database, and check any store.url.",
         )

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_windsock import garbage
 from airflow_windsock.alerts.replay import Transition, in_order
-from airflow_windsock.cli import steps
+from airflow_windsock.base import gc_tuning
+from airflow_windsock.base.times import parse_time
+from airflow_windsock.cli import dry_run_output
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import (
     counted,
@@ -23,11 +24,10 @@ from airflow_windsock.cli.output import (
     styled,
     warn,
 )
-from airflow_windsock.events import Event
-from airflow_windsock.times import parse_time
+from airflow_windsock.model.events import Event
 
 if TYPE_CHECKING:
-    from airflow_windsock.rehearsal import Step
+    from airflow_windsock.backtest.dry_run import Step
 
 
 def replay(
@@ -39,11 +39,11 @@ def replay(
         str | None,
         typer.Option(metavar="TIME", help="Stop after this time. By default the last event's."),
     ] = None,
-    messages: steps.MessagesOption = False,
+    messages: dry_run_output.MessagesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run the rules over a file of events. Stores nothing and sends nothing."""
-    from airflow_windsock.rehearsal import Rehearsal
+    from airflow_windsock.backtest.dry_run import Rehearsal
 
     try:
         end = None if until is None else parse_time(until)
@@ -51,13 +51,13 @@ def replay(
         raise typer.BadParameter(str(error), param_hint="--until") from None
     tried = valid_config(config)
     rehearsal = Rehearsal(tried, messages=messages)
-    with garbage.kept_to_the_end():
+    with gc_tuning.kept_to_the_end():
         events = _read(file)
         ordered = in_order(events)
     happened = rehearsal.run(ordered, end)
     if as_json:
         for step in happened:
-            print_json(steps.as_json(step))
+            print_json(dry_run_output.as_json(step))
     else:
         _show(list(happened), len(events), messages)
         if names := [rule.name for rule in tried.rules if not rule.is_counting]:
@@ -86,7 +86,7 @@ def _show(happened: Sequence["Step"], events: int, with_messages: bool) -> None:
         print_table(["Time (UTC)", "Change", "Rule", "Labels", "Events"], map(_row, changes))
     for step in happened:
         if not isinstance(step, Transition):
-            steps.show_message(step)
+            dry_run_output.show_message(step)
     opened = sum(change.kind == "opened" for change in changes)
     told = f", {counted(len(happened) - len(changes), 'message')}" if with_messages else ""
     closed = len(changes) - opened

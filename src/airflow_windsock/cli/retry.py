@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
 from airflow_windsock.cli.output import counted, print_json, say
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.spelling import quoted, suggest
 
 
 def retry(
@@ -18,11 +18,12 @@ def retry(
     as_json: JsonOption = False,
 ) -> None:
     """Send again the messages that a channel refused for good."""
-    from airflow_windsock.store import outbox, overview
+    from airflow_windsock.store import outbox
+    from airflow_windsock.store.queries import summaries
 
     with using_installation(config) as installation, installation.store().writing() as db:
         retried = outbox.retry_failed(db, wall_clock(), receiver)
-        others = dict.fromkeys(each.receiver for each in overview.backlogs(db) if each.status == "failed")
+        others = dict.fromkeys(each.receiver for each in summaries.backlogs(db) if each.status == "failed")
     if as_json:
         print_json({"retried": retried})
     elif retried:

@@ -6,7 +6,10 @@ import typer
 
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.silences import Silence
-from airflow_windsock.cli.acting import (
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.base.times import parse_time
+from airflow_windsock.cli.alert_options import (
     AuthorOption,
     MatchArguments,
     SinceOption,
@@ -28,9 +31,6 @@ from airflow_windsock.cli.output import (
     show_time,
     warn,
 )
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.durations import parse_duration
-from airflow_windsock.times import parse_time
 
 MOST_COVERED_SHOWN = 20
 
@@ -57,8 +57,8 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Silence what fits, from now on. Alerts that are still open at its end are told then."""
-    from airflow_windsock import operations
-    from airflow_windsock.config.advice import match_slips
+    from airflow_windsock.config.lint import match_slips
+    from airflow_windsock.services import operations
 
     now, matcher, author = wall_clock(), parse_match(match), author_or_login(author)
     if duration is not None and until is not None:
@@ -93,7 +93,7 @@ def list_silences(
     as_json: JsonOption = False,
 ) -> None:
     """List the silences in force."""
-    from airflow_windsock import operations
+    from airflow_windsock.services import operations
 
     now = wall_clock()
     ended_since = since_or_none(since, now)
@@ -126,7 +126,7 @@ def expire(
     as_json: JsonOption = False,
 ) -> None:
     """End a silence now."""
-    from airflow_windsock import operations
+    from airflow_windsock.services import operations
 
     now = wall_clock()
     with operating(config) as installation:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.durations import format_duration
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.durations import format_duration
 
 if TYPE_CHECKING:
-    from airflow_windsock.status import EngineStatus, Status
-    from airflow_windsock.store.overview import Backlog, Flawed, OpenAlert
+    from airflow_windsock.services.status import EngineStatus, Status
+    from airflow_windsock.store.queries.summaries import Backlog, Flawed, OpenAlert
     from airflow_windsock.store.set_aside import SetAside
 
 MOST_ALERTS_SHOWN = 50
@@ -21,7 +21,7 @@ MOST_ALERTS_SHOWN = 50
 
 def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Show the engine's health, open alerts and unsent messages."""
-    from airflow_windsock.status import read_status
+    from airflow_windsock.services.status import read_status
 
     now = wall_clock()
     with using_installation(config) as installation:

@@ -7,11 +7,11 @@ from uuid import uuid4
 
 import typer
 
-from airflow_windsock import faults
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import fail, print_json, print_table, say, styled, warn
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.spelling import quoted, suggest
 
 if TYPE_CHECKING:
     from airflow_windsock.notifiers.channel import Channel, Delivery
@@ -48,13 +48,13 @@ def send_sample(
 
 def _sample(receiver: str) -> "Delivery":
     from airflow_windsock.notifiers.channel import Delivery
-    from airflow_windsock.notifiers.wording import sample_message
+    from airflow_windsock.wording import sample_message
 
     return Delivery(uuid4().hex, sample_message(receiver, wall_clock()), {})
 
 
 def _preview(channel: "Channel[Any]", delivery: "Delivery") -> Result:
-    from airflow_windsock.notifiers.wording import as_text
+    from airflow_windsock.wording import as_text
 
     text = as_text(channel.word(delivery))
     return {"channel": channel.name, "sent": False, "error": delivery.flaws.get("template"), "text": text}
@@ -83,7 +83,7 @@ def _explain(error: Exception) -> str:
 
     if isinstance(error, SQLAlchemyError):
         way_out = 'Start its database, or run "airflow db migrate" if it is new.'
-        return f"Airflow's Connections cannot be read ({faults.describe(error)}). {way_out}"
+        return f"Airflow's Connections cannot be read ({safe_errors.describe(error)}). {way_out}"
     return f"The channel raised {type(error).__name__}."  # its text may hold a secret
 
 

@@ -3,8 +3,8 @@
 import re
 from datetime import datetime
 
-from airflow_windsock.durations import parse_duration
-from airflow_windsock.times import parse_time
+from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.base.times import parse_time
 
 
 def parse_since(text: str, now: datetime) -> datetime:

@@ -18,10 +18,10 @@ from pydantic import (
 from pydantic_core import PydanticKnownError
 
 from airflow_windsock.alerts.rules import Condition, When
+from airflow_windsock.base.durations import parse_duration
 from airflow_windsock.config.fields import Duration, Period, TimeOfDay, TimeZone, one_value
 from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
-from airflow_windsock.durations import parse_duration
-from airflow_windsock.events import DAG_LABELS, Label, labels_of
+from airflow_windsock.model.events import DAG_LABELS, Label, labels_of
 
 _OF_RUNS = labels_of("dag", "run")
 _OF_TASKS = labels_of("dag", "run", "task")

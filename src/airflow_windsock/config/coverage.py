@@ -8,9 +8,9 @@ from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rulebook import CHECK_RULES
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, LABELS, TASK_LABELS
-from airflow_windsock.spelling import quoted, suggest
+from airflow_windsock.base.suggestions import quoted, suggest
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import DAG_LABELS, LABELS, TASK_LABELS
 
 _MOST_NAMED = 10
 _CATCH_ALL = 'Add a last route with no "match".'

@@ -9,9 +9,9 @@ from typing import NoReturn
 
 import yaml
 
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config.problems import ConfigError, Problem
 from airflow_windsock.config.syntax import MAX_DEPTH, MAX_VALUES, compose
-from airflow_windsock.spelling import quoted
 
 MAX_CHARACTERS = 4_000_000
 

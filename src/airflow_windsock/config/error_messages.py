@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from pydantic_core import ErrorDetails
 
+from airflow_windsock.base.suggestions import closest, quoted, suggest
 from airflow_windsock.config.document import Document, Location
 from airflow_windsock.config.fields import UnknownKey
 from airflow_windsock.config.syntax import NO_BREAK_SPACE
-from airflow_windsock.spelling import closest, quoted, suggest
 
 _KEYS = 'must be keys with values. Write each as "key: value", indented under it'
 _EXAMPLES = {"match": 'dag_id: "load_*"', "exclude": 'dag_id: "test_*"', "receivers": "team: {console: }"}

@@ -27,10 +27,10 @@ from pydantic_core import PydanticCustomError, PydanticKnownError
 
 from airflow_windsock.alerts.matching import AlertLabel
 from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.base.durations import format_duration, parse_duration
+from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.config.times import parse_day, parse_days, parse_time_of_day, parse_zone
-from airflow_windsock.durations import format_duration, parse_duration
-from airflow_windsock.events import Cause, Label
-from airflow_windsock.spelling import quoted, suggest
+from airflow_windsock.model.events import Cause, Label
 
 MAX_NAME = 100
 MAX_LINK = 2000
@@ -181,7 +181,7 @@ def _link(url: str) -> str:
 
 
 def _database_address(url: SecretStr) -> SecretStr:
-    from airflow_windsock.store_url import AddressError, parse_store_url  # SQLAlchemy is slow to import
+    from airflow_windsock.base.store_urls import AddressError, parse_store_url  # SQLAlchemy is slow to import
 
     try:
         parse_store_url(url.get_secret_value())

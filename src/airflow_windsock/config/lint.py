@@ -7,11 +7,11 @@ from typing import Protocol, runtime_checkable
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import Rule, Severity
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import coverage
 from airflow_windsock.config.model import Config
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import LABELS, TASK_LABELS, labels_of
-from airflow_windsock.spelling import quoted
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import LABELS, TASK_LABELS, labels_of
 
 # The labels, what a glob for them should not hold, and why. The first that fits is told.
 _GLOB_SLIPS = (

@@ -14,8 +14,8 @@ from airflow_windsock.alerts.outages import affected_receivers
 from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.silences import Maintenance
+from airflow_windsock.base.secret_url import SecretUrl
 from airflow_windsock.config.fields import DatabaseUrl, Period, ReceiverName, Secret, Section
-from airflow_windsock.secret_url import SecretUrl
 
 
 def _label_name(name: str) -> str:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config.document import Document
-from airflow_windsock.config.explaining import explain, lacks_value
+from airflow_windsock.config.error_messages import explain, lacks_value
 from airflow_windsock.config.model import Config
 from airflow_windsock.config.problems import BlankFileError, ConfigError, Problem
 from airflow_windsock.config.sections import ChannelTypes, file_model
-from airflow_windsock.spelling import quoted
 
 MAX_BYTES = 1024 * 1024
 MAX_PROBLEMS = 100

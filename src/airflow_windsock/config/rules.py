@@ -26,7 +26,7 @@ from airflow_windsock.config.fields import (
     one_value,
 )
 from airflow_windsock.config.routing import EscalationSection
-from airflow_windsock.events import Label, labels_of
+from airflow_windsock.model.events import Label, labels_of
 
 STREAK_WITHIN = timedelta(days=35)
 

@@ -4,7 +4,7 @@ import re
 from datetime import time, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
-from airflow_windsock.spelling import closest, quoted
+from airflow_windsock.base.suggestions import closest, quoted
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 

@@ -9,9 +9,9 @@ from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.dispatch.threads import Due
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, Report
 from airflow_windsock.alerts.outages import is_outage
-from airflow_windsock.alerts.threads import Due
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
@@ -25,8 +25,9 @@ from airflow_windsock.notifiers.channel import (
     is_silent,
 )
 from airflow_windsock.notifiers.registry import channel_types
-from airflow_windsock.store import outbox, traces
+from airflow_windsock.store import outbox
 from airflow_windsock.store.outbox import Addressed, Lane
+from airflow_windsock.store.queries import explain
 from airflow_windsock.store.statements import batches
 
 NO_CHANNEL = "none"  # in the lane of a receiver that the configuration lacks
@@ -134,10 +135,10 @@ class Directory:
         }
         alert_ids = [int(each) for group in digest.groups for each in group.alert_ids] if pagers else []
         due = Due(digest.at, "opened", f"its {digest.kind} was refused")
-        for batch in batches(traces.still_open(db, alert_ids)):
+        for batch in batches(explain.still_open(db, alert_ids)):
             threads = [
                 thread
-                for thread in traces.live_threads(db, batch)
+                for thread in explain.live_threads(db, batch)
                 if thread.receiver == digest.receiver and thread.told and not thread.silenced
             ]
             heard = outbox.lanes_of_threads(db, [thread.id for thread in threads])
@@ -167,7 +168,7 @@ class Directory:
                 redirected = self._for(message_id, _redirect(message, stand_in))
                 addressed += [each for each in redirected if each.lane in lanes]
             if removed := heard[message.thread] & self._removed.keys():
-                for lane in sorted(removed & traces.lanes_that_got(db, message.thread)):
+                for lane in sorted(removed & explain.lanes_that_got(db, message.thread)):
                     own = message if lane.receiver == message.receiver else _redirect(message, lane.receiver)
                     addressed.append(Addressed(message_id, lane, own))
         return addressed

@@ -5,18 +5,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
-from airflow_windsock import faults
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event, Identity
-from airflow_windsock.listeners.findings import Finding, read_report
-from airflow_windsock.listeners.reconciler import Scan
-from airflow_windsock.listeners.redaction import redacted, without_error_text
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.witnesses import subject, subjects
-from airflow_windsock.odd_events import bare_forms, plausible
-from airflow_windsock.refusals import is_refusal, refused_among
-from airflow_windsock.store import dags, events, notes, novelty, repairs, set_aside, snapshots
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.data_errors import is_refusal, refused_among
+from airflow_windsock.ingest.check_results import Finding, read_report
+from airflow_windsock.ingest.redaction import redacted, without_error_text
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event, Identity
+from airflow_windsock.model.safe_events import bare_forms, plausible
+from airflow_windsock.reconciler.scanning import Scan
+from airflow_windsock.reconciler.snapshot_index import subject, subjects
+from airflow_windsock.store import dags, events, key_values, new_errors, set_aside, snapshots, time_repairs
+from airflow_windsock.store.leases import Tenure
 from airflow_windsock.store.statements import batches
 
 log = logging.getLogger(__name__)
@@ -58,11 +58,11 @@ class Collector:
         self._tenure = tenure
         self._source = make_source(self._known)
         self._clock_error = timedelta(0)
-        self._clock_fault = faults.FaultLog(log.warning)
+        self._clock_fault = safe_errors.FaultLog(log.warning)
         self._hurry = False
         self._newest_snapshot = 0
         with tenure.store.reading() as db:
-            self._position = notes.POSITION.get(db)
+            self._position = key_values.POSITION.get(db)
             self._dags = dags.load(db)
 
     def is_caught_up(self, now: datetime) -> bool:
@@ -95,7 +95,7 @@ class Collector:
         if len(kept) < len(rows) or scan.position != self._position:
             with self._tenure.writing() as db:
                 snapshots.remove(db, (id for id, _, _ in rows if id not in kept))
-                notes.POSITION.put(db, scan.position)
+                key_values.POSITION.put(db, scan.position)
         self._position, self._hurry, self.known_until = scan.position, scan.pending, scan.complete_until
 
     def list_dags(self, now: datetime) -> Collection[str]:
@@ -111,15 +111,15 @@ class Collector:
     def _span(self, now: datetime) -> tuple[datetime, datetime]:
         """From when and until when to read. A clock that is ahead would pass over rows not yet written."""
         with self._tenure.store.reading() as db:
-            server_now = repairs.server_time(db)
-            since = repairs.start_of_reading(db, now, server_now)
+            server_now = time_repairs.server_time(db)
+            since = time_repairs.start_of_reading(db, now, server_now)
         is_ahead = server_now is not None and now > server_now + FURTHEST_AHEAD_OF_SERVER
         self._clock_error = now - server_now if server_now and is_ahead else timedelta(0)
         self._clock_fault.note(_CLOCK_AHEAD if is_ahead else None)
         now -= self._clock_error
         if since is None:
             with self._tenure.writing() as db:
-                since = repairs.lower_start_of_reading(db, now)
+                since = time_repairs.lower_start_of_reading(db, now)
             log.warning("A clock has been ahead. Reading Airflow's tables again from %s.", since)
             self._position = None
         return since, now
@@ -150,7 +150,7 @@ class Collector:
 
     def _store_all(self, batch: Sequence[Event]) -> None:
         with self._tenure.store.reading() as db:  # outside the transaction, which may not idle for long
-            judged = novelty.judged(db, batch)
+            judged = new_errors.judged(db, batch)
         with self._tenure.writing() as db:
             events.record(db, judged)
 

@@ -11,14 +11,14 @@ from threading import Thread
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock import faults
-from airflow_windsock.clock import Clock
-from airflow_windsock.engine.addressing import NO_CHANNEL, Directory
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import Clock
+from airflow_windsock.engine.channel_set import NO_CHANNEL, Directory
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Receipt
 from airflow_windsock.store import counters, outbox
 from airflow_windsock.store.columns import digest
-from airflow_windsock.store.lease import LeaseLostError, Tenure
+from airflow_windsock.store.leases import LeaseLostError, Tenure
 from airflow_windsock.store.outbox import Addressed, Claimed, Lane
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ class Courier:
         except LeaseLostError:
             pass
         except Exception as error:
-            log.warning("Cannot work on the outbox of %s by %s: %s", *lane, faults.describe(error))
+            log.warning("Cannot work on the outbox of %s by %s: %s", *lane, safe_errors.describe(error))
 
     def _restate(self, lane: Lane) -> None:
         """Runs between the lane's sends, so that it cannot overtake a closing."""

@@ -6,7 +6,7 @@ from threading import Thread
 
 import httpx
 
-from airflow_windsock.clock import Every
+from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Heartbeat
 
 log = logging.getLogger(__name__)

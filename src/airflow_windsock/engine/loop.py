@@ -6,23 +6,23 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_windsock.clock import Clock, Every
+from airflow_windsock.base.clock import Clock, Every
 from airflow_windsock.config import Config
-from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.alerting.runner import Decisions
+from airflow_windsock.engine.channel_set import Directory
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, SourceFactory
-from airflow_windsock.engine.deciding import Decisions
+from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.poller import Lookout
 from airflow_windsock.engine.delivery import Courier
-from airflow_windsock.engine.gauges import Gauges
 from airflow_windsock.engine.heartbeat import Pinger
-from airflow_windsock.engine.lookout import Lookout
+from airflow_windsock.engine.metrics.gauges import Gauges
 from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.engine.retention import Pruner
 from airflow_windsock.engine.steps import Step, fault_of
-from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.notifiers.channel import Host
-from airflow_windsock.store import notes, revisions
-from airflow_windsock.store.lease import Tenure
-from airflow_windsock.store.notes import Pulse
+from airflow_windsock.store import key_values, revisions
+from airflow_windsock.store.key_values import Pulse
+from airflow_windsock.store.leases import Tenure
 
 SAVE_STATUS_EVERY = timedelta(seconds=2)
 DELIVER_EVERY = timedelta(seconds=1)
@@ -45,8 +45,8 @@ class Engine:
         self._tenure = tenure
         self._clock = clock
         with tenure.writing() as db:
-            notes.INSTALLED_AT.setdefault(db, started_at)
-            pulse = notes.PULSE.get(db) or Pulse("")
+            key_values.INSTALLED_AT.setdefault(db, started_at)
+            pulse = key_values.PULSE.get(db) or Pulse("")
             revisions.revise_all(db)
         self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True)
         self._config = Config()
@@ -172,6 +172,6 @@ class Engine:
             self._status_saves.done(now)
             rules, fault = len(self._config.rules), fault_of(self.steps)
             with self._tenure.writing() as db:
-                notes.PULSE.put(
+                key_values.PULSE.put(
                     db, replace(self._pulse, rules=rules, fault=fault, config_problem=config_problem)
                 )

@@ -12,20 +12,20 @@ from functools import partial
 from threading import Event as Signal
 from threading import Thread
 
-from airflow_windsock import faults, garbage
-from airflow_windsock.clock import Clock, wall_clock
+from airflow_windsock.base import gc_tuning, safe_errors
+from airflow_windsock.base.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError
+from airflow_windsock.engine import supervisor
+from airflow_windsock.engine.conditions.live_facts import Surveyor
 from airflow_windsock.engine.loop import Engine
-from airflow_windsock.engine.self_alert import Monitor, diagnosis
+from airflow_windsock.engine.self_alert import Monitor, faults
 from airflow_windsock.engine.watchdog import exit_on_hang
 from airflow_windsock.host import settings
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import NO_RULES, Installation
-from airflow_windsock.listeners import supervisor
-from airflow_windsock.listeners.logs import Logs
-from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.store.lease import Candidate, LeaseLostError, Tenure
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler.task_logs.client import Logs
+from airflow_windsock.store.leases import Candidate, LeaseLostError, Tenure
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def run(
     exit_on_hang(process.idle_seconds)
     metadata = Metadata.of_airflow()
     _set_up_logging()
-    garbage.collect_seldom()
+    gc_tuning.collect_seldom()
     Thread(target=process.monitor_health, name="self-alert", daemon=True).start()
     process.run(metadata)
 
@@ -85,7 +85,7 @@ class Process:
         self._untold_from = started_at  # where a store that is new begins
         self._saved_text: str | None = None
         self._store_fault, self._pass_fault, self._config_fault = (
-            faults.FaultLog(log.error) for _ in range(3)
+            safe_errors.FaultLog(log.error) for _ in range(3)
         )
         self._ticked_at = self._upgrading_at = time.monotonic()
         self.monitor = Monitor(settings, clock, settings.airflow_home() / ".windsock-outage")
@@ -129,7 +129,7 @@ class Process:
             except ConfigError as error:
                 self._store_fault.note(f"The engine waits for a configuration that it can use:\n{error}")
             except Exception as error:
-                self._store_fault.note(f"The engine cannot work: {faults.describe(error)}")
+                self._store_fault.note(f"The engine cannot work: {safe_errors.describe(error)}")
                 self._note_failure(error)
             if not self._stopping:
                 self._sleep(rest)
@@ -175,7 +175,9 @@ class Process:
         except (LeaseLostError, ConfigError):
             raise
         except Exception as error:
-            self._pass_fault.note(f"The engine's pass failed: {faults.describe(error)}", faults.place(error))
+            self._pass_fault.note(
+                f"The engine's pass failed: {safe_errors.describe(error)}", safe_errors.place(error)
+            )
             self._note_failure(error)
             return STAND_BY
         self._pass_fault.note(None)
@@ -189,12 +191,12 @@ class Process:
             self._note_failure(error)
         elif unchecked := engine.unchecked_rules:
             error, error_text = next(iter(unchecked.values())), self.monitor.config.error_text
-            self.monitor.note_pass(diagnosis.of_error(error, error_text=error_text, rules=unchecked))
+            self.monitor.note_pass(faults.of_error(error, error_text=error_text, rules=unchecked))
         else:
             self.monitor.note_pass()
 
     def _note_failure(self, error: Exception) -> None:
-        self.monitor.note_fault(diagnosis.of_error(error, error_text=self.monitor.config.error_text))
+        self.monitor.note_fault(faults.of_error(error, error_text=self.monitor.config.error_text))
 
     def _note_covered(self) -> None:
         """If the store is dropped or moved, all that failed since Airflow started must not be told again."""

@@ -12,12 +12,13 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.messages import Heading, Ranked, Report
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.channel_set import Directory
 from airflow_windsock.engine.steps import Step
-from airflow_windsock.events import Event
-from airflow_windsock.store import holdings, notes, outbox, reports
-from airflow_windsock.store.holdings import AlertRecord, Example
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.model.events import Event
+from airflow_windsock.store import key_values, outbox, reports
+from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.queries import alert_records
+from airflow_windsock.store.queries.alert_records import AlertRecord, Example
 from airflow_windsock.store.reports import UPCOMING, Upcoming
 
 MOST_OPEN = 10
@@ -82,15 +83,15 @@ class Review:
 
     def __init__(self, db: Connection, rulebook: Rulebook, since: datetime, until: datetime) -> None:
         self._rulebook = rulebook
-        self._since = since = min(max(since, notes.INSTALLED_AT.get(db) or since), until)
+        self._since = since = min(max(since, key_values.INSTALLED_AT.get(db) or since), until)
         self._until = until
         self._failures = self._by_task(reports.failures(db, since, until))
         self._flaky = self._by_task(reports.flaky_runs(db, since, until))
         self._open: dict[str, list[Heading]] = defaultdict(list)
-        for receiver, alert, held in self._shares(db, holdings.still_open(db)):
+        for receiver, alert, held in self._shares(db, alert_records.still_open(db)):
             self._open[receiver].append(_heading(alert, held))
         self._recoveries: dict[str, list[float]] = defaultdict(list)
-        recovered = [alert for alert in holdings.closed_since(db, since) if alert.reason == "recovered"]
+        recovered = [alert for alert in alert_records.closed_since(db, since) if alert.reason == "recovered"]
         for receiver, alert, _ in self._shares(db, recovered):
             if alert.closed_at and alert.closed_at < until:
                 self._recoveries[receiver].append((alert.closed_at - alert.opened_at).total_seconds())
@@ -116,7 +117,7 @@ class Review:
         self, db: Connection, alerts: list[AlertRecord]
     ) -> Iterator[tuple[str, AlertRecord, list[Example]]]:
         """Each receiver's part of each alert."""
-        examples = holdings.examples(db, [alert.id for alert in alerts])
+        examples = alert_records.examples(db, [alert.id for alert in alerts])
         for alert in alerts:
             shares = defaultdict(list)
             if rule := self._rulebook.get(alert.rule):

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from airflow_windsock.engine.steps import Step
 from airflow_windsock.store import pruning
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store.leases import Tenure
 
 PRUNE_EVERY = timedelta(minutes=10)
 LONGEST_BACKOFF = timedelta(hours=1)

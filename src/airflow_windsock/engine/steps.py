@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 
-from airflow_windsock import faults
-from airflow_windsock.clock import Every
-from airflow_windsock.store.lease import LeaseLostError
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import Every
+from airflow_windsock.store.leases import LeaseLostError
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Step:
         self._longest_backoff = longest_backoff
         self._backoff: timedelta | None = None
         self._attempts = Every(period)
-        self._log = faults.FaultLog(log.error)
+        self._log = safe_errors.FaultLog(log.error)
 
     @property
     def fault(self) -> str | None:
@@ -81,8 +81,10 @@ class Step:
     def _note(self, errors: Mapping[str, Exception], now: datetime) -> None:
         self.errors = errors
         self.failing_since = min(self.failing_since or now, now) if errors else None
-        fault = "; ".join(f"Cannot {action}: {faults.describe(error)}" for action, error in errors.items())
-        self._log.note(fault or None, "".join(map(faults.place, errors.values())))
+        fault = "; ".join(
+            f"Cannot {action}: {safe_errors.describe(error)}" for action, error in errors.items()
+        )
+        self._log.note(fault or None, "".join(map(safe_errors.place, errors.values())))
 
 
 def fault_of(steps: Iterable[Step]) -> str | None:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.version import is_airflow_3
 
 _import_error = sa.table("import_error", sa.column("filename"), sa.column("stacktrace", sa.Text))

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
-from airflow_windsock.host import layouts
-from airflow_windsock.host.log_endings import Ending, Raised, of_records, of_text
+from airflow_windsock.host.db import layouts
+from airflow_windsock.host.log_parsing import Ending, Raised, of_records, of_text
 from airflow_windsock.host.version import is_airflow_3
 
 LAST_RECORDS = 1000  # on Airflow 3

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from importlib import import_module
 
-from airflow_windsock.credentials import mask_secrets, secrets_among
+from airflow_windsock.base.credentials import mask_secrets, secrets_among
 from airflow_windsock.host.version import airflow_version
 
 

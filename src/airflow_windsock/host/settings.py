@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from airflow_windsock.connections import Connection
 from airflow_windsock.host.version import airflow_version, is_airflow_3
+from airflow_windsock.model.connections import Connection
 
 
 class Database(NamedTuple):

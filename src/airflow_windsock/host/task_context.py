@@ -7,7 +7,7 @@ from typing import Any
 from airflow_windsock.host.settings import base_url
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
-from airflow_windsock.loops import Iteration
+from airflow_windsock.model.loops import Iteration
 
 
 def current_context() -> Mapping[str, Any]:

@@ -9,8 +9,8 @@ from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from airflow_windsock.base.time_limit import TimeLimitError, call_within
 from airflow_windsock.host.version import airflow_version
-from airflow_windsock.time_limit import TimeLimitError, call_within
 
 CACHED = 20_000  # answers; a DAG needs a few
 TIME_LIMIT = 10.0  # seconds, for one answer of a custom timetable

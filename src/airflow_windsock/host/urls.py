@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
-from airflow_windsock.loops import Iteration
+from airflow_windsock.model.loops import Iteration
 
 PREFIX = "/windsock"
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from airflow_windsock.alerts.rulebook import CHECK_RULES
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.events import Context, Event, task_labels
-from airflow_windsock.listeners.snapshot import (
+from airflow_windsock.ingest.snapshot import (
     MAX_ERROR,
     MAX_NAME,
     MAX_RECEIVERS,
@@ -18,6 +17,7 @@ from airflow_windsock.listeners.snapshot import (
     as_json,
     is_name,
 )
+from airflow_windsock.model.events import Context, Event, task_labels
 from airflow_windsock.store.keys import keys_of
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import SplitResult, urlsplit
 
 from airflow_windsock.host.ingest import ingest_secret, ingest_url, tls_context
-from airflow_windsock.listeners import signing
+from airflow_windsock.ingest import signing
 
 
 class IngestError(Exception):

@@ -1,7 +1,7 @@
 """Makes an error's text fit to store: without credentials, in characters that a database takes, and short."""
 
-from airflow_windsock.credentials import mask_credentials
-from airflow_windsock.listeners.snapshot import MAX_ERROR, UNSTORABLE
+from airflow_windsock.base.credentials import mask_credentials
+from airflow_windsock.ingest.snapshot import MAX_ERROR, UNSTORABLE
 
 SEARCHED = 20_000  # characters at each end, far more than are kept: a cut must not part a name from its value
 _KEPT = MAX_ERROR // 2 - 25  # at each end, which leaves room for the note between them

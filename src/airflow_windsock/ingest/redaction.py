@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from airflow_windsock.events import Event
-from airflow_windsock.fingerprints import fingerprint
-from airflow_windsock.listeners.error_text import storable
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.error_text import storable
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.events import Event
+from airflow_windsock.model.fingerprints import fingerprint
 
 Report = TypeVar("Report", Event, Snapshot)
 

@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
 if TYPE_CHECKING:
-    from airflow_windsock.events import Cause, Kind
+    from airflow_windsock.model.events import Cause, Kind
 
 MAX_NAME = 250  # Airflow's own limit on an id
 MAX_ERROR = 4000
@@ -98,13 +98,13 @@ def _is_integer(value: object, least: int) -> bool:
 
 
 def _is_kind(value: object) -> bool:
-    from airflow_windsock.events import Kind
+    from airflow_windsock.model.events import Kind
 
     return value in get_args(Kind)
 
 
 def _is_cause(value: object) -> bool:
-    from airflow_windsock.events import Cause
+    from airflow_windsock.model.events import Cause
 
     return value in get_args(Cause)
 

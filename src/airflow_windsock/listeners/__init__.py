@@ -1,1 +1,1 @@
-"""Airflow in, events out: the hooks that take snapshots, and the reconciler that confirms them."""
+"""Airflow's listener hooks, which send a snapshot of each failure's error."""

@@ -7,14 +7,14 @@ from datetime import datetime, timezone
 from signal import Signals
 from typing import TYPE_CHECKING, Any
 
+from airflow_windsock.base.guard import harmless
 from airflow_windsock.host import masking
-from airflow_windsock.listeners.error_text import storable
-from airflow_windsock.listeners.guard import harmless
-from airflow_windsock.listeners.snapshot import MAX_NAME, UNSTORABLE, Snapshot
+from airflow_windsock.ingest.error_text import storable
+from airflow_windsock.ingest.snapshot import MAX_NAME, UNSTORABLE, Snapshot
 
 if TYPE_CHECKING:  # a failing task would wait for these imports
-    from airflow_windsock.events import Cause
-    from airflow_windsock.host.log_endings import Ending
+    from airflow_windsock.host.log_parsing import Ending
+    from airflow_windsock.model.events import Cause
 
 # By name, because these classes move between Airflow's modules.
 _EXCEPTION_CAUSES: dict[str, Cause] = {
@@ -67,7 +67,7 @@ def failed_run(
 
 def explain_ending(ending: Ending, secrets: Iterable[str] = ()) -> tuple[str | None, str, Cause]:
     """The text, type and cause that a log shows, in the words that a hook would have used."""
-    from airflow_windsock.host.log_endings import Raised
+    from airflow_windsock.host.log_parsing import Raised
 
     if isinstance(ending, Raised):
         error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])

@@ -11,9 +11,9 @@ from functools import cache
 from queue import Full, Queue
 from threading import Event, Thread
 
+from airflow_windsock.base.guard import harmless
 from airflow_windsock.host.ingest import workers_have_database
-from airflow_windsock.listeners.guard import harmless
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ os.register_at_fork(after_in_child=_courier.cache_clear)
 
 
 def _deliver(snapshot: Snapshot, awaited: bool) -> None:
-    from airflow_windsock.listeners import client
+    from airflow_windsock.ingest import client
 
     # An Airflow 2 worker need not reach the webserver, but it does reach the database. The scheduler
     # never opens the store: the processes that it forks would inherit the connections and locks.

@@ -11,11 +11,11 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.config import Config
 from airflow_windsock.metrics import state
 from airflow_windsock.metrics.exposition import Family, Passage, Section, escaped, labelled
-from airflow_windsock.metrics.shelf import Chapter, Shelf
-from airflow_windsock.store import census
-from airflow_windsock.store.census import Census
+from airflow_windsock.metrics.render_cache import Chapter, Shelf
+from airflow_windsock.store import state_counts
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.spells import SAMPLE, Sample
+from airflow_windsock.store.occurrences import SAMPLE, Sample
+from airflow_windsock.store.state_counts import Census
 
 RUNS = Family("airflow_dag_status", "gauge", "Runs that Airflow holds, by state.")
 LAST_RUN = Family("airflow_dag_last_status", "gauge", "1 for the state of the run that changed last.")
@@ -35,13 +35,13 @@ class ExporterPage:
 
     def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
         with self._lock, store.reading() as db:
-            self._shelf.update(census.revisions(db), partial(_chapters, db))
+            self._shelf.update(state_counts.revisions(db), partial(_chapters, db))
             running_since = (SAMPLE.get(db) or Sample()).running_since
             return [*self._shelf.sections(), state.ages(DURATION, running_since, self._shelf.chapters, now)]
 
 
 def _chapters(db: Connection, dag_ids: Collection[str] | None) -> dict[str, Chapter]:
-    return {dag_id: _chapter(dag_id, each) for dag_id, each in census.load(db, dag_ids).items()}
+    return {dag_id: _chapter(dag_id, each) for dag_id, each in state_counts.load(db, dag_ids).items()}
 
 
 def _chapter(dag_id: str, count: Census) -> Chapter:

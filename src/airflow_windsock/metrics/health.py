@@ -9,8 +9,9 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.config import Config
 from airflow_windsock.metrics.exposition import Family, Section
 from airflow_windsock.metrics.state import age
-from airflow_windsock.store import counters, overview
-from airflow_windsock.store.notes import Pulse
+from airflow_windsock.store import counters
+from airflow_windsock.store.key_values import Pulse
+from airflow_windsock.store.queries import summaries
 from airflow_windsock.store.set_aside import Stage
 
 ALERTS = Family("windsock_open_alerts", "gauge", "Alerts that are open.")
@@ -40,7 +41,7 @@ CONFIG_VALID = Family(
 
 def sections(db: Connection, config: Config, pulse: Pulse, now: datetime) -> Iterator[Section]:
     zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
-    yield ALERTS.section(["rule", "severity"], zeros | overview.open_alert_counts(db))
+    yield ALERTS.section(["rule", "severity"], zeros | summaries.open_alert_counts(db))
     totals = counters.totals_by_name(db, ["deliveries", "template_faults", "rejections", "set_aside"])
     yield from _deliveries(db, config, totals, now)
     yield REJECTED.section(["reason"], {("bad_signature",): 0, **totals["rejections"]})
@@ -63,7 +64,7 @@ def _deliveries(
     faults = dict.fromkeys(lanes, 0) | totals["template_faults"]
     yield TEMPLATE_FAULTS.section(["receiver", "channel"], faults)
 
-    backlogs = overview.backlogs(db)
+    backlogs = summaries.backlogs(db)
     waiting = {(*lane, status): 0 for lane in lanes for status in ("pending", "failed")}
     waiting |= {(each.receiver, each.channel, each.status): each.messages for each in backlogs}
     yield OUTBOX.section(["receiver", "channel", "status"], waiting)

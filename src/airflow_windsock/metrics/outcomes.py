@@ -8,9 +8,9 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Metrics
-from airflow_windsock.dags import Dag
 from airflow_windsock.metrics.exposition import Family, Passage, escaped, labelled
-from airflow_windsock.metrics.shelf import Chapter
+from airflow_windsock.metrics.render_cache import Chapter
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.store import counters, dags, revisions
 
 TASKS = Family("windsock_task_outcomes_total", "counter", "Task tries that ended, by state.")

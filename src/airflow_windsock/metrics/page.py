@@ -7,10 +7,10 @@ from threading import Lock
 from airflow_windsock.config import Config, Metrics
 from airflow_windsock.metrics import exposition, health, outcomes, state
 from airflow_windsock.metrics.exposition import Section
-from airflow_windsock.metrics.shelf import Shelf
-from airflow_windsock.store import notes, revisions
+from airflow_windsock.metrics.render_cache import Shelf
+from airflow_windsock.store import key_values, revisions
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.spells import SAMPLE, Sample
+from airflow_windsock.store.occurrences import SAMPLE, Sample
 
 CONTENT_TYPE = exposition.TEXT
 
@@ -27,7 +27,7 @@ class Page:
         with self._lock, store.reading() as db:
             if config.metrics != self._options:
                 self._shelf, self._options = Shelf(outcomes.FAMILIES), config.metrics
-            pulse = notes.PULSE.get(db) or notes.Pulse("", revises=True)
+            pulse = key_values.PULSE.get(db) or key_values.Pulse("", revises=True)
             marks = revisions.load(db) if pulse.revises else None
             self._shelf.update(marks, partial(outcomes.chapters, db, config.metrics))
             return [

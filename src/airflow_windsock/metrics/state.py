@@ -5,8 +5,8 @@ from datetime import datetime
 from math import inf
 
 from airflow_windsock.metrics.exposition import Family, Passage, Section
-from airflow_windsock.metrics.shelf import Chapter
-from airflow_windsock.store.spells import Sample
+from airflow_windsock.metrics.render_cache import Chapter
+from airflow_windsock.store.occurrences import Sample
 
 RUN_AGE = Family(
     "windsock_dag_run_age_seconds", "gauge", "For how long the oldest running run has been going."

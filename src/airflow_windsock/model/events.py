@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from airflow_windsock.loops import Iteration
+from airflow_windsock.model.loops import Iteration
 
 Kind = Literal["task", "dag"]
 # A condition begins as "failed", and is "updated" when its sentence changes. It ends as "success", or as

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
 
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 CHARACTERS_AT_EACH_END = 2000
 WORDS_AT_EACH_END = 40  # the middle of a long error is cut at a place that depends on its ids

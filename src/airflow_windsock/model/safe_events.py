@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from airflow_windsock.events import Context, Event
+from airflow_windsock.model.events import Context, Event
 
 # No clock is wrong enough to give a time outside these. Such a time is a placeholder, like 9999-12-31.
 EARLIEST = datetime(1900, 1, 1, tzinfo=timezone.utc)

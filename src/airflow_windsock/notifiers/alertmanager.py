@@ -8,13 +8,13 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.secret_url import SecretUrl
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import CLOSINGS, Channel, Delivery, Receipt, Settings
 from airflow_windsock.notifiers.payload import timestamp
-from airflow_windsock.notifiers.wording import body_text
-from airflow_windsock.notifiers.wording.alert import runbook_of
-from airflow_windsock.secret_url import SecretUrl
+from airflow_windsock.wording import body_text
+from airflow_windsock.wording.alert import runbook_of
 
 PATH = "/api/v2/alerts"
 # Alertmanager resolves an alert that is not sent again within this time. It outlasts a restart of Airflow.

@@ -15,7 +15,7 @@ from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
-from airflow_windsock.notifiers.wording import Room, Wording, body_text
+from airflow_windsock.wording import Room, Wording, body_text
 
 # Apprise cuts a body at its service's limit, which is 2,000 characters for Discord.
 _ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 400, groups=6, names=300), Room(1, 300, 3, 260))

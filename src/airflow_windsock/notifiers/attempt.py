@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 from typing import TypeVar
 
-from airflow_windsock import faults
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.time_limit import TimeLimitError, call_within
 from airflow_windsock.notifiers.channel import Channel, DeliveryError
-from airflow_windsock.time_limit import TimeLimitError, call_within
 
 log = logging.getLogger(__name__)
 
@@ -26,5 +26,5 @@ def attempt(send: Callable[[], T], limit: float | None = Channel.time_limit) -> 
         raise
     except Exception as error:
         # Only a channel knows which parts of its errors are secret.
-        log.error("A channel raised %s\n%s", type(error).__name__, faults.place(error))
+        log.error("A channel raised %s\n%s", type(error).__name__, safe_errors.place(error))
         raise DeliveryError(f"The channel raised {type(error).__name__}.") from None

@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.connections import Connection
-from airflow_windsock.notifiers import deadline
+from airflow_windsock.model.connections import Connection
+from airflow_windsock.notifiers import time_budget
 from airflow_windsock.notifiers.sandbox import TemplateError
 from airflow_windsock.notifiers.templates import Template
-from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import AMPLE, Room, Wording, overview, word
+from airflow_windsock.wording import AMPLE, Room, Wording, overview, word
+from airflow_windsock.wording.text import line
 
 # What a channel wants to remember about a thread, such as the id of the post that opened it.
 Receipt = Mapping[str, str]
@@ -130,7 +130,7 @@ class Channel(ABC, Generic[SettingsT]):
     restate_every: ClassVar[timedelta | None] = None  # for a service that forgets what it is not told again
     restate_closings_for: ClassVar[timedelta | None] = None  # so long, `restate` also gets each closing
     # Seconds after which a send is given up. None is for a channel that limits each of its steps itself.
-    time_limit: ClassVar[float | None] = 2 * deadline.TIME_LIMIT
+    time_limit: ClassVar[float | None] = 2 * time_budget.TIME_LIMIT
 
     def __init__(self, settings: SettingsT, host: Host) -> None:
         """Does no I/O: Connections are read when sending, so that a changed one takes effect."""

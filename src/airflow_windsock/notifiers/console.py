@@ -5,8 +5,8 @@ from typing import Any
 
 from airflow_windsock.notifiers import hookimpl
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
-from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import as_text
+from airflow_windsock.wording import as_text
+from airflow_windsock.wording.text import line
 
 
 class ConsoleSettings(Settings):

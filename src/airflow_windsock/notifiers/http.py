@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies, proxy_bypass
 
 from airflow_windsock.notifiers.channel import DeliveryError
-from airflow_windsock.notifiers.deadline import Deadline
+from airflow_windsock.notifiers.time_budget import Deadline
 
 if TYPE_CHECKING:
     import httpx

@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.base.secret_url import WEB_ADDRESS, SecretUrl
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import (
     CLOSINGS,
@@ -21,9 +22,8 @@ from airflow_windsock.notifiers.channel import (
     receipt_for,
     require_connection,
 )
-from airflow_windsock.notifiers.text import excerpt, line
-from airflow_windsock.notifiers.wording import Wording, as_text
-from airflow_windsock.secret_url import WEB_ADDRESS, SecretUrl
+from airflow_windsock.wording import Wording, as_text
+from airflow_windsock.wording.text import excerpt, line
 
 Priority = Literal["P1", "P2", "P3", "P4", "P5"]
 

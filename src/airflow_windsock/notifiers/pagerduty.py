@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, model_validator
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.rules import Severity
+from airflow_windsock.base.secret_url import SecretUrl
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import (
     CLOSINGS,
@@ -19,9 +20,8 @@ from airflow_windsock.notifiers.channel import (
     receipt_for,
     require_connection,
 )
-from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import Wording, body_text
-from airflow_windsock.secret_url import SecretUrl
+from airflow_windsock.wording import Wording, body_text
+from airflow_windsock.wording.text import line
 
 PagerDutySeverity = Literal["critical", "error", "warning", "info"]
 

@@ -4,9 +4,9 @@ from datetime import datetime, timezone
 from typing import Any
 
 from airflow_windsock.alerts.messages import Entry, Message
-from airflow_windsock.notifiers.text import excerpt
-from airflow_windsock.notifiers.wording import AMPLE, Wording, body_text
-from airflow_windsock.notifiers.wording.alert import runbook_of
+from airflow_windsock.wording import AMPLE, Wording, body_text
+from airflow_windsock.wording.alert import runbook_of
+from airflow_windsock.wording.text import excerpt
 
 
 def payload(message: Message, wording: Wording) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.secret_url import SecretUrl
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
-from airflow_windsock.notifiers.wording import Link, Room, Wording
-from airflow_windsock.secret_url import SecretUrl
+from airflow_windsock.wording import Link, Room, Wording
 
 Element = dict[str, Any]
 

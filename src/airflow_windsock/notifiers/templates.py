@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.notifiers import sandbox
 from airflow_windsock.notifiers.payload import failure, payload
-from airflow_windsock.notifiers.text import excerpt, line
-from airflow_windsock.notifiers.wording import Passage, Room, Wording, body_text
-from airflow_windsock.notifiers.wording.parts import standing_in
+from airflow_windsock.wording import Passage, Room, Wording, body_text
+from airflow_windsock.wording.parts import standing_in
+from airflow_windsock.wording.text import excerpt, line
 
 
 def _compiles(source: str) -> str:

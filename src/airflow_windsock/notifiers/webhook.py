@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import Field, SecretStr, field_validator
 
 from airflow_windsock.alerts.messages import Message
+from airflow_windsock.base.secret_url import SecretUrl
 from airflow_windsock.notifiers import hookimpl, http
 from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, Settings
 from airflow_windsock.notifiers.payload import payload, timestamp
-from airflow_windsock.secret_url import SecretUrl
 
 VERSION = 1  # of the body
 

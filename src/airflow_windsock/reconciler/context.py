@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_windsock.events import Event
-from airflow_windsock.host import runs, tries
-from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.db import runs, tries
+from airflow_windsock.host.db.graphs import Graph, Graphs
+from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.urls import Pages
+from airflow_windsock.model.events import Event
 
 _STOPPED_BY_ANY = {"all_success", "all_skipped", "none_failed", "none_failed_min_one_success"}
 _STOPPED_BY_ALL = {"one_success", "all_done_min_one_success"}

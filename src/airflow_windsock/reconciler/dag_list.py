@@ -2,11 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.host import catalog
-from airflow_windsock.host.catalog import Listing
-from airflow_windsock.host.graphs import Graphs
-from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.db import catalog
+from airflow_windsock.host.db.catalog import Listing
+from airflow_windsock.host.db.graphs import Graphs
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.model.dags import Dag
 
 # Shorter than the ten minutes after which Airflow 2 deactivates whatever nobody parses.
 SILENCE = timedelta(minutes=5)

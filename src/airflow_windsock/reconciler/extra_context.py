@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from airflow_windsock.events import Event
-from airflow_windsock.host import background
-from airflow_windsock.host.background import Listed
-from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.listeners.context import blocked
+from airflow_windsock.host.db import extra_context
+from airflow_windsock.host.db.extra_context import Listed
+from airflow_windsock.host.db.graphs import Graph, Graphs
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.model.events import Event
+from airflow_windsock.reconciler.context import blocked
 
 RECENT_RUNS = 5
 LOOK_BACK = 30  # a run that is older than this many of its DAG gets no list of recent ones
@@ -30,17 +30,17 @@ class _Facts:
         dag_ids = {event.dag_id for event in failures}
         self._option = option
         self._graphs = graphs.latest(reading, dag_ids)
-        self._runs = background.newest_runs(reading, dag_ids, LOOK_BACK)
-        self._version_times = background.version_times(reading, dag_ids)
-        self._next_runs = background.next_runs(reading, dag_ids)
-        self._consumers = background.consumers(reading, dag_ids)
+        self._runs = extra_context.newest_runs(reading, dag_ids, LOOK_BACK)
+        self._version_times = extra_context.version_times(reading, dag_ids)
+        self._next_runs = extra_context.next_runs(reading, dag_ids)
+        self._consumers = extra_context.consumers(reading, dag_ids)
         earlier = {
             (event.dag_id, run.run_id, event.task_id)
             for event in failures
             if event.task_id
             for run in self._runs_before(event)
         }
-        self._states = background.task_states(reading, earlier)
+        self._states = extra_context.task_states(reading, earlier)
 
     def add_to(self, event: Event) -> Event:
         graph = self._graphs.get(event.dag_id, Graph())

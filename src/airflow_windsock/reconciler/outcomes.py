@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Context, Event
-from airflow_windsock.host import catalog, runs, tries
-from airflow_windsock.host.actions import CLEARED, Action
-from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import Entry, Instance, Run, Try
-from airflow_windsock.listeners import endings, verdicts
-from airflow_windsock.listeners.endings import Ending
-from airflow_windsock.listeners.verdicts import Verdict
+from airflow_windsock.host.db import catalog, runs, tries
+from airflow_windsock.host.db.graphs import Graph, Graphs
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.records import Entry, Instance, Run, Try
+from airflow_windsock.host.db.user_actions import CLEARED, Action
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context, Event
+from airflow_windsock.reconciler import run_outcomes, try_outcomes
+from airflow_windsock.reconciler.run_outcomes import Ending
+from airflow_windsock.reconciler.try_outcomes import Verdict
 
 _NO_CONTEXT = Context()
 _NO_GRAPH = Graph()
@@ -53,7 +53,7 @@ def read(
     changed: Sequence[Try],
     run_ids: Collection[int],
     actions: Sequence[Action],
-    cleared: Sequence[endings.Cleared] = (),
+    cleared: Sequence[run_outcomes.Cleared] = (),
 ) -> list[Outcome]:
     """The outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
     by_id = runs.by_id(reading, {*run_ids, *(row.run for row in changed)})
@@ -71,7 +71,9 @@ def read(
         outcomes += [_task_outcome(run, dag, graph, verdict) for verdict in judged[run.id]]
     for run in ended:
         dag, graph = of_dag[run.dag_id]
-        found = endings.judge(run, rows[run.id], judged[run.id], actions_on(run), graph.run_timeout, cleared)
+        found = run_outcomes.judge(
+            run, rows[run.id], judged[run.id], actions_on(run), graph.run_timeout, cleared
+        )
         outcomes += (_run_outcome(run, dag, graph, ending) for ending in found)
     return outcomes
 
@@ -93,8 +95,10 @@ class _Actions:
 
 
 def _is_plain(row: Try, actions: Sequence[Action]) -> bool:
-    acted_on = actions and any(verdicts.follows(action, row.updated_at, row.ended_at) for action in actions)
-    return not acted_on and verdicts.is_plain(row)
+    acted_on = actions and any(
+        try_outcomes.follows(action, row.updated_at, row.ended_at) for action in actions
+    )
+    return not acted_on and try_outcomes.is_plain(row)
 
 
 def _complete(
@@ -126,7 +130,7 @@ def _judge(
         for row in rows[id_]:
             if instances and row.instance in instances:
                 involved.setdefault((id_, row.instance), []).append(row)
-            elif verdict := verdicts.plain(row):
+            elif verdict := try_outcomes.plain(row):
                 judged[id_].append(verdict)
 
     logs: dict[object, list[Entry]] = defaultdict(list)
@@ -143,7 +147,7 @@ def _judge(
         actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index, iteration)]
         clears = [action.at for action in actions if action.state == CLEARED]
         reports = reading.layout.reports(own_rows, list(_since_creation(own, run)), clears)
-        judged[id_] += verdicts.judge(reports, actions)
+        judged[id_] += try_outcomes.judge(reports, actions)
     return judged
 
 

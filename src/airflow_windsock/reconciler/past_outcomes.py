@@ -6,13 +6,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from airflow_windsock.events import Context, Event
-from airflow_windsock.fingerprints import fingerprinted
-from airflow_windsock.host import actions, runs, tries
-from airflow_windsock.host.graphs import Graphs
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.records import TAKES_EFFECT, Span
-from airflow_windsock.listeners import outcomes
+from airflow_windsock.host.db import runs, tries, user_actions
+from airflow_windsock.host.db.graphs import Graphs
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.records import TAKES_EFFECT, Span
+from airflow_windsock.model.events import Context, Event
+from airflow_windsock.model.fingerprints import fingerprinted
+from airflow_windsock.reconciler import outcomes
 
 BATCH = 2500  # tries
 # No index has the times. So the tables are scanned, once for this many batches, for which runs to look up.
@@ -32,7 +32,7 @@ def batches(metadata: Metadata, graphs: Graphs, since: datetime, until: datetime
         bounds = (
             sorted({since, *tries.end_times(reading, since, until, BATCH), until}) if since < until else []
         )
-        done_by_people = actions.since(reading, since - TAKES_EFFECT)
+        done_by_people = user_actions.since(reading, since - TAKES_EFFECT)
 
     # An outcome can be later than its row's `end_date`, as a mark is. It then waits for its own batch.
     waiting: list[Event] = []

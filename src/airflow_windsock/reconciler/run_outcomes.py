@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from airflow_windsock.events import State
-from airflow_windsock.host.actions import Action
-from airflow_windsock.host.records import TAKES_EFFECT, Run, Try
-from airflow_windsock.listeners.verdicts import Reason, Verdict, follows, marked
+from airflow_windsock.host.db.records import TAKES_EFFECT, Run, Try
+from airflow_windsock.host.db.user_actions import Action
+from airflow_windsock.model.events import State
+from airflow_windsock.reconciler.try_outcomes import Reason, Verdict, follows, marked
 
 TIMED_OUT = Reason("run timed out", "RunTimeout", "timeout")
 DEADLOCK = Reason("deadlock: none of its remaining tasks can run", "Deadlock", "unknown")

@@ -11,22 +11,23 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event, Identity
-from airflow_windsock.fingerprints import fingerprinted
-from airflow_windsock.host import actions, catalog, runs, settings, tries
-from airflow_windsock.host.graphs import Graphs
-from airflow_windsock.host.metadata import Metadata, Reading
-from airflow_windsock.host.records import TAKES_EFFECT, Try
+from airflow_windsock.host import settings
+from airflow_windsock.host.db import catalog, runs, tries, user_actions
+from airflow_windsock.host.db.graphs import Graphs
+from airflow_windsock.host.db.metadata import Metadata, Reading
+from airflow_windsock.host.db.records import TAKES_EFFECT, Try
 from airflow_windsock.host.urls import Pages
-from airflow_windsock.listeners import background, context, history, outcomes
-from airflow_windsock.listeners.endings import Cleared
-from airflow_windsock.listeners.inquests import Inquests, LogSource
-from airflow_windsock.listeners.outcomes import Outcome, Profiles
-from airflow_windsock.listeners.roster import Roster
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.verdicts import is_plain
-from airflow_windsock.listeners.witnesses import Witnesses, subject, subjects
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event, Identity
+from airflow_windsock.model.fingerprints import fingerprinted
+from airflow_windsock.reconciler import context, extra_context, outcomes, past_outcomes
+from airflow_windsock.reconciler.dag_list import Roster
+from airflow_windsock.reconciler.outcomes import Outcome, Profiles
+from airflow_windsock.reconciler.run_outcomes import Cleared
+from airflow_windsock.reconciler.snapshot_index import Witnesses, subject, subjects
+from airflow_windsock.reconciler.task_logs.pending import Inquests, LogSource
+from airflow_windsock.reconciler.try_outcomes import is_plain
 
 log = logging.getLogger(__name__)
 
@@ -141,11 +142,11 @@ class Reconciler:
 
     def history(self, since: datetime, until: datetime) -> Iterator[list[Event]]:
         """Every outcome from `since` to just before `until`, oldest first, in batches, with no context."""
-        return history.batches(self._metadata, self._graphs, since, until)
+        return past_outcomes.batches(self._metadata, self._graphs, since, until)
 
     def count_history(self, since: datetime, until: datetime) -> int:
         """About how many events `history` gives."""
-        return history.count(self._metadata, since, until)
+        return past_outcomes.count(self._metadata, since, until)
 
     def dags(self, now: datetime | None = None) -> list[Dag]:
         """The DAGs that have not been removed."""
@@ -160,7 +161,7 @@ class Reconciler:
         open_runs = runs.open_ids(reading)
         newest = runs.newest_ids(reading, trail.newest_run if trail else None)
         after = start.read_until - OVERLAP
-        done = actions.since(reading, after - TAKES_EFFECT)
+        done = user_actions.since(reading, after - TAKES_EFFECT)
         untraceable = any(action.is_broad_mark and action.at + COMMIT > start.swept_until for action in done)
 
         backlog_after = None
@@ -169,7 +170,7 @@ class Reconciler:
             if now - start.swept_until > 2 * SWEEP_EVERY:
                 backlog_after = tries.time_of_change(reading, start.swept_until, SWEEP_ROWS)
                 backlog_after = backlog_after if backlog_after and backlog_after < now else None
-            done = actions.since(reading, after - TAKES_EFFECT)
+            done = user_actions.since(reading, after - TAKES_EFFECT)
         recent = [seen for seen in snapshots if seen.at >= after]
         cleared = [
             Cleared(seen.dag_id, seen.run_id, seen.attempt, seen.at, seen.cause == "timeout")
@@ -223,7 +224,7 @@ class Reconciler:
             with self._metadata.read() as reading:
                 pages = Pages(self._base_url(), reading.schema.is_airflow_3)
                 events = context.describe(reading, self._graphs, pages, events)
-                events = background.describe(reading, self._graphs, settings.option, events)
+                events = extra_context.describe(reading, self._graphs, settings.option, events)
         except Exception:
             log.exception("Cannot describe the new failures in full; they are told with what is known")
         return events

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from airflow_windsock.events import Event
-from airflow_windsock.listeners.outcomes import Outcome
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.events import Event
+from airflow_windsock.reconciler.outcomes import Outcome
 
 # A try, or an attempt of a run. In a loop it ends with a region, and its index is the one in that region.
 Subject = tuple[str, str, str | None, int, int] | tuple[str, str, str | None, int, int, str]

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from airflow_windsock.events import Cause, State
-from airflow_windsock.host.actions import Action
-from airflow_windsock.host.records import TAKES_EFFECT, Fault, Result, Try, TryReport
+from airflow_windsock.host.db.records import TAKES_EFFECT, Fault, Result, Try, TryReport
+from airflow_windsock.host.db.user_actions import Action
+from airflow_windsock.model.events import Cause, State
 
 
 class Reason(NamedTuple):

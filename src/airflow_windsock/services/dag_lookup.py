@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from airflow_windsock.config import Config
-from airflow_windsock.dags import Dag
 from airflow_windsock.host import settings
+from airflow_windsock.model.dags import Dag
 
 
 def find_dags(config: Config) -> list[Dag]:
@@ -19,8 +19,8 @@ def unsupported_airflow() -> str | None:
     """Why Airflow's tables are not of a version that Windsock knows, where they can be reached from here."""
     if not _airflow_is_set_up():
         return None
-    from airflow_windsock.host.metadata import Metadata
-    from airflow_windsock.host.tables import UnsupportedAirflowError
+    from airflow_windsock.host.db.metadata import Metadata
+    from airflow_windsock.host.db.tables import UnsupportedAirflowError
 
     try:
         if not _is_missing_file(settings.metadata_database().url):
@@ -43,8 +43,8 @@ def _from_store(url: str) -> list[Dag]:
 
 
 def _from_airflow() -> list[Dag]:
-    from airflow_windsock.host import catalog
-    from airflow_windsock.host.metadata import Metadata
+    from airflow_windsock.host.db import catalog
+    from airflow_windsock.host.db.metadata import Metadata
 
     if _is_missing_file(settings.metadata_database().url):
         return []

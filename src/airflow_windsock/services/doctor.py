@@ -7,21 +7,21 @@ from datetime import datetime, timedelta
 from typing import Literal
 from urllib.parse import urlsplit
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import ConfigError
-from airflow_windsock.dags import Dag
 from airflow_windsock.host import inspection, settings
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.tables import UnsupportedAirflowError
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.tables import UnsupportedAirflowError
+from airflow_windsock.ingest import client
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners import client
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.registry import channel_types
-from airflow_windsock.spelling import quoted
-from airflow_windsock.status import read_status
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.services.status import read_status
 from airflow_windsock.store import rejections
 
 Result = Literal["ok", "warning", "fault", "skipped"]
@@ -69,7 +69,7 @@ def _findings(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
         return [Finding("skipped", "This needs tables that Windsock knows.")]
     except Exception as error:
         mend = "Run this with Airflow's own settings and a migrated database, and check any store.url."
-        return [Finding("fault", f"The check could not be made. {faults.describe(error)}", mend)]
+        return [Finding("fault", f"The check could not be made. {safe_errors.describe(error)}", mend)]
 
 
 def _plugin() -> Iterator[Finding]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from datetime import datetime
 from itertools import chain
 
-from airflow_windsock.batches import ahead, batches
+from airflow_windsock.base.batches import ahead, batches
 from airflow_windsock.engine.collector import RECORD_BATCH
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.store import events, notes
-from airflow_windsock.store.lease import writing_beside_engine
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.store import events, key_values
+from airflow_windsock.store.leases import writing_beside_engine
 
 
 def import_history(
@@ -22,8 +22,8 @@ def import_history(
     """Returns how many events were new. `progress` gets the number read, and the rough total."""
     store = installation.store()
     with writing_beside_engine(store) as db:
-        installed_at = notes.INSTALLED_AT.setdefault(db, now)
-        until = notes.IMPORTED_FROM.get(db) or installed_at
+        installed_at = key_values.INSTALLED_AT.setdefault(db, now)
+        until = key_values.IMPORTED_FROM.get(db) or installed_at
     if since >= until:
         return 0
 
@@ -34,10 +34,10 @@ def import_history(
     for batch in ahead(batches(chain.from_iterable(reconciler.history(since, until)), RECORD_BATCH)):
         with writing_beside_engine(store) as db:
             # Another import may have finished meanwhile, and its events may be pruned already.
-            covered = notes.IMPORTED_FROM.get(db) or until
+            covered = key_values.IMPORTED_FROM.get(db) or until
             added += events.record(db, (event for event in batch if event.at < covered), imported=True)
         read += len(batch)
         progress(read, max(read, total))
     with writing_beside_engine(store) as db:
-        notes.IMPORTED_FROM.put(db, min(since, notes.IMPORTED_FROM.get(db) or since))
+        key_values.IMPORTED_FROM.put(db, min(since, key_values.IMPORTED_FROM.get(db) or since))
     return added

@@ -11,14 +11,15 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.silences import Alerted, Hush, Reason, Silence
+from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.config.fields import possible_globs
-from airflow_windsock.durations import format_duration
-from airflow_windsock.events import Event
-from airflow_windsock.spelling import quoted, suggest
-from airflow_windsock.status import engine_status
-from airflow_windsock.store import actions, holdings, mutes, notes, silences, traces
+from airflow_windsock.model.events import Event
+from airflow_windsock.services.status import engine_status
+from airflow_windsock.store import actions, key_values, mutes, silences
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.store.queries import alert_records, explain
+from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.store.statements import batches
 
 MAX_AUTHOR = 100
@@ -87,10 +88,10 @@ def list_alerts(
 ) -> list[Listed]:
     """The open alerts, and perhaps closed ones, that hold a failure that fits. The oldest is first."""
     with store.reading() as db:
-        still_open = holdings.still_open(db)
-        closed = holdings.closed_since(db, closed_since) if closed_since else []
+        still_open = alert_records.still_open(db)
+        closed = alert_records.closed_since(db, closed_since) if closed_since else []
         by_id = {alert.id: alert for alert in (*still_open, *closed)}  # one may close between the queries
-        examples = holdings.examples(db, by_id)
+        examples = alert_records.examples(db, by_id)
         held = {alert_id: [example.event for example in examples[alert_id]] for alert_id in by_id}
         alerts = [
             alert
@@ -124,7 +125,7 @@ def silencing(
     # `held` has only the latest failure of each task and error. Earlier ones may have other labels.
     doubtful = [id_ for id_, each in reasons.items() if 0 < len(each) < by_id[id_].count and all(each)]
     for batch in batches(doubtful):
-        for thread in traces.live_threads(db, batch):
+        for thread in explain.live_threads(db, batch):
             alert = by_id[int(thread.heading.alert_id)]
             dag_ids = {event.dag_id for event in held[alert.id]}
             failures = (*thread.told.judged, *thread.untold.judged, *thread.hushed.judged)
@@ -211,7 +212,7 @@ def wait_for_engine(store: Store, request_id: int, now: datetime) -> bool:
 
 def _engine_is_running(store: Store, now: datetime) -> bool:
     with store.reading() as db:
-        return engine_status(notes.PULSE.get(db), now).alive
+        return engine_status(key_values.PULSE.get(db), now).alive
 
 
 def get_alert(store: Store, alert_id: int) -> AlertRecord:
@@ -220,7 +221,7 @@ def get_alert(store: Store, alert_id: int) -> AlertRecord:
 
 
 def find_alert(db: Connection, alert_id: int) -> AlertRecord:
-    alert = holdings.get(db, alert_id) if 0 < alert_id <= MAX_ID else None
+    alert = alert_records.get(db, alert_id) if 0 < alert_id <= MAX_ID else None
     if alert is None:
         raise no_such_alert(alert_id)
     return alert

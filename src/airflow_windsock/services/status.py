@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from airflow_windsock.installation import Installation
-from airflow_windsock.store import counters, notes, overview, set_aside
-from airflow_windsock.store.overview import Backlog, Flawed, OpenAlert
+from airflow_windsock.store import counters, key_values, set_aside
+from airflow_windsock.store.queries import summaries
+from airflow_windsock.store.queries.summaries import Backlog, Flawed, OpenAlert
 from airflow_windsock.store.set_aside import SetAside
 
 ALIVE_FOR = timedelta(seconds=60)  # since the engine's last whole pass
@@ -43,7 +44,7 @@ class Status:
 def read_status(installation: Installation, now: datetime, *, alerts: bool = True) -> Status:
     store = installation.store()
     with store.reading() as db:
-        pulse = notes.PULSE.get(db)
+        pulse = key_values.PULSE.get(db)
         engine = engine_status(pulse, now)
         # An engine that waits for a configuration writes no pulse, so this machine's file speaks for it.
         problem = pulse.config_problem if pulse and engine.alive else installation.file.problem
@@ -52,15 +53,15 @@ def read_status(installation: Installation, now: datetime, *, alerts: bool = Tru
             engine=engine,
             rules=pulse.rules if pulse else 0,
             config_problem=str(problem) if problem else None,
-            open_alerts=overview.open_alerts(db) if alerts else [],
-            backlogs=overview.backlogs(db),
-            flawed=overview.flawed(db, now - FLAWS_SHOWN_FOR),
+            open_alerts=summaries.open_alerts(db) if alerts else [],
+            backlogs=summaries.backlogs(db),
+            flawed=summaries.flawed(db, now - FLAWS_SHOWN_FOR),
             rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},
             set_aside=set_aside.since(db, now - FLAWS_SHOWN_FOR),
         )
 
 
-def engine_status(pulse: notes.Pulse | None, now: datetime) -> EngineStatus:
+def engine_status(pulse: key_values.Pulse | None, now: datetime) -> EngineStatus:
     if pulse is None:
         return EngineStatus(alive=False)
     host, _, pid = pulse.engine.rpartition(":")

@@ -20,10 +20,10 @@ from airflow_windsock.alerts.changes import (
     Mended,
     Opened,
 )
-from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.dispatch.summary import Tally
+from airflow_windsock.alerts.recovery import Failure
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Group, Rule
-from airflow_windsock.alerts.tally import Tally
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.store.columns import digest
 from airflow_windsock.store.events import CODEC

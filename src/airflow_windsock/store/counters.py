@@ -9,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.store import revisions
 from airflow_windsock.store.columns import digest
-from airflow_windsock.store.selections import of_dags
+from airflow_windsock.store.queries.filters import of_dags
 from airflow_windsock.store.statements import upsert
 from airflow_windsock.store.tables import counters, durations, outcomes
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.dags import Dag
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.store import revisions
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.selections import of_dags
+from airflow_windsock.store.queries.filters import of_dags
 from airflow_windsock.store.statements import batches, upsert
 from airflow_windsock.store.tables import dags
 

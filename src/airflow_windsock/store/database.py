@@ -11,10 +11,10 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine
 
-from airflow_windsock.databases import server_engine
-from airflow_windsock.reply_limit import UNLIMITED
+from airflow_windsock.base.databases import server_engine
+from airflow_windsock.base.reply_timeout import UNLIMITED
+from airflow_windsock.base.store_urls import parse_store_url
 from airflow_windsock.store import migrations
-from airflow_windsock.store_url import parse_store_url
 
 STATEMENT_SECONDS = 30
 REPLY_SECONDS = STATEMENT_SECONDS + 5  # lets the server's own limit come first

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.mending import Failure, Slot
-from airflow_windsock.events import Event, Identity
+from airflow_windsock.alerts.recovery import Failure, Slot
+from airflow_windsock.model.events import Event, Identity
 from airflow_windsock.store import counters
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import digest

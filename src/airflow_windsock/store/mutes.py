@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.alerts.silences import AFTERMATH
-from airflow_windsock.store import holdings
+from airflow_windsock.store.queries import alert_records
 
 
 def since(db: Connection, rules: Iterable[Rule], start: datetime) -> list[Alert]:
@@ -16,7 +16,10 @@ def since(db: Connection, rules: Iterable[Rule], start: datetime) -> list[Alert]
     by_name = {rule.name: rule for rule in rules if rule.mutes}
     if not by_name:
         return []
-    records = (*holdings.still_open(db, by_name), *holdings.closed_since(db, start - AFTERMATH, by_name))
+    records = (
+        *alert_records.still_open(db, by_name),
+        *alert_records.closed_since(db, start - AFTERMATH, by_name),
+    )
     return [
         Alert(
             record.id,

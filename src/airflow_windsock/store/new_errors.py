@@ -7,7 +7,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.store.statements import BATCH, batches
 from airflow_windsock.store.tables import IS_FAILURE, events
 

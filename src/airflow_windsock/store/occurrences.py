@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
-from airflow_windsock.alerts.conditions.spells import Spell, Spells
-from airflow_windsock.alerts.conditions.vigil import Sightings, Vigil
+from airflow_windsock.alerts.conditions.first_seen import Sightings, Vigil
+from airflow_windsock.alerts.conditions.occurrences import Spell, Spells
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
 from airflow_windsock.store.statements import batches, upsert
 from airflow_windsock.store.tables import spells
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.outages import Outage
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
 from airflow_windsock.store.outbox import Addressed
 from airflow_windsock.store.tables import outbox
 

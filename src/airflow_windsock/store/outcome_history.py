@@ -6,9 +6,9 @@ from heapq import merge
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.mending import RUNS, Failure, Slot, slot_of
+from airflow_windsock.alerts.recovery import RUNS, Failure, Slot, slot_of
 from airflow_windsock.alerts.tracker import Progress
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.store import events
 from airflow_windsock.store.events import Run, run_of
 

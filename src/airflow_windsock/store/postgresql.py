@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.batches import ahead
+from airflow_windsock.base.batches import ahead
 from airflow_windsock.store.columns import Document, Moment
 
 CHUNK = 250_000  # characters of text in one statement, roughly

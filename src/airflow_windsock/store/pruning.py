@@ -9,8 +9,8 @@ from typing import Any, get_args
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.events import State
-from airflow_windsock.store import notes
+from airflow_windsock.model.events import State
+from airflow_windsock.store import key_values
 from airflow_windsock.store.statements import BATCH
 from airflow_windsock.store.tables import (
     actions,
@@ -48,8 +48,8 @@ def time_limit(db: Connection) -> Iterator[None]:
 
 def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
     """Deletes some of what ended before a time and is no longer held. Returns whether more may be left."""
-    notes.PRUNED_UNTIL.put(db, max(before, notes.PRUNED_UNTIL.get(db) or before))
-    progress = notes.PROGRESS.get(db)
+    key_values.PRUNED_UNTIL.put(db, max(before, key_values.PRUNED_UNTIL.get(db) or before))
+    progress = key_values.PROGRESS.get(db)
     delete = partial(_delete, db, batch)
 
     in_open_alert = sa.exists().where(
@@ -63,7 +63,7 @@ def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
         events.c.at < before,
         events.c.id <= (progress.seq if progress else 0),
         # An import that was cut short knows its own events only by their rows.
-        events.c.at >= (notes.IMPORTED_FROM.get(db) or notes.INSTALLED_AT.get(db) or before),
+        events.c.at >= (key_values.IMPORTED_FROM.get(db) or key_values.INSTALLED_AT.get(db) or before),
         ~in_open_alert,
         ~sa.exists().where(window_events.c.event_id == events.c.id),
     )

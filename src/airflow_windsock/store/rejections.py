@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.store import counters
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
 
 
 def add(db: Connection, counts: Mapping[str, int], now: datetime) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.store.holdings import MOST_EXAMPLES, Example, load_events
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.queries.alert_records import MOST_EXAMPLES, Example, load_events
 from airflow_windsock.store.tables import events
 
 # A success early in a period may follow a retry in the period before.

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock import faults
-from airflow_windsock.events import Event
-from airflow_windsock.odd_events import as_ascii
+from airflow_windsock.base import safe_errors
+from airflow_windsock.model.events import Event
+from airflow_windsock.model.safe_events import as_ascii
 from airflow_windsock.store import counters, events, tables, threads
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
 from airflow_windsock.store.statements import batches
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ _LATEST: Note[list[SetAside]] = Note("set_aside", list[SetAside])
 
 
 def add(db: Connection, stage: Stage, item: str, error: Exception, now: datetime) -> None:
-    record = SetAside(now, stage, as_ascii(item), as_ascii(faults.describe(error)))
-    log.error("Set aside %s: %s\n%s", record.item, record.error, faults.place(error))
+    record = SetAside(now, stage, as_ascii(item), as_ascii(safe_errors.describe(error)))
+    log.error("Set aside %s: %s\n%s", record.item, record.error, safe_errors.place(error))
     counters.increment(db, "set_aside", stage)
     _LATEST.put(db, [*(_LATEST.get(db) or ()), record][-MOST_KEPT:])
 

@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import digest
-from airflow_windsock.store.selections import of_dags
+from airflow_windsock.store.queries.filters import of_dags
 from airflow_windsock.store.statements import batches, upsert
 from airflow_windsock.store.tables import census
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.batches import batches as in_batches
+from airflow_windsock.base.batches import batches as in_batches
 from airflow_windsock.store.postgresql import insert_in_chunks, selected
 
 T = TypeVar("T")

@@ -5,11 +5,11 @@ from collections.abc import Collection
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.desks import Desk
-from airflow_windsock.alerts.notified import Notifications
-from airflow_windsock.alerts.threads import Thread
+from airflow_windsock.alerts.dispatch.digests import Desk
+from airflow_windsock.alerts.dispatch.notified import Notifications
+from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
 from airflow_windsock.store.statements import among, batches, insert, upsert
 from airflow_windsock.store.tables import desks, threads
 

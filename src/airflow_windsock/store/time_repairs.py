@@ -8,11 +8,11 @@ from typing import get_args
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.desks import STORM_PERIOD, Desk
-from airflow_windsock.alerts.threads import Thread
-from airflow_windsock.events import State
-from airflow_windsock.odd_events import LATEST, plausible
-from airflow_windsock.store import events, notes, tables
+from airflow_windsock.alerts.dispatch.digests import STORM_PERIOD, Desk
+from airflow_windsock.alerts.dispatch.threads import Thread
+from airflow_windsock.model.events import State
+from airflow_windsock.model.safe_events import LATEST, plausible
+from airflow_windsock.store import events, key_values, tables
 
 CLOCK_SLACK = timedelta(minutes=1)  # by which the clocks of healthy machines may differ
 LONGEST_POSTPONEMENT = timedelta(hours=1)  # of a delivery
@@ -50,14 +50,14 @@ def redate_events(db: Connection, now: datetime) -> None:
         events.amend(db, seq, plausible(events.CODEC.load(body), at - timedelta.resolution))
     for column in _TIMES_OF_EVENTS:
         db.execute(column.table.update().where(column > LATEST).values({column: now}))
-    if (progress := notes.PROGRESS.get(db)) and progress.last_success_at > LATEST:
-        notes.PROGRESS.put(db, replace(progress, last_success_at=now))
+    if (progress := key_values.PROGRESS.get(db)) and progress.last_success_at > LATEST:
+        key_values.PROGRESS.put(db, replace(progress, last_success_at=now))
 
 
 def start_of_reading(db: Connection, now: datetime, server_now: datetime | None) -> datetime | None:
     """The time before which nothing becomes an event. None if a wrong clock has left it in the future."""
-    installed_at = notes.INSTALLED_AT.get(db) or now
-    start = max(installed_at, notes.PRUNED_UNTIL.get(db) or installed_at)
+    installed_at = key_values.INSTALLED_AT.get(db) or now
+    start = max(installed_at, key_values.PRUNED_UNTIL.get(db) or installed_at)
     if server_now is None and now < installed_at:
         return start  # with no second clock to ask, it is more likely this one that is wrong
     return start if start <= max(now, server_now or now) + CLOCK_SLACK else None
@@ -68,11 +68,11 @@ def lower_start_of_reading(db: Connection, now: datetime) -> datetime:
     outcomes = tables.outcomes.c  # these outlive pruned events
     counted = sa.select(sa.func.max(outcomes.last_at)).where(outcomes.total > 0, outcomes.last_at <= now)
     newest: datetime | None = db.scalar(counted)
-    installed_at = min(notes.INSTALLED_AT.get(db) or now, now)
+    installed_at = min(key_values.INSTALLED_AT.get(db) or now, now)
     start = max(installed_at, newest + timedelta.resolution) if newest else installed_at
-    notes.INSTALLED_AT.put(db, installed_at)
-    notes.PRUNED_UNTIL.put(db, start)
-    notes.POSITION.put(db, {})
+    key_values.INSTALLED_AT.put(db, installed_at)
+    key_values.PRUNED_UNTIL.put(db, start)
+    key_values.POSITION.put(db, {})
     return start
 
 

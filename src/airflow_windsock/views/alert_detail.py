@@ -8,19 +8,20 @@ from typing import Literal
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock import operations
 from airflow_windsock.alerts.messages import Entry
-from airflow_windsock.events import Cause, Event, EventKind, State
-from airflow_windsock.explanation.fates import Fate, fates
-from airflow_windsock.notifiers.wording.failures import describe
-from airflow_windsock.notifiers.wording.parts import link
-from airflow_windsock.operations import MAX_GLOB
-from airflow_windsock.store import actions, browsing, holdings, silences
-from airflow_windsock.store.holdings import AlertRecord
-from airflow_windsock.views import censoring
-from airflow_windsock.views.alerts import AlertSummary, Contents, contents
+from airflow_windsock.model.events import Cause, Event, EventKind, State
+from airflow_windsock.services import operations
+from airflow_windsock.services.explanation.deliveries import Fate, fates
+from airflow_windsock.services.operations import MAX_GLOB
+from airflow_windsock.store import actions, silences
+from airflow_windsock.store.queries import alert_lists, alert_records
+from airflow_windsock.store.queries.alert_records import AlertRecord
+from airflow_windsock.views import visibility
+from airflow_windsock.views.alert_list import AlertSummary, Contents, contents
 from airflow_windsock.views.silences import SilenceView, may_silence, visible
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
+from airflow_windsock.wording.failures import describe
+from airflow_windsock.wording.parts import link
 
 MOST_TRIES = 50
 MOST_DELIVERIES = 200
@@ -89,7 +90,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
         deliveries = fates(db, [alert])
         if summary.partial:
             own = (entry.latest for entry in seen.entries)
-            deliveries = censoring.own_deliveries(viewer, alert.rule, own, deliveries)
+            deliveries = visibility.own_deliveries(viewer, alert.rule, own, deliveries)
         covering = [
             each for each in silences.recent(db, viewer.now) if any(map(each.match.fits, seen.alerted))
         ]
@@ -99,7 +100,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
             failures=list(map(_failure, seen.entries)),
             tries=_tries(db, seen),
             timeline=sorted(_timeline(db, viewer, summary), key=lambda step: step.at),
-            deliveries=censoring.deliveries(viewer, deliveries[-MOST_DELIVERIES:]),
+            deliveries=visibility.deliveries(viewer, deliveries[-MOST_DELIVERIES:]),
             silences=[] if alert.closed_at else visible(viewer, covering),
             may_act=not alert.closed_at and _may_act(db, viewer, alert),
             silence_match=_silence_match(viewer, summary),
@@ -126,7 +127,7 @@ def _find(db: Connection, viewer: Viewer, alert_id: int) -> tuple[AlertRecord, C
 
 def _may_act(db: Connection, viewer: Viewer, alert: AlertRecord) -> bool:
     editable = viewer.access.editable
-    return editable is None or browsing.count_held(db, [alert.id], editable).get(alert.id) == alert.count
+    return editable is None or alert_lists.count_held(db, [alert.id], editable).get(alert.id) == alert.count
 
 
 def _failure(entry: Entry) -> FailureView:
@@ -146,8 +147,8 @@ def _failure(entry: Entry) -> FailureView:
 
 def _tries(db: Connection, seen: Contents) -> list[Try]:
     newest = seen.held[:MOST_TRIES]
-    by_seq = holdings.load_events(db, (row.seq for row in newest))
-    tries = {event.identity: try_of(event) for event in browsing.retries_before(db, by_seq.values())}
+    by_seq = alert_records.load_events(db, (row.seq for row in newest))
+    tries = {event.identity: try_of(event) for event in alert_lists.retries_before(db, by_seq.values())}
     tries |= {by_seq[r.seq].identity: try_of(by_seq[r.seq], r.mended_at) for r in newest if r.seq in by_seq}
     return sorted(tries.values(), key=lambda each: (each.at, each.attempt), reverse=True)[:MOST_TRIES]
 
@@ -172,7 +173,7 @@ def try_of(event: Event, mended_at: datetime | None = None) -> Try:
 
 
 def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[Step]:
-    first_at = browsing.first_held_at(db, alert.id, viewer.access.readable if alert.partial else None)
+    first_at = alert_lists.first_held_at(db, alert.id, viewer.access.readable if alert.partial else None)
     if first_at and first_at != alert.opened_at:
         yield Step(first_at, "first_failure")
     yield Step(alert.opened_at, "opened")

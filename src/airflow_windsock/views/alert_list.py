@@ -6,21 +6,21 @@ from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.access import Dags
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import Entry, Heading
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Severity, When
 from airflow_windsock.alerts.silences import Alerted
-from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording.failures import gist
-from airflow_windsock.notifiers.wording.titles import trouble
-from airflow_windsock.operations import Silenced, Silencing, silencing
-from airflow_windsock.store import browsing, holdings
-from airflow_windsock.store.browsing import AlertFilter, AlertState, Held
-from airflow_windsock.store.holdings import AlertRecord
-from airflow_windsock.views import censoring
-from airflow_windsock.views.censoring import is_whole
+from airflow_windsock.model.access import Dags
+from airflow_windsock.services.operations import Silenced, Silencing, silencing
+from airflow_windsock.store.queries import alert_lists, alert_records
+from airflow_windsock.store.queries.alert_lists import AlertFilter, AlertState, Held
+from airflow_windsock.store.queries.alert_records import AlertRecord
+from airflow_windsock.views import visibility
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
+from airflow_windsock.views.visibility import is_whole
+from airflow_windsock.wording.failures import gist
+from airflow_windsock.wording.text import line
+from airflow_windsock.wording.titles import trouble
 
 PAGE = 50
 # An alert can hold any number of failures. A summary is made of its newest.
@@ -90,7 +90,7 @@ def list_alerts(
             severities=[severity] if severity else None,
             rules=[rule] if rule else None,
         )
-        total = sum(browsing.count_by(db, "severity", narrowed, state).values())
+        total = sum(alert_lists.count_by(db, "severity", narrowed, state).values())
         return AlertList(summaries(db, viewer, narrowed, state, limit, offset), total)
 
 
@@ -112,7 +112,7 @@ def selection(
     if dag_id or task_id:
         return of_dags
     of_no_dag = AlertFilter(dag_ids=(), also_when=WITHOUT_A_DAG)
-    candidates = browsing.page(db, of_no_dag, "open", MOST_OF_NO_DAG, 0) if owner or tag else []
+    candidates = alert_lists.page(db, of_no_dag, "open", MOST_OF_NO_DAG, 0) if owner or tag else []
     fitting = [
         each.summary.id
         for each in contents(db, viewer, candidates)
@@ -125,7 +125,9 @@ def selection(
 def summaries(
     db: Connection, viewer: Viewer, narrowed: AlertFilter, state: AlertState, limit: int, offset: int = 0
 ) -> list[AlertSummary]:
-    return [each.summary for each in contents(db, viewer, browsing.page(db, narrowed, state, limit, offset))]
+    return [
+        each.summary for each in contents(db, viewer, alert_lists.page(db, narrowed, state, limit, offset))
+    ]
 
 
 def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> list[Contents]:
@@ -135,10 +137,10 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
     readable = viewer.access.readable
     whole = [alert for alert in alerts if is_whole(viewer, alert)]
     shared = [alert for alert in alerts if not is_whole(viewer, alert)]
-    held = browsing.newest_held(db, whole, None, MOST_HELD)
-    held |= browsing.newest_held(db, shared, readable, MOST_HELD)
+    held = alert_lists.newest_held(db, whole, None, MOST_HELD)
+    held |= alert_lists.newest_held(db, shared, readable, MOST_HELD)
     counts = {alert.id: alert.count for alert in whole}
-    counts |= browsing.count_held(db, [alert.id for alert in shared], readable or ())
+    counts |= alert_lists.count_held(db, [alert.id for alert in shared], readable or ())
     entries = _entries(db, viewer, held)
     latest = {alert_id: [entry.latest for entry in own] for alert_id, own in entries.items()}
     silenced = silencing(db, viewer.policy, alerts, latest, viewer.now)
@@ -152,10 +154,10 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
 
 def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> dict[int, list[Entry]]:
     groups = {alert_id: _alike(rows) for alert_id, rows in held.items()}
-    latest = holdings.load_events(db, {group[0].seq for each in groups.values() for group in each})
+    latest = alert_records.load_events(db, {group[0].seq for each in groups.values() for group in each})
     return {
         alert_id: [
-            Entry(censoring.event(viewer, latest[group[0].seq]), len(group), _map_indexes(group))
+            Entry(visibility.event(viewer, latest[group[0].seq]), len(group), _map_indexes(group))
             for group in each
             if group[0].seq in latest
         ]
@@ -181,7 +183,7 @@ def _summary(
         owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
         partial=partial,
         silenced=silenced.extent,
-        silenced_by=_distinct(censoring.hush_reason(viewer, *reason) for reason in silenced.by),
+        silenced_by=_distinct(visibility.hush_reason(viewer, *reason) for reason in silenced.by),
     )
 
 

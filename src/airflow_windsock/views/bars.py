@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_windsock.store.charts import StepCount
+from airflow_windsock.store.queries.charts import StepCount
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,13 +6,14 @@ from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.explanation import Explanation, explain
-from airflow_windsock.store import browsing, charts, dags, reports
-from airflow_windsock.store.browsing import AlertFilter
-from airflow_windsock.views import censoring, periods
-from airflow_windsock.views.alert import Try, try_of
-from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, summaries
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.services.explanation import Explanation, explain
+from airflow_windsock.store import dags, reports
+from airflow_windsock.store.queries import alert_lists, charts
+from airflow_windsock.store.queries.alert_lists import AlertFilter
+from airflow_windsock.views import periods, visibility
+from airflow_windsock.views.alert_detail import Try, try_of
+from airflow_windsock.views.alert_list import PAGE, AlertList, AlertSummary, summaries
 from airflow_windsock.views.bars import DagBar, dag_bars
 from airflow_windsock.views.periods import Period
 from airflow_windsock.views.viewer import Viewer
@@ -71,7 +72,7 @@ def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: 
         dag, bars = known or Dag(dag_id), dag_bars(starts, charts.outcomes(db, starts, [dag_id])[dag_id])
         succeeded = sum(bar.runs_succeeded for bar in bars)
         ended = succeeded + sum(bar.runs_failed for bar in bars)
-        open_count = sum(browsing.count_by(db, "severity", own, "open").values())
+        open_count = sum(alert_lists.count_by(db, "severity", own, "open").values())
         return DagView(
             dag_id=dag_id,
             task_id=task_id,
@@ -88,7 +89,7 @@ def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: 
             recently_closed=summaries(
                 db, viewer, replace(own, closed_since=starts[0]), "closed", RECENTLY_CLOSED
             ),
-            explanation=censoring.explanation(viewer, explanation),
+            explanation=visibility.explanation(viewer, explanation),
             may_silence=viewer.access.may_edit(dag_id),
         )
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_windsock.status import read_status
-from airflow_windsock.store import notes
-from airflow_windsock.views import censoring
+from airflow_windsock.services.status import read_status
+from airflow_windsock.store import key_values
+from airflow_windsock.views import visibility
 from airflow_windsock.views.viewer import Viewer
 
 
@@ -40,8 +40,8 @@ class Health:
 def health(viewer: Viewer) -> Health:
     file, status = viewer.installation.file, read_status(viewer.installation, viewer.now, alerts=False)
     with viewer.store.reading() as db:
-        configured = not file.absent or notes.SEALED_CONFIG.get(db) is not None
-        pulse = notes.PULSE.get(db)
+        configured = not file.absent or key_values.SEALED_CONFIG.get(db) is not None
+        pulse = key_values.PULSE.get(db)
     return Health(
         healthy=status.healthy,
         configured=configured,
@@ -51,8 +51,8 @@ def health(viewer: Viewer) -> Health:
         passed_at=status.engine.passed_at,
         known_until=pulse.known_until if pulse else None,
         lag_seconds=status.engine.lag_seconds,
-        fault=censoring.fault(viewer, status.engine.fault),
-        config_problem=censoring.fault(viewer, status.config_problem) if configured else None,
+        fault=visibility.fault(viewer, status.engine.fault),
+        config_problem=visibility.fault(viewer, status.config_problem) if configured else None,
         queues=[
             Queue(
                 receiver=None if viewer.is_limited else each.receiver,
@@ -60,7 +60,7 @@ def health(viewer: Viewer) -> Health:
                 refused=each.status == "failed",
                 messages=each.messages,
                 oldest_at=each.oldest_at,
-                error=censoring.fault(viewer, each.error),
+                error=visibility.fault(viewer, each.error),
             )
             for each in status.backlogs
         ],

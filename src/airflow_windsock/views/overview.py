@@ -5,15 +5,15 @@ from datetime import datetime
 from typing import get_args
 
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording.failures import gist, name_of
-from airflow_windsock.store import browsing, charts
+from airflow_windsock.store.queries import alert_lists, charts
 from airflow_windsock.views import periods
-from airflow_windsock.views.alerts import PAGE, AlertList, AlertSummary, selection, summaries
+from airflow_windsock.views.alert_list import PAGE, AlertList, AlertSummary, selection, summaries
 from airflow_windsock.views.bars import Bar, DagBar, dag_bars, failure_bars
 from airflow_windsock.views.health import Health, health
 from airflow_windsock.views.periods import Period
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
+from airflow_windsock.wording.failures import gist, name_of
+from airflow_windsock.wording.text import line
 
 HEAT_ROWS = 15
 ERRORS = 8
@@ -70,7 +70,7 @@ def overview(
         selected = replace(selection(db, viewer, dag_id, owner, tag), also_when=FOR_EVERYONE)
         listed = replace(selected, severities=[severity] if severity else None)
         counts = dict.fromkeys(reversed(get_args(Severity)), 0)
-        counts |= browsing.count_by(db, "severity", selected, "open")
+        counts |= alert_lists.count_by(db, "severity", selected, "open")
         still_open = summaries(db, viewer, listed, "open", limit, offset)
         closed = summaries(db, viewer, replace(listed, closed_since=starts[0]), "closed", RECENTLY_CLOSED)
         failures = charts.failures(db, starts, dag_ids)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, TASK_LABELS
-from airflow_windsock.store import browsing, dags
-from airflow_windsock.store.browsing import AlertFilter
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import DAG_LABELS, TASK_LABELS
+from airflow_windsock.store import dags
+from airflow_windsock.store.queries import alert_lists
+from airflow_windsock.store.queries.alert_lists import AlertFilter
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 
 # Every DAG can have each of their values, so they single out no team.
@@ -21,7 +22,7 @@ def visible_rules(viewer: Viewer, rules: Iterable[Rule]) -> list[Rule]:
         return list(rules)
     with viewer.store.reading() as db:
         others = [dag for dag in dags.load(db).values() if not viewer.access.may_read(dag.dag_id)]
-        alerted = browsing.count_by(db, "rule", AlertFilter(dag_ids=viewer.access.readable), "all")
+        alerted = alert_lists.count_by(db, "rule", AlertFilter(dag_ids=viewer.access.readable), "all")
     return [rule for rule in rules if _is_visible(rule, viewer.dags.values(), others, rule.name in alerted)]
 
 

@@ -10,14 +10,14 @@ from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.rules import OUTCOMES, Resolve, Rule, Severity, When
-from airflow_windsock.events import Event
-from airflow_windsock.operations import NotFoundError, RefusedError
-from airflow_windsock.spelling import quoted
-from airflow_windsock.store import browsing, excerpts
-from airflow_windsock.store.browsing import Firing
-from airflow_windsock.store.excerpts import Successes
+from airflow_windsock.base.suggestions import quoted
+from airflow_windsock.model.events import Event
+from airflow_windsock.services.operations import NotFoundError, RefusedError
+from airflow_windsock.store.queries import alert_lists, backtest
+from airflow_windsock.store.queries.alert_lists import Firing
+from airflow_windsock.store.queries.backtest import Successes
 from airflow_windsock.views import periods
-from airflow_windsock.views.alerts import filter_for
+from airflow_windsock.views.alert_list import filter_for
 from airflow_windsock.views.periods import STEPS, Period
 from airflow_windsock.views.rule_access import visible_rules
 from airflow_windsock.views.viewer import Viewer
@@ -137,7 +137,7 @@ def _longest_stretch(viewer: Viewer, rule: Rule, asked: Period) -> tuple[Period,
     with viewer.store.reading() as db:
         for period in (each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[asked][0]):
             since = periods.starts(period, viewer.now)[0]
-            events = excerpts.around_failures(db, since, dag_ids, kind, _needed(rule), MOST_EVENTS)
+            events = backtest.around_failures(db, since, dag_ids, kind, _needed(rule), MOST_EVENTS)
             if events is not None:
                 return period, events
     raise RefusedError(f'Even {period} has too many events to replay here. Use "windsock backtest".')
@@ -165,8 +165,8 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: Period) -> list[RuleVi
     theirs = replace(filter_for(viewer, viewer.access.readable), rules=[rule.name for rule in rules])
     firings: dict[str, dict[int, Firing]] = {rule.name: {} for rule in rules}
     with viewer.store.reading() as db:
-        still_open = browsing.count_by(db, "rule", theirs, "open")
-        for firing in browsing.firings(db, theirs, starts):
+        still_open = alert_lists.count_by(db, "rule", theirs, "open")
+        for firing in alert_lists.firings(db, theirs, starts):
             firings[firing.rule][firing.step] = firing
     return [
         RuleView(

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import get_args
 
-from airflow_windsock import operations
-from airflow_windsock.access import Dags
 from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.alerts.silences import Silence
-from airflow_windsock.config.advice import match_slips
-from airflow_windsock.operations import Globs
-from airflow_windsock.store import browsing
-from airflow_windsock.store.browsing import AlertFilter
-from airflow_windsock.views.alerts import PAGE, AlertSummary, contents, filter_for
+from airflow_windsock.config.lint import match_slips
+from airflow_windsock.model.access import Dags
+from airflow_windsock.services import operations
+from airflow_windsock.services.operations import Globs
+from airflow_windsock.store.queries import alert_lists
+from airflow_windsock.store.queries.alert_lists import AlertFilter
+from airflow_windsock.views.alert_list import PAGE, AlertSummary, contents, filter_for
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
 
 ENDED_SHOWN_FOR = timedelta(days=7)
@@ -102,13 +102,13 @@ def preview_silence(viewer: Viewer, match: Globs) -> Preview:
     matcher = operations.matcher(match)
     reach = viewer.reach(matcher)
     with viewer.store.reading() as db:
-        rules = browsing.count_by(db, "rule", AlertFilter(), "open")
+        rules = alert_lists.count_by(db, "rule", AlertFilter(), "open")
         candidates = replace(
             filter_for(viewer, reach),
             rules=[rule for rule in rules if matcher.allows("rule", rule)],
             severities=[each for each in get_args(Severity) if matcher.allows("severity", each)],
         )
-        alerts = browsing.page(db, candidates, "open", MOST_PREVIEWED + 1, 0)
+        alerts = alert_lists.page(db, candidates, "open", MOST_PREVIEWED + 1, 0)
         inside = contents(db, viewer, alerts[:MOST_PREVIEWED])
     covered = [each.summary for each in inside if any(map(matcher.fits, each.alerted))]
     dag_ids = [dag_id for dag_id in viewer.dags if reach is None or dag_id in reach]

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from airflow_windsock.access import Access, Dags
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import When
 from airflow_windsock.config import ConfigError
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS
 from airflow_windsock.installation import Installation
-from airflow_windsock.operations import RefusedError
+from airflow_windsock.model.access import Access, Dags
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import DAG_LABELS
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.store import dags
 from airflow_windsock.store.database import Store
 

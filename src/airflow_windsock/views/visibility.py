@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.silences import ReasonKind
-from airflow_windsock.events import Event
-from airflow_windsock.explanation import Explanation
-from airflow_windsock.explanation.fates import Fate
-from airflow_windsock.explanation.rulings import Ruling
-from airflow_windsock.store.holdings import AlertRecord
+from airflow_windsock.model.events import Event
+from airflow_windsock.services.explanation import Explanation
+from airflow_windsock.services.explanation.deliveries import Fate
+from airflow_windsock.services.explanation.rule_results import Ruling
+from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.views.rule_access import visible_rules
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 

@@ -2,12 +2,12 @@
 
 from fastapi import FastAPI
 
-from airflow_windsock.clock import Clock, wall_clock
-from airflow_windsock.host import auth
+from airflow_windsock.base.clock import Clock, wall_clock
+from airflow_windsock.host.web import auth
 from airflow_windsock.installation import Installation
 from airflow_windsock.web import api, ingest, metrics, pages
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate, Identify, Shield
+from airflow_windsock.web.security import Gate, Identify, Shield
 
 
 def create_app(

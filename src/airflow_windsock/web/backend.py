@@ -8,12 +8,12 @@ from typing import Concatenate, ParamSpec, TypeVar
 import anyio
 from sqlalchemy.exc import SQLAlchemyError
 
-from airflow_windsock import faults
-from airflow_windsock.access import Access
-from airflow_windsock.clock import Clock
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import Clock
 from airflow_windsock.config import ConfigError
 from airflow_windsock.installation import Installation
-from airflow_windsock.operations import NotFoundError, RefusedError
+from airflow_windsock.model.access import Access
+from airflow_windsock.services.operations import NotFoundError, RefusedError
 from airflow_windsock.store.migrations import NewerStoreError
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
 
@@ -52,5 +52,5 @@ class Backend:
         except ConfigError:
             raise UnavailableError('The configuration is broken. Run "windsock check".') from None
         except (SQLAlchemyError, NewerStoreError, ImportError, OSError) as error:  # ImportError: no driver
-            log.warning("Windsock cannot read its store: %s", faults.describe(error))
+            log.warning("Windsock cannot read its store: %s", safe_errors.describe(error))
             raise UnavailableError('The store is not available. See "windsock status".') from None

@@ -14,9 +14,9 @@ from fastapi.responses import PlainTextResponse
 from starlette.requests import ClientDisconnect
 
 from airflow_windsock.host.ingest import ingest_secret
-from airflow_windsock.listeners import signing
-from airflow_windsock.listeners.findings import Finding, read_report
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest import signing
+from airflow_windsock.ingest.check_results import Finding, read_report
+from airflow_windsock.ingest.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

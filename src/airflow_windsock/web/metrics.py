@@ -8,8 +8,8 @@ import anyio
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from airflow_windsock import faults
-from airflow_windsock.clock import Clock, wall_clock
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError, Metrics
 from airflow_windsock.installation import Installation
 from airflow_windsock.metrics import exposition, negotiation
@@ -91,5 +91,5 @@ def _refusal(access: Metrics, headers: Headers) -> Response | None:
 def _unavailable(error: Exception) -> Response:
     if isinstance(error, ConfigError):
         return PlainTextResponse("The configuration is broken. Run `windsock check`.", 503)
-    log.warning("Windsock cannot serve its metrics: %s", faults.describe(error))
+    log.warning("Windsock cannot serve its metrics: %s", safe_errors.describe(error))
     return PlainTextResponse("The store is not available. See `windsock status`.", 503)

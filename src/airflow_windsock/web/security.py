@@ -8,10 +8,10 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from airflow_windsock.access import Access
 from airflow_windsock.host import settings
 from airflow_windsock.host.urls import PREFIX, Pages
 from airflow_windsock.host.version import is_airflow_3
+from airflow_windsock.model.access import Access
 
 Identify = Callable[[Request], Awaitable[Access | None]]  # None for a stranger
 

@@ -2,10 +2,10 @@
 
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Message, Report
 from airflow_windsock.alerts.outages import is_outage
-from airflow_windsock.notifiers.wording import alert, digest, outage, report
-from airflow_windsock.notifiers.wording.parts import AMPLE, Failure, Link, Passage, Room, Tone, Wording
-from airflow_windsock.notifiers.wording.plain import as_text, body_text
-from airflow_windsock.notifiers.wording.sample import sample_message
+from airflow_windsock.wording import alert, digest, outage, report
+from airflow_windsock.wording.parts import AMPLE, Failure, Link, Passage, Room, Tone, Wording
+from airflow_windsock.wording.plain import as_text, body_text
+from airflow_windsock.wording.sample import sample_message
 
 __all__ = [
     "AMPLE",

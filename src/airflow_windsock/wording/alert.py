@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import Entry, Heading, Message
-from airflow_windsock.notifiers.text import counted, line, listing, moment, span
-from airflow_windsock.notifiers.wording.failures import describe, name_of
-from airflow_windsock.notifiers.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
-from airflow_windsock.notifiers.wording.titles import CONDITIONS, noun, subject, trouble
+from airflow_windsock.wording.failures import describe, name_of
+from airflow_windsock.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
+from airflow_windsock.wording.text import counted, line, listing, moment, span
+from airflow_windsock.wording.titles import CONDITIONS, noun, subject, trouble
 
 CLOSINGS: Mapping[CloseReason | None, str] = {
     "quiet": "no more failures came",

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from airflow_windsock.alerts.messages import Digest, DigestGroup, DigestState
-from airflow_windsock.notifiers.text import counted, line, listing
-from airflow_windsock.notifiers.wording.failures import gist, link_to
-from airflow_windsock.notifiers.wording.parts import Passage, Room, Tone, Wording, sentences, standing_in
+from airflow_windsock.wording.failures import gist, link_to
+from airflow_windsock.wording.parts import Passage, Room, Tone, Wording, sentences, standing_in
+from airflow_windsock.wording.text import counted, line, listing
 
 _STATES: Mapping[DigestState, str] = {
     "failing": "failing",

@@ -1,8 +1,8 @@
 """The wording of a message about Windsock's own outage."""
 
 from airflow_windsock.alerts.messages import Message
-from airflow_windsock.notifiers.text import line, moment, span
-from airflow_windsock.notifiers.wording.parts import Passage, Wording, link, sentences, standing_in
+from airflow_windsock.wording.parts import Passage, Wording, link, sentences, standing_in
+from airflow_windsock.wording.text import line, moment, span
 
 LONGEST_LINE = 500
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.notifiers.text import line
+from airflow_windsock.wording.text import line
 
 Tone = Severity | Literal["recovered", "closed"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import indent
 
-from airflow_windsock.notifiers.wording.parts import Failure, Passage, Wording
+from airflow_windsock.wording.parts import Failure, Passage, Wording
 
 
 def as_text(wording: Wording) -> str:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from uuid import uuid4
 
 from airflow_windsock.alerts.messages import Entry, Heading, Message
-from airflow_windsock.events import Context, Event
+from airflow_windsock.model.events import Context, Event
 
 
 def sample_message(receiver: str, now: datetime) -> Message:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from airflow_windsock.alerts.messages import Entry, Heading
 from airflow_windsock.alerts.rules import When
-from airflow_windsock.notifiers.text import counted, line
-from airflow_windsock.notifiers.wording.failures import name_of
+from airflow_windsock.wording.failures import name_of
+from airflow_windsock.wording.text import counted, line
 
 
 class Condition(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from airflow.listeners import hookimpl
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_windsock.listeners import handover
+from airflow_windsock.listeners import sender
 
 
 def stamp(context):
@@ -26,13 +26,13 @@ class Listener:
         return results
 
 
-def buggy(snapshot, *, wait, hand_over=handover.hand_over):
+def buggy(snapshot, *, wait, hand_over=sender.hand_over):
     if snapshot.run_id == "bug":
         raise RuntimeError(f"planted bug for a {snapshot.kind}")
     hand_over(snapshot, wait=wait)
 
 
-handover.hand_over = buggy
+sender.hand_over = buggy
 
 
 class Stopwatch(AirflowPlugin):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_windsock.loops import Iteration
+from airflow_windsock.model.loops import Iteration
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import failed, succeeded
 

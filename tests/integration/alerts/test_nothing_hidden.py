@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from airflow_windsock.alerts.dispatch.summary import MAX_EXACT, Tally
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.messages import Entry
-from airflow_windsock.alerts.tally import MAX_EXACT, Tally
-from airflow_windsock.events import Context
-from airflow_windsock.operations import list_alerts
+from airflow_windsock.model.events import Context
+from airflow_windsock.services.operations import list_alerts
 from airflow_windsock.store import silences, threads
 from airflow_windsock.store.database import Store
 from tests.support.http import Response, rate_limited

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.store import actions, silences, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import Rig, one_rule

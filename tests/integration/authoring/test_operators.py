@@ -3,7 +3,7 @@ import json
 import pytest
 
 from airflow_windsock.authoring.errors import WindsockError, WindsockUnavailableError
-from airflow_windsock.listeners.findings import Finding
+from airflow_windsock.ingest.check_results import Finding
 from airflow_windsock.store import tables
 from tests.support.airflow import AIRFLOW_3
 from tests.support.http import DROP, LOSE_REPLY, PASS

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_windsock.access import Access
 from airflow_windsock.authoring.errors import WindsockError
+from airflow_windsock.model.access import Access
 from tests.support.http import DROP, PASS, SERVER_ERROR
 from tests.support.timeline import failed, succeeded
 

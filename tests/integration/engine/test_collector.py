@@ -1,4 +1,4 @@
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.store import snapshots, tables
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import START, failed

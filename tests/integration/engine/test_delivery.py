@@ -7,12 +7,13 @@ from datetime import timedelta
 import pytest
 
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.events import Context
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.metrics import page
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.payload import timestamp
-from airflow_windsock.store import actions, outbox, overview, silences, tables
+from airflow_windsock.store import actions, outbox, silences, tables
 from airflow_windsock.store.database import Store
+from airflow_windsock.store.queries import summaries
 from tests.support.alertmanager import Alertmanager
 from tests.support.http import SERVER_ERROR, Response, StandIn, rate_limited
 from tests.support.pagerduty import FakePagerDuty
@@ -49,7 +50,7 @@ def start(tmp_path):
 def backlogs(rig):
     """As `windsock status` shows them."""
     with rig.store.reading() as db:
-        return [(each.receiver, each.channel, each.status, each.error) for each in overview.backlogs(db)]
+        return [(each.receiver, each.channel, each.status, each.error) for each in summaries.backlogs(db)]
 
 
 def metric(rig, name, **labels):

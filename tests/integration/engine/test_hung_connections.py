@@ -9,8 +9,8 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock import databases
-from airflow_windsock.host import metadata
+from airflow_windsock.base import databases
+from airflow_windsock.host.db import metadata
 from airflow_windsock.store import database, migrations
 from airflow_windsock.store.database import Store
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import pytest
 
 from airflow_windsock.alerts.replay import in_order
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.store import counters, events, notes, outbox, tables
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.store import counters, events, key_values, outbox, tables
 from airflow_windsock.store.database import Store
 from tests.support import strategies
+from tests.support.dispatching import replay
 from tests.support.rig import Rig, one_rule
-from tests.support.telling import replay
 from tests.support.timeline import at, failed, minute_of, succeeded
 
 VARIED_RULES = """
@@ -106,7 +106,9 @@ def test_a_pass_that_fails_midway_loses_nothing_and_counts_nothing_twice(store, 
         patch.setattr(outbox, "add", lambda *_: 1 / 0)
         rig.tick(0, failed(0))
     with store.reading() as db:
-        assert notes.PULSE.get(db).fault == "Cannot decide on alerts: ZeroDivisionError: division by zero"
+        assert (
+            key_values.PULSE.get(db).fault == "Cannot decide on alerts: ZeroDivisionError: division by zero"
+        )
     rig.tick(1)
     assert (rig.alerts(), rig.briefs()) == ([(1, None)], [(1, "opened")])
 

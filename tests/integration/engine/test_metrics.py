@@ -10,17 +10,17 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.config import Config, Metrics
-from airflow_windsock.engine import census
-from airflow_windsock.engine.gauges import Gauges
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.tables import Moment
+from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.metrics import state_counter
+from airflow_windsock.engine.metrics.gauges import Gauges
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.tables import Moment
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners.survey import Surveyor
 from airflow_windsock.metrics import exposition
 from airflow_windsock.metrics.exporter import ExporterPage
 from airflow_windsock.metrics.page import render
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.store.leases import Candidate
 from airflow_windsock.web.metrics import exporter
 from tests.support import queries
 from tests.support.scrape import Scrape
@@ -92,7 +92,7 @@ class Site:
         self.now += timedelta(seconds=1)
         return self.now
 
-    def look(self, after=census.COUNT_EVERY):
+    def look(self, after=state_counter.COUNT_EVERY):
         """One pass, and the queries that it sent."""
         self.now += after
         with queries.recorded() as sent:
@@ -102,7 +102,7 @@ class Site:
 
     def settle(self):
         self.look()
-        self.look(after=2 * census.FOLLOW_ENDED)
+        self.look(after=2 * state_counter.FOLLOW_ENDED)
 
     def metrics(self):
         return Scrape(render(self.store, Config(), self.now).decode())
@@ -142,7 +142,7 @@ def site(store_url, tmp_path):
 @pytest.fixture
 def no_routine(monkeypatch):
     """Or it would hide a change that was missed."""
-    monkeypatch.setattr(census, "ROUTINE_ROWS", 0)
+    monkeypatch.setattr(state_counter, "ROUTINE_ROWS", 0)
 
 
 def recounted(sent):
@@ -256,20 +256,21 @@ def test_a_cleaning_is_counted_a_part_at_a_time(site, no_routine, monkeypatch):
     for dag_id in "aabbcc":
         site.add_run(dag_id, "success", "success")
     site.settle()
-    monkeypatch.setattr(census, "SUSPECT_ROWS", 1)
+    monkeypatch.setattr(state_counter, "SUSPECT_ROWS", 1)
 
     site.add(LOG, event="cli_cleanup_tables", dttm=site.now)
     for number in (1, 3, 5):
         site.delete(run_id=f"run_{number}")
 
     assert [
-        len(recounted(site.look(after))) for after in (census.COUNT_EVERY, *[census.CATCH_UP_EVERY] * 2)
+        len(recounted(site.look(after)))
+        for after in (state_counter.COUNT_EVERY, *[state_counter.CATCH_UP_EVERY] * 2)
     ] == [1] * 3
     assert site.served() == site.truth()
 
 
 def test_a_change_that_leaves_no_sign_is_found_in_turn_at_a_steady_cost(site, monkeypatch):
-    monkeypatch.setattr(census, "ROUTINE_ROWS", census.ROWS_PER_DAG // 2)
+    monkeypatch.setattr(state_counter, "ROUTINE_ROWS", state_counter.ROWS_PER_DAG // 2)
     for dag_id in "abc":
         site.add_run(dag_id, "success", "success")
     site.settle()

@@ -6,16 +6,16 @@ from itertools import count
 
 import pytest
 
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.engine.loop import Engine
-from airflow_windsock.host import tables as airflows
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners import reconciler
-from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.store import notes, repairs, tables
+from airflow_windsock.host.db import tables as airflows
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.reconciler import scanning
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.store import key_values, tables, time_repairs
+from tests.support.reconciler_rig import Site
 from tests.support.rig import NoAirflow, Rig
-from tests.support.site import Site
 from tests.support.timeline import START
 
 CONFIG = """
@@ -147,7 +147,7 @@ ODDITIES = [odd_time, odd_time, odd_run, odd_number, odd_label, odd_snapshot, cl
 def test_an_ordinary_failure_is_notified_once_after_anything_odd(store, seed, tmp_path, monkeypatch):
     world, pick = World(store, tmp_path), random.Random(seed).choice
     on_server = not str(store).startswith("sqlite")
-    monkeypatch.setattr(repairs, "server_time", lambda _db: world.true_now if on_server else None)
+    monkeypatch.setattr(time_repairs, "server_time", lambda _db: world.true_now if on_server else None)
     world.run(every=3 * DAY)
 
     for number in range(20):
@@ -213,8 +213,8 @@ def test_what_the_first_release_dropped_behind_a_mark_in_the_future_is_notified(
     dropped = world.end_task()
     world.true_now += 2 * HOUR
     with store.writing() as db:
-        notes.PRUNED_UNTIL.put(db, world.true_now + 10 * DAY)
-        notes.POSITION.put(db, dict.fromkeys(["read_until", "swept_until"], world.true_now.isoformat()))
+        key_values.PRUNED_UNTIL.put(db, world.true_now + 10 * DAY)
+        key_values.POSITION.put(db, dict.fromkeys(["read_until", "swept_until"], world.true_now.isoformat()))
     world.restart()
     world.run()
 
@@ -223,7 +223,7 @@ def test_what_the_first_release_dropped_behind_a_mark_in_the_future_is_notified(
 
 @pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 def test_each_scan_stores_a_bounded_part_of_a_storm(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(reconciler, "MOST_EVENTS", 4)
+    monkeypatch.setattr(scanning, "MOST_EVENTS", 4)
     world = World(store, tmp_path)
     for _ in range(5):
         world.end_task()

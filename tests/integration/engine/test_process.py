@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from airflow_windsock.engine.process import LONGEST_BLIND, STAND_BY, Process
 from airflow_windsock.host import settings
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.store import notes
-from airflow_windsock.store.lease import Candidate
-from tests.support.site import INSTALLED, Site
+from airflow_windsock.store import key_values
+from airflow_windsock.store.leases import Candidate
+from tests.support.reconciler_rig import INSTALLED, Site
 
 pytestmark = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 BLIND = LONGEST_BLIND.total_seconds()
@@ -117,9 +117,9 @@ def test_with_no_standby_it_takes_the_lease_back_and_still_reports_the_fault(mac
     def forget_pulse():
         if abs(machine.seconds - BLIND) < 1:
             with store.writing() as db:
-                notes.PULSE.put(db, notes.Pulse(""))
+                key_values.PULSE.put(db, key_values.Pulse(""))
 
     machine.run(BLIND + 10, forget_pulse)
 
     with store.reading() as db:
-        assert notes.PULSE.get(db).fault
+        assert key_values.PULSE.get(db).fault

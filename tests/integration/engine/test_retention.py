@@ -3,12 +3,12 @@
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.engine.importing import import_history
 from airflow_windsock.host import settings
-from airflow_windsock.host import tables as airflows
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.store import counters, events, notes, pruning, tables
+from airflow_windsock.host.db import tables as airflows
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.services.history_import import import_history
+from airflow_windsock.store import counters, events, key_values, pruning, tables
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import START, at, failed, succeeded
 
@@ -125,7 +125,7 @@ def test_a_pruned_event_is_not_counted_again_even_if_the_position_is_lost(site, 
     assert kept(rig) == []
 
     with rig.store.writing() as db:
-        notes.POSITION.put(db, {})
+        key_values.POSITION.put(db, {})
     rig.configure(one_rule() + "\nretention: 30d")
     rig.restart()
     rig.tick(2 * DAY + 1)

@@ -12,22 +12,22 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
-from airflow_windsock.connections import Connection
-from airflow_windsock.engine.decider import Decider
+from airflow_windsock.engine.alerting.pipeline import Decider
+from airflow_windsock.engine.conditions.live_facts import Surveyor
 from airflow_windsock.engine.delivery import Courier
 from airflow_windsock.engine.process import Process
-from airflow_windsock.engine.self_alert import direct
+from airflow_windsock.engine.self_alert import direct_sender
 from airflow_windsock.host import settings
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.status import read_status
+from airflow_windsock.model.connections import Connection
+from airflow_windsock.services.status import read_status
 from airflow_windsock.store import database, tables
-from airflow_windsock.store.lease import Candidate, Tenure
+from airflow_windsock.store.leases import Candidate, Tenure
 from tests.support import http
 from tests.support.postgres import Postgres
 from tests.support.receivers import Receiver
-from tests.support.site import INSTALLED, Site
+from tests.support.reconciler_rig import INSTALLED, Site
 from tests.support.slack import FakeSlack
 from tests.support.waiting import wait_for
 
@@ -504,7 +504,7 @@ def test_a_slow_receiver_holds_up_neither_the_engine_nor_other_receivers(cluster
             may_answer.wait(60)
             return http.Response(200, "ok")
 
-    monkeypatch.setattr(direct, "PATIENCE", 60)
+    monkeypatch.setattr(direct_sender, "PATIENCE", 60)
     cluster.config["receivers"]["slow"] = {"slack": {"webhook_url": stack.enter_context(Slow()).url}}
     cluster.config["self_alert"] = {"notify": ["slow", "team"]}
     stop(server, stack)

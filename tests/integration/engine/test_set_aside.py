@@ -8,11 +8,11 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.engine import deciding
-from airflow_windsock.events import Context
+from airflow_windsock.engine.alerting import runner
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.email import owners
 from airflow_windsock.notifiers.registry import channel_types
-from airflow_windsock.store import counters, events, novelty, outbox, pruning, set_aside, tables
+from airflow_windsock.store import counters, events, new_errors, outbox, pruning, set_aside, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import START, at, failed, succeeded
@@ -217,7 +217,7 @@ def test_thousands_of_different_errors_of_one_task(store):
     rig = Rig(store, one_rule())
     rig.tick(0, *failures(0, range(5000)))
     with store.reading() as db:
-        judged = novelty.judged(db, failures(1, [4999, 5000]))
+        judged = new_errors.judged(db, failures(1, [4999, 5000]))
     rig.tick(1, *failures(1, range(5000, 10_000)), failed(1, dag_id="a"))
 
     assert [event.context.new_error for event in judged] == [False, True]
@@ -227,10 +227,10 @@ def test_thousands_of_different_errors_of_one_task(store):
 @on_sqlite
 def test_a_pass_that_runs_out_of_time_keeps_what_it_counted_and_resolves_nothing(store, monkeypatch):
     def slowly(db, seq, limit, after=events.after):
-        rig.now += deciding.LONGEST_COUNT
+        rig.now += runner.LONGEST_COUNT
         return after(db, seq, limit)
 
-    monkeypatch.setattr(deciding, "COUNT_BATCH", 2)
+    monkeypatch.setattr(runner, "COUNT_BATCH", 2)
     rig = Rig(store, one_rule(expire_after="10m"))
     monkeypatch.setattr(events, "after", slowly)
     rig.airflow.recorded += [failed(minute) for minute in range(0, 25, 5)]

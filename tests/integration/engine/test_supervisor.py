@@ -13,7 +13,7 @@ from tests.support.waiting import wait_for
 
 COMPONENT = """
 import os, signal, sys
-from airflow_windsock.listeners.supervisor import launch
+from airflow_windsock.engine.supervisor import launch
 
 for web_worker in range(3):
     launch(os.getpid(), [sys.executable, "-c", sys.argv[1]])
@@ -24,7 +24,7 @@ DEAF_ENGINE = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); " +
 # Follows its supervisor as the real one does. Its successor only waits.
 FOLLOWING_ENGINE = f"""
 import os, sys
-from airflow_windsock.listeners.supervisor import wait_and_replace
+from airflow_windsock.engine.supervisor import wait_and_replace
 
 print('engine', os.getpid(), flush=True)
 options = dict(zip(sys.argv[1::2], sys.argv[2::2]))

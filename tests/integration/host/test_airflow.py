@@ -61,7 +61,7 @@ def test_with_listeners_off_airflow_has_none(evaluate):
 def test_a_fresh_airflow_cfg_gives_every_process_the_same_usable_key(evaluate):
     code = """
 from airflow_windsock.host.ingest import ingest_secret
-from airflow_windsock.listeners.signing import derive_key
+from airflow_windsock.ingest.signing import derive_key
 result = derive_key(ingest_secret()).hex()
 """
     assert evaluate(code) == evaluate(code)

@@ -11,11 +11,11 @@ from datetime import datetime, timezone
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.host import metadata as module
-from airflow_windsock.host import runs
-from airflow_windsock.host.layouts.history_table import HistoryTable
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.tables import dag_run
+from airflow_windsock.host.db import metadata as module
+from airflow_windsock.host.db import runs
+from airflow_windsock.host.db.layouts.history_table import HistoryTable
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.tables import dag_run
 from airflow_windsock.store.database import Store
 from tests.support.processes import run
 from tests.support.waiting import wait_for
@@ -89,8 +89,8 @@ def test_airflows_connect_args_and_schema_hold_for_reading_and_for_the_default_s
     }
     script = """
 import json, sqlalchemy as sa
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.tables import dag_run
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.tables import dag_run
 from airflow_windsock.installation import Installation
 name = "SELECT current_setting('application_name'), count(*) FROM "
 store = Installation.locate().store()

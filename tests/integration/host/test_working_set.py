@@ -11,13 +11,13 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.host import background, census, progress, tables, tries, workload
-from airflow_windsock.host.layouts.working_set import WorkingSet
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.loops import Iteration
-from tests.support.site import INSTALLED, at
+from airflow_windsock.host.db import extra_context, live_state, state_counts, tables, tries, workload
+from airflow_windsock.host.db.layouts.working_set import WorkingSet
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.loops import Iteration
+from airflow_windsock.reconciler.scanning import Reconciler
+from tests.support.reconciler_rig import INSTALLED, at
 
 NO_REGION = uuid.UUID(int=0)
 RUN = {"dag_id": "etl", "run_id": "r1"}
@@ -229,13 +229,13 @@ def test_counts_and_conditions_see_only_current_tries(database):
     database.task("queued", task_id="looped", region_id=loop, region_index=2)
     with database.metadata.read() as reading:
         counts = Counter({("work", "success"): 1, ("looped", "queued"): 1})
-        assert census.tasks_of_dag(reading, "etl") == counts
-        assert [count.tasks for count in census.count_runs(reading, [1]).values()] == [counts]
+        assert state_counts.tasks_of_dag(reading, "etl") == counts
+        assert [count.tasks for count in state_counts.count_runs(reading, [1]).values()] == [counts]
         assert [(load.state, load.tasks) for load in workload.loads(reading)] == [("queued", 1)]
         key = ("etl", "r1", "work")
-        assert background.task_states(reading, [key]) == {key: {"success"}}
-        runs = {("etl", "r1"): progress.open_runs(reading)[0]}
-        [waiting] = progress.unfinished_tasks(reading, runs)
+        assert extra_context.task_states(reading, [key]) == {key: {"success"}}
+        runs = {("etl", "r1"): live_state.open_runs(reading)[0]}
+        [waiting] = live_state.unfinished_tasks(reading, runs)
         assert (waiting.map_index, waiting.iteration) == (-1, Iteration(2, str(loop), 2))
         successes = tries.last_successes(reading, [("etl", "work", -1)], at(20) + timedelta(days=1))
         assert successes == {("etl", "work", -1): at(20)}

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_windsock import operations
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.notifiers.wording import AMPLE, body_text
-from airflow_windsock.notifiers.wording.alert import word
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.services import operations
 from airflow_windsock.store import counters, tables
+from airflow_windsock.wording import AMPLE, body_text
+from airflow_windsock.wording.alert import word
 from tests.support.rig import Rig, one_rule
 from tests.support.timeline import at, succeeded
 

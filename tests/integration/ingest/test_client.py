@@ -7,9 +7,9 @@ from threading import Event, Thread
 
 import pytest
 
-from airflow_windsock.listeners import client
-from airflow_windsock.listeners.handover import PATIENCE, Courier
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest import client
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.listeners.sender import PATIENCE, Courier
 
 SNAPSHOT = Snapshot(kind="dag", dag_id="etl", run_id="r1", at=datetime(2026, 3, 1, tzinfo=timezone.utc))
 

@@ -13,13 +13,13 @@ from tests.support.processes import run
 pytestmark = pytest.mark.skipif(not AIRFLOW_3, reason="follows the steps of Airflow 3's task runner")
 
 EVERY_TASK = {
-    *("plugin", "provider", "connections", "authoring", "authoring.links"),
+    *("plugin", "provider", "authoring", "authoring.links"),
     *("host", "host.scheduler", "host.settings", "host.version"),
-    *("listeners", "listeners.guard", "listeners.hooks"),
+    *("base", "base.guard", "model", "model.connections", "listeners", "listeners.hooks"),
 }
 FAILING_TASK = {
-    *("credentials", "host.ingest", "host.masking"),
-    *(f"listeners.{name}" for name in ("capture", "client", "error_text", "handover", "signing", "snapshot")),
+    *("base.credentials", "host.ingest", "host.masking", "listeners.capture", "listeners.sender"),
+    *("ingest", "ingest.client", "ingest.error_text", "ingest.signing", "ingest.snapshot"),
 }
 TASK = """
 import json, sys, types

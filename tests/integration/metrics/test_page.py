@@ -9,12 +9,12 @@ from fastapi.testclient import TestClient
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
 
 from airflow_windsock.config import Config, Metrics
-from airflow_windsock.dags import Dag
 from airflow_windsock.installation import Installation
 from airflow_windsock.metrics import exposition
 from airflow_windsock.metrics.page import Page, render
-from airflow_windsock.store import dags, events, notes, tables
-from airflow_windsock.store.spells import SAMPLE, Pool, Sample
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.store import dags, events, key_values, tables
+from airflow_windsock.store.occurrences import SAMPLE, Pool, Sample
 from airflow_windsock.web.app import create_app
 from tests.support import queries
 from tests.support.processes import program, run
@@ -105,7 +105,7 @@ def test_imported_history_shows_until_a_listing_lacks_its_dag(store):
 def test_counts_by_an_engine_of_the_first_release_show_during_an_upgrade(store):
     def count_as_it_does(total):
         with store.writing() as db:
-            notes.PULSE.put(db, notes.Pulse("old"))
+            key_values.PULSE.put(db, key_values.Pulse("old"))
             db.execute(tables.outcomes.delete())
             row = {"task_id": "load", "state": "failed", "total": total, "last_at": START}
             db.execute(tables.outcomes.insert(), [row | {"dag_id": "etl"}, row | {"dag_id": "long_gone"}])

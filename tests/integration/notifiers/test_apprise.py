@@ -3,9 +3,9 @@
 import pytest
 from apprise.plugins import google_chat, jira, opsgenie, pagerduty
 
-from airflow_windsock.events import Context
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.channel import DeliveryError
-from airflow_windsock.notifiers.wording import sample_message
+from airflow_windsock.wording import sample_message
 from tests.support.http import Response, StandIn
 from tests.support.messages import AT, channel, delivery, entry, message, recovery
 

@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from airflow_windsock.connections import Connection
-from airflow_windsock.events import Context
+from airflow_windsock.model.connections import Connection
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import DeliveryError
 from tests.support.messages import LOG_URL, FixedHost, channel, delivery, entry, follow_up, message, recovery

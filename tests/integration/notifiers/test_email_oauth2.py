@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_windsock.connections import Connection
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.email.oauth2 import login_of
 from tests.support.http import SERVER_ERROR, Response

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_windsock.connections import Connection
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError
-from airflow_windsock.notifiers.wording import sample_message
+from airflow_windsock.wording import sample_message
 from tests.support.http import PASS, SERVER_ERROR, Response
 from tests.support.jira import FakeJira
 from tests.support.messages import (

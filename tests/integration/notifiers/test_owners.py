@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_windsock.events import Context
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.channel import DeliveryError
 from tests.support.messages import channel, delivery, digest, entry, group, message, recovery, report
 from tests.support.slack import FakeSlack

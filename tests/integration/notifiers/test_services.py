@@ -7,11 +7,11 @@ from datetime import timedelta
 import pytest
 from pydantic import SecretStr, ValidationError
 
-from airflow_windsock.connections import Connection
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.webhook import signature
-from airflow_windsock.notifiers.wording import plain_text, sample_message
+from airflow_windsock.wording import plain_text, sample_message
 from tests.support.http import DRIP, DROP, SERVER_ERROR, Response, StandIn, rate_limited
 from tests.support.jira import FakeJira
 from tests.support.messages import (

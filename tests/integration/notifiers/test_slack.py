@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_windsock.connections import Connection
-from airflow_windsock.events import Context
+from airflow_windsock.model.connections import Connection
+from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.channel import DeliveryError
 from tests.support.http import DROP, HANG, LOSE_REPLY, PASS, SERVER_ERROR, Response, rate_limited
 from tests.support.messages import LOG_URL, FixedHost, channel, delivery, entry, follow_up, message, recovery
@@ -237,7 +237,7 @@ def test_the_web_apis_errors_come_as_200(slack, bot, code, permanent):
 
 
 def test_a_hanging_slack_meets_the_time_limit(slack, either, monkeypatch):
-    monkeypatch.setattr("airflow_windsock.notifiers.deadline.TIME_LIMIT", 0.2)
+    monkeypatch.setattr("airflow_windsock.notifiers.time_budget.TIME_LIMIT", 0.2)
     slack.fail_next(HANG)
     error = failure_of(either)
     assert "timed out" in str(error)

@@ -7,10 +7,11 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.host import settings, tables
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.logs import Logs
-from airflow_windsock.listeners.reconciler import Reconciler
+from airflow_windsock.host import settings
+from airflow_windsock.host.db import tables
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler.task_logs.client import Logs
 from tests.support.airflow import AIRFLOW_3, Airflow
 from tests.support.rows import Rows
 

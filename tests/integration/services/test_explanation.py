@@ -8,12 +8,12 @@ from typer.testing import CliRunner
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.cli import app
-from airflow_windsock.events import Context
-from airflow_windsock.explanation import explain
-from airflow_windsock.explanation.rulings import Misfit
-from airflow_windsock.fingerprints import fingerprint, fingerprinted
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.operations import NotFoundError, add_silence
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.events import Context
+from airflow_windsock.model.fingerprints import fingerprint, fingerprinted
+from airflow_windsock.services.explanation import explain
+from airflow_windsock.services.explanation.rule_results import Misfit
+from airflow_windsock.services.operations import NotFoundError, add_silence
 from airflow_windsock.store import events, tables
 from airflow_windsock.store.database import Store
 from tests.support.pagerduty import FakePagerDuty

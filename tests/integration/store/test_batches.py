@@ -10,13 +10,13 @@ from threading import Event as Signal
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.recovery import Failure
 from airflow_windsock.alerts.replay import in_order
 from airflow_windsock.alerts.tracker import Progress
 from airflow_windsock.store import database, events, postgresql, tables
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.history import StoredHistory
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.outcome_history import StoredHistory
 from airflow_windsock.store.statements import among, insert, update, upsert
 from tests.support import queries, strategies
 from tests.support.rig import Rig

@@ -12,10 +12,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from airflow_windsock.base.store_urls import AddressError
 from airflow_windsock.store import counters, database, events, migrations, tables
 from airflow_windsock.store.database import SILENCE_SECONDS, Store
-from airflow_windsock.store.lease import Candidate, LeaseLostError
-from airflow_windsock.store_url import AddressError
+from airflow_windsock.store.leases import Candidate, LeaseLostError
 from tests.support.timeline import failed
 from tests.support.uninstalling import drop_tables_as_documented
 

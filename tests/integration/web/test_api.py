@@ -1,10 +1,10 @@
 import pytest
 
-from airflow_windsock import operations
+from airflow_windsock.services import operations
 from airflow_windsock.store import tables
 from airflow_windsock.views import rules as rule_views
 from tests.support.pages import ROOT
-from tests.support.teamwork import CONFIG, ETL, OUTAGE, outcome, two_teams
+from tests.support.two_teams import CONFIG, ETL, OUTAGE, outcome, two_teams
 
 SILENCE = {"match": {"dag_id": "etl"}, "for": "1h", "comment": "Moving the warehouse…"}
 

@@ -4,7 +4,7 @@ import pytest
 from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect
 
-from airflow_windsock.dags import Dag
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.store import tables
 from tests.support.browser import chromium
 from tests.support.pages import ROOT, Website

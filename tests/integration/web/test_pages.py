@@ -3,11 +3,11 @@ from urllib.parse import quote, urljoin
 
 import pytest
 
-from airflow_windsock import operations
-from airflow_windsock.access import Access
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Context
 from airflow_windsock.host import settings
+from airflow_windsock.model.access import Access
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context
+from airflow_windsock.services import operations
 from airflow_windsock.store import tables
 from tests.support.pages import ROOT, Website
 from tests.support.rig import one_rule

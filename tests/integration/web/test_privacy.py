@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_windsock import operations
-from airflow_windsock.access import Access
+from airflow_windsock.model.access import Access
+from airflow_windsock.services import operations
 from airflow_windsock.store import tables
 from tests.support.pages import ROOT
-from tests.support.teamwork import (
+from tests.support.timeline import failed
+from tests.support.two_teams import (
     ADMIN,
     CONFIG,
     ETL,
@@ -20,7 +21,6 @@ from tests.support.teamwork import (
     outcome,
     two_teams,
 )
-from tests.support.timeline import failed
 
 PAGES = [
     "/",

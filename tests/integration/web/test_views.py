@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.views import alerts as alert_views
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.views import alert_list as alert_views
 from airflow_windsock.views import dag as dag_views
 from tests.support.queries import recorded
 from tests.support.rig import one_rule
-from tests.support.teamwork import ADMIN, CONFIG, DAGS, ETL, ETL_ONLY, OUTAGE, PAYROLL, outcome, two_teams
 from tests.support.timeline import at, failed
+from tests.support.two_teams import ADMIN, CONFIG, DAGS, ETL, ETL_ONLY, OUTAGE, PAYROLL, outcome, two_teams
 
 RUNS = 4  # the alert of the rule on payroll's runs
 

@@ -11,14 +11,14 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
-from airflow_windsock.access import Access
 from airflow_windsock.cli import app
+from airflow_windsock.model.access import Access
 from airflow_windsock.web.app import create_app
 from airflow_windsock.web.metrics import exporter
 from tests.release import frozen
 from tests.release.surface.facts import REQUIRES, of_schema, of_value
 from tests.support.http import Response, StandIn
-from tests.support.site import Site
+from tests.support.reconciler_rig import Site
 
 SCHEMA = "0003"
 MORE_RULES = """

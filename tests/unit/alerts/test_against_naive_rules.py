@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import naive_rules, strategies
-from tests.support.telling import replay
+from tests.support.dispatching import replay
 from tests.support.timeline import at
 
 

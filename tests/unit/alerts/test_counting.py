@@ -2,7 +2,7 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import Rate, Rule
-from tests.support.telling import replay
+from tests.support.dispatching import replay
 from tests.support.timeline import at, event, failed, minute_of, minutes, succeeded
 
 

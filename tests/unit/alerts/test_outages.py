@@ -4,12 +4,12 @@ import pytest
 
 from airflow_windsock.alerts.outages import Fault, Outage, messages
 from airflow_windsock.config import ConfigError, parse
-from airflow_windsock.engine.self_alert import diagnosis
+from airflow_windsock.engine.self_alert import faults
 from airflow_windsock.notifiers.apprise import AppriseChannel, AppriseSettings
 from airflow_windsock.notifiers.channel import Delivery
 from airflow_windsock.notifiers.console import ConsoleChannel, ConsoleSettings
 from airflow_windsock.notifiers.payload import payload
-from airflow_windsock.notifiers.wording import as_text, plain_text, word
+from airflow_windsock.wording import as_text, plain_text, word
 from tests.support.timeline import START
 
 ROUTED = """
@@ -88,6 +88,6 @@ def test_apprise_takes_it_unless_it_leads_to_a_pager(url, wanted):
     ],
 )
 def test_an_error_loses_any_password(text):
-    for fault in (diagnosis.of_store(OSError(text)), diagnosis.of_error(OSError(text), error_text=True)):
+    for fault in (faults.of_store(OSError(text)), faults.of_error(OSError(text), error_text=True)):
         assert fault.error.startswith(f"OSError: {text[:12]}")
         assert "hunter2" not in fault.error

@@ -6,7 +6,7 @@ from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Rate, Rule
-from tests.support.telling import replay, rule
+from tests.support.dispatching import replay, rule
 from tests.support.timeline import at, failed, succeeded
 
 

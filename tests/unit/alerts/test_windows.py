@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.recovery import Failure
 from airflow_windsock.alerts.windows import Counted, window_for
-from tests.support.telling import rule
+from tests.support.dispatching import rule
 from tests.support.timeline import failed, minutes
 
 LEVELS = [

@@ -2,7 +2,7 @@ from threading import Event as Signal
 
 import pytest
 
-from airflow_windsock.batches import ahead
+from airflow_windsock.base.batches import ahead
 
 
 def test_the_next_item_is_made_while_the_caller_has_this_one():

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_windsock.credentials import mask_credentials, mask_secrets, secrets_among
+from airflow_windsock.base.credentials import mask_credentials, mask_secrets, secrets_among
 
 PRINTERS = {
     "as typed": str,

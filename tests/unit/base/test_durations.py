@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import given, settings, strategies
 
-from airflow_windsock.durations import LONGEST, format_duration, parse_duration
+from airflow_windsock.base.durations import LONGEST, format_duration, parse_duration
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from airflow_windsock.host import settings
-from airflow_windsock.listeners import history
+from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store import events
 from airflow_windsock.store.database import Store
-from tests.support.site import HOUR, Site
+from tests.support.reconciler_rig import HOUR, Site
 
 PERIOD = ("--since", "2026-03-01T00:00:00Z", "--until", "2026-03-03T00:00:00Z")
 RULES = "receivers: {team: {console: }}\nrules: [{name: failures, when: task_failed, notify: team%s}]"
@@ -40,7 +40,7 @@ def backtest(windsock, site, tmp_path):
 
 @pytest.mark.parametrize("batch", [1, 1000])
 def test_json_gives_replays_lines_however_history_is_cut(backtest, monkeypatch, batch):
-    monkeypatch.setattr(history, "BATCH", batch)
+    monkeypatch.setattr(past_outcomes, "BATCH", batch)
     lines = [json.loads(line) for line in backtest("--json", "--messages").stdout.splitlines()]
     assert [(line["change"], line["at"][8:16], line.get("count")) for line in lines] == [
         ("opened", "01T01:00", 1),

@@ -6,9 +6,11 @@ import re
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.host import settings, tables
-from airflow_windsock.listeners import hindsight, history
-from tests.support.site import HOUR, Site, at
+from airflow_windsock.backtest import past_conditions
+from airflow_windsock.host import settings
+from airflow_windsock.host.db import tables
+from airflow_windsock.reconciler import past_outcomes
+from tests.support.reconciler_rig import HOUR, Site, at
 
 PERIOD = ("--since", "2026-03-01T00:00:00Z", "--until", "2026-03-03T00:00:00Z")
 RULES = "receivers: {team: {console: }}\nrules: [{name: watch, notify: team, when: %s}]\n"
@@ -63,8 +65,8 @@ def changes(backtest):
 
 @pytest.mark.parametrize("batch", [1, 1000])
 def test_a_run_is_late_from_its_deadline_to_its_end_however_history_is_cut(site, changes, monkeypatch, batch):
-    monkeypatch.setattr(history, "BATCH", batch)
-    monkeypatch.setattr(hindsight, "RUNS_AT_ONCE", batch)
+    monkeypatch.setattr(past_outcomes, "BATCH", batch)
+    monkeypatch.setattr(past_conditions, "RUNS_AT_ONCE", batch)
     runs = [(0, 0, 1), (5, 8, 10), (8, 10, 11), (12, 12, 14), (20, 20, 23, "failed")]
     for run in runs:
         site.ran(*run)

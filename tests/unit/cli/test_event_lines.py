@@ -6,7 +6,7 @@ from io import BytesIO
 import pytest
 
 from airflow_windsock.cli.event_lines import MAX_PROBLEMS, read_events
-from airflow_windsock.events import LABELS, Event
+from airflow_windsock.model.events import LABELS, Event
 
 AT = datetime(2026, 3, 1, 10, tzinfo=timezone.utc)
 KEYS = {"kind": "task", "state": "failed", "dag_id": "etl", "run_id": "r1", "task_id": "load"}

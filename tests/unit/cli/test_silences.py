@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_windsock import operations
 from airflow_windsock.cli import alerts, silence
-from airflow_windsock.dags import Dag
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.services import operations
 from airflow_windsock.store import dags
 from airflow_windsock.store.database import Store
 from tests.support.rig import Rig, one_rule

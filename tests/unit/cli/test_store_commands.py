@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.cli.times import parse_since, parse_time
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.notifiers.wording import sample_message
-from airflow_windsock.store import notes, outbox
+from airflow_windsock.store import key_values, outbox
 from airflow_windsock.store.database import Store
+from airflow_windsock.wording import sample_message
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def store(config, tmp_path):
 
 def pulse(store, ago=timedelta(0), **keys):
     with store.writing() as db:
-        notes.PULSE.put(db, notes.Pulse("box:42", passed_at=wall_clock() - ago, rules=2, **keys))
+        key_values.PULSE.put(db, key_values.Pulse("box:42", passed_at=wall_clock() - ago, rules=2, **keys))
 
 
 def attempt(store, receiver, record):

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_windsock.alerts.conditions.check import spoken
+from airflow_windsock.alerts.conditions.violations import spoken
 from airflow_windsock.alerts.rules import Condition, Rate
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_windsock.config.advice import warnings
+from airflow_windsock.config.lint import warnings
 
 RECEIVERS = "receivers: {team: {bell: }}\n"
 RULE = "{name: a, when: task_failed"

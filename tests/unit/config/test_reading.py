@@ -5,7 +5,7 @@ import pytest
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.config import Config, read_text
-from airflow_windsock.config.advice import warnings
+from airflow_windsock.config.lint import warnings
 
 EVERY_KEY = """\
 receivers:

@@ -11,10 +11,10 @@ from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Route
 from airflow_windsock.alerts.rules import Escalation
 from airflow_windsock.config import parse
-from airflow_windsock.config.advice import warnings
+from airflow_windsock.config.lint import warnings
 from airflow_windsock.config.schema import json_schema
 from airflow_windsock.config.times import parse_time_of_day
-from airflow_windsock.dags import Dag
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.registry import channel_types
 
 RECEIVERS = "receivers: {team: {bell: }, on-call: {bell: }}\n"

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_windsock.engine.steps import PartialError, Step
-from airflow_windsock.store.lease import LeaseLostError
+from airflow_windsock.store.leases import LeaseLostError
 from tests.support.timeline import START
 
 SECOND = timedelta(seconds=1)

@@ -2,7 +2,7 @@ import pytest
 
 from airflow_windsock.authoring.api import airflow_url
 from airflow_windsock.authoring.errors import WindsockError
-from airflow_windsock.connections import Connection
+from airflow_windsock.model.connections import Connection
 
 
 @pytest.mark.parametrize(

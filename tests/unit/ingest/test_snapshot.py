@@ -3,7 +3,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.snapshot import Snapshot
 
 SNAPSHOT = Snapshot(
     kind="task",

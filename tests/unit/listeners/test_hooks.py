@@ -7,8 +7,8 @@ import pytest
 
 from airflow_windsock.authoring import notify
 from airflow_windsock.host import masking
-from airflow_windsock.listeners import handover, hooks
-from airflow_windsock.listeners.snapshot import MAX_ERROR, Snapshot
+from airflow_windsock.ingest.snapshot import MAX_ERROR, Snapshot
+from airflow_windsock.listeners import hooks, sender
 
 TRY = SimpleNamespace(dag_id="etl", run_id="r1", task_id="load", map_index=None, try_number=2)
 RUN = SimpleNamespace(dag_id="etl", run_id="r1", clear_number=1)
@@ -23,7 +23,7 @@ def sent(monkeypatch):
     def hand_over(snapshot, wait):
         sent.append((Snapshot.from_json(snapshot.to_json()), wait))
 
-    monkeypatch.setattr(handover, "hand_over", hand_over)
+    monkeypatch.setattr(sender, "hand_over", hand_over)
     monkeypatch.setattr(masking, "mask", lambda text, _: text.replace(SECRET, "***"))
     return sent
 
@@ -110,7 +110,7 @@ def test_a_failed_run_has_the_cause_that_airflow_gives(sent, reason, cause):
 
 
 def test_a_fault_is_logged_and_never_raised(monkeypatch, caplog):
-    monkeypatch.setattr(handover, "hand_over", raises)
+    monkeypatch.setattr(sender, "hand_over", raises)
     hooks.on_task_instance_failed(TRY, KeyError("id"))
     hooks.on_dag_run_failed(RUN, "task_failure")
     notify()({"ti": TRY})

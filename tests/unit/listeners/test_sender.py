@@ -2,8 +2,8 @@ from threading import Event
 
 import pytest
 
-from airflow_windsock.listeners import handover
-from airflow_windsock.listeners.handover import MAX_QUEUED, PATIENCE, PATIENCE_PERIOD, Courier
+from airflow_windsock.listeners import sender
+from airflow_windsock.listeners.sender import MAX_QUEUED, PATIENCE, PATIENCE_PERIOD, Courier
 
 
 class Time:
@@ -36,7 +36,7 @@ def test_a_waiting_caller_returns_after_the_delivery():
 
 def test_all_hooks_and_callbacks_of_a_process_share_one_limit(monkeypatch, stuck):
     time = Time()
-    monkeypatch.setattr(handover, "Event", lambda: time)
+    monkeypatch.setattr(sender, "Event", lambda: time)
     courier = Courier(stuck, clock=lambda: time.now)
 
     for _ in range(100):

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_windsock.fingerprints import fingerprint
+from airflow_windsock.model.fingerprints import fingerprint
 
 REFUSED = 'OperationalError: connection to server at "{}" ({}), port 5432 failed: Connection refused'
 FRAME = "\n\tat org.apache.spark.sql.Dataset.collect(Dataset.scala:12)"

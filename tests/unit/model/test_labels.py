@@ -5,7 +5,7 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.silences import Silence
-from airflow_windsock.events import LABELS, TASK_LABELS, Event, Label, field_of, labels_of, task_labels
+from airflow_windsock.model.events import LABELS, TASK_LABELS, Event, Label, field_of, labels_of, task_labels
 from tests.support.timeline import at, failed, succeeded
 
 

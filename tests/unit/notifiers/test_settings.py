@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from airflow_windsock.connections import Connection
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.email import server
 from airflow_windsock.notifiers.slack.settings import API_URL, Bot, Webhook, resolve

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from airflow_windsock.notifiers.email.compose import html
 from airflow_windsock.notifiers.slack.blocks import render
-from airflow_windsock.notifiers.wording import as_text, plain_text
+from airflow_windsock.wording import as_text, plain_text
 from tests.support.messages import (
     LOG_URL,
     channel,

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from airflow_windsock.config.advice import warnings
+from airflow_windsock.config.lint import warnings
 from airflow_windsock.installation import load_config
 
 PAGERDUTY = {"routing_key": "k" * 32}

@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.fingerprints import fingerprint
-from airflow_windsock.host import tables
-from airflow_windsock.host.log_endings import Exited, Raised, of_records, of_text
-from airflow_windsock.listeners.logs import Logs
-from airflow_windsock.listeners.redaction import without_error_text
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.verdicts import Reason
-from tests.support.site import HOUR, Site, at
+from airflow_windsock.host.db import tables
+from airflow_windsock.host.log_parsing import Exited, Raised, of_records, of_text
+from airflow_windsock.ingest.redaction import without_error_text
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.fingerprints import fingerprint
+from airflow_windsock.reconciler.task_logs.client import Logs
+from airflow_windsock.reconciler.try_outcomes import Reason
+from tests.support.reconciler_rig import HOUR, Site, at
 
 KILLED = Reason("killed by SIGKILL", "Killed", "killed")
 SEEN = Snapshot(kind="task", dag_id="etl", run_id="r1", task_id="load", at=at(10))

@@ -3,9 +3,9 @@
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.host import tables
-from airflow_windsock.host.tables import UnsupportedAirflowError
-from tests.support.site import Site, at
+from airflow_windsock.host.db import tables
+from airflow_windsock.host.db.tables import UnsupportedAirflowError
+from tests.support.reconciler_rig import Site, at
 
 TRY = {"dag_id": "etl", "run_id": "r1", "map_index": -1}
 

@@ -6,13 +6,13 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import Schedule
-from airflow_windsock.host import runs, tables
-from airflow_windsock.host.graphs import Graph
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.schedules import Plan
-from airflow_windsock.listeners import history
-from airflow_windsock.listeners.outlook import Outlook, Premises
-from tests.support.site import INSTALLED, Site, at
+from airflow_windsock.engine.conditions.schedule_cache import Outlook, Premises
+from airflow_windsock.host.db import runs, tables
+from airflow_windsock.host.db.graphs import Graph
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.schedules import Plan
+from airflow_windsock.reconciler import past_outcomes
+from tests.support.reconciler_rig import INSTALLED, Site, at
 
 
 @pytest.fixture
@@ -109,8 +109,8 @@ def test_a_success_that_is_then_marked_failed_is_judged_again(site):
 
 
 def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(site, monkeypatch):
-    monkeypatch.setattr(history, "BATCH", 2)
-    monkeypatch.setattr(history, "BATCHES_PER_SCAN", 4)
+    monkeypatch.setattr(past_outcomes, "BATCH", 2)
+    monkeypatch.setattr(past_outcomes, "BATCHES_PER_SCAN", 4)
     for run in (1, 2, 3):
         site.run(run, "success", ended=run * 9 + 0.5)
     for second in range(1, 24):

@@ -6,11 +6,11 @@ import zlib
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.host import tables
-from airflow_windsock.listeners import history, reconciler
-from airflow_windsock.listeners.snapshot import Snapshot
-from tests.support.site import HOUR, INSTALLED, Site, at
+from airflow_windsock.host.db import tables
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.reconciler import past_outcomes, scanning
+from tests.support.reconciler_rig import HOUR, INSTALLED, Site, at
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_stored_events_do_not_come_again_when_their_position_was_lost(site):
 
 
 def test_a_day_long_outage_is_read_in_order_over_several_passes(site, monkeypatch):
-    monkeypatch.setattr(reconciler, "SWEEP_ROWS", 5)
+    monkeypatch.setattr(scanning, "SWEEP_ROWS", 5)
     for hour in range(24):
         site.task(f"t{hour}", "failed", ended=hour * HOUR + 1)
     site.restart()
@@ -214,7 +214,7 @@ def test_marking_a_failed_task_failed_does_not_make_the_failure_manual(site):
 
 
 def test_history_is_in_order_across_batches_with_a_mark_at_its_own_time(site, monkeypatch):
-    monkeypatch.setattr(history, "BATCH", 2)
+    monkeypatch.setattr(past_outcomes, "BATCH", 2)
     for second in (5, 10, 20, 30, 40, 50, 60):
         site.task(f"t{second}", "success", ended=second)
     site.task("marked", "failed", ended=1, updated=46)

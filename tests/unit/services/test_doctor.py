@@ -2,8 +2,8 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.dags import Dag
-from airflow_windsock.doctor import could_match
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.services.doctor import could_match
 
 ETL = Dag("etl", owners=("ann", "bob"), tags=("prod",), task_ids=("load", "check"))
 

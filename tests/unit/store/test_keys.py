@@ -7,9 +7,9 @@ from typing import NamedTuple
 import pytest
 from pydantic import TypeAdapter
 
-from airflow_windsock.alerts.conditions import spells
+from airflow_windsock.alerts.conditions import occurrences
 from airflow_windsock.alerts.rules import Condition
-from airflow_windsock.listeners import snapshot
+from airflow_windsock.ingest import snapshot
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.keys import KEYS
 
@@ -60,11 +60,11 @@ def test_a_type_that_would_be_stored_by_position_is_refused():
 
 def test_a_new_field_of_a_condition_changes_its_hash_only_where_it_is_set(monkeypatch):
     grown = make_dataclass("Grown", [("days", int, 0)], bases=(Condition,), frozen=True)
-    before = spells._hashed_text(Condition(timedelta(minutes=1)))
+    before = occurrences._hashed_text(Condition(timedelta(minutes=1)))
     with pytest.raises(TypeError, match="differ in days"):
-        spells._hashed_text(grown(timedelta(minutes=1)))
+        occurrences._hashed_text(grown(timedelta(minutes=1)))
 
-    monkeypatch.setitem(spells.HASHED_NAMES, "days", "days")
+    monkeypatch.setitem(occurrences.HASHED_NAMES, "days", "days")
 
-    assert spells._hashed_text(grown(timedelta(minutes=1))) == before
-    assert spells._hashed_text(grown(timedelta(minutes=1), days=2)) != before
+    assert occurrences._hashed_text(grown(timedelta(minutes=1))) == before
+    assert occurrences._hashed_text(grown(timedelta(minutes=1), days=2)) != before

@@ -6,9 +6,9 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
-from airflow_windsock.listeners.findings import Finding
-from airflow_windsock.listeners.signing import SIGNATURE_HEADER, TIME_HEADER, derive_key, sign
-from airflow_windsock.listeners.snapshot import Snapshot
+from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.signing import SIGNATURE_HEADER, TIME_HEADER, derive_key, sign
+from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.web import ingest
 
 NOW = 1_800_000_000

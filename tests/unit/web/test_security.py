@@ -5,8 +5,8 @@ import pytest
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.testclient import TestClient
 
-from airflow_windsock.access import Access
-from airflow_windsock.web.gate import MAX_BODY, Gate, Shield, root
+from airflow_windsock.model.access import Access
+from airflow_windsock.web.security import MAX_BODY, Gate, Shield, root
 
 COOKIE = {"Cookie": "login=ana"}
 TOKEN = {"Authorization": "Bearer ana"}

@@ -5,10 +5,10 @@ from typing import get_args
 import pytest
 
 from airflow_windsock.alerts.rules import ConditionWhen
-from airflow_windsock.events import Context
-from airflow_windsock.notifiers.text import excerpt, span
-from airflow_windsock.notifiers.wording import plain_text, sample_message, word
-from airflow_windsock.notifiers.wording.titles import CONDITIONS
+from airflow_windsock.model.events import Context
+from airflow_windsock.wording import plain_text, sample_message, word
+from airflow_windsock.wording.text import excerpt, span
+from airflow_windsock.wording.titles import CONDITIONS
 from tests.support.messages import (
     AT,
     LOG_URL,

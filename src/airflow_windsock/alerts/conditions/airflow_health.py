@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from airflow_windsock.alerts.conditions.check import (
+from airflow_windsock.alerts.conditions.facts import Facts
+from airflow_windsock.alerts.conditions.violations import (
     Check,
     Ending,
     Trouble,
@@ -12,9 +13,8 @@ from airflow_windsock.alerts.conditions.check import (
     spoken,
     trouble,
 )
-from airflow_windsock.alerts.conditions.facts import Facts
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 MAX_NAMED_DAGS = 10
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.conditions.check import dated, spoken
 from airflow_windsock.alerts.conditions.facts import Facts, Run
+from airflow_windsock.alerts.conditions.violations import dated, spoken
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
 

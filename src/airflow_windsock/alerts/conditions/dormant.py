@@ -7,12 +7,12 @@ lateness ends that one's too, and the next look then reads them all.
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from airflow_windsock.alerts.conditions.check import may_fit
 from airflow_windsock.alerts.conditions.deadlines import missed_deadline
 from airflow_windsock.alerts.conditions.facts import Facts, Run
-from airflow_windsock.alerts.conditions.spells import Spells
+from airflow_windsock.alerts.conditions.occurrences import Spells
+from airflow_windsock.alerts.conditions.violations import may_fit
 from airflow_windsock.alerts.rules import DEADLINES, Condition, Rule
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 READ_ALL_EVERY = timedelta(minutes=10)  # finds an earlier run that was deleted or marked
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Protocol
 
-from airflow_windsock.alerts.tracker import LONG_AGO, NEVER
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Event
+from airflow_windsock.base.clock import LONG_AGO, NEVER
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Event
 
 if TYPE_CHECKING:
     from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
-    from airflow_windsock.alerts.conditions.vigil import Log
-from airflow_windsock.loops import Iteration
+    from airflow_windsock.alerts.conditions.first_seen import Log
+from airflow_windsock.model.loops import Iteration
 
 WAITING = ("scheduled", "queued")
 UNDER_WAY = ("running", "deferred", "up_for_reschedule", "awaiting_input")

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property
 
 from airflow_windsock.alerts.conditions.facts import FINISHED, Run, Task
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 MAX_ERROR = 300  # characters
 FAILED = ("failed", "upstream_failed")

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_windsock.alerts.conditions.check import (
+from airflow_windsock.alerts.conditions.deadlines import about_to_start, expected_on_assets, missed_deadline
+from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, WAITING, Facts, Run, Task
+from airflow_windsock.alerts.conditions.failed_runs import has_failed, precedence
+from airflow_windsock.alerts.conditions.violations import (
     Check,
     Ending,
     Trouble,
@@ -14,11 +17,8 @@ from airflow_windsock.alerts.conditions.check import (
     run_trouble,
     task_trouble,
 )
-from airflow_windsock.alerts.conditions.deadlines import about_to_start, expected_on_assets, missed_deadline
-from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, WAITING, Facts, Run, Task
-from airflow_windsock.alerts.conditions.failed_runs import has_failed, precedence
 from airflow_windsock.alerts.rules import Condition, Rule
-from airflow_windsock.events import Context, Event
+from airflow_windsock.model.events import Context, Event
 
 _RUNNING = "it is still running"
 _STATUSES: dict[str | None, str] = {

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from airflow_windsock.alerts.conditions.check import (
+from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
+from airflow_windsock.alerts.conditions.violations import (
     Check,
     Ending,
     Trouble,
@@ -13,9 +14,8 @@ from airflow_windsock.alerts.conditions.check import (
     run_trouble,
     spoken,
 )
-from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 
 def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:

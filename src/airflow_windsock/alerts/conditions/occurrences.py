@@ -6,11 +6,11 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import cast
 
-from airflow_windsock.alerts.conditions import deployment, late, missed, slow, stuck
-from airflow_windsock.alerts.conditions.check import Check, Ending
+from airflow_windsock.alerts.conditions import airflow_health, late, missed, slow, stuck
 from airflow_windsock.alerts.conditions.facts import Facts
+from airflow_windsock.alerts.conditions.violations import Check, Ending
 from airflow_windsock.alerts.rules import Condition, Rule, When
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 CHECKS: Mapping[When, Check] = {
     "dag_missed": missed.DAG_MISSED,
@@ -19,10 +19,10 @@ CHECKS: Mapping[When, Check] = {
     "dag_slow": slow.DAG_SLOW,
     "task_slow": slow.TASK_SLOW,
     "task_stuck": stuck.TASK_STUCK,
-    "import_error": deployment.IMPORT_ERROR,
-    "dag_auto_paused": deployment.DAG_AUTO_PAUSED,
-    "asset_stale": deployment.ASSET_STALE,
-    "scheduler_down": deployment.SCHEDULER_DOWN,
+    "import_error": airflow_health.IMPORT_ERROR,
+    "dag_auto_paused": airflow_health.DAG_AUTO_PAUSED,
+    "asset_stale": airflow_health.ASSET_STALE,
+    "scheduler_down": airflow_health.SCHEDULER_DOWN,
 }
 
 # The name under which each field of `Condition` goes into stored hashes. The first five always do, and any

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from airflow_windsock.alerts.conditions.check import (
+from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
+from airflow_windsock.alerts.conditions.violations import (
     Check,
     Ending,
     Trouble,
@@ -17,9 +18,8 @@ from airflow_windsock.alerts.conditions.check import (
     try_key,
     try_of,
 )
-from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 # Three times a median of two seconds is the scheduler's own jitter.
 SHORTEST_RELATIVE_LIMIT = timedelta(minutes=1)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from airflow_windsock.alerts.conditions.check import (
+from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
+from airflow_windsock.alerts.conditions.violations import (
     Check,
     Ending,
     Trouble,
@@ -13,9 +14,8 @@ from airflow_windsock.alerts.conditions.check import (
     try_key,
     try_of,
 )
-from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 
 def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from airflow_windsock.alerts.conditions.facts import Facts, Run, Task
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.events import Event, Label, task_labels
+from airflow_windsock.model.events import Event, Label, task_labels
 
 Ending = Literal["success", "skipped"]  # recovered, or no longer applies
 

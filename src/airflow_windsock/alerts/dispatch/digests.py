@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.messages import DigestGroup, DigestState, Message
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 STORM_MESSAGES = 15
 STORM_PERIOD = timedelta(minutes=5)

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from uuid import UUID, uuid5
 
-from airflow_windsock.alerts.agenda import Agenda, earlier
 from airflow_windsock.alerts.changes import (
     Acknowledged,
     Alert,
@@ -17,15 +16,16 @@ from airflow_windsock.alerts.changes import (
     Opened,
     Updated,
 )
-from airflow_windsock.alerts.desks import Desk, Pile
+from airflow_windsock.alerts.dispatch.digests import Desk, Pile
+from airflow_windsock.alerts.dispatch.notified import NotifiedFailures
+from airflow_windsock.alerts.dispatch.summary import Tally, Test
+from airflow_windsock.alerts.dispatch.threads import DISTURBING, ENDINGS, Thread
+from airflow_windsock.alerts.dispatch.timers import Agenda, earlier
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, MessageKind
-from airflow_windsock.alerts.notified import NotifiedFailures
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
 from airflow_windsock.alerts.silences import Alerted, Hush
-from airflow_windsock.alerts.tally import Tally, Test
-from airflow_windsock.alerts.threads import DISTURBING, ENDINGS, Thread
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 Subject = tuple[str, frozenset[tuple[str, str | None]]]  # a rule's name and a group
 

@@ -13,7 +13,7 @@ from itertools import chain
 from operator import attrgetter, methodcaller
 
 from airflow_windsock.alerts.messages import Entry
-from airflow_windsock.events import FAILURE_LABELS, LABELS, Context, Event, field_of
+from airflow_windsock.model.events import FAILURE_LABELS, LABELS, Context, Event, field_of
 
 MAX_EXACT = 100  # entries; past this, the run and the error's text may differ within one
 MAX_ERRORS = 1000  # past this, a task's further errors share one

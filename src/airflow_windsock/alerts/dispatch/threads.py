@@ -9,10 +9,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.dispatch.summary import Tally, Test, held_by
 from airflow_windsock.alerts.messages import MAX_LISTED, Entry, Heading, Message, MessageKind
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.alerts.tally import Tally, Test, held_by
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 
 GATHER_NEWS = timedelta(seconds=30)
 FIRST_PAUSE = timedelta(minutes=10)

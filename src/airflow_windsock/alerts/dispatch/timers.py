@@ -4,8 +4,8 @@ import heapq
 from datetime import datetime
 from itertools import count
 
-from airflow_windsock.alerts.desks import Desk
-from airflow_windsock.alerts.threads import Thread
+from airflow_windsock.alerts.dispatch.digests import Desk
+from airflow_windsock.alerts.dispatch.threads import Thread
 
 
 def earlier(first: datetime | None, second: datetime | None) -> datetime | None:

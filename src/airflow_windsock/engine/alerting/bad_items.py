@@ -11,10 +11,10 @@ from airflow_windsock.alerts.messages import AnyMessage, Digest, Entry, Message
 from airflow_windsock.alerts.outages import affected_receivers
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.rules import OUTCOMES, Rule
-from airflow_windsock.engine.addressing import Directory
-from airflow_windsock.events import Event
-from airflow_windsock.odd_events import bare, barest, plausible
-from airflow_windsock.refusals import refused_among
+from airflow_windsock.base.data_errors import refused_among
+from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.model.events import Event
+from airflow_windsock.model.safe_events import bare, barest, plausible
 from airflow_windsock.store import events, outbox, set_aside
 
 

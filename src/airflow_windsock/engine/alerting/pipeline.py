@@ -15,32 +15,32 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import Change
-from airflow_windsock.alerts.mending import slot_of
+from airflow_windsock.alerts.dispatch.dispatcher import Teller
+from airflow_windsock.alerts.recovery import slot_of
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.silences import Hush
-from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Progress, Tracker
-from airflow_windsock.engine.addressing import Directory
-from airflow_windsock.engine.fallback import Fallback, RefusedEventsError, add_to_outbox
-from airflow_windsock.events import Event
-from airflow_windsock.fingerprints import fingerprinted
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.listeners.witnesses import subject, subjects, with_error_of
-from airflow_windsock.refusals import is_refusal
+from airflow_windsock.base.data_errors import is_refusal
+from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError, add_to_outbox
+from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.events import Event
+from airflow_windsock.model.fingerprints import fingerprinted
+from airflow_windsock.reconciler.snapshot_index import subject, subjects, with_error_of
 from airflow_windsock.store import (
     actions,
     alerts,
     events,
+    key_values,
     mutes,
-    notes,
-    repairs,
     set_aside,
     silences,
     threads,
-    traces,
+    time_repairs,
 )
-from airflow_windsock.store.history import StoredHistory
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.outcome_history import StoredHistory
+from airflow_windsock.store.queries import explain
 from airflow_windsock.store.statements import batches
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Decider:
         self._rulebook = Rulebook(directory.config.policy)
         self._unsaved: list[Change] = []
         with tenure.writing() as db:
-            deployment = notes.DEPLOYMENT.setdefault(db, uuid4())
+            deployment = key_values.DEPLOYMENT.setdefault(db, uuid4())
         with tenure.store.reading() as db:
             memory = alerts.Memory(db, self._rulebook)
             self._restore_tracker(db, memory, now)
@@ -67,7 +67,7 @@ class Decider:
             )
             self._teller = Teller(self._rulebook, deployment, hush)
             stored_threads, desks = threads.load(db), threads.load_desks(db)
-            repairs.rewind(stored_threads, desks, now)
+            time_repairs.rewind(stored_threads, desks, now)
             self._teller.restore(stored_threads, desks, now)
             self._teller.notified.notifications = threads.NOTIFIED.get(db) or {}
         for alert in memory.alerts:
@@ -172,7 +172,7 @@ class Decider:
         return bool(messages)
 
     def _restore_tracker(self, db: Connection, memory: alerts.Memory, now: datetime) -> None:
-        progress = notes.PROGRESS.get(db) or Progress()
+        progress = key_values.PROGRESS.get(db) or Progress()
         self._history = StoredHistory(progress)
         self._tracker = Tracker(self._rulebook, self._history, progress)
         self._tracker.restore(memory.alerts + memory.orphans, memory.waiting)
@@ -216,7 +216,7 @@ class Decider:
         owed, carrier = self._rulebook.owed_by_callback(event), self._rulebook.carrier(event)
         for_callbacks = CALLBACK_RULES[event.kind, event.state]
         with self._reading() as db:
-            holders = traces.holders(db, seq)
+            holders = explain.holders(db, seq)
             for rule in (carrier, for_callbacks):
                 alert = self._tracker.alert_for(rule, rule.groups(event)[0])
                 if alert and alert.id in holders:
@@ -243,7 +243,7 @@ class Decider:
             if (notified := self._teller.notified).changed:
                 threads.NOTIFIED.put(db, notified.notifications)
                 notified.changed = False
-            notes.PROGRESS.put(db, self._tracker.progress)
+            key_values.PROGRESS.put(db, self._tracker.progress)
             yield db
 
     def _follow(self, now: datetime) -> None:

@@ -3,16 +3,15 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.clock import Clock
-from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.base.clock import LONG_AGO, Clock
+from airflow_windsock.base.data_errors import is_refusal
+from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError
+from airflow_windsock.engine.alerting.pipeline import COUNT_BATCH, Decider
+from airflow_windsock.engine.channel_set import Directory
 from airflow_windsock.engine.collector import Collector
-from airflow_windsock.engine.decider import COUNT_BATCH, Decider
-from airflow_windsock.engine.fallback import Fallback, RefusedEventsError
-from airflow_windsock.listeners.snapshot import Snapshot
-from airflow_windsock.refusals import is_refusal
-from airflow_windsock.store import repairs, revisions, set_aside
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.store import revisions, set_aside, time_repairs
+from airflow_windsock.store.leases import Tenure
 
 # After this long, a pass leaves the rest of its events to the next, so that all its other steps get a turn.
 LONGEST_COUNT = timedelta(seconds=10)
@@ -41,7 +40,11 @@ class Decisions:
         """
         now, known_until = self._clock(), collector.known_until or LONG_AGO
         kept, self._decider = self._decider, None  # until the work has succeeded
-        if kept is None or kept.directory is not directory or now < self._decided_at - repairs.CLOCK_SLACK:
+        if (
+            kept is None
+            or kept.directory is not directory
+            or now < self._decided_at - time_repairs.CLOCK_SLACK
+        ):
             kept, self.has_backlog = self._load(directory, now), True
         self._decided_at = now
         kept.obey(now)
@@ -62,8 +65,8 @@ class Decisions:
     def _load(self, directory: Directory, now: datetime) -> Decider:
         self._fallback = None  # its event may have been counted by a commit whose reply was lost
         with self._tenure.writing() as db:
-            repairs.redate_events(db, now)
-            repairs.hasten_outbox(db, now)
+            time_repairs.redate_events(db, now)
+            time_repairs.hasten_outbox(db, now)
         try:
             return Decider(self._tenure, directory, now)
         except ValueError:

@@ -21,21 +21,22 @@ from airflow_windsock.alerts.conditions.facts import (
     Task,
 )
 from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
-from airflow_windsock.alerts.conditions.vigil import Log, Vigil
+from airflow_windsock.alerts.conditions.first_seen import Log, Vigil
 from airflow_windsock.alerts.rules import DEADLINES
-from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import Context, Event
-from airflow_windsock.host import catalog, deployment, progress, runs, settings, tries
-from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Metadata, Reading
-from airflow_windsock.host.records import TaskKey
-from airflow_windsock.host.schedules import Plan, Schedules, plans
-from airflow_windsock.host.stored_secrets import stored_secrets
+from airflow_windsock.base.clock import LONG_AGO
+from airflow_windsock.engine.conditions.schedule_cache import Outlook, Premises
+from airflow_windsock.host import settings
+from airflow_windsock.host.db import airflow_health, catalog, live_state, runs, tries
+from airflow_windsock.host.db.graphs import Graph, Graphs
+from airflow_windsock.host.db.metadata import Metadata, Reading
+from airflow_windsock.host.db.records import TaskKey
+from airflow_windsock.host.db.schedules import Plan, Schedules, plans
+from airflow_windsock.host.db.stored_secrets import stored_secrets
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.listeners import capture
-from airflow_windsock.listeners.outlook import Outlook, Premises
-from airflow_windsock.listeners.roster import Roster
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import Context, Event
+from airflow_windsock.reconciler.dag_list import Roster
 
 MEDIANS_LAST = timedelta(minutes=10)
 RETIRED = timedelta(days=1)  # an optional component that fell silent this long before the install is not run
@@ -89,7 +90,7 @@ class Survey:
         self._look = look
         self._schedules: dict[str, Schedule | None] = {}
 
-    def narrow(self, spells: Sequence[Event], unread: Collection[progress.RunKey]) -> None:
+    def narrow(self, spells: Sequence[Event], unread: Collection[live_state.RunKey]) -> None:
         """Limits the look to these spells, and leaves those failed runs out. Call it before any check."""
         failures = {
             dag_id: {run_id: errors for run_id, errors in of_dag.items() if (dag_id, run_id) not in unread}
@@ -191,49 +192,49 @@ class Survey:
             else self._look.vigil.looked_before_at - SLOWEST_COMMIT
         )
         since = self._look.log.see("paused", {id_: at for id_, dag in self.dags.items() if dag.paused})
-        pauses = deployment.automatic_pauses(self._reading, since.keys())
+        pauses = airflow_health.automatic_pauses(self._reading, since.keys())
         return {id_: pause.allowed_failures for id_, pause in pauses.items() if pause.at >= since[id_]}
 
     # Runs and tasks
 
     @cached_property
     def open_runs(self) -> Sequence[Run]:
-        return self._dated(progress.open_runs(self._reading))
+        return self._dated(live_state.open_runs(self._reading))
 
     @cached_property
     def failed_runs(self) -> FailedRuns:
         errors = self._look.failures
         keys = [(dag_id, run_id) for dag_id, of_dag in errors.items() for run_id in of_dag]
         late = (self.run_of(spell) for spell in self._look.spells if spell.error_type in DEADLINES)
-        failed = self._dated(progress.named_runs(self._reading, keys))
+        failed = self._dated(live_state.named_runs(self._reading, keys))
         failed += [run for run in late if run and run.state in runs.ENDED]
         since = {run.dag_id: run.due_at for run in sorted(failed, key=lambda run: run.due_at, reverse=True)}
-        found = _by_key(self._dated(progress.runs_made_since(self._reading, since))) | _by_key(failed)
+        found = _by_key(self._dated(live_state.runs_made_since(self._reading, since))) | _by_key(failed)
         return FailedRuns(errors, found.values(), self._unsuccessful_tasks)
 
     def _unsuccessful_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
-        return progress.unsuccessful_tasks(self._reading, _by_key(runs))
+        return live_state.unsuccessful_tasks(self._reading, _by_key(runs))
 
     def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
         return _first_since(self._runs_made_since({dag_id: since}).get(dag_id, ()), since)
 
     @cached_property
     def waiting_tasks(self) -> Sequence[Task]:
-        return progress.tasks_in_states(self._reading, _by_key(self.open_runs), WAITING)
+        return live_state.tasks_in_states(self._reading, _by_key(self.open_runs), WAITING)
 
     @cached_property
     def tasks_under_way(self) -> Sequence[Task]:
-        return progress.tasks_in_states(self._reading, _by_key(self.open_runs), UNDER_WAY)
+        return live_state.tasks_in_states(self._reading, _by_key(self.open_runs), UNDER_WAY)
 
     def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
-        return progress.unfinished_tasks(self._reading, _by_key(runs))
+        return live_state.unfinished_tasks(self._reading, _by_key(runs))
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
         known = {
             key: each for key, each in self._surveyor.medians.items() if self.now - each[0] < MEDIANS_LAST
         }
         new = set(subjects) - known.keys()
-        found = progress.medians(self._reading, new)
+        found = live_state.medians(self._reading, new)
         known = self._surveyor.medians = known | {key: (self.now, found.get(key)) for key in new}
         return {key: median for key in subjects if (median := known[key][1]) is not None}
 
@@ -247,9 +248,9 @@ class Survey:
         return self._named_tasks.get((run.dag_id, run.run_id, spell.task_id or ""), ()) if run else ()
 
     @cached_property
-    def _named_runs(self) -> Mapping[progress.RunKey, Run]:
+    def _named_runs(self) -> Mapping[live_state.RunKey, Run]:
         keys = {(spell.dag_id, spell.run_id) for spell in self._look.spells if spell.run_id}
-        return _by_key(self._dated(progress.named_runs(self._reading, keys)))
+        return _by_key(self._dated(live_state.named_runs(self._reading, keys)))
 
     @cached_property
     def _later_runs(self) -> Mapping[str, list[Run]]:
@@ -260,7 +261,7 @@ class Survey:
 
     def _runs_made_since(self, since: Mapping[str, datetime]) -> Mapping[str, list[Run]]:
         """By DAG, in the order that they were due."""
-        made = self._dated(progress.runs_made_since(self._reading, since))
+        made = self._dated(live_state.runs_made_since(self._reading, since))
         later = defaultdict(list)
         for run in sorted(made, key=lambda run: run.due_at):
             if run.run_type != "backfill":
@@ -274,7 +275,7 @@ class Survey:
         ]
         keys = {(run.dag_id, run.run_id, task_id) for run, task_id in named}
         tasks = defaultdict(list)
-        for task in progress.named_tasks(self._reading, _by_key([run for run, _ in named]), keys):
+        for task in live_state.named_tasks(self._reading, _by_key([run for run, _ in named]), keys):
             tasks[task.run.dag_id, task.run.run_id, task.task_id].append(task)
         return tasks
 
@@ -285,7 +286,7 @@ class Survey:
 
     @cached_property
     def broken_files(self) -> Mapping[str, BrokenFile]:
-        failures = deployment.import_failures(self._reading)
+        failures = airflow_health.import_failures(self._reading)
         # Airflow dates an import error anew at each parse.
         since = self._look.log.see("import_errors", dict.fromkeys(failures, self.now))
         held = defaultdict(list)
@@ -305,8 +306,8 @@ class Survey:
         return {file: at for at, file in parsed}
 
     @cached_property
-    def _files_of_dags(self) -> list[deployment.FileOfDag]:
-        return sorted(deployment.files_of_dags(self._reading))
+    def _files_of_dags(self) -> list[airflow_health.FileOfDag]:
+        return sorted(airflow_health.files_of_dags(self._reading))
 
     def _safe(self, errors: Collection[str]) -> Mapping[str, str]:
         """What may be stored of each import error."""
@@ -322,12 +323,15 @@ class Survey:
 
     @cached_property
     def assets(self) -> Mapping[str, Asset]:
-        return deployment.assets(self._reading)
+        return airflow_health.assets(self._reading)
 
     @cached_property
     def heartbeats(self) -> Mapping[str, datetime]:
-        essential, cutoff = deployment.essential_components(self._reading), self._look.installed_at - RETIRED
-        beats = deployment.heartbeats(self._reading).items()
+        essential, cutoff = (
+            airflow_health.essential_components(self._reading),
+            self._look.installed_at - RETIRED,
+        )
+        beats = airflow_health.heartbeats(self._reading).items()
         return {component: at for component, at in beats if component in essential or at > cutoff}
 
     # What a message adds
@@ -370,7 +374,7 @@ def _first_since(runs: Sequence[Run], since: datetime) -> Run | None:
     return next((run for run in runs if run.due_at >= since), None)
 
 
-def _by_key(runs: Collection[Run]) -> dict[progress.RunKey, Run]:
+def _by_key(runs: Collection[Run]) -> dict[live_state.RunKey, Run]:
     return {(run.dag_id, run.run_id): run for run in runs}
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.conditions import late
-from airflow_windsock.alerts.conditions.check import may_fit
 from airflow_windsock.alerts.conditions.dormant import (
     READ_ALL_EVERY,
     Dormant,
@@ -15,16 +14,17 @@ from airflow_windsock.alerts.conditions.dormant import (
     without_ended,
 )
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
-from airflow_windsock.alerts.conditions.spells import CHECKS, Spell, end, follow, terms_of
-from airflow_windsock.alerts.conditions.vigil import Log, Sightings, Vigil
+from airflow_windsock.alerts.conditions.first_seen import Log, Sightings, Vigil
+from airflow_windsock.alerts.conditions.occurrences import CHECKS, Spell, end, follow, terms_of
+from airflow_windsock.alerts.conditions.violations import may_fit
 from airflow_windsock.alerts.rules import DEADLINES, Rule
+from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import Config
+from airflow_windsock.engine.conditions.live_facts import Look, Survey, Surveyor
 from airflow_windsock.engine.steps import PartialError, Step
-from airflow_windsock.events import Event
-from airflow_windsock.listeners.survey import Look, Survey, Surveyor
-from airflow_windsock.spelling import quoted
-from airflow_windsock.store import events, notes, spells
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.model.events import Event
+from airflow_windsock.store import events, key_values, occurrences
+from airflow_windsock.store.leases import Tenure
 
 LOOK_EVERY = timedelta(seconds=5)
 LONGEST_BACKOFF = timedelta(seconds=30)
@@ -85,11 +85,11 @@ class Lookout:
     def _recall(self, now: datetime) -> _Memory:
         with self._tenure.store.reading() as db:
             return _Memory(
-                notes.INSTALLED_AT.get(db) or now,
-                spells.VIGIL.get(db) or Vigil(now, now, now),
-                spells.SIGHTINGS.get(db) or {},
-                spells.load(db),
-                spells.FAILURE_LOG.get(db),
+                key_values.INSTALLED_AT.get(db) or now,
+                occurrences.VIGIL.get(db) or Vigil(now, now, now),
+                occurrences.SIGHTINGS.get(db) or {},
+                occurrences.load(db),
+                occurrences.FAILURE_LOG.get(db),
             )
 
     def _look(self, config: Config, before: _Memory, now: datetime, errors: dict[str, Exception]) -> _Memory:
@@ -125,11 +125,11 @@ class Lookout:
             events.record(db, found)
             events.update_sentences(db, (event for event in found if not event.is_failure))
             if failures != before.failures:
-                spells.FAILURE_LOG.put(db, failures)
-            spells.save(db, before.spells, current)
-            spells.VIGIL.put(db, look.vigil)
+                occurrences.FAILURE_LOG.put(db, failures)
+            occurrences.save(db, before.spells, current)
+            occurrences.VIGIL.put(db, look.vigil)
             if sightings != before.sightings:
-                spells.SIGHTINGS.put(db, sightings)
+                occurrences.SIGHTINGS.put(db, sightings)
         self._dormant = without_ended(dormant, found)
         return _Memory(before.installed_at, look.vigil, sightings, current, failures)
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from airflow_windsock.alerts.conditions.facts import Schedule
-from airflow_windsock.host.graphs import Graph
-from airflow_windsock.host.schedules import Plan
+from airflow_windsock.host.db.graphs import Graph
+from airflow_windsock.host.db.schedules import Plan
 
 
 class Premises(NamedTuple):

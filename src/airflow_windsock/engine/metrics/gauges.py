@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 
 from airflow_windsock.config import Metrics
-from airflow_windsock.engine.census import CATCH_UP_EVERY, COUNT_EVERY, CensusTaker
-from airflow_windsock.engine.sampler import SAMPLE_EVERY, Sampler
+from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.metrics.sampler import SAMPLE_EVERY, Sampler
+from airflow_windsock.engine.metrics.state_counter import CATCH_UP_EVERY, COUNT_EVERY, CensusTaker
 from airflow_windsock.engine.steps import Step, fault_of
-from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.store import census
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store import state_counts
+from airflow_windsock.store.leases import Tenure
 
 LONGEST_BACKOFF = timedelta(minutes=2)
 
@@ -47,5 +47,5 @@ class Gauges:
         """Removes the stored counts, which would be served for a moment if they were switched on again."""
         self._census = None
         with self._tenure.writing() as db:
-            census.remove(db, census.revisions(db))
+            state_counts.remove(db, state_counts.revisions(db))
         self._census_may_be_stored = False

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from airflow_windsock.host import deployment, progress, workload
-from airflow_windsock.host.metadata import Metadata, Reading
+from airflow_windsock.host.db import airflow_health, live_state, workload
+from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.store import counters
-from airflow_windsock.store.lease import Tenure
-from airflow_windsock.store.spells import SAMPLE, Pool, Sample
+from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.occurrences import SAMPLE, Pool, Sample
 
 SAMPLE_EVERY = timedelta(seconds=5)
 LOOK_UPS_PER_SAMPLE = 200
@@ -56,7 +56,7 @@ def _take(reading: Reading, active: Collection[str]) -> Sample:
             if load.state == "queued" and load.queued_at:
                 queued_since[load.dag_id] = min(load.queued_at, queued_since.get(load.dag_id, load.queued_at))
     return Sample(
-        running_since=progress.running_since(reading),
+        running_since=live_state.running_since(reading),
         tasks=dict(tasks),
         queued_since=queued_since,
         pools={
@@ -65,6 +65,6 @@ def _take(reading: Reading, active: Collection[str]) -> Sample:
             )
             for name, pool in workload.capacities(reading).items()
         },
-        scheduler_beat_at=deployment.heartbeats(reading).get("scheduler"),
+        scheduler_beat_at=airflow_health.heartbeats(reading).get("scheduler"),
         import_errors=workload.count_import_errors(reading),
     )

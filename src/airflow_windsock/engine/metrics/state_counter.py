@@ -10,15 +10,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.host import census as queries
-from airflow_windsock.host import runs
-from airflow_windsock.host.census import Heading, RunCount, RunName, Tasks
-from airflow_windsock.host.graphs import Graph, Graphs
-from airflow_windsock.host.metadata import Metadata, Reading
-from airflow_windsock.store import census
-from airflow_windsock.store.census import Census
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.base.clock import LONG_AGO
+from airflow_windsock.host.db import runs
+from airflow_windsock.host.db import state_counts as queries
+from airflow_windsock.host.db.graphs import Graph, Graphs
+from airflow_windsock.host.db.metadata import Metadata, Reading
+from airflow_windsock.host.db.state_counts import Heading, RunCount, RunName, Tasks
+from airflow_windsock.store import state_counts
+from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.state_counts import Census
 
 COUNT_EVERY = timedelta(seconds=10)
 CATCH_UP_EVERY = timedelta(seconds=1)
@@ -169,8 +169,8 @@ class CensusTaker:
             if (each := ledger.census(dag_id, labels))
         }
         with self._tenure.writing() as db:
-            stored = census.revisions(db)
-            census.save(db, counted, stored)
-            census.remove(db, stored.keys() - described.keys())
+            stored = state_counts.revisions(db)
+            state_counts.save(db, counted, stored)
+            state_counts.remove(db, stored.keys() - described.keys())
         self._ledger, self._described = ledger, described
         return bool(ledger.suspects)

@@ -10,11 +10,11 @@ from threading import RLock, Thread
 from typing import Any, cast
 
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.clock import Every
+from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Config
-from airflow_windsock.connections import Connection
-from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.channel_set import Directory
 from airflow_windsock.engine.delivery import backoff
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import Delivery, DeliveryError, Host, Receipt
 from airflow_windsock.store.columns import digest

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from sqlalchemy.exc import DBAPIError
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.outages import Fault
-from airflow_windsock.host.tables import UnsupportedAirflowError
+from airflow_windsock.base import safe_errors
+from airflow_windsock.host.db.tables import UnsupportedAirflowError
 from airflow_windsock.store.migrations import NewerStoreError
 
 # An unescaped "@" in a password makes its rest a part of the host's name, which a driver's error quotes.
@@ -62,4 +62,4 @@ def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] =
 
 
 def _describe(error: BaseException) -> str:
-    return _PASSWORD.sub("…", faults.describe(error))
+    return _PASSWORD.sub("…", safe_errors.describe(error))

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from airflow_windsock.alerts.outages import Outage, messages
-from airflow_windsock.engine.self_alert.direct import DirectSender
+from airflow_windsock.engine.self_alert.direct_sender import DirectSender
 from airflow_windsock.store.codec import Codec
 
 _CODEC: Codec[Outage] = Codec(Outage)

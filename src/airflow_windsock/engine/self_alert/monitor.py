@@ -9,18 +9,18 @@ from pathlib import Path
 from threading import Lock
 from uuid import uuid4
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.outages import Fault, Outage
-from airflow_windsock.clock import Clock
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import Clock
 from airflow_windsock.config import Config
-from airflow_windsock.engine.self_alert import diagnosis
-from airflow_windsock.engine.self_alert.direct import DirectSender
-from airflow_windsock.engine.self_alert.local import LocalOutage
-from airflow_windsock.engine.self_alert.shared import SharedOutage, notified_if_due
+from airflow_windsock.engine.self_alert import faults
+from airflow_windsock.engine.self_alert.direct_sender import DirectSender
+from airflow_windsock.engine.self_alert.local_outage import LocalOutage
+from airflow_windsock.engine.self_alert.shared_outage import SharedOutage, notified_if_due
 from airflow_windsock.notifiers.channel import Host
-from airflow_windsock.store import notes, outages
+from airflow_windsock.store import key_values, outages
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.lease import Tenure
+from airflow_windsock.store.leases import Tenure
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Monitor:
         self._local = LocalOutage(outage_file, self._sender)
         self._started_at = clock()
         self._lock = Lock()
-        self._faults = faults.FaultLog(log.warning)
+        self._faults = safe_errors.FaultLog(log.warning)
 
     def note_fault(self, fault: Fault) -> None:
         """No rule works."""
@@ -96,7 +96,7 @@ class Monitor:
         with self._turn() as now:
             health = self._health
             if hung_for:
-                fault = diagnosis.UPGRADING if self.store and self.store.is_upgrading else diagnosis.HANGING
+                fault = faults.UPGRADING if self.store and self.store.is_upgrading else faults.HANGING
                 health = self._health = _Health(fault, None, health.failing_since or now - hung_for, now)
             if health.fault:
                 self._fail(health.fault, health.failing_since or now, now)
@@ -118,20 +118,20 @@ class Monitor:
                 yield now
                 self._faults.note(None)
             except Exception as error:
-                self._faults.note(f"Cannot update the self-alert: {faults.describe(error)}")
+                self._faults.note(f"Cannot update the self-alert: {safe_errors.describe(error)}")
             if self.store:
                 self._total.rescue(self.store, now)
                 self._partial.rescue(self.store, now)
         self._sender.send_due(now)  # outside the lock, or a slow receiver would hold up the loop
 
     def _fail(self, fault: Fault, since: datetime, now: datetime) -> None:
-        if self.store and fault is not diagnosis.UPGRADING:
+        if self.store and fault is not faults.UPGRADING:
             try:
                 told = self._local.current is not None
                 self._total.fail(self.store, self._tenure, since, fault, now, told=told)
                 return
             except Exception as error:
-                fault = fault if fault is diagnosis.HANGING else diagnosis.of_store(error)
+                fault = fault if fault is faults.HANGING else faults.of_store(error)
         if not (self._local.current or self._total.is_notified):
             outage = notified_if_due(Outage(id=uuid4().hex, since=since, fault=fault), self.config, now)
             if outage.notified is not None:
@@ -149,7 +149,7 @@ class Monitor:
         """A standby learns from the store that another engine has ended the outage."""
         if self.store:
             with self.store.reading() as db:
-                pulse = notes.PULSE.get(db)
+                pulse = key_values.PULSE.get(db)
             if (
                 pulse
                 and pulse.passed_at

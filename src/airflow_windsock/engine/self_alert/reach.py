@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.outages import Fault, Outage, messages
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
-from airflow_windsock.engine.addressing import Directory
+from airflow_windsock.engine.channel_set import Directory
 from airflow_windsock.notifiers.channel import Host
 
 

@@ -9,14 +9,14 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.outages import Fault, Outage, messages
-from airflow_windsock.clock import Every
+from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Config
-from airflow_windsock.engine.self_alert import diagnosis
-from airflow_windsock.engine.self_alert.direct import DirectSender
-from airflow_windsock.store import notes, outages, outbox
+from airflow_windsock.engine.self_alert import faults
+from airflow_windsock.engine.self_alert.direct_sender import DirectSender
+from airflow_windsock.store import key_values, outages, outbox
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.lease import Tenure, holder, writing_beside_engine
-from airflow_windsock.store.notes import Note
+from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.leases import Tenure, holder, writing_beside_engine
 from airflow_windsock.store.outbox import Addressed
 
 OUTBOX_PATIENCE = timedelta(seconds=30)
@@ -42,9 +42,9 @@ class SharedOutage:
         """Leaves a mark that only an engine which dies fails to take back."""
 
         def change(outage: Outage | None) -> Outage:
-            outage = outage or Outage(id=uuid4().hex, since=now, fault=diagnosis.RESTARTING)
+            outage = outage or Outage(id=uuid4().hex, since=now, fault=faults.RESTARTING)
             if outage.starts and outage.notified is None:
-                outage = self._notified_if_due(replace(outage, fault=diagnosis.RESTARTING), now)
+                outage = self._notified_if_due(replace(outage, fault=faults.RESTARTING), now)
             return replace(outage, starts=outage.starts + 1)
 
         self._update(tenure.store, tenure, change, now)
@@ -121,7 +121,7 @@ class SharedOutage:
 def _another_works(db: Connection, tenure: Tenure | None, now: datetime) -> bool:
     if holder(db) in (None, tenure and tenure.token):
         return False
-    pulse = notes.PULSE.get(db)
+    pulse = key_values.PULSE.get(db)
     return bool(pulse and pulse.passed_at and now - pulse.passed_at < RECENT)
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import Asset
-from airflow_windsock.host import tables
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import dag, import_error, job, log
+from airflow_windsock.host.db import tables
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import dag, import_error, job, log
 
 DEPARTED = timedelta(days=1)  # a DAG that its file has been parsed without for this long has left it
 

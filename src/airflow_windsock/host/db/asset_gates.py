@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock.alerts.tracker import NEVER
-from airflow_windsock.host import tables
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import asset, asset_alias, asset_alias_asset, dag, dag_run
+from airflow_windsock.base.clock import NEVER
+from airflow_windsock.host.db import tables
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import asset, asset_alias, asset_alias_asset, dag, dag_run
 
 
 class _Update(NamedTuple):

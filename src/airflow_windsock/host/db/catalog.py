@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock.dags import Dag
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import dag, dag_tag, import_error
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import dag, dag_tag, import_error
+from airflow_windsock.model.dags import Dag
 
 
 class Listing(NamedTuple):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock.host import runs, tables
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import TaskKey
-from airflow_windsock.host.tables import dag, serialized_dag
+from airflow_windsock.host.db import runs, tables
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.records import TaskKey
+from airflow_windsock.host.db.tables import dag, serialized_dag
 
 
 class Listed(NamedTuple):

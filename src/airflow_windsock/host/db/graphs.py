@@ -11,9 +11,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.catalog import split_owners
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import serialized_dag
+from airflow_windsock.host.db.catalog import split_owners
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import serialized_dag
 
 log = logging.getLogger(__name__)
 

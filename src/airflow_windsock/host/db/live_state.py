@@ -9,11 +9,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Task
-from airflow_windsock.batches import batches
-from airflow_windsock.host.metadata import KEYS_PER_QUERY, Reading
-from airflow_windsock.host.records import TaskKey, iteration_of
-from airflow_windsock.host.runs import latest
-from airflow_windsock.host.tables import dag, dag_run
+from airflow_windsock.base.batches import batches
+from airflow_windsock.host.db.metadata import KEYS_PER_QUERY, Reading
+from airflow_windsock.host.db.records import TaskKey, iteration_of
+from airflow_windsock.host.db.runs import latest
+from airflow_windsock.host.db.tables import dag, dag_run
 
 RECENT_RUNS = 20  # that a median is taken of
 FEWEST_RUNS = 3

@@ -9,10 +9,11 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine, make_url
 
-from airflow_windsock.batches import batches
-from airflow_windsock.databases import server_engine
-from airflow_windsock.host import layouts, settings
-from airflow_windsock.host.tables import Schema
+from airflow_windsock.base.batches import batches
+from airflow_windsock.base.databases import server_engine
+from airflow_windsock.host import settings
+from airflow_windsock.host.db import layouts
+from airflow_windsock.host.db.tables import Schema
 
 LOCK_SECONDS = 10  # on SQLite
 STATEMENT_SECONDS = 60

@@ -5,10 +5,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.progress import RECENT_RUNS
-from airflow_windsock.host.runs import ENDED
-from airflow_windsock.host.tables import dag_run
+from airflow_windsock.host.db.live_state import RECENT_RUNS
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.runs import ENDED
+from airflow_windsock.host.db.tables import dag_run
 
 _run = dag_run.c
 

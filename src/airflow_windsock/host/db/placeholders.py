@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.clock import wall_clock
+from airflow_windsock.base.clock import wall_clock
 
 _EARLIEST = datetime(2000, 1, 1, tzinfo=timezone.utc)
 _LATEST = wall_clock() + timedelta(days=3650)

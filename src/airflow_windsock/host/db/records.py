@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
-from airflow_windsock.events import State
-from airflow_windsock.loops import Iteration
+from airflow_windsock.model.events import State
+from airflow_windsock.model.loops import Iteration
 
 TAKES_EFFECT = timedelta(seconds=30)  # from the logging of a person's request to the change of a row
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.placeholders import unless_placeholder
-from airflow_windsock.host.records import Run, Span
-from airflow_windsock.host.tables import dag_run, log, log_template
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.placeholders import unless_placeholder
+from airflow_windsock.host.db.records import Run, Span
+from airflow_windsock.host.db.tables import dag_run, log, log_template
 
 ENDED = ("success", "failed")
 REORDERED_IDS = 200  # how far below the highest id a run may still be waiting for its commit

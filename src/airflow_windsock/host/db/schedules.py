@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock import faults
 from airflow_windsock.alerts.conditions.facts import Run, Schedule
-from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.host import asset_gates, runs, timetables
-from airflow_windsock.host.graphs import Graph
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import dag, dag_run
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import LONG_AGO
+from airflow_windsock.host import timetables
+from airflow_windsock.host.db import asset_gates, runs
+from airflow_windsock.host.db.graphs import Graph
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import dag, dag_run
 from airflow_windsock.host.timetables import Slot
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,7 @@ class Schedules:
         except (Exception, SystemExit) as error:
             if dag_id not in self._faulty:
                 self._faulty.add(dag_id)
-                log.warning("The timetable of DAG %r is at fault: %s", dag_id, faults.describe(error))
+                log.warning("The timetable of DAG %r is at fault: %s", dag_id, safe_errors.describe(error))
             return None
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import dag, dag_run, log
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import dag, dag_run, log
 
 # In the names under which every version logs a request that may change or delete runs or tasks.
 _CHANGING = re.compile("clear|delete|patch|bulk|state|failed|success|queued|skipped|backfill")

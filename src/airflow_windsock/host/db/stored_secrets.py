@@ -9,9 +9,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
 
-from airflow_windsock.credentials import is_distinctive, secrets_among
+from airflow_windsock.base.credentials import is_distinctive, secrets_among
 from airflow_windsock.host import settings
-from airflow_windsock.host.metadata import Reading
+from airflow_windsock.host.db.metadata import Reading
 
 _CONNECTION = sa.table(
     "connection", *map(sa.column, ("password", "is_encrypted", "extra", "is_extra_encrypted"))

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.layouts.base import TryTable
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.records import Entry, Span, TaskKey, Try
-from airflow_windsock.host.tables import Moment, dag_run
+from airflow_windsock.host.db.layouts.base import TryTable
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.records import Entry, Span, TaskKey, Try
+from airflow_windsock.host.db.tables import Moment, dag_run
 
 ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
 

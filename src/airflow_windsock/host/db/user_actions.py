@@ -12,9 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import log
-from airflow_windsock.loops import Iteration
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import log
+from airflow_windsock.model.loops import Iteration
 
 CLEARED = "cleared"
 

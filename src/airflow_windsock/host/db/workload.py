@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.metadata import Reading
-from airflow_windsock.host.tables import dag, dag_run, import_error
+from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.tables import dag, dag_run, import_error
 
 ACTIVE = (
     "scheduled",

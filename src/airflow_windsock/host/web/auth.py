@@ -8,9 +8,9 @@ from typing import Any
 import anyio
 from fastapi import Request
 
-from airflow_windsock.access import Access
-from airflow_windsock.host.permissions import access_of
 from airflow_windsock.host.version import is_airflow_3
+from airflow_windsock.host.web.permissions import access_of
+from airflow_windsock.model.access import Access
 
 TOKEN_COOKIE = "_token"
 # Keys of the WSGI environment. A client can set only those that begin with HTTP_.

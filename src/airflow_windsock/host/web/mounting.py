@@ -16,9 +16,9 @@ from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from airflow_windsock.host.auth import webserver_login
 from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.host.version import is_airflow_3
+from airflow_windsock.host.web.auth import webserver_login
 
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 # These ask for no login, so none is looked up for them.

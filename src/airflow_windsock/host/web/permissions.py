@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
-from airflow_windsock.access import Access, Dags
 from airflow_windsock.host.version import airflow_version, is_airflow_3
+from airflow_windsock.model.access import Access, Dags
 
 # No DAG or team can have this name, so only a permission for all of them covers it.
 _UNBORN = "~"

@@ -17,7 +17,7 @@ from airflow_windsock.notifiers.email.oauth2 import TokenCache
 from airflow_windsock.notifiers.email.progress import Progress
 from airflow_windsock.notifiers.email.server import resolve
 from airflow_windsock.notifiers.email.settings import EmailSettings, mailbox
-from airflow_windsock.notifiers.text import line
+from airflow_windsock.wording.text import line
 
 
 class EmailChannel(Channel[EmailSettings]):

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.notifiers.channel import Delivery, Receipt
-from airflow_windsock.notifiers.text import line
-from airflow_windsock.notifiers.wording import Tone, Wording, as_text
+from airflow_windsock.wording import Tone, Wording, as_text
+from airflow_windsock.wording.text import line
 
 _COLOURS: Mapping[Tone, str] = {
     "critical": "#c4271c",

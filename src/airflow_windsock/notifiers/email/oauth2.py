@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from urllib.parse import quote, urlencode
 
-from airflow_windsock.clock import wall_clock
-from airflow_windsock.connections import Connection
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import DeliveryError
 

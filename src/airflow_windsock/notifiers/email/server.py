@@ -4,7 +4,7 @@ import ssl
 from dataclasses import dataclass, field
 from email.headerregistry import Address
 
-from airflow_windsock.connections import Connection
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError, Host, require_connection
 from airflow_windsock.notifiers.email import oauth2
 from airflow_windsock.notifiers.email.oauth2 import OAuth2Login

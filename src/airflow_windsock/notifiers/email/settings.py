@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from airflow_windsock.base.secret_url import SecretUrl
 from airflow_windsock.notifiers.channel import Settings
-from airflow_windsock.secret_url import SecretUrl
 
 Tls = Literal["starttls", "implicit", "none"]
 

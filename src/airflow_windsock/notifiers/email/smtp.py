@@ -13,7 +13,7 @@ from ipaddress import ip_address
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.email.oauth2 import OAuth2Login, TokenCache
 from airflow_windsock.notifiers.email.server import Server
-from airflow_windsock.notifiers.text import line, listing
+from airflow_windsock.wording.text import line, listing
 
 log = logging.getLogger(__name__)
 

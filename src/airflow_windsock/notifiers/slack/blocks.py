@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from airflow_windsock.notifiers.wording import Failure, Link, Passage, Room, Tone, Wording
+from airflow_windsock.wording import Failure, Link, Passage, Room, Tone, Wording
 
 Block = dict[str, Any]
 

@@ -11,8 +11,8 @@ from slack_sdk.web import SlackResponse
 
 from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import DeliveryError
-from airflow_windsock.notifiers.deadline import Deadline
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
+from airflow_windsock.notifiers.time_budget import Deadline
 
 _TRANSIENT = {
     "ratelimited",

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from airflow_windsock.connections import Connection
+from airflow_windsock.base.secret_url import WEB_ADDRESS, SecretUrl
+from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.channel import DeliveryError, Host, Settings, require_connection
-from airflow_windsock.secret_url import WEB_ADDRESS, SecretUrl
 
 API_URL = "https://slack.com/api/"
 

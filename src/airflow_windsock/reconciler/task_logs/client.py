@@ -12,13 +12,13 @@ from subprocess import DEVNULL, PIPE, Popen
 from threading import Thread, Timer
 from typing import NamedTuple
 
-from airflow_windsock import faults
-from airflow_windsock.listeners.verdicts import Reason
-from airflow_windsock.listeners.witnesses import Subject
+from airflow_windsock.base import safe_errors
+from airflow_windsock.reconciler.snapshot_index import Subject
+from airflow_windsock.reconciler.try_outcomes import Reason
 
 log = logging.getLogger(__name__)
 
-COMMAND = (sys.executable, "-m", "airflow_windsock.listeners.log_process")
+COMMAND = (sys.executable, "-m", "airflow_windsock.reconciler.task_logs.worker")
 PATIENCE = 60  # seconds for an answer, which may have to wait for Airflow's import
 IDLE = 600  # seconds until the process, and the memory that Airflow takes in it, is let go
 
@@ -41,7 +41,7 @@ class Logs:
         self._patience = patience
         self._idle = idle
         self._requests: SimpleQueue[_Request] = SimpleQueue()
-        self._fault = faults.FaultLog(log.warning)
+        self._fault = safe_errors.FaultLog(log.warning)
         Thread(target=self._serve, daemon=True).start()
 
     def ask(self, subject: Subject, delay: float) -> Answer:
@@ -66,7 +66,7 @@ class Logs:
             except Empty:
                 continue
             except Exception as error:
-                self._complain(faults.describe(error))
+                self._complain(safe_errors.describe(error))
                 with suppress(Exception):  # it may be cancelled
                     request.answer.set_result(None)
 

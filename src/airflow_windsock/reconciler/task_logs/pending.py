@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
-from airflow_windsock.events import Event, Identity
-from airflow_windsock.listeners.logs import Answer
-from airflow_windsock.listeners.witnesses import Subject, subject
+from airflow_windsock.model.events import Event, Identity
+from airflow_windsock.reconciler.snapshot_index import Subject, subject
+from airflow_windsock.reconciler.task_logs.client import Answer
 
 log = logging.getLogger(__name__)
 

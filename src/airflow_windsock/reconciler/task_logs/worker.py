@@ -11,11 +11,11 @@ from typing import NoReturn
 
 import psutil
 
-from airflow_windsock import faults
-from airflow_windsock.clock import Every, wall_clock
+from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import Every, wall_clock
 from airflow_windsock.host import logs
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.host.stored_secrets import stored_secrets
+from airflow_windsock.host.db.metadata import Metadata
+from airflow_windsock.host.db.stored_secrets import stored_secrets
 from airflow_windsock.listeners.capture import explain_ending
 
 SECONDS_FOR_A_LOG = 5
@@ -49,7 +49,7 @@ def main() -> None:
             answer = {"reason": explain_ending(ending, secrets) if ending else None}
         except (Exception, OutOfTime) as error:
             signal.alarm(0)
-            answer = {"fault": faults.describe(error)}
+            answer = {"fault": safe_errors.describe(error)}
         print(json.dumps(answer), file=answers, flush=True)
 
 

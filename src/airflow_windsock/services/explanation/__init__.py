@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_windsock.access import Dags
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES
-from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.dags import Dag
-from airflow_windsock.explanation.fates import Fate, fates
-from airflow_windsock.explanation.rulings import Judge, Ruling
-from airflow_windsock.operations import NotFoundError
-from airflow_windsock.spelling import closest, quoted
-from airflow_windsock.status import engine_status
-from airflow_windsock.store import dags, notes
+from airflow_windsock.base.clock import LONG_AGO
+from airflow_windsock.base.suggestions import closest, quoted
+from airflow_windsock.model.access import Dags
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.services.explanation.deliveries import Fate, fates
+from airflow_windsock.services.explanation.rule_results import Judge, Ruling
+from airflow_windsock.services.operations import NotFoundError
+from airflow_windsock.services.status import engine_status
+from airflow_windsock.store import dags, key_values
 from airflow_windsock.store.database import Store
 
 
@@ -53,7 +53,7 @@ def explain(
             dag_id=dag_id,
             task_id=task_id,
             paused=dag.paused,
-            engine_alive=engine_status(notes.PULSE.get(db), now).alive,
+            engine_alive=engine_status(key_values.PULSE.get(db), now).alive,
             rules=rulings,
             messages=fates(db, [alert for each in rulings for alert in each.alerts], messages_since),
         )

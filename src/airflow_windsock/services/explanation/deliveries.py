@@ -7,12 +7,13 @@ from typing import Literal
 
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.alerts.messages import Digest, Message
-from airflow_windsock.alerts.threads import Thread
-from airflow_windsock.alerts.tracker import LONG_AGO
-from airflow_windsock.store import threads, traces
-from airflow_windsock.store.holdings import AlertRecord
-from airflow_windsock.store.traces import Posted
+from airflow_windsock.base.clock import LONG_AGO
+from airflow_windsock.store import threads
+from airflow_windsock.store.queries import explain
+from airflow_windsock.store.queries.alert_records import AlertRecord
+from airflow_windsock.store.queries.explain import Posted
 
 Status = Literal["sent", "skipped", "pending", "refused", "folded", "held"]
 _STATUSES: dict[str, Status] = {
@@ -39,10 +40,10 @@ def fates(db: Connection, alerts: Sequence[AlertRecord], since: datetime = LONG_
     if not alerts:
         return []
     ids = {alert.id for alert in alerts}
-    found = [_of_message(posted) for posted in traces.messages(db, ids, since)]
+    found = [_of_message(posted) for posted in explain.messages(db, ids, since)]
     # A digest names the DAG of an alert that has one, and one search for that is quicker than many.
     mentions = {alert.labels.get("dag_id") or str(alert.id) for alert in alerts}
-    for posted in traces.digests(db, max(since, min(alert.opened_at for alert in alerts)), mentions):
+    for posted in explain.digests(db, max(since, min(alert.opened_at for alert in alerts)), mentions):
         assert isinstance(posted.message, Digest)
         groups = posted.message.groups
         ours = {group.state: own for group in groups if (own := _ours(alerts, group.alert_ids, group.names))}
@@ -55,7 +56,7 @@ def fates(db: Connection, alerts: Sequence[AlertRecord], since: datetime = LONG_
             if alert_id := max(filter(None, waiting), default=None):
                 why, to = f"it waits in the next {kind}", desk.receiver
                 found.append(Fate(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why))
-    found += (fate for each in traces.live_threads(db, ids) for fate in _held(each))
+    found += (fate for each in explain.live_threads(db, ids) for fate in _held(each))
     return sorted(found, key=lambda fate: fate.at.timestamp() if fate.at else float("inf"))
 
 

@@ -13,11 +13,12 @@ from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import DEADLINES, OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
 from airflow_windsock.alerts.silences import Alerted, Hush, Reason, ReasonKind
 from airflow_windsock.alerts.windows import window_for
-from airflow_windsock.dags import Dag
-from airflow_windsock.events import DAG_LABELS, LABELS, Event
-from airflow_windsock.store import alerts, holdings, mutes, silences, traces
-from airflow_windsock.store.holdings import AlertRecord
-from airflow_windsock.store.traces import Stored
+from airflow_windsock.model.dags import Dag
+from airflow_windsock.model.events import DAG_LABELS, LABELS, Event
+from airflow_windsock.store import alerts, mutes, silences
+from airflow_windsock.store.queries import alert_records, explain
+from airflow_windsock.store.queries.alert_records import AlertRecord
+from airflow_windsock.store.queries.explain import Stored
 
 MOST_ALERTS = 3  # the newest of each rule
 
@@ -82,13 +83,13 @@ class Judge:
         self._db, self._policy, self._now, self._most_events = db, policy, now, most_events
         self._rulebook = Rulebook(policy)
         self._dag = replace(dag, task_ids=(task_id,)) if task_id else dag
-        self._alert_ids = traces.alert_ids(db, dag.dag_id, task_id)
-        self._alerts = holdings.several(
+        self._alert_ids = explain.alert_ids(db, dag.dag_id, task_id)
+        self._alerts = alert_records.several(
             db, [id_ for ids in self._alert_ids.values() for id_ in ids[:MOST_ALERTS]]
         )
         self._latest: dict[When, Stored] = {}
         for when, (kind, states) in OUTCOMES.items():
-            found = (traces.latest_failure(db, dag.dag_id, task_id, kind, state) for state in states)
+            found = (explain.latest_failure(db, dag.dag_id, task_id, kind, state) for state in states)
             if latest := max(filter(None, found), key=lambda stored: stored.event.at, default=None):
                 self._latest[when] = latest
         self._imagined = Event(
@@ -156,14 +157,14 @@ class Judge:
         """The latest, with the sentence that says how its run stands now."""
         alert_ids, asked = self._alert_ids.get(rule.name), self._imagined
         task_id = asked.task_id if rule.when == "task_late" else None
-        return traces.latest_in_alert(self._db, alert_ids[0], asked.dag_id, task_id) if alert_ids else None
+        return explain.latest_in_alert(self._db, alert_ids[0], asked.dag_id, task_id) if alert_ids else None
 
     def _counted(self, ruling: Ruling, rule: Rule, stored: Stored) -> Ruling:
         if stored.imported:
             return replace(ruling, verdict="before_install")
-        if not traces.holders(self._db, stored.seq).isdisjoint(self._alert_ids.get(rule.name, ())):
+        if not explain.holders(self._db, stored.seq).isdisjoint(self._alert_ids.get(rule.name, ())):
             return replace(ruling, verdict="alerted")
-        held_by = traces.windows_with(self._db, stored.seq)
+        held_by = explain.windows_with(self._db, stored.seq)
         groups = [group for group in rule.groups(stored.event) if alerts.subject(rule.name, group) in held_by]
         if not groups:
             return replace(ruling, verdict="not_counted")
@@ -174,7 +175,7 @@ class Judge:
         """The count of the fullest window, and for a rate its outcomes. None where there are too many."""
         levels, most = {}, self._most_events
         for group in groups:
-            waiting = traces.window(self._db, alerts.subject(rule.name, group), most)
+            waiting = explain.window(self._db, alerts.subject(rule.name, group), most)
             if len(waiting) == most:
                 return None, None
             window = window_for(rule)
@@ -185,7 +186,7 @@ class Judge:
         if not rule.rate:
             return levels[group], None
         dag_id, since = dict(group).get("dag_id"), failure.at - rule.within
-        successes = traces.successes(self._db, failure.kind, dag_id, since, failure.at, most)
+        successes = explain.successes(self._db, failure.kind, dag_id, since, failure.at, most)
         if len(successes) == most:
             return None, None
         weighed = sum(rule.weighs(success) and group in rule.groups(success) for success in successes)

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from airflow_windsock.durations import format_duration
-from airflow_windsock.explanation.rulings import Misfit, Ruling
-from airflow_windsock.notifiers.text import counted
+from airflow_windsock.base.durations import format_duration
+from airflow_windsock.services.explanation.rule_results import Misfit, Ruling
+from airflow_windsock.wording.text import counted
 
 _VERDICTS = {
     "no_match": "it does not match the latest failure",

@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.events import Event
-from airflow_windsock.store.charts import step_of
+from airflow_windsock.model.events import Event
 from airflow_windsock.store.events import CODEC
-from airflow_windsock.store.holdings import AlertRecord, record
-from airflow_windsock.store.selections import DagIds, in_dags
+from airflow_windsock.store.queries.alert_records import AlertRecord, record
+from airflow_windsock.store.queries.charts import step_of
+from airflow_windsock.store.queries.filters import DagIds, in_dags
 from airflow_windsock.store.tables import alert_events, alerts, events
 
 AlertState = Literal["open", "closed", "all"]

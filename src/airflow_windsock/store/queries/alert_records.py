@@ -12,7 +12,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.rules import Severity, When
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.store.events import CODEC
 from airflow_windsock.store.statements import batches
 from airflow_windsock.store.tables import alert_events, alerts, events

@@ -6,9 +6,9 @@ from typing import Literal, get_args
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.events import Event, State
-from airflow_windsock.store.holdings import load_events
-from airflow_windsock.store.selections import DagIds, failed_since, in_dags
+from airflow_windsock.model.events import Event, State
+from airflow_windsock.store.queries.alert_records import load_events
+from airflow_windsock.store.queries.filters import DagIds, failed_since, in_dags
 from airflow_windsock.store.statements import among
 from airflow_windsock.store.tables import events
 

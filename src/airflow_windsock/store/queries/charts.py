@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.store.events import CODEC
-from airflow_windsock.store.holdings import load_events
-from airflow_windsock.store.selections import DagIds, failed_since
+from airflow_windsock.store.queries.alert_records import load_events
+from airflow_windsock.store.queries.filters import DagIds, failed_since
 from airflow_windsock.store.tables import IS_NOTABLE, events
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.mending import Failure
+from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.alerts.threads import Thread
+from airflow_windsock.alerts.recovery import Failure
 from airflow_windsock.alerts.windows import Counted
-from airflow_windsock.events import Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.store import outbox as outbox_queries
 from airflow_windsock.store import threads as thread_queries
 from airflow_windsock.store.events import CODEC

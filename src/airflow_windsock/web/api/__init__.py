@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request
 from fastapi.openapi.utils import get_openapi
 
-from airflow_windsock.web.api import alerts, insight, silences
+from airflow_windsock.web.api import alerts, silences, summaries
 from airflow_windsock.web.api.errors import RESPONSES
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate, root
+from airflow_windsock.web.security import Gate, root
 
 PREFIX = "/api/v1"
 DESCRIPTION = "Windsock's alerts, silences and rules, as far as Airflow lets you see their DAGs."
@@ -20,7 +20,7 @@ LOGINS = {
 
 
 def router(backend: Backend, gate: Gate) -> APIRouter:
-    parts = [part.router(backend, gate) for part in (alerts, silences, insight)]
+    parts = [part.router(backend, gate) for part in (alerts, silences, summaries)]
     routes = APIRouter(prefix=PREFIX, dependencies=[Depends(gate.api)])
     for part in parts:
         routes.include_router(part, responses=RESPONSES)

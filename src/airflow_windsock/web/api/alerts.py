@@ -4,16 +4,16 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
 
-from airflow_windsock.access import Access
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.store.browsing import AlertState
-from airflow_windsock.views import alert, alerts
-from airflow_windsock.views.alert import AlertDetail
-from airflow_windsock.views.alerts import PAGE, AlertList
+from airflow_windsock.model.access import Access
+from airflow_windsock.store.queries.alert_lists import AlertState
+from airflow_windsock.views import alert_detail, alert_list
+from airflow_windsock.views.alert_detail import AlertDetail
+from airflow_windsock.views.alert_list import PAGE, AlertList
 from airflow_windsock.web.api.errors import Route
 from airflow_windsock.web.api.inputs import Limit, Offset, Remark
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate
+from airflow_windsock.web.security import Gate
 
 _RECORDED = {"model": AlertDetail, "description": "Recorded. An engine will carry it out when one runs."}
 
@@ -38,7 +38,7 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
         """Open alerts come by severity and then the newest first. Filters take whole values, not globs."""
         return await backend.call(
             access,
-            alerts.list_alerts,
+            alert_list.list_alerts,
             state=state,
             dag_id=dag_id,
             task_id=task_id,
@@ -53,7 +53,7 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
     @routes.get("/{alert_id}", operation_id="get_alert")
     async def get_alert(access: Annotated[Access, user], alert_id: int) -> AlertDetail:
         """With its failures, tries, timeline and deliveries."""
-        return await backend.call(access, alert.get_alert, alert_id)
+        return await backend.call(access, alert_detail.get_alert, alert_id)
 
     @routes.post("/{alert_id}/acknowledge", operation_id="acknowledge_alert", responses={202: _RECORDED})
     async def acknowledge(
@@ -76,8 +76,10 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
         response: Response,
         remark: Remark | None,
     ) -> AlertDetail:
-        is_done = await backend.call(access, alert.act, verb, alert_id, remark.comment if remark else "")
+        is_done = await backend.call(
+            access, alert_detail.act, verb, alert_id, remark.comment if remark else ""
+        )
         response.status_code = 200 if is_done else 202
-        return await backend.call(access, alert.get_alert, alert_id)
+        return await backend.call(access, alert_detail.get_alert, alert_id)
 
     return routes

@@ -10,8 +10,8 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from airflow_windsock.operations import RefusedError
-from airflow_windsock.spelling import quoted, suggest
+from airflow_windsock.base.suggestions import quoted, suggest
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.web.backend import status_of
 
 MOST_PROBLEMS = 5

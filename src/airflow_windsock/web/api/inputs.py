@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StrictBool, WithJsonSchema
 
-from airflow_windsock.durations import parse_duration
-from airflow_windsock.times import parse_time
+from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.base.times import parse_time
 
 MOST_PER_PAGE = 200
 

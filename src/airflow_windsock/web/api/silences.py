@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from airflow_windsock.access import Access
-from airflow_windsock.operations import RefusedError
+from airflow_windsock.model.access import Access
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views import silences
-from airflow_windsock.views.alerts import PAGE
+from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.maintenance import MaintenanceList, list_maintenance
 from airflow_windsock.views.silences import Preview, SilenceList, SilenceView
 from airflow_windsock.views.viewer import Viewer
 from airflow_windsock.web.api.errors import Route
 from airflow_windsock.web.api.inputs import Coverage, Limit, NewSilence, Offset
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate, root
+from airflow_windsock.web.security import Gate, root
 
 
 def router(backend: Backend, gate: Gate) -> APIRouter:

@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from airflow_windsock.access import Access
-from airflow_windsock.durations import parse_duration
-from airflow_windsock.operations import RefusedError
+from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.model.access import Access
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views import dag, health, overview, rules
-from airflow_windsock.views.alerts import PAGE
+from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.periods import Period
 from airflow_windsock.web.api.errors import Route
 from airflow_windsock.web.api.inputs import Limit, Offset
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate
 from airflow_windsock.web.rule_name import RuleName
+from airflow_windsock.web.security import Gate
 
 
 def router(backend: Backend, gate: Gate) -> APIRouter:

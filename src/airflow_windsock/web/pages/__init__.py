@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 
-from airflow_windsock.access import Access
+from airflow_windsock.model.access import Access
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.gate import Gate
 from airflow_windsock.web.pages import alerts, assets, dags, overview, rules, silences
-from airflow_windsock.web.pages.refusals import not_found
-from airflow_windsock.web.pages.visit import Visit
+from airflow_windsock.web.pages.errors import not_found
+from airflow_windsock.web.pages.page_request import Visit
+from airflow_windsock.web.security import Gate
 
 __all__ = ["not_found", "router"]
 

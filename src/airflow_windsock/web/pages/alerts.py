@@ -4,14 +4,14 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from airflow_windsock.operations import RefusedError
-from airflow_windsock.views.alert import act, get_alert
+from airflow_windsock.services.operations import RefusedError
+from airflow_windsock.views.alert_detail import act, get_alert
 from airflow_windsock.views.silences import NEEDS_RIGHTS
 from airflow_windsock.views.viewer import ForbiddenError
 from airflow_windsock.web.backend import status_of
-from airflow_windsock.web.pages.drafts import Draft
-from airflow_windsock.web.pages.refusals import PageRoute
-from airflow_windsock.web.pages.visit import Admitted, Visit
+from airflow_windsock.web.pages.errors import PageRoute
+from airflow_windsock.web.pages.page_request import Admitted, Visit
+from airflow_windsock.web.pages.silence_form import Draft
 
 routes = APIRouter(route_class=PageRoute)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from airflow_windsock.views.alert import Try
+from airflow_windsock.views.alert_detail import Try
 from airflow_windsock.views.overview import HeatRow
 from airflow_windsock.web.pages import times
 

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Response
 
 from airflow_windsock.views.dag import get_dag
 from airflow_windsock.views.periods import Period
-from airflow_windsock.web.pages.refusals import PageRoute
-from airflow_windsock.web.pages.visit import Admitted, Name
+from airflow_windsock.web.pages.errors import PageRoute
+from airflow_windsock.web.pages.page_request import Admitted, Name
 
 routes = APIRouter(route_class=PageRoute)
 

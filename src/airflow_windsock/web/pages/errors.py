@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
-from airflow_windsock.operations import RefusedError
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.web.backend import status_of
 from airflow_windsock.web.pages.rendering import render
 

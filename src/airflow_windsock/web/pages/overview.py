@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Response
 
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.views.alerts import PAGE
+from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.overview import overview
 from airflow_windsock.views.periods import Period
-from airflow_windsock.web.pages.refusals import PageRoute
-from airflow_windsock.web.pages.visit import Admitted, Name, Offset
+from airflow_windsock.web.pages.errors import PageRoute
+from airflow_windsock.web.pages.page_request import Admitted, Name, Offset
 
 routes = APIRouter(route_class=PageRoute)
 

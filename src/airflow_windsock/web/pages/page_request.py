@@ -10,8 +10,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import StringConstraints
 from starlette.datastructures import QueryParams
 
-from airflow_windsock.access import Access
-from airflow_windsock.operations import RefusedError
+from airflow_windsock.model.access import Access
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views.viewer import Viewer
 from airflow_windsock.web.backend import Backend
 from airflow_windsock.web.pages.rendering import address, render

@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, Response
 
-from airflow_windsock.operations import RefusedError
-from airflow_windsock.views.alerts import list_alerts
+from airflow_windsock.services.operations import RefusedError
+from airflow_windsock.views.alert_list import list_alerts
 from airflow_windsock.views.periods import Period
 from airflow_windsock.views.rules import backtest_rule, get_rule, list_rules
-from airflow_windsock.web.pages.drafts import typed_duration
-from airflow_windsock.web.pages.refusals import PageRoute
-from airflow_windsock.web.pages.visit import Admitted, Name
+from airflow_windsock.web.pages.errors import PageRoute
+from airflow_windsock.web.pages.page_request import Admitted, Name
+from airflow_windsock.web.pages.silence_form import typed_duration
 from airflow_windsock.web.rule_name import RuleName
 
 ALERTS_SHOWN = 20

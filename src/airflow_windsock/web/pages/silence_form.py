@@ -8,8 +8,8 @@ from typing import get_args
 from starlette.datastructures import QueryParams
 
 from airflow_windsock.alerts.matching import AlertLabel
-from airflow_windsock.durations import parse_duration
-from airflow_windsock.operations import RefusedError
+from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views.silences import SilenceView, add_silence
 from airflow_windsock.views.viewer import Viewer
 

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Response
 
-from airflow_windsock.operations import RefusedError
-from airflow_windsock.views.alerts import PAGE
+from airflow_windsock.services.operations import RefusedError
+from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.maintenance import list_maintenance
 from airflow_windsock.views.silences import expire_silence, list_silences, preview_silence
 from airflow_windsock.web.backend import status_of
-from airflow_windsock.web.pages.drafts import LABELS, Draft
-from airflow_windsock.web.pages.refusals import PageRoute
-from airflow_windsock.web.pages.visit import Admitted, Offset, Visit
+from airflow_windsock.web.pages.errors import PageRoute
+from airflow_windsock.web.pages.page_request import Admitted, Offset, Visit
+from airflow_windsock.web.pages.silence_form import LABELS, Draft
 
 routes = APIRouter(route_class=PageRoute)
 

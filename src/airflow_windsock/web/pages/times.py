@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, timedelta, timezone
 
-from airflow_windsock.durations import format_duration
+from airflow_windsock.base.durations import format_duration
 
 _FORMATS = {
     "clock": "%H:%M UTC",

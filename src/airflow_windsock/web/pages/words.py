@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from airflow_windsock.alerts.rules import When
-from airflow_windsock.notifiers.text import counted, span
-from airflow_windsock.notifiers.wording.titles import CONDITIONS
-from airflow_windsock.views.alerts import AlertSummary
+from airflow_windsock.views.alert_list import AlertSummary
 from airflow_windsock.views.periods import Period
 from airflow_windsock.views.rules import Terms
+from airflow_windsock.wording.text import counted, span
+from airflow_windsock.wording.titles import CONDITIONS
 
 PERIODS: Mapping[Period, str] = {"6h": "6 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
 

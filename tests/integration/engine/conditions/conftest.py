@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.airflow import AIRFLOW_3, Airflow
+from tests.support.condition_rig import Watches, adopt
 from tests.support.processes import run
 from tests.support.timeline import START
-from tests.support.watch import Watches, adopt
 
 PARSE = """
 from airflow.dag_processing.processor import DagFileProcessor

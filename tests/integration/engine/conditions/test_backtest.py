@@ -2,10 +2,10 @@
 
 import json
 
-from airflow_windsock.host.graphs import Graphs
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.backtest.past_conditions import Hindsight
+from airflow_windsock.host.db.graphs import Graphs
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import load_config
-from airflow_windsock.listeners.hindsight import Hindsight
 from tests.support.timeline import START, at
 
 RULES = [

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_windsock.backtest.past_conditions import Hindsight
 from airflow_windsock.config import parse
-from airflow_windsock.host.graphs import Graphs
-from airflow_windsock.host.metadata import Metadata
-from airflow_windsock.listeners.hindsight import Hindsight
+from airflow_windsock.host.db.graphs import Graphs
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.store import events
 from tests.support.airflow import AIRFLOW_3
 from tests.support.timeline import START, at, event

@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
+from airflow_windsock.engine.conditions.live_facts import Surveyor
 from airflow_windsock.engine.loop import Engine
-from airflow_windsock.host.metadata import Metadata
+from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.listeners.reconciler import Reconciler
-from airflow_windsock.listeners.survey import Surveyor
-from airflow_windsock.store.lease import Candidate
+from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.store.leases import Candidate
 from airflow_windsock.web.app import create_app
 from airflow_windsock.web.metrics import exporter
 from tests.support import queries

@@ -1,4 +1,4 @@
-from tests.support.telling import told
+from tests.support.dispatching import told
 from tests.support.timeline import failed, minutes, succeeded
 
 

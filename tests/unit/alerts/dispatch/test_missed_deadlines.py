@@ -5,13 +5,13 @@ from uuid import UUID
 
 import pytest
 
+from airflow_windsock.alerts.dispatch.dispatcher import Teller
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Escalation
-from airflow_windsock.alerts.teller import Teller
 from airflow_windsock.alerts.tracker import Tracker
-from airflow_windsock.events import Context
-from tests.support.telling import rule, told
+from airflow_windsock.model.events import Context
+from tests.support.dispatching import rule, told
 from tests.support.timeline import at, failed, minutes, succeeded
 
 FAILURE = failed(10, run=0)

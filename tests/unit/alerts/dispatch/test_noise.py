@@ -10,9 +10,9 @@ from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.replay import in_order
 from airflow_windsock.alerts.rules import Escalation
 from airflow_windsock.alerts.silences import Maintenance
-from airflow_windsock.events import Context
+from airflow_windsock.model.events import Context
 from tests.support import strategies
-from tests.support.telling import replay, rule, told
+from tests.support.dispatching import replay, rule, told
 from tests.support.timeline import at, failed, minutes, succeeded
 
 NINE_TO_TEN = Hours(start=time(9), end=time(10))  # minutes 0 to 60

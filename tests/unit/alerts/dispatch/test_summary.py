@@ -2,8 +2,8 @@
 
 import pytest
 
-from airflow_windsock.alerts.tally import MAX_ENTRIES, MAX_ERRORS, MAX_EXACT, Tally
-from tests.support.telling import told
+from airflow_windsock.alerts.dispatch.summary import MAX_ENTRIES, MAX_ERRORS, MAX_EXACT, Tally
+from tests.support.dispatching import told
 from tests.support.timeline import failed
 
 

@@ -5,10 +5,10 @@ To support another, write a `Layout` in a module of its own and list it here.
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.host.layouts.base import Columns, Layout
-from airflow_windsock.host.layouts.history_table import HistoryTable
-from airflow_windsock.host.layouts.working_set import WorkingSet
-from airflow_windsock.host.tables import UnsupportedAirflowError
+from airflow_windsock.host.db.layouts.base import Columns, Layout
+from airflow_windsock.host.db.layouts.history_table import HistoryTable
+from airflow_windsock.host.db.layouts.working_set import WorkingSet
+from airflow_windsock.host.db.tables import UnsupportedAirflowError
 
 __all__ = ["Layout", "detect"]
 

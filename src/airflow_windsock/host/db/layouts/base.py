@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.host.placeholders import unless_placeholder
-from airflow_windsock.host.records import Entry, Try, TryReport
-from airflow_windsock.host.tables import Schema
+from airflow_windsock.host.db.placeholders import unless_placeholder
+from airflow_windsock.host.db.records import Entry, Try, TryReport
+from airflow_windsock.host.db.tables import Schema
 
 # The columns that Windsock reads in every layout.
 COMMON = {

@@ -11,11 +11,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.layouts import pokes
-from airflow_windsock.host.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
-from airflow_windsock.host.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog
-from airflow_windsock.host.records import TAKES_EFFECT, Entry, Result, Try, TryReport
-from airflow_windsock.host.tables import Schema, job, log, task_instance, task_instance_history
+from airflow_windsock.host.db.layouts import pokes
+from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
+from airflow_windsock.host.db.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog
+from airflow_windsock.host.db.records import TAKES_EFFECT, Entry, Result, Try, TryReport
+from airflow_windsock.host.db.tables import Schema, job, log, task_instance, task_instance_history
 from airflow_windsock.host.version import is_airflow_3
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.host.tables import dag_run, log, task_reschedule
+from airflow_windsock.host.db.tables import dag_run, log, task_reschedule
 
 _TRY = ("dag_id", "run_id", "task_id", "map_index", "try_number")
 _poke = task_reschedule.c

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from airflow_windsock.host.records import TAKES_EFFECT, Entry, Fault, Period, Result, Try
+from airflow_windsock.host.db.records import TAKES_EFFECT, Entry, Fault, Period, Result, Try
 
 HEARTBEAT_LOST = "heartbeat timeout"
 DIED = "state mismatch"  # the executor saw the process end, and the task had reported nothing

@@ -14,12 +14,12 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.engine import Dialect
 
-from airflow_windsock.host.layouts import pokes
-from airflow_windsock.host.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
-from airflow_windsock.host.layouts.history_table import report_on_copy
-from airflow_windsock.host.layouts.try_log import TryLog
-from airflow_windsock.host.records import TAKES_EFFECT, Entry, Period, Result, Try, TryReport
-from airflow_windsock.host.tables import Moment, Schema
+from airflow_windsock.host.db.layouts import pokes
+from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
+from airflow_windsock.host.db.layouts.history_table import report_on_copy
+from airflow_windsock.host.db.layouts.try_log import TryLog
+from airflow_windsock.host.db.records import TAKES_EFFECT, Entry, Period, Result, Try, TryReport
+from airflow_windsock.host.db.tables import Moment, Schema
 
 
 class _Uuid(sa.types.TypeDecorator[str]):

@@ -1,0 +1,1 @@
+"""Decides which receiver is notified of which alert, and when."""

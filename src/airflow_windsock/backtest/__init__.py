@@ -1,0 +1,1 @@
+"""Runs a configuration over Airflow's history, to show what it would have alerted on."""

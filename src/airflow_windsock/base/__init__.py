@@ -1,0 +1,1 @@
+"""Small general tools that import nothing else of Windsock."""

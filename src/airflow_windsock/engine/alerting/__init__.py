@@ -1,0 +1,1 @@
+"""The engine's step that turns stored events into alerts and outgoing messages."""

@@ -1,0 +1,1 @@
+"""Collects the state of Airflow that the Prometheus metrics show."""

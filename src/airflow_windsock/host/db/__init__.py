@@ -1,0 +1,1 @@
+"""Read-only queries on Airflow's metadata database."""

@@ -1,0 +1,1 @@
+"""Mounts Windsock in Airflow's web server, with Airflow's login and permissions."""

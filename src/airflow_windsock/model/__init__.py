@@ -1,0 +1,1 @@
+"""The values that all packages share, such as events, DAGs and access rights."""

@@ -1,0 +1,1 @@
+"""Read-only queries on the store, for pages, commands and the API."""
