@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.bench import Bench
-from benchmarks.table import Row, conditions, table
+from benchmarks.table import TableRow, conditions, table
 
 # Each is a module with a generator `measure(bench)` of rows.
 MODULES = [
@@ -43,7 +43,7 @@ def main():
                     rows.append(row)
             except (Exception, pytest.skip.Exception):  # tests/support skips for a missing program
                 log.exception("%s failed", name)
-                rows.append(Row(f"`{name}`", "failed: see the log", "", met=False))
+                rows.append(TableRow(f"`{name}`", "failed: see the log", "", met=False))
                 failed = True
             bench.drop_copies()
     print(table(rows), footnote, sep="\n\n")

@@ -11,7 +11,7 @@ import httpx
 
 from airflow_windsock.base.batches import batches
 from benchmarks import outcomes
-from benchmarks.table import Row, figure
+from benchmarks.table import TableRow, figure
 from benchmarks.timing import seconds
 from tests.support.alertmanager import Alertmanager
 from tests.support.scrape import Scrape
@@ -31,11 +31,11 @@ class Intake(NamedTuple):
         """Windsock's rate beside this one, of which it is to reach a `share`."""
         measured = f"{figure(rate)}: {figure(rate / self.rate)} times Alertmanager's"
         if share is None:
-            return Row(what, measured)
-        return Row(what, measured, f"{share:g} times", rate >= share * self.rate)
+            return TableRow(what, measured)
+        return TableRow(what, measured, f"{share:g} times", rate >= share * self.rate)
 
     def own_row(self):
-        return Row(
+        return TableRow(
             "alerts a second into Alertmanager's memory", f"{figure(self.rate)}, on {self.cores:.1f} cores"
         )
 

@@ -7,7 +7,7 @@ from benchmarks import full_store
 from benchmarks.databases import execute
 from benchmarks.fleet import DAYS, TEAMS
 from benchmarks.growth import TENTH, growth
-from benchmarks.table import Row, duration
+from benchmarks.table import TableRow, duration
 from benchmarks.timing import medians
 
 TARGET_SECONDS = 0.3
@@ -19,7 +19,7 @@ ORDER BY event_count DESC, opened_at LIMIT 1
 """
 
 
-class Route(NamedTuple):
+class BrowsedRoute(NamedTuple):
     name: str
     path: str
     body: dict | None = None  # to post
@@ -39,7 +39,7 @@ def measure(bench):
             times = medians(*asks, rounds=ROUNDS)
             what = route.name or f"`{'POST' if route.body else 'GET'} {route.path.partition('?')[0]}`"
             measured = f"{duration(times[0])}; limited users {' and '.join(map(duration, times[1:]))}"
-            yield Row(what, measured, duration(TARGET_SECONDS), max(times) <= TARGET_SECONDS)
+            yield TableRow(what, measured, duration(TARGET_SECONDS), max(times) <= TARGET_SECONDS)
     yield _steepest(bench, dag, small, large)
 
 
@@ -56,24 +56,24 @@ def _steepest(bench, dag, small, large):
 
 def _pages(url, dag):
     return [
-        Route("the overview", "/"),
-        Route("an alert's page", f"/alerts/{_recent_alert(url, dag)}"),
-        Route("a DAG's page", f"/dags/{dag.dag_id}"),
-        Route("the silences, with a preview", "/silences?tag=prod"),
-        Route("the rules", "/rules"),
-        Route("a rule's page, with its backtest", f"/rules/{dag.team}-failures"),
+        BrowsedRoute("the overview", "/"),
+        BrowsedRoute("an alert's page", f"/alerts/{_recent_alert(url, dag)}"),
+        BrowsedRoute("a DAG's page", f"/dags/{dag.dag_id}"),
+        BrowsedRoute("the silences, with a preview", "/silences?tag=prod"),
+        BrowsedRoute("the rules", "/rules"),
+        BrowsedRoute("a rule's page, with its backtest", f"/rules/{dag.team}-failures"),
     ]
 
 
 def _routes(url, dag):
     return [
         *_pages(url, dag),
-        Route("the overview of 30 days", "/?period=30d"),
-        Route("the page of a rule on every DAG", "/rules/failing-share"),
-        Route("", "/api/v1/overview"),
-        Route("", "/api/v1/alerts?state=all"),
-        Route("", "/api/v1/health"),
-        Route("", "/api/v1/silences/preview", {"match": {"dag_id": f"{dag.team}_*"}}),
+        BrowsedRoute("the overview of 30 days", "/?period=30d"),
+        BrowsedRoute("the page of a rule on every DAG", "/rules/failing-share"),
+        BrowsedRoute("", "/api/v1/overview"),
+        BrowsedRoute("", "/api/v1/alerts?state=all"),
+        BrowsedRoute("", "/api/v1/health"),
+        BrowsedRoute("", "/api/v1/silences/preview", {"match": {"dag_id": f"{dag.team}_*"}}),
     ]
 
 

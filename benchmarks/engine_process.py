@@ -15,7 +15,7 @@ from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.reconciler.scanning import Reconciler, Scan
 from airflow_windsock.store import key_values, tables
-from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.leases import LeaderElector
 from benchmarks import mixes, outcomes
 from benchmarks.fleet import Fleet
 from benchmarks.timing import seconds
@@ -45,21 +45,21 @@ class Feed:
 
 def work_through(fleet, events):
     installation, feed, mix = Installation.locate(), Feed(fleet), mixes.Mix()
-    config, tenure = installation.config(), Candidate(installation.store()).try_to_win()
-    engine = process.Engine(tenure, lambda known: feed, settings, lambda: feed.now, fleet.began_at)
-    engine.courier.stop()  # a channel sets its own pace, and Alertmanager notifies nobody either
+    config, lease = installation.config(), LeaderElector(installation.store()).try_acquire()
+    engine = process.Engine(lease, lambda known: feed, settings, lambda: feed.now, fleet.began_at)
+    engine.delivery_worker.stop()  # a channel sets its own pace, and Alertmanager notifies nobody either
     gc_tuning.collect_seldom()
     took, memory = 0, []
     for batch in batches(mix.of(events), EVENTS_IN_A_PASS):
         feed.give(batch)
         took += seconds(lambda: engine.tick(config))
         memory.append(psutil.Process().memory_info().rss)
-        with tenure.writing() as db:
+        with lease.writing() as db:
             _mark_sent(db)
-    with tenure.writing() as db:
+    with lease.writing() as db:
         assert key_values.PROGRESS.get(db).seq == mix["events"], "the engine has not counted every event"
         assert db.scalar(sa.select(sa.func.count()).select_from(tables.outbox))
-    tenure.resign()
+    lease.release()
     return {"mix": mix, "seconds": took, "memory": memory}
 
 

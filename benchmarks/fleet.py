@@ -24,7 +24,7 @@ FAILING = 0.08  # of runs
 RETRYING = 0.15  # of runs have a task that succeeds at its second try
 
 
-class Task(NamedTuple):
+class FleetTask(NamedTuple):
     task_id: str
     operator: str
     pool: str
@@ -33,21 +33,21 @@ class Task(NamedTuple):
 
 # Each DAG is a chain of these.
 TASKS = (
-    Task("wait_for_source", "S3KeySensor", "sensors", "default"),
-    Task("extract", "HttpOperator", "apis", "default"),
-    Task("validate", "PythonOperator", "default_pool", "default"),
-    Task("stage", "SQLExecuteQueryOperator", "warehouse", "default"),
-    Task("transform", "SparkSubmitOperator", "spark", "heavy"),
-    Task("enrich", "KubernetesPodOperator", "default_pool", "kubernetes"),
-    Task("load", "SQLExecuteQueryOperator", "warehouse", "default"),
-    Task("check_quality", "SQLCheckOperator", "warehouse", "default"),
-    Task("publish", "PythonOperator", "apis", "default"),
-    Task("clean_up", "BashOperator", "default_pool", "default"),
+    FleetTask("wait_for_source", "S3KeySensor", "sensors", "default"),
+    FleetTask("extract", "HttpOperator", "apis", "default"),
+    FleetTask("validate", "PythonOperator", "default_pool", "default"),
+    FleetTask("stage", "SQLExecuteQueryOperator", "warehouse", "default"),
+    FleetTask("transform", "SparkSubmitOperator", "spark", "heavy"),
+    FleetTask("enrich", "KubernetesPodOperator", "default_pool", "kubernetes"),
+    FleetTask("load", "SQLExecuteQueryOperator", "warehouse", "default"),
+    FleetTask("check_quality", "SQLCheckOperator", "warehouse", "default"),
+    FleetTask("publish", "PythonOperator", "apis", "default"),
+    FleetTask("clean_up", "BashOperator", "default_pool", "default"),
 )
 TASK_IDS = tuple(sorted(task.task_id for task in TASKS))
 
 
-class Dag(NamedTuple):
+class FleetDag(NamedTuple):
     dag_id: str
     team: str  # its owner
     tags: tuple[str, ...]
@@ -62,9 +62,9 @@ class Dag(NamedTuple):
         return f"{minute} {hour}-23/{self.hours} * * *" if self.hours < 24 else f"{minute} {hour} * * *"
 
 
-class Run(NamedTuple):
+class FleetRun(NamedTuple):
     id: int
-    dag: Dag
+    dag: FleetDag
     due_at: datetime
     pace: int
     retried: int | None  # the place in TASKS of one that succeeds at its second try
@@ -86,10 +86,10 @@ class Fleet:
         return self.now - timedelta(days=DAYS)
 
     @cached_property
-    def dags(self) -> list[Dag]:
+    def dags(self) -> list[FleetDag]:
         return [_dag(number) for number in range(self.size)]
 
-    def runs(self, days=DAYS, failing=FAILING) -> Iterator[Run]:
+    def runs(self, days=DAYS, failing=FAILING) -> Iterator[FleetRun]:
         """Those due in the last `days`, in that order. The latest of them have not ended yet."""
         random, since = Random(0), self.now - timedelta(days=days)
         due = sorted((at, dag) for dag in self.dags for at in self._due_times(dag))
@@ -100,7 +100,7 @@ class Fleet:
             failed = random.choice((first, second)) if fails else None
             pace = round(dag.pace * random.uniform(0.8, 1.3))
             if at > since:
-                yield Run(id_, dag, at, pace, first if retries and failed != first else None, failed)
+                yield FleetRun(id_, dag, at, pace, first if retries and failed != first else None, failed)
 
     def _due_times(self, dag):
         period = timedelta(hours=dag.hours)
@@ -114,7 +114,7 @@ def _dag(number):
     team, kind = TEAMS[(number + number // 100) % len(TEAMS)], random.choice(KINDS)
     stage, tier = random.choice(("prod", "prod", "prod", "staging")), random.choice((1, 2, 2, 3, 3, 3))
     hours = PERIODS[number * 37 % len(PERIODS)]
-    return Dag(
+    return FleetDag(
         dag_id=f"{team}_{kind}_{random.choice(SOURCES)}_{number:04}",
         team=team,
         tags=tuple(sorted((stage, f"tier{tier}", kind))),

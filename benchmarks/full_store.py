@@ -6,13 +6,13 @@ from datetime import timedelta
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics.gauges import Gauges
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.model.access import Access
 from airflow_windsock.store import state_counts
-from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.leases import LeaderElector
 from airflow_windsock.web.app import create_app
 from benchmarks import live, rules
 from tests.support.airflow import METRICS_TOKEN
@@ -61,16 +61,16 @@ def client(bench, url, readable=None):
 def take_gauges(bench, url):
     """Does what an engine does for the metrics, until it has counted the rows of every DAG."""
     installed, metadata = installation(bench, url, airflow_exporter=True), Metadata(url)
-    tenure = Candidate(installed.store()).try_to_win()
-    gauges, now = Gauges(tenure, Surveyor(metadata)), bench.fleet.now
+    lease = LeaderElector(installed.store()).try_acquire()
+    gauges, now = Gauges(lease, FactsCache(metadata)), bench.fleet.now
 
     def counted():
-        with tenure.store.reading() as db:
+        with lease.store.reading() as db:
             return len(state_counts.revisions(db))
 
     while counted() < bench.fleet.size:
         now += timedelta(seconds=1)
         gauges.update(installed.config().metrics, now)
         assert gauges.fault is None, gauges.fault
-    tenure.resign()
+    lease.release()
     metadata.close()

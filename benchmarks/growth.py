@@ -1,7 +1,7 @@
 """Rows that set a cost with all of the history beside that with a tenth of it."""
 
 from benchmarks.fleet import DAYS
-from benchmarks.table import Row, duration
+from benchmarks.table import TableRow, duration
 
 TENTH = DAYS // 10  # days
 MOST_GROWTH = 1.5
@@ -10,5 +10,5 @@ MOST_GROWTH = 1.5
 def growth(what, tenth, whole, *, has_target=True):
     measured = f"{duration(whole)}; {duration(tenth)} at a tenth of the history: {whole / tenth:.2f} times"
     if not has_target:
-        return Row(what, measured)
-    return Row(what, measured, f"{MOST_GROWTH} times", whole <= MOST_GROWTH * tenth)
+        return TableRow(what, measured)
+    return TableRow(what, measured, f"{MOST_GROWTH} times", whole <= MOST_GROWTH * tenth)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from benchmarks import commands, rules
 from benchmarks.commands import megabytes
 from benchmarks.fleet import DAYS
-from benchmarks.table import Row, duration
+from benchmarks.table import TableRow, duration
 
 TARGET_SECONDS = 60
 FLAT = 1.25  # how much more memory ten times the history may take
@@ -26,9 +26,9 @@ def _rows(bench, what, command):
             runs.append(command(airflow.environment(), since.isoformat(), bench.fleet.now.isoformat()))
     (tenth, _), (whole, events) = runs
     in_time, flat = whole.seconds <= TARGET_SECONDS * bench.scale, whole.memory <= FLAT * tenth.memory
-    yield Row(f"{what} of {events:,} outcomes", duration(whole.seconds), f"{TARGET_SECONDS} s", in_time)
+    yield TableRow(f"{what} of {events:,} outcomes", duration(whole.seconds), f"{TARGET_SECONDS} s", in_time)
     memory = f"{megabytes(whole.memory)}; {megabytes(tenth.memory)} for a tenth of them"
-    yield Row("its peak memory", memory, "flat", flat)
+    yield TableRow("its peak memory", memory, "flat", flat)
 
 
 def _import(env, since, until):

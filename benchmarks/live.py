@@ -7,7 +7,7 @@ from benchmarks import alertmanager_rate, mixes, rules
 from benchmarks.commands import megabytes
 from benchmarks.databases import execute
 from benchmarks.fleet import DAYS
-from benchmarks.table import Row
+from benchmarks.table import TableRow
 from benchmarks.timing import seconds
 from tests.support.processes import run
 
@@ -25,7 +25,7 @@ def measure(bench):
     yield peer.row(f"live and durable in a storm ({storm})", rate)
 
     first, second, last = (max(memory[: len(memory) * third // 3 + 1]) for third in (1, 2, 3))
-    yield Row(
+    yield TableRow(
         f"the engine's memory, at most, by each third of {mix['events']:,} events",
         f"{', '.join(map(megabytes, (first, second, last)))}; Alertmanager {megabytes(peer.memory)}"
         f" with {bench.scaled(alertmanager_rate.ALERTS):,} alerts",

@@ -8,18 +8,18 @@ from statistics import median
 
 from airflow_windsock.config import parse
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector
-from airflow_windsock.engine.conditions.live_facts import Surveyor
-from airflow_windsock.engine.conditions.poller import LOOK_EVERY, Lookout
+from airflow_windsock.engine.conditions.live_facts import FactsCache
+from airflow_windsock.engine.conditions.poller import POLL_EVERY, ConditionEvaluator
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.scanning import OVERLAP, SWEEP_EVERY, Reconciler
 from airflow_windsock.store import key_values
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.leases import LeaderElector
 from benchmarks import rules, seeding, usage
 from benchmarks.databases import execute
-from benchmarks.fleet import DAYS, TASKS, Run
+from benchmarks.fleet import DAYS, TASKS, FleetRun
 from benchmarks.growth import TENTH, growth
-from benchmarks.table import Row, duration
+from benchmarks.table import TableRow, duration
 from benchmarks.timing import medians, seconds
 
 TARGET_SECONDS = 0.25
@@ -41,7 +41,7 @@ def measure(bench):
         for what, step, rounds in [
             ("its sweep, every 5 minutes", Reader.sweep, 7),
             ("listing the DAGs, every 15 s", Reader.list_dags, 15),
-            ("checking each kind of condition on every DAG, every 5 s", Reader.look, 15),
+            ("checking each kind of condition on every DAG, every 5 s", Reader.poll, 15),
         ]:
             times = medians(partial(step, small), partial(step, large), rounds=rounds)
             yield growth(what, *times, has_target=False)
@@ -59,7 +59,7 @@ def _busy_pass(bench, url):
             execute(url, _END_TASKS, now=reader.now, count=ending)
             times.append(seconds(reader.scan))
     scans = usage.scans(url)["task_instance"].seq_scan - before
-    return Row(
+    return TableRow(
         f"a reconciler pass with {open_runs:,} runs open, which stores {ending} new outcomes",
         f"{duration(median(times))}, at most {duration(max(times))}; {scans} sequential scans",
         f"{duration(TARGET_SECONDS)}, and no sequential scan of `task_instance`",
@@ -71,7 +71,7 @@ def _open_a_run_of_each_dag(fleet, url, now):
     random = Random(0)
     [(newest,)] = execute(url, "SELECT max(id) FROM dag_run")
     runs = [
-        Run(id_, dag, now - timedelta(seconds=age), dag.pace, None, None, "manual")
+        FleetRun(id_, dag, now - timedelta(seconds=age), dag.pace, None, None, "manual")
         for id_, dag in enumerate(fleet.dags, start=newest + 1)
         for age in [random.uniform(0, dag.pace * (len(TASKS) - 1))]
     ]
@@ -85,13 +85,13 @@ class Reader:
 
     def __init__(self, url, now):
         self.url, self.now = url, now
-        self._looked_at = now
+        self._polled_at = now
         self._metadata, self._store = Metadata(url), Store(url)
-        self._tenure = Candidate(self._store).try_to_win()
-        with self._tenure.writing() as db:
+        self._lease = LeaderElector(self._store).try_acquire()
+        with self._lease.writing() as db:
             key_values.INSTALLED_AT.put(db, now - SWEEP_EVERY)
-        self._collector = Collector(self._tenure, partial(Reconciler, self._metadata, base_url=_base_url))
-        self._lookout = Lookout(self._tenure, Surveyor(self._metadata, _base_url))
+        self._collector = Collector(self._lease, partial(Reconciler, self._metadata, base_url=_base_url))
+        self._evaluator = ConditionEvaluator(self._lease, FactsCache(self._metadata, _base_url))
         self._conditions = parse(rules.CONDITIONS, "windsock.yaml", {}, {})
 
     def scan(self, after=SCAN_EVERY):
@@ -105,13 +105,13 @@ class Reader:
         self.now += LIST_DAGS_EVERY
         assert self._collector.list_dags(self.now)
 
-    def look(self):
-        self._looked_at += LOOK_EVERY  # a clock of its own, or by now every DAG would have missed its run
-        self._lookout.look(self._conditions, self._looked_at)
-        assert self._lookout.fault is None, self._lookout.fault
+    def poll(self):
+        self._polled_at += POLL_EVERY  # a clock of its own, or by now every DAG would have missed its run
+        self._evaluator.poll(self._conditions, self._polled_at)
+        assert self._evaluator.fault is None, self._evaluator.fault
 
     def close(self):
-        self._tenure.resign()
+        self._lease.release()
         self._metadata.close()
         self._store.close()
 

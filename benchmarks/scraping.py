@@ -11,7 +11,7 @@ from airflow_windsock.store import events, state_counts
 from benchmarks import full_store, usage
 from benchmarks.fleet import DAYS
 from benchmarks.growth import TENTH, growth
-from benchmarks.table import Row, duration, figure
+from benchmarks.table import TableRow, duration, figure
 from benchmarks.timing import medians, seconds
 from tests.support import exporter
 from tests.support.airflow import METRICS_TOKEN
@@ -40,7 +40,7 @@ def _beside_the_exporter(bench, url):
     env = {"PYTHONPATH": str(exporter.install(bench.folder()))}
     with full_store.api_server(bench, url, env=env) as airflow:
         peer = seconds(lambda: _scrape(airflow.http, DROP_IN))
-        yield Row(f"a scrape of {exporter.REQUIREMENT.replace('==', ' ')}", duration(peer))
+        yield TableRow(f"a scrape of {exporter.REQUIREMENT.replace('==', ' ')}", duration(peer))
 
         airflow.write_config(full_store.config(url, airflow_exporter=True))
         written_at = monotonic()
@@ -52,7 +52,9 @@ def _beside_the_exporter(bench, url):
         assert "airflow_task_status{" in page.text
         assert "python_info" not in page.text, "the exporter has answered in Windsock's place"
     scans = own + drop_in
-    yield Row("scans of Airflow's tables and their indexes by those scrapes", str(scans), "none", scans == 0)
+    yield TableRow(
+        "scans of Airflow's tables and their indexes by those scrapes", str(scans), "none", scans == 0
+    )
 
 
 def _rows(bench, airflow, peer, path, name):
@@ -71,10 +73,14 @@ def _rows(bench, airflow, peer, path, name):
         return f"{duration(took)}: {figure(peer / took)} times as fast"
 
     target = f"{TARGET_RATIO} times; aim for 1,000"
-    yield Row(f"a scrape of {name}, unchanged", beside(unchanged), target, peer / unchanged >= TARGET_RATIO)
+    yield TableRow(
+        f"a scrape of {name}, unchanged", beside(unchanged), target, peer / unchanged >= TARGET_RATIO
+    )
     took = median(changed)
-    yield Row(f"the same after {count} DAGs have changed", beside(took), target, peer / took >= TARGET_RATIO)
-    yield Row("the same, a server's first", beside(first))
+    yield TableRow(
+        f"the same after {count} DAGs have changed", beside(took), target, peer / took >= TARGET_RATIO
+    )
+    yield TableRow("the same, a server's first", beside(first))
     return _scans_of_airflows_tables(url) - before
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import psutil
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     what: str
     measured: str  # with the peer's figure and the ratio, where there is a peer
     target: str = ""

@@ -15,24 +15,24 @@ DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite", "mysql": "MySQL"}
 FAILURE_TEST = "tests/e2e/test_failures.py::TestWithListeners -k 'not threshold_of_failed_items'"
 
 
-class Row(NamedTuple):
+class MatrixRow(NamedTuple):
     airflow: str
     python: str
     database: str
 
 
 ROWS = [
-    Row("2.10", "3.10", "postgres"),
-    Row("2.11", "3.11", "sqlite"),
-    Row("2.11", "3.12", "mysql"),
-    Row("3.0", "3.10", "postgres"),
-    Row("3.1", "3.12", "postgres"),
-    Row("3.2", "3.13", "postgres"),
-    Row("3.3", "3.11", "sqlite"),
-    Row("3.3", "3.13", "mysql"),
-    Row("3.4", "3.11", "sqlite"),
-    Row("3.4", "3.12", "mysql"),
-    Row("3.4", "3.13", "postgres"),
+    MatrixRow("2.10", "3.10", "postgres"),
+    MatrixRow("2.11", "3.11", "sqlite"),
+    MatrixRow("2.11", "3.12", "mysql"),
+    MatrixRow("3.0", "3.10", "postgres"),
+    MatrixRow("3.1", "3.12", "postgres"),
+    MatrixRow("3.2", "3.13", "postgres"),
+    MatrixRow("3.3", "3.11", "sqlite"),
+    MatrixRow("3.3", "3.13", "mysql"),
+    MatrixRow("3.4", "3.11", "sqlite"),
+    MatrixRow("3.4", "3.12", "mysql"),
+    MatrixRow("3.4", "3.13", "postgres"),
 ]
 
 

@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks import rules
 from benchmarks.hosted.deployment import PATIENCE
-from benchmarks.table import Row, duration
+from benchmarks.table import TableRow, duration
 from tests.support.slack import FakeSlack
 from tests.support.waiting import wait_for
 
@@ -73,7 +73,7 @@ def _delays(airflow, slack, dag_id, count, error):
 def _hook_row(case, laps, hook, target_ms):
     kept, cpu = (median(each[name] for each in laps) for name in (hook, f"{hook}_cpu"))
     measured = f"{duration(kept)}, with {duration(cpu)} of CPU time; {duration(laps[0][hook])} after a start"
-    return Row(f"added to {case}, median", measured, f"{target_ms} ms", kept * 1000 <= target_ms)
+    return TableRow(f"added to {case}, median", measured, f"{target_ms} ms", kept * 1000 <= target_ms)
 
 
 def _delay_row(case, delays, target):
@@ -82,4 +82,4 @@ def _delay_row(case, delays, target):
         f"{duration(p95)}; median {duration(median(delays))}, worst of {len(delays)} {duration(delays[-1])}"
     )
     what = f"Airflow records a failure, to Slack's receipt, 95th percentile, {case}"
-    return Row(what, measured, f"{target} s", p95 <= target)
+    return TableRow(what, measured, f"{target} s", p95 <= target)

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.hosted.deployment import ENGINE, SUPERVISOR, cpu_seconds
-from benchmarks.table import Row, figure
+from benchmarks.table import TableRow, figure
 
 SECONDS = 30
 NEXT_TO_NOTHING = 0.005  # of a core
@@ -23,6 +23,8 @@ def measure(bench, airflow):
     def use(process):
         return f"{share[process]:.2%} of a core, {figure(process.memory_info().rss / 1e6)} MB"
 
-    yield Row("a standby engine", use(standby), "next to no CPU: 0.5%", share[standby] <= NEXT_TO_NOTHING)
-    yield Row("an engine's supervisor", use(standby.parent()))
-    yield Row("the active engine, while Airflow is idle", use(active))
+    yield TableRow(
+        "a standby engine", use(standby), "next to no CPU: 0.5%", share[standby] <= NEXT_TO_NOTHING
+    )
+    yield TableRow("an engine's supervisor", use(standby.parent()))
+    yield TableRow("the active engine, while Airflow is idle", use(active))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.hosted.deployment import ENGINE, SUPERVISOR, cpu_seconds
-from benchmarks.table import Row, duration, figure
+from benchmarks.table import TableRow, duration, figure
 
 TASKS_IN_A_ROUND = 200
 # In this order a steady drift of the machine favours neither side.
@@ -32,10 +32,10 @@ def measure(bench, airflow):
     # With more tasks than cores, a clock on the wall would time the wait for a core.
     hooks = median(sum(laps[f"{hook}_cpu"] for hook in HOOKS) for laps in ours)
     measured = f"{duration(hooks)} of CPU time"
-    yield Row("added to a task that succeeds, by hooks, median", measured, "0.2 ms", hooks <= 0.0002)
+    yield TableRow("added to a task that succeeds, by hooks, median", measured, "0.2 ms", hooks <= 0.0002)
     loading = median(laps["loading_cpu"] for laps in ours) - median(laps["loading_cpu"] for laps in bare)
     what = "Airflow registering the plugin in each task, where the worker has imported it"
-    yield Row(what, f"{duration(loading)} of CPU time")
+    yield TableRow(what, f"{duration(loading)} of CPU time")
     yield _comparison(rounds[True], rounds[False])
 
 
@@ -63,7 +63,7 @@ def _comparison(with_windsock, without):
     # Two standard errors of the difference between the means.
     noise = 2 * sqrt(variance(ours) / len(ours) + variance(bare) / len(bare)) / mean(bare)
     share = mean(each.engines_share for each in with_windsock)
-    return Row(
+    return TableRow(
         "Airflow's tasks a minute, with Windsock against without",
         f"{figure(mean(ours))} against {figure(mean(bare))}: {change:+.1%}, in noise of ±{noise:.1%}."
         f" The engines took {share:.1%} of the CPU time",

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from benchmarks.table import Row, duration
+from benchmarks.table import TableRow, duration
 from benchmarks.uninstalled import python_without_windsock
 from tests.support.processes import run
 
@@ -23,5 +23,9 @@ def measure(bench):
 
     ours, bare = load(sys.executable), load(python_without_windsock(bench.folder()))
     added = ours["plugin"] - bare["plugin"]
-    yield Row("importing the plugin, beyond what Airflow has loaded", duration(added), "20 ms", added <= 0.02)
-    yield Row("further imports by a task that fails, except under LocalExecutor", duration(ours["failure"]))
+    yield TableRow(
+        "importing the plugin, beyond what Airflow has loaded", duration(added), "20 ms", added <= 0.02
+    )
+    yield TableRow(
+        "further imports by a task that fails, except under LocalExecutor", duration(ours["failure"])
+    )

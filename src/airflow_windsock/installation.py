@@ -16,13 +16,13 @@ from threading import Lock, RLock, Timer
 from typing import TYPE_CHECKING
 
 from airflow_windsock.config import Config, ConfigError, parse, read_text
-from airflow_windsock.config.document import Document
+from airflow_windsock.config.document import YamlDocument
 from airflow_windsock.config.problems import Problem
 from airflow_windsock.config.watching import WatchedFile
 from airflow_windsock.host import settings
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.redaction import redacted
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.notifiers.registry import channel_types
@@ -114,12 +114,12 @@ class Installation:
         still_needed = self._still_needed(config)
         with self.store().writing() as db:
             key_values.EARLIER_CONFIGS.put(db, still_needed)
-            key_values.SEALED_CONFIG.put(db, _seal(text))
+            key_values.ENCRYPTED_CONFIG.put(db, _encrypt(text))
         self._asked_at = float("-inf")
         url = config.store.url
         with suppress(OSError):  # a read-only home is common in containers
             if url:
-                _replace(_signpost(), _seal(url.get_secret_value()))
+                _replace(_signpost(), _encrypt(url.get_secret_value()))
             else:
                 _signpost().unlink(missing_ok=True)
 
@@ -130,17 +130,17 @@ class Installation:
     def add_snapshot(self, snapshot: Snapshot, *, migrate: bool = True) -> None:
         self._hand_in(snapshot, migrate)
 
-    def add_finding(self, finding: Finding, *, migrate: bool = True) -> None:
+    def add_check_result(self, check_result: CheckResult, *, migrate: bool = True) -> None:
         # The link is made here, as a worker may not know the address at which people reach Airflow.
         url = Pages(settings.base_url(), is_airflow_3()).log(
-            finding.dag_id,
-            finding.run_id,
-            finding.run_at,
-            finding.task_id,
-            finding.map_index,
-            finding.attempt,
+            check_result.dag_id,
+            check_result.run_id,
+            check_result.run_at,
+            check_result.task_id,
+            check_result.map_index,
+            check_result.attempt,
         )
-        self._hand_in(replace(finding, url=url), migrate)
+        self._hand_in(replace(check_result, url=url), migrate)
 
     def count_rejection(self, reason: str) -> None:
         """Returns at once. A flood of bad requests costs the store one write a second."""
@@ -151,7 +151,7 @@ class Installation:
                 timer.start()
             self._rejections[reason] += 1
 
-    def _hand_in(self, report: Snapshot | Finding, migrate: bool) -> None:
+    def _hand_in(self, report: Snapshot | CheckResult, migrate: bool) -> None:
         from airflow_windsock.store import snapshots
 
         store = self.store()
@@ -177,11 +177,11 @@ class Installation:
         from airflow_windsock.store import key_values
 
         with self.store().reading() as db:
-            texts = [key_values.SEALED_CONFIG.get(db), *(key_values.EARLIER_CONFIGS.get(db) or ())]
+            texts = [key_values.ENCRYPTED_CONFIG.get(db), *(key_values.EARLIER_CONFIGS.get(db) or ())]
         usable = {}
         for sealed in filter(None, texts):
             with suppress(ConfigError):
-                usable[sealed] = _parse(_unseal(sealed, SAVED), SAVED)
+                usable[sealed] = _parse(_decrypt(sealed, SAVED), SAVED)
         return usable
 
     def _still_needed(self, config: Config) -> list[str]:
@@ -202,11 +202,13 @@ class Installation:
 
         if time.monotonic() - self._asked_at >= ASK_STORE_EVERY:
             with self.store().reading() as db:
-                self._sealed = key_values.SEALED_CONFIG.get(db) or self._sealed  # the store may be made anew
+                self._sealed = (
+                    key_values.ENCRYPTED_CONFIG.get(db) or self._sealed
+                )  # the store may be made anew
             self._asked_at = time.monotonic()
         if self._sealed is None:
             return None
-        text = _unseal(self._sealed, SAVED)
+        text = _decrypt(self._sealed, SAVED)
         return self.file.config if text == self.file.text else _parse(text, SAVED)
 
     def _configured_store_url(self) -> str | None:
@@ -214,7 +216,7 @@ class Installation:
             url = self.file.config.store.url
             return url.get_secret_value() if url else None
         with suppress(FileNotFoundError):
-            return _unseal(_signpost().read_text(), str(_signpost()))
+            return _decrypt(_signpost().read_text(), str(_signpost()))
         # A shell that lacks the receivers' variables can still find the store.
         try:
             text = read_text(self.file.path)
@@ -226,7 +228,7 @@ class Installation:
 @lru_cache(maxsize=1)
 def _typed_store_url(text: str, source: str) -> str | None:
     try:
-        document = Document(text, source, os.environ)
+        document = YamlDocument(text, source, os.environ)
     except ConfigError:
         return None
     if ("store", "url") in document.faulty:
@@ -240,15 +242,15 @@ def _has_pager(config: Config, receiver: str, channel: str) -> bool:
     return has_channel and channel_types()[channel].tracks_state
 
 
-def _seal(text: str) -> str:
-    return settings.seal(_SEAL_MARK + text)
+def _encrypt(text: str) -> str:
+    return settings.encrypt(_SEAL_MARK + text)
 
 
-def _unseal(sealed: str, source: str) -> str:
+def _decrypt(sealed: str, source: str) -> str:
     from cryptography.fernet import InvalidToken
 
     with suppress(InvalidToken):
-        if (text := settings.unseal(sealed)).startswith(_SEAL_MARK):
+        if (text := settings.decrypt(sealed)).startswith(_SEAL_MARK):
             return text.removeprefix(_SEAL_MARK)
     cause = "it was encrypted with another [core] fernet_key. Give an engine a valid file, or the old key."
     raise ConfigError([Problem(source, None, cause)])

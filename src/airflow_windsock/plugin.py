@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.plugins_manager import AirflowPlugin
 
 from airflow_windsock.authoring.links import AlertsLink, alerts_url, log_url
-from airflow_windsock.base.guard import harmless
+from airflow_windsock.base.guard import never_raises
 from airflow_windsock.host.scheduler import when_scheduler_starts
 from airflow_windsock.host.settings import is_switched_off
 from airflow_windsock.listeners import hooks
@@ -24,13 +24,13 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
 
     @classmethod
     def on_load(cls, *args: object, **kwargs: object) -> None:
-        with harmless("watch for the scheduler's start"):
+        with never_raises("watch for the scheduler's start"):
             when_scheduler_starts(_start_engine)
             when_scheduler_starts(lambda _: hooks.preload())
 
     @cached_property
     def fastapi_apps(self) -> list[Any]:
-        with harmless("add its routes"):
+        with never_raises("add its routes"):
             from airflow_windsock.host.web import mounting
 
             return mounting.fastapi_apps(_create_app, _start_engine)
@@ -38,7 +38,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
 
     @cached_property
     def flask_blueprints(self) -> list[Any]:
-        with harmless("add its routes"):
+        with never_raises("add its routes"):
             from airflow_windsock.host.web import exporter_path, mounting
 
             routes = mounting.flask_blueprints(_create_app, _start_engine)
@@ -47,7 +47,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
 
     @cached_property
     def fastapi_root_middlewares(self) -> list[Any]:
-        with harmless("add its routes"):
+        with never_raises("add its routes"):
             from airflow_windsock.host.web import exporter_path, mounting
 
             own = mounting.fastapi_root_middlewares()
@@ -68,7 +68,7 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
 
 
 def _menu_entries(kind: str) -> list[Any]:
-    with harmless("add itself to the menu"):
+    with never_raises("add itself to the menu"):
         from airflow_windsock.host.web import menus
 
         return list(getattr(menus, kind)())
@@ -88,7 +88,7 @@ def _create_exporter() -> Any:
 
 
 def _start_engine(component: int) -> None:
-    with harmless("start its engine"):
+    with never_raises("start its engine"):
         from airflow_windsock.engine import supervisor
 
         if not is_switched_off("engine"):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.airflow import AIRFLOW_3, PASSWORD, VERSION
 from tests.support.pagerduty import FakePagerDuty
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.waiting import wait_for
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "dags").glob("*.py"))
@@ -20,7 +20,7 @@ def config(receiver, channels):
 
 @pytest.fixture(scope="module")
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
@@ -55,7 +55,7 @@ def returned(airflow, dag_id, run_id, task_id):
 
 def test_checks_raise_alerts_that_are_told_and_their_tasks_succeed(airflow, team):
     assert airflow.wait_for_run("orders", "bad") == "success"
-    post, _ = team.wait_until_told("row_count", timeout=60)
+    post, _ = team.wait_until_notified("row_count", timeout=60)
     wait_for(lambda: len(alerts(airflow)) == 2, "both alerts")
     airflow.trigger("revenue", "waits")
 

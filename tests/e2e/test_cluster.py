@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.airflow import AIRFLOW_3
 from tests.support.pagerduty import FakePagerDuty
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.redis import redis_server
 from tests.support.waiting import wait_for
 
@@ -14,7 +14,7 @@ API_SERVERS = ("api-server", "api-server:2")
 
 @pytest.fixture(scope="module")
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
@@ -69,7 +69,7 @@ def active_engine(airflow):
 
 def test_each_failure_is_told_once_though_the_active_engine_is_lost(airflow, worker, team, pager):
     airflow.wait_for_run("orders_etl", airflow.trigger("orders_etl"), "failed")
-    team.wait_until_told("orders_etl")
+    team.wait_until_notified("orders_etl")
     # A crash between sending and recording is the one thing that may repeat a message.
     pending = "SELECT id FROM windsock_outbox WHERE status = 'pending'"
     wait_for(lambda: not airflow.store_sql(pending), "the messages to be recorded as sent")
@@ -79,12 +79,12 @@ def test_each_failure_is_told_once_though_the_active_engine_is_lost(airflow, wor
     airflow.kill(host)
 
     airflow.wait_for_run("billing_sync", airflow.trigger("billing_sync"), "failed")
-    team.wait_until_told("billing_sync")
+    team.wait_until_notified("billing_sync")
     wait_for(lambda: not airflow.store_sql(pending), "the outbox to empty")
 
     for dag_id in ("orders_etl", "billing_sync"):
         assert team.counts(dag_id) == (1, 1)
-        for message in team.wait_until_told(dag_id):
+        for message in team.wait_until_notified(dag_id):
             assert f"RuntimeError: failed in {worker.home.name}" in message.text
     assert pager.actions == ["trigger", "trigger"]
     assert [each.summary.partition(".")[0] for each in pager.incidents] == ["orders_etl", "billing_sync"]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.airflow import AIRFLOW_3, VERSION
 from tests.support.pagerduty import FakePagerDuty
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.waiting import wait_for
 
 LIMIT = "25s"  # which a healthy DAG keeps on a busy machine
@@ -47,13 +47,13 @@ ROUTES = 'from any_airflow import DAG  # an airflow DAG\ndag = DAG("routes", sch
 
 @pytest.fixture(scope="module")
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
 @pytest.fixture(scope="module")
 def chat():
-    with Receiver(bot=True) as receiver:
+    with FakeReceiver(bot=True) as receiver:
         yield receiver
 
 
@@ -138,14 +138,14 @@ def sentences(airflow, dag_id):
     return [error for error in errors if error.startswith("Not done by")]
 
 
-def told(team, *parts):
+def notified(team, *parts):
     return [mail for mail in team.smtp.mails if all(part in f"{mail.subject} {mail.text}" for part in parts)]
 
 
 @pytest.mark.parametrize("when", TROUBLES)
 def test_trouble_opens_one_alert_and_is_told(airflow, team, when):
     about, sentence = TROUBLES[when]
-    wait_for(lambda: told(team, when, about, sentence), f"a mail about {about}", timeout=90)
+    wait_for(lambda: notified(team, when, about, sentence), f"a mail about {about}", timeout=90)
 
     assert reasons(airflow, when, about) == [None]
 
@@ -158,14 +158,16 @@ def test_the_age_of_a_running_run_is_served(airflow):
 
 @pytest.mark.needs_airflow(3, 4)
 def test_the_last_run_of_a_draining_dag_is_still_watched(airflow, team):
-    wait_for(lambda: told(team, "dag_slow", "draining"), "a mail about the slow run", timeout=90)
+    wait_for(lambda: notified(team, "dag_slow", "draining"), "a mail about the slow run", timeout=90)
 
     assert runs_of(airflow, "draining") == ["running"]
 
 
 @pytest.mark.needs_airflow(3, 4)
 def test_a_run_that_waits_for_assets_is_late_but_not_missed(airflow, team):
-    wait_for(lambda: told(team, "dag_late", "gated", "it is waiting for its assets"), "a mail", timeout=90)
+    wait_for(
+        lambda: notified(team, "dag_late", "gated", "it is waiting for its assets"), "a mail", timeout=90
+    )
 
     assert runs_of(airflow, "gated") == ["success"]
     assert reasons(airflow, "dag_missed", "gated") == []
@@ -302,7 +304,9 @@ def test_a_drain_misses_no_run_and_its_end_is_no_automatic_pause(airflow, mended
 
 def test_the_death_of_the_only_scheduler_is_told_and_so_is_its_return(airflow, team, mended):
     airflow.kill("scheduler")
-    wait_for(lambda: told(team, "scheduler_down", "No scheduler has had a heartbeat"), "a mail", timeout=90)
+    wait_for(
+        lambda: notified(team, "scheduler_down", "No scheduler has had a heartbeat"), "a mail", timeout=90
+    )
 
     airflow.start("scheduler")
 
@@ -317,7 +321,7 @@ def test_a_run_whose_assets_have_come_is_missed_until_it_starts(airflow, team, m
     airflow.kill("scheduler")
     assert reasons(airflow, "dag_missed", "gated") == []
     update_rates(airflow)
-    wait_for(lambda: told(team, "dag_missed", "gated", "after its assets came"), "a mail", timeout=90)
+    wait_for(lambda: notified(team, "dag_missed", "gated", "after its assets came"), "a mail", timeout=90)
 
     airflow.start("scheduler")
 

@@ -11,7 +11,7 @@ import pytest
 from airflow_windsock.store.tables import schema
 from tests.support.airflow import AIRFLOW_3, CURRENT_TRY, DAGS, MAP_INDEX, Airflow
 from tests.support.processes import program, run
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.waiting import wait_for
 
 # Each DAG that fails, the slowest to do so first, and the error that a listener or the log gives.
@@ -77,12 +77,12 @@ LOSE_WORKERS_SOON = (
 
 
 @dataclass
-class Site:
+class FailureDeployment:
     """An Airflow with Windsock, and two receivers: `team` hears of FAILURES, `others` of the rest."""
 
     airflow: Airflow
-    team: Receiver
-    others: Receiver
+    team: FakeReceiver
+    others: FakeReceiver
 
     def config(self, *more_rules, **keys):
         receivers = {"team": self.team.config, "others": self.others.config}
@@ -110,11 +110,11 @@ class Site:
 def running_site(make_airflow, dags, settings):
     env = {"AIRFLOW_CONN_CRM": f"generic://robot:{PASSWORD}@crm.invalid", "CRM_LOGIN": "fake/login+4711="}
     with (
-        Receiver() as team,
-        Receiver(bot=True) as others,
+        FakeReceiver() as team,
+        FakeReceiver(bot=True) as others,
         make_airflow(dags=dags, settings=LOSE_WORKERS_SOON | settings, env=env) as airflow,
     ):
-        site = Site(airflow, team, others)
+        site = FailureDeployment(airflow, team, others)
         airflow.write_config(site.config())
         shutil.copy(DAGS / "failing_trigger.py", airflow.home / "config")
         airflow.start()
@@ -128,7 +128,7 @@ class EveryFailureOnce:
         """Run all the DAGs. For each that is told of, the seconds from Airflow's record to the message."""
         for dag_id in [*FAILURES, *NO_FAILURES]:
             site.airflow.trigger(dag_id)
-        failed_at, told_at = {}, {}
+        failed_at, notified_at = {}, {}
 
         def all_have_ended():
             ended = not site.airflow.sql("SELECT id FROM dag_run WHERE state IN ('queued', 'running')")
@@ -137,13 +137,15 @@ class EveryFailureOnce:
                 failed_at.setdefault(row.dag_id, now)
             for dag_id in failed_at:
                 if all(site.team.counts(dag_id)):
-                    told_at.setdefault(dag_id, now)
-            awaited = [dag_id for dag_id, at in failed_at.items() if dag_id not in told_at and now < at + 30]
+                    notified_at.setdefault(dag_id, now)
+            awaited = [
+                dag_id for dag_id, at in failed_at.items() if dag_id not in notified_at and now < at + 30
+            ]
             return ended and not awaited
 
         wait_for(all_have_ended, "every run to end", timeout=300, interval=0.5)
         site.wait_until_all_is_told()
-        return {dag_id: at - failed_at[dag_id] for dag_id, at in told_at.items()}
+        return {dag_id: at - failed_at[dag_id] for dag_id, at in notified_at.items()}
 
     @pytest.mark.parametrize("dag_id", FAILURES)
     def test_a_failure_gives_exactly_one_message_within_30_seconds(self, site, delays, dag_id):
@@ -171,7 +173,7 @@ class EveryFailureOnce:
 
     @pytest.mark.parametrize("task", ["sigkill.load", "os_exit.work", "abort.work"])
     def test_a_task_that_died_is_named_and_no_cause_is_made_up(self, site, task):
-        for message in site.team.wait_until_told(task.partition(".")[0]):
+        for message in site.team.wait_until_notified(task.partition(".")[0]):
             assert task in message.text
             assert "no exception was captured" in message.text
             assert "heartbeat" not in message.text.lower()
@@ -185,25 +187,25 @@ class EveryFailureOnce:
         timed_out = bool(site.airflow.sql(query))
         # With SequentialExecutor the scheduler may see the process end before the heartbeat is missed.
         assert timed_out or site.airflow.settings["core.executor"] == "SequentialExecutor"
-        for message in site.team.wait_until_told("lost_worker"):
+        for message in site.team.wait_until_notified("lost_worker"):
             assert ("Heartbeat lost" in message.text) == timed_out
 
     @pytest.mark.parametrize(("dag_id", "error"), [item for item in FAILURES.items() if item[1]])
     def test_a_message_carries_the_error(self, site, dag_id, error):
-        post, mail = site.team.wait_until_told(dag_id)
+        post, mail = site.team.wait_until_notified(dag_id)
         assert error in post.text
         assert error in mail.text
 
     def test_a_key_is_masked_where_a_library_has_encoded_it_and_where_airflow_does_not_know_it(self, site):
         site.airflow.cli("variables", "set", "crm_api_key", "fake/key+4711=")
         site.finish("refused_key")
-        for message in site.others.wait_until_told("refused_key"):
+        for message in site.others.wait_until_notified("refused_key"):
             assert "Unauthorized for url: https://crm.invalid/v1?user=***&api_key=***&page=2" in message.text
         rows = [row for table in schema.tables for row in site.airflow.store_sql(f"SELECT * FROM {table}")]
         assert "%2B4711" not in " ".join(str(value) for row in rows for value in row)
 
     def test_a_huge_error_is_shortened_masked_and_pings_nobody(self, site):
-        post, mail = site.team.wait_until_told("huge_error")
+        post, mail = site.team.wait_until_notified("huge_error")
         assert post.mentions == []
         for message in (post, mail):
             assert "log in with ***" in message.text
@@ -215,17 +217,17 @@ class EveryFailureOnce:
     def test_a_signal_is_named_only_where_the_log_shows_one(self, site):
         expected = {"sigkill": {"SIGKILL"}, "abort": {"SIGABRT"}, "os_exit": set(), "lost_worker": set()}
         for dag_id, signals in expected.items():
-            for message in site.team.wait_until_told(dag_id):
+            for message in site.team.wait_until_notified(dag_id):
                 assert set(re.findall(r"SIG[A-Z]+", message.text)) == signals
 
     def test_a_failed_trigger_is_told_for_the_try_that_airflow_stored_as_failed(self, site):
         query = f"SELECT try_number FROM task_instance WHERE dag_id = 'trigger_failed' AND {CURRENT_TRY}"
         [stored] = site.airflow.sql(query)
-        _, mail = site.team.wait_until_told("trigger_failed")
+        _, mail = site.team.wait_until_notified("trigger_failed")
         assert f"Try: {stored.try_number} of 3\n" in mail.text.replace("\r", "")
 
     def test_blocked_tasks_are_listed_and_are_no_failures(self, site):
-        for message in site.team.wait_until_told("exception"):
+        for message in site.team.wait_until_notified("exception"):
             assert "exception.extract" in message.text
             assert "2 tasks: " in message.text
             assert "transform" in message.text
@@ -293,7 +295,7 @@ class TestWithListeners(EveryFailureOnce):
 
     def test_a_password_is_masked_everywhere(self, site):
         site.finish("crm_sync")
-        for message in site.others.wait_until_told("crm_sync"):
+        for message in site.others.wait_until_notified("crm_sync"):
             assert "PermissionError: the CRM refused ***" in message.text
         rows = [row for table in schema.tables for row in site.airflow.store_sql(f"SELECT * FROM {table}")]
         stored = " ".join(str(value) for row in rows for value in row)
@@ -313,7 +315,7 @@ class TestWithListeners(EveryFailureOnce):
         assert "windsock.yaml:1" in problem
 
         site.finish("crm_sync_again")
-        for message in site.others.wait_until_told("crm_sync_again"):
+        for message in site.others.wait_until_notified("crm_sync_again"):
             assert "PermissionError" in message.text
             assert "CRM refused" not in message.text
 

@@ -24,7 +24,7 @@ from airflow_windsock.metrics import page
 from airflow_windsock.store import counters, key_values, outbox, tables
 from airflow_windsock.store.database import Store
 from tests.support import http
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.rows import Rows
 from tests.support.scrape import Scrape
 from tests.support.waiting import wait_for
@@ -39,7 +39,7 @@ FAILING_TASKS = 6
 SLACK_FAULTS = [http.rate_limited(1), http.SERVER_ERROR, http.DROP, http.LOSE_REPLY] * 12 + [http.HANG] * 3
 
 
-class Told(NamedTuple):
+class Received(NamedTuple):
     channel: str
     dag_id: str
     task_id: str
@@ -73,11 +73,14 @@ def outcomes_of(plan):
 
 
 def configuration(receiver):
-    told = {"when": "task_failed", "per": ["dag_id", "task_id"], "severity": "critical", "settle": "0s"}
-    untold = [{"name": when, "when": when, "per": []} for when in ("task_retried", "dag_failed")]
+    notified = {"when": "task_failed", "per": ["dag_id", "task_id"], "severity": "critical", "settle": "0s"}
+    unnotified = [{"name": when, "when": when, "per": []} for when in ("task_retried", "dag_failed")]
     return {
         "receivers": dict.fromkeys(DAGS, receiver.config),
-        "rules": [*({"name": dag, "match": {"dag_id": dag}, "notify": dag, **told} for dag in DAGS), *untold],
+        "rules": [
+            *({"name": dag, "match": {"dag_id": dag}, "notify": dag, **notified} for dag in DAGS),
+            *unnotified,
+        ],
     }
 
 
@@ -176,11 +179,13 @@ class Ordeal:
 
     def active(self, since=None):
         with self.store.reading() as db:
-            pulse = key_values.PULSE.get(db)
-        if not (pulse and pulse.passed_at) or (since and pulse.passed_at < since):
+            engine_status = key_values.ENGINE_STATUS.get(db)
+        if not (engine_status and engine_status.passed_at) or (since and engine_status.passed_at < since):
             return None
         engines = self.airflow.components.items()
-        return next((name for name, each in engines if pulse.engine.endswith(f":{each.head.pid}")), None)
+        return next(
+            (name for name, each in engines if engine_status.engine.endswith(f":{each.head.pid}")), None
+        )
 
     # Airflow and Prometheus
 
@@ -246,17 +251,17 @@ class Ordeal:
 
 def read_title(channel, title):
     dag, task, verb = re.search(r"(dag_\d+)\.(task_\d) (failed|recovered)", title).groups()
-    return Told(channel, dag, task, "opened" if verb == "failed" else "recovered")
+    return Received(channel, dag, task, "opened" if verb == "failed" else "recovered")
 
 
 def as_told(row):
     labels = outbox.CODEC.load(row.body).heading.labels
-    return Told(row.channel, labels["dag_id"], labels["task_id"], row.kind)
+    return Received(row.channel, labels["dag_id"], labels["task_id"], row.kind)
 
 
 @pytest.fixture(scope="module")
 def ordeal(request, make_airflow, postgres):
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         options = {"config": configuration(receiver), "settings": {"logging.logging_level": "DEBUG"}}
         if request.config.getoption("--database") == "postgres":
             airflow = make_airflow(**options)
@@ -306,17 +311,17 @@ def test_counters_never_dip(ordeal):
 
 def test_each_channel_hears_of_each_failure_and_then_of_its_recovery(ordeal):
     stories = defaultdict(list)
-    for told, title in dict(ordeal.arrivals()).items():  # a repeat keeps the place of the first
-        stories[told[:3]] += ["opened", "recovered"] if "since recovered" in title else [told.kind]
+    for notified, title in dict(ordeal.arrivals()).items():  # a repeat keeps the place of the first
+        stories[notified[:3]] += ["opened", "recovered"] if "since recovered" in title else [notified.kind]
 
     failing = [(dag, task) for dag, task, state in outcomes_of(ordeal.plan) if task and state == "failed"]
     keys = [(channel, *failure) for channel in ("slack", "email") for failure in failing]
     assert stories == {key: ["opened", "recovered"] for key in keys}
-    assert sum(told.kind == "recovered" for told, _ in ordeal.arrivals()) > 20
+    assert sum(notified.kind == "recovered" for notified, _ in ordeal.arrivals()) > 20
 
 
 def test_only_a_crash_or_a_lost_reply_repeats_a_message(ordeal):
-    arrivals = Counter(told for told, _ in ordeal.arrivals())
+    arrivals = Counter(notified for notified, _ in ordeal.arrivals())
     lost_replies = ordeal.lost_replies()
     by_crashes = arrivals - Counter(set(arrivals)) - lost_replies
     print(f"{len(arrivals)} messages; repeats: {lost_replies.total()} lost, {by_crashes.total()} crashed")
@@ -324,7 +329,7 @@ def test_only_a_crash_or_a_lost_reply_repeats_a_message(ordeal):
     assert lost_replies
     assert by_crashes <= Counter(itertools.chain.from_iterable(ordeal.in_doubt))
     # Each channel of a receiver has one message under way at a time.
-    by_channel = Counter(told[:2] for told in by_crashes.elements())
+    by_channel = Counter(notified[:2] for notified in by_crashes.elements())
     assert max(by_channel.values(), default=0) <= len(ordeal.in_doubt)
 
 

@@ -14,7 +14,7 @@ from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.store.events import CODEC
 from tests.support.airflow import AIRFLOW_3, DAGS, VERSION
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.waiting import wait_for
 
 SETTINGS = {
@@ -41,7 +41,7 @@ RULES = [
 ]
 
 
-class Run:
+class ScenarioRun:
     """One run, and the things that a person can do to it."""
 
     def __init__(self, airflow, run_id):
@@ -104,7 +104,7 @@ def history(airflow):
 
 
 def play(airflow, scenarios, prefix=""):
-    runs = {scenario.__name__: Run(airflow, prefix + scenario.__name__) for scenario in scenarios}
+    runs = {scenario.__name__: ScenarioRun(airflow, prefix + scenario.__name__) for scenario in scenarios}
     with ThreadPoolExecutor(len(scenarios)) as pool:
         list(pool.map(lambda scenario: scenario(runs[scenario.__name__]), scenarios))
     return runs
@@ -244,7 +244,7 @@ UNSEEN = [cleared_while_running, failed_and_cleared, failed_task_marked_success,
 
 @pytest.fixture(scope="module")
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
@@ -258,7 +258,7 @@ def airflow(make_airflow, team, pytestconfig):
         shutil.copy(DAGS / "unserved_executor.py", airflow.home / "config")
         airflow.start("api-server", "scheduler", "dag-processor", "windsock")
         wait_for(lambda: airflow.windsock("status").returncode == 0, "the engine to start", timeout=60)
-        Run(airflow, "first").start("plain", "raises")
+        ScenarioRun(airflow, "first").start("plain", "raises")
         yield airflow
 
 
@@ -280,14 +280,14 @@ def test_history_tells_the_same_as_the_live_engine(airflow, runs):
         # Airflow 2 rewrites the end of a task that fail-fast stopped, when its process ends at last.
         return event.at if AIRFLOW_3 or event.run_id != "failed_fast" else None
 
-    def told(events):
+    def notified(events):
         return {
             (event.identity, time(event), event.marked_by)
             for event in events
             if event.task_id == "work" and event.run_id in {scenario.__name__ for scenario in STORIES}
         }
 
-    assert told(history(airflow)) == told(stored_events(airflow))
+    assert notified(history(airflow)) == notified(stored_events(airflow))
 
 
 def test_a_failure_that_was_cleared_keeps_its_error_and_labels(airflow, runs):
@@ -422,7 +422,7 @@ def test_after_db_reset_a_run_with_the_same_ids_is_new(airflow):
     airflow.cli("dags", "trigger", "plain", "--run-id", "first")
     airflow.sql("UPDATE dag_run SET state = 'failed', end_date = updated_at")
 
-    run = Run(airflow, "first")
+    run = ScenarioRun(airflow, "first")
     wait_for(lambda: len(run.story(None)) == 2, "the new run's failure to be stored", timeout=60)
     assert run.story(None) == [(1, "failed"), (1, "failed")]
     assert [event.run_key.partition("@")[0] for event in run.events() if event.kind == "dag"] == ["1", "1"]

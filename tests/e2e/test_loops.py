@@ -9,7 +9,7 @@ import pytest
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.store.events import CODEC
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.needs_airflow(3, 4)
@@ -33,7 +33,7 @@ RULE = {
 
 @pytest.fixture(scope="module")
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
@@ -115,7 +115,7 @@ def test_a_link_reaches_the_very_try(airflow, run_id):
 
 def test_the_success_of_a_later_iteration_or_of_the_run_hides_no_failure(airflow, team):
     wait_for(lambda: [count for count, _ in alerts(airflow, "twice")] == [2], "both failures to be counted")
-    _, mail = team.wait_until_told("retrying_loop")
+    _, mail = team.wait_until_notified("retrying_loop")
     assert "Iteration: 2" in mail.text
     assert events(airflow, "twice", None)[0].state == "success"
     assert alerts(airflow, "twice") == [(2, None)]

@@ -11,7 +11,7 @@ from cryptography.fernet import Fernet
 
 from airflow_windsock.base.clock import wall_clock
 from tests.support.http import SERVER_ERROR
-from tests.support.processes import Family
+from tests.support.processes import ProcessTree
 from tests.support.rows import Rows
 from tests.support.slack import FakeSlack
 from tests.support.waiting import wait_for
@@ -90,7 +90,7 @@ def test_a_new_store_does_not_tell_again_what_failed_since_airflow_started(airfl
         rows.end_run(db, "old", "run", {"load": "failed"}, long_ago + timedelta(days=1))
     command = [sys.executable, "-m", "airflow_windsock.engine", "--parent", str(os.getpid())]
     command += ["--started", str(long_ago.timestamp())]
-    engine = Family(command, airflow.home / "output" / "engine.log", airflow.environment())
+    engine = ProcessTree(command, airflow.home / "output" / "engine.log", airflow.environment())
     airflow.components["engine"] = engine
     slack.wait_for_posts(1, 60)
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support.airflow import AIRFLOW_3
 from tests.support.jira import FakeJira
 from tests.support.oauth2 import FakeTokenService
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.smtp import MailServer
 from tests.support.waiting import wait_for
 
@@ -32,7 +32,7 @@ RULES = [
 @pytest.fixture(scope="module")
 def to():
     with ExitStack() as stack:
-        yield SimpleNamespace(**{name: stack.enter_context(Receiver()) for name in (*TEAMS, "boss")})
+        yield SimpleNamespace(**{name: stack.enter_context(FakeReceiver()) for name in (*TEAMS, "boss")})
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def airflow(make_airflow, to, on_call):
     with make_airflow(dags=["teams.py"], config=config, settings=settings, env=on_call.env) as airflow:
         airflow.start("api-server", "scheduler", "dag-processor")
         airflow.trigger("seen")
-        to.urgent.wait_until_told("seen", timeout=90)
+        to.urgent.wait_until_notified("seen", timeout=90)
         airflow.trigger("overlooked")
         [seen] = open_alerts(airflow, "seen")
         command(airflow, "ack", str(seen["id"]), "--author", "ana")
@@ -99,8 +99,8 @@ def test_each_team_hears_of_its_own_dag_and_a_task_adds_its_own_address(airflow,
     for dag_id in ("ledger", "campaigns"):
         airflow.trigger(dag_id)
 
-    _, ledger = to.finance.wait_until_told("ledger", timeout=60)
-    to.growth.wait_until_told("campaigns", timeout=60)
+    _, ledger = to.finance.wait_until_notified("ledger", timeout=60)
+    to.growth.wait_until_notified("campaigns", timeout=60)
 
     def recipients():
         return sorted(address for mail in to.growth.mails("campaigns") for address in mail.recipients)
@@ -123,7 +123,7 @@ def test_a_silenced_failure_is_told_when_the_silence_is_expired_and_can_be_close
     assert to.finance.counts("known_problem") == (0, 0)
 
     command(airflow, "silence", "expire", str(silence["id"]))
-    to.finance.wait_until_told("known_problem")
+    to.finance.wait_until_notified("known_problem")
 
     [closed] = command(airflow, "close", str(alert["id"]))
     assert (closed["applied"], closed["reason"]) == (True, "by_hand")
@@ -144,7 +144,7 @@ def test_check_names_the_dags_that_no_route_takes(airflow):
 
 
 def test_only_the_alert_that_nobody_acknowledged_is_escalated(airflow, to):
-    to.boss.wait_until_told("overlooked", timeout=60)
+    to.boss.wait_until_notified("overlooked", timeout=60)
 
     assert to.boss.counts("seen") == (0, 0)  # it opened first, so it would have come first
 

@@ -38,8 +38,8 @@ class Machine:
         return config
 
     def rules(self):
-        self.look()
-        return "".join(rule.name for rule in self.look().rules)
+        self.poll()
+        return "".join(rule.name for rule in self.poll().rules)
 
     def write(self, text):
         self.file.unlink() if text is None else self.file.write_text(text)
@@ -51,8 +51,8 @@ def machine(store_url, tmp_path, monkeypatch):
     monkeypatch.setattr(module, "_default_store", lambda: settings.Database(store_url))
     monkeypatch.setattr(module, "ASK_STORE_EVERY", 0)
     monkeypatch.setattr(watching, "LOOK_EVERY", 0)
-    monkeypatch.setattr(settings, "seal", str)
-    monkeypatch.setattr(settings, "unseal", str)
+    monkeypatch.setattr(settings, "encrypt", str)
+    monkeypatch.setattr(settings, "decrypt", str)
     return lambda name="first": Machine(tmp_path / name, monkeypatch)
 
 
@@ -74,11 +74,11 @@ def test_a_broken_missing_or_emptied_file_leaves_the_last_good_rules_also_after_
 
 def test_an_engine_with_no_file_follows_the_one_that_has_it(machine):
     first, second = machine(), machine("second")
-    assert second.look() is NO_RULES
+    assert second.poll() is NO_RULES
 
     first.write(GOOD).rules()
     assert second.rules() == "ab"
-    assert second.look() is second.look()
+    assert second.poll() is second.poll()
     first.write(GOOD.replace("name: b", "name: c")).rules()
     assert second.rules() == "ac"
 
@@ -113,7 +113,7 @@ def test_a_file_caught_half_written_is_not_adopted(machine):
 @on_sqlite
 def test_an_edit_made_a_while_ago_holds_from_the_first_look(machine, monkeypatch):
     first = machine().write(GOOD)
-    first.look()
+    first.poll()
     first.write("rules: []")
     monkeypatch.setattr(watching, "SETTLED_AFTER", -1)
 

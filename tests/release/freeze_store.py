@@ -11,10 +11,10 @@ from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin, get_type_hints
 
 from airflow_windsock import installation
-from airflow_windsock.alerts.conditions.occurrences import Spell
+from airflow_windsock.alerts.conditions.occurrences import Occurrence
 from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Cause, Event, Kind
 from airflow_windsock.reconciler.scanning import _Position
@@ -60,9 +60,9 @@ def add_what_the_morning_lacks(db):
     now = at(UPGRADE)
     events.record(db, [filled(Event)], imported=True)
     snapshots.add(db, filled(Snapshot).to_json(), now)
-    snapshots.add(db, replace(filled(Finding), severity=None).to_json(), now)
-    occurrences.save(db, {}, {"0" * 32: filled(Spell)})
-    state_counts.save(db, {"etl": filled(state_counts.Census)}, {})
+    snapshots.add(db, replace(filled(CheckResult), severity=None).to_json(), now)
+    occurrences.save(db, {}, {"0" * 32: filled(Occurrence)})
+    state_counts.save(db, {"etl": filled(state_counts.StateCounts)}, {})
     thread = filled(Thread)  # `save` would drop it, as it has ended
     db.execute(tables.threads.insert().values(id=thread.id, body=threads.CODEC.dump(thread)))
     for message in map(filled, get_args(AnyMessage)):
@@ -71,10 +71,10 @@ def add_what_the_morning_lacks(db):
         outbox.mark_failed(db, outbox.claim(db, lane, now).id, "It was refused.", now)
     rejections.add(db, {"bad_signature": 2}, now)
     occurrences.SAMPLE.put(db, filled(occurrences.Sample))
-    key_values.PULSE.put(db, filled(key_values.Pulse))
+    key_values.ENGINE_STATUS.put(db, filled(key_values.EngineStatus))
     key_values.POSITION.put(db, _Position(now, at(5)).dump())
     key_values.IMPORTED_FROM.put(db, at(-9000))
-    key_values.SEALED_CONFIG.put(db, installation._seal(CONFIG))
+    key_values.ENCRYPTED_CONFIG.put(db, installation._encrypt(CONFIG))
 
 
 def main(folder):

@@ -12,8 +12,8 @@ from unittest.mock import patch
 from airflow_windsock.alerts.conditions.facts import Asset, BrokenFile, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.engine.conditions.poller import Lookout
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.engine.conditions.poller import ConditionEvaluator
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Context
@@ -99,7 +99,7 @@ OUTCOMES = [
 ]
 
 
-class Outcomes:
+class ScenarioOutcomes:
     """Stands in for the reconciler. It reports all outcomes again at each pass, so keys must match."""
 
     recorded = ()  # `Rig.tick` adds to it
@@ -111,12 +111,12 @@ class Outcomes:
         return list(DAGS.values())
 
 
-class Troubles:
+class FakeFacts:
     """Stands in for Airflow's state. Every kind of condition holds, and the late run succeeds at 40."""
 
     @contextmanager
-    def survey(self, look):
-        self.now, self.awake_since = look.vigil.looked_at, at(-60)
+    def read_facts(self, poll):
+        self.now, self.polling_since = poll.uptime.polled_at, at(-60)
         run = Run(dag_id="ledger", run_id="r", run_at=at(-60), due_at=at(-60), started_at=at(-60))
         self._run = replace(run, state="running" if self.now < at(40) else "success")
         self._task = Task(run=self._run, task_id="load", state=self._run.state, since=at(-60), pool="p")
@@ -125,13 +125,13 @@ class Troubles:
         self.open_runs = [self._run] * is_open
         self.tasks_under_way, self.waiting_tasks = [self._task] * is_open, [waiting] * is_open
         self._tasks = [self._task, waiting]
-        since = look.log.see("import_errors", {"dags/größe.py": self.now})
+        since = poll.first_seen.see("import_errors", {"dags/größe.py": self.now})
         self.broken_files = {file: BrokenFile(since=since[file], error="SyntaxError") for file in since}
         self.dags, self.resumed_at = DAGS, {"ledger": at(-600)}
         self.parsed_files, self.auto_paused = {}, {"paused": 3}
         self.assets = {"s3://orders": Asset(created_at=at(-9000), updated_at=at(-3000))}
         self.heartbeats = {"triggerer": at(-30)}
-        self.log, self.failed_runs = look.log, FailedRuns({}, [], lambda runs: [])
+        self.first_seen, self.failed_runs = poll.first_seen, FailedRuns({}, [], lambda runs: [])
         yield self
 
     def apart(self):
@@ -152,19 +152,19 @@ class Troubles:
     def medians(self, subjects):
         return dict.fromkeys(subjects, minutes(5))
 
-    def run_of(self, spell):
-        return self._run if spell.dag_id == "ledger" else None
+    def run_of(self, occurrence):
+        return self._run if occurrence.dag_id == "ledger" else None
 
-    def tasks_of(self, spell):
-        return [task for task in self._tasks if task.task_id == spell.task_id]
+    def tasks_of(self, occurrence):
+        return [task for task in self._tasks if task.task_id == occurrence.task_id]
 
 
 class Morning(Rig):
     def __init__(self, store, config=CONFIG):
         super().__init__(store, config)
-        self.airflow = Outcomes()
+        self.airflow = ScenarioOutcomes()
         self.restart()
-        self._lookout = Lookout(self.tenure, Troubles())
+        self._evaluator = ConditionEvaluator(self.lease, FakeFacts())
 
     def step(self, minute):
         """One pass, and the deliveries that it makes."""
@@ -175,7 +175,7 @@ class Morning(Rig):
             return {"post": delivery.receipt.get("post", delivery.id)}
 
         with patch.object(channel_types()["console"], "send", send):
-            self._lookout.look(self.config, at(minute))
+            self._evaluator.poll(self.config, at(minute))
             self.tick(minute)
         return delivered
 
@@ -186,14 +186,16 @@ class Morning(Rig):
             silences.add(db, Matcher({"dag_id": ["quiet"]}), "bob", "größe", at(1), at(600), True)
             actions.request(db, "ack", self._alert("failures", "acked"), "ada", "on it", at(1))
             actions.request(db, "close", self._alert("stale"), "bob", "retired", at(1))
-        self.hand_over(Finding(severity="warning", at=at(1), notify=("team",), message="0 rows", **_CHECK))
+        self.hand_over(
+            CheckResult(severity="warning", at=at(1), notify=("team",), message="0 rows", **_CHECK)
+        )
         for minute in range(1, UPGRADE):
             self.step(minute)
-        self.engine.courier.stop()  # what the last pass decides stays unsent
+        self.engine.delivery_worker.stop()  # what the last pass decides stays unsent
         self.step(UPGRADE)
         with self.store.writing() as db:
             actions.request(db, "ack", self._alert("slow"), "bob", "not yet applied", at(UPGRADE))
-        self.hand_over(Finding(severity=None, at=at(UPGRADE), **_CHECK))
+        self.hand_over(CheckResult(severity=None, at=at(UPGRADE), **_CHECK))
         callback = {"task_id": "clean", "map_index": 3, "attempt": 2, "notify": ("ops",)}
         self.hand_over(Snapshot(kind="task", dag_id="etl", run_id=f"r{UPGRADE}", at=at(UPGRADE), **callback))
 

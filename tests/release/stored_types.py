@@ -15,13 +15,13 @@ from airflow_windsock.store import (
 CODECS = {
     "windsock_census": state_counts.CODEC,
     "windsock_dags": dags.CODEC,
-    "windsock_desks": threads.DESK_CODEC,
+    "windsock_desks": threads.BUFFER_CODEC,
     "windsock_events": events.CODEC,
     "windsock_outbox": outbox.CODEC,
     "windsock_spells": occurrences.CODEC,
     "windsock_threads": threads.CODEC,
 }
-NOTES = [
+STORED_VALUES = [
     key_values.DEPLOYMENT,
     key_values.EARLIER_CONFIGS,
     key_values.IMPORTED_FROM,
@@ -29,12 +29,12 @@ NOTES = [
     key_values.POSITION,
     key_values.PROGRESS,
     key_values.PRUNED_UNTIL,
-    key_values.PULSE,
-    key_values.SEALED_CONFIG,
+    key_values.ENGINE_STATUS,
+    key_values.ENCRYPTED_CONFIG,
     outages.OF_ALL_RULES,
     outages.OF_SOME_RULES,
     reports.UPCOMING,
     occurrences.SAMPLE,
-    occurrences.SIGHTINGS,
-    occurrences.VIGIL,
+    occurrences.FIRST_SEEN,
+    occurrences.POLLING_UPTIME,
 ]

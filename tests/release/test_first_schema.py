@@ -77,9 +77,9 @@ def test_every_stored_value_opens(rig):
         assert dags.load(db)["etl"].task_ids == ("load",)
         assert [(each.author, each.ends_at) for each in silences.current(db, at(2))] == [("ada", at(60))]
         assert [Snapshot.from_json(body).run_id for _, _, body in snapshots.waiting(db)] == ["unconfirmed"]
-        assert [spell.event.component for spell in occurrences.load(db).values()] == ["scheduler"]
+        assert [occurrence.event.component for occurrence in occurrences.load(db).values()] == ["scheduler"]
         assert key_values.INSTALLED_AT.get(db) == START
-    assert [message.kind for message in rig.told()] == ["opened"] * 16
+    assert [message.kind for message in rig.notified()] == ["opened"] * 16
     assert [row.acknowledged_by for row in rig.rows(tables.alerts)][:2] == ["ada", None]
 
 
@@ -107,7 +107,7 @@ def test_the_stored_counters_are_served_and_go_on(rig):
 
 
 def test_the_engine_carries_on_where_it_stopped(rig):
-    already = len(rig.told())
+    already = len(rig.notified())
     rig.airflow.recorded = [None] * 25  # what the stored position has passed
     rig.airflow.dag_ids |= {f"storm_{n}" for n in range(20)}
     rig.tick(3, failed(3, dag_id="a", kind="dag"))
@@ -115,7 +115,7 @@ def test_the_engine_carries_on_where_it_stopped(rig):
     rig.tick(20, succeeded(20))
     rig.tick(30)
     rig.tick(60)
-    assert [(*m.brief, m.receiver) for m in rig.told()[already:]] == [
+    assert [(*m.brief, m.receiver) for m in rig.notified()[already:]] == [
         (3, "opened", "other"),  # the second failure in a stored window
         (3, "digest", "team"),  # the stored pile of a storm
         (10, "follow_up", "team"),  # a stored failure that was still untold

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.store import tables, threads
 from airflow_windsock.store.queries import explain
 from tests.release import frozen
 from tests.release.scenario import Morning
-from tests.release.stored_types import CODECS, NOTES
-from tests.support.reconciler_rig import HOUR, Site
+from tests.release.stored_types import CODECS, STORED_VALUES
+from tests.support.reconciler_rig import HOUR, ReconcilerRig
 
 pytestmark = pytest.mark.parametrize("schema", ["0003"])
 
@@ -68,9 +68,9 @@ def test_an_alerts_threads_are_found_before_and_after_they_are_written_again(rel
 
 def test_every_note_is_read_and_written_back_alike(release, store):
     with store.writing() as db:
-        values = [note.get(db) for note in NOTES]
+        values = [note.get(db) for note in STORED_VALUES]
         db.execute(tables.notes.delete().where(~tables.notes.c.name.startswith("rejected:")))
-        for note, value in zip(NOTES, values, strict=True):
+        for note, value in zip(STORED_VALUES, values, strict=True):
             if value is not None:  # else it is newer than the release
                 note.put(db, value)
         written = {row.name: json.loads(row.body) for row in db.execute(tables.notes.select())}
@@ -87,14 +87,14 @@ def test_every_field_is_read_and_written_back_alike(schema, table):
 def test_what_a_worker_of_the_release_sends_is_read_and_still_sent(schema):
     for body in bodies(schema, "windsock_snapshots"):
         sent = json.loads(body)
-        again = (Finding if "check" in sent else Snapshot).from_json(body).to_json()
+        again = (CheckResult if "check" in sent else Snapshot).from_json(body).to_json()
         assert json.loads(again).items() >= sent.items()
 
 
 def test_the_reconciler_reads_on_from_the_stored_position(schema, tmp_path):
     stored = {row["name"]: row["body"] for row in frozen.read(schema)["tables"]["windsock_notes"]}
     upgrade = 33 * HOUR + 8 * 60  # on the site's clock
-    site = Site(f"sqlite:///{tmp_path}/airflow.db")
+    site = ReconcilerRig(f"sqlite:///{tmp_path}/airflow.db")
     site.position = json.loads(stored["position"])
     site.run(1, "success", ended=HOUR)
     site.task("long_before", "failed", HOUR)

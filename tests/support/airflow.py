@@ -36,7 +36,7 @@ import httpx
 import sqlalchemy as sa
 import yaml
 
-from tests.support.processes import Family, free_port, run
+from tests.support.processes import ProcessTree, free_port, run
 from tests.support.scrape import Scrape
 from tests.support.waiting import wait_for
 
@@ -187,7 +187,7 @@ class Airflow:
         for name in names:
             assert name not in self.components, f"{name} is running already"
             log = self.home / "output" / f"{name}.log"
-            self.components[name] = Family(self._command(name), log, self.environment(), cwd=self.home)
+            self.components[name] = ProcessTree(self._command(name), log, self.environment(), cwd=self.home)
         for name in names:
             self.components[name].wait_until(lambda n=name: self._is_up(n, last_job), f"{name} to start")
 

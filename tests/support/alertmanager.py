@@ -3,7 +3,7 @@
 import json
 from urllib.request import urlopen
 
-from tests.support.processes import Family, free_port, program
+from tests.support.processes import ProcessTree, free_port, program
 
 
 class Alertmanager:
@@ -20,7 +20,7 @@ class Alertmanager:
         ]
 
     def __enter__(self):
-        self._server = Family(self._command, self._folder / "alertmanager.log")
+        self._server = ProcessTree(self._command, self._folder / "alertmanager.log")
         try:
             self._server.wait_until(self._is_ready, "Alertmanager to start")
         except BaseException:

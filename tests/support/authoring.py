@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from airflow_windsock.model.access import Access
 from airflow_windsock.web import api, ingest
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Gate
+from airflow_windsock.web.security import Authenticator
 from tests.support.http import Response, StandIn
 
 PASSWORD = "pässword-of-the-bot"
@@ -19,7 +19,7 @@ INGEST_KEY = "hS1kq0bVx2"
 _names = {}
 
 
-class Server(StandIn):
+class WindsockServer(StandIn):
     """Windsock's own routes, behind a stand-in for the login of Airflow 3, or of 2."""
 
     def __init__(self, installation, clock):
@@ -30,7 +30,7 @@ class Server(StandIn):
         routes = FastAPI()
         routes.include_router(ingest.router(installation, lambda: INGEST_KEY), prefix="/windsock")
         routes.include_router(
-            api.router(Backend(installation, clock), Gate(self._identify)), prefix="/windsock"
+            api.router(Backend(installation, clock), Authenticator(self._identify)), prefix="/windsock"
         )
         self._client = TestClient(routes)
 

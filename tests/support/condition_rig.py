@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import sqlalchemy as sa
 
-from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host.db import live_state
 from airflow_windsock.host.db.metadata import Metadata
@@ -30,7 +30,7 @@ _TABLES = (
 )
 
 
-class Watch(Rig):
+class ConditionRig(Rig):
     def __init__(self, database_url, store_url, rules, now):
         self._began = now
         self._metadata = Metadata(database_url)
@@ -47,9 +47,9 @@ class Watch(Rig):
         super().configure(json.dumps({"receivers": {"team": {"console": {}}}, "rules": named}))
 
     def restart(self):
-        surveyor = Surveyor(self._metadata, lambda: "https://airflow.example.com")
+        facts_cache = FactsCache(self._metadata, lambda: "https://airflow.example.com")
         self.engine = Engine(
-            self.tenure, lambda known: self.airflow, NoAirflow(), lambda: self.now, self._began, surveyor
+            self.lease, lambda known: self.airflow, NoAirflow(), lambda: self.now, self._began, facts_cache
         )
 
     def close(self):
@@ -59,14 +59,14 @@ class Watch(Rig):
 
     # Time
 
-    def look_at(self, moment, *outcomes):
+    def poll_at(self, moment, *outcomes):
         """One pass. After more than two minutes, that is a pass after an outage."""
         self.now = moment
         self.airflow.recorded += outcomes
         present = {"is_stale": False} if "is_stale" in self._schema.tables["dag"].c else {"is_active": True}
         self.update("dag", present, last_parsed_time=moment)
         self.engine.tick(self.config)
-        self.engine.courier.wait(30)
+        self.engine.delivery_worker.wait(30)
 
     def runs_read_at(self, moment):
         """The ids of the runs that a pass reads from Airflow's database."""
@@ -78,12 +78,12 @@ class Watch(Rig):
             return runs
 
         with patch.object(live_state, "_runs", spy):
-            self.look_at(moment)
+            self.poll_at(moment)
         return read
 
     def run_until(self, moment):
         while self.now < moment:
-            self.look_at(min(self.now + STEP, moment))
+            self.poll_at(min(self.now + STEP, moment))
 
     # Airflow's tables. A row is given with the columns of every version, and keeps those of this one.
 
@@ -150,7 +150,7 @@ class Watch(Rig):
         return [(row.rule, *json.loads(row.labels).values(), row.reason) for row in rows]
 
     def messages(self):
-        return [(each.kind, each.at) for each in self.told() if not getattr(each, "silent", False)]
+        return [(each.kind, each.at) for each in self.notified() if not getattr(each, "silent", False)]
 
     def beginnings(self):
         stored = (events.CODEC.load(row.body) for row in self.rows(tables.events))
@@ -163,7 +163,7 @@ class Watch(Rig):
 
     def fault(self):
         with self.store.reading() as db:
-            return key_values.PULSE.get(db).fault
+            return key_values.ENGINE_STATUS.get(db).fault
 
     def metrics(self):
         return render(self.store, self.config, self.now).decode()
@@ -185,8 +185,8 @@ def adopt(environment):
     sys.path.append(f"{environment['AIRFLOW_HOME']}/dags")
 
 
-class Watches(BaseManager):
-    """Start it with `adopt` and Airflow's environment; `Watch(...)` then gives a proxy."""
+class ConditionRigs(BaseManager):
+    """Start it with `adopt` and Airflow's environment; `ConditionRig(...)` then gives a proxy."""
 
 
-Watches.register("Watch", Watch)
+ConditionRigs.register("ConditionRig", ConditionRig)

@@ -4,16 +4,16 @@ import os
 import signal
 from contextlib import contextmanager
 
-from tests.support.processes import Family
+from tests.support.processes import ProcessTree
 
 
 @contextmanager
 def running_demo(windsock, folder, *arguments):
-    """Gives the demo's `Family`. Its scratch files go to `folder`/scratch."""
+    """Gives the demo's `ProcessTree`. Its scratch files go to `folder`/scratch."""
     (folder / "scratch").mkdir()
     env = {**os.environ, "TMPDIR": str(folder / "scratch")}
     env.pop("PYTHONDONTWRITEBYTECODE", None)
-    demo = Family([windsock, "demo", *arguments], folder / "demo.log", env, cwd=folder)
+    demo = ProcessTree([windsock, "demo", *arguments], folder / "demo.log", env, cwd=folder)
     try:
         yield demo
     finally:

@@ -8,7 +8,7 @@ from airflow_windsock.alerts.rules import Rule
 from tests.support.timeline import at, minute_of
 
 
-class Told:
+class TimedMessage:
     """A message, with its time in minutes."""
 
     def __init__(self, message):
@@ -29,9 +29,9 @@ def replay(events, rules, until):
     return list(Replay(Rulebook(Policy(rules=tuple(rules)))).run(in_order(events), until))
 
 
-def told(events, policy=None, *, until=3000, silent=False, **keys):
+def notified(events, policy=None, *, until=3000, silent=False, **keys):
     """Under one rule with these keys, unless there is a policy."""
     rulebook = Rulebook(policy or Policy(rules=(rule(**keys),)))
     steps = Replay(rulebook, messages=True).run(in_order(events), at(until))
-    messages = [Told(step) for step in steps if isinstance(step, AnyMessage)]
+    messages = [TimedMessage(step) for step in steps if isinstance(step, AnyMessage)]
     return [message for message in messages if silent or not getattr(message, "silent", False)]

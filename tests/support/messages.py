@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from uuid import uuid4
 
-from airflow_windsock.alerts.messages import Digest, DigestGroup, Entry, Heading, Message, Ranked, Report
+from airflow_windsock.alerts.messages import AlertInfo, Digest, DigestGroup, Entry, Message, Ranked, Report
 from airflow_windsock.model.events import Context, Event
 from airflow_windsock.notifiers.channel import Delivery
 from airflow_windsock.notifiers.registry import channel_types
@@ -50,7 +50,7 @@ def message(*entries, kind="opened", news=(), folded=False, **heading):
         receiver="data-team",
         at=AT,
         thread="0" * 32,
-        heading=Heading(**defaults | heading),
+        heading=AlertInfo(**defaults | heading),
         entries=entries,
         news=tuple(news),
         news_count=sum(entry.count for entry in news),

@@ -37,7 +37,7 @@ def changes_of_group(events, rule, group, until):
             if len(values if rule.distinct else untaken) >= rule.threshold:
                 alert, untaken = untaken, []
                 yield event.at, "opened", group, len(alert), None
-        if alert and recovery and all(is_mended(each, events[: index + 1]) for each in alert):
+        if alert and recovery and all(is_resolved(each, events[: index + 1]) for each in alert):
             yield event.at, "closed", group, len(alert), "recovered"
             alert = []
     if alert and alert[-1].at + patience <= until:
@@ -47,24 +47,24 @@ def changes_of_group(events, rule, group, until):
 def groups_of(event, rule):
     if (event.kind, event.state) not in OUTCOMES[rule.when]:
         return []
-    if (rule.match and not fits(event, rule.match)) or (rule.exclude and fits(event, rule.exclude)):
+    if (rule.match and not matches(event, rule.match)) or (rule.exclude and matches(event, rule.exclude)):
         return []
     return list(product(*[[(label, value) for value in event.values(label) or [None]] for label in rule.per]))
 
 
-def fits(event, matcher):
+def matches(event, matcher):
     return all(
         any(fnmatchcase(value, glob) for value in event.values(label) for glob in globs)
         for label, globs in matcher.globs.items()
     )
 
 
-def is_mended(failure, events):
+def is_resolved(failure, events):
     later = range(events.index(failure) + 1, len(events))
-    return any(mends(events[index], failure, events[:index]) for index in later)
+    return any(resolves(events[index], failure, events[:index]) for index in later)
 
 
-def mends(success, failure, before):
+def resolves(success, failure, before):
     if success.state != "success" or success.dag_id != failure.dag_id:
         return False
     in_time = failure.run_type != "backfill" and success.run_at >= failure.run_at

@@ -19,7 +19,7 @@ from tests.support.rig import Rig, one_rule
 ROOT = "/team/airflow/windsock"
 
 
-class Page(HTMLParser):
+class ParsedPage(HTMLParser):
     def __init__(self, response):
         super().__init__()
         self.status, self.html = response.status_code, response.text
@@ -57,11 +57,13 @@ class Website:
         return self.access
 
     def get(self, path):
-        return Page(self.client.get(ROOT + path))
+        return ParsedPage(self.client.get(ROOT + path))
 
     def post(self, path, **fields):
         """`for_` stands for `for`."""
-        return Page(self.client.post(ROOT + path, data={key.rstrip("_"): v for key, v in fields.items()}))
+        return ParsedPage(
+            self.client.post(ROOT + path, data={key.rstrip("_"): v for key, v in fields.items()})
+        )
 
     def api(self, path, body=None, method=None):
         """A GET, or with a body a POST."""
@@ -71,7 +73,7 @@ class Website:
     @contextmanager
     def serving(self):
         """Gives its address on loopback."""
-        with make_server("127.0.0.1", 0, ASGIMiddleware(self.app), _Server, _Quiet) as server:
+        with make_server("127.0.0.1", 0, ASGIMiddleware(self.app), _PageServer, _Quiet) as server:
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             try:
                 yield f"http://127.0.0.1:{server.server_port}{ROOT}"
@@ -79,7 +81,7 @@ class Website:
                 server.shutdown()
 
 
-class _Server(ThreadingMixIn, WSGIServer):
+class _PageServer(ThreadingMixIn, WSGIServer):
     daemon_threads = True
 
 

@@ -37,7 +37,7 @@ def run(command, **options):
     return result.stdout
 
 
-class Family:
+class ProcessTree:
     """A process that a test started, with all that descends from it.
 
     Airflow's children leave their process group and may outlive their parents, so the family is

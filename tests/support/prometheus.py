@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from tests.support.processes import Family, free_port, program
+from tests.support.processes import ProcessTree, free_port, program
 
 MONITORING = Path(__file__).parents[2] / "monitoring"
 RULES, DASHBOARD = MONITORING / "prometheus-rules.yaml", MONITORING / "grafana-dashboard.json"
@@ -41,7 +41,7 @@ class Prometheus:
         ]
 
     def __enter__(self):
-        self._server = Family(self._command, self._folder / "prometheus.log")
+        self._server = ProcessTree(self._command, self._folder / "prometheus.log")
         try:
             self._server.wait_until(self._is_ready, "Prometheus to start")
         except BaseException:

@@ -8,7 +8,7 @@ from tests.support.smtp import MailServer
 from tests.support.waiting import wait_for
 
 
-class Receiver(ExitStack):
+class FakeReceiver(ExitStack):
     """Listening inside a `with` block; `config` is its part of windsock.yaml. A bot also edits its posts."""
 
     def __init__(self, *, bot=False):
@@ -39,7 +39,7 @@ class Receiver(ExitStack):
     def counts(self, dag_id):
         return len(self.posts(dag_id)), len(self.mails(dag_id))
 
-    def wait_until_told(self, dag_id, timeout=30):
+    def wait_until_notified(self, dag_id, timeout=30):
         """The first Slack post and the first mail about this DAG."""
         wait_for(lambda: all(self.counts(dag_id)), f"a post and a mail about {dag_id}", timeout)
         return self.posts(dag_id)[0], self.mails(dag_id)[0]

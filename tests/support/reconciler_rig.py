@@ -17,7 +17,7 @@ def at(seconds):
     return INSTALLED + timedelta(seconds=seconds)
 
 
-class Site:
+class ReconcilerRig:
     """Airflow 3's tables, and an engine that stores what it is given."""
 
     def __init__(self, url):

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from tests.support.processes import Family, free_port, is_listening, program
+from tests.support.processes import ProcessTree, free_port, is_listening, program
 
 
 @contextmanager
@@ -10,7 +10,7 @@ def redis_server(folder):
     """Gives the server's URL."""
     port = free_port()
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    server = Family(command, folder / "redis.log", cwd=folder)
+    server = ProcessTree(command, folder / "redis.log", cwd=folder)
     try:
         server.wait_until(lambda: is_listening(port), "Redis to start")
         yield f"redis://127.0.0.1:{port}"

@@ -8,8 +8,8 @@ from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.reconciler.scanning import Scan
 from airflow_windsock.store import outbox, snapshots, tables
-from airflow_windsock.store.leases import Candidate
-from tests.support.dispatching import Told
+from airflow_windsock.store.leases import LeaderElector
+from tests.support.dispatching import TimedMessage
 from tests.support.timeline import START, at
 
 ONE_RULE = """
@@ -62,7 +62,7 @@ class Rig:
         self.store = store
         self.now = START
         self.airflow = Outcomes()
-        self.tenure = Candidate(store).try_to_win()
+        self.lease = LeaderElector(store).try_acquire()
         self.configure(config)
         self.restart()
 
@@ -71,14 +71,14 @@ class Rig:
         self.config = parse(text, "windsock.yaml", channels, {})
 
     def restart(self):
-        self.engine = Engine(self.tenure, lambda known: self.airflow, NoAirflow(), lambda: self.now, START)
+        self.engine = Engine(self.lease, lambda known: self.airflow, NoAirflow(), lambda: self.now, START)
 
     def tick(self, minute, *events):
         """One pass at a minute, which learns of the events, and the deliveries that it starts."""
         self.now = at(minute)
         self.airflow.recorded += events
         self.engine.tick(self.config)
-        self.engine.courier.wait(30)
+        self.engine.delivery_worker.wait(30)
 
     def wait(self, seconds):
         self.tick((self.now - START + timedelta(seconds=seconds)) / timedelta(minutes=1))
@@ -94,10 +94,10 @@ class Rig:
     def alerts(self):
         return [(row.event_count, row.reason) for row in self.rows(tables.alerts)]
 
-    def told(self):
+    def notified(self):
         """The messages that have reached the outbox, whatever became of them."""
         bodies = {(row.message_id, row.receiver): row.body for row in self.rows(tables.outbox)}
-        return [Told(outbox.CODEC.load(body)) for body in bodies.values()]
+        return [TimedMessage(outbox.CODEC.load(body)) for body in bodies.values()]
 
     def briefs(self):
-        return [message.brief for message in self.told()]
+        return [message.brief for message in self.notified()]

@@ -70,9 +70,9 @@ class MailServer:
         self._changed = threading.Condition()
 
     def __enter__(self):
-        self._directory = tempfile.TemporaryDirectory()
+        self._channel_set = tempfile.TemporaryDirectory()
         if self.tls != "none":
-            self._context, self.ca_file = self_signed(self._directory.name)
+            self._context, self.ca_file = self_signed(self._channel_set.name)
         listening = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(listening),), daemon=True)
         self._thread.start()
@@ -82,7 +82,7 @@ class MailServer:
     def __exit__(self, *_):
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
-        self._directory.cleanup()
+        self._channel_set.cleanup()
 
     def fail_next(self, *replies):
         """Each of the next mails is refused with one of these replies, such as "451 Try later"."""

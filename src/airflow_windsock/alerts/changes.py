@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from airflow_windsock.alerts.recovery import Failure
+from airflow_windsock.alerts.recovery import TrackedFailure
 from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.model.events import Event
@@ -22,8 +22,8 @@ class Alert:
     opened_at: datetime
     last_event_at: datetime
     count: int = 0
-    unmended: set[Failure] = field(default_factory=set)
-    last_mended_at: datetime | None = None
+    unresolved: set[TrackedFailure] = field(default_factory=set)
+    last_resolved_at: datetime | None = None
     closed_at: datetime | None = None
     reason: CloseReason | None = None
     acknowledged_by: str | None = None
@@ -59,19 +59,19 @@ class Acknowledged:
 class EnteredWindow:
     rule: Rule
     group: Group
-    failure: Failure
+    failure: TrackedFailure
 
 
 @dataclass(frozen=True, slots=True)
 class LeftWindow:
     rule: Rule
     group: Group
-    failure: Failure
+    failure: TrackedFailure
 
 
 @dataclass(frozen=True, slots=True)
-class Mended:
-    failure: Failure
+class FailureResolved:
+    failure: TrackedFailure
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,4 +82,4 @@ class Updated:
     event: Event
 
 
-Change = Opened | Joined | Closed | Acknowledged | EnteredWindow | LeftWindow | Mended | Updated
+Change = Opened | Joined | Closed | Acknowledged | EnteredWindow | LeftWindow | FailureResolved | Updated

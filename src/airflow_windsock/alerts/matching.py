@@ -31,15 +31,15 @@ class Matcher:
     def __repr__(self) -> str:
         return f"Matcher({self.globs})"
 
-    def misfit(self, labelled: Labelled, ignoring: Container[str] = ()) -> AlertLabel | None:
+    def mismatch(self, labelled: Labelled, ignoring: Container[str] = ()) -> AlertLabel | None:
         """The first label that does not fit, if there is one."""
         for label, fits in self._tests.items():
             if label not in ignoring and not any(map(fits, labelled.values(label))):
                 return label
         return None
 
-    def fits(self, labelled: Labelled, ignoring: Container[str] = ()) -> bool:
-        return self.misfit(labelled, ignoring) is None
+    def matches(self, labelled: Labelled, ignoring: Container[str] = ()) -> bool:
+        return self.mismatch(labelled, ignoring) is None
 
     def allows(self, label: AlertLabel, value: str) -> bool:
         """Whether something with this value could fit, whatever its other labels."""

@@ -32,7 +32,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Heading:
+class AlertInfo:
     """The alert that a message is about, as far as it concerns the receiver."""
 
     alert_id: str
@@ -56,7 +56,7 @@ class Heading:
     url: str | None = None  # the alert's page
 
     @classmethod
-    def of(cls, alert: Alert) -> "Heading":
+    def of(cls, alert: Alert) -> "AlertInfo":
         rule = alert.rule
         return cls(
             alert_id=str(alert.id),
@@ -76,6 +76,9 @@ class Heading:
         )
 
 
+Heading = AlertInfo  # its earlier name, which channel plugins import
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
     kind: MessageKind
@@ -83,7 +86,7 @@ class Message:
     at: datetime
     # The same from an opening to its told recovery, across reopenings. It is 32 hexadecimal digits.
     thread: str
-    heading: Heading
+    heading: AlertInfo
     # What the thread holds, first failure first. The list is capped, so it may sum to less than the count.
     entries: tuple[Entry, ...] = ()
     # What has joined since the last message, capped likewise, and how many failures that is.
@@ -145,7 +148,7 @@ class Report:
     thread: str
     since: datetime
     open_count: int
-    open_alerts: tuple[Heading, ...]  # the oldest first
+    open_alerts: tuple[AlertInfo, ...]  # the oldest first
     failures: int
     failed_most: tuple[Ranked, ...]  # tasks, by final failures
     flakiest: tuple[Ranked, ...]  # tasks, by runs in which they succeeded only after a retry

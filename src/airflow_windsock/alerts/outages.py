@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from hashlib import blake2b
 
-from airflow_windsock.alerts.messages import AnyMessage, Entry, Heading, Message
+from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Entry, Message
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event
@@ -18,7 +18,7 @@ class Fault:
     """Why Windsock cannot work. It holds no secret."""
 
     cause: str
-    way_out: str
+    hint: str
     error: str = ""
     rules: tuple[str, ...] = ()  # those that it stops, unless it stops them all
 
@@ -57,9 +57,9 @@ def messages(outage: Outage, now: datetime, *, over: bool = False) -> list[Messa
         run_at=outage.since,
         component="windsock",
         rule=RULE,
-        error="\n".join(filter(None, (fault.cause, fault.error, fault.way_out))),
+        error="\n".join(filter(None, (fault.cause, fault.error, fault.hint))),
     )
-    heading = Heading(
+    heading = AlertInfo(
         alert_id="0",  # no stored alert has this id
         rule=RULE,
         when="scheduler_down",

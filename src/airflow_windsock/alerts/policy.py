@@ -25,12 +25,12 @@ class Policy:
     pagers: frozenset[str] = frozenset()  # the receivers at which a closing resolves an incident
 
     def has_route(self, alerted: Alerted) -> bool:
-        return any(route.match is None or route.match.fits(alerted) for route in self.routes)
+        return any(route.match is None or route.match.matches(alerted) for route in self.routes)
 
     def route(self, alerted: Alerted) -> tuple[str, ...]:
         receivers: list[str] = []
         for route in self.routes:
-            if route.match is None or route.match.fits(alerted):
+            if route.match is None or route.match.matches(alerted):
                 receivers += route.notify
                 if not route.carries_on:
                     break

@@ -8,112 +8,114 @@ from typing import Protocol
 from airflow_windsock.model.events import Event
 
 # A task id, a map index and, in a loop, the number of an iteration.
-Slot = tuple[str | None, int, int | None]
-RUNS: Slot = (None, -1, None)  # the slot of a DAG's runs
+RecoveryKey = tuple[str | None, int, int | None]
+RUNS: RecoveryKey = (None, -1, None)  # the slot of a DAG's runs
 CONDITION = -2  # in place of a map index: each spell of a condition is a slot, which only its own end mends
 
 
-def slot_of(event: Event) -> Slot:
+def recovery_key_of(event: Event) -> RecoveryKey:
     if event.kind == "condition":
         return event.run_key, CONDITION, None
     return (event.task_id, event.map_index, event.iteration_number) if event.kind == "task" else RUNS
 
 
 @dataclass(eq=False, slots=True)
-class Failure:
+class TrackedFailure:
     """As much of a failure as mending needs. An alert can hold thousands for weeks, so it has no text."""
 
     seq: int  # order of arrival
     at: datetime
     dag_id: str
-    slot: Slot
+    recovery_key: RecoveryKey
     run: tuple[str, str | None]
     run_at: datetime
     backfill: bool
-    mended_at: datetime | None = None
+    resolved_at: datetime | None = None
 
     @classmethod
-    def of(cls, seq: int, event: Event, mended_at: datetime | None = None) -> "Failure":
+    def of(cls, seq: int, event: Event, resolved_at: datetime | None = None) -> "TrackedFailure":
         run = (event.run_id, event.run_key)
         backfill = event.run_type == "backfill"
-        return cls(seq, event.at, event.dag_id, slot_of(event), run, event.run_at, backfill, mended_at)
+        return cls(
+            seq, event.at, event.dag_id, recovery_key_of(event), run, event.run_at, backfill, resolved_at
+        )
 
 
-class History(Protocol):
+class EventHistory(Protocol):
     """The events that have been counted so far."""
 
-    def successes_after(self, failure: Failure) -> Iterable[Event]:
+    def successes_after(self, failure: TrackedFailure) -> Iterable[Event]:
         """Successes of its slot or of its DAG's runs that arrived before it but happened later, by time."""
 
-    def slots_run(self, run: Event) -> set[Slot]:
+    def keys_in_run(self, run: Event) -> set[RecoveryKey]:
         """The slots for which a run has had an event."""
 
 
-class Mending:
+class UnresolvedFailures:
     """The unmended failures that some window or alert holds."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: EventHistory) -> None:
         self._history = history
         # DAG, then slot, then how many holders each failure has.
-        self._unmended: dict[str, dict[Slot, dict[Failure, int]]] = {}
+        self._unresolved: dict[str, dict[RecoveryKey, dict[TrackedFailure, int]]] = {}
 
-    def hold(self, failure: Failure) -> None:
-        if failure.mended_at is None:
-            holders = self._unmended.setdefault(failure.dag_id, {}).setdefault(failure.slot, {})
+    def hold(self, failure: TrackedFailure) -> None:
+        if failure.resolved_at is None:
+            holders = self._unresolved.setdefault(failure.dag_id, {}).setdefault(failure.recovery_key, {})
             holders[failure] = holders.get(failure, 0) + 1
 
-    def release(self, failure: Failure) -> None:
-        if failure.mended_at is None:
-            holders = self._unmended[failure.dag_id][failure.slot]
+    def release(self, failure: TrackedFailure) -> None:
+        if failure.resolved_at is None:
+            holders = self._unresolved[failure.dag_id][failure.recovery_key]
             holders[failure] -= 1
             if not holders[failure]:
                 self._forget(failure)
 
-    def in_slot_of(self, event: Event) -> list[Failure]:
-        return list(self._unmended.get(event.dag_id, {}).get(slot_of(event), ()))
+    def with_key_of(self, event: Event) -> list[TrackedFailure]:
+        return list(self._unresolved.get(event.dag_id, {}).get(recovery_key_of(event), ()))
 
-    def mend(self, success: Event) -> list[Failure]:
+    def resolve(self, success: Event) -> list[TrackedFailure]:
         """Marks the failures that a success mends, and returns them."""
-        slots = self._unmended.get(success.dag_id)
-        if not slots:
+        recovery_keys = self._unresolved.get(success.dag_id)
+        if not recovery_keys:
             return []
         if success.kind == "dag":
-            candidates = [holders for (_, index, _), holders in slots.items() if index != CONDITION]
-        elif holders := slots.get(slot_of(success)):
+            candidates = [holders for (_, index, _), holders in recovery_keys.items() if index != CONDITION]
+        elif holders := recovery_keys.get(recovery_key_of(success)):
             candidates = [holders]
         else:
             return []
-        mended = self._mended_by(success, (failure for holders in candidates for failure in holders))
-        for failure in mended:
+        resolved = self._resolved_by(success, (failure for holders in candidates for failure in holders))
+        for failure in resolved:
             self._forget(failure)
-            failure.mended_at = success.at
-        return mended
+            failure.resolved_at = success.at
+        return resolved
 
-    def catch_up(self, failure: Failure) -> None:
+    def catch_up(self, failure: TrackedFailure) -> None:
         """Marks a failure that was mended before it was learned."""
         for success in self._history.successes_after(failure):
-            if self._mended_by(success, [failure]):
-                failure.mended_at = success.at
+            if self._resolved_by(success, [failure]):
+                failure.resolved_at = success.at
                 return
 
-    def _mended_by(self, success: Event, failures: Iterable[Failure]) -> list[Failure]:
-        own_slot, run = slot_of(success), (success.run_id, success.run_key)
+    def _resolved_by(self, success: Event, failures: Iterable[TrackedFailure]) -> list[TrackedFailure]:
+        own_key, run = recovery_key_of(success), (success.run_id, success.run_key)
         superseded = [
             failure
             for failure in failures
             if failure.at <= success.at
             and (failure.run == run or (not failure.backfill and failure.run_at <= success.run_at))
         ]
-        if all(failure.slot == own_slot for failure in superseded):
+        if all(failure.recovery_key == own_key for failure in superseded):
             return superseded
         # A whole run mends a task's failure only if the task is gone from it.
-        still_there = self._history.slots_run(success) - {own_slot}
-        return [failure for failure in superseded if failure.slot not in still_there]
+        still_there = self._history.keys_in_run(success) - {own_key}
+        return [failure for failure in superseded if failure.recovery_key not in still_there]
 
-    def _forget(self, failure: Failure) -> None:
-        slots = self._unmended[failure.dag_id]
-        del slots[failure.slot][failure]
-        if not slots[failure.slot]:
-            del slots[failure.slot]
-        if not slots:
-            del self._unmended[failure.dag_id]
+    def _forget(self, failure: TrackedFailure) -> None:
+        recovery_keys = self._unresolved[failure.dag_id]
+        del recovery_keys[failure.recovery_key][failure]
+        if not recovery_keys[failure.recovery_key]:
+            del recovery_keys[failure.recovery_key]
+        if not recovery_keys:
+            del self._unresolved[failure.dag_id]

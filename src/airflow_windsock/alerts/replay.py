@@ -9,10 +9,10 @@ from typing import Literal
 from uuid import UUID
 
 from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
-from airflow_windsock.alerts.dispatch.dispatcher import Teller
+from airflow_windsock.alerts.dispatch.dispatcher import Dispatcher
 from airflow_windsock.alerts.dispatch.timers import earlier
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.alerts.recovery import Failure, Slot, slot_of
+from airflow_windsock.alerts.recovery import RecoveryKey, TrackedFailure, recovery_key_of
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.tracker import Tracker
 from airflow_windsock.model.events import Event, Identity
@@ -40,24 +40,24 @@ class OrderedHistory:
     """The history of events that come in order of time, so that none is late."""
 
     def __init__(self) -> None:
-        self._open: dict[int, set[Slot]] = defaultdict(set)
+        self._open: dict[int, set[RecoveryKey]] = defaultdict(set)
         # An ended run may yet be cleared. Most runs of a DAG have the same slots, and share one set.
-        self._ended: dict[int, frozenset[Slot]] = {}
-        self._shapes: dict[frozenset[Slot], frozenset[Slot]] = {}
+        self._ended: dict[int, frozenset[RecoveryKey]] = {}
+        self._shapes: dict[frozenset[RecoveryKey], frozenset[RecoveryKey]] = {}
 
     def add(self, event: Event) -> None:
         if event.kind == "condition":
             return
         run = _run_of(event)
-        self._open[run].add(slot_of(event))
+        self._open[run].add(recovery_key_of(event))
         if event.kind == "dag":
-            slots = frozenset(self._open.pop(run).union(self._ended.get(run, ())))
-            self._ended[run] = self._shapes.setdefault(slots, slots)
+            recovery_keys = frozenset(self._open.pop(run).union(self._ended.get(run, ())))
+            self._ended[run] = self._shapes.setdefault(recovery_keys, recovery_keys)
 
-    def successes_after(self, failure: Failure) -> Iterable[Event]:
+    def successes_after(self, failure: TrackedFailure) -> Iterable[Event]:
         return ()
 
-    def slots_run(self, run: Event) -> set[Slot]:
+    def keys_in_run(self, run: Event) -> set[RecoveryKey]:
         return {*self._open.get(_run_of(run), ()), *self._ended.get(_run_of(run), ())}
 
 
@@ -70,7 +70,7 @@ class Replay:
     def __init__(self, rulebook: Rulebook, *, messages: bool = False) -> None:
         self._history = OrderedHistory()
         self._tracker = Tracker(rulebook, self._history)
-        self._teller = Teller(rulebook, UUID(int=0)) if messages else None
+        self._dispatcher = Dispatcher(rulebook, UUID(int=0)) if messages else None
 
     def run(self, events: Iterable[Event], until: datetime | None) -> Iterator[Transition | AnyMessage]:
         now = None
@@ -85,17 +85,17 @@ class Replay:
             yield from self._report(event.at)
         if now := until or now:
             yield from self._advance(now)
-            yield from self._tell(now)
+            yield from self._notify(now)
 
     def _advance(self, until: datetime) -> list[Transition | AnyMessage]:
         """Stops wherever something is due. What is due at `until` is told after that moment's events."""
         steps: list[Transition | AnyMessage] = []
-        while self._teller and (due := earlier(self._tracker.next_deadline, self._teller.next_due)):
+        while self._dispatcher and (due := earlier(self._tracker.next_deadline, self._dispatcher.next_due)):
             if due >= until:
                 break
             self._tracker.advance(due)
             steps += self._report(due)
-            steps += self._tell(due)
+            steps += self._notify(due)
         self._tracker.advance(until)
         steps += self._report(until)
         return steps
@@ -104,17 +104,17 @@ class Replay:
         changes = self._tracker.drain()
         if not changes:
             return []
-        if self._teller:
-            self._teller.follow(changes, now)
+        if self._dispatcher:
+            self._dispatcher.follow(changes, now)
         return [transition for change in changes if (transition := _transition(change))]
 
-    def _tell(self, now: datetime) -> list[AnyMessage]:
-        if self._teller is None:
+    def _notify(self, now: datetime) -> list[AnyMessage]:
+        if self._dispatcher is None:
             return []
         messages = []
-        while (due := self._teller.next_due) and due <= now:
-            messages += self._teller.tell(now, known_until=now)
-        self._teller.drain()
+        while (due := self._dispatcher.next_due) and due <= now:
+            messages += self._dispatcher.notify(now, known_until=now)
+        self._dispatcher.drain()
         return messages
 
 

@@ -34,8 +34,8 @@ class Rulebook:
         self._by_name = {rule.name: rule for rule in (*self.rules, *built_in)}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
         self._candidates = lru_cache(maxsize=MOST_REMEMBERED)(self._rules_for)
-        weighing = (rule for rule in self.rules if rule.rate or rule.consecutive)
-        read = {field_of(label) for rule in weighing for label in rule.labels}
+        counting_success = (rule for rule in self.rules if rule.rate or rule.consecutive)
+        read = {field_of(label) for rule in counting_success for label in rule.labels}
         self._all_that_weighs = attrgetter("kind", "dag_id", *read)
         self._weighings: dict[object, tuple[tuple[Rule, Group], ...]] = {}
 
@@ -60,7 +60,7 @@ class Rulebook:
             rules.append(CALLBACK_RULES[event.kind, event.state])
         return rules
 
-    def weighing(self, success: Event) -> tuple[tuple[Rule, Group], ...]:
+    def counting_success(self, success: Event) -> tuple[tuple[Rule, Group], ...]:
         """The windows that a success changes. Remembered, as nearly all events are successes."""
         key = self._all_that_weighs(success)
         windows = self._weighings.get(key)
@@ -70,7 +70,7 @@ class Rulebook:
             candidates = self._candidates(
                 success.kind, "success", success.dag_id, success.owners, success.tags
             )
-            rules = (rule for rule in candidates if rule.consecutive or rule.weighs(success))
+            rules = (rule for rule in candidates if rule.consecutive or rule.counts_success(success))
             windows = tuple((rule, group) for rule in rules for group in rule.groups(success))
             self._weighings[key] = windows
         return windows
@@ -90,11 +90,11 @@ class Rulebook:
         is_routed = self.policy.has_route(Alerted(event, rule.name, rule.severity))
         return not is_routed and not self.receivers(rule, event)
 
-    def owed_by_callback(self, event: Event) -> tuple[str, ...]:
+    def due_by_callback(self, event: Event) -> tuple[str, ...]:
         """The receivers that a callback named and no rule tells at once."""
         return self._owed(self._immediate(event), event)
 
-    def carrier(self, event: Event) -> Rule:
+    def delivering_rule(self, event: Event) -> Rule:
         """The rule through which the receivers that a callback named hear of an event."""
         return self._immediate(event)[0]
 
@@ -116,8 +116,8 @@ class Rulebook:
         return ()
 
     def _owed(self, immediate: list[Rule], event: Event) -> tuple[str, ...]:
-        told = {receiver for rule in immediate for receiver in self._routed(rule, event)}
-        return tuple(receiver for receiver in event.notify if receiver not in told)
+        notified = {receiver for rule in immediate for receiver in self._routed(rule, event)}
+        return tuple(receiver for receiver in event.notify if receiver not in notified)
 
     def _routed(self, rule: Rule, event: Event) -> tuple[str, ...]:
         if rule.notify or _is_for_callbacks(rule):
@@ -135,7 +135,7 @@ class Rulebook:
         of_kind = [rule for rule in self.rules if rule.is_counting and OUTCOMES[rule.when][0] == kind]
         if state == "success":
             return [rule for rule in of_kind if _may_weigh(rule, dag)]
-        return [rule for rule in of_kind if state in OUTCOMES[rule.when][1] and _may_fit(rule, dag)]
+        return [rule for rule in of_kind if state in OUTCOMES[rule.when][1] and _may_match(rule, dag)]
 
 
 def _is_for_callbacks(rule: Rule) -> bool:
@@ -149,8 +149,8 @@ def _is_immediate(rule: Rule) -> bool:
 def _may_weigh(rule: Rule, dag: Dag) -> bool:
     if rule.consecutive:  # a success ends its DAG's streak, even if the owners or tags have changed since
         return rule.match is None or rule.match.allows("dag_id", dag.dag_id)
-    return rule.rate is not None and _may_fit(rule, dag)
+    return rule.rate is not None and _may_match(rule, dag)
 
 
-def _may_fit(rule: Rule, dag: Dag) -> bool:
-    return rule.match is None or rule.match.fits(dag, ignoring=NOT_OF_A_DAG)
+def _may_match(rule: Rule, dag: Dag) -> bool:
+    return rule.match is None or rule.match.matches(dag, ignoring=NOT_OF_A_DAG)

@@ -106,31 +106,31 @@ class Rule:
 
     def selects(self, event: Event) -> bool:
         """Whether `match` and `exclude` let the event through."""
-        if self.match and not self.match.fits(event):
+        if self.match and not self.match.matches(event):
             return False
         return not self.excludes(event)
 
     def excludes(self, event: Event) -> bool:
-        return bool(self.exclude and self.exclude.globs and self.exclude.fits(event))
+        return bool(self.exclude and self.exclude.globs and self.exclude.matches(event))
 
     def may_select(self, dag: Dag) -> bool:
         """Whether some event of this DAG could be let through, going by its labels and its tasks' ids."""
-        if self.match and not self.match.fits(dag, ignoring=NOT_OF_A_DAG):
+        if self.match and not self.match.matches(dag, ignoring=NOT_OF_A_DAG):
             return False
         task_ids = [each for each in dag.task_ids if not self.match or self.match.allows("task_id", each)]
         if dag.task_ids and not task_ids:
             return False
         exclude = self.exclude
-        if not (exclude and exclude.globs and exclude.fits(dag, ignoring=NOT_OF_A_DAG)):
+        if not (exclude and exclude.globs and exclude.matches(dag, ignoring=NOT_OF_A_DAG)):
             return True
         undecided = exclude.globs.keys() & NOT_OF_A_DAG
         if undecided == {"task_id"} and task_ids:
             return not all(exclude.allows("task_id", each) for each in task_ids)
         return bool(undecided)
 
-    def weighs(self, success: Event) -> bool:
+    def counts_success(self, success: Event) -> bool:
         """Whether a success belongs to the outcomes that a rate is taken of."""
-        if self.match and not self.match.fits(success, ignoring=FAILURE_LABELS):
+        if self.match and not self.match.matches(success, ignoring=FAILURE_LABELS):
             return False
         return not self.excludes(success)
 

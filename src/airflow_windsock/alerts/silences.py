@@ -28,13 +28,13 @@ class Alerted(NamedTuple):
         return (self.severity,) if label == "severity" else self.event.values(label)
 
 
-ReasonKind = Literal["silence", "maintenance", "mute"]
+SilenceReasonKind = Literal["silence", "maintenance", "mute"]
 
 
-class Reason(NamedTuple):
+class SilenceReason(NamedTuple):
     """What holds a failure back."""
 
-    kind: ReasonKind
+    kind: SilenceReasonKind
     text: str  # names the silence, the window or the muting alert
 
 
@@ -53,9 +53,9 @@ class Silence:
         if not self.starts_at < success.at < self.ends_at:
             return False
         if "check" in self.match.globs:  # any task of the DAG may clear a check
-            return self.match.fits(success, {*_NOT_OF_A_SUCCESS, *TASK_LABELS})
+            return self.match.matches(success, {*_NOT_OF_A_SUCCESS, *TASK_LABELS})
         kind = "dag" if self.match.globs.keys().isdisjoint(TASK_LABELS) else "task"
-        return success.kind == kind and self.match.fits(success, _NOT_OF_A_SUCCESS)
+        return success.kind == kind and self.match.matches(success, _NOT_OF_A_SUCCESS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class Maintenance:
     match: Matcher | None = None
 
 
-class Hush:
+class Silencer:
     def __init__(
         self,
         maintenance: Iterable[Maintenance] = (),
@@ -83,17 +83,17 @@ class Hush:
             if alert.closed_at:
                 self.note_closed(alert, alert.closed_at)
 
-    def reason(self, alerted: Alerted, now: datetime) -> Reason | None:
+    def reason(self, alerted: Alerted, now: datetime) -> SilenceReason | None:
         """Why a failure is not to be told now, if it is not."""
         for silence in self._silences:
-            if now < silence.ends_at and silence.match.fits(alerted):
-                return Reason("silence", f"silence {silence.id}")
+            if now < silence.ends_at and silence.match.matches(alerted):
+                return SilenceReason("silence", f"silence {silence.id}")
         for window in self._maintenance:
-            if (window.match is None or window.match.fits(alerted)) and window.hours.contains(now):
-                return Reason("maintenance", f'maintenance window "{window.name}"')
+            if (window.match is None or window.match.matches(alerted)) and window.hours.contains(now):
+                return SilenceReason("maintenance", f'maintenance window "{window.name}"')
         for alert in self._may_mute(alerted.event, now):
             if alerted.rule in alert.rule.mutes and _is_under(alerted.event, alert):
-                return Reason("mute", f'alert {alert.id} of rule "{alert.rule.name}"')
+                return SilenceReason("mute", f'alert {alert.id} of rule "{alert.rule.name}"')
         return None
 
     def next_change(self, after: datetime) -> datetime | None:
@@ -141,7 +141,7 @@ def _is_under(event: Event, broad: Alert) -> bool:
     """Within the broad rule's `match` and group, as far as the event has those labels."""
     lacking = {label for label in LABELS if not event.values(label)} - {"tag", "owner", *FAILURE_LABELS}
     rule = broad.rule
-    if (rule.match and not rule.match.fits(event, lacking)) or rule.excludes(event):
+    if (rule.match and not rule.match.matches(event, lacking)) or rule.excludes(event):
         return False
     return all(
         value in (event.values(label) or [None]) for label, value in broad.group if label not in lacking

@@ -12,13 +12,13 @@ from airflow_windsock.alerts.changes import (
     Closed,
     CloseReason,
     EnteredWindow,
+    FailureResolved,
     Joined,
     LeftWindow,
-    Mended,
     Opened,
     Updated,
 )
-from airflow_windsock.alerts.recovery import Failure, History, Mending
+from airflow_windsock.alerts.recovery import EventHistory, TrackedFailure, UnresolvedFailures
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import DEADLINES, Group, Rule
 from airflow_windsock.alerts.windows import Counted, Window, window_for
@@ -42,13 +42,13 @@ class Progress:
 
 
 class Tracker:
-    def __init__(self, rulebook: Rulebook, history: History, progress: Progress | None = None) -> None:
+    def __init__(self, rulebook: Rulebook, history: EventHistory, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
         self._rulebook = rulebook
-        self._mending = Mending(history)
+        self._unresolved_failures = UnresolvedFailures(history)
         self._windows: dict[tuple[str, Group], Window] = {}
         self._open: dict[tuple[str, Group], Alert] = {}
-        self._holders: dict[Failure, list[Alert]] = {}
+        self._holders: dict[TrackedFailure, list[Alert]] = {}
         # An entry is no later than its alert's deadline, which joining failures push back.
         self._deadlines: list[tuple[datetime, int, int, Alert]] = []
         self._now = self._sweep_at = LONG_AGO
@@ -72,16 +72,16 @@ class Tracker:
         """Takes over the open alerts and the windows of an earlier tracker."""
         for alert in alerts:
             self._watch(alert)
-            for failure in alert.unmended:
+            for failure in alert.unresolved:
                 self._hold(alert, failure)
         for rule, group, counted in waiting:
             self._window(rule, group).add(counted)
-            self._mending.hold(counted.failure)
+            self._unresolved_failures.hold(counted.failure)
 
     def restore_successes(self, successes: Iterable[Event]) -> None:
         """Rates need the recent successes too, which are not stored with the windows."""
         for success in successes:
-            for rule, group in self._rulebook.weighing(success):
+            for rule, group in self._rulebook.counting_success(success):
                 if rule.rate:
                     self._window(rule, group).add_success(success)
 
@@ -102,21 +102,21 @@ class Tracker:
         """Counts one event. The caller has advanced to its time."""
         self.progress.seq = seq
         if event.kind == "condition" and not event.is_failure and event.check is None:
-            for failure in self._mending.in_slot_of(event):
+            for failure in self._unresolved_failures.with_key_of(event):
                 self._changes += [Updated(alert, event) for alert in self._holders.get(failure, ())]
         if event.state == "success":
             self.progress.last_success_at = max(self.progress.last_success_at, event.at)
-            self._mend(event)
+            self._resolve(event)
             self._weigh(event)
         elif event.kind == "condition" and event.state == "skipped":
-            self._mend(event)
+            self._resolve(event)
         elif rules := self._rulebook.matching(event):
             self.count_under(rules, seq, event)
 
     def count_under(self, rules: Iterable[Rule], seq: int, event: Event) -> None:
-        failure = Failure.of(seq, event)
+        failure = TrackedFailure.of(seq, event)
         if event.at < self.progress.last_success_at and event.kind != "condition":
-            self._mending.catch_up(failure)
+            self._unresolved_failures.catch_up(failure)
         for rule in rules:
             for group in rule.groups(event):
                 self._count_in(rule, group, Counted(failure, event))
@@ -131,7 +131,7 @@ class Tracker:
 
     def close(self, alert: Alert, at: datetime, reason: CloseReason) -> None:
         alert.closed_at, alert.reason = at, reason
-        for failure in list(alert.unmended):
+        for failure in list(alert.unresolved):
             self._release(alert, failure)
         del self._open[alert.rule.name, alert.group]
         self._changes.append(Closed(alert, at, reason))
@@ -139,11 +139,13 @@ class Tracker:
     def close_outside(self, dag_ids: Container[str], at: datetime) -> None:
         """Closes the alerts that wait for nothing but DAGs which are gone."""
         for alert in self.open_alerts:
-            gone = [failure for failure in alert.unmended if failure.dag_id and failure.dag_id not in dag_ids]
+            gone = [
+                failure for failure in alert.unresolved if failure.dag_id and failure.dag_id not in dag_ids
+            ]
             for failure in gone:
                 self._release(alert, failure)
             dag_id = dict(alert.group).get("dag_id")
-            waited_for_them = gone and not alert.unmended and alert.rule.resolves_by == "recovery"
+            waited_for_them = gone and not alert.unresolved and alert.rule.resolves_by == "recovery"
             if waited_for_them or (dag_id is not None and dag_id not in dag_ids):
                 self.close(alert, at, "dag_removed")
 
@@ -168,7 +170,7 @@ class Tracker:
         window.add(counted)
         taken, later = window.take_if_full(counted)
         if not taken:
-            self._mending.hold(counted.failure)
+            self._unresolved_failures.hold(counted.failure)
             self._changes.append(EnteredWindow(rule, group, counted.failure))
             return []
 
@@ -199,31 +201,31 @@ class Tracker:
         for failure, _ in taken:
             alert.count += 1
             alert.last_event_at = max(alert.last_event_at, failure.at)
-            if failure.mended_at is None:
-                alert.unmended.add(failure)
+            if failure.resolved_at is None:
+                alert.unresolved.add(failure)
                 self._hold(alert, failure)
             else:
-                _note_mending(alert, failure.mended_at)
+                _note_resolved(alert, failure.resolved_at)
 
-    def _mend(self, success: Event) -> None:
-        mended = self._mending.mend(success)
-        if not mended:
+    def _resolve(self, success: Event) -> None:
+        resolved = self._unresolved_failures.resolve(success)
+        if not resolved:
             return
         touched: set[Alert] = set()
-        for failure in mended:
-            self._changes.append(Mended(failure))
+        for failure in resolved:
+            self._changes.append(FailureResolved(failure))
             for alert in self._holders.pop(failure, ()):
-                alert.unmended.remove(failure)
-                _note_mending(alert, success.at)
+                alert.unresolved.remove(failure)
+                _note_resolved(alert, success.at)
                 touched.add(alert)
         for alert in sorted(touched, key=lambda alert: (self._rulebook.rank(alert.rule), alert.id)):
             if success.state == "success":
                 self._close_if_over(alert, self._now)
-            elif not alert.unmended:
+            elif not alert.unresolved:
                 self.close(alert, success.at, "no_longer_applies")
 
     def _weigh(self, success: Event) -> None:
-        for rule, group in self._rulebook.weighing(success):
+        for rule, group in self._rulebook.counting_success(success):
             # A rate keeps each success, but without failures there is no streak to end.
             window = self._window(rule, group) if rule.rate else self._windows.get((rule.name, group))
             if window is not None and (ended := window.add_success(success)):
@@ -244,16 +246,16 @@ class Tracker:
         due, _ = _deadline(alert)
         heapq.heappush(self._deadlines, (due, self._rulebook.rank(alert.rule), alert.id, alert))
 
-    def _hold(self, alert: Alert, failure: Failure) -> None:
+    def _hold(self, alert: Alert, failure: TrackedFailure) -> None:
         self._holders.setdefault(failure, []).append(alert)
-        self._mending.hold(failure)
+        self._unresolved_failures.hold(failure)
 
-    def _release(self, alert: Alert, failure: Failure) -> None:
-        alert.unmended.remove(failure)
+    def _release(self, alert: Alert, failure: TrackedFailure) -> None:
+        alert.unresolved.remove(failure)
         self._holders[failure].remove(alert)
         if not self._holders[failure]:
             del self._holders[failure]
-        self._mending.release(failure)
+        self._unresolved_failures.release(failure)
 
     def _window(self, rule: Rule, group: Group) -> Window:
         window = self._windows.get((rule.name, group))
@@ -263,7 +265,7 @@ class Tracker:
 
     def _leave(self, rule: Rule, group: Group, leaving: Iterable[Counted]) -> None:
         for failure, _ in leaving:
-            self._mending.release(failure)
+            self._unresolved_failures.release(failure)
             self._changes.append(LeftWindow(rule, group, failure))
 
     def _sweep_windows(self) -> None:
@@ -277,8 +279,8 @@ class Tracker:
         heapq.heapify(self._deadlines)
 
 
-def _note_mending(alert: Alert, at: datetime) -> None:
-    alert.last_mended_at = max(alert.last_mended_at or at, at)
+def _note_resolved(alert: Alert, at: datetime) -> None:
+    alert.last_resolved_at = max(alert.last_resolved_at or at, at)
 
 
 def _deadline(alert: Alert) -> tuple[datetime, CloseReason]:
@@ -286,8 +288,8 @@ def _deadline(alert: Alert) -> tuple[datetime, CloseReason]:
     rule = alert.rule
     if rule.resolves_by == "quiet":
         return alert.last_event_at + rule.within, "quiet"
-    if alert.last_mended_at and not alert.unmended:
-        return alert.last_mended_at, "recovered"
+    if alert.last_resolved_at and not alert.unresolved:
+        return alert.last_resolved_at, "recovered"
     if not rule.is_counting:
         return NEVER, "expired"  # a condition is open for as long as it holds
     return alert.last_event_at + rule.expire_after, "expired"

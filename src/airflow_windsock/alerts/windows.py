@@ -7,13 +7,13 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
-from airflow_windsock.alerts.recovery import Failure, slot_of
+from airflow_windsock.alerts.recovery import TrackedFailure, recovery_key_of
 from airflow_windsock.alerts.rules import Rate, Rule
 from airflow_windsock.model.events import Event, Label
 
 
 class Counted(NamedTuple):
-    failure: Failure
+    failure: TrackedFailure
     event: Event
 
 
@@ -149,7 +149,7 @@ class StreakWindow(KeyedWindow):
     """Full when one task, or one DAG's runs, has failed `threshold` times with no success in between."""
 
     def add_success(self, success: Event) -> list[Counted]:
-        streak = self._by_key.get((success.dag_id, slot_of(success)))
+        streak = self._by_key.get((success.dag_id, recovery_key_of(success)))
         if streak is None:
             return []
         ended = streak[: bisect_right(streak, success.at, key=_time)]
@@ -158,7 +158,7 @@ class StreakWindow(KeyedWindow):
         return ended
 
     def _keys(self, counted: Counted) -> set[Hashable]:
-        return {(counted.failure.dag_id, counted.failure.slot)}
+        return {(counted.failure.dag_id, counted.failure.recovery_key)}
 
     def _may_fill(self, own: int) -> Iterable[int]:
         streak = self._streak(self._waiting[own])
@@ -171,12 +171,12 @@ class StreakWindow(KeyedWindow):
         return max(self._length(streak, start, end) for streak in self._by_key.values())
 
     def _streak(self, counted: Counted) -> list[Counted]:
-        return self._by_key[counted.failure.dag_id, counted.failure.slot]
+        return self._by_key[counted.failure.dag_id, counted.failure.recovery_key]
 
     def _length(self, streak: list[Counted], start: int, end: int) -> int:
         """A failure that was learned after the success which followed it is here, but in no later streak."""
         first, last = self._waiting[start], self._waiting[end - 1]
-        mendings = (failure.mended_at for failure, _ in streak[_between(streak, first, last)])
+        mendings = (failure.resolved_at for failure, _ in streak[_between(streak, first, last)])
         return sum(at is None or at > _time(last) for at in mendings)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_windsock.base.guard import harmless
+from airflow_windsock.base.guard import never_raises
 from airflow_windsock.ingest.snapshot import MAX_RECEIVERS, Snapshot, is_name
 from airflow_windsock.listeners import capture, sender
 
@@ -19,14 +19,14 @@ class Notify:
     receivers: tuple[str, ...] = ()
 
     def __call__(self, context: Mapping[str, Any]) -> None:
-        with harmless("report this failure"):
+        with never_raises("report this failure"):
             if _is_no_failure(context):
                 log.warning(
                     "Windsock's notify() reports only failures, so it sent nothing. "
                     "Give it as on_failure_callback or on_retry_callback."
                 )
             else:
-                sender.hand_over(self._snapshot(context), wait=True)
+                sender.send_snapshot(self._snapshot(context), wait=True)
 
     def _snapshot(self, context: Mapping[str, Any]) -> Snapshot:
         # A DAG's callback is given some task's context too, but it alone is given a reason.

@@ -8,11 +8,11 @@ from datetime import datetime, timezone
 from typing import Any
 
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.base.guard import harmless
+from airflow_windsock.base.guard import never_raises
 from airflow_windsock.host import task_context
 from airflow_windsock.host.ingest import workers_have_database
 from airflow_windsock.ingest import client
-from airflow_windsock.ingest.check_results import Finding, find_slips
+from airflow_windsock.ingest.check_results import CheckResult, find_mistakes
 from airflow_windsock.listeners import capture
 
 log = logging.getLogger(__name__)
@@ -33,14 +33,14 @@ def raise_alert(
 
     Raises nothing. Outside a task's own code, pass its `context`.
     """
-    with harmless(f"raise the alert of check {check!r}"):
+    with never_raises(f"raise the alert of check {check!r}"):
         return _report(context, check, severity or "warning", "" if message is None else message, notify)
     return False
 
 
 def clear_alert(check: str, *, context: Mapping[str, Any] | None = None) -> bool:
     """Close this DAG's alert for `check` as recovered, if one is open. Otherwise like `raise_alert`."""
-    with harmless(f"clear the alert of check {check!r}"):
+    with never_raises(f"clear the alert of check {check!r}"):
         return _report(context, check, None, "", ())
     return False
 
@@ -51,16 +51,16 @@ def _report(
     labels = _labels(context or task_context.current_context())
     terms: dict[str, Any] = {"check": check, "severity": severity, "notify": _receivers(notify)}
     # A slip may first show on the day that the data is bad, so the alert goes out, and names it.
-    slips = find_slips(**terms)
+    mistakes = find_mistakes(**terms)
     stand_ins = {"check": labels["task_id"], "severity": "warning", "notify": ()}
-    terms |= {name: stand_ins[name] for name in slips}
-    text = capture.fit("\n".join([str(message), *slips.values()]))
-    finding = Finding(message=text, **terms, **labels)
-    log.info("Check %r %s. %s", finding.check, "failed" if severity else "passed", text or "")
+    terms |= {name: stand_ins[name] for name in mistakes}
+    text = capture.mask_and_truncate("\n".join([str(message), *mistakes.values()]))
+    check_result = CheckResult(message=text, **terms, **labels)
+    log.info("Check %r %s. %s", check_result.check, "failed" if severity else "passed", text or "")
     try:
-        _send(finding)
+        _send(check_result)
     except client.IngestError as error:
-        log.warning("Windsock could not store the result of check %r: %s", finding.check, error)
+        log.warning("Windsock could not store the result of check %r: %s", check_result.check, error)
         return False
     return True
 
@@ -90,14 +90,14 @@ def _labels(context: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _send(finding: Finding) -> None:
-    body = finding.to_json().encode()
+def _send(check_result: CheckResult) -> None:
+    body = check_result.to_json().encode()
     for pause in PAUSES:
         with suppress(client.IngestError):
             return client.post(body, TIMEOUT)
         if workers_have_database():  # an Airflow 2 worker need not reach the webserver
             from airflow_windsock.installation import Installation
 
-            return Installation.locate().add_finding(finding, migrate=False)
+            return Installation.locate().add_check_result(check_result, migrate=False)
         time.sleep(pause)
     return client.post(body, TIMEOUT)

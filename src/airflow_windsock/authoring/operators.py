@@ -10,7 +10,7 @@ from airflow_windsock.authoring.hook import DEFAULT_CONN_ID, Match, WindsockHook
 from airflow_windsock.host import task_context
 from airflow_windsock.host.base_classes import BaseOperator
 
-Context = Mapping[str, Any]
+OperatorContext = Mapping[str, Any]
 
 NO_VERDICT = "failing must be true or false, a count, or a list of what is wrong, not {!r:.100}."
 NO_TERMS = "SilenceOperator needs match and duration, unless it is the teardown of another SilenceOperator."
@@ -38,7 +38,7 @@ class RaiseAlertOperator(BaseOperator):  # type: ignore[misc]
         self.severity = severity
         self.notify = notify
 
-    def execute(self, context: Context) -> bool:
+    def execute(self, context: OperatorContext) -> bool:
         from airflow_windsock.authoring.checks import clear_alert, raise_alert
 
         is_failing = _verdict(self.failing)
@@ -97,7 +97,7 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
         teardown.as_teardown(setups=self)
         return teardown
 
-    def execute(self, context: Context) -> int | None:
+    def execute(self, context: OperatorContext) -> int | None:
         hook, ti = WindsockHook(self.windsock_conn_id), context["ti"]
         if self.is_teardown and (setups := self._silencing_setups()):
             self._lift(hook, ti, setups)

@@ -11,7 +11,7 @@ from airflow_windsock.authoring.upstream import SEVERITIES, obstacle
 from airflow_windsock.host.base_classes import BaseSensorOperator
 from airflow_windsock.host.settings import option
 
-Context = Mapping[str, Any]
+SensorContext = Mapping[str, Any]
 
 
 class NoOpenAlertSensor(BaseSensorOperator):  # type: ignore[misc]
@@ -42,7 +42,7 @@ class NoOpenAlertSensor(BaseSensorOperator):  # type: ignore[misc]
     def hook(self) -> WindsockHook:
         return WindsockHook(self.windsock_conn_id)
 
-    def poke(self, context: Context) -> bool:
+    def poke(self, context: SensorContext) -> bool:
         if not self.external_dag_id:  # the API would take that for every DAG
             raise ValueError("external_dag_id is empty.")
         reason = obstacle(self.hook, self.external_dag_id, self.external_task_id or None, self.min_severity)
@@ -50,7 +50,7 @@ class NoOpenAlertSensor(BaseSensorOperator):  # type: ignore[misc]
             self.log.info("Waiting. %s", reason)
         return reason is None
 
-    def execute(self, context: Context) -> None:
+    def execute(self, context: SensorContext) -> None:
         if not self.deferrable:
             super().execute(context)
         elif not self.poke(context):
@@ -67,7 +67,7 @@ class NoOpenAlertSensor(BaseSensorOperator):  # type: ignore[misc]
                 trigger=trigger, method_name="execute_complete", timeout=timedelta(seconds=self.timeout)
             )
 
-    def execute_complete(self, context: Context, event: Mapping[str, Any]) -> None:
+    def execute_complete(self, context: SensorContext, event: Mapping[str, Any]) -> None:
         if event["error"]:
             raise WindsockError(event["error"])
 

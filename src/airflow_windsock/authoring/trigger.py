@@ -39,13 +39,13 @@ class NoOpenAlertTrigger(BaseTrigger):  # type: ignore[misc]
         return f"{__name__}.NoOpenAlertTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[Any]:
-        hook, told = WindsockHook(self.windsock_conn_id), None
+        hook, notified = WindsockHook(self.windsock_conn_id), None
         # Unlike asyncio's own, asgiref's threads let Airflow 3 fetch the Connection through this loop.
         look = sync_to_async(self._obstacle, thread_sensitive=False, executor=_THREADS)
         try:
             while reason := await look(hook):
-                if reason != told:
-                    self.log.info("Waiting. %s", told := reason)
+                if reason != notified:
+                    self.log.info("Waiting. %s", notified := reason)
                 await asyncio.sleep(self.poke_interval)
         except WindsockError as error:
             yield TriggerEvent({"error": str(error)})

@@ -14,10 +14,10 @@ from airflow_windsock.model.fingerprints import fingerprinted
 from airflow_windsock.notifiers.channel import is_silent
 from airflow_windsock.notifiers.registry import channel_types
 
-Step = Transition | AnyMessage
+DryRunItem = Transition | AnyMessage
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, config: Config, *, messages: bool) -> None:
         self._error_text = config.error_text
         self._replay = Replay(Rulebook(config.policy), messages=messages)
@@ -26,7 +26,7 @@ class Rehearsal:
             for name, receiver in config.receivers.items()
         }
 
-    def run(self, events: Iterable[Event], until: datetime | None = None) -> Iterator[Step]:
+    def run(self, events: Iterable[Event], until: datetime | None = None) -> Iterator[DryRunItem]:
         """Takes events in order of time. A further call goes on from where this one ends."""
         for step in self._replay.run(map(self._as_stored, events), until):
             if isinstance(step, Transition) or self._goes_out(step):

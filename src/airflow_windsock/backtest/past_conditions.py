@@ -8,10 +8,10 @@ from heapq import heappop, heappush
 from itertools import count
 from statistics import median
 
-from airflow_windsock.alerts.conditions.violations import may_fit
+from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.rules import DEADLINES, Rule
 from airflow_windsock.backtest.past_deadlines import PastDeadlines
-from airflow_windsock.backtest.past_slowness import EPISODES, Medians, PastRun, spell
+from airflow_windsock.backtest.past_slowness import PAST_SPANS, Medians, PastRun, occurrence_events
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.host.db import catalog, live_state, past_runs, runs, tries
 from airflow_windsock.host.db.graphs import Graph, Graphs
@@ -26,7 +26,7 @@ LOOK_BACK = timedelta(days=2, hours=1)  # the runs that can have met the last da
 _Durations = list[tuple[str, float]]  # seconds, by task, and "" for the run
 
 
-class Hindsight:
+class PastConditions:
     """Goes through the runs by `run_at`, before which none is in trouble, so its events come in order."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Hindsight:
     ) -> None:
         """From `since` up to, but not including, `until`."""
         self._metadata, self._graphs, self._since, self._until = metadata, graphs, since, until
-        self._rules = [rule for rule in rules if rule.when in (*EPISODES, *DEADLINES)]
+        self._rules = [rule for rule in rules if rule.when in (*PAST_SPANS, *DEADLINES)]
         self._deadlines = PastDeadlines([rule for rule in rules if rule.when in DEADLINES], since, until)
         self._runs = self._read() if self._rules else iter(())
         self._reached = LONG_AGO
@@ -62,17 +62,17 @@ class Hindsight:
             heappush(self._found, (event.at, not event.is_failure, next(self._arrival), event))
 
     def _events(self, past: PastRun) -> Iterator[Event]:
-        rules = [rule for rule in self._rules_for(past.run.dag_id) if rule.when in EPISODES]
+        rules = [rule for rule in self._rules_for(past.run.dag_id) if rule.when in PAST_SPANS]
         if any(rule.condition.times_median for rule in rules):
             past = replace(past, medians=self._medians(past.run.dag_id))
             if past.run.state == "success":
                 self._successes[past.run.dag_id].append(_durations(past))
         for rule in rules:
-            for episode in EPISODES[rule.when](past):
-                yield from spell(rule, episode, max(self._since, self._reached), self._until)
+            for past_span in PAST_SPANS[rule.when](past):
+                yield from occurrence_events(rule, past_span, max(self._since, self._reached), self._until)
 
     def _rules_for(self, dag_id: str) -> list[Rule]:
-        return [rule for rule in self._rules if may_fit(rule, "dag_id", dag_id)]
+        return [rule for rule in self._rules if may_match(rule, "dag_id", dag_id)]
 
     def _medians(self, dag_id: str) -> Medians:
         samples = defaultdict(list)

@@ -12,14 +12,14 @@ from airflow_windsock.alerts.conditions import late
 from airflow_windsock.alerts.conditions.deadlines import deadline_of
 from airflow_windsock.alerts.conditions.facts import FINISHED, Facts, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FAILED, Errors, FailedRuns, short_error
-from airflow_windsock.alerts.conditions.first_seen import Log, Sightings
-from airflow_windsock.alerts.conditions.occurrences import Spell, follow
-from airflow_windsock.alerts.conditions.violations import may_fit
+from airflow_windsock.alerts.conditions.first_seen import FirstSeen, FirstSeenTimes
+from airflow_windsock.alerts.conditions.occurrences import Occurrence, follow
+from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.backtest.past_slowness import PastRun, end_of
 from airflow_windsock.base.clock import NEVER
-from airflow_windsock.host.db.records import Try
+from airflow_windsock.host.db.records import TryRow
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
 
@@ -37,11 +37,11 @@ class _Series:
     on_assets: bool
     last_due_at: datetime  # of the latest scheduled run that is no longer in `runs`
     runs: list[PastRun] = field(default_factory=list)  # with the tries of that task alone
-    spells: dict[str, Spell] = field(default_factory=dict)
-    sightings: Sightings = field(default_factory=dict)
+    occurrences: dict[str, Occurrence] = field(default_factory=dict)
+    first_seen_times: FirstSeenTimes = field(default_factory=dict)
     # Failed runs that are late already. Only a success changes them, so no other moment pays for them.
     dormant_runs: list[PastRun] = field(default_factory=list)
-    dormant_spells: dict[str, Spell] = field(default_factory=dict)
+    dormant_occurrences: dict[str, Occurrence] = field(default_factory=dict)
 
 
 class PastDeadlines:
@@ -64,7 +64,7 @@ class PastDeadlines:
 
     def add_run(self, past: PastRun) -> None:
         """Runs must come before `up_to` passes their `run_at`."""
-        tries: dict[str | None, list[Try]] = defaultdict(list)
+        tries: dict[str | None, list[TryRow]] = defaultdict(list)
         for row in past.tries:
             tries[row.task_id].append(row)
         for rule in self._rules_for(past.run.dag_id):
@@ -93,11 +93,11 @@ class PastDeadlines:
         self._now = max(self._now, moment)
 
     def _rules_for(self, dag_id: str) -> list[Rule]:
-        return [rule for rule in self._rules if may_fit(rule, "dag_id", dag_id)]
+        return [rule for rule in self._rules if may_match(rule, "dag_id", dag_id)]
 
     def _start_series(self, rule: Rule, dag: Dag, appeared_at: datetime, task_id: str | None) -> None:
         of_dag = self._series[dag.dag_id]
-        if (rule.name, task_id) not in of_dag and (task_id is None or may_fit(rule, "task_id", task_id)):
+        if (rule.name, task_id) not in of_dag and (task_id is None or may_match(rule, "task_id", task_id)):
             on_assets = dag.dag_id in self._on_assets and rule.condition.by is not None
             series = _Series(rule, dag, appeared_at, task_id, on_assets, last_due_at=appeared_at)
             of_dag[rule.name, task_id] = series
@@ -133,43 +133,54 @@ class PastDeadlines:
         if (self._now, series) in self._successes:
             self._successes.remove((self._now, series))
             series.runs, series.dormant_runs = series.dormant_runs + series.runs, []
-            series.spells, series.dormant_spells = series.dormant_spells | series.spells, {}
-        then = _Then(series, self._failures, self._now)
-        spells, events = follow(series.rule, cast(Facts, then), series.spells)
-        series.spells, series.sightings = dict(spells), then.log.sightings
+            series.occurrences, series.dormant_occurrences = (
+                series.dormant_occurrences | series.occurrences,
+                {},
+            )
+        then = _DeadlineFacts(series, self._failures, self._now)
+        occurrences, events = follow(series.rule, cast(Facts, then), series.occurrences)
+        series.occurrences, series.first_seen_times = dict(occurrences), then.first_seen.times
         self._tidy(series, then)
         if series.on_assets and (by := series.rule.condition.by) is not None:
             self._look_at(Hours(start=by, zone=series.rule.condition.zone).next_start(self._now), series)
         return events
 
-    def _tidy(self, series: _Series, then: "_Then") -> None:
+    def _tidy(self, series: _Series, then: "_DeadlineFacts") -> None:
         """Keeps the runs that may still matter: from the oldest that is open, failed or owed."""
-        owed = [since for by_dag in series.sightings.values() for since in by_dag.values()]
-        owed += [spell.event.run_at for spell in series.spells.values() if not spell.event.run_id]
+        owed = [since for by_dag in series.first_seen_times.values() for since in by_dag.values()]
+        owed += [
+            occurrence.event.run_at
+            for occurrence in series.occurrences.values()
+            if not occurrence.event.run_id
+        ]
         needed = [*then.open_runs, *late.runs_to_remember(series.rule, cast(Facts, then))]
-        needed += [run for spell in series.spells.values() if (run := then.run_of(spell.event))]
+        needed += [
+            run for occurrence in series.occurrences.values() if (run := then.run_of(occurrence.event))
+        ]
         oldest = min([*owed, *(run.due_at for run in needed)], default=NEVER)
         series.last_due_at = then.last_due_at
         series.runs = [past for past in series.runs if past.ended_at > self._now or past.run.due_at >= oldest]
         if not owed:
             ended = {past.run.run_id for past in series.runs if past.ended_at <= self._now}
             dormant = {
-                key: spell
-                for key, spell in series.spells.items()
-                if spell.event.run_id in ended and not spell.over
+                key: occurrence
+                for key, occurrence in series.occurrences.items()
+                if occurrence.event.run_id in ended and not occurrence.over
             }
-            run_ids = {spell.event.run_id for spell in dormant.values()}
-            series.dormant_spells |= dormant
+            run_ids = {occurrence.event.run_id for occurrence in dormant.values()}
+            series.dormant_occurrences |= dormant
             series.dormant_runs += [past for past in series.runs if past.run.run_id in run_ids]
-            series.spells = {key: spell for key, spell in series.spells.items() if key not in dormant}
+            series.occurrences = {
+                key: occurrence for key, occurrence in series.occurrences.items() if key not in dormant
+            }
             series.runs = [past for past in series.runs if past.run.run_id not in run_ids]
 
 
-class _Then:
+class _DeadlineFacts:
     """Those of the `Facts` that the deadline checks read, in an Airflow that has only one series."""
 
     def __init__(self, series: _Series, failures: _Failures, now: datetime) -> None:
-        self.now, self.log, self._series = now, Log(series.sightings), series
+        self.now, self.first_seen, self._series = now, FirstSeen(series.first_seen_times), series
         made = sorted((past for past in series.runs if past.run.due_at <= now), key=lambda p: p.run.due_at)
         self._past = {past.run.run_id: past for past in made}
         self._runs = {past.run.run_id: _run_at(past, now) for past in made}
@@ -200,13 +211,13 @@ class _Then:
     def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
         return next((run for run in self._runs.values() if run.due_at >= since), None)
 
-    def run_of(self, spell: Event) -> Run | None:
-        if spell.run_id:
-            return self._runs.get(spell.run_id)
-        return self.first_run_since(spell.dag_id, spell.run_at)
+    def run_of(self, occurrence: Event) -> Run | None:
+        if occurrence.run_id:
+            return self._runs.get(occurrence.run_id)
+        return self.first_run_since(occurrence.dag_id, occurrence.run_at)
 
-    def tasks_of(self, spell: Event) -> Sequence[Task]:
-        run = self.run_of(spell)
+    def tasks_of(self, occurrence: Event) -> Sequence[Task]:
+        run = self.run_of(occurrence)
         return self._tasks([run]) if run else []
 
     def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:

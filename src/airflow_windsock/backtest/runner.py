@@ -11,9 +11,9 @@ from typing import NamedTuple
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.alerts.rules import DEADLINES, Rule
-from airflow_windsock.backtest.dry_run import Step
-from airflow_windsock.backtest.past_conditions import Hindsight
-from airflow_windsock.backtest.past_slowness import EPISODES
+from airflow_windsock.backtest.dry_run import DryRunItem
+from airflow_windsock.backtest.past_conditions import PastConditions
+from airflow_windsock.backtest.past_slowness import PAST_SPANS
 from airflow_windsock.base.batches import ahead
 from airflow_windsock.config import Config
 from airflow_windsock.host.db.graphs import Graphs
@@ -43,7 +43,7 @@ class Past:
         has_store = self._store.exists()
         metadata, graphs = Metadata.of_airflow(), Graphs()
         beyond = until + datetime.resolution
-        conditions = [Hindsight(metadata, graphs, config.rules, since, beyond) for config in configs]
+        conditions = [PastConditions(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:
             # With graphs of its own, as it is read in a thread.
             for bare in ahead(past_outcomes.batches(metadata, Graphs(), since, beyond)):
@@ -81,7 +81,7 @@ class Totals:
     days: Counts = field(default_factory=Counts)  # in UTC
     dags: Counts = field(default_factory=Counts)
 
-    def add(self, step: Step) -> None:
+    def add(self, step: DryRunItem) -> None:
         day = step.at.date().isoformat()
         if not isinstance(step, Transition):
             self.days.messages[day] += 1
@@ -99,7 +99,7 @@ class Totals:
 def unanswerable(config: Config) -> list[Rule]:
     """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
     return [
-        rule for rule in config.rules if not rule.is_counting and rule.when not in (*EPISODES, *DEADLINES)
+        rule for rule in config.rules if not rule.is_counting and rule.when not in (*PAST_SPANS, *DEADLINES)
     ]
 
 

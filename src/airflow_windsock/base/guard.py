@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def harmless(action: str) -> Iterator[None]:
+def never_raises(action: str) -> Iterator[None]:
     # A BaseException passes: that is how Airflow's signal handlers stop a task or a scheduler.
     try:
         yield

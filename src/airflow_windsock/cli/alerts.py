@@ -23,7 +23,7 @@ from airflow_windsock.cli.options import ConfigOption, JsonOption
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time, warn
 
 if TYPE_CHECKING:
-    from airflow_windsock.services.operations import Listed
+    from airflow_windsock.services.operations import ListedAlert
 
 AlertId = Annotated[int, typer.Argument(metavar="ID", help='As "windsock alerts" lists it.')]
 CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A note, kept on record.")]
@@ -79,7 +79,7 @@ def close(
     _request("close", alert_id, author_or_login(author), comment, config, as_json)
 
 
-def show_alerts(listed: Sequence["Listed"]) -> None:
+def show_alerts(listed: Sequence["ListedAlert"]) -> None:
     rows = [
         (
             each.alert.id,
@@ -96,7 +96,7 @@ def show_alerts(listed: Sequence["Listed"]) -> None:
         print_table(["ID", "Opened (UTC)", "Rule", "Severity", "Labels", "Events", "State"], rows)
 
 
-def _state(listed: "Listed") -> str:
+def _state(listed: "ListedAlert") -> str:
     alert, states = listed.alert, []
     if alert.closed_at:
         return f"closed {show_time(alert.closed_at)}, {alert.reason}"

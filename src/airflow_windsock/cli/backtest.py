@@ -32,7 +32,7 @@ def backtest(
     as_json: JsonOption = False,
 ) -> None:
     """Run the rules over Airflow's own history. Stores nothing and sends nothing."""
-    from airflow_windsock.backtest.dry_run import Rehearsal
+    from airflow_windsock.backtest.dry_run import DryRun
     from airflow_windsock.backtest.runner import Past, Totals
 
     start, end = _period(since, until, wall_clock())
@@ -42,16 +42,16 @@ def backtest(
         past = Past(installation.store())
 
     gc_tuning.collect_seldom()
-    rehearsal, totals = Rehearsal(tried, messages=messages or not as_json), Totals()
-    live_rehearsal, live_totals = Rehearsal(live, messages=True) if live else None, Totals()
+    dry_run, totals = DryRun(tried, messages=messages or not as_json), Totals()
+    live_dry_run, live_totals = DryRun(live, messages=True) if live else None, Totals()
     for events, stop in _guarded(past.batches([tried, live] if live else [tried], start, end)):
-        for step in rehearsal.run(events[0], stop):
+        for step in dry_run.run(events[0], stop):
             totals.add(step)
             if as_json:
                 print_json(dry_run_output.as_json(step))
             elif messages and not isinstance(step, Transition):
                 dry_run_output.show_message(step)
-        for step in live_rehearsal.run(events[1], stop) if live_rehearsal else ():
+        for step in live_dry_run.run(events[1], stop) if live_dry_run else ():
             live_totals.add(step)
 
     if not as_json:

@@ -70,8 +70,8 @@ def _unheard_self_alert(config: "Config") -> list[str]:
     receivers, unreached = config.self_alert_receivers(), unreached_receivers(config, settings)
     what = "hear that Windsock cannot work, as the self-alert goes to no pager, webhook or task's address"
     if config.self_alert.notify:
-        way_out = 'Give it a chat, or an email with "to".'
-        return [f"receiver {quoted(name)} will not {what}. {way_out}" for name in unreached]
+        hint = 'Give it a chat, or an email with "to".'
+        return [f"receiver {quoted(name)} will not {what}. {hint}" for name in unreached]
     if receivers and len(unreached) == len(receivers) and not config.heartbeat.url:
         return [f'nobody will {what}. Set "self_alert.notify" or "heartbeat.url".']
     return []

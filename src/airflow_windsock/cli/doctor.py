@@ -22,16 +22,16 @@ def doctor(
         from airflow_windsock.services.doctor import examine
 
         checks = examine(installation, wall_clock(), worker=worker)
-    findings = [(check, finding) for check, found in checks.items() for finding in found]
-    results = [finding.result for _, finding in findings]
+    diagnoses = [(check, diagnosis) for check, found in checks.items() for diagnosis in found]
+    results = [diagnosis.result for _, diagnosis in diagnoses]
     if as_json:
-        listed = [{"check": check, **asdict(finding)} for check, finding in findings]
+        listed = [{"check": check, **asdict(diagnosis)} for check, diagnosis in diagnoses]
         print_json({"healthy": "fault" not in results, "findings": listed})
     else:
-        for check, finding in findings:
-            say(f"{finding.result:<9}{check:<15}{finding.text}", _STYLES[finding.result])
-            if finding.mend:
-                say(f"{'':<24}{finding.mend}")
+        for check, diagnosis in diagnoses:
+            say(f"{diagnosis.result:<9}{check:<15}{diagnosis.text}", _STYLES[diagnosis.result])
+            if diagnosis.mend:
+                say(f"{'':<24}{diagnosis.mend}")
         say("")
         say(f"{counted(results.count('fault'), 'fault')}, {counted(results.count('warning'), 'warning')}.")
     if "fault" in results:

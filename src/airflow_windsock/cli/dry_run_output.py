@@ -9,12 +9,12 @@ from airflow_windsock.cli.output import say, show_time
 
 if TYPE_CHECKING:
     from airflow_windsock.alerts.messages import AnyMessage
-    from airflow_windsock.backtest.dry_run import Step
+    from airflow_windsock.backtest.dry_run import DryRunItem
 
 MessagesOption = Annotated[bool, typer.Option("--messages", help="Also give each message that would go out.")]
 
 
-def as_json(step: "Step") -> dict[str, object]:
+def as_json(step: "DryRunItem") -> dict[str, object]:
     if not isinstance(step, Transition):
         return {"change": "message", "receiver": step.receiver, "at": step.at, "text": _text(step)}
     line = {"change": step.kind, "rule": step.rule, "labels": step.labels, "at": step.at, "count": step.count}

@@ -30,7 +30,7 @@ MAX_PROBLEMS = 20
 _Id = Annotated[str, Field(min_length=1)]
 # The form that programs write is read without a call into Python.
 _UTC = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?(Z|\+00:00)$"
-_Time = Annotated[
+_EventTime = Annotated[
     Annotated[str, Field(pattern=_UTC), AfterValidator(datetime.fromisoformat)]
     | Annotated[datetime, PlainValidator(parse_time)],
     Field(union_mode="left_to_right"),
@@ -49,7 +49,7 @@ class _RequiredKeys(TypedDict):
     state: State
     dag_id: _Id
     run_id: _Id
-    at: _Time
+    at: _EventTime
 
 
 _TEXT_LABELS = [each for each in LABELS if each not in ("dag_id", "run_id", "owner", "tag", "cause")]
@@ -59,7 +59,7 @@ _Labels = TypedDict("_Labels", dict.fromkeys(_TEXT_LABELS, str | None), total=Fa
 # A dict, because a model would double the cost of a line by filling in each absent key.
 @with_config(ConfigDict(extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False))
 class _Line(_RequiredKeys, _Labels, total=False):
-    run_at: _Time | None
+    run_at: _EventTime | None
     map_index: int | None
     attempt: int | None
     run_key: str | None
@@ -98,15 +98,15 @@ def _several(values: tuple[str, ...] | str) -> tuple[str, ...]:
 
 
 @dataclass
-class Reading:
+class ParsedEvents:
     events: list[Event] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     unknown_keys: dict[str, Problem] = field(default_factory=dict)  # a warning for each, at its first line
 
 
-def read_events(stream: BinaryIO, source: str) -> Reading:
+def read_events(stream: BinaryIO, source: str) -> ParsedEvents:
     """Stops early at a line that is too long, or after `MAX_PROBLEMS`."""
-    reading = Reading()
+    reading = ParsedEvents()
     for number, raw in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), start=1):
         if len(raw) > MAX_LINE_BYTES:
             cause = "this line is longer than 1 MiB, which is the limit. Put one event on each line."
@@ -128,7 +128,7 @@ def read_events(stream: BinaryIO, source: str) -> Reading:
     return reading
 
 
-def _note_unknown_keys(reading: Reading, line: dict[str, Any], source: str, number: int) -> None:
+def _note_unknown_keys(reading: ParsedEvents, line: dict[str, Any], source: str, number: int) -> None:
     for key in line:
         if key not in _KEYS and key not in reading.unknown_keys and len(reading.unknown_keys) < MAX_PROBLEMS:
             meant = closest(key, _KEYS)

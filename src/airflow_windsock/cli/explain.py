@@ -12,8 +12,8 @@ from airflow_windsock.cli.output import counted, fail, print_json, print_table, 
 
 if TYPE_CHECKING:
     from airflow_windsock.services.explanation import Explanation
-    from airflow_windsock.services.explanation.deliveries import Fate
-    from airflow_windsock.services.explanation.rule_results import Ruling
+    from airflow_windsock.services.explanation.deliveries import DeliveryStatus
+    from airflow_windsock.services.explanation.rule_results import RuleResult
 
 MOST_MESSAGES_SHOWN = 40
 
@@ -49,9 +49,9 @@ def _show(found: "Explanation") -> None:
         say(f"{found.dag_id} is paused.", "yellow")
     if not found.rules:
         say("There are no rules, so nobody is told.")
-    for ruling in found.rules:
-        say(f"{ruling.rule} ({ruling.when}): {verdict(ruling)}.", "bold")
-        for line in _details(ruling):
+    for result in found.rules:
+        say(f"{result.rule} ({result.when}): {verdict(result)}.", "bold")
+        for line in _details(result):
             say(f"  {line}")
         say("")
     shown = found.messages[-MOST_MESSAGES_SHOWN:]
@@ -61,30 +61,37 @@ def _show(found: "Explanation") -> None:
         print_table(["Time (UTC)", "Alert", "Message", "To", "Status", "Why"], map(_row, shown))
 
 
-def _details(ruling: "Ruling") -> Iterator[str]:
-    from airflow_windsock.services.explanation.words import misfit
+def _details(result: "RuleResult") -> Iterator[str]:
+    from airflow_windsock.services.explanation.words import mismatch
 
-    if ruling.verdict not in ("no_match", "excluded", "not_about_a_dag"):
-        if failure := ruling.failure:
+    if result.verdict not in ("no_match", "excluded", "not_about_a_dag"):
+        if failure := result.failure:
             error = (failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
             what = f"{failure.task_id} in {failure.run_id}" if failure.task_id else failure.run_id
             yield f"Latest: {show_time(failure.at)} UTC, {what or 'no run'}: {error}"
             if failure.fingerprint:
                 yield f"Fingerprint: {failure.fingerprint}"
-        for route in ruling.routes:
-            yield f"Route {route.number}: {misfit(route.misfit) if route.misfit else 'fits'}"
-        yield f"Tells: {', '.join(ruling.receivers) or 'nobody'}"
-    if ruling.silenced_then:
-        yield f"Silenced then by {ruling.silenced_then}"
-    if ruling.silenced_now:
-        yield f"Silenced now by {ruling.silenced_now}"
-    for alert in ruling.alerts:
+        for route in result.routes:
+            yield f"Route {route.number}: {mismatch(route.misfit) if route.misfit else 'fits'}"
+        yield f"Tells: {', '.join(result.receivers) or 'nobody'}"
+    if result.silenced_then:
+        yield f"Silenced then by {result.silenced_then}"
+    if result.silenced_now:
+        yield f"Silenced now by {result.silenced_now}"
+    for alert in result.alerts:
         state = f"closed {show_time(alert.closed_at)} ({alert.reason})" if alert.closed_at else "still open"
         opening = f"{counted(alert.count, 'event')}, opened {show_time(alert.opened_at)}"
         yield f"Alert {alert.id}, {show_labels(alert.labels)}: {opening}, {state}"
 
 
-def _row(fate: "Fate") -> tuple[object, ...]:
-    to = f"{fate.receiver} ({fate.channel})" if fate.channel else fate.receiver
-    at = show_time(fate.at) if fate.at else ""
-    return at, fate.alert_id, fate.kind.replace("_", "-"), to, fate.status, fate.error or fate.why
+def _row(delivery: "DeliveryStatus") -> tuple[object, ...]:
+    to = f"{delivery.receiver} ({delivery.channel})" if delivery.channel else delivery.receiver
+    at = show_time(delivery.at) if delivery.at else ""
+    return (
+        at,
+        delivery.alert_id,
+        delivery.kind.replace("_", "-"),
+        to,
+        delivery.status,
+        delivery.error or delivery.why,
+    )

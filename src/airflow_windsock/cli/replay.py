@@ -27,7 +27,7 @@ from airflow_windsock.cli.output import (
 from airflow_windsock.model.events import Event
 
 if TYPE_CHECKING:
-    from airflow_windsock.backtest.dry_run import Step
+    from airflow_windsock.backtest.dry_run import DryRunItem
 
 
 def replay(
@@ -43,18 +43,18 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Run the rules over a file of events. Stores nothing and sends nothing."""
-    from airflow_windsock.backtest.dry_run import Rehearsal
+    from airflow_windsock.backtest.dry_run import DryRun
 
     try:
         end = None if until is None else parse_time(until)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--until") from None
     tried = valid_config(config)
-    rehearsal = Rehearsal(tried, messages=messages)
+    dry_run = DryRun(tried, messages=messages)
     with gc_tuning.kept_to_the_end():
         events = _read(file)
         ordered = in_order(events)
-    happened = rehearsal.run(ordered, end)
+    happened = dry_run.run(ordered, end)
     if as_json:
         for step in happened:
             print_json(dry_run_output.as_json(step))
@@ -80,7 +80,7 @@ def _read(file: str) -> list[Event]:
     return reading.events
 
 
-def _show(happened: Sequence["Step"], events: int, with_messages: bool) -> None:
+def _show(happened: Sequence["DryRunItem"], events: int, with_messages: bool) -> None:
     changes = [step for step in happened if isinstance(step, Transition)]
     if changes:
         print_table(["Time (UTC)", "Change", "Rule", "Labels", "Events"], map(_row, changes))
@@ -88,9 +88,9 @@ def _show(happened: Sequence["Step"], events: int, with_messages: bool) -> None:
         if not isinstance(step, Transition):
             dry_run_output.show_message(step)
     opened = sum(change.kind == "opened" for change in changes)
-    told = f", {counted(len(happened) - len(changes), 'message')}" if with_messages else ""
+    notified = f", {counted(len(happened) - len(changes), 'message')}" if with_messages else ""
     closed = len(changes) - opened
-    say(f"{counted(events, 'line')} read: {counted(opened, 'alert')} opened, {closed:,} closed{told}.")
+    say(f"{counted(events, 'line')} read: {counted(opened, 'alert')} opened, {closed:,} closed{notified}.")
 
 
 def _row(change: Transition) -> tuple[object, ...]:

@@ -57,7 +57,7 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Silence what fits, from now on. Alerts that are still open at its end are told then."""
-    from airflow_windsock.config.lint import match_slips
+    from airflow_windsock.config.lint import match_mistakes
     from airflow_windsock.services import operations
 
     now, matcher, author = wall_clock(), parse_match(match), author_or_login(author)
@@ -74,8 +74,8 @@ def add(
             store, matcher, author, comment, now, ends_at=ends_at, until_success=until_success
         )
         covered = operations.list_alerts(store, policy or Policy(), now, match=matcher)
-    for slip in match_slips(policy, matcher):
-        warn(slip)
+    for mistake in match_mistakes(policy, matcher):
+        warn(mistake)
     if as_json:
         print_json({**_as_json(silence), "covers": [each.alert.id for each in covered]})
         return

@@ -12,8 +12,8 @@ from airflow_windsock.cli.options import ConfigOption, JsonOption, using_install
 from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time
 
 if TYPE_CHECKING:
-    from airflow_windsock.services.status import EngineStatus, Status
-    from airflow_windsock.store.queries.summaries import Backlog, Flawed, OpenAlert
+    from airflow_windsock.services.status import EngineSummary, Status
+    from airflow_windsock.store.queries.summaries import Backlog, DeliveryWarnings, OpenAlert
     from airflow_windsock.store.set_aside import SetAside
 
 MOST_ALERTS_SHOWN = 50
@@ -56,13 +56,13 @@ def _show_health(found: "Status", now: datetime) -> None:
     say("")
 
 
-def _engine(engine: "EngineStatus", now: datetime) -> str:
-    way_out = 'Restart Airflow, or use "windsock run".'
+def _engine(engine: "EngineSummary", now: datetime) -> str:
+    hint = 'Restart Airflow, or use "windsock run".'
     if engine.passed_at is None:
-        return f"none has finished a pass. {way_out}"
+        return f"none has finished a pass. {hint}"
     ago = format_duration(now - engine.passed_at, parts=2)
     last_pass = f"last pass {ago} ago, on {engine.host} (pid {engine.pid})"
-    return f"running; {last_pass}." if engine.alive else f"not working; {last_pass}. {way_out}"
+    return f"running; {last_pass}." if engine.alive else f"not working; {last_pass}. {hint}"
 
 
 def _show_alerts(alerts: list["OpenAlert"]) -> None:
@@ -95,7 +95,7 @@ def _show_backlogs(backlogs: list["Backlog"]) -> None:
         say('Mend the cause, then send the failed ones again with "windsock retry".')
 
 
-def _show_flawed(flawed: list["Flawed"]) -> None:
+def _show_flawed(flawed: list["DeliveryWarnings"]) -> None:
     if flawed:
         total = counted(sum(each.messages for each in flawed), "message")
         say(f"{total} went out with a flaw in the last day.", "yellow")

@@ -16,7 +16,7 @@ from airflow_windsock.cli.output import fail, print_json, print_table, say, styl
 if TYPE_CHECKING:
     from airflow_windsock.notifiers.channel import Channel, Delivery
 
-Result = dict[str, Any]  # one channel's, as --json prints it
+SampleResult = dict[str, Any]  # one channel's, as --json prints it
 
 
 def send_sample(
@@ -53,14 +53,14 @@ def _sample(receiver: str) -> "Delivery":
     return Delivery(uuid4().hex, sample_message(receiver, wall_clock()), {})
 
 
-def _preview(channel: "Channel[Any]", delivery: "Delivery") -> Result:
+def _preview(channel: "Channel[Any]", delivery: "Delivery") -> SampleResult:
     from airflow_windsock.wording import as_text
 
     text = as_text(channel.word(delivery))
     return {"channel": channel.name, "sent": False, "error": delivery.flaws.get("template"), "text": text}
 
 
-def _send(channel: "Channel[Any]", delivery: "Delivery") -> Result:
+def _send(channel: "Channel[Any]", delivery: "Delivery") -> SampleResult:
     from airflow_windsock.notifiers.attempt import attempt
     from airflow_windsock.notifiers.channel import DeliveryError
 
@@ -82,12 +82,12 @@ def _explain(error: Exception) -> str:
     from sqlalchemy.exc import SQLAlchemyError
 
     if isinstance(error, SQLAlchemyError):
-        way_out = 'Start its database, or run "airflow db migrate" if it is new.'
-        return f"Airflow's Connections cannot be read ({safe_errors.describe(error)}). {way_out}"
+        hint = 'Start its database, or run "airflow db migrate" if it is new.'
+        return f"Airflow's Connections cannot be read ({safe_errors.describe(error)}). {hint}"
     return f"The channel raised {type(error).__name__}."  # its text may hold a secret
 
 
-def _verdict(result: Result) -> object:
+def _verdict(result: SampleResult) -> object:
     if result["sent"]:
         return styled(f"sent. {result['error']}", "yellow") if result["error"] else styled("sent", "green")
     return (
@@ -95,7 +95,7 @@ def _verdict(result: Result) -> object:
     )
 
 
-def _show_previews(results: list[Result]) -> None:
+def _show_previews(results: list[SampleResult]) -> None:
     for result in results:
         say(f"{result['channel']}:", "bold")
         for line in [*result["text"].splitlines(), ""]:

@@ -1,6 +1,6 @@
 """The configuration: YAML in, a frozen and validated value out."""
 
-from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, Store
+from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, StoreSettings
 from airflow_windsock.config.parsing import parse, read_text
 from airflow_windsock.config.problems import ConfigError, Problem
 
@@ -11,7 +11,7 @@ __all__ = [
     "Metrics",
     "Problem",
     "Receiver",
-    "Store",
+    "StoreSettings",
     "parse",
     "read_text",
 ]

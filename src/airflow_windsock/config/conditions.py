@@ -53,11 +53,11 @@ Limit = Annotated[Any, PlainValidator(_limit), like("2h", "3x")]
 AfterOrSla = Annotated[Any, PlainValidator(_after_or_sla), like("2h", "sla")]
 
 
-class _Condition(RuleSection):
+class _ConditionRule(RuleSection):
     labels: ClassVar[tuple[Label, ...]]  # that its events have
 
     @model_validator(mode="after")
-    def _names_labels_that_it_has(self) -> "_Condition":
+    def _names_labels_that_it_has(self) -> "_ConditionRule":
         keys = dict(self)
         for key in ("match", "exclude", "per"):
             for label in keys[key] or ():
@@ -73,7 +73,7 @@ class _Condition(RuleSection):
         return {"condition": self.condition(), "resolve": "recovery"}
 
 
-class DagMissedRule(_Condition):
+class DagMissedRule(_ConditionRule):
     """A run that the DAG's timetable called for has not started."""
 
     labels = (*DAG_LABELS, "run_type")
@@ -81,7 +81,7 @@ class DagMissedRule(_Condition):
     limit: Period = Field(default=timedelta(minutes=15), alias="grace", description="How late it may start.")
 
 
-class _Late(_Condition):
+class _Late(_ConditionRule):
     by: TimeOfDay | None = Field(default=None, description="The time of day by which it must have succeeded.")
     timezone: TimeZone | None = Field(default=None, description="The zone of that time; else UTC.")
     after: Any = None
@@ -116,7 +116,7 @@ class TaskLateRule(_Late):
     after: AfterOrSla | None = Field(default=None, description="From when its run was due; or its own sla.")
 
 
-class _Slow(_Condition):
+class _Slow(_ConditionRule):
     longer_than: Limit = Field(description="A duration, or a multiple of its own recent median.")
 
     def condition(self) -> Condition:
@@ -138,7 +138,7 @@ class TaskSlowRule(_Slow):
     when: Literal["task_slow"]
 
 
-class TaskStuckRule(_Condition):
+class TaskStuckRule(_ConditionRule):
     """A task sits in scheduled or queued."""
 
     labels = _OF_TASKS
@@ -146,7 +146,7 @@ class TaskStuckRule(_Condition):
     limit: Period = Field(default=timedelta(minutes=15), alias="for", description="How long it may wait.")
 
 
-class BrokenImportRule(_Condition):
+class BrokenImportRule(_ConditionRule):
     """A DAG file does not import."""
 
     labels = ("file", "owner", "tag")
@@ -155,14 +155,14 @@ class BrokenImportRule(_Condition):
     limit: Duration = Field(default=timedelta(minutes=5), alias="for", description="How long that may last.")
 
 
-class DagAutoPausedRule(_Condition):
+class DagAutoPausedRule(_ConditionRule):
     """Airflow, not a person, paused the DAG."""
 
     labels = DAG_LABELS
     when: Literal["dag_auto_paused"]
 
 
-class AssetStaleRule(_Condition):
+class AssetStaleRule(_ConditionRule):
     """An asset or dataset has had no update."""
 
     labels = ("asset", "owner", "tag")
@@ -171,7 +171,7 @@ class AssetStaleRule(_Condition):
     limit: Period = Field(alias="for", description="How long it may go without one.")
 
 
-class SchedulerDownRule(_Condition):
+class SchedulerDownRule(_ConditionRule):
     """No scheduler has a fresh heartbeat; likewise the triggerer and the DAG processor."""
 
     labels = ("component",)

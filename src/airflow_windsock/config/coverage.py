@@ -35,15 +35,15 @@ class _Prospect:
     def values(self, label: AlertLabel) -> tuple[str, ...]:
         return self._known.get(label, ())
 
-    def may_fit(self, match: Matcher | None) -> bool:
-        return match is None or match.fits(self, ignoring=self._unknown)
+    def may_match(self, match: Matcher | None) -> bool:
+        return match is None or match.matches(self, ignoring=self._unknown)
 
     def must_fit(self, match: Matcher | None, given: Matcher | None = None) -> bool:
         """Whether all of them fit, or all of those that fit `given`."""
         if match is None:
             return True
         facts = [fact.globs for fact in (self.rule.match, given) if fact]
-        return self.may_fit(match) and all(
+        return self.may_match(match) and all(
             any(label in fact and _includes(globs, fact[label]) for fact in facts)
             for label, globs in match.globs.items()
             if label in self._unknown
@@ -58,13 +58,13 @@ def depends_on_dags(policy: Policy) -> bool:
     )
 
 
-def unheard(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
+def uncovered(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
     """Warnings of alerts that would reach nobody. A route with `notify: []` says that this is meant."""
     for rule in policy.rules:
         if _has_gaps(policy, rule):
             yield from (f"rule {quoted(rule.name)} {gap}" for gap in _gaps(policy, rule, dags))
     rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
-    unwatched = [dag for dag in dags if not any(_Prospect(rule, dag).may_fit(rule.match) for rule in rules)]
+    unwatched = [dag for dag in dags if not any(_Prospect(rule, dag).may_match(rule.match) for rule in rules)]
     if rules and unwatched:
         yield f'no rule matches {_named(unwatched)}. Add a rule with no "match".'
 
@@ -82,11 +82,11 @@ def unreachable(policy: Policy) -> Iterator[str]:
         return
     for index, route in enumerate(policy.routes):
         candidates = prospects + checks if _is_for_checks(route) else prospects
-        fitting = [prospect for prospect in candidates if prospect.may_fit(route.match)]
+        fitting = [prospect for prospect in candidates if prospect.may_match(route.match)]
         takers = [_first_taker(policy.routes[:index], prospect, route.match) for prospect in fitting]
         if not fitting:
-            way_out = misspelt_rule(policy, route.match) or 'Check its "match".'
-            yield f'route {index + 1} is never used: it fits no rule that is without "notify". {way_out}'
+            hint = misspelt_rule(policy, route.match) or 'Check its "match".'
+            yield f'route {index + 1} is never used: it fits no rule that is without "notify". {hint}'
         elif all(takers):
             yield (
                 f"route {index + 1} is never reached: route {takers[0]} takes its alerts first. "
@@ -119,7 +119,7 @@ def _has_gaps(policy: Policy, rule: Rule) -> bool:
 
 def _gaps(policy: Policy, rule: Rule, dags: Sequence[Dag]) -> Iterator[str]:
     any_dag = _Prospect(rule)
-    matches = [route.match for route in policy.routes if any_dag.may_fit(route.match)]
+    matches = [route.match for route in policy.routes if any_dag.may_match(route.match)]
     if not matches:
         yield 'tells nobody. Add "notify", or a route that fits it.'
         return
@@ -129,9 +129,9 @@ def _gaps(policy: Policy, rule: Rule, dags: Sequence[Dag]) -> Iterator[str]:
     lost, at_risk = [], []
     for dag in dags:
         prospect = _Prospect(rule, dag)
-        if not prospect.may_fit(rule.match) or (rule.exclude and prospect.must_fit(rule.exclude)):
+        if not prospect.may_match(rule.match) or (rule.exclude and prospect.must_fit(rule.exclude)):
             continue
-        if not any(map(prospect.may_fit, matches)):
+        if not any(map(prospect.may_match, matches)):
             lost.append(dag)
         elif not any(map(prospect.must_fit, matches)):
             at_risk.append(dag)

@@ -23,7 +23,7 @@ _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)\})?")
 _BARE_VARIABLE = re.compile(r"\$[A-Z][A-Z0-9_]*")
 
 
-class Document:
+class YamlDocument:
     """Aliases, merge keys and `${VARIABLES}` are expanded in `data`."""
 
     def __init__(self, text: str, source: str, environ: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pydantic_core import ErrorDetails
 
 from airflow_windsock.base.suggestions import closest, quoted, suggest
-from airflow_windsock.config.document import Document, Location
+from airflow_windsock.config.document import Location, YamlDocument
 from airflow_windsock.config.fields import UnknownKey
 from airflow_windsock.config.syntax import NO_BREAK_SPACE
 
@@ -31,7 +31,7 @@ _EXPECTED = {
 }
 
 
-def explain(errors: Sequence[ErrorDetails], document: Document) -> None:
+def explain(errors: Sequence[ErrorDetails], document: YamlDocument) -> None:
     """Reports each mistake to the document once, leaving out those that merely follow from another."""
     meant = {
         (*error["loc"][:-1], closest(str(error["loc"][-1]), error["input"].choices))
@@ -51,12 +51,12 @@ def explain(errors: Sequence[ErrorDetails], document: Document) -> None:
         document.report(location, _sentence(error, document))
 
 
-def lacks_value(location: Location, document: Document) -> str:
-    way_out = "Give it one, in quotes if it is null or starts with #, or remove it."
-    return f"{_subject(location, document)} has no value. {way_out}"
+def lacks_value(location: Location, document: YamlDocument) -> str:
+    hint = "Give it one, in quotes if it is null or starts with #, or remove it."
+    return f"{_subject(location, document)} has no value. {hint}"
 
 
-def _sentence(error: ErrorDetails, document: Document) -> str:
+def _sentence(error: ErrorDetails, document: YamlDocument) -> str:
     location, kind, value = error["loc"], error["type"], error["input"]
     context = error.get("ctx", {})
     if kind == "missing":
@@ -95,31 +95,31 @@ def _unknown_key(subject: str, key: str, value: object) -> str:
     if value.parents:
         parents = " or ".join(map(quoted, value.parents))
         return f"{subject} has the unknown key {quoted(key)}. It belongs under {parents}, indented further."
-    way_out = suggest(key, value.choices)
+    hint = suggest(key, value.choices)
     # In `{token: abc,def}`, the end of the secret is read as a key with no value.
     if not value.has_value and not closest(key, value.choices):
-        return f"{subject} has an unknown key with no value, or a comma that needs quotes. {way_out}"
-    return f"{subject} has the unknown key {quoted(key)}. {way_out}"
+        return f"{subject} has an unknown key with no value, or a comma that needs quotes. {hint}"
+    return f"{subject} has the unknown key {quoted(key)}. {hint}"
 
 
-def _unknown_name(error: ErrorDetails, document: Document) -> str:
+def _unknown_name(error: ErrorDetails, document: YamlDocument) -> str:
     location, name, context = error["loc"], error["input"], error["ctx"]
     choices = context["choices"] if "choices" in context else re.findall(r"'(.*?)'", context["expected"])
-    way_out = "Write several as a list, as in [a, b]." if "," in name else suggest(name, choices)
+    hint = "Write several as a list, as in [a, b]." if "," in name else suggest(name, choices)
     if location[-1] == "[key]":
-        return f"{_subject(location[:-2], document)} has {quoted(name)}, which is not a label. {way_out}"
+        return f"{_subject(location[:-2], document)} has {quoted(name)}, which is not a label. {hint}"
     name = document.conceal(location, name)
     shown = "an address" if "://" in name else quoted(name)
     if error["type"] == "literal_error":
-        return f"{_subject(location, document)} cannot be {shown}. {way_out}"
+        return f"{_subject(location, document)} cannot be {shown}. {hint}"
     if error["type"] == "unknown_rule":
-        return f"{_subject(location[:2], document)} mutes {shown}, which is not a rule. {way_out}"
+        return f"{_subject(location[:2], document)} mutes {shown}, which is not a rule. {hint}"
     verb = {"fallback": "falls back to", "escalate": "escalates to"}.get(str(location[2]), "notifies")
-    way_out = way_out if choices else 'Define it under "receivers".'
-    return f"{_subject(location[:2], document)} {verb} {shown}, which is not a receiver. {way_out}"
+    hint = hint if choices else 'Define it under "receivers".'
+    return f"{_subject(location[:2], document)} {verb} {shown}, which is not a receiver. {hint}"
 
 
-def _subject(location: Location, document: Document) -> str:
+def _subject(location: Location, document: YamlDocument) -> str:
     """Such as `rule "outage"`, `"match.tag" of rule "outage"` or `"metrics.token"`."""
     match location:
         case (str(section), int(index), *keys) if section in _ITEMS:

@@ -209,10 +209,10 @@ Duration = Annotated[
     WithJsonSchema({"type": "string", "examples": ["90s", "15m", "1h30m", "2d", "15 minutes"]}),
 ]
 Period = Annotated[Duration, AfterValidator(_at_least_a_second)]
-Name = Annotated[str, AfterValidator(_name)]
+ConfigName = Annotated[str, AfterValidator(_name)]
 ReceiverName = Annotated[str, AfterValidator(_known_receiver)]
 RuleName = Annotated[str, AfterValidator(_known_rule)]
-Link = Annotated[str, AfterValidator(_link)]
+LinkUrl = Annotated[str, AfterValidator(_link)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_address)]
 _Patterns = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_list)]

@@ -32,19 +32,19 @@ def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
         yield 'there are no rules, so no failure opens an alert. Add one under "rules".'
     for rule in config.rules:
         yield from (f"rule {quoted(rule.name)} {doubt}" for doubt in _doubts(rule))
-        for slip in (*_glob_slips(rule.match), *_glob_slips(rule.exclude)):
-            yield f"rule {quoted(rule.name)}: {slip}"
+        for mistake in (*_glob_slips(rule.match), *_glob_slips(rule.exclude)):
+            yield f"rule {quoted(rule.name)}: {mistake}"
     for number, route in enumerate(config.routes, 1):
-        yield from (f"route {number}: {slip}" for slip in _glob_slips(route.match))
-    yield from coverage.unheard(config.policy, dags)
+        yield from (f"route {number}: {mistake}" for mistake in _glob_slips(route.match))
+    yield from coverage.uncovered(config.policy, dags)
     yield from coverage.unreachable(config.policy)
     for window in config.maintenance:
-        for slip in match_slips(config.policy, window.match):
-            yield f'"match" of maintenance window {quoted(window.name)}: {slip}'
-    told = {name for rule in config.rules for name in rule.notify}
-    told |= {name for route in config.routes for name in route.notify}
+        for mistake in match_mistakes(config.policy, window.match):
+            yield f'"match" of maintenance window {quoted(window.name)}: {mistake}'
+    notified = {name for rule in config.rules for name in rule.notify}
+    notified |= {name for route in config.routes for name in route.notify}
     for name, receiver in config.receivers.items():
-        if receiver.report and name not in told:
+        if receiver.report and name not in notified:
             yield f"receiver {quoted(name)} would get empty reports, as no rule or route notifies it."
         yield from _channel_warnings(config, name)
 
@@ -65,17 +65,19 @@ def _channel_warnings(config: Config, receiver: str) -> Iterator[str]:
                 yield f"{channel} of receiver {quoted(receiver)}: {text}"
 
 
-def match_slips(policy: Policy | None, match: Matcher | None) -> Iterator[str]:
+def match_mistakes(policy: Policy | None, match: Matcher | None) -> Iterator[str]:
     """Why a silence or a maintenance window may hold back less than its writer meant."""
     yield from _glob_slips(match)
-    if policy and (slip := coverage.misspelt_rule(policy, match)):
-        yield slip
+    if policy and (mistake := coverage.misspelt_rule(policy, match)):
+        yield mistake
 
 
 def _glob_slips(match: Matcher | None) -> Iterator[str]:
     for label, globs in match.globs.items() if match else ():
         for glob in globs:
-            causes = [why for labels, slip, why in _GLOB_SLIPS if label in labels and re.search(slip, glob)]
+            causes = [
+                why for labels, mistake, why in _GLOB_SLIPS if label in labels and re.search(mistake, glob)
+            ]
             if causes:
                 yield f"the {label} {quoted(glob)} {causes[0]}."
 

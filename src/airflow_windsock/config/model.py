@@ -49,7 +49,7 @@ class Metrics(Section):
         return self
 
 
-class Store(Section):
+class StoreSettings(Section):
     url: DatabaseUrl | None = Field(default=None, description="A SQLAlchemy URL for Windsock's own tables.")
 
 
@@ -85,7 +85,7 @@ class Config:
     routes: tuple[Route, ...] = ()
     maintenance: tuple[Maintenance, ...] = ()
     metrics: Metrics = field(default_factory=Metrics)
-    store: Store = field(default_factory=Store)
+    store: StoreSettings = field(default_factory=StoreSettings)
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     self_alert: SelfAlert = field(default_factory=SelfAlert)
     retention: timedelta = timedelta(days=30)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from airflow_windsock.base.suggestions import quoted
-from airflow_windsock.config.document import Document
+from airflow_windsock.config.document import YamlDocument
 from airflow_windsock.config.error_messages import explain, lacks_value
 from airflow_windsock.config.model import Config
 from airflow_windsock.config.problems import BlankFileError, ConfigError, Problem
@@ -47,7 +47,7 @@ def refuse_blank(text: str, source: str) -> None:
 
 def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, str]) -> Config:
     """`source` names the file in errors, and `channels` has each channel's settings by its key."""
-    document = Document(text, source, environ)
+    document = YamlDocument(text, source, environ)
     section = document.at(("receivers",))
     receivers = tuple(section) if isinstance(section, dict) else ()
     rules = _rule_places(document)
@@ -65,7 +65,7 @@ def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, 
     return file.build()
 
 
-def _rule_places(document: Document) -> dict[str, int]:
+def _rule_places(document: YamlDocument) -> dict[str, int]:
     """Each rule's index by its name. Reports a name that is used twice."""
     rules = document.at(("rules",))
     places: dict[str, int] = {}
@@ -82,7 +82,7 @@ def _rule_places(document: Document) -> dict[str, int]:
     return places
 
 
-def _check_mutes(document: Document, rules: Mapping[str, int]) -> None:
+def _check_mutes(document: YamlDocument, rules: Mapping[str, int]) -> None:
     """Rules that muted each other would all stay untold."""
     muters: TopologicalSorter[str] = TopologicalSorter()
     for name, index in rules.items():
@@ -101,23 +101,23 @@ def _check_mutes(document: Document, rules: Mapping[str, int]) -> None:
         document.report(("rules", rules[cycle[0]], "mutes"), text)
 
 
-def _check_fallbacks(document: Document, receivers: tuple[str, ...]) -> None:
+def _check_fallbacks(document: YamlDocument, receivers: tuple[str, ...]) -> None:
     for name in receivers:
         location = ("receivers", name, "fallback")
         if document.at(location) == name:
             document.report(location, f"receiver {quoted(name)} falls back to itself. Name another receiver.")
 
 
-def _check_empty_notify(document: Document, rules: Mapping[str, int]) -> None:
+def _check_empty_notify(document: YamlDocument, rules: Mapping[str, int]) -> None:
     """It would leave the rule to the routes, though in a route it means nobody."""
     for index in rules.values() if document.at(("routes",)) else ():
         rule, location = document.at(("rules", index)), ("rules", index, "notify")
         if isinstance(rule, dict) and rule.get("notify", True) in (None, []):
-            way_out = 'Remove it to use the routes, of which one with "notify: []" tells nobody.'
-            document.report(location, f'this "notify" names no receiver. {way_out}')
+            hint = 'Remove it to use the routes, of which one with "notify: []" tells nobody.'
+            document.report(location, f'this "notify" names no receiver. {hint}')
 
 
-def _check_channel_values(document: Document, receivers: tuple[str, ...], channels: ChannelTypes) -> None:
+def _check_channel_values(document: YamlDocument, receivers: tuple[str, ...], channels: ChannelTypes) -> None:
     """YAML reads `channel: #data` as a key with no value, which would silently mean the default."""
     for receiver, channel in product(receivers, channels):
         settings = document.at(("receivers", receiver, channel))

@@ -12,9 +12,9 @@ from airflow_windsock.alerts.rules import Escalation
 from airflow_windsock.alerts.silences import Maintenance
 from airflow_windsock.config.fields import (
     AlertGlobs,
+    ConfigName,
     Day,
     Days,
-    Name,
     Period,
     ReceiverName,
     Section,
@@ -70,7 +70,7 @@ class HoursSection(Section):
 class MaintenanceSection(HoursSection):
     """A silence that recurs."""
 
-    name: Name = Field(description="Shown as the reason why a failure was held back.")
+    name: ConfigName = Field(description="Shown as the reason why a failure was held back.")
     match: AlertGlobs | None = Field(default=None, description="Globs for any label, severity and rule.")
 
     def build(self) -> Maintenance:

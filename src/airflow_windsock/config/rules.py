@@ -15,10 +15,10 @@ from pydantic import (
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import CountingWhen, Rate, Resolve, Rule, Severity
 from airflow_windsock.config.fields import (
+    ConfigName,
     Duration,
     Globs,
-    Link,
-    Name,
+    LinkUrl,
     Period,
     ReceiverName,
     RuleName,
@@ -50,14 +50,14 @@ Share = Annotated[float, PlainValidator(_share), like("20%")]
 class RuleSection(Section):
     """The keys that every kind of rule has."""
 
-    name: Name = Field(description="Unique. Alerts belong to it, so a renamed rule is a new rule.")
+    name: ConfigName = Field(description="Unique. Alerts belong to it, so a renamed rule is a new rule.")
     match: Globs | None = Field(default=None, description="Take only what fits these globs on every label.")
     exclude: Globs | None = Field(default=None, description="Leave out what fits these globs on every label.")
     per: tuple[Label, ...] = Field(default=Rule.per, description="One alert for each combination of these.")
     settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
     severity: Severity = Rule.severity
     notify: tuple[ReceiverName, ...] | None = Field(default=None, description="Whom to tell; else routes.")
-    runbook: Link | None = Field(default=None, description="A link for its messages.")
+    runbook: LinkUrl | None = Field(default=None, description="A link for its messages.")
     remind_every: Period | None = Field(default=None, description="Repeat an alert until it is acknowledged.")
     escalate: EscalationSection | None = None
     mutes: tuple[RuleName, ...] | None = Field(default=None, description="Rules to hush while it is open.")

@@ -8,14 +8,8 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, create_model, model_validator
 
 from airflow_windsock.config.conditions import AnyRule
-from airflow_windsock.config.fields import (
-    Name,
-    Period,
-    ReceiverName,
-    Section,
-    as_typed,
-)
-from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, SelfAlert, Store
+from airflow_windsock.config.fields import ConfigName, Period, ReceiverName, Section, as_typed
+from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, SelfAlert, StoreSettings
 from airflow_windsock.config.routing import (
     HoursSection,
     MaintenanceSection,
@@ -54,12 +48,14 @@ ReceiverT = TypeVar("ReceiverT", bound=ReceiverSection)
 
 
 class File(Section, Generic[ReceiverT]):
-    receivers: dict[Name, ReceiverT] | None = Field(default=None, description="Who can be told, and how.")
+    receivers: dict[ConfigName, ReceiverT] | None = Field(
+        default=None, description="Who can be told, and how."
+    )
     rules: tuple[AnyRule, ...] | None = Field(default=None, description="What opens an alert.")
     routes: tuple[RouteSection, ...] | None = Field(default=None, description="Who is told, tried in order.")
     maintenance: tuple[MaintenanceSection, ...] | None = Field(default=None, description="Weekly silences.")
     metrics: Metrics = Field(default_factory=Metrics)
-    store: Store = Field(default_factory=Store)
+    store: StoreSettings = Field(default_factory=StoreSettings)
     heartbeat: Heartbeat = Field(default_factory=Heartbeat)
     self_alert: SelfAlert = Field(default_factory=SelfAlert)
     retention: Period = Field(default=Config.retention, description="How long events are kept.")

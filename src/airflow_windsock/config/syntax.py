@@ -86,9 +86,9 @@ def _diagnose(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     if "duplicate anchor" in context:
         return marks[0].line + 1, "this &anchor is already defined. Give it another name."
     suspects = [(mark.line, _SLIPS) for mark in marks]
-    for index, slips in [*suspects, (marks[0].line - 1, _KEY_SLIPS)]:
+    for index, mistakes in [*suspects, (marks[0].line - 1, _KEY_SLIPS)]:
         line = "".join(lines[index : index + 1])[:1000]
-        for pattern, cause in slips:
+        for pattern, cause in mistakes:
             if re.search(pattern, line):
                 return index + 1, cause
     if "quoted scalar" in context:

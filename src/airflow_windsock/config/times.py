@@ -45,8 +45,8 @@ def parse_day(text: str) -> int:
         if len(word) >= 2 and (name.startswith(word) or word in (f"{name}s", f"{name[:3]}s")):
             return number
     meant = closest(word, [*DAYS, *_DAY_GROUPS])
-    way_out = f"Did you mean {quoted(meant)}?" if meant else "Name each day, as in mon or Friday."
-    raise ValueError(f"{quoted(text.strip())} is not a day of the week. {way_out}")
+    hint = f"Did you mean {quoted(meant)}?" if meant else "Name each day, as in mon or Friday."
+    raise ValueError(f"{quoted(text.strip())} is not a day of the week. {hint}")
 
 
 def utc() -> tzinfo:
@@ -64,7 +64,7 @@ def parse_zone(text: str) -> ZoneInfo:
     cities = {name.rpartition("/")[2]: zone for name, zone in zones.items() if "/" in name}
     # The zone whose name is nearest to UTC+2 is Etc/GMT+2, which is four hours away from it.
     meant = None if re.search(r"\d", typed) else closest(typed, zones if "/" in typed else cities)
-    way_out = "Name a region and a city, such as Europe/Berlin, or write UTC."
+    hint = "Name a region and a city, such as Europe/Berlin, or write UTC."
     if meant:
-        way_out = f"Did you mean {quoted((zones | cities)[meant])}?"
-    raise ValueError(f"{quoted(text)} is not a time zone. {way_out}")
+        hint = f"Did you mean {quoted((zones | cities)[meant])}?"
+    raise ValueError(f"{quoted(text)} is not a time zone. {hint}")

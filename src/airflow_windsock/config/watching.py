@@ -23,16 +23,16 @@ class WatchedFile:
         self.absent = False  # missing or blank, as opposed to wrong
         self._parse = parse
         self._monotonic = monotonic
-        self._looked_at: float | None = None
+        self._polled_at: float | None = None
         self._seen: object = None
         self._adopted: object = None
 
     def refresh(self) -> None:
         """A file that is half written can still be valid YAML, so a fresh edit must be seen twice."""
-        first = self._looked_at is None
-        if self._looked_at is not None and self._monotonic() - self._looked_at < LOOK_EVERY:
+        first = self._polled_at is None
+        if self._polled_at is not None and self._monotonic() - self._polled_at < LOOK_EVERY:
             return
-        self._looked_at = self._monotonic()
+        self._polled_at = self._monotonic()
         content: str | tuple[Problem, ...]
         try:
             content = read_text(self.path)

@@ -10,7 +10,7 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.dispatch.threads import Due
-from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, Report
+from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Message, Report
 from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
@@ -52,7 +52,7 @@ class _Removed(Channel[Any]):
         return self._channel.send(delivery)
 
 
-class Directory:
+class ChannelSet:
     """The channels of one configuration."""
 
     def __init__(self, config: Config, host: Host, earlier: Iterable[Config] = ()) -> None:
@@ -71,8 +71,8 @@ class Directory:
                 self._removed |= removed
                 self._configs.append(each)
 
-    def edited(self, config: Config) -> "Directory":
-        return Directory(config, self._host, self._configs)
+    def edited(self, config: Config) -> "ChannelSet":
+        return ChannelSet(config, self._host, self._configs)
 
     def channel(self, lane: Lane) -> Channel[Any]:
         if lane in self._removed:
@@ -139,11 +139,11 @@ class Directory:
             threads = [
                 thread
                 for thread in explain.live_threads(db, batch)
-                if thread.receiver == digest.receiver and thread.told and not thread.silenced
+                if thread.receiver == digest.receiver and thread.notified and not thread.silenced
             ]
             heard = outbox.lanes_of_threads(db, [thread.id for thread in threads])
             for thread in threads:
-                opening = self._with_links(thread.tell(due, digest.at))  # of a copy, which is not saved
+                opening = self._with_links(thread.notify(due, digest.at))  # of a copy, which is not saved
                 addressed = self._for(uuid4().hex, _redirect(opening, fallback))
                 yield from (each for each in addressed if each.lane in pagers - heard[thread.id])
 
@@ -182,7 +182,7 @@ class Directory:
             return replace(message, open_alerts=tuple(map(self._with_link, message.open_alerts)))
         return message
 
-    def _with_link(self, heading: Heading) -> Heading:
+    def _with_link(self, heading: AlertInfo) -> AlertInfo:
         return replace(heading, url=self._pages.alert(heading.alert_id))
 
     @cached_property

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, Protocol
 
 from airflow_windsock.base import safe_errors
 from airflow_windsock.base.data_errors import is_refusal, refused_among
-from airflow_windsock.ingest.check_results import Finding, read_report
+from airflow_windsock.ingest.check_results import CheckResult, read_report
 from airflow_windsock.ingest.redaction import redacted, without_error_text
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event, Identity
 from airflow_windsock.model.safe_events import bare_forms, plausible
 from airflow_windsock.reconciler.scanning import Scan
-from airflow_windsock.reconciler.snapshot_index import subject, subjects
+from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys
 from airflow_windsock.store import dags, events, key_values, new_errors, set_aside, snapshots, time_repairs
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.statements import batches
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ FURTHEST_AHEAD_OF_SERVER = timedelta(minutes=5)  # within the overlap of the rec
 _CLOCK_AHEAD = "This machine's clock is ahead of the database server's, so Airflow is read by the server's."
 
 
-class Source(Protocol):
+class OutcomeSource(Protocol):
     def scan(
         self,
         position: Mapping[str, Any] | None,
@@ -42,7 +42,7 @@ class Source(Protocol):
     def dags(self, now: datetime) -> list[Dag]: ...
 
 
-SourceFactory = Callable[[Callable[[Collection[Identity]], set[Identity]]], Source]
+OutcomeSourceFactory = Callable[[Callable[[Collection[Identity]], set[Identity]]], OutcomeSource]
 
 
 class Waiting(NamedTuple):
@@ -52,16 +52,16 @@ class Waiting(NamedTuple):
 
 
 class Collector:
-    def __init__(self, tenure: Tenure, make_source: SourceFactory) -> None:
+    def __init__(self, lease: Lease, make_source: OutcomeSourceFactory) -> None:
         self.known_until: datetime | None = None
         self.late: list[Waiting] = []  # snapshots that no new event took; their event may be counted already
-        self._tenure = tenure
+        self._lease = lease
         self._source = make_source(self._known)
         self._clock_error = timedelta(0)
         self._clock_fault = safe_errors.FaultLog(log.warning)
         self._hurry = False
         self._newest_snapshot = 0
-        with tenure.store.reading() as db:
+        with lease.store.reading() as db:
             self._position = key_values.POSITION.get(db)
             self._dags = dags.load(db)
 
@@ -72,28 +72,28 @@ class Collector:
         """Whether there is a reason to collect before the period is over."""
         if self._hurry:
             return True
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             return snapshots.newest_id(db) > self._newest_snapshot
 
     def collect(self, now: datetime, *, error_text: bool) -> None:
         self._hurry = False
         since, now = self._span(now)
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             rows = snapshots.waiting(db)
         self._newest_snapshot = max((id for id, _, _ in rows), default=0)
         reports = [(id, at, _read(body, error_text)) for id, at, body in rows]
-        self._record({id: report for id, _, report in reports if isinstance(report, Finding)}, now)
+        self._record({id: report for id, _, report in reports if isinstance(report, CheckResult)}, now)
         waiting = [Waiting(id, at, report) for id, at, report in reports if isinstance(report, Snapshot)]
 
         scan = self._source.scan(self._position, [each.snapshot for each in waiting], since, now)
         found = scan.events if error_text else map(without_error_text, scan.events)
         self._store(found, max(now, since))
 
-        taken = {subject(event) for event in scan.events if event.is_failure}
-        self.late = [each for each in waiting if taken.isdisjoint(subjects(each.snapshot))]
+        taken = {snapshot_key(event) for event in scan.events if event.is_failure}
+        self.late = [each for each in waiting if taken.isdisjoint(snapshot_keys(each.snapshot))]
         kept = {each.id for each in self.late if each.received_at + SNAPSHOT_LIFE > scan.complete_until}
         if len(kept) < len(rows) or scan.position != self._position:
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 snapshots.remove(db, (id for id, _, _ in rows if id not in kept))
                 key_values.POSITION.put(db, scan.position)
         self._position, self._hurry, self.known_until = scan.position, scan.pending, scan.complete_until
@@ -103,14 +103,14 @@ class Collector:
         current = {dag.dag_id: dag for dag in self._source.dags(now)}
         if current != self._dags:
             changed = [dag for dag in current.values() if dag != self._dags.get(dag.dag_id)]
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 dags.save(db, changed, removed=self._dags.keys() - current.keys())
             self._dags = current
         return current.keys()
 
     def _span(self, now: datetime) -> tuple[datetime, datetime]:
         """From when and until when to read. A clock that is ahead would pass over rows not yet written."""
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             server_now = time_repairs.server_time(db)
             since = time_repairs.start_of_reading(db, now, server_now)
         is_ahead = server_now is not None and now > server_now + FURTHEST_AHEAD_OF_SERVER
@@ -118,16 +118,16 @@ class Collector:
         self._clock_fault.note(_CLOCK_AHEAD if is_ahead else None)
         now -= self._clock_error
         if since is None:
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 since = time_repairs.lower_start_of_reading(db, now)
             log.warning("A clock has been ahead. Reading Airflow's tables again from %s.", since)
             self._position = None
         return since, now
 
-    def _record(self, findings: Mapping[int, Finding], now: datetime) -> None:
+    def _record(self, findings: Mapping[int, CheckResult], now: datetime) -> None:
         for ids in batches(findings, RECORD_BATCH):
             self._store((findings[id].event() for id in ids), now)
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 snapshots.remove(db, ids)
 
     def _store(self, found: Iterable[Event], now: datetime) -> None:
@@ -140,7 +140,7 @@ class Collector:
         forms = list(bare_forms(event))
         for form in forms:
             try:
-                with self._tenure.writing() as db:
+                with self._lease.writing() as db:
                     if events.record(db, [form]):
                         set_aside.add(db, "store", set_aside.name_of(event), cause, now)
                 return
@@ -149,17 +149,17 @@ class Collector:
                     raise
 
     def _store_all(self, batch: Sequence[Event]) -> None:
-        with self._tenure.store.reading() as db:  # outside the transaction, which may not idle for long
-            judged = new_errors.judged(db, batch)
-        with self._tenure.writing() as db:
+        with self._lease.store.reading() as db:  # outside the transaction, which may not idle for long
+            judged = new_errors.flagged(db, batch)
+        with self._lease.writing() as db:
             events.record(db, judged)
 
     def _known(self, identities: Collection[Identity]) -> set[Identity]:
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             return events.known(db, identities)
 
 
-def _read(body: str, error_text: bool) -> Snapshot | Finding | None:
+def _read(body: str, error_text: bool) -> Snapshot | CheckResult | None:
     try:
         report = read_report(body)
     except ValueError:

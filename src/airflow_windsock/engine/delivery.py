@@ -13,12 +13,12 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.base import safe_errors
 from airflow_windsock.base.clock import Clock
-from airflow_windsock.engine.channel_set import NO_CHANNEL, Directory
+from airflow_windsock.engine.channel_set import NO_CHANNEL, ChannelSet
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Receipt
 from airflow_windsock.store import counters, outbox
-from airflow_windsock.store.columns import digest
-from airflow_windsock.store.leases import LeaseLostError, Tenure
+from airflow_windsock.store.columns import hash_of
+from airflow_windsock.store.leases import Lease, LeaseLostError
 from airflow_windsock.store.outbox import Addressed, Claimed, Lane
 
 log = logging.getLogger(__name__)
@@ -37,10 +37,10 @@ class _Pace:
     resume_at: datetime | None = None
 
 
-class Courier:
-    def __init__(self, tenure: Tenure, directory: Directory, clock: Clock) -> None:
-        self.directory = directory
-        self._tenure = tenure
+class DeliveryWorker:
+    def __init__(self, lease: Lease, channel_set: ChannelSet, clock: Clock) -> None:
+        self.channel_set = channel_set
+        self._lease = lease
         self._clock = clock
         self._paces: dict[Lane, _Pace] = {}
         self._restated_at: dict[Lane, datetime] = {}
@@ -49,9 +49,9 @@ class Courier:
 
     def dispatch(self) -> None:
         """Starts on each lane that has something due. Returns at once."""
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             lanes = outbox.due_lanes(db, self._clock())
-        for lane in {*lanes, *filter(self._must_restate, self.directory.restating)}:
+        for lane in {*lanes, *filter(self._must_restate, self.channel_set.restating)}:
             if not (lane in self._threads and self._threads[lane].is_alive()) and not self._is_resting(lane):
                 self._threads[lane] = Thread(target=self._drain, args=[lane], daemon=True)
                 self._threads[lane].start()
@@ -73,7 +73,7 @@ class Courier:
         )
 
     def _must_restate(self, lane: Lane) -> bool:
-        period, last = self.directory.restating.get(lane), self._restated_at.get(lane)
+        period, last = self.channel_set.restating.get(lane), self._restated_at.get(lane)
         return period is not None and not (last and last <= self._clock() < last + period)
 
     def _drain(self, lane: Lane) -> None:
@@ -81,11 +81,11 @@ class Courier:
             while not self._stopping.is_set() and not self._is_resting(lane):
                 if self._must_restate(lane):
                     self._restate(lane)
-                with self._tenure.writing() as db:
+                with self._lease.writing() as db:
                     claimed = outbox.claim(db, lane, self._clock())
                 if claimed is None:
                     return
-                if lane.channel == NO_CHANNEL and lane.receiver in self.directory.config.receivers:
+                if lane.channel == NO_CHANNEL and lane.receiver in self.channel_set.config.receivers:
                     self._readdress(claimed)
                 else:
                     self._deliver(lane, claimed)
@@ -97,14 +97,14 @@ class Courier:
     def _restate(self, lane: Lane) -> None:
         """Runs between the lane's sends, so that it cannot overtake a closing."""
         self._restated_at[lane] = self._clock()
-        channel = self.directory.channel(lane)
-        with self._tenure.writing() as db:  # not for writing, but to be sure of the lease
+        channel = self.channel_set.channel(lane)
+        with self._lease.writing() as db:  # not for writing, but to be sure of the lease
             last = [
                 each for each in outbox.last_of_live_threads(db, lane) if each.message.kind not in CLOSINGS
             ]
             if channel.restate_closings_for:
                 last += outbox.sent_since(db, lane, CLOSINGS, self._clock() - channel.restate_closings_for)
-        deliveries = [Delivery(digest(id, *lane), sent, {}) for id, _, sent in last]
+        deliveries = [Delivery(hash_of(id, *lane), sent, {}) for id, _, sent in last]
         try:
             if deliveries:
                 attempt(lambda: channel.restate(deliveries), channel.time_limit)
@@ -114,16 +114,16 @@ class Courier:
 
     def _readdress(self, claimed: Claimed) -> None:
         """For a message that is retried now that its receiver is in the configuration."""
-        with self._tenure.writing() as db:
+        with self._lease.writing() as db:
             outbox.remove(db, claimed.id)
-            addressed = self.directory.address_late(db, claimed.message_id, claimed.message)
+            addressed = self.channel_set.address_late(db, claimed.message_id, claimed.message)
             outbox.add(db, addressed, self._clock())
 
     def _deliver(self, lane: Lane, claimed: Claimed) -> None:
-        id = digest(claimed.message_id, *lane)
+        id = hash_of(claimed.message_id, *lane)
         delivery = Delivery(id, claimed.message, claimed.receipt, overtaken=claimed.overtaken)
         try:
-            channel = self.directory.channel(lane)
+            channel = self.channel_set.channel(lane)
             if claimed.overtaken and channel.tracks_state:
                 # An opening that came after its closing would stay open for ever.
                 delivery.note_skipped("a later message of its alert has arrived")
@@ -144,7 +144,7 @@ class Courier:
         """Waits for a store that is down: a send that goes unrecorded is repeated."""
         while True:
             try:
-                with self._tenure.writing() as db:
+                with self._lease.writing() as db:
                     return write(db)
             except sa.exc.DBAPIError:
                 if self._stopping.wait(STORE_RETRY):
@@ -168,7 +168,7 @@ class Courier:
         if error.permanent:
             outbox.mark_failed(db, claimed.id, str(error), now)
             refused = Addressed(claimed.message_id, lane, claimed.message)
-            outbox.add(db, self.directory.address_fallback(db, refused), now)
+            outbox.add(db, self.channel_set.address_fallback(db, refused), now)
             return
         if not error.progress:  # a service that took a part of the message is not down
             pace = self._paces[lane]

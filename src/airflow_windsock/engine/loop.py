@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 
 from airflow_windsock.base.clock import Clock, Every
 from airflow_windsock.config import Config
-from airflow_windsock.engine.alerting.runner import Decisions
-from airflow_windsock.engine.channel_set import Directory
-from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, SourceFactory
-from airflow_windsock.engine.conditions.live_facts import Surveyor
-from airflow_windsock.engine.conditions.poller import Lookout
-from airflow_windsock.engine.delivery import Courier
+from airflow_windsock.engine.alerting.runner import AlertRunner
+from airflow_windsock.engine.channel_set import ChannelSet
+from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, OutcomeSourceFactory
+from airflow_windsock.engine.conditions.live_facts import FactsCache
+from airflow_windsock.engine.conditions.poller import ConditionEvaluator
+from airflow_windsock.engine.delivery import DeliveryWorker
 from airflow_windsock.engine.heartbeat import Pinger
 from airflow_windsock.engine.metrics.gauges import Gauges
 from airflow_windsock.engine.reports import Reporter
@@ -21,8 +21,8 @@ from airflow_windsock.engine.retention import Pruner
 from airflow_windsock.engine.steps import Step, fault_of
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import key_values, revisions
-from airflow_windsock.store.key_values import Pulse
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.key_values import EngineStatus
+from airflow_windsock.store.leases import Lease
 
 SAVE_STATUS_EVERY = timedelta(seconds=2)
 DELIVER_EVERY = timedelta(seconds=1)
@@ -34,30 +34,32 @@ class Engine:
 
     def __init__(
         self,
-        tenure: Tenure,
-        make_source: SourceFactory,
+        lease: Lease,
+        make_source: OutcomeSourceFactory,
         host: Host,
         clock: Clock,
         started_at: datetime,
-        surveyor: Surveyor | None = None,
+        facts_cache: FactsCache | None = None,
         saved_configs: Sequence[Config] = (),
     ) -> None:
-        self._tenure = tenure
+        self._lease = lease
         self._clock = clock
-        with tenure.writing() as db:
+        with lease.writing() as db:
             key_values.INSTALLED_AT.setdefault(db, started_at)
-            pulse = key_values.PULSE.get(db) or Pulse("")
+            engine_status = key_values.ENGINE_STATUS.get(db) or EngineStatus("")
             revisions.revise_all(db)
-        self._pulse = replace(pulse, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True)
+        self._engine_status = replace(
+            engine_status, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True
+        )
         self._config = Config()
-        self._collector = Collector(tenure, make_source)
-        self._lookout = Lookout(tenure, surveyor) if surveyor else None
-        self._decisions = Decisions(tenure, clock)
-        self.courier = Courier(tenure, Directory(self._config, host, saved_configs), clock)
+        self._collector = Collector(lease, make_source)
+        self._evaluator = ConditionEvaluator(lease, facts_cache) if facts_cache else None
+        self._alert_runner = AlertRunner(lease, clock)
+        self.delivery_worker = DeliveryWorker(lease, ChannelSet(self._config, host, saved_configs), clock)
         self._pinger = Pinger()
-        self._reporter = Reporter(tenure)
-        self._pruner = Pruner(tenure)
-        self._gauges = Gauges(tenure, surveyor) if surveyor else None
+        self._reporter = Reporter(lease)
+        self._pruner = Pruner(lease)
+        self._gauges = Gauges(lease, facts_cache) if facts_cache else None
         self._dag_ids: Collection[str] | None = None  # a listing that the decider has not seen
         self._status_saves = Every(SAVE_STATUS_EVERY)
 
@@ -72,7 +74,7 @@ class Engine:
         """All of them, in the order of a pass. Each has its own fault."""
         return [
             self.collecting,
-            *([self._lookout.step] if self._lookout else []),
+            *([self._evaluator.step] if self._evaluator else []),
             self._listing,
             self.deciding,
             self.delivering,
@@ -82,7 +84,7 @@ class Engine:
         ]
 
     @property
-    def blind_since(self) -> datetime | None:
+    def unreadable_since(self) -> datetime | None:
         """Every attempt to collect events has failed since this time."""
         return self.collecting.failing_since
 
@@ -95,7 +97,7 @@ class Engine:
     @property
     def unchecked_rules(self) -> Mapping[str, Exception]:
         """The condition rules that could not be checked, by name, each with its error."""
-        return self._lookout.unchecked_rules if self._lookout else {}
+        return self._evaluator.unchecked_rules if self._evaluator else {}
 
     def tick(self, config: Config, config_problem: str | None = None) -> None:
         """Does what is due. A step that fails keeps its fault, and the others go on.
@@ -115,7 +117,7 @@ class Engine:
 
     def _configure(self, config: Config) -> None:
         if config is not self._config:
-            self.courier.directory = self.courier.directory.edited(config)
+            self.delivery_worker.channel_set = self.delivery_worker.channel_set.edited(config)
             self._config = config
 
     def _collect_events(self) -> bool:
@@ -127,8 +129,8 @@ class Engine:
         )
 
     def _check_conditions(self) -> None:
-        if self._lookout:
-            self._lookout.look(self._config, self._clock())
+        if self._evaluator:
+            self._evaluator.poll(self._config, self._clock())
 
     def _list_dags(self) -> None:
         now = self._clock()
@@ -140,30 +142,30 @@ class Engine:
 
     def _decide(self, collected: bool) -> bool:
         now = self._clock()
-        self._decisions.has_backlog |= collected
+        self._alert_runner.has_backlog |= collected
         return self.deciding.run(now, self._count_and_notify)
 
     def _count_and_notify(self) -> None:
         dag_ids, self._dag_ids = self._dag_ids, None
-        if self._decisions.decide(self.courier.directory, self._collector, dag_ids):
+        if self._alert_runner.decide(self.delivery_worker.channel_set, self._collector, dag_ids):
             self.delivering.hurry()
 
     def _deliver(self) -> None:
-        self.delivering.run(self._clock(), self.courier.dispatch)
+        self.delivering.run(self._clock(), self.delivery_worker.dispatch)
 
     def _finish_pass(self) -> None:
         """Does what no notification waits for."""
-        config, now, counted_until = self._config, self._clock(), self._decisions.counted_until
-        self._pulse = replace(self._pulse, passed_at=now, known_until=counted_until)
+        config, now, counted_until = self._config, self._clock(), self._alert_runner.counted_until
+        self._engine_status = replace(self._engine_status, passed_at=now, known_until=counted_until)
         if self._is_healthy(now):
             self._pinger.ping(config.heartbeat, now)
-        self._reporter.send_due(self.courier.directory, now, counted_until)
+        self._reporter.send_due(self.delivery_worker.channel_set, now, counted_until)
         self._pruner.prune(config.retention, now, counted_until)
         if self._gauges:
             self._gauges.update(config.metrics, now)
 
     def _is_healthy(self, now: datetime) -> bool:
-        since = self._lookout.step.failing_since if self._lookout and self.unchecked_rules else None
+        since = self._evaluator.step.failing_since if self._evaluator and self.unchecked_rules else None
         return not self.blocking_error and (since is None or now - since < self._config.self_alert.after)
 
     def _save_status(self, config_problem: str | None) -> None:
@@ -171,7 +173,7 @@ class Engine:
         if self._status_saves.is_due(now):
             self._status_saves.done(now)
             rules, fault = len(self._config.rules), fault_of(self.steps)
-            with self._tenure.writing() as db:
-                key_values.PULSE.put(
-                    db, replace(self._pulse, rules=rules, fault=fault, config_problem=config_problem)
+            with self._lease.writing() as db:
+                key_values.ENGINE_STATUS.put(
+                    db, replace(self._engine_status, rules=rules, fault=fault, config_problem=config_problem)
                 )

@@ -16,7 +16,7 @@ from airflow_windsock.base import gc_tuning, safe_errors
 from airflow_windsock.base.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError
 from airflow_windsock.engine import supervisor
-from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.loop import Engine
 from airflow_windsock.engine.self_alert import Monitor, faults
 from airflow_windsock.engine.watchdog import exit_on_hang
@@ -25,7 +25,7 @@ from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import NO_RULES, Installation
 from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.reconciler.task_logs.client import Logs
-from airflow_windsock.store.leases import Candidate, LeaseLostError, Tenure
+from airflow_windsock.store.leases import LeaderElector, Lease, LeaseLostError
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ CHECK_HEALTH_EVERY = 5
 RENEW_EVERY = 1.5
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
 # Well over the time for which a new engine that is behind keeps its messages, or they would never go out.
-LONGEST_BLIND = timedelta(minutes=1)
+LONGEST_UNREADABLE = timedelta(minutes=1)
 STAND_BACK = 3  # lets each standby look at the lease before its last holder does
 FINISH_SENDS = 4  # the supervisor kills after five seconds
 NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have told yet
@@ -82,7 +82,7 @@ class Process:
         self._clock = clock
         self._sleep = sleep
         self._logs = Logs()
-        self._untold_from = started_at  # where a store that is new begins
+        self._unnotified_from = started_at  # where a store that is new begins
         self._saved_text: str | None = None
         self._store_fault, self._pass_fault, self._config_fault = (
             safe_errors.FaultLog(log.error) for _ in range(3)
@@ -107,17 +107,17 @@ class Process:
             self.monitor.check(hung_for=timedelta(seconds=idle) if idle >= LONGEST_TICK else None)
 
     def run(self, metadata: Metadata) -> None:
-        candidate = None
+        elector = None
         while not self._stopping:
             rest, self._ticked_at = STAND_BY, time.monotonic()
             try:
                 self._config()  # without rules that it can trust, an engine leaves the lease to others
-                if candidate is None or candidate.store is not self._installation.store():
-                    candidate = Candidate(self._installation.store())
-                tenure = candidate.try_to_win()
+                if elector is None or elector.store is not self._installation.store():
+                    elector = LeaderElector(self._installation.store())
+                lease = elector.try_acquire()
                 self._store_fault.note(None)
-                if tenure:
-                    self._serve(tenure, metadata)
+                if lease:
+                    self._serve(lease, metadata)
                 else:
                     self.monitor.note_standby()
                     self._note_covered()
@@ -134,37 +134,37 @@ class Process:
             if not self._stopping:
                 self._sleep(rest)
 
-    def _serve(self, tenure: Tenure, metadata: Metadata) -> None:
-        log.info("This engine is now the active one, on the store %s.", tenure.store)
+    def _serve(self, lease: Lease, metadata: Metadata) -> None:
+        log.info("This engine is now the active one, on the store %s.", lease.store)
         self._ticked_at = time.monotonic()
         self._saved_text = None  # the store may be new, or hold an older file's
         over = Signal()
-        Thread(target=self._keep, args=[tenure, over], daemon=True).start()
+        Thread(target=self._keep, args=[lease, over], daemon=True).start()
         engine = None
         try:
-            self.monitor.note_start(tenure)
+            self.monitor.note_start(lease)
             engine = Engine(
-                tenure,
+                lease,
                 partial(Reconciler, metadata, logs=self._logs),
                 settings,
                 self._clock,
-                self._untold_from,
-                Surveyor(metadata),
+                self._unnotified_from,
+                FactsCache(metadata),
                 self._installation.saved_configs(),
             )
-            while not self._stopping and tenure.store is self._installation.store():
+            while not self._stopping and lease.store is self._installation.store():
                 self._sleep(self._tick(engine))
-                if engine.blind_since and self._clock() - engine.blind_since >= LONGEST_BLIND:
+                if engine.unreadable_since and self._clock() - engine.unreadable_since >= LONGEST_UNREADABLE:
                     raise _BlindError
         finally:
             if engine:
-                engine.courier.stop()
-                engine.courier.wait(FINISH_SENDS)
+                engine.delivery_worker.stop()
+                engine.delivery_worker.wait(FINISH_SENDS)
             if self._stopping:
-                self.monitor.note_stop(tenure)
+                self.monitor.note_stop(lease)
             over.set()
             with suppress(Exception):  # else the lease lapses
-                tenure.resign()
+                lease.release()
 
     def _tick(self, engine: Engine) -> float:
         """Returns how long to rest."""
@@ -200,14 +200,14 @@ class Process:
 
     def _note_covered(self) -> None:
         """If the store is dropped or moved, all that failed since Airflow started must not be told again."""
-        self._untold_from = max(self._untold_from, self._clock() - NEW_STORE_OVERLAP)
+        self._unnotified_from = max(self._unnotified_from, self._clock() - NEW_STORE_OVERLAP)
 
-    def _keep(self, tenure: Tenure, over: Signal) -> None:
+    def _keep(self, lease: Lease, over: Signal) -> None:
         """A pass can spend longer on Airflow's tables than the lease lasts."""
         while not over.wait(RENEW_EVERY):
             if time.monotonic() - self._ticked_at < LONGEST_TICK:
                 with suppress(Exception):  # the next pass meets the same fault, and reports it
-                    tenure.renew()
+                    lease.renew()
 
     def _config(self) -> Config:
         with suppress(Exception):  # the monitor needs the configuration most where there is no store

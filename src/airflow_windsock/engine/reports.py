@@ -10,13 +10,13 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.hours import Hours
-from airflow_windsock.alerts.messages import Heading, Ranked, Report
+from airflow_windsock.alerts.messages import AlertInfo, Ranked, Report
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.steps import Step
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import key_values, outbox, reports
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.queries import alert_records
 from airflow_windsock.store.queries.alert_records import AlertRecord, Example
 from airflow_windsock.store.reports import UPCOMING, Upcoming
@@ -27,18 +27,18 @@ LONGEST_BACKOFF = timedelta(minutes=5)
 
 
 class Reporter:
-    def __init__(self, tenure: Tenure) -> None:
-        self._tenure = tenure
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
         self._upcoming: dict[str, Upcoming] | None = None  # as stored
         # A query that runs out of time holds up the pass, so even the first back-off is long.
         self.step = Step("send reports", timedelta(0), LONGEST_BACKOFF, first_backoff=LONGEST_BACKOFF)
 
-    def send_due(self, directory: Directory, now: datetime, known_until: datetime) -> None:
+    def send_due(self, channel_set: ChannelSet, now: datetime, known_until: datetime) -> None:
         """A report waits until all of its period has been counted."""
-        self.step.run(now, lambda: self._send_due(directory, now, known_until))
+        self.step.run(now, lambda: self._send_due(channel_set, now, known_until))
 
-    def _send_due(self, directory: Directory, now: datetime, known_until: datetime) -> None:
-        schedules = {name: each.report for name, each in directory.config.receivers.items() if each.report}
+    def _send_due(self, channel_set: ChannelSet, now: datetime, known_until: datetime) -> None:
+        schedules = {name: each.report for name, each in channel_set.config.receivers.items() if each.report}
         stored = self._stored()
         upcoming = {name: _plan(hours, stored.get(name), now) for name, hours in schedules.items()}
         # After an outage, one report covers all the periods that were missed.
@@ -47,25 +47,25 @@ class Reporter:
             for name, each in upcoming.items()
             if each.due_at <= now and schedules[name].last_start(now) <= known_until
         }
-        due = self._compose(Rulebook(directory.config.policy), periods) if periods else []
+        due = self._compose(Rulebook(channel_set.config.policy), periods) if periods else []
         for report in due:
             upcoming[report.receiver] = Upcoming(report.at, schedules[report.receiver].next_start(report.at))
         if upcoming != stored:
             self._upcoming = None  # a commit can succeed and still raise
-            with self._tenure.writing() as db:
-                outbox.add(db, [each for report in due for each in directory.address(db, report)], now)
+            with self._lease.writing() as db:
+                outbox.add(db, [each for report in due for each in channel_set.address(db, report)], now)
                 UPCOMING.put(db, upcoming)
             self._upcoming = upcoming
 
     def _stored(self) -> dict[str, Upcoming]:
         if self._upcoming is None:
-            with self._tenure.store.reading() as db:
+            with self._lease.store.reading() as db:
                 self._upcoming = UPCOMING.get(db) or {}
         return self._upcoming
 
     def _compose(self, rulebook: Rulebook, periods: dict[str, tuple[datetime, datetime]]) -> list[Report]:
-        with self._tenure.store.reading() as db:
-            reviews = {period: Review(db, rulebook, *period) for period in set(periods.values())}
+        with self._lease.store.reading() as db:
+            reviews = {period: ReportData(db, rulebook, *period) for period in set(periods.values())}
         return [reviews[period].report_for(receiver) for receiver, period in periods.items()]
 
 
@@ -78,7 +78,7 @@ def _plan(hours: Hours, stored: Upcoming | None, now: datetime) -> Upcoming:
     return replace(stored, due_at=hours.next_start(max(now, stored.since)))  # the clock may have gone back
 
 
-class Review:
+class ReportData:
     """One period, read once and sorted by receiver."""
 
     def __init__(self, db: Connection, rulebook: Rulebook, since: datetime, until: datetime) -> None:
@@ -87,7 +87,7 @@ class Review:
         self._until = until
         self._failures = self._by_task(reports.failures(db, since, until))
         self._flaky = self._by_task(reports.flaky_runs(db, since, until))
-        self._open: dict[str, list[Heading]] = defaultdict(list)
+        self._open: dict[str, list[AlertInfo]] = defaultdict(list)
         for receiver, alert, held in self._shares(db, alert_records.still_open(db)):
             self._open[receiver].append(_heading(alert, held))
         self._recoveries: dict[str, list[float]] = defaultdict(list)
@@ -146,8 +146,8 @@ class Review:
         }
 
 
-def _heading(alert: AlertRecord, held: list[Example]) -> Heading:
-    return Heading(
+def _heading(alert: AlertRecord, held: list[Example]) -> AlertInfo:
+    return AlertInfo(
         alert_id=str(alert.id),
         rule=alert.rule,
         when=alert.when,

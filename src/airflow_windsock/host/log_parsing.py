@@ -15,7 +15,7 @@ class Exited(NamedTuple):
     code: int  # negative for a signal
 
 
-Ending = Raised | Exited
+LogEnding = Raised | Exited
 
 _FAILED = "Task failed with exception"
 _SEGFAULT = re.compile(r"\s*\*+ Received SIGSEGV \*")
@@ -33,7 +33,7 @@ _CHAINED = re.compile(r"\n\n(?:During handling of the above|The above exception 
 _EXCEPTION = re.compile(r"^(?:[\w<>]+\.)*(\w+)(?:: |$)", re.MULTILINE)
 
 
-def of_records(records: Sequence[Mapping[str, Any]]) -> Ending | None:
+def of_records(records: Sequence[Mapping[str, Any]]) -> LogEnding | None:
     """From Airflow 3's structured log. An exception counts for more than the exit that follows it."""
     exited = None
     for record in reversed(records):
@@ -51,7 +51,7 @@ def of_records(records: Sequence[Mapping[str, Any]]) -> Ending | None:
     return exited
 
 
-def of_text(log: str) -> Ending | None:
+def of_text(log: str) -> LogEnding | None:
     """From Airflow 2's log, in the default `log_format` or one that begins like it."""
     exited = None
     for text in reversed(_own_records(log)):

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from airflow_windsock.host.db import layouts
-from airflow_windsock.host.log_parsing import Ending, Raised, of_records, of_text
+from airflow_windsock.host.log_parsing import LogEnding, Raised, of_records, of_text
 from airflow_windsock.host.version import is_airflow_3
 
 LAST_RECORDS = 1000  # on Airflow 3
@@ -36,7 +36,7 @@ def ending(
     index: int,
     attempt: int,
     region_id: str | None = None,
-) -> Ending | None:
+) -> LogEnding | None:
     """`index` is the try's map index or, where a loop's region is given, its index in that."""
     row = _row(attempt, index, region_id, dag_id=dag_id, run_id=run_id, task_id=task_id)
     if row is None:

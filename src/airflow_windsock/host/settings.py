@@ -88,7 +88,7 @@ def connection(conn_id: str) -> Connection | None:
     return Connection.copy_of(found, extra=found.extra_dejson)
 
 
-def seal(text: str) -> str:
+def encrypt(text: str) -> str:
     """Encrypt as Airflow encrypts a password: not at all where `[core] fernet_key` is empty."""
     from airflow.models.crypto import get_fernet
 
@@ -96,7 +96,7 @@ def seal(text: str) -> str:
     return sealed.decode()
 
 
-def unseal(text: str) -> str:
+def decrypt(text: str) -> str:
     from airflow.models.crypto import get_fernet
 
     plain: bytes = get_fernet().decrypt(text.encode())

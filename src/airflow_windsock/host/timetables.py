@@ -19,7 +19,7 @@ _CUSTOM_CLASS = re.compile(r'"__type": "(?!airflow\.)([^".]+\.[^"]+)"')
 _hung: set[str] = set()  # classes
 
 
-class Slot(NamedTuple):
+class TimetableRun(NamedTuple):
     """A run's place in its timetable."""
 
     due_at: datetime
@@ -50,9 +50,9 @@ def waits_for_assets(timetable: str) -> bool:
 
 
 @lru_cache(maxsize=CACHED)
-def next_slot(
-    timetable: str, last: Slot | None, earliest: datetime | None, latest: datetime | None
-) -> Slot | None:
+def next_timetable_run(
+    timetable: str, last: TimetableRun | None, earliest: datetime | None, latest: datetime | None
+) -> TimetableRun | None:
     """The slot after `last`, as if the DAG caught up: without that, the answer would move with the clock."""
     base = import_module("airflow.timetables.base")
     restriction = base.TimeRestriction(_pendulum(earliest), _pendulum(latest), catchup=True)
@@ -68,7 +68,7 @@ def next_slot(
     if info is None:
         return None
     start, end = map(_plain, info.data_interval) if info.data_interval else (None, None)
-    return Slot(_plain(info.run_after), start, end)
+    return TimetableRun(_plain(info.run_after), start, end)
 
 
 @lru_cache(maxsize=CACHED)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Finding:
+class CheckResult:
     check: str
     severity: Severity | None  # none clears the check's alert
     at: datetime
@@ -46,8 +46,8 @@ class Finding:
     url: str | None = None  # the try's log
 
     def __post_init__(self) -> None:
-        if slips := find_slips(self.check, self.severity, self.notify):
-            raise ValueError(" ".join(slips.values()))
+        if mistakes := find_mistakes(self.check, self.severity, self.notify):
+            raise ValueError(" ".join(mistakes.values()))
         labels = filter(None, (self.run_type, self.pool, self.queue, self.operator, *self.owners, *self.tags))
         if not all(map(is_name, (self.dag_id, self.run_id, self.task_id, *labels))):
             raise ValueError(f"A finding's ids and labels are text of up to {MAX_NAME} characters.")
@@ -59,10 +59,10 @@ class Finding:
             raise ValueError(f"A finding's message is text of up to {MAX_ERROR} characters.")
 
     def to_json(self) -> str:
-        return as_json(self, keys_of(Finding))
+        return as_json(self, keys_of(CheckResult))
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Finding":
+    def from_json(cls, text: str | bytes) -> "CheckResult":
         """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
         return _codec().load(text)
 
@@ -92,31 +92,31 @@ class Finding:
         )
 
 
-def read_report(text: str | bytes) -> Snapshot | Finding:
+def read_report(text: str | bytes) -> Snapshot | CheckResult:
     """Both come by one route and wait in one table. Raises ValueError."""
     try:
         return Snapshot.from_json(text)
     except ValueError:
-        return Finding.from_json(text)
+        return CheckResult.from_json(text)
 
 
-def find_slips(check: object, severity: object, notify: object) -> dict[str, str]:
+def find_mistakes(check: object, severity: object, notify: object) -> dict[str, str]:
     """What is wrong with the fields that a DAG's author chooses, by their names."""
-    slips = {}
+    mistakes = {}
     if not is_name(check) or not check.strip() or not check.isprintable():
-        slips["check"] = f"A check's name is one line of up to {MAX_NAME} characters, not {check!r}."
+        mistakes["check"] = f"A check's name is one line of up to {MAX_NAME} characters, not {check!r}."
     if severity not in (None, *CHECK_RULES):
-        slips["severity"] = f"The severity is one of {', '.join(CHECK_RULES)}, not {severity!r}."
+        mistakes["severity"] = f"The severity is one of {', '.join(CHECK_RULES)}, not {severity!r}."
     if not isinstance(notify, tuple) or len(notify) > MAX_RECEIVERS or not all(map(is_name, notify)):
-        slips["notify"] = f"notify takes the names of up to {MAX_RECEIVERS} receivers, not {notify!r}."
-    return slips
+        mistakes["notify"] = f"notify takes the names of up to {MAX_RECEIVERS} receivers, not {notify!r}."
+    return mistakes
 
 
 @cache
-def _codec() -> "Codec[Finding]":
+def _codec() -> "Codec[CheckResult]":
     from airflow_windsock.store.codec import Codec  # a task only writes findings, and is spared pydantic
 
-    return Codec(Finding)
+    return Codec(CheckResult)
 
 
 def _digest(text: str) -> str:

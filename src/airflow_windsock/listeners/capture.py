@@ -7,13 +7,13 @@ from datetime import datetime, timezone
 from signal import Signals
 from typing import TYPE_CHECKING, Any
 
-from airflow_windsock.base.guard import harmless
+from airflow_windsock.base.guard import never_raises
 from airflow_windsock.host import masking
 from airflow_windsock.ingest.error_text import storable
 from airflow_windsock.ingest.snapshot import MAX_NAME, UNSTORABLE, Snapshot
 
 if TYPE_CHECKING:  # a failing task would wait for these imports
-    from airflow_windsock.host.log_parsing import Ending
+    from airflow_windsock.host.log_parsing import LogEnding
     from airflow_windsock.model.events import Cause
 
 # By name, because these classes move between Airflow's modules.
@@ -65,13 +65,13 @@ def failed_run(
     )
 
 
-def explain_ending(ending: Ending, secrets: Iterable[str] = ()) -> tuple[str | None, str, Cause]:
+def explain_ending(ending: LogEnding, secrets: Iterable[str] = ()) -> tuple[str | None, str, Cause]:
     """The text, type and cause that a log shows, in the words that a hook would have used."""
     from airflow_windsock.host.log_parsing import Raised
 
     if isinstance(ending, Raised):
         error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
-        text = fit(f"{error_type}: {ending.message}" if ending.message else error_type, secrets)
+        text = mask_and_truncate(f"{error_type}: {ending.message}" if ending.message else error_type, secrets)
         return text, error_type, _EXCEPTION_CAUSES.get(error_type, "exception")
     if ending.code >= 0:
         return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
@@ -86,7 +86,7 @@ def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
         return _describe(error, error_type), error_type, _exception_cause(error)
     remark = str(error or "")
     # Of a remark, a reader can use only the executor's own account, such as why a pod died.
-    return fit(remark.partition(" Extra info: ")[2]), None, _remark_cause(remark)
+    return mask_and_truncate(remark.partition(" Extra info: ")[2]), None, _remark_cause(remark)
 
 
 def _exception_cause(error: BaseException) -> Cause:
@@ -99,12 +99,12 @@ def _remark_cause(remark: str) -> Cause | None:
 
 
 def _describe(error: BaseException, error_type: str) -> str:
-    with harmless("read this error's text"):
+    with never_raises("read this error's text"):
         if message := str(error):
-            return fit(f"{error_type}: {message}") or error_type
+            return mask_and_truncate(f"{error_type}: {message}") or error_type
     return error_type
 
 
-def fit(text: str, more_secrets: Iterable[str] = ()) -> str | None:
+def mask_and_truncate(text: str, more_secrets: Iterable[str] = ()) -> str | None:
     """The text masked and cut to size, in that order: half of a secret would not be recognised."""
     return storable(masking.mask(text, more_secrets)) if text else None

@@ -7,32 +7,32 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from airflow_windsock.base.guard import harmless
+from airflow_windsock.base.guard import never_raises
 
 hookimpl = HookimplMarker("airflow")
 
 
 @hookimpl
 def on_task_instance_failed(task_instance: Any, error: BaseException | str | None) -> None:
-    with harmless("report this task's failure"):
+    with never_raises("report this task's failure"):
         from airflow_windsock.listeners import capture, sender
 
         snapshot = capture.failed_try(task_instance, error)
         # Only the task's own process has the exception, and that process is about to end.
-        sender.hand_over(snapshot, wait=isinstance(error, BaseException))
+        sender.send_snapshot(snapshot, wait=isinstance(error, BaseException))
 
 
 @hookimpl
 def on_dag_run_failed(dag_run: Any, msg: str) -> None:
-    with harmless("report this run's failure"):
+    with never_raises("report this run's failure"):
         from airflow_windsock.listeners import capture, sender
 
         snapshot = capture.failed_run(dag_run.dag_id, dag_run.run_id, dag_run.clear_number, msg)
-        sender.hand_over(snapshot, wait=False)
+        sender.send_snapshot(snapshot, wait=False)
 
 
 def preload() -> None:
     """For the scheduler: neither its first hook nor a task of the workers that it forks waits for imports."""
-    with harmless("prepare its hooks"):
+    with never_raises("prepare its hooks"):
         from airflow_windsock.ingest import client  # noqa: F401
         from airflow_windsock.listeners import capture, sender  # noqa: F401

@@ -11,7 +11,7 @@ from functools import cache
 from queue import Full, Queue
 from threading import Event, Thread
 
-from airflow_windsock.base.guard import harmless
+from airflow_windsock.base.guard import never_raises
 from airflow_windsock.host.ingest import workers_have_database
 from airflow_windsock.ingest.snapshot import Snapshot
 
@@ -23,7 +23,7 @@ PATIENCE_PERIOD = 60
 MAX_QUEUED = 1000
 
 
-class Courier:
+class SnapshotSender:
     def __init__(
         self, deliver: Callable[[Snapshot, bool], None], clock: Callable[[], float] = time.monotonic
     ) -> None:
@@ -55,23 +55,23 @@ class Courier:
     def _run(self) -> None:
         while True:
             snapshot, awaited, done = self._queue.get()
-            with harmless("hand over a snapshot"):
+            with never_raises("hand over a snapshot"):
                 self._deliver(snapshot, awaited)
             done.set()
 
 
-def hand_over(snapshot: Snapshot, *, wait: bool) -> None:
+def send_snapshot(snapshot: Snapshot, *, wait: bool) -> None:
     """`wait` is for a process that may end at any moment, taking the courier's thread with it."""
-    _courier().send(snapshot, wait=wait)
+    _snapshot_sender().send(snapshot, wait=wait)
 
 
 @cache
-def _courier() -> Courier:
-    return Courier(_deliver)
+def _snapshot_sender() -> SnapshotSender:
+    return SnapshotSender(_deliver)
 
 
 # A fork copies the queue and its lock, but not the thread.
-os.register_at_fork(after_in_child=_courier.cache_clear)
+os.register_at_fork(after_in_child=_snapshot_sender.cache_clear)
 
 
 def _deliver(snapshot: Snapshot, awaited: bool) -> None:

@@ -10,12 +10,12 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
 from airflow_windsock.metrics import state
-from airflow_windsock.metrics.exposition import Family, Passage, Section, escaped, labelled
-from airflow_windsock.metrics.render_cache import Chapter, Shelf
+from airflow_windsock.metrics.exposition import Chunk, Family, FamilyChunks, escaped, labelled
+from airflow_windsock.metrics.render_cache import DagSeries, RenderCache
 from airflow_windsock.store import state_counts
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.occurrences import SAMPLE, Sample
-from airflow_windsock.store.state_counts import Census
+from airflow_windsock.store.state_counts import StateCounts
 
 RUNS = Family("airflow_dag_status", "gauge", "Runs that Airflow holds, by state.")
 LAST_RUN = Family("airflow_dag_last_status", "gauge", "1 for the state of the run that changed last.")
@@ -31,20 +31,23 @@ _IDENTIFYING = ("dag_id", "task_id", "status")  # with one of these overridden, 
 class ExporterPage:
     def __init__(self) -> None:
         self._lock = Lock()
-        self._shelf = Shelf((RUNS, LAST_RUN, TASKS))
+        self._cache = RenderCache((RUNS, LAST_RUN, TASKS))
 
-    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
+    def read(self, store: Store, config: Config, now: datetime) -> list[FamilyChunks]:
         with self._lock, store.reading() as db:
-            self._shelf.update(state_counts.revisions(db), partial(_chapters, db))
+            self._cache.update(state_counts.revisions(db), partial(_series_by_dag, db))
             running_since = (SAMPLE.get(db) or Sample()).running_since
-            return [*self._shelf.sections(), state.ages(DURATION, running_since, self._shelf.chapters, now)]
+            return [
+                *self._cache.sections(),
+                state.ages(DURATION, running_since, self._cache.series_by_dag, now),
+            ]
 
 
-def _chapters(db: Connection, dag_ids: Collection[str] | None) -> dict[str, Chapter]:
-    return {dag_id: _chapter(dag_id, each) for dag_id, each in state_counts.load(db, dag_ids).items()}
+def _series_by_dag(db: Connection, dag_ids: Collection[str] | None) -> dict[str, DagSeries]:
+    return {dag_id: _dag_series(dag_id, each) for dag_id, each in state_counts.load(db, dag_ids).items()}
 
 
-def _chapter(dag_id: str, count: Census) -> Chapter:
+def _dag_series(dag_id: str, count: StateCounts) -> DagSeries:
     own = {"dag_id": dag_id} | _usable(count.labels)
     of_runs = labelled({"owner": count.owner, "paused": str(count.paused).lower()} | own)
     of_tasks = labelled({"owner": count.owner} | own)
@@ -59,7 +62,7 @@ def _chapter(dag_id: str, count: Census) -> Chapter:
         f'{TASKS.name}{{{of_tasks},status="{escaped(status)}",task_id="{escaped(task_id)}"}} {number}.0\n'
         for task_id, status, number in count.tasks
     )
-    return Chapter(labelled(own), [Passage(runs), Passage(last), Passage(tasks)])
+    return DagSeries(labelled(own), [Chunk(runs), Chunk(last), Chunk(tasks)])
 
 
 def _usable(labels: dict[str, str]) -> dict[str, str]:

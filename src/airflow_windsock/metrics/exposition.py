@@ -19,7 +19,7 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _LAST_BLOCK = b"\x03\0"
 
 
-class Passage:
+class Chunk:
     """Some whole lines."""
 
     def __init__(self, lines: Iterable[str]) -> None:
@@ -43,22 +43,22 @@ class Family:
         number = floatToGoString(value)  # type: ignore[no-untyped-call]
         return f"{self.name}{{{labels}}} {number}\n" if labels else f"{self.name} {number}\n"
 
-    def section(self, names: Sequence[str], values: Mapping[Any, float]) -> "Section":
+    def section(self, names: Sequence[str], values: Mapping[Any, float]) -> "FamilyChunks":
         """With a series for each of the `values`, whose keys are those of the labels with these names."""
         lines = (
             self.line(labelled(dict(zip(names, key, strict=True))), values[key]) for key in sorted(values)
         )
-        return self, [Passage(lines)]
+        return self, [Chunk(lines)]
 
-    def single(self, value: float | None) -> "Section":
+    def single(self, value: float | None) -> "FamilyChunks":
         return self.section([], {} if value is None else {(): value})
 
-    def heading(self, content_type: str) -> Passage:
+    def header(self, content_type: str) -> Chunk:
         name = self.name.removesuffix("_total") if content_type == OPENMETRICS else self.name
-        return Passage([f"# HELP {name} {self.help}\n# TYPE {name} {self.type}\n"])
+        return Chunk([f"# HELP {name} {self.help}\n# TYPE {name} {self.type}\n"])
 
 
-Section = tuple[Family, Sequence[Passage]]
+FamilyChunks = tuple[Family, Sequence[Chunk]]
 
 
 def escaped(value: str) -> str:
@@ -70,19 +70,19 @@ def labelled(labels: Mapping[str, str]) -> str:
     return ",".join([f'{name}="{escaped(labels[name])}"' for name in sorted(labels)])
 
 
-def write(sections: Iterable[Section], content_type: str = TEXT, *, gzip: bool = False) -> bytes:
-    passages: list[Passage] = []
+def write(sections: Iterable[FamilyChunks], content_type: str = TEXT, *, gzip: bool = False) -> bytes:
+    chunks: list[Chunk] = []
     for family, samples in sections:
-        passages += [family.heading(content_type), *samples]
+        chunks += [family.header(content_type), *samples]
     if content_type == OPENMETRICS:
-        passages.append(Passage(["# EOF\n"]))
-    return _gzipped(passages) if gzip else b"".join([passage.text for passage in passages])
+        chunks.append(Chunk(["# EOF\n"]))
+    return _gzipped(chunks) if gzip else b"".join([chunk.text for chunk in chunks])
 
 
-def _gzipped(passages: Iterable[Passage]) -> bytes:
+def _gzipped(chunks: Iterable[Chunk]) -> bytes:
     blocks, checksum, size = [_GZIP_HEADER], 0, 0
-    for passage in passages:
-        if text := passage.text:
-            blocks.append(passage.deflated)
+    for chunk in chunks:
+        if text := chunk.text:
+            blocks.append(chunk.deflated)
             checksum, size = zlib.crc32(text, checksum), size + len(text)
     return b"".join([*blocks, _LAST_BLOCK, struct.pack("<II", checksum, size % 2**32)])

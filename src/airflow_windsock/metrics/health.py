@@ -7,10 +7,10 @@ from typing import get_args
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
-from airflow_windsock.metrics.exposition import Family, Section
+from airflow_windsock.metrics.exposition import Family, FamilyChunks
 from airflow_windsock.metrics.state import age
 from airflow_windsock.store import counters
-from airflow_windsock.store.key_values import Pulse
+from airflow_windsock.store.key_values import EngineStatus
 from airflow_windsock.store.queries import summaries
 from airflow_windsock.store.set_aside import Stage
 
@@ -39,23 +39,25 @@ CONFIG_VALID = Family(
 )
 
 
-def sections(db: Connection, config: Config, pulse: Pulse, now: datetime) -> Iterator[Section]:
+def sections(
+    db: Connection, config: Config, engine_status: EngineStatus, now: datetime
+) -> Iterator[FamilyChunks]:
     zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
     yield ALERTS.section(["rule", "severity"], zeros | summaries.open_alert_counts(db))
     totals = counters.totals_by_name(db, ["deliveries", "template_faults", "rejections", "set_aside"])
     yield from _deliveries(db, config, totals, now)
     yield REJECTED.section(["reason"], {("bad_signature",): 0, **totals["rejections"]})
-    yield LAST_PASS.single(pulse.passed_at.timestamp() if pulse.passed_at else 0)
-    yield FAULT.single(pulse.fault is not None)
+    yield LAST_PASS.single(engine_status.passed_at.timestamp() if engine_status.passed_at else 0)
+    yield FAULT.single(engine_status.fault is not None)
     stages = {(stage,): 0 for stage in get_args(Stage)}
     yield SET_ASIDE.section(["stage"], stages | totals["set_aside"])
-    yield LAG.single(age(pulse.known_until, now) if pulse.known_until else None)
-    yield CONFIG_VALID.single(pulse.config_problem is None)
+    yield LAG.single(age(engine_status.known_until, now) if engine_status.known_until else None)
+    yield CONFIG_VALID.single(engine_status.config_problem is None)
 
 
 def _deliveries(
-    db: Connection, config: Config, totals: dict[str, counters.Totals], now: datetime
-) -> Iterator[Section]:
+    db: Connection, config: Config, totals: dict[str, counters.CounterTotals], now: datetime
+) -> Iterator[FamilyChunks]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
     zeros = {
         (*lane, result): 0 for lane in lanes for result in ("sent", "partial", "skipped", "retried", "failed")

@@ -8,8 +8,8 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Metrics
-from airflow_windsock.metrics.exposition import Family, Passage, escaped, labelled
-from airflow_windsock.metrics.render_cache import Chapter
+from airflow_windsock.metrics.exposition import Chunk, Family, escaped, labelled
+from airflow_windsock.metrics.render_cache import DagSeries
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.store import counters, dags, revisions
 
@@ -22,10 +22,10 @@ FAMILIES = (TASKS, RUNS, TASK_DURATION, RUN_DURATION, LAST_SUCCESS)
 
 _BOUNDS = {bound: f"{bound}.0" for bound in counters.BOUNDS} | {counters.UNBOUNDED: "+Inf"}
 
-Totals = Mapping[tuple[str, str], int]  # by task (empty for runs) and state
+OutcomeTotals = Mapping[tuple[str, str], int]  # by task (empty for runs) and state
 
 
-def chapters(db: Connection, options: Metrics, dag_ids: Collection[str] | None) -> dict[str, Chapter]:
+def series_of_dags(db: Connection, options: Metrics, dag_ids: Collection[str] | None) -> dict[str, DagSeries]:
     listed = dags.load(db, dag_ids)
     # `increase()` misses a series' first step unless it was scraped at zero before.
     totals: dict[str, dict[tuple[str, str], int]] = defaultdict(
@@ -49,7 +49,7 @@ def chapters(db: Connection, options: Metrics, dag_ids: Collection[str] | None) 
             _histogram(RUN_DURATION, labels, buckets.get(("dag", dag_id))),
             _last_success(labels, successes.get(dag_id)),
         )
-        written[dag_id] = Chapter(labels, [Passage(each) for each in lines])
+        written[dag_id] = DagSeries(labels, [Chunk(each) for each in lines])
     return written
 
 
@@ -63,7 +63,7 @@ def _labels(dag: Dag, from_tags: Collection[str]) -> dict[str, str]:
     return {"dag_id": dag.dag_id} | {name: value for name, value in joined.items() if value}
 
 
-def _by_task(labels: str, totals: Totals) -> list[str]:
+def _by_task(labels: str, totals: OutcomeTotals) -> list[str]:
     return [
         f'{TASKS.name}{{{labels},state="{state}",task_id="{escaped(task_id)}"}} {total}.0\n'
         for (task_id, state), total in sorted(totals.items())
@@ -71,7 +71,7 @@ def _by_task(labels: str, totals: Totals) -> list[str]:
     ]
 
 
-def _by_state(labels: str, totals: Totals) -> list[str]:
+def _by_state(labels: str, totals: OutcomeTotals) -> list[str]:
     sums: Counter[str] = Counter()
     for (task_id, state), total in totals.items():
         if task_id:
@@ -79,7 +79,7 @@ def _by_state(labels: str, totals: Totals) -> list[str]:
     return [TASKS.line(f'{labels},state="{state}"', total) for state, total in sorted(sums.items())]
 
 
-def _runs(labels: str, totals: Totals) -> list[str]:
+def _runs(labels: str, totals: OutcomeTotals) -> list[str]:
     of_runs = sorted((state, total) for (task_id, state), total in totals.items() if not task_id)
     return [RUNS.line(f'{labels},state="{state}"', total) for state, total in of_runs]
 

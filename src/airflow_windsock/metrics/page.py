@@ -6,8 +6,8 @@ from threading import Lock
 
 from airflow_windsock.config import Config, Metrics
 from airflow_windsock.metrics import exposition, health, outcomes, state
-from airflow_windsock.metrics.exposition import Section
-from airflow_windsock.metrics.render_cache import Shelf
+from airflow_windsock.metrics.exposition import FamilyChunks
+from airflow_windsock.metrics.render_cache import RenderCache
 from airflow_windsock.store import key_values, revisions
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.occurrences import SAMPLE, Sample
@@ -20,20 +20,20 @@ class Page:
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._shelf = Shelf(outcomes.FAMILIES)
+        self._cache = RenderCache(outcomes.FAMILIES)
         self._options: Metrics | None = None
 
-    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
+    def read(self, store: Store, config: Config, now: datetime) -> list[FamilyChunks]:
         with self._lock, store.reading() as db:
             if config.metrics != self._options:
-                self._shelf, self._options = Shelf(outcomes.FAMILIES), config.metrics
-            pulse = key_values.PULSE.get(db) or key_values.Pulse("", revises=True)
-            marks = revisions.load(db) if pulse.revises else None
-            self._shelf.update(marks, partial(outcomes.chapters, db, config.metrics))
+                self._cache, self._options = RenderCache(outcomes.FAMILIES), config.metrics
+            engine_status = key_values.ENGINE_STATUS.get(db) or key_values.EngineStatus("", revises=True)
+            marks = revisions.load(db) if engine_status.revises else None
+            self._cache.update(marks, partial(outcomes.series_of_dags, db, config.metrics))
             return [
-                *self._shelf.sections(),
-                *state.sections(SAMPLE.get(db) or Sample(), self._shelf.chapters, now),
-                *health.sections(db, config, pulse, now),
+                *self._cache.sections(),
+                *state.sections(SAMPLE.get(db) or Sample(), self._cache.series_by_dag, now),
+                *health.sections(db, config, engine_status, now),
             ]
 
 

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from airflow_windsock.metrics.exposition import Family, Passage, Section
+from airflow_windsock.metrics.exposition import Chunk, Family, FamilyChunks
 
 
-class Chapter(NamedTuple):
+class DagSeries(NamedTuple):
     labels: str  # those that all of the DAG's series have
-    passages: Sequence[Passage]  # one for each family
+    chunks: Sequence[Chunk]  # one for each family
 
 
 # Gives the chapters of the DAGs named, or with None of all. A DAG that it leaves out has no series.
-Writer = Callable[[Collection[str] | None], Mapping[str, Chapter]]
+Writer = Callable[[Collection[str] | None], Mapping[str, DagSeries]]
 
 
-class Shelf:
+class RenderCache:
     def __init__(self, families: Sequence[Family]) -> None:
-        self.chapters: dict[str, Chapter] = {}
+        self.series_by_dag: dict[str, DagSeries] = {}
         self._families = families
         self._revisions: Mapping[str, str] | None = None
 
@@ -28,15 +28,15 @@ class Shelf:
         """
         before = self._revisions
         if revisions is None or before is None or before.keys() - revisions.keys():
-            self.chapters = dict(sorted(write(None).items()))
+            self.series_by_dag = dict(sorted(write(None).items()))
         elif changed := {dag_id for dag_id, each in revisions.items() if each != before.get(dag_id)}:
-            kept = {dag_id: each for dag_id, each in self.chapters.items() if dag_id not in changed}
-            self.chapters = dict(sorted({**kept, **write(changed)}.items()))
+            kept = {dag_id: each for dag_id, each in self.series_by_dag.items() if dag_id not in changed}
+            self.series_by_dag = dict(sorted({**kept, **write(changed)}.items()))
         self._revisions = revisions
 
-    def sections(self) -> list[Section]:
-        chapters = self.chapters.values()
+    def sections(self) -> list[FamilyChunks]:
+        series_by_dag = self.series_by_dag.values()
         return [
-            (family, [chapter.passages[place] for chapter in chapters])
+            (family, [dag_series.chunks[place] for dag_series in series_by_dag])
             for place, family in enumerate(self._families)
         ]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from math import inf
 
-from airflow_windsock.metrics.exposition import Family, Passage, Section
-from airflow_windsock.metrics.render_cache import Chapter
+from airflow_windsock.metrics.exposition import Chunk, Family, FamilyChunks
+from airflow_windsock.metrics.render_cache import DagSeries
 from airflow_windsock.store.occurrences import Sample
 
 RUN_AGE = Family(
@@ -22,16 +22,16 @@ BEAT = Family("windsock_scheduler_heartbeat_age_seconds", "gauge", "Time since a
 IMPORT_ERRORS = Family("windsock_import_errors", "gauge", "DAG files that fail to import.")
 
 
-def sections(sample: Sample, chapters: Mapping[str, Chapter], now: datetime) -> Iterator[Section]:
-    yield ages(RUN_AGE, sample.running_since, chapters, now)
+def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: datetime) -> Iterator[FamilyChunks]:
+    yield ages(RUN_AGE, sample.running_since, series_by_dag, now)
     tasks = (
-        TASKS.line(f'{chapter.labels},state="{state}"', number)
-        for dag_id, chapter in chapters.items()
+        TASKS.line(f'{dag_series.labels},state="{state}"', number)
+        for dag_id, dag_series in series_by_dag.items()
         if dag_id in sample.tasks
         for state, number in sample.tasks[dag_id].items()
     )
-    yield TASKS, [Passage(tasks)]
-    yield ages(QUEUED, sample.queued_since, chapters, now)
+    yield TASKS, [Chunk(tasks)]
+    yield ages(QUEUED, sample.queued_since, series_by_dag, now)
 
     pools = {(name,): pool for name, pool in sample.pools.items()}
     yield SLOTS.section(
@@ -44,10 +44,12 @@ def sections(sample: Sample, chapters: Mapping[str, Chapter], now: datetime) -> 
 
 
 def ages(
-    family: Family, since: Mapping[str, datetime], chapters: Mapping[str, Chapter], now: datetime
-) -> Section:
-    lines = (family.line(each.labels, age(since[id_], now)) for id_, each in chapters.items() if id_ in since)
-    return family, [Passage(lines)]
+    family: Family, since: Mapping[str, datetime], series_by_dag: Mapping[str, DagSeries], now: datetime
+) -> FamilyChunks:
+    lines = (
+        family.line(each.labels, age(since[id_], now)) for id_, each in series_by_dag.items() if id_ in since
+    )
+    return family, [Chunk(lines)]
 
 
 def age(since: datetime, now: datetime) -> float:

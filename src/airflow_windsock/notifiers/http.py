@@ -77,12 +77,12 @@ def request(
 
 
 def refusal(service: str, status: int, wait: float | None = None) -> DeliveryError:
-    way_out = ""
+    hint = ""
     if status // 100 == 3:
-        way_out = " Redirects are not followed; check the address."
+        hint = " Redirects are not followed; check the address."
     elif not is_transient(status):
-        way_out = " Check the address and any key."
-    text = f"{service} answered {status}.{way_out}"
+        hint = " Check the address and any key."
+    text = f"{service} answered {status}.{hint}"
     return DeliveryError(text, permanent=not is_transient(status), retry_after=wait)
 
 

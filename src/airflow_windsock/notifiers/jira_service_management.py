@@ -67,7 +67,7 @@ class JiraServiceManagementSettings(Settings):
         return self
 
 
-class _Api(NamedTuple):
+class _JiraApi(NamedTuple):
     alerts_url: str
     key: str
 
@@ -158,7 +158,7 @@ class JiraServiceManagementChannel(Channel[JiraServiceManagementSettings]):
             "details": {name: line(_no_html(value)) for name, value in details.items() if value},
         }
 
-    def _api(self) -> _Api:
+    def _api(self) -> _JiraApi:
         settings = self.settings
         url = settings.url.get_secret_value() if settings.url else None
         if settings.api_key:
@@ -171,11 +171,9 @@ class JiraServiceManagementChannel(Channel[JiraServiceManagementSettings]):
         url = url or API_URL
         url = url if "://" in url else f"https://{url}"
         if not (_KEY.fullmatch(key) and WEB_ADDRESS.fullmatch(url)):
-            way_out = "Put the API key in its password, and the API's address or nothing in its host."
-            raise DeliveryError(
-                f'The Connection "{settings.conn_id}" cannot be used. {way_out}', permanent=True
-            )
-        return _Api(url.rstrip("/").removesuffix("/alerts").removesuffix("/v2") + "/v2/alerts", key)
+            hint = "Put the API key in its password, and the API's address or nothing in its host."
+            raise DeliveryError(f'The Connection "{settings.conn_id}" cannot be used. {hint}', permanent=True)
+        return _JiraApi(url.rstrip("/").removesuffix("/alerts").removesuffix("/v2") + "/v2/alerts", key)
 
 
 def _description(wording: Wording) -> str:

@@ -94,8 +94,8 @@ def _refuse_unsafe(node: nodes.Node) -> None:
     is_arithmetic = isinstance(node, nodes.Test) and node.name in ("odd", "even", "divisibleby")
     is_plain_list = isinstance(node, nodes.List) and all(isinstance(item, nodes.Const) for item in node.items)
     if is_arithmetic or not (is_plain_list or isinstance(node, _ALLOWED)):
-        way_out = "Use values, filters, if and for"
-        raise TemplateError(f"{place} has a call, an operator or a statement that is not allowed. {way_out}")
+        hint = "Use values, filters, if and for"
+        raise TemplateError(f"{place} has a call, an operator or a statement that is not allowed. {hint}")
 
 
 def render(source: str, values: Mapping[str, Any]) -> str:

@@ -19,7 +19,7 @@ def _compiles(source: str) -> str:
     return source
 
 
-Source = Annotated[str, AfterValidator(_compiles)]
+TemplateSource = Annotated[str, AfterValidator(_compiles)]
 
 
 class Template(BaseModel):
@@ -27,8 +27,10 @@ class Template(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
-    title: Source | None = Field(None, description="Takes the place of the title.")
-    text: Source | None = Field(None, description="Takes the place of an open alert's text, up to the links.")
+    title: TemplateSource | None = Field(None, description="Takes the place of the title.")
+    text: TemplateSource | None = Field(
+        None, description="Takes the place of an open alert's text, up to the links."
+    )
 
     def apply(self, message: Message, wording: Wording, room: Room) -> Wording:
         """Raises `TemplateError`."""

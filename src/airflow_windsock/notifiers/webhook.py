@@ -28,8 +28,8 @@ class WebhookSettings(Settings):
     @classmethod
     def _check_secrets(cls, secrets: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
         if not all(24 <= len(_key(secret)) <= 64 for secret in secrets):
-            way_out = "Make one with: echo whsec_$(openssl rand -base64 32)"
-            raise ValueError(f"a secret is whsec_ and the base64 of 24 to 64 bytes. {way_out}")
+            hint = "Make one with: echo whsec_$(openssl rand -base64 32)"
+            raise ValueError(f"a secret is whsec_ and the base64 of 24 to 64 bytes. {hint}")
         return secrets
 
 

@@ -13,7 +13,7 @@ from airflow_windsock.model.events import Event
 
 _STOPPED_BY_ANY = {"all_success", "all_skipped", "none_failed", "none_failed_min_one_success"}
 _STOPPED_BY_ALL = {"one_success", "all_done_min_one_success"}
-Subject = tuple[str, str, int]  # DAG, task ("" for a run) and map index
+InstanceKey = tuple[str, str, int]  # DAG, task ("" for a run) and map index
 
 
 def describe(reading: Reading, graphs: Graphs, pages: Pages, events: Sequence[Event]) -> list[Event]:
@@ -66,11 +66,13 @@ def blocked(graph: Graph, failed: str) -> tuple[str, ...]:
     return tuple(queue[1:])
 
 
-def _subject(event: Event) -> Subject:
+def _subject(event: Event) -> InstanceKey:
     return event.dag_id, event.task_id or "", event.map_index
 
 
-def _last_successes(reading: Reading, events: Sequence[Event], before: datetime) -> dict[Subject, datetime]:
+def _last_successes(
+    reading: Reading, events: Sequence[Event], before: datetime
+) -> dict[InstanceKey, datetime]:
     of_tasks = tries.last_successes(reading, {_subject(e) for e in events if e.kind == "task"}, before)
     of_runs = runs.last_successes(reading, {e.dag_id for e in events if e.kind == "dag"}, before)
     return of_tasks | {(dag_id, "", -1): at for dag_id, at in of_runs.items()}

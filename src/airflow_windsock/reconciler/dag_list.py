@@ -12,7 +12,7 @@ from airflow_windsock.model.dags import Dag
 SILENCE = timedelta(minutes=5)
 
 
-class Roster:
+class DagList:
     def __init__(self, graphs: Graphs) -> None:
         self._graphs = graphs
         self._unparsed: set[str] = set()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from airflow_windsock.host.db import extra_context
-from airflow_windsock.host.db.extra_context import Listed
+from airflow_windsock.host.db.extra_context import ListedRun
 from airflow_windsock.host.db.graphs import Graph, Graphs
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.model.events import Event
@@ -19,11 +19,11 @@ _WORST_FIRST = ("failed", "upstream_failed", "success", "skipped")
 
 def describe(reading: Reading, graphs: Graphs, option: Option, events: Sequence[Event]) -> list[Event]:
     """For events that have their last success and blocked tasks already."""
-    facts = _Facts(reading, graphs, option, [event for event in events if event.is_failure])
+    facts = _ExtraFacts(reading, graphs, option, [event for event in events if event.is_failure])
     return [facts.add_to(event) if event.is_failure else event for event in events]
 
 
-class _Facts:
+class _ExtraFacts:
     """Each is read once for all the failures."""
 
     def __init__(self, reading: Reading, graphs: Graphs, option: Option, failures: Sequence[Event]) -> None:
@@ -56,7 +56,7 @@ class _Facts:
         )
         return replace(event, context=context)
 
-    def _runs_before(self, event: Event) -> list[Listed]:
+    def _runs_before(self, event: Event) -> list[ListedRun]:
         runs = self._runs.get(event.dag_id, [])
         own = next((place for place, run in enumerate(runs) if run.run_id == event.run_id), 0)
         return runs[:own][-RECENT_RUNS:]

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from airflow_windsock.host.db import catalog, runs, tries
 from airflow_windsock.host.db.graphs import Graph, Graphs
 from airflow_windsock.host.db.metadata import Reading
-from airflow_windsock.host.db.records import Entry, Instance, Run, Try
-from airflow_windsock.host.db.user_actions import CLEARED, Action
+from airflow_windsock.host.db.records import Instance, LogEntry, RunRow, TryRow
+from airflow_windsock.host.db.user_actions import CLEARED, UserAction
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Context, Event
 from airflow_windsock.reconciler import run_outcomes, try_outcomes
-from airflow_windsock.reconciler.run_outcomes import Ending
-from airflow_windsock.reconciler.try_outcomes import Verdict
+from airflow_windsock.reconciler.run_outcomes import RunOutcome
+from airflow_windsock.reconciler.try_outcomes import TryOutcome
 
 _NO_CONTEXT = Context()
 _NO_GRAPH = Graph()
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     event: Event
     began_at: datetime | None = None  # an earlier snapshot is of a deleted run with the same id
     first_failure: "Outcome | None" = None  # the task that a failed run owes its error to
-    row: Try | None = None  # of a task
+    row: TryRow | None = None  # of a task
 
 
 class Profiles:
@@ -50,9 +50,9 @@ def in_order(event: Event) -> tuple[datetime, bool]:
 def read(
     reading: Reading,
     profiles: Profiles,
-    changed: Sequence[Try],
+    changed: Sequence[TryRow],
     run_ids: Collection[int],
-    actions: Sequence[Action],
+    actions: Sequence[UserAction],
     cleared: Sequence[run_outcomes.Cleared] = (),
 ) -> list[Outcome]:
     """The outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
@@ -64,14 +64,14 @@ def read(
     actions_on = _Actions(actions)
 
     rows = _complete(reading, by_id, changed, failed, actions_on)
-    judged = _judge(reading, by_id, rows, actions_on)
+    judged = _classify(reading, by_id, rows, actions_on)
     outcomes: list[Outcome] = []
     for run in by_id.values():
         dag, graph = of_dag[run.dag_id]
-        outcomes += [_task_outcome(run, dag, graph, verdict) for verdict in judged[run.id]]
+        outcomes += [_task_outcome(run, dag, graph, try_outcome) for try_outcome in judged[run.id]]
     for run in ended:
         dag, graph = of_dag[run.dag_id]
-        found = run_outcomes.judge(
+        found = run_outcomes.classify(
             run, rows[run.id], judged[run.id], actions_on(run), graph.run_timeout, cleared
         )
         outcomes += (_run_outcome(run, dag, graph, ending) for ending in found)
@@ -81,12 +81,12 @@ def read(
 class _Actions:
     """Finds those on a run without going through all of them."""
 
-    def __init__(self, actions: Iterable[Action]) -> None:
-        self._by_run: dict[tuple[str | None, str | None], list[Action]] = {}
+    def __init__(self, actions: Iterable[UserAction]) -> None:
+        self._by_run: dict[tuple[str | None, str | None], list[UserAction]] = {}
         for action in actions:
             self._by_run.setdefault((action.dag_id, action.run_id), []).append(action)
 
-    def __call__(self, run: Run) -> list[Action]:
+    def __call__(self, run: RunRow) -> list[UserAction]:
         if not self._by_run:
             return []
         keys = ((dag_id, run_id) for dag_id in (run.dag_id, None) for run_id in (run.run_id, None))
@@ -94,7 +94,7 @@ class _Actions:
         return sorted(found, key=lambda action: action.at)
 
 
-def _is_plain(row: Try, actions: Sequence[Action]) -> bool:
+def _is_plain(row: TryRow, actions: Sequence[UserAction]) -> bool:
     acted_on = actions and any(
         try_outcomes.follows(action, row.updated_at, row.ended_at) for action in actions
     )
@@ -102,8 +102,12 @@ def _is_plain(row: Try, actions: Sequence[Action]) -> bool:
 
 
 def _complete(
-    reading: Reading, by_id: dict[int, Run], changed: Sequence[Try], failed: set[int], actions_on: _Actions
-) -> dict[int, list[Try]]:
+    reading: Reading,
+    by_id: dict[int, RunRow],
+    changed: Sequence[TryRow],
+    failed: set[int],
+    actions_on: _Actions,
+) -> dict[int, list[TryRow]]:
     """The rows by run, with the other tries of each task that needs them, and all of each failed run."""
     others = [row for row in changed if row.run in by_id and row.run not in failed]
     actions = {id_: actions_on(run) for id_, run in by_id.items()}
@@ -119,21 +123,21 @@ def _complete(
     return rows
 
 
-def _judge(
-    reading: Reading, by_id: dict[int, Run], rows: dict[int, list[Try]], actions_on: _Actions
-) -> dict[int, list[Verdict]]:
-    judged: dict[int, list[Verdict]] = defaultdict(list)
-    involved: dict[tuple[int, Instance], list[Try]] = {}
+def _classify(
+    reading: Reading, by_id: dict[int, RunRow], rows: dict[int, list[TryRow]], actions_on: _Actions
+) -> dict[int, list[TryOutcome]]:
+    judged: dict[int, list[TryOutcome]] = defaultdict(list)
+    involved: dict[tuple[int, Instance], list[TryRow]] = {}
     for id_, run in by_id.items():
         actions = actions_on(run)
         instances = {row.instance for row in rows[id_] if not _is_plain(row, actions)}
         for row in rows[id_]:
             if instances and row.instance in instances:
                 involved.setdefault((id_, row.instance), []).append(row)
-            elif verdict := try_outcomes.plain(row):
-                judged[id_].append(verdict)
+            elif try_outcome := try_outcomes.plain(row):
+                judged[id_].append(try_outcome)
 
-    logs: dict[object, list[Entry]] = defaultdict(list)
+    logs: dict[object, list[LogEntry]] = defaultdict(list)
     keys = {(by_id[id_].dag_id, by_id[id_].run_id, task_id) for id_, (task_id, *_) in involved}
     for entry in tries.entries(reading, keys):
         logs[entry[:4]].append(entry)
@@ -147,28 +151,31 @@ def _judge(
         actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index, iteration)]
         clears = [action.at for action in actions if action.state == CLEARED]
         reports = reading.layout.reports(own_rows, list(_since_creation(own, run)), clears)
-        judged[id_] += try_outcomes.judge(reports, actions)
+        judged[id_] += try_outcomes.classify(reports, actions)
     return judged
 
 
-def _since_creation(entries: Sequence[Entry], run: Run) -> Iterator[Entry]:
+def _since_creation(entries: Sequence[LogEntry], run: RunRow) -> Iterator[LogEntry]:
     """The log outlives a deleted run, whose entries look like those of its namesake."""
     return (entry for entry in entries if run.created_at is None or entry.at >= run.created_at)
 
 
-def _task_outcome(run: Run, dag: Dag, graph: Graph, verdict: Verdict) -> Outcome:
-    row = verdict.row
-    failure = verdict.state in ("failed", "retry")
-    ran = verdict.reason.cause != "never_started" and verdict.state not in ("skipped", "upstream_failed")
+def _task_outcome(run: RunRow, dag: Dag, graph: Graph, try_outcome: TryOutcome) -> Outcome:
+    row = try_outcome.row
+    failure = try_outcome.state in ("failed", "retry")
+    ran = try_outcome.reason.cause != "never_started" and try_outcome.state not in (
+        "skipped",
+        "upstream_failed",
+    )
     event = Event(
         kind="task",
-        state=verdict.state,
+        state=try_outcome.state,
         dag_id=run.dag_id,
         run_id=run.run_id,
         run_key=run.key,
         run_at=run.run_at,
         run_type=run.run_type,
-        at=verdict.at,
+        at=try_outcome.at,
         task_id=row.task_id,
         map_index=row.map_index,
         iteration=row.iteration,
@@ -178,17 +185,17 @@ def _task_outcome(run: Run, dag: Dag, graph: Graph, verdict: Verdict) -> Outcome
         pool=row.pool,
         queue=row.queue,
         operator=row.operator,
-        error=verdict.reason.error,
-        error_type=verdict.reason.error_type,
-        cause=verdict.reason.cause,
-        marked_by=verdict.marked_by,
+        error=try_outcome.reason.error,
+        error_type=try_outcome.reason.error_type,
+        cause=try_outcome.reason.cause,
+        marked_by=try_outcome.marked_by,
         duration=row.total_duration if ran else None,
         context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
     )
     return Outcome(event, run.created_at, row=row)
 
 
-def _run_outcome(run: Run, dag: Dag, graph: Graph, ending: Ending) -> Outcome:
+def _run_outcome(run: RunRow, dag: Dag, graph: Graph, ending: RunOutcome) -> Outcome:
     failure = ending.state == "failed"
     event = Event(
         kind="dag",

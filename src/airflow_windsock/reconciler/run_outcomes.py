@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from airflow_windsock.host.db.records import TAKES_EFFECT, Run, Try
-from airflow_windsock.host.db.user_actions import Action
+from airflow_windsock.host.db.records import TAKES_EFFECT, RunRow, TryRow
+from airflow_windsock.host.db.user_actions import UserAction
 from airflow_windsock.model.events import State
-from airflow_windsock.reconciler.try_outcomes import Reason, Verdict, follows, marked
+from airflow_windsock.reconciler.try_outcomes import FailureReason, TryOutcome, follows, marked
 
-TIMED_OUT = Reason("run timed out", "RunTimeout", "timeout")
-DEADLOCK = Reason("deadlock: none of its remaining tasks can run", "Deadlock", "unknown")
+TIMED_OUT = FailureReason("run timed out", "RunTimeout", "timeout")
+DEADLOCK = FailureReason("deadlock: none of its remaining tasks can run", "Deadlock", "unknown")
 
 _ONE_LOOK = timedelta(seconds=5)  # the longest that the scheduler takes over one run
 _FINISHED = ("success", "failed", "skipped", "upstream_failed", "removed")
@@ -26,52 +26,52 @@ class Cleared(NamedTuple):
     timed_out: bool
 
 
-class Ending(NamedTuple):
+class RunOutcome(NamedTuple):
     state: State
     attempt: int
     at: datetime
     duration: float | None = None
-    reason: Reason = Reason()
+    reason: FailureReason = FailureReason()
     marked_by: str | None = None
     failed_tasks: tuple[str, ...] = ()
     cut_off: tuple[str, ...] = ()
-    first_failure: Verdict | None = None
+    first_failure: TryOutcome | None = None
 
 
-def judge(
-    run: Run,
-    rows: Sequence[Try],
-    verdicts: Sequence[Verdict],
-    actions: Sequence[Action],
+def classify(
+    run: RunRow,
+    rows: Sequence[TryRow],
+    classified: Sequence[TryOutcome],
+    actions: Sequence[UserAction],
     timeout: float | None,
     cleared: Sequence[Cleared],
-) -> Iterator[Ending]:
+) -> Iterator[RunOutcome]:
     """For a run that has failed, `rows` and `verdicts` are those of all its tasks."""
     for past in cleared:
         if _was_cleared(run, past):
-            failures = _failures([verdict for verdict in verdicts if verdict.at <= past.at])
-            ending = _blame(Ending("failed", past.attempt, past.at), failures)
+            failures = _failures([try_outcome for try_outcome in classified if try_outcome.at <= past.at])
+            ending = _blame(RunOutcome("failed", past.attempt, past.at), failures)
             yield ending._replace(reason=TIMED_OUT, first_failure=None) if past.timed_out else ending
 
     ended_at = run.ended_at or run.updated_at
     if run.state not in ("success", "failed") or ended_at is None:
         return
     duration = (ended_at - run.started_at).total_seconds() if run.started_at else None
-    ending = Ending("success" if run.state == "success" else "failed", run.attempt, ended_at, duration)
+    ending = RunOutcome("success" if run.state == "success" else "failed", run.attempt, ended_at, duration)
     mark = _mark(run, actions)
     if mark:
         # The mark of a run that had already ended leaves its `end_date` alone.
         ending = ending._replace(at=max(ended_at, mark.at), marked_by=mark.person)
     if run.state == "success":
-        yield ending._replace(reason=Reason(cause="manual")) if mark else ending
+        yield ending._replace(reason=FailureReason(cause="manual")) if mark else ending
         return
 
     current = [row for row in rows if row.current]
     standing = {row.instance for row in current}  # a clear can take iterations of a loop away
     as_it_ended = [
-        verdict
-        for verdict in verdicts
-        if verdict.row.instance in standing and (not verdict.marked_by or verdict.at <= ending.at)
+        try_outcome
+        for try_outcome in classified
+        if try_outcome.row.instance in standing and (not try_outcome.marked_by or try_outcome.at <= ending.at)
     ]
     ending = _blame(ending, _failures(as_it_ended))
     cut_off = _cut_off(current, ended_at)
@@ -85,7 +85,7 @@ def judge(
         yield ending
 
 
-def _was_cleared(run: Run, past: Cleared) -> bool:
+def _was_cleared(run: RunRow, past: Cleared) -> bool:
     if (past.dag_id, past.run_id) != (run.dag_id, run.run_id) or past.at < (run.created_at or past.at):
         return False
     # A clear that races with the scheduler raises the number of the very failure that the hook saw.
@@ -93,24 +93,26 @@ def _was_cleared(run: Run, past: Cleared) -> bool:
     return past.attempt < run.attempt and not still_stands
 
 
-def _mark(run: Run, actions: Sequence[Action]) -> Action | None:
+def _mark(run: RunRow, actions: Sequence[UserAction]) -> UserAction | None:
     marks = (action for action in reversed(actions) if action.on_run and action.state == run.state)
     own = (mark for mark in marks if mark.at >= (run.queued_at or mark.at))  # not of an earlier attempt
     return next((mark for mark in own if follows(mark, run.ended_at, run.updated_at)), None)
 
 
-def _failures(verdicts: Sequence[Verdict]) -> list[Verdict]:
+def _failures(classified: Sequence[TryOutcome]) -> list[TryOutcome]:
     """Of the tasks whose latest outcome is a failure, oldest first."""
-    in_order = sorted(verdicts, key=lambda verdict: verdict.at)
-    latest = {verdict.row.instance: verdict for verdict in in_order}
-    failures = (verdict for verdict in latest.values() if verdict.state == "failed")
+    in_order = sorted(classified, key=lambda try_outcome: try_outcome.at)
+    latest = {try_outcome.row.instance: try_outcome for try_outcome in in_order}
+    failures = (try_outcome for try_outcome in latest.values() if try_outcome.state == "failed")
     # Those that fail-fast stopped can be recorded before the failure that stopped them.
-    return sorted(failures, key=lambda verdict: (verdict.reason.error_type == "FailFast", verdict.at))
+    return sorted(
+        failures, key=lambda try_outcome: (try_outcome.reason.error_type == "FailFast", try_outcome.at)
+    )
 
 
-def _blame(ending: Ending, failures: Sequence[Verdict]) -> Ending:
+def _blame(ending: RunOutcome, failures: Sequence[TryOutcome]) -> RunOutcome:
     if not failures:
-        return ending._replace(reason=Reason(cause="unknown"))
+        return ending._replace(reason=FailureReason(cause="unknown"))
     return ending._replace(
         reason=failures[0].reason._replace(error_type="TaskFailed"),
         failed_tasks=tuple(dict.fromkeys(failure.row.task_id for failure in failures)),
@@ -118,7 +120,7 @@ def _blame(ending: Ending, failures: Sequence[Verdict]) -> Ending:
     )
 
 
-def _cut_off(rows: Sequence[Try], ended_at: datetime) -> tuple[str, ...]:
+def _cut_off(rows: Sequence[TryRow], ended_at: datetime) -> tuple[str, ...]:
     """Only a timeout skips tasks after it has ended their run."""
     skipped = (row for row in rows if row.state == "skipped")
     late = (
@@ -127,6 +129,6 @@ def _cut_off(rows: Sequence[Try], ended_at: datetime) -> tuple[str, ...]:
     return tuple(sorted({row.task_id for row in late}))
 
 
-def _is_deadlocked(run: Run, rows: Sequence[Try], ended_at: datetime) -> bool:
+def _is_deadlocked(run: RunRow, rows: Sequence[TryRow], ended_at: datetime) -> bool:
     by_scheduler = run.examined_at is not None and timedelta() <= ended_at - run.examined_at <= _ONE_LOOK
     return by_scheduler and any(row.state not in _FINISHED for row in rows)

@@ -15,18 +15,18 @@ from airflow_windsock.host import settings
 from airflow_windsock.host.db import catalog, runs, tries, user_actions
 from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
-from airflow_windsock.host.db.records import TAKES_EFFECT, Try
+from airflow_windsock.host.db.records import TAKES_EFFECT, TryRow
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event, Identity
 from airflow_windsock.model.fingerprints import fingerprinted
 from airflow_windsock.reconciler import context, extra_context, outcomes, past_outcomes
-from airflow_windsock.reconciler.dag_list import Roster
+from airflow_windsock.reconciler.dag_list import DagList
 from airflow_windsock.reconciler.outcomes import Outcome, Profiles
 from airflow_windsock.reconciler.run_outcomes import Cleared
-from airflow_windsock.reconciler.snapshot_index import Witnesses, subject, subjects
-from airflow_windsock.reconciler.task_logs.pending import Inquests, LogSource
+from airflow_windsock.reconciler.snapshot_index import SnapshotIndex, snapshot_key, snapshot_keys
+from airflow_windsock.reconciler.task_logs.pending import LogLookups, LogSource
 from airflow_windsock.reconciler.try_outcomes import is_plain
 
 log = logging.getLogger(__name__)
@@ -72,13 +72,13 @@ class _Trail:
     open_runs: set[int]
     newest_run: int | None
     held_runs: set[tuple[str, str]]
-    done_with: set[Try]  # rows that the overlap will bring again, and that have nothing more to tell
+    done_with: set[TryRow]  # rows that the overlap will bring again, and that have nothing more to tell
 
 
 @dataclass(frozen=True)
 class _Findings:
     outcomes: list[Outcome]
-    passed_over: set[Try]
+    passed_over: set[TryRow]
     swept: bool
     backlog_after: datetime | None
     open_runs: set[int]
@@ -96,9 +96,9 @@ class Reconciler:
         self._metadata = metadata
         self._known = known
         self._base_url = base_url
-        self._inquests = Inquests(logs)
+        self._log_lookups = LogLookups(logs)
         self._graphs = Graphs()
-        self._roster = Roster(self._graphs)
+        self._dag_list = DagList(self._graphs)
         self._trail: _Trail | None = None
         self._errors: dict[Identity, Event] = {}  # recent task failures, for their runs' events
 
@@ -116,13 +116,13 @@ class Reconciler:
             found = self._find(reading, start, snapshots, now)
         until = found.backlog_after or now
 
-        witnesses = Witnesses(snapshots)
+        snapshot_index = SnapshotIndex(snapshots)
         new = self._new(found, since, now)
         done_with = found.passed_over | _done_with(found.outcomes, new)
-        self._inquests.follow(map(witnesses.complete, new), now)
-        new, held = _hold(new, witnesses, self._inquests, now)
+        self._log_lookups.follow(map(snapshot_index.complete, new), now)
+        new, held = _hold(new, snapshot_index, self._log_lookups, now)
         new, held = new[:MOST_EVENTS], held + [outcome.event for outcome in new[MOST_EVENTS:]]
-        events = self._describe([self._complete(outcome, witnesses) for outcome in new])
+        events = self._describe([self._complete(outcome, snapshot_index) for outcome in new])
 
         # Staying put while nothing happens spares the store a write at every pass.
         repeats = found.outcomes or found.passed_over
@@ -133,9 +133,9 @@ class Reconciler:
         trail = _Trail(end, found.open_runs, found.newest_run, held_runs, done_with)
         self._trail = None if found.backlog_after else trail
 
-        confirmed = {subject(outcome.event) for outcome in found.outcomes if outcome.event.is_failure}
+        confirmed = {snapshot_key(outcome.event) for outcome in found.outcomes if outcome.event.is_failure}
         awaited = any(
-            abs(now - seen.at) < COMMIT and confirmed.isdisjoint(subjects(seen)) for seen in snapshots
+            abs(now - seen.at) < COMMIT and confirmed.isdisjoint(snapshot_keys(seen)) for seen in snapshots
         )
         complete_until = min([until, *(event.at - timedelta.resolution for event in held)])
         return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after))
@@ -151,7 +151,7 @@ class Reconciler:
     def dags(self, now: datetime | None = None) -> list[Dag]:
         """The DAGs that have not been removed."""
         with self._metadata.read() as reading:
-            return self._roster.dags(reading, catalog.listings(reading), now or datetime.now(timezone.utc))
+            return self._dag_list.dags(reading, catalog.listings(reading), now or datetime.now(timezone.utc))
 
     def _find(
         self, reading: Reading, start: _Position, snapshots: Sequence[Snapshot], now: datetime
@@ -205,15 +205,15 @@ class Reconciler:
         known = self._known(wanted.keys()) if wanted else set()
         return [outcome for identity, outcome in wanted.items() if identity not in known]
 
-    def _complete(self, outcome: Outcome, witnesses: Witnesses) -> Event:
-        event = self._inquests.complete(witnesses.complete(outcome))
+    def _complete(self, outcome: Outcome, snapshot_index: SnapshotIndex) -> Event:
+        event = self._log_lookups.complete(snapshot_index.complete(outcome))
         if event.kind == "task" and event.state == "failed":
             self._errors[event.identity] = event
             if len(self._errors) > REMEMBERED_ERRORS:
                 del self._errors[next(iter(self._errors))]
         elif outcome.first_failure:
             first = self._errors.get(outcome.first_failure.event.identity)
-            first = first or witnesses.complete(outcome.first_failure)
+            first = first or snapshot_index.complete(outcome.first_failure)
             event = replace(event, error=first.error, cause=first.cause, fingerprint=first.fingerprint)
         return fingerprinted(event)
 
@@ -230,7 +230,7 @@ class Reconciler:
         return events
 
 
-def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[Try]:
+def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[TryRow]:
     """The rows that tell their whole story by themselves, once the store is known to have their events."""
     unstored = {outcome.event.identity for outcome in new}
     plain = {outcome.row for outcome in found if outcome.row and is_plain(outcome.row)}
@@ -238,14 +238,14 @@ def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[Try]:
 
 
 def _hold(
-    new: Sequence[Outcome], witnesses: Witnesses, inquests: Inquests, now: datetime
+    new: Sequence[Outcome], snapshot_index: SnapshotIndex, log_lookups: LogLookups, now: datetime
 ) -> tuple[list[Outcome], list[Event]]:
     """Set aside each failure whose snapshot or log may be on its way, and all that follows it in its run."""
     ready, held, held_runs = [], [], set()
     for outcome in new:
         event = outcome.event
-        unwitnessed = event.is_failure and abs(now - event.at) < HOLD and not witnesses.of(outcome)
-        if unwitnessed or inquests.awaits(event, now):
+        unwitnessed = event.is_failure and abs(now - event.at) < HOLD and not snapshot_index.of(outcome)
+        if unwitnessed or log_lookups.awaits(event, now):
             held_runs.add(event.run_key)
         if event.run_key in held_runs:
             held.append(event)

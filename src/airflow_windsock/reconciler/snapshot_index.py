@@ -9,37 +9,37 @@ from airflow_windsock.model.events import Event
 from airflow_windsock.reconciler.outcomes import Outcome
 
 # A try, or an attempt of a run. In a loop it ends with a region, and its index is the one in that region.
-Subject = tuple[str, str, str | None, int, int] | tuple[str, str, str | None, int, int, str]
+SnapshotKey = tuple[str, str, str | None, int, int] | tuple[str, str, str | None, int, int, str]
 
 # Where the tables say one of these, a hook sees only its side effect, such as a SIGTERM.
 _CERTAIN = {"MarkedFailed", "HeartbeatLost", "StuckInQueued", "FailFast", "RunTimeout", "TaskFailed"}
 
 
-def subject(event: Event) -> Subject:
+def snapshot_key(event: Event) -> SnapshotKey:
     task = (event.dag_id, event.run_id, event.task_id)
     if event.iteration:
         return *task, event.iteration.region_index, event.attempt, event.iteration.region_id
     return *task, event.map_index, event.attempt
 
 
-def subjects(snapshot: Snapshot) -> set[Subject]:
+def snapshot_keys(snapshot: Snapshot) -> set[SnapshotKey]:
     """What the snapshot may be of. A hook cannot tell a loop's region from a mapped task's."""
     task = (snapshot.dag_id, snapshot.run_id, snapshot.task_id)
-    found: set[Subject] = {(*task, snapshot.map_index, snapshot.attempt)}
+    found: set[SnapshotKey] = {(*task, snapshot.map_index, snapshot.attempt)}
     if snapshot.region_id and snapshot.region_index is not None:
         found.add((*task, snapshot.region_index, snapshot.attempt, snapshot.region_id))
     return found
 
 
-class Witnesses:
+class SnapshotIndex:
     def __init__(self, snapshots: Iterable[Snapshot]) -> None:
         self._snapshots = defaultdict(list)
         for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.at):
-            for each in subjects(snapshot):
+            for each in snapshot_keys(snapshot):
                 self._snapshots[each].append(snapshot)
 
     def of(self, outcome: Outcome) -> list[Snapshot]:
-        snapshots = self._snapshots.get(subject(outcome.event), ())
+        snapshots = self._snapshots.get(snapshot_key(outcome.event), ())
         return [snapshot for snapshot in snapshots if snapshot.at >= (outcome.began_at or snapshot.at)]
 
     def complete(self, outcome: Outcome) -> Event:

@@ -24,7 +24,7 @@ from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.services.status import read_status
 from airflow_windsock.store import rejections
 
-Result = Literal["ok", "warning", "fault", "skipped"]
+DiagnosisLevel = Literal["ok", "warning", "fault", "skipped"]
 
 RECENT = timedelta(days=1)
 FAR_BEHIND = 300  # seconds
@@ -36,15 +36,15 @@ _REJECTIONS = {
 
 
 @dataclass(frozen=True)
-class Finding:
-    result: Result
+class Diagnosis:
+    result: DiagnosisLevel
     text: str
     mend: str | None = None
 
 
-def examine(installation: Installation, now: datetime, *, worker: bool = False) -> dict[str, list[Finding]]:
+def examine(installation: Installation, now: datetime, *, worker: bool = False) -> dict[str, list[Diagnosis]]:
     """The findings by check. A worker has no configuration, and perhaps no database."""
-    checks: dict[str, Callable[[], Iterator[Finding]]] = {"plugin": _plugin, "keys": _keys}
+    checks: dict[str, Callable[[], Iterator[Diagnosis]]] = {"plugin": _plugin, "keys": _keys}
     if not worker:
         checks |= {
             "configuration": lambda: _configuration(installation),
@@ -57,30 +57,30 @@ def examine(installation: Installation, now: datetime, *, worker: bool = False) 
             "listeners": _listeners,
             "rules": lambda: _rules(installation, now),
         }
-    return {name: _findings(check) for name, check in checks.items()}
+    return {name: _diagnoses(check) for name, check in checks.items()}
 
 
-def _findings(check: Callable[[], Iterator[Finding]]) -> list[Finding]:
+def _diagnoses(check: Callable[[], Iterator[Diagnosis]]) -> list[Diagnosis]:
     try:
         return list(check())
     except ConfigError:
-        return [Finding("skipped", "This needs a configuration that can be used.")]
+        return [Diagnosis("skipped", "This needs a configuration that can be used.")]
     except UnsupportedAirflowError:
-        return [Finding("skipped", "This needs tables that Windsock knows.")]
+        return [Diagnosis("skipped", "This needs tables that Windsock knows.")]
     except Exception as error:
         mend = "Run this with Airflow's own settings and a migrated database, and check any store.url."
-        return [Finding("fault", f"The check could not be made. {safe_errors.describe(error)}", mend)]
+        return [Diagnosis("fault", f"The check could not be made. {safe_errors.describe(error)}", mend)]
 
 
-def _plugin() -> Iterator[Finding]:
+def _plugin() -> Iterator[Diagnosis]:
     if "windsock" in inspection.plugin_names():
-        yield Finding("ok", "Airflow loads the plugin on this machine.")
+        yield Diagnosis("ok", "Airflow loads the plugin on this machine.")
     else:
         mend = 'Install Windsock in Airflow\'s own environment. "airflow plugins" shows any import error.'
-        yield Finding("fault", "Airflow does not load the plugin on this machine.", mend)
+        yield Diagnosis("fault", "Airflow does not load the plugin on this machine.", mend)
 
 
-def _keys() -> Iterator[Finding]:
+def _keys() -> Iterator[Diagnosis]:
     try:
         client.probe()
     except client.IngestError as error:
@@ -88,12 +88,12 @@ def _keys() -> Iterator[Finding]:
             "The API server must be running, restarted since Windsock was installed there,"
             " and have the same [windsock] ingest_key, or secret_key, as this machine."
         )
-        yield Finding("fault", f"Failures on this machine lose their error text: {error}", mend)
+        yield Diagnosis("fault", f"Failures on this machine lose their error text: {error}", mend)
     else:
-        yield Finding("ok", "The API server has the plugin, and accepts this machine's key.")
+        yield Diagnosis("ok", "The API server has the plugin, and accepts this machine's key.")
 
 
-def _configuration(installation: Installation) -> Iterator[Finding]:
+def _configuration(installation: Installation) -> Iterator[Diagnosis]:
     try:
         installation.store()
         installation.config()
@@ -101,71 +101,71 @@ def _configuration(installation: Installation) -> Iterator[Finding]:
     except ConfigError as unusable:
         error = unusable
     if error is None:
-        yield Finding("ok", f"{installation.file.path} is valid.")
+        yield Diagnosis("ok", f"{installation.file.path} is valid.")
     for problem in error.problems if error else ():
-        yield Finding("fault", str(problem))  # a problem holds its own way out
+        yield Diagnosis("fault", str(problem))  # a problem holds its own way out
 
 
-def _engine(installation: Installation, now: datetime) -> Iterator[Finding]:
+def _engine(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
     status = read_status(installation, now)
     engine = status.engine
     if engine.fault:
         mend = "Its log, which is the scheduler's or the API server's, has more."
-        yield Finding("fault", f"A part of the engine's work fails. {engine.fault}", mend)
+        yield Diagnosis("fault", f"A part of the engine's work fails. {engine.fault}", mend)
     elif not engine.alive:
         mend = 'Restart the scheduler, and look for "windsock" in its log.'
         if settings.is_switched_off("engine"):
             mend = '[windsock] engine is False, so start one with "windsock run".'
-        yield Finding("fault", "No engine has finished a pass in the last minute.", mend)
+        yield Diagnosis("fault", "No engine has finished a pass in the last minute.", mend)
     elif (engine.lag_seconds or 0) > FAR_BEHIND:
         mend = 'It catches up by itself after an outage. "windsock status" shows the lag.'
-        yield Finding("warning", "The engine is more than five minutes behind Airflow.", mend)
+        yield Diagnosis("warning", "The engine is more than five minutes behind Airflow.", mend)
     else:
-        yield Finding("ok", f"The engine is running on {engine.host} (pid {engine.pid}).")
+        yield Diagnosis("ok", f"The engine is running on {engine.host} (pid {engine.pid}).")
     if engine.alive and status.config_problem and not installation.file.problem:
         mend = "Give its machine the same file and variables as this one."
-        yield Finding(
+        yield Diagnosis(
             "fault", f"The engine cannot use its file: {' '.join(status.config_problem.split())}", mend
         )
     for backlog in status.backlogs:
         if backlog.status == "failed":
             text = f"{quoted(backlog.receiver)} refused messages by {backlog.channel}: {backlog.error}"
-            yield Finding("fault", text, 'Mend the cause, then run "windsock retry".')
+            yield Diagnosis("fault", text, 'Mend the cause, then run "windsock retry".')
     for each in status.flawed:
-        yield Finding(
+        yield Diagnosis(
             "warning", f"A message to {quoted(each.receiver)} by {each.channel} had a flaw. {each.flaw}"
         )
     for item in status.set_aside[-1:]:
         text = f"The engine set aside {item.item}: {item.error}"
-        yield Finding("warning", text, '"windsock status" lists the latest such items.')
+        yield Diagnosis("warning", text, '"windsock status" lists the latest such items.')
 
 
-def _encoding(installation: Installation) -> Iterator[Finding]:
+def _encoding(installation: Installation) -> Iterator[Diagnosis]:
     with installation.store().reading() as db:
         # On MySQL the store's tables name their own character set, and SQLite's is Unicode.
         encoding = (
             db.exec_driver_sql("SHOW server_encoding").scalar() if db.dialect.name == "postgresql" else None
         )
     if encoding == "SQL_ASCII":
-        yield Finding(
+        yield Diagnosis(
             "ok", "The store's database is in SQL_ASCII, in which Windsock keeps its text as UTF-8."
         )
     elif encoding in (None, "UTF8"):
-        yield Finding("ok", "The store takes any text.")
+        yield Diagnosis("ok", "The store takes any text.")
     else:
         text = f"The store's database is in {encoding}, so a failure with other characters loses its details."
-        yield Finding("warning", text, "Set store.url to a database in UTF8.")
+        yield Diagnosis("warning", text, "Set store.url to a database in UTF8.")
 
 
-def _tables() -> Iterator[Finding]:
+def _tables() -> Iterator[Diagnosis]:
     try:
         with closing(Metadata.of_airflow()) as metadata, metadata.read():
-            yield Finding("ok", "Windsock knows Airflow's tables.")
+            yield Diagnosis("ok", "Windsock knows Airflow's tables.")
     except UnsupportedAirflowError as error:
-        yield Finding("fault", f"{error}.")  # it holds its own way out
+        yield Diagnosis("fault", f"{error}.")  # it holds its own way out
 
 
-def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:
+def _workers(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
     """Only warns, as any stranger can have a request refused."""
     with installation.store().reading() as db:
         times = {reason: rejections.last_at(db, reason) for reason in _REJECTIONS}
@@ -173,12 +173,12 @@ def _workers(installation: Installation, now: datetime) -> Iterator[Finding]:
     for reason, at in recent.items():
         why, mend = _REJECTIONS[reason]
         text = f"The API server refused a snapshot {why}, last at {at:%Y-%m-%d %H:%M} UTC."
-        yield Finding("warning", text, f'{mend} "windsock doctor --worker" tests a worker.')
+        yield Diagnosis("warning", text, f'{mend} "windsock doctor --worker" tests a worker.')
     if not recent:
-        yield Finding("ok", "No snapshot was refused for its key or its time in the last day.")
+        yield Diagnosis("ok", "No snapshot was refused for its key or its time in the last day.")
 
 
-def _connections(installation: Installation) -> Iterator[Finding]:
+def _connections(installation: Installation) -> Iterator[Diagnosis]:
     receivers, resolved = installation.config().receivers, True
     for name, receiver in receivers.items():
         for channel, keys in receiver.channels.items():
@@ -186,47 +186,47 @@ def _connections(installation: Installation) -> Iterator[Finding]:
                 channel_types()[channel](keys, settings).check()
             except DeliveryError as error:
                 resolved = False
-                yield Finding("fault", f"Receiver {quoted(name)} cannot use {channel}: {error}")
+                yield Diagnosis("fault", f"Receiver {quoted(name)} cannot use {channel}: {error}")
     if not receivers:
-        yield Finding("skipped", "There are no receivers.")
+        yield Diagnosis("skipped", "There are no receivers.")
     elif resolved:
-        yield Finding("ok", 'Every channel\'s settings resolve. "windsock test" sends a message.')
+        yield Diagnosis("ok", 'Every channel\'s settings resolve. "windsock test" sends a message.')
 
 
-def _base_url() -> Iterator[Finding]:
+def _base_url() -> Iterator[Diagnosis]:
     url = urlsplit(settings.base_url())
     if url.hostname in (None, "localhost"):
         mend = f"Set {inspection.base_url_option()} to the address at which people open Airflow."
-        yield Finding("warning", "Links in messages will not work from other machines.", mend)
+        yield Diagnosis("warning", "Links in messages will not work from other machines.", mend)
     else:
-        yield Finding("ok", f"Links in messages lead to {url.hostname}.")
+        yield Diagnosis("ok", f"Links in messages lead to {url.hostname}.")
 
 
-def _listeners() -> Iterator[Finding]:
+def _listeners() -> Iterator[Diagnosis]:
     with closing(Metadata.of_airflow()) as metadata, metadata.read() as reading:
         files = inspection.files_refused_for_listeners(reading)
     mend = "Set [windsock] listeners = False and restart Airflow, or do without end_from_trigger."
     if settings.is_switched_off("listeners"):
         mend = "Windsock's are off here. Restart the DAG processor with them off, or find another plugin's."
     for file in files:
-        yield Finding("fault", f"{file} does not import: end_from_trigger allows no listener.", mend)
+        yield Diagnosis("fault", f"{file} does not import: end_from_trigger allows no listener.", mend)
     if not files:
-        yield Finding("ok", "No DAG fails to import because of listeners.")
+        yield Diagnosis("ok", "No DAG fails to import because of listeners.")
 
 
-def _rules(installation: Installation, now: datetime) -> Iterator[Finding]:
+def _rules(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
     rules = installation.config().rules
     with closing(Metadata.of_airflow()) as metadata:
         dags = Reconciler(metadata, known=lambda identities: set()).dags(now)
     if not rules:
-        yield Finding("warning", "There are no rules, so nobody is told.", 'Add one under "rules".')
+        yield Diagnosis("warning", "There are no rules, so nobody is told.", 'Add one under "rules".')
     elif not dags:
-        yield Finding("skipped", "Airflow has no DAGs yet.")
+        yield Diagnosis("skipped", "Airflow has no DAGs yet.")
     elif idle := [rule for rule in rules if not any(could_match(rule, dag) for dag in dags)]:
         mend = 'Correct its "match" or "exclude". A glob must fit the whole value, and case matters.'
-        yield from (Finding("fault", f"Rule {quoted(rule.name)} matches no DAG.", mend) for rule in idle)
+        yield from (Diagnosis("fault", f"Rule {quoted(rule.name)} matches no DAG.", mend) for rule in idle)
     else:
-        yield Finding("ok", "Every rule matches a DAG.")
+        yield Diagnosis("ok", "Every rule matches a DAG.")
 
 
 def could_match(rule: Rule, dag: Dag) -> bool:

@@ -10,12 +10,12 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.silences import Alerted, Hush, Reason, Silence
+from airflow_windsock.alerts.silences import Alerted, Silence, Silencer, SilenceReason
 from airflow_windsock.base.durations import format_duration
 from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.config.fields import possible_globs
 from airflow_windsock.model.events import Event
-from airflow_windsock.services.status import engine_status
+from airflow_windsock.services.status import engine_summary
 from airflow_windsock.store import actions, key_values, mutes, silences
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.queries import alert_records, explain
@@ -32,7 +32,7 @@ LONGEST_SILENCE = timedelta(days=366)
 LONGEST_WAIT_FOR_SUCCESS = timedelta(days=35)
 ENGINE_SECONDS = 10
 
-Globs = Mapping[str, Sequence[str]]
+GlobsByLabel = Mapping[str, Sequence[str]]
 Silenced = Literal["no", "partly", "yes"]
 
 
@@ -47,17 +47,17 @@ class NotFoundError(RefusedError):
 @dataclass(frozen=True)
 class Silencing:
     extent: Silenced
-    by: tuple[Reason, ...]
+    by: tuple[SilenceReason, ...]
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedAlert:
     alert: AlertRecord
     silenced: Silenced  # whether failures like those that it holds are held back now
     silenced_by: tuple[str, ...]
 
 
-def matcher(globs: Globs) -> Matcher:
+def matcher(globs: GlobsByLabel) -> Matcher:
     labels: dict[str, AlertLabel] = {label: label for label in get_args(AlertLabel)}
     if sum(map(len, globs.values())) > MAX_GLOBS:
         raise RefusedError(f"There are more than {MAX_GLOBS} globs, which is the limit. Use wider ones.")
@@ -85,7 +85,7 @@ def list_alerts(
     *,
     match: Matcher | None = None,
     closed_since: datetime | None = None,
-) -> list[Listed]:
+) -> list[ListedAlert]:
     """The open alerts, and perhaps closed ones, that hold a failure that fits. The oldest is first."""
     with store.reading() as db:
         still_open = alert_records.still_open(db)
@@ -97,11 +97,12 @@ def list_alerts(
             alert
             for _, alert in sorted(by_id.items())
             if match is None
-            or any(match.fits(Alerted(e, alert.rule, alert.severity)) for e in held[alert.id])
+            or any(match.matches(Alerted(e, alert.rule, alert.severity)) for e in held[alert.id])
         ]
         found = silencing(db, policy, alerts, held, now)
     return [
-        Listed(each, found[each.id].extent, tuple(by.text for by in found[each.id].by)) for each in alerts
+        ListedAlert(each, found[each.id].extent, tuple(by.text for by in found[each.id].by))
+        for each in alerts
     ]
 
 
@@ -113,13 +114,13 @@ def silencing(
     now: datetime,
 ) -> dict[int, Silencing]:
     """By alert, whether failures like those that it holds are held back now, and by what."""
-    hush = Hush(policy.maintenance, silences.current(db, now), mutes.since(db, policy.rules, now))
+    silencer = Silencer(policy.maintenance, silences.current(db, now), mutes.since(db, policy.rules, now))
     severities = {rule.name: rule.severity for rule in policy.rules}
     by_id = {alert.id: alert for alert in alerts}
 
-    def judge(alert: AlertRecord, events: Iterable[Event]) -> list[Reason | None]:
+    def judge(alert: AlertRecord, events: Iterable[Event]) -> list[SilenceReason | None]:
         severity = severities.get(alert.rule, alert.severity)
-        return [hush.reason(Alerted(event, alert.rule, severity), now) for event in events]
+        return [silencer.reason(Alerted(event, alert.rule, severity), now) for event in events]
 
     reasons = {each.id: [] if each.closed_at else judge(each, held.get(each.id, ())) for each in alerts}
     # `held` has only the latest failure of each task and error. Earlier ones may have other labels.
@@ -128,12 +129,16 @@ def silencing(
         for thread in explain.live_threads(db, batch):
             alert = by_id[int(thread.heading.alert_id)]
             dag_ids = {event.dag_id for event in held[alert.id]}
-            failures = (*thread.told.judged, *thread.untold.judged, *thread.hushed.judged)
+            failures = (
+                *thread.notified.representatives,
+                *thread.unnotified.representatives,
+                *thread.suppressed.representatives,
+            )
             reasons[alert.id] += judge(alert, (event for event in failures if event.dag_id in dag_ids))
     return {alert_id: _silencing(each) for alert_id, each in reasons.items()}
 
 
-def _silencing(reasons: Sequence[Reason | None]) -> Silencing:
+def _silencing(reasons: Sequence[SilenceReason | None]) -> Silencing:
     by = tuple(dict.fromkeys(filter(None, reasons)))
     return Silencing("no" if not by else "yes" if all(reasons) else "partly", by)
 
@@ -212,7 +217,7 @@ def wait_for_engine(store: Store, request_id: int, now: datetime) -> bool:
 
 def _engine_is_running(store: Store, now: datetime) -> bool:
     with store.reading() as db:
-        return engine_status(key_values.PULSE.get(db), now).alive
+        return engine_summary(key_values.ENGINE_STATUS.get(db), now).alive
 
 
 def get_alert(store: Store, alert_id: int) -> AlertRecord:

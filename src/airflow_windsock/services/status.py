@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from airflow_windsock.installation import Installation
 from airflow_windsock.store import counters, key_values, set_aside
 from airflow_windsock.store.queries import summaries
-from airflow_windsock.store.queries.summaries import Backlog, Flawed, OpenAlert
+from airflow_windsock.store.queries.summaries import Backlog, DeliveryWarnings, OpenAlert
 from airflow_windsock.store.set_aside import SetAside
 
 ALIVE_FOR = timedelta(seconds=60)  # since the engine's last whole pass
@@ -14,7 +14,7 @@ FLAWS_SHOWN_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class EngineStatus:
+class EngineSummary:
     alive: bool
     host: str | None = None
     pid: int | None = None
@@ -26,12 +26,12 @@ class EngineStatus:
 @dataclass(frozen=True)
 class Status:
     store: str
-    engine: EngineStatus
+    engine: EngineSummary
     rules: int  # that the engine runs
     config_problem: str | None
     open_alerts: list[OpenAlert]
     backlogs: list[Backlog]
-    flawed: list[Flawed]
+    flawed: list[DeliveryWarnings]
     rejected_snapshots: dict[str, int]
     set_aside: list[SetAside] = field(default_factory=list)  # the latest of the last day
 
@@ -44,32 +44,36 @@ class Status:
 def read_status(installation: Installation, now: datetime, *, alerts: bool = True) -> Status:
     store = installation.store()
     with store.reading() as db:
-        pulse = key_values.PULSE.get(db)
-        engine = engine_status(pulse, now)
+        engine_status = key_values.ENGINE_STATUS.get(db)
+        engine = engine_summary(engine_status, now)
         # An engine that waits for a configuration writes no pulse, so this machine's file speaks for it.
-        problem = pulse.config_problem if pulse and engine.alive else installation.file.problem
+        problem = (
+            engine_status.config_problem if engine_status and engine.alive else installation.file.problem
+        )
         return Status(
             store=str(store),
             engine=engine,
-            rules=pulse.rules if pulse else 0,
+            rules=engine_status.rules if engine_status else 0,
             config_problem=str(problem) if problem else None,
             open_alerts=summaries.open_alerts(db) if alerts else [],
             backlogs=summaries.backlogs(db),
-            flawed=summaries.flawed(db, now - FLAWS_SHOWN_FOR),
+            flawed=summaries.delivery_warnings(db, now - FLAWS_SHOWN_FOR),
             rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},
             set_aside=set_aside.since(db, now - FLAWS_SHOWN_FOR),
         )
 
 
-def engine_status(pulse: key_values.Pulse | None, now: datetime) -> EngineStatus:
-    if pulse is None:
-        return EngineStatus(alive=False)
-    host, _, pid = pulse.engine.rpartition(":")
-    return EngineStatus(
-        alive=pulse.passed_at is not None and now - pulse.passed_at < ALIVE_FOR,
+def engine_summary(engine_status: key_values.EngineStatus | None, now: datetime) -> EngineSummary:
+    if engine_status is None:
+        return EngineSummary(alive=False)
+    host, _, pid = engine_status.engine.rpartition(":")
+    return EngineSummary(
+        alive=engine_status.passed_at is not None and now - engine_status.passed_at < ALIVE_FOR,
         host=host,
         pid=int(pid),
-        passed_at=pulse.passed_at,
-        lag_seconds=max((now - pulse.known_until).total_seconds(), 0) if pulse.known_until else None,
-        fault=pulse.fault,
+        passed_at=engine_status.passed_at,
+        lag_seconds=max((now - engine_status.known_until).total_seconds(), 0)
+        if engine_status.known_until
+        else None,
+        fault=engine_status.fault,
     )

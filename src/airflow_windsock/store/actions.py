@@ -15,7 +15,7 @@ Verb = Literal["ack", "close", "silence", "unsilence"]
 
 
 @dataclass(frozen=True)
-class Action:
+class AlertAction:
     id: int
     verb: Verb
     target: int  # an alert's id, or a silence's
@@ -32,18 +32,18 @@ def request(db: Connection, verb: Verb, target: int, author: str, comment: str, 
     return int(inserted.inserted_primary_key[0])
 
 
-def waiting(db: Connection) -> list[Action]:
+def waiting(db: Connection) -> list[AlertAction]:
     query = sa.select(actions).where(actions.c.done == sa.false()).order_by(actions.c.id).limit(BATCH)
     return [_action(row) for row in db.execute(query)]
 
 
-def on_alert(db: Connection, alert_id: int) -> list[tuple[Action, bool]]:
+def on_alert(db: Connection, alert_id: int) -> list[tuple[AlertAction, bool]]:
     """Each with whether it is done, oldest first."""
     query = sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
     return [(_action(row), row.done) for row in db.execute(query.order_by(actions.c.id).limit(BATCH))]
 
 
-def mark_done(db: Connection, done: Iterable[Action]) -> None:
+def mark_done(db: Connection, done: Iterable[AlertAction]) -> None:
     db.execute(actions.update().where(actions.c.id.in_([action.id for action in done])).values(done=True))
 
 
@@ -51,5 +51,5 @@ def is_done(db: Connection, id: int) -> bool:
     return bool(db.scalar(sa.select(actions.c.done).where(actions.c.id == id)))
 
 
-def _action(row: Any) -> Action:
-    return Action(row.id, row.verb, row.target, row.author, row.comment, row.at)
+def _action(row: Any) -> AlertAction:
+    return AlertAction(row.id, row.verb, row.target, row.author, row.comment, row.at)

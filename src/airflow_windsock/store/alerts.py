@@ -15,17 +15,17 @@ from airflow_windsock.alerts.changes import (
     Change,
     Closed,
     EnteredWindow,
+    FailureResolved,
     Joined,
     LeftWindow,
-    Mended,
     Opened,
 )
-from airflow_windsock.alerts.dispatch.summary import Tally
-from airflow_windsock.alerts.recovery import Failure
+from airflow_windsock.alerts.dispatch.summary import FailureSummary
+from airflow_windsock.alerts.recovery import TrackedFailure
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted
-from airflow_windsock.store.columns import digest
+from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.events import CODEC
 from airflow_windsock.store.statements import among, insert, update, upsert
 from airflow_windsock.store.tables import alert_events, alerts, events, window_events
@@ -33,15 +33,15 @@ from airflow_windsock.store.tables import alert_events, alerts, events, window_e
 
 def subject(rule: str, labels: Iterable[tuple[str, str | None]]) -> str:
     """What successive alerts of one rule and group have in common."""
-    return digest(rule, sorted(labels))
+    return hash_of(rule, sorted(labels))
 
 
 def save(db: Connection, changes: Iterable[Change]) -> None:
     touched: dict[int, Alert] = {}
-    held: list[tuple[int, Failure]] = []
+    held: list[tuple[int, TrackedFailure]] = []
     entered: dict[tuple[int, str], EnteredWindow] = {}
     left: list[tuple[int, str]] = []
-    mended: dict[int, datetime | None] = {}
+    resolved: dict[int, datetime | None] = {}
     for change in changes:
         if isinstance(change, Opened | Joined):
             touched[change.alert.id] = change.alert
@@ -54,28 +54,30 @@ def save(db: Connection, changes: Iterable[Change]) -> None:
             key = (change.failure.seq, subject(change.rule.name, change.group))
             if entered.pop(key, None) is None:
                 left.append(key)
-        elif isinstance(change, Mended):
-            mended[change.failure.seq] = change.failure.mended_at
+        elif isinstance(change, FailureResolved):
+            resolved[change.failure.seq] = change.failure.resolved_at
 
     for table in (alert_events, window_events):  # before the new rows, which come with the time
-        update(db, table, "event_id", "mended_at", mended)
+        update(db, table, "event_id", "mended_at", resolved)
     upsert(db, alerts, [_alert_row(alert) for alert in touched.values()])
-    held_rows = [{"alert_id": id, "event_id": each.seq, "mended_at": each.mended_at} for id, each in held]
+    held_rows = [{"alert_id": id, "event_id": each.seq, "mended_at": each.resolved_at} for id, each in held]
     insert(db, alert_events, held_rows)
     leave_windows(db, left)
     insert(db, window_events, [_window_row(key, change) for key, change in entered.items()])
 
 
-class Memory:
+class RestoredState:
     """What an earlier tracker left, read against today's rules."""
 
     def __init__(self, db: Connection, rulebook: Rulebook) -> None:
         self._rulebook = rulebook
-        self._failures: dict[int, Failure] = {}  # alerts and windows share one for each event
+        self._failures: dict[int, TrackedFailure] = {}  # alerts and windows share one for each event
         self.alerts: list[Alert] = []
         self.orphans: list[Alert] = []  # open, but their rule is gone or now counts something else
         self.outdated: list[tuple[int, str]] = []  # likewise for windows
-        self.unresolved: dict[int, Tally] = defaultdict(Tally)  # the failures of each open alert, by its id
+        self.unresolved: dict[int, FailureSummary] = defaultdict(
+            FailureSummary
+        )  # the failures of each open alert, by its id
         self._load_alerts(db)
         self.waiting = list(self._load_windows(db))
 
@@ -104,16 +106,16 @@ class Memory:
         held = alert_events.join(alerts, alerts.c.id == alert_events.c.alert_id)
         mendings = sa.select(alerts.c.id, sa.func.max(alert_events.c.mended_at)).select_from(held)
         for alert_id, at in db.execute(mendings.where(alerts.c.closed_at.is_(None)).group_by(alerts.c.id)):
-            by_id[alert_id].last_mended_at = at
-        unmended = (
+            by_id[alert_id].last_resolved_at = at
+        unresolved = (
             sa.select(alerts.c.id, alert_events.c.event_id, events.c.body)
             .select_from(held.join(events, events.c.id == alert_events.c.event_id))
             .where(alerts.c.closed_at.is_(None), alert_events.c.mended_at.is_(None))
         )
-        for alert_id, seq, body in db.execute(unmended.order_by(alert_events.c.event_id)):
+        for alert_id, seq, body in db.execute(unresolved.order_by(alert_events.c.event_id)):
             failure, event = self._counted(seq, body, None)
-            by_id[alert_id].unmended.add(failure)
-            self.unresolved[alert_id].add(Tally.of(event))
+            by_id[alert_id].unresolved.add(failure)
+            self.unresolved[alert_id].add(FailureSummary.of(event))
 
     def _load_windows(self, db: Connection) -> Iterator[tuple[Rule, Group, Counted]]:
         query = sa.select(window_events, events.c.body).join(events, events.c.id == window_events.c.event_id)
@@ -127,7 +129,7 @@ class Memory:
 
     def _counted(self, seq: int, body: str, mended_at: datetime | None) -> Counted:
         event = CODEC.load(body)
-        return Counted(self._failures.setdefault(seq, Failure.of(seq, event, mended_at)), event)
+        return Counted(self._failures.setdefault(seq, TrackedFailure.of(seq, event, mended_at)), event)
 
 
 def _group(rule: Rule, labels: dict[str, str | None]) -> Group:
@@ -158,7 +160,7 @@ def _window_row(key: tuple[int, str], change: EnteredWindow) -> dict[str, Any]:
         "subject": key[1],
         "rule": change.rule.name,
         "labels": json.dumps(dict(change.group)),
-        "mended_at": change.failure.mended_at,
+        "mended_at": change.failure.resolved_at,
     }
 
 

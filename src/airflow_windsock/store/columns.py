@@ -35,7 +35,8 @@ Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Document = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
 Name = sa.String(250)  # as long as Airflow's ids
 Word = sa.String(32)
-Digest = sa.String(32)
+Hash = sa.String(32)
+Digest = Hash  # its name in migrations 0001 and 0002, which never change
 
 # MySQL would fold the case of ids, and SQLite would reuse the serial numbers of pruned rows.
 TABLE_OPTIONS: dict[str, Any] = {
@@ -45,6 +46,6 @@ TABLE_OPTIONS: dict[str, Any] = {
 }
 
 
-def digest(*parts: object) -> str:
+def hash_of(*parts: object) -> str:
     """A short key for values that together are too long to index."""
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()

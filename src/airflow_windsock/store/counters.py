@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import revisions
-from airflow_windsock.store.columns import digest
+from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.queries.filters import of_dags
 from airflow_windsock.store.statements import upsert
 from airflow_windsock.store.tables import counters, durations, outcomes
@@ -19,7 +19,7 @@ from airflow_windsock.store.tables import counters, durations, outcomes
 BOUNDS = (10, 30, 60, 300, 900, 1800, 3600, 7200, 21600, 86400)  # of the duration buckets, in seconds
 UNBOUNDED = 2**31 - 1
 
-Totals = dict[tuple[str, ...], int]  # of one counter, by its labels
+CounterTotals = dict[tuple[str, ...], int]  # of one counter, by its labels
 
 
 def count_outcomes(db: Connection, events: Iterable[Event]) -> None:
@@ -49,16 +49,16 @@ def _rows(table: sa.Table, by_key: Mapping[Any, dict[str, Any]]) -> list[dict[st
 
 
 def increment(db: Connection, name: str, *labels: str, by: int = 1) -> None:
-    row = {"name": name, "labels_key": digest(*labels), "labels": json.dumps(labels), "total": by}
+    row = {"name": name, "labels_key": hash_of(*labels), "labels": json.dumps(labels), "total": by}
     upsert(db, counters, [row], add=["total"])
 
 
-def totals(db: Connection, name: str) -> Totals:
+def totals(db: Connection, name: str) -> CounterTotals:
     return totals_by_name(db, [name])[name]
 
 
-def totals_by_name(db: Connection, names: Collection[str]) -> dict[str, Totals]:
-    found: dict[str, Totals] = {name: {} for name in names}
+def totals_by_name(db: Connection, names: Collection[str]) -> dict[str, CounterTotals]:
+    found: dict[str, CounterTotals] = {name: {} for name in names}
     for row in db.execute(sa.select(counters).where(counters.c.name.in_(names))):
         found[row.name][tuple(json.loads(row.labels))] = row.total
     return found

@@ -8,23 +8,25 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.recovery import Failure, Slot
+from airflow_windsock.alerts.recovery import RecoveryKey, TrackedFailure
 from airflow_windsock.model.events import Event, Identity
 from airflow_windsock.store import counters
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.columns import digest
+from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import IS_FAILURE, events
 
 CODEC: Codec[Event] = Codec(Event)
 
-Run = tuple[str, str, str | None]  # its DAG, id and key
+RunIdentity = tuple[str, str, str | None]  # its DAG, id and key
 
 
 def identity_key(identity: Identity) -> str:
     """The unique key of an event's row. Any change would make stored events look new, and notify again."""
     run = (identity.dag_id, identity.run_id, identity.run_key)
-    return digest(identity.kind, *run, identity.task_id, identity.map_index, identity.attempt, identity.state)
+    return hash_of(
+        identity.kind, *run, identity.task_id, identity.map_index, identity.attempt, identity.state
+    )
 
 
 def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
@@ -101,8 +103,8 @@ def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int,
     return [(seq, CODEC.load(body)) for seq, body in db.execute(query.order_by(events.c.id))]
 
 
-def successes_after(db: Connection, failure: Failure, counted_until: int) -> list[Event]:
-    task_id, map_index, iteration = failure.slot
+def successes_after(db: Connection, failure: TrackedFailure, counted_until: int) -> list[Event]:
+    task_id, map_index, iteration = failure.recovery_key
     own = (
         (events.c.task_id == task_id) & (events.c.map_index == map_index) & (events.c.iteration == iteration)
     )
@@ -147,16 +149,16 @@ def successes_overtaking(db: Connection, failures: Collection[int]) -> list[tupl
     return sorted(successes.items(), key=lambda each: (each[1].at, each[0]))
 
 
-def run_of(event: Event) -> Run:
+def run_of(event: Event) -> RunIdentity:
     return event.dag_id, event.run_id, event.run_key
 
 
-def slots_run(db: Connection, run: Event) -> set[Slot]:
-    return slots_of_runs(db, [run_of(run)])[run_of(run)]
+def keys_in_run(db: Connection, run: Event) -> set[RecoveryKey]:
+    return keys_of_runs(db, [run_of(run)])[run_of(run)]
 
 
-def slots_of_runs(db: Connection, runs: Collection[Run]) -> dict[Run, set[Slot]]:
-    slots: dict[Run, set[Slot]] = {run: set() for run in runs}
+def keys_of_runs(db: Connection, runs: Collection[RunIdentity]) -> dict[RunIdentity, set[RecoveryKey]]:
+    recovery_keys: dict[RunIdentity, set[RecoveryKey]] = {run: set() for run in runs}
     query = sa.select(
         events.c.dag_id,
         events.c.run_id,
@@ -167,9 +169,9 @@ def slots_of_runs(db: Connection, runs: Collection[Run]) -> dict[Run, set[Slot]]
     )
     for some in among(db, [events.c.dag_id, events.c.run_id], {run[:2] for run in runs}):
         for dag_id, run_id, run_key, task_id, map_index, iteration in db.execute(query.where(some)).all():
-            if (dag_id, run_id, run_key) in slots:
-                slots[dag_id, run_id, run_key].add((task_id, map_index, iteration))
-    return slots
+            if (dag_id, run_id, run_key) in recovery_keys:
+                recovery_keys[dag_id, run_id, run_key].add((task_id, map_index, iteration))
+    return recovery_keys
 
 
 def _stored(db: Connection, digests: Collection[str]) -> list[str]:

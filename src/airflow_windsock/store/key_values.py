@@ -16,7 +16,7 @@ from airflow_windsock.store.tables import notes
 T = TypeVar("T")
 
 
-class Note(Generic[T]):
+class StoredValue(Generic[T]):
     def __init__(self, name: str, value_type: Any) -> None:
         self._name = name
         self._codec: Codec[T] = Codec(value_type)
@@ -36,7 +36,7 @@ class Note(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Pulse:
+class EngineStatus:
     """The active engine's report on itself."""
 
     engine: str  # host and process id
@@ -48,14 +48,14 @@ class Pulse:
     revises: bool = False  # during an upgrade, an engine from before `revisions` may still be the active one
 
 
-DEPLOYMENT: Note[UUID] = Note("deployment", UUID)
-INSTALLED_AT: Note[datetime] = Note("installed_at", datetime)
+DEPLOYMENT: StoredValue[UUID] = StoredValue("deployment", UUID)
+INSTALLED_AT: StoredValue[datetime] = StoredValue("installed_at", datetime)
 # Events before these times are in the counters, though their rows may be gone.
-IMPORTED_FROM: Note[datetime] = Note("imported_from", datetime)
-PRUNED_UNTIL: Note[datetime] = Note("pruned_until", datetime)
-POSITION: Note[dict[str, Any]] = Note("position", dict[str, Any])  # the reconciler's
-PROGRESS: Note[Progress] = Note("progress", Progress)  # the tracker's
-PULSE: Note[Pulse] = Note("pulse", Pulse)
-SEALED_CONFIG: Note[str] = Note("sealed_config", str)
+IMPORTED_FROM: StoredValue[datetime] = StoredValue("imported_from", datetime)
+PRUNED_UNTIL: StoredValue[datetime] = StoredValue("pruned_until", datetime)
+POSITION: StoredValue[dict[str, Any]] = StoredValue("position", dict[str, Any])  # the reconciler's
+PROGRESS: StoredValue[Progress] = StoredValue("progress", Progress)  # the tracker's
+ENGINE_STATUS: StoredValue[EngineStatus] = StoredValue("pulse", EngineStatus)
+ENCRYPTED_CONFIG: StoredValue[str] = StoredValue("sealed_config", str)
 # Earlier files, sealed and newest first, each with a channel that is gone and still has incidents open.
-EARLIER_CONFIGS: Note[list[str]] = Note("earlier_configs", list[str])
+EARLIER_CONFIGS: StoredValue[list[str]] = StoredValue("earlier_configs", list[str])

@@ -29,23 +29,27 @@ KEYS: dict[str, dict[str, str]] = {
     ),
     "Iteration": _keys("number region_id region_index"),
     "FailureLog": _keys("since seq errors"),
-    "Spell": _keys("terms event over sentence"),
+    "Occurrence": _keys("event over sentence", rule_hash="terms"),
     # Threads and waiting digests
     "Thread": _keys(
-        "id receiver heading settle remind_every told untold hushed dag_ids sources told_at pause news_at "
-        "stale_at acknowledged_at waits_until last_closed_at silenced told_recovered ended already_known "
-        "error_changed_at error_replies"
+        "id receiver heading settle remind_every dag_ids sources pause news_at stale_at acknowledged_at "
+        "waits_until last_closed_at silenced ended already_known error_changed_at error_replies",
+        notified="told",
+        unnotified="untold",
+        suppressed="hushed",
+        notified_at="told_at",
+        notified_recovered="told_recovered",
     ),
-    "Tally": _keys("count entries samples"),
-    "Desk": _keys("receiver recent storm night digest_at"),
-    "Pile": _keys("slips examples"),
-    "Slip": _keys("state name error failures emails alert_ids"),
+    "FailureSummary": _keys("count entries samples"),
+    "DigestBuffer": _keys("receiver recent digest_at", burst="storm", off_hours="night"),
+    "PendingDigest": _keys("examples", items="slips"),
+    "DigestItem": _keys("state name error failures emails alert_ids"),
     # The outbox
     "Message": _keys(
         "kind receiver at thread heading entries news news_count unlisted unlisted_news silent folded "
         "instead_of why has_new_problem"
     ),
-    "Heading": _keys(
+    "AlertInfo": _keys(
         "alert_id rule when severity labels opened_at count dags threshold within distinct closed_at reason "
         "consecutive rate runbook escalated_after acknowledged_by url"
     ),
@@ -58,20 +62,22 @@ KEYS: dict[str, dict[str, str]] = {
     ),
     "Ranked": _keys("name count"),
     # Notes
-    "Pulse": _keys("engine passed_at known_until rules fault config_problem revises"),
+    "EngineStatus": _keys("engine passed_at known_until rules fault config_problem revises"),
     "Progress": _keys("seq last_alert_id last_success_at"),
-    "Vigil": _keys("awake_since looked_before_at looked_at"),
+    "PollingUptime": _keys(
+        "", polling_since="awake_since", polled_before_at="looked_before_at", polled_at="looked_at"
+    ),
     "Outage": _keys("id since fault notified starts"),
-    "Fault": _keys("cause way_out error rules"),
+    "Fault": _keys("cause error rules", hint="way_out"),
     "Upcoming": _keys("since due_at"),
     "SetAside": _keys("at stage item error"),
     # Airflow's state, for pages and metrics
     "Dag": _keys("dag_id owners tags task_ids paused"),
-    "Census": _keys("owner paused labels runs last_state tasks"),
+    "StateCounts": _keys("owner paused labels runs last_state tasks"),
     "Sample": _keys("running_since tasks queued_since pools scheduler_beat_at import_errors"),
     "Pool": _keys("slots used wanted"),
     # What workers send to the ingest route. A snapshot's keys stand beside its class.
-    "Finding": _keys(
+    "CheckResult": _keys(
         "check severity at dag_id run_id run_at task_id map_index attempt message notify run_type owners "
         "tags pool queue operator url"
     ),

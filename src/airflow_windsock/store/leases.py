@@ -9,15 +9,15 @@ from uuid import uuid4
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.store import tables
 from airflow_windsock.store.database import SILENCE_SECONDS, Store
-from airflow_windsock.store.tables import lease
 
 
 class LeaseLostError(Exception):
     """Another engine has taken over."""
 
 
-class Tenure:
+class Lease:
     """One engine's time as the holder. Once lost it stays lost, along with all that the engine remembers."""
 
     def __init__(self, store: Store) -> None:
@@ -31,7 +31,11 @@ class Tenure:
     def writing(self) -> Iterator[Connection]:
         """A transaction that renews the lease and locks it, so nobody takes over before the commit."""
         with self._turn, self.store.writing() as db:
-            renewal = lease.update().where(lease.c.holder == self.token).values(beat=lease.c.beat + 1)
+            renewal = (
+                tables.lease.update()
+                .where(tables.lease.c.holder == self.token)
+                .values(beat=tables.lease.c.beat + 1)
+            )
             if db.execute(renewal).rowcount != 1:
                 raise LeaseLostError
             yield db
@@ -40,12 +44,12 @@ class Tenure:
         with self.writing():
             pass
 
-    def resign(self) -> None:
+    def release(self) -> None:
         with self.writing() as db:
-            db.execute(lease.update().values(holder=None))
+            db.execute(tables.lease.update().values(holder=None))
 
 
-class Candidate:
+class LeaderElector:
     """Takes the lease once its beat has stood still for a term. No two machines' clocks are compared."""
 
     def __init__(self, store: Store, monotonic: Callable[[], float] = time.monotonic) -> None:
@@ -54,25 +58,29 @@ class Candidate:
         self._beat: int | None = None
         self._still_since = 0.0
 
-    def try_to_win(self) -> Tenure | None:
+    def try_acquire(self) -> Lease | None:
         # If the store is down the holder cannot beat either, so the term starts again.
         last_beat, self._beat = self._beat, None
         with self.store.reading() as db:
-            holder, beat = db.execute(sa.select(lease.c.holder, lease.c.beat)).one()
+            holder, beat = db.execute(sa.select(tables.lease.c.holder, tables.lease.c.beat)).one()
         self._beat = beat
         if beat != last_beat:
             self._still_since = self._monotonic()
         if holder and self._monotonic() - self._still_since < SILENCE_SECONDS:
             return None
-        tenure = Tenure(self.store)
+        lease = Lease(self.store)
         with self.store.writing() as db:
-            claim = lease.update().where(lease.c.beat == beat).values(holder=tenure.token, beat=beat + 1)
-            return tenure if db.execute(claim).rowcount == 1 else None
+            claim = (
+                tables.lease.update()
+                .where(tables.lease.c.beat == beat)
+                .values(holder=lease.token, beat=beat + 1)
+            )
+            return lease if db.execute(claim).rowcount == 1 else None
 
 
 def holder(db: Connection) -> str | None:
     """The token of the tenure that last took the lease, unless it has resigned."""
-    token: str | None = db.scalar(sa.select(lease.c.holder))
+    token: str | None = db.scalar(sa.select(tables.lease.c.holder))
     return token
 
 
@@ -80,5 +88,5 @@ def holder(db: Connection) -> str | None:
 def writing_beside_engine(store: Store) -> Iterator[Connection]:
     """A transaction that runs between the engine's, for a command that writes the engine's tables."""
     with store.writing() as db:
-        db.execute(sa.select(lease.c.beat).with_for_update())
+        db.execute(sa.select(tables.lease.c.beat).with_for_update())
         yield db

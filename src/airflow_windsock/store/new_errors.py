@@ -15,7 +15,7 @@ from airflow_windsock.store.tables import IS_FAILURE, events
 Runs = dict[tuple[str | None, ...], set[str]]
 
 
-def judged(db: Connection, new: Sequence[Event]) -> list[Event]:
+def flagged(db: Connection, new: Sequence[Event]) -> list[Event]:
     """Sets `new_error` in events that are about to be stored, oldest first."""
     runs = _stored(db, [event for event in new if _has_error(event)])
     return [_judge(event, runs) if _has_error(event) else event for event in new]

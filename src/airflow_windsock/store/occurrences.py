@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
-from airflow_windsock.alerts.conditions.first_seen import Sightings, Vigil
-from airflow_windsock.alerts.conditions.occurrences import Spell, Spells
+from airflow_windsock.alerts.conditions.first_seen import FirstSeenTimes, PollingUptime
+from airflow_windsock.alerts.conditions.occurrences import Occurrence, Occurrences
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.key_values import StoredValue
 from airflow_windsock.store.statements import batches, upsert
 from airflow_windsock.store.tables import spells
 
@@ -34,19 +34,21 @@ class Sample:
     import_errors: int | None = None
 
 
-CODEC: Codec[Spell] = Codec(Spell)
-VIGIL: Note[Vigil] = Note("vigil", Vigil)
-SIGHTINGS: Note[Sightings] = Note("sightings", Sightings)
-FAILURE_LOG: Note[FailureLog | None] = Note("failure_log", FailureLog | None)  # None without a deadline rule
-SAMPLE: Note[Sample] = Note("sample", Sample)
+CODEC: Codec[Occurrence] = Codec(Occurrence)
+POLLING_UPTIME: StoredValue[PollingUptime] = StoredValue("vigil", PollingUptime)
+FIRST_SEEN: StoredValue[FirstSeenTimes] = StoredValue("sightings", FirstSeenTimes)
+FAILURE_LOG: StoredValue[FailureLog | None] = StoredValue(
+    "failure_log", FailureLog | None
+)  # None without a deadline rule
+SAMPLE: StoredValue[Sample] = StoredValue("sample", Sample)
 
 
-def load(db: Connection) -> dict[str, Spell]:
+def load(db: Connection) -> dict[str, Occurrence]:
     return {row.id: CODEC.load(row.body) for row in db.execute(sa.select(spells))}
 
 
-def save(db: Connection, before: Spells, after: Spells) -> None:
-    changed = {key: spell for key, spell in after.items() if spell is not before.get(key)}
-    upsert(db, spells, [{"id": key, "body": CODEC.dump(spell)} for key, spell in changed.items()])
+def save(db: Connection, before: Occurrences, after: Occurrences) -> None:
+    changed = {key: occurrence for key, occurrence in after.items() if occurrence is not before.get(key)}
+    upsert(db, spells, [{"id": key, "body": CODEC.dump(occurrence)} for key, occurrence in changed.items()])
     for batch in batches(before.keys() - after.keys()):
         db.execute(spells.delete().where(spells.c.id.in_(batch)))

@@ -6,12 +6,12 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.outages import Outage
-from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.key_values import StoredValue
 from airflow_windsock.store.outbox import Addressed
 from airflow_windsock.store.tables import outbox
 
-OF_ALL_RULES: Note[Outage | None] = Note("outage", Outage | None)
-OF_SOME_RULES: Note[Outage | None] = Note("partial_outage", Outage | None)
+OF_ALL_RULES: StoredValue[Outage | None] = StoredValue("outage", Outage | None)
+OF_SOME_RULES: StoredValue[Outage | None] = StoredValue("partial_outage", Outage | None)
 
 
 def untried(db: Connection, addressed: Sequence[Addressed]) -> dict[int, Addressed]:

@@ -12,7 +12,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.store.alerts import subject
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.columns import digest
+from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import outbox, threads
 
@@ -187,7 +187,7 @@ def _row(addressed: Addressed, now: datetime) -> dict[str, Any]:
         # Messages with one subject keep their order. A digest may tell the end of what a summary began.
         "subject": subject(heading.rule, heading.labels.items())
         if heading
-        else digest(_SUBJECTS.get(message.kind, message.kind)),
+        else hash_of(_SUBJECTS.get(message.kind, message.kind)),
         "thread": message.thread,
         "alert_id": int(heading.alert_id) if heading else None,
         "kind": message.kind,

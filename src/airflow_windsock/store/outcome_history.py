@@ -6,11 +6,11 @@ from heapq import merge
 
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.recovery import RUNS, Failure, Slot, slot_of
+from airflow_windsock.alerts.recovery import RUNS, RecoveryKey, TrackedFailure, recovery_key_of
 from airflow_windsock.alerts.tracker import Progress
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import events
-from airflow_windsock.store.events import Run, run_of
+from airflow_windsock.store.events import RunIdentity, run_of
 
 
 class StoredHistory:
@@ -23,9 +23,9 @@ class StoredHistory:
     def forget(self) -> None:
         """What was read ahead holds only until more events are stored."""
         self._late: set[int] = set()
-        self._successes: dict[tuple[str, Slot], list[tuple[int, Event]]] = defaultdict(list)
-        self._ended_runs: set[Run] = set()
-        self._slots: dict[Run, set[Slot]] = {}
+        self._successes: dict[tuple[str, RecoveryKey], list[tuple[int, Event]]] = defaultdict(list)
+        self._ended_runs: set[RunIdentity] = set()
+        self._recovery_keys: dict[RunIdentity, set[RecoveryKey]] = {}
 
     def read_ahead(self, batch: Sequence[tuple[int, Event]]) -> None:
         """For events that are about to be counted."""
@@ -37,21 +37,24 @@ class StoredHistory:
             elif event.is_failure and event.at < last_success_at:
                 self._late.add(seq)
         for seq, success in events.successes_overtaking(self.db, self._late):
-            self._successes[success.dag_id, slot_of(success)].append((seq, success))
+            self._successes[success.dag_id, recovery_key_of(success)].append((seq, success))
             self._note_success(success)
 
-    def successes_after(self, failure: Failure) -> Iterable[Event]:
+    def successes_after(self, failure: TrackedFailure) -> Iterable[Event]:
         if failure.seq not in self._late:
             return events.successes_after(self.db, failure, self._progress.seq)
-        of_slots = (self._successes.get((failure.dag_id, slot), ()) for slot in {failure.slot, RUNS})
+        of_slots = (
+            self._successes.get((failure.dag_id, recovery_key), ())
+            for recovery_key in {failure.recovery_key, RUNS}
+        )
         in_order = merge(*of_slots, key=lambda each: (each[1].at, each[0]))
         return (success for seq, success in in_order if seq < failure.seq and success.at > failure.at)
 
-    def slots_run(self, run: Event) -> set[Slot]:
-        if run_of(run) not in self._slots:  # in most batches, nobody asks
-            self._slots |= events.slots_of_runs(self.db, {run_of(run), *self._ended_runs})
+    def keys_in_run(self, run: Event) -> set[RecoveryKey]:
+        if run_of(run) not in self._recovery_keys:  # in most batches, nobody asks
+            self._recovery_keys |= events.keys_of_runs(self.db, {run_of(run), *self._ended_runs})
             self._ended_runs = set()
-        return self._slots[run_of(run)]
+        return self._recovery_keys[run_of(run)]
 
     def _note_success(self, success: Event) -> None:
         if success.kind == "dag":

@@ -18,18 +18,18 @@ from airflow_windsock.store.columns import Document, Moment
 
 CHUNK = 250_000  # characters of text in one statement, roughly
 
-Columns = Sequence["sa.Column[Any]"]
+ColumnList = Sequence["sa.Column[Any]"]
 Values = Sequence[Any]  # one row's, in the order of the columns
 
 
-def insert_in_chunks(db: Connection, table: sa.Table, columns: Columns, rows: Iterable[Values]) -> None:
+def insert_in_chunks(db: Connection, table: sa.Table, columns: ColumnList, rows: Iterable[Values]) -> None:
     """The server stores one chunk while a thread makes the next."""
     statements = (table.insert().from_select(columns, selected(columns, chunk)) for chunk in _chunks(rows))
     for statement in ahead(statements):
         db.execute(statement)
 
 
-def selected(columns: Columns, rows: Iterable[Values]) -> Any:
+def selected(columns: ColumnList, rows: Iterable[Values]) -> Any:
     """A query that gives the rows, under the names and types of these columns."""
     return sa.select(*map(_unpacked, columns, zip(*rows, strict=True)))
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.store import counters
-from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.key_values import StoredValue
 
 
 def add(db: Connection, counts: Mapping[str, int], now: datetime) -> None:
@@ -19,5 +19,5 @@ def last_at(db: Connection, reason: str) -> datetime | None:
     return _last(reason).get(db)
 
 
-def _last(reason: str) -> Note[datetime]:
-    return Note(f"rejected:{reason}", datetime)
+def _last(reason: str) -> StoredValue[datetime]:
+    return StoredValue(f"rejected:{reason}", datetime)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.key_values import StoredValue
 from airflow_windsock.store.queries.alert_records import MOST_EXAMPLES, Example, load_events
 from airflow_windsock.store.tables import events
 
@@ -21,7 +21,7 @@ class Upcoming:
     due_at: datetime
 
 
-UPCOMING: Note[dict[str, Upcoming]] = Note("reports", dict[str, Upcoming])  # by receiver
+UPCOMING: StoredValue[dict[str, Upcoming]] = StoredValue("reports", dict[str, Upcoming])  # by receiver
 
 
 def failures(db: Connection, since: datetime, until: datetime) -> list[Example]:
@@ -45,13 +45,13 @@ def flaky_runs(db: Connection, since: datetime, until: datetime, dag_id: str | N
     )
     retry = _latest(events.c.id, "retry")
     succeeded_at = _latest(events.c.at, "success")
-    slot = (events.c.dag_id, events.c.task_id, events.c.run_id)
+    recovery_key = (events.c.dag_id, events.c.task_id, events.c.run_id)
     slots = (
-        sa.select(*slot, retry.label("retry"))
+        sa.select(*recovery_key, retry.label("retry"))
         .select_from(
             runs.join(events, (events.c.dag_id == runs.c.dag_id) & (events.c.run_id == runs.c.run_id))
         )
-        .group_by(*slot, events.c.map_index, events.c.iteration)
+        .group_by(*recovery_key, events.c.map_index, events.c.iteration)
         .having(retry.is_not(None) & _latest(events.c.id, "failed").is_(None))
         .having((succeeded_at >= since) & (succeeded_at < until))
         .subquery()

@@ -13,7 +13,7 @@ from airflow_windsock.model.events import Event
 from airflow_windsock.model.safe_events import as_ascii
 from airflow_windsock.store import counters, events, tables, threads
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.key_values import StoredValue
 from airflow_windsock.store.statements import batches
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class SetAside:
     error: str
 
 
-_LATEST: Note[list[SetAside]] = Note("set_aside", list[SetAside])
+_LATEST: StoredValue[list[SetAside]] = StoredValue("set_aside", list[SetAside])
 
 
 def add(db: Connection, stage: Stage, item: str, error: Exception, now: datetime) -> None:
@@ -67,7 +67,7 @@ def count_events_after(db: Connection, seq: int, limit: int) -> int:
 
 def unreadable_rows(db: Connection, now: datetime) -> None:
     """Sets aside each unreadable row of those that an engine loads when it starts."""
-    for table, codec in ((tables.threads, threads.CODEC), (tables.desks, threads.DESK_CODEC)):
+    for table, codec in ((tables.threads, threads.CODEC), (tables.desks, threads.BUFFER_CODEC)):
         [key] = table.primary_key
         for name, body in db.execute(sa.select(key, table.c.body)).all():
             if error := _error_of(codec, body):

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Column, Index
 
-from airflow_windsock.store.columns import TABLE_OPTIONS, Digest, Document, Moment, Name, Serial, Word
+from airflow_windsock.store.columns import TABLE_OPTIONS, Document, Hash, Moment, Name, Serial, Word
 
 schema = sa.MetaData()
 
@@ -17,7 +17,7 @@ def _table(name: str, *parts: Any) -> sa.Table:
 lease = _table(
     "lease",
     Column("name", Word, primary_key=True),
-    Column("holder", Digest),
+    Column("holder", Hash),
     Column("beat", sa.BigInteger, nullable=False),
 )
 
@@ -43,7 +43,7 @@ dags = _table(
 events = _table(
     "events",
     Column("id", Serial, primary_key=True),
-    Column("identity", Digest, nullable=False),
+    Column("identity", Hash, nullable=False),
     Column("kind", Word, nullable=False),
     Column("state", Word, nullable=False),
     Column("dag_id", Name, nullable=False),
@@ -104,21 +104,21 @@ durations = _table(
 revisions = _table(
     "revisions",
     Column("dag_id", Name, primary_key=True),
-    Column("revision", Digest, nullable=False),
+    Column("revision", Hash, nullable=False),
     Column("removed", sa.Boolean),  # null until a listing of Airflow's DAGs has said
 )
 
 census = _table(
     "census",
     Column("dag_id", Name, primary_key=True),
-    Column("revision", Digest, nullable=False),  # of the body
+    Column("revision", Hash, nullable=False),  # of the body
     Column("body", Document, nullable=False),
 )
 
 counters = _table(
     "counters",
     Column("name", Word, primary_key=True),
-    Column("labels_key", Digest, primary_key=True),
+    Column("labels_key", Hash, primary_key=True),
     Column("labels", Document, nullable=False),
     Column("total", sa.BigInteger, nullable=False),
 )
@@ -130,7 +130,7 @@ alerts = _table(
     Column("rule_when", Word, nullable=False),
     Column("severity", Word, nullable=False),
     Column("labels", Document, nullable=False),
-    Column("subject", Digest, nullable=False),  # of the rule and the labels
+    Column("subject", Hash, nullable=False),  # of the rule and the labels
     Column("opened_at", Moment, nullable=False),
     Column("last_event_at", Moment, nullable=False),
     Column("event_count", sa.Integer, nullable=False),
@@ -155,7 +155,7 @@ alert_events = _table(
 window_events = _table(
     "window_events",
     Column("event_id", sa.BigInteger, primary_key=True, autoincrement=False),
-    Column("subject", Digest, primary_key=True),
+    Column("subject", Hash, primary_key=True),
     Column("rule", Name, nullable=False),
     Column("labels", Document, nullable=False),
     Column("mended_at", Moment),
@@ -163,13 +163,13 @@ window_events = _table(
 
 spells = _table(
     "spells",
-    Column("id", Digest, primary_key=True),
+    Column("id", Hash, primary_key=True),
     Column("body", Document, nullable=False),
 )
 
 threads = _table(
     "threads",
-    Column("id", Digest, primary_key=True),
+    Column("id", Hash, primary_key=True),
     Column("body", Document, nullable=False),
     Column("alert_id", sa.BigInteger),  # null where an engine from before schema 0004 wrote the row last
     Index("windsock_threads_alert", "alert_id"),
@@ -209,11 +209,11 @@ actions = _table(
 outbox = _table(
     "outbox",
     Column("id", Serial, primary_key=True),
-    Column("message_id", Digest, nullable=False),  # shared by a message's rows for several channels
+    Column("message_id", Hash, nullable=False),  # shared by a message's rows for several channels
     Column("receiver", Name, nullable=False),
     Column("channel", Name, nullable=False),
-    Column("subject", Digest, nullable=False),
-    Column("thread", Digest, nullable=False),
+    Column("subject", Hash, nullable=False),
+    Column("thread", Hash, nullable=False),
     Column("alert_id", sa.BigInteger),
     Column("kind", Word, nullable=False),
     Column("body", Document, nullable=False),

@@ -5,28 +5,28 @@ from collections.abc import Collection
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.dispatch.digests import Desk
+from airflow_windsock.alerts.dispatch.digests import DigestBuffer
 from airflow_windsock.alerts.dispatch.notified import Notifications
 from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.store.codec import Codec
-from airflow_windsock.store.key_values import Note
+from airflow_windsock.store.key_values import StoredValue
 from airflow_windsock.store.statements import among, batches, insert, upsert
 from airflow_windsock.store.tables import desks, threads
 
 CODEC: Codec[Thread] = Codec(Thread)
-DESK_CODEC: Codec[Desk] = Codec(Desk)
-NOTIFIED: Note[Notifications] = Note("notified_failures", Notifications)
+BUFFER_CODEC: Codec[DigestBuffer] = Codec(DigestBuffer)
+NOTIFIED: StoredValue[Notifications] = StoredValue("notified_failures", Notifications)
 
 
 def load(db: Connection) -> list[Thread]:
     return [CODEC.load(body) for body in db.scalars(sa.select(threads.c.body))]
 
 
-def load_desks(db: Connection) -> list[Desk]:
-    return [DESK_CODEC.load(body) for body in db.scalars(sa.select(desks.c.body))]
+def load_buffers(db: Connection) -> list[DigestBuffer]:
+    return [BUFFER_CODEC.load(body) for body in db.scalars(sa.select(desks.c.body))]
 
 
-def save(db: Connection, changed: Collection[Thread | Desk]) -> None:
+def save(db: Connection, changed: Collection[Thread | DigestBuffer]) -> None:
     changed_threads = [each for each in changed if isinstance(each, Thread)]
     # A storm makes bodies large. An insert can stream them, where an upsert would hold several copies.
     for some in among(db, [threads.c.id], [(thread.id,) for thread in changed_threads]):
@@ -34,8 +34,12 @@ def save(db: Connection, changed: Collection[Thread | Desk]) -> None:
     live = (thread for thread in changed_threads if not thread.ended)
     for batch in batches(live):  # so that the transaction is never idle for long
         insert(db, threads, map(_row, batch))
-    changed_desks = [each for each in changed if isinstance(each, Desk)]
-    upsert(db, desks, [{"receiver": desk.receiver, "body": DESK_CODEC.dump(desk)} for desk in changed_desks])
+    changed_buffers = [each for each in changed if isinstance(each, DigestBuffer)]
+    upsert(
+        db,
+        desks,
+        [{"receiver": buffer.receiver, "body": BUFFER_CODEC.dump(buffer)} for buffer in changed_buffers],
+    )
 
 
 def _row(thread: Thread) -> dict[str, object]:

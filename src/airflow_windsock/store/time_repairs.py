@@ -8,7 +8,7 @@ from typing import get_args
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.alerts.dispatch.digests import STORM_PERIOD, Desk
+from airflow_windsock.alerts.dispatch.digests import BURST_PERIOD, DigestBuffer
 from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.model.events import State
 from airflow_windsock.model.safe_events import LATEST, plausible
@@ -85,16 +85,16 @@ def hasten_outbox(db: Connection, now: datetime) -> None:
     db.execute(update.values(due_at=now))
 
 
-def rewind(threads: Collection[Thread], desks: Collection[Desk], now: datetime) -> None:
+def rewind(threads: Collection[Thread], buffers: Collection[DigestBuffer], now: datetime) -> None:
     """Brings back to `now` the times left by a clock that was ahead. Notifications count from them."""
     latest = now + CLOCK_SLACK
     for thread in threads:
-        for name in ("told_at", "news_at", "stale_at", "acknowledged_at", "last_closed_at"):
+        for name in ("notified_at", "news_at", "stale_at", "acknowledged_at", "last_closed_at"):
             if (at := getattr(thread, name)) and at > latest:
                 setattr(thread, name, now)
         if thread.heading.closed_at and thread.heading.closed_at > latest:
             thread.heading = replace(thread.heading, closed_at=now)
-    for desk in desks:
-        desk.recent = [at for at in desk.recent if at <= latest]
-        if desk.digest_at and desk.digest_at > latest + STORM_PERIOD:
-            desk.digest_at = now
+    for buffer in buffers:
+        buffer.recent = [at for at in buffer.recent if at <= latest]
+        if buffer.digest_at and buffer.digest_at > latest + BURST_PERIOD:
+            buffer.digest_at = now

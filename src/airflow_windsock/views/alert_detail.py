@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.model.events import Cause, Event, EventKind, State
 from airflow_windsock.services import operations
-from airflow_windsock.services.explanation.deliveries import Fate, fates
+from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
 from airflow_windsock.services.operations import MAX_GLOB
 from airflow_windsock.store import actions, silences
 from airflow_windsock.store.queries import alert_lists, alert_records
@@ -44,7 +44,7 @@ class FailureView:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Try:
+class TryView:
     kind: EventKind
     state: State
     dag_id: str
@@ -62,7 +62,7 @@ class Try:
 
 
 @dataclass(frozen=True)
-class Step:
+class TimelineEntry:
     at: datetime
     kind: Literal["first_failure", "opened", "last_failure", "acknowledged", "close_requested", "closed"]
     author: str | None = None
@@ -74,9 +74,9 @@ class Step:
 class AlertDetail(AlertSummary):
     runbook: str | None
     failures: list[FailureView]  # newest first
-    tries: list[Try]  # newest first, with the retried tries that led to them
-    timeline: list[Step]  # oldest first
-    deliveries: list[Fate]  # oldest first, then those that are still to come
+    tries: list[TryView]  # newest first, with the retried tries that led to them
+    timeline: list[TimelineEntry]  # oldest first
+    deliveries: list[DeliveryStatus]  # oldest first, then those that are still to come
     silences: list[SilenceView]  # in force, and covering some of it
     may_act: bool  # acknowledge or close it
     silence_match: dict[str, list[str]] | None  # covers it; None if the viewer may silence none of it
@@ -87,12 +87,12 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
         alert, seen = _find(db, viewer, alert_id)
         summary, rule = seen.summary, next((r for r in viewer.policy.rules if r.name == alert.rule), None)
         runbooks = [rule.runbook if rule else None, *(entry.latest.context.runbook for entry in seen.entries)]
-        deliveries = fates(db, [alert])
+        deliveries = delivery_statuses(db, [alert])
         if summary.partial:
             own = (entry.latest for entry in seen.entries)
             deliveries = visibility.own_deliveries(viewer, alert.rule, own, deliveries)
         covering = [
-            each for each in silences.recent(db, viewer.now) if any(map(each.match.fits, seen.alerted))
+            each for each in silences.recent(db, viewer.now) if any(map(each.match.matches, seen.alerted))
         ]
         return AlertDetail(
             **vars(summary),
@@ -145,7 +145,7 @@ def _failure(entry: Entry) -> FailureView:
     )
 
 
-def _tries(db: Connection, seen: Contents) -> list[Try]:
+def _tries(db: Connection, seen: Contents) -> list[TryView]:
     newest = seen.held[:MOST_TRIES]
     by_seq = alert_records.load_events(db, (row.seq for row in newest))
     tries = {event.identity: try_of(event) for event in alert_lists.retries_before(db, by_seq.values())}
@@ -153,8 +153,8 @@ def _tries(db: Connection, seen: Contents) -> list[Try]:
     return sorted(tries.values(), key=lambda each: (each.at, each.attempt), reverse=True)[:MOST_TRIES]
 
 
-def try_of(event: Event, mended_at: datetime | None = None) -> Try:
-    return Try(
+def try_of(event: Event, mended_at: datetime | None = None) -> TryView:
+    return TryView(
         kind=event.kind,
         state=event.state,
         dag_id=event.dag_id,
@@ -172,21 +172,21 @@ def try_of(event: Event, mended_at: datetime | None = None) -> Try:
     )
 
 
-def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[Step]:
+def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[TimelineEntry]:
     first_at = alert_lists.first_held_at(db, alert.id, viewer.access.readable if alert.partial else None)
     if first_at and first_at != alert.opened_at:
-        yield Step(first_at, "first_failure")
-    yield Step(alert.opened_at, "opened")
+        yield TimelineEntry(first_at, "first_failure")
+    yield TimelineEntry(alert.opened_at, "opened")
     if alert.last_event_at not in (first_at, alert.opened_at):
-        yield Step(alert.last_event_at, "last_failure")
+        yield TimelineEntry(alert.last_event_at, "last_failure")
     for action, done in actions.on_alert(db, alert.id):
         comment = "" if alert.partial else action.comment  # it may be about another team's DAG
         kind: Literal["acknowledged", "close_requested"] = (
             "acknowledged" if action.verb == "ack" else "close_requested"
         )
-        yield Step(action.at, kind, action.author, comment, pending=not done)
+        yield TimelineEntry(action.at, kind, action.author, comment, pending=not done)
     if alert.closed_at:
-        yield Step(alert.closed_at, "closed")
+        yield TimelineEntry(alert.closed_at, "closed")
 
 
 def _silence_match(viewer: Viewer, alert: AlertSummary) -> dict[str, list[str]] | None:

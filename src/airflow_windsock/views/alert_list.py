@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import CloseReason
-from airflow_windsock.alerts.messages import Entry, Heading
+from airflow_windsock.alerts.messages import AlertInfo, Entry
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Severity, When
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.model.access import Dags
@@ -18,9 +18,9 @@ from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.views import visibility
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
 from airflow_windsock.views.visibility import is_whole
-from airflow_windsock.wording.failures import gist
+from airflow_windsock.wording.failures import error_summary
 from airflow_windsock.wording.text import line
-from airflow_windsock.wording.titles import trouble
+from airflow_windsock.wording.titles import what_went_wrong
 
 PAGE = 50
 # An alert can hold any number of failures. A summary is made of its newest.
@@ -178,12 +178,12 @@ def _summary(
     return AlertSummary(
         **vars(replace(alert, count=count, last_event_at=last_event_at)),
         title=_title(alert, entries, count, len(dag_ids), sampled=len(held) < count),
-        gist=line(gist(entries[0].latest), 300) if entries else "",
+        gist=line(error_summary(entries[0].latest), 300) if entries else "",
         dag_ids=dag_ids[:MOST_ENTRIES],
         owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
         partial=partial,
         silenced=silenced.extent,
-        silenced_by=_distinct(visibility.hush_reason(viewer, *reason) for reason in silenced.by),
+        silenced_by=_distinct(visibility.silence_reason(viewer, *reason) for reason in silenced.by),
     )
 
 
@@ -204,7 +204,7 @@ def _distinct(values: Iterable[str]) -> tuple[str, ...]:
 
 
 def _title(alert: AlertRecord, entries: Sequence[Entry], count: int, dags: int, *, sampled: bool) -> str:
-    heading = Heading(
+    heading = AlertInfo(
         alert_id=str(alert.id),
         rule=alert.rule,
         when=alert.when,
@@ -215,4 +215,4 @@ def _title(alert: AlertRecord, entries: Sequence[Entry], count: int, dags: int, 
         dags=max(dags, 1),
         reason=alert.reason,
     )
-    return trouble(entries, heading, more_dags=sampled)
+    return what_went_wrong(entries, heading, more_dags=sampled)

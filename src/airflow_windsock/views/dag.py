@@ -12,10 +12,10 @@ from airflow_windsock.store import dags, reports
 from airflow_windsock.store.queries import alert_lists, charts
 from airflow_windsock.store.queries.alert_lists import AlertFilter
 from airflow_windsock.views import periods, visibility
-from airflow_windsock.views.alert_detail import Try, try_of
+from airflow_windsock.views.alert_detail import TryView, try_of
 from airflow_windsock.views.alert_list import PAGE, AlertList, AlertSummary, summaries
 from airflow_windsock.views.bars import DagBar, dag_bars
-from airflow_windsock.views.periods import Period
+from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.views.viewer import Viewer
 
 RUNS = 60
@@ -39,14 +39,14 @@ class TaskRecord:
 class DagView:
     dag_id: str
     task_id: str | None  # narrows the alerts and the explanation
-    period: Period
+    period: ViewPeriod
     removed: bool
     paused: bool
     owners: tuple[str, ...]
     tags: tuple[str, ...]
     success_rate: float | None  # of the period's runs, from 0 to 1
     bars: list[DagBar]
-    runs: list[Try]  # the last ones, oldest first
+    runs: list[TryView]  # the last ones, oldest first
     tasks: list[TaskRecord]  # the most troubled first
     open: AlertList
     recently_closed: list[AlertSummary]
@@ -54,7 +54,7 @@ class DagView:
     may_silence: bool
 
 
-def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: Period = "7d") -> DagView:
+def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: ViewPeriod = "7d") -> DagView:
     viewer.require_reading(dag_id)
     starts, own = periods.starts(period, viewer.now), AlertFilter(dag_ids=[dag_id], task_id=task_id)
     explanation = explain(

@@ -40,8 +40,8 @@ class Health:
 def health(viewer: Viewer) -> Health:
     file, status = viewer.installation.file, read_status(viewer.installation, viewer.now, alerts=False)
     with viewer.store.reading() as db:
-        configured = not file.absent or key_values.SEALED_CONFIG.get(db) is not None
-        pulse = key_values.PULSE.get(db)
+        configured = not file.absent or key_values.ENCRYPTED_CONFIG.get(db) is not None
+        engine_status = key_values.ENGINE_STATUS.get(db)
     return Health(
         healthy=status.healthy,
         configured=configured,
@@ -49,7 +49,7 @@ def health(viewer: Viewer) -> Health:
         rules=status.rules,
         engine_alive=status.engine.alive,
         passed_at=status.engine.passed_at,
-        known_until=pulse.known_until if pulse else None,
+        known_until=engine_status.known_until if engine_status else None,
         lag_seconds=status.engine.lag_seconds,
         fault=visibility.fault(viewer, status.engine.fault),
         config_problem=visibility.fault(viewer, status.config_problem) if configured else None,

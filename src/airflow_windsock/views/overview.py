@@ -10,9 +10,9 @@ from airflow_windsock.views import periods
 from airflow_windsock.views.alert_list import PAGE, AlertList, AlertSummary, selection, summaries
 from airflow_windsock.views.bars import Bar, DagBar, dag_bars, failure_bars
 from airflow_windsock.views.health import Health, health
-from airflow_windsock.views.periods import Period
+from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
-from airflow_windsock.wording.failures import gist, name_of
+from airflow_windsock.wording.failures import error_summary, name_of
 from airflow_windsock.wording.text import line
 
 HEAT_ROWS = 15
@@ -39,7 +39,7 @@ class CommonError:
 
 @dataclass(frozen=True, kw_only=True)
 class Overview:
-    period: Period
+    period: ViewPeriod
     open_by_severity: dict[Severity, int]
     open: AlertList  # the most urgent first
     recently_closed: list[AlertSummary]
@@ -56,7 +56,7 @@ class Overview:
 def overview(
     viewer: Viewer,
     *,
-    period: Period = "24h",
+    period: ViewPeriod = "24h",
     dag_id: str | None = None,
     owner: str | None = None,
     tag: str | None = None,
@@ -93,7 +93,7 @@ def overview(
 
 def _common_error(found: charts.Frequent) -> CommonError:
     return CommonError(
-        gist=line(gist(found.latest), 300),
+        gist=line(error_summary(found.latest), 300),
         fingerprint=found.latest.fingerprint,
         count=found.total,
         dags=found.dags,

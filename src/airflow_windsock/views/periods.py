@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta, timezone
 from typing import Literal
 
-Period = Literal["6h", "24h", "7d", "30d"]
+ViewPeriod = Literal["6h", "24h", "7d", "30d"]
 
 # The length of a bar, and how many there are.
-STEPS: dict[Period, tuple[timedelta, int]] = {
+STEPS: dict[ViewPeriod, tuple[timedelta, int]] = {
     "6h": (timedelta(minutes=15), 24),
     "24h": (timedelta(hours=1), 24),
     "7d": (timedelta(hours=6), 28),
@@ -15,7 +15,7 @@ STEPS: dict[Period, tuple[timedelta, int]] = {
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
-def starts(period: Period, now: datetime) -> list[datetime]:
+def starts(period: ViewPeriod, now: datetime) -> list[datetime]:
     """Of each step. They stay put from one refresh to the next, so the last step is still filling."""
     step, count = STEPS[period]
     last = now - (now - _EPOCH) % step

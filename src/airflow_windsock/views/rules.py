@@ -18,7 +18,7 @@ from airflow_windsock.store.queries.alert_lists import Firing
 from airflow_windsock.store.queries.backtest import Successes
 from airflow_windsock.views import periods
 from airflow_windsock.views.alert_list import filter_for
-from airflow_windsock.views.periods import STEPS, Period
+from airflow_windsock.views.periods import STEPS, ViewPeriod
 from airflow_windsock.views.rule_access import visible_rules
 from airflow_windsock.views.viewer import Viewer
 
@@ -27,7 +27,7 @@ MOST_EVENTS = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class RuleSettings:
     """What a rule asks, as the configuration has it."""
 
     when: When
@@ -58,7 +58,7 @@ class Openings:
 @dataclass(frozen=True, kw_only=True)
 class RuleView:
     name: str
-    terms: Terms
+    terms: RuleSettings
     can_backtest: bool
     open: int
     opened: int  # in the period
@@ -79,7 +79,7 @@ class BacktestBar(Openings):
 
 @dataclass(frozen=True, kw_only=True)
 class Backtest:
-    period: Period  # shorter than was asked for, if that has too many events
+    period: ViewPeriod  # shorter than was asked for, if that has too many events
     threshold: int
     within_seconds: float
     alerts: int
@@ -87,12 +87,12 @@ class Backtest:
     bars: list[BacktestBar]
 
 
-def list_rules(viewer: Viewer, *, period: Period = "7d", limit: int = 1000, offset: int = 0) -> RuleList:
+def list_rules(viewer: Viewer, *, period: ViewPeriod = "7d", limit: int = 1000, offset: int = 0) -> RuleList:
     rules = visible_rules(viewer, viewer.policy.rules)
     return RuleList(_views(viewer, rules[offset : offset + limit], period), len(rules))
 
 
-def get_rule(viewer: Viewer, name: str, *, period: Period = "7d") -> RuleView:
+def get_rule(viewer: Viewer, name: str, *, period: ViewPeriod = "7d") -> RuleView:
     return _views(viewer, [_find(viewer, name)], period)[0]
 
 
@@ -100,7 +100,7 @@ def backtest_rule(
     viewer: Viewer,
     name: str,
     *,
-    period: Period = "7d",
+    period: ViewPeriod = "7d",
     threshold: int | None = None,
     within: timedelta | None = None,
 ) -> Backtest:
@@ -132,7 +132,7 @@ def backtest_rule(
     )
 
 
-def _longest_stretch(viewer: Viewer, rule: Rule, asked: Period) -> tuple[Period, list[Event]]:
+def _longest_stretch(viewer: Viewer, rule: Rule, asked: ViewPeriod) -> tuple[ViewPeriod, list[Event]]:
     dag_ids, kind = viewer.reach(rule.match), OUTCOMES[rule.when][0]
     with viewer.store.reading() as db:
         for period in (each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[asked][0]):
@@ -150,7 +150,7 @@ def _can_backtest(rule: Rule) -> bool:
 def _needed(rule: Rule) -> Successes:
     if rule.rate:
         return "all"
-    return "mending" if rule.consecutive or rule.resolves_by == "recovery" else "none"
+    return "resolving" if rule.consecutive or rule.resolves_by == "recovery" else "none"
 
 
 def _find(viewer: Viewer, name: str) -> Rule:
@@ -160,7 +160,7 @@ def _find(viewer: Viewer, name: str) -> Rule:
     raise NotFoundError(f"There is no rule {quoted(name)}.")
 
 
-def _views(viewer: Viewer, rules: Sequence[Rule], period: Period) -> list[RuleView]:
+def _views(viewer: Viewer, rules: Sequence[Rule], period: ViewPeriod) -> list[RuleView]:
     starts = periods.starts(period, viewer.now)
     theirs = replace(filter_for(viewer, viewer.access.readable), rules=[rule.name for rule in rules])
     firings: dict[str, dict[int, Firing]] = {rule.name: {} for rule in rules}
@@ -184,9 +184,9 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: Period) -> list[RuleVi
     ]
 
 
-def _terms(rule: Rule, *, with_globs: bool) -> Terms:
+def _terms(rule: Rule, *, with_globs: bool) -> RuleSettings:
     condition = rule.condition
-    return Terms(
+    return RuleSettings(
         when=rule.when,
         severity=rule.severity,
         match=globs_of(rule.match) if with_globs else None,

@@ -8,10 +8,10 @@ from typing import get_args
 from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.alerts.silences import Silence
-from airflow_windsock.config.lint import match_slips
+from airflow_windsock.config.lint import match_mistakes
 from airflow_windsock.model.access import Dags
 from airflow_windsock.services import operations
-from airflow_windsock.services.operations import Globs
+from airflow_windsock.services.operations import GlobsByLabel
 from airflow_windsock.store.queries import alert_lists
 from airflow_windsock.store.queries.alert_lists import AlertFilter
 from airflow_windsock.views.alert_list import PAGE, AlertSummary, contents, filter_for
@@ -72,7 +72,7 @@ def get_silence(viewer: Viewer, silence_id: int) -> SilenceView:
 
 def add_silence(
     viewer: Viewer,
-    match: Globs,
+    match: GlobsByLabel,
     comment: str,
     *,
     ends_at: datetime | None = None,
@@ -98,7 +98,7 @@ def expire_silence(viewer: Viewer, silence_id: int) -> None:
     operations.expire_silence(viewer.store, silence_id, viewer.access.user, viewer.now)
 
 
-def preview_silence(viewer: Viewer, match: Globs) -> Preview:
+def preview_silence(viewer: Viewer, match: GlobsByLabel) -> Preview:
     matcher = operations.matcher(match)
     reach = viewer.reach(matcher)
     with viewer.store.reading() as db:
@@ -110,12 +110,12 @@ def preview_silence(viewer: Viewer, match: Globs) -> Preview:
         )
         alerts = alert_lists.page(db, candidates, "open", MOST_PREVIEWED + 1, 0)
         inside = contents(db, viewer, alerts[:MOST_PREVIEWED])
-    covered = [each.summary for each in inside if any(map(matcher.fits, each.alerted))]
+    covered = [each.summary for each in inside if any(map(matcher.matches, each.alerted))]
     dag_ids = [dag_id for dag_id in viewer.dags if reach is None or dag_id in reach]
     return Preview(
         allowed=may_silence(viewer, match),
         # A slip in a rule's name is answered with the names of rules, which may be other teams'.
-        warnings=list(match_slips(None if viewer.is_limited else viewer.policy, matcher)),
+        warnings=list(match_mistakes(None if viewer.is_limited else viewer.policy, matcher)),
         dag_ids=dag_ids[:MOST_LISTED],
         dag_count=len(dag_ids),
         alerts=covered[:MOST_LISTED],
@@ -124,7 +124,7 @@ def preview_silence(viewer: Viewer, match: Globs) -> Preview:
     )
 
 
-def may_silence(viewer: Viewer, match: Globs) -> bool:
+def may_silence(viewer: Viewer, match: GlobsByLabel) -> bool:
     return _stays_within(match, viewer.access.editable)
 
 

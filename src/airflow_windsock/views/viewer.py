@@ -75,4 +75,4 @@ class Viewer:
         if match is None or match.globs.keys().isdisjoint(DAG_LABELS):
             return self.access.readable
         of_a_task = match.globs.keys() - set(DAG_LABELS)
-        return frozenset(dag.dag_id for dag in self.dags.values() if match.fits(dag, of_a_task))
+        return frozenset(dag.dag_id for dag in self.dags.values() if match.matches(dag, of_a_task))

@@ -7,7 +7,7 @@ from airflow_windsock.host.web import auth
 from airflow_windsock.installation import Installation
 from airflow_windsock.web import api, ingest, metrics, pages
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Gate, Identify, Shield
+from airflow_windsock.web.security import Authenticator, Identify, SecurityMiddleware
 
 
 def create_app(
@@ -18,9 +18,9 @@ def create_app(
     app = FastAPI(title="Windsock", openapi_url=None)
     app.include_router(ingest.router(installation))
     app.include_router(metrics.router(installation, clock))
-    backend, gate = Backend(installation, clock), Gate(identify)
-    app.include_router(api.router(backend, gate))
-    app.include_router(pages.router(backend, gate))
+    backend, authenticator = Backend(installation, clock), Authenticator(identify)
+    app.include_router(api.router(backend, authenticator))
+    app.include_router(pages.router(backend, authenticator))
     app.add_exception_handler(404, pages.not_found)
-    app.add_middleware(Shield)
+    app.add_middleware(SecurityMiddleware)
     return app

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from airflow_windsock.host.ingest import ingest_secret
 from airflow_windsock.ingest import signing
-from airflow_windsock.ingest.check_results import Finding, read_report
+from airflow_windsock.ingest.check_results import CheckResult, read_report
 from airflow_windsock.ingest.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,10 @@ MAX_SKEW = 300  # seconds between the sender's clock and ours
 TIMEOUT = 5  # for the body to arrive, and again for a turn at the store
 WRITERS = 4
 
-Reason = Literal["no_key", "unsigned", "stale", "oversized", "incomplete", "bad_signature", "malformed"]
-_REFUSALS: dict[Reason, tuple[int, str]] = {
+RejectionReason = Literal[
+    "no_key", "unsigned", "stale", "oversized", "incomplete", "bad_signature", "malformed"
+]
+_REFUSALS: dict[RejectionReason, tuple[int, str]] = {
     "no_key": (503, "The server's key is empty or a placeholder. Set [windsock] ingest_key."),
     "unsigned": (401, "The request is not signed."),
     "stale": (401, f"The request's time is over {MAX_SKEW} s from the server's. Check both clocks."),
@@ -40,13 +42,13 @@ _REFUSALS: dict[Reason, tuple[int, str]] = {
 class Inbox(Protocol):
     def add_snapshot(self, snapshot: Snapshot) -> None: ...
 
-    def add_finding(self, finding: Finding) -> None: ...
+    def add_check_result(self, check_result: CheckResult) -> None: ...
 
     def count_rejection(self, reason: str) -> None: ...
 
 
-class _RefusedError(Exception):
-    def __init__(self, reason: Reason) -> None:
+class _RejectedError(Exception):
+    def __init__(self, reason: RejectionReason) -> None:
         self.reason = reason
 
 
@@ -66,7 +68,7 @@ def router(
             body = await _signed_body(request, _key(secret()), clock())
             # An empty body is a probe, which asks only whether the keys agree.
             return await _store(inbox, _parse(body), writers) if body else Response(status_code=204)
-        except _RefusedError as refusal:
+        except _RejectedError as refusal:
             inbox.count_rejection(refusal.reason)
             status, explanation = _REFUSALS[refusal.reason]
             return PlainTextResponse(explanation, status)
@@ -78,19 +80,19 @@ def _key(secret: str | None) -> bytes:
     try:
         return signing.derive_key(secret)
     except signing.UnusableKeyError:
-        raise _RefusedError("no_key") from None
+        raise _RejectedError("no_key") from None
 
 
 async def _signed_body(request: Request, key: bytes, now: float) -> bytes:
     sent_at = request.headers.get(signing.TIME_HEADER, "")
     signature = request.headers.get(signing.SIGNATURE_HEADER, "")
     if not re.fullmatch("[0-9]{1,12}", sent_at) or not re.fullmatch("[0-9a-f]{64}", signature):
-        raise _RefusedError("unsigned")
+        raise _RejectedError("unsigned")
     if abs(now - int(sent_at)) > MAX_SKEW:
-        raise _RefusedError("stale")
+        raise _RejectedError("stale")
     body = await _read(request)
     if not hmac.compare_digest(signature, signing.sign(key, int(sent_at), body)):
-        raise _RefusedError("bad_signature")
+        raise _RejectedError("bad_signature")
     return body
 
 
@@ -101,24 +103,24 @@ async def _read(request: Request) -> bytes:
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > MAX_BODY:
-                    raise _RefusedError("oversized")
+                    raise _RejectedError("oversized")
     except (TimeoutError, ClientDisconnect):
-        raise _RefusedError("incomplete") from None
+        raise _RejectedError("incomplete") from None
     return bytes(body)
 
 
-def _parse(body: bytes) -> Snapshot | Finding:
+def _parse(body: bytes) -> Snapshot | CheckResult:
     try:
         return read_report(body)
     except ValueError:
-        raise _RefusedError("malformed") from None
+        raise _RejectedError("malformed") from None
 
 
-async def _store(inbox: Inbox, report: Snapshot | Finding, writers: anyio.CapacityLimiter) -> Response:
+async def _store(inbox: Inbox, report: Snapshot | CheckResult, writers: anyio.CapacityLimiter) -> Response:
     try:
         with anyio.fail_after(TIMEOUT):
-            if isinstance(report, Finding):
-                await anyio.to_thread.run_sync(inbox.add_finding, report, limiter=writers)
+            if isinstance(report, CheckResult):
+                await anyio.to_thread.run_sync(inbox.add_check_result, report, limiter=writers)
             else:
                 await anyio.to_thread.run_sync(inbox.add_snapshot, report, limiter=writers)
     except Exception as error:

@@ -11,4 +11,4 @@ def _rule_name(name: str, rule: Annotated[str | None, _IN_QUERY] = None) -> str:
     return rule if name == "-" and rule else name
 
 
-RuleName = Annotated[str, Depends(_rule_name)]
+RuleNameParameter = Annotated[str, Depends(_rule_name)]

@@ -43,7 +43,7 @@ def root(request: Request) -> str:
     return quote(path.rstrip("/"))
 
 
-class Gate:
+class Authenticator:
     """`api` and `page` are FastAPI dependencies, which differ only in how they turn a stranger away."""
 
     def __init__(self, identify: Identify, base_url: Callable[[], str] = settings.base_url) -> None:
@@ -108,7 +108,7 @@ def _way_back(request: Request) -> str:
     return quote(request.scope["path"]) + (f"?{query}" if query else "")
 
 
-class Shield:
+class SecurityMiddleware:
     """Middleware that gives every answer the security headers, and refuses what no route could take."""
 
     def __init__(self, app: ASGIApp) -> None:

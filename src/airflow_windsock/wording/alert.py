@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from airflow_windsock.alerts.changes import CloseReason
-from airflow_windsock.alerts.messages import Entry, Heading, Message
+from airflow_windsock.alerts.messages import AlertInfo, Entry, Message
 from airflow_windsock.wording.failures import describe, name_of
 from airflow_windsock.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
 from airflow_windsock.wording.text import counted, line, listing, moment, span
-from airflow_windsock.wording.titles import CONDITIONS, noun, subject, trouble
+from airflow_windsock.wording.titles import CONDITIONS, noun, subject, what_went_wrong
 
 CLOSINGS: Mapping[CloseReason | None, str] = {
     "quiet": "no more failures came",
@@ -36,7 +36,7 @@ def word(message: Message, room: Room) -> Wording:
 def overview(message: Message, room: Room = AMPLE) -> Wording:
     """The whole thread as it stands: an opening, or the post that a channel keeps up to date."""
     heading = message.heading
-    title = trouble(message.entries, heading) + _since(heading)
+    title = what_went_wrong(message.entries, heading) + _since(heading)
     total = _total(heading) if heading.count > 1 else ""
     lead = sentences(_attention(heading), total, _threshold(heading), _closing(heading))
     return _listing_failures(_framed(message, title, lead), message.entries, heading.count, heading, room)
@@ -45,7 +45,7 @@ def overview(message: Message, room: Room = AMPLE) -> Wording:
 def _follow_up(message: Message, room: Room) -> Wording:
     heading = message.heading
     if heading.when in CONDITIONS:
-        title = "Also: " + trouble(message.news, replace(heading, count=message.news_count))
+        title = "Also: " + what_went_wrong(message.news, replace(heading, count=message.news_count))
     else:
         what = subject(message.news, message.news_count, heading).text
         title = f"{what}: {counted(message.news_count, 'more ' + noun(heading))}"
@@ -56,7 +56,7 @@ def _follow_up(message: Message, room: Room) -> Wording:
 
 def _reminder(message: Message, room: Room) -> Wording:
     heading = message.heading
-    title = f"Still open: {trouble(message.entries, heading)}"
+    title = f"Still open: {what_went_wrong(message.entries, heading)}"
     age = f"Open for {span(message.at - heading.opened_at)}, and nobody has acknowledged it."
     wording = _framed(message, title, sentences(age, _total(heading) if heading.count > 1 else ""))
     return _listing_failures(wording, message.entries, heading.count, heading, room)
@@ -65,13 +65,15 @@ def _reminder(message: Message, room: Room) -> Wording:
 def _recovery(message: Message, room: Room) -> Wording:
     heading = message.heading
     title = f"{subject(message.entries, heading.count, heading).text} recovered"
-    untold = f"Since the last message, {counted(message.news_count, noun(heading))} came before it recovered:"
+    unnotified = (
+        f"Since the last message, {counted(message.news_count, noun(heading))} came before it recovered:"
+    )
     lasted = span((heading.closed_at or message.at) - heading.opened_at)
-    held = trouble(message.entries, heading) if heading.when in CONDITIONS else None
+    held = what_went_wrong(message.entries, heading) if heading.when in CONDITIONS else None
     history = f"The alert was open for {lasted}" + (
         f": {held}." if held else f", with {counted(heading.count, noun(heading))}."
     )
-    lead = sentences(_closing(heading), history, untold if message.news_count else "")
+    lead = sentences(_closing(heading), history, unnotified if message.news_count else "")
     return _listing_failures(_framed(message, title, lead), message.news, message.news_count, heading, room)
 
 
@@ -113,7 +115,7 @@ def _framed(message: Message, title: str, lead: str) -> Wording:
 
 
 def _listing_failures(
-    wording: Wording, entries: Sequence[Entry], count: int, heading: Heading, room: Room
+    wording: Wording, entries: Sequence[Entry], count: int, heading: AlertInfo, room: Room
 ) -> Wording:
     shown, others = entries[: room.failures], entries[room.failures :]
     left = count - sum(entry.count for entry in shown)
@@ -125,21 +127,21 @@ def _listing_failures(
     return replace(wording, failures=tuple(describe(entry, room.error) for entry in shown), rest=rest)
 
 
-def _attention(heading: Heading) -> str:
+def _attention(heading: AlertInfo) -> str:
     if heading.escalated_after and not heading.acknowledged_by:
         return f"Escalated: nobody acknowledged it within {span(heading.escalated_after)}."
     return _acknowledgement(heading)
 
 
-def _acknowledgement(heading: Heading) -> str:
+def _acknowledgement(heading: AlertInfo) -> str:
     return f"Acknowledged by {line(heading.acknowledged_by)}." if heading.acknowledged_by else ""
 
 
-def _total(heading: Heading) -> str:
+def _total(heading: AlertInfo) -> str:
     return f"{counted(heading.count, noun(heading))} in all; the alert opened at {moment(heading.opened_at)}."
 
 
-def _threshold(heading: Heading) -> str:
+def _threshold(heading: AlertInfo) -> str:
     if heading.rate is not None:
         return f"The threshold is a failure rate of {heading.rate * 100:g}% over {span(heading.within)}."
     if heading.threshold == 1:
@@ -152,13 +154,13 @@ def _threshold(heading: Heading) -> str:
     return f"The threshold is {counted(heading.threshold, counts)} in {span(heading.within)}."
 
 
-def _since(heading: Heading) -> str:
+def _since(heading: AlertInfo) -> str:
     if heading.reason is None:
         return ""
     return ", since recovered" if heading.reason == "recovered" else ", alert closed"
 
 
-def _closing(heading: Heading) -> str:
+def _closing(heading: AlertInfo) -> str:
     at = f" at {moment(heading.closed_at)}" if heading.closed_at else ""
     if heading.reason == "recovered":
         return f"Recovered{at}."

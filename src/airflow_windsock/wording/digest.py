@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from airflow_windsock.alerts.messages import Digest, DigestGroup, DigestState
-from airflow_windsock.wording.failures import gist, link_to
+from airflow_windsock.wording.failures import error_summary, link_to
 from airflow_windsock.wording.parts import Passage, Room, Tone, Wording, sentences, standing_in
 from airflow_windsock.wording.text import counted, line, listing
 
@@ -49,7 +49,7 @@ def _heading(group: DigestGroup) -> str:
     """Such as "41 DAGs: connection refused"."""
     are_dags = len(set(group.names)) == len(group.names) and all(map(_DAG_ID.fullmatch, group.names))
     subject = counted(len(group.names), "DAG" if are_dags else "alert")
-    how = line(gist(group.example), 160) if group.example else "various errors"
+    how = line(error_summary(group.example), 160) if group.example else "various errors"
     if group.state == "failing":
         return f"{subject}: {how}"
     return f"{subject} {_STATES[group.state]}" + (f" ({how})" if group.example else "")

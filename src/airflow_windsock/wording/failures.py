@@ -45,7 +45,7 @@ def name_of(event: Event) -> str:
     return line(event.dag_id or next(filter(None, others), ""))
 
 
-def gist(event: Event) -> str:
+def error_summary(event: Event) -> str:
     """How it failed, in a few words."""
     if event.marked_by:
         return f"Marked failed by {event.marked_by}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from airflow_windsock.alerts.messages import Heading, Ranked, Report
+from airflow_windsock.alerts.messages import AlertInfo, Ranked, Report
 from airflow_windsock.wording.parts import Passage, Room, Wording, link, sentences, standing_in
 from airflow_windsock.wording.text import counted, fitting, line, moment, span
 
@@ -33,7 +33,7 @@ def _recoveries(report: Report) -> str:
     return f"{counted(report.recoveries, 'alert')} recovered, {took} {span(report.median_time_to_recover)}."
 
 
-def _open_alert(heading: Heading, report: Report) -> str:
+def _open_alert(heading: AlertInfo, report: Report) -> str:
     name = ", ".join(line(value, 80) for value in heading.labels.values() if value)
     rule = f"{line(heading.rule)}, critical" if heading.severity == "critical" else line(heading.rule)
     known = f", acknowledged by {line(heading.acknowledged_by, 80)}" if heading.acknowledged_by else ""

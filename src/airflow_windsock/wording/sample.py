@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-from airflow_windsock.alerts.messages import Entry, Heading, Message
+from airflow_windsock.alerts.messages import AlertInfo, Entry, Message
 from airflow_windsock.model.events import Context, Event
 
 
@@ -25,7 +25,7 @@ def sample_message(receiver: str, now: datetime) -> Message:
         context=Context(max_attempts=3, last_success_at=now - timedelta(days=1), blocked=("publish",)),
     )
     thread = uuid4().hex
-    heading = Heading(
+    heading = AlertInfo(
         alert_id=thread,
         rule="test",
         when="task_failed",

@@ -3,31 +3,33 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from airflow_windsock.alerts.messages import Entry, Heading
+from airflow_windsock.alerts.messages import AlertInfo, Entry
 from airflow_windsock.alerts.rules import When
 from airflow_windsock.wording.failures import name_of
 from airflow_windsock.wording.text import counted, line
 
 
-class Condition(NamedTuple):
+class ConditionWording(NamedTuple):
     of: str  # the noun for what it befalls
     one: str
     several: str
     past: str
 
 
-CONDITIONS: Mapping[When, Condition] = {
-    "dag_missed": Condition("DAG", "missed a run", "missed a run", "missed a run"),
-    "dag_late": Condition("DAG", "is late", "are late", "ran late"),
-    "task_late": Condition("task", "is late", "are late", "ran late"),
-    "dag_slow": Condition("DAG", "is running long", "are running long", "ran long"),
-    "task_slow": Condition("task", "is running long", "are running long", "ran long"),
-    "task_stuck": Condition("task", "is stuck", "are stuck", "got stuck"),
-    "import_error": Condition("file", "does not import", "do not import", "did not import"),
-    "dag_auto_paused": Condition("DAG", "was paused by Airflow", "were paused by Airflow", "got paused"),
-    "asset_stale": Condition("asset", "is stale", "are stale", "went stale"),
-    "scheduler_down": Condition("component", "is down", "are down", "went down"),
-    "check_failed": Condition("check", "failed", "failed", "failed"),
+CONDITIONS: Mapping[When, ConditionWording] = {
+    "dag_missed": ConditionWording("DAG", "missed a run", "missed a run", "missed a run"),
+    "dag_late": ConditionWording("DAG", "is late", "are late", "ran late"),
+    "task_late": ConditionWording("task", "is late", "are late", "ran late"),
+    "dag_slow": ConditionWording("DAG", "is running long", "are running long", "ran long"),
+    "task_slow": ConditionWording("task", "is running long", "are running long", "ran long"),
+    "task_stuck": ConditionWording("task", "is stuck", "are stuck", "got stuck"),
+    "import_error": ConditionWording("file", "does not import", "do not import", "did not import"),
+    "dag_auto_paused": ConditionWording(
+        "DAG", "was paused by Airflow", "were paused by Airflow", "got paused"
+    ),
+    "asset_stale": ConditionWording("asset", "is stale", "are stale", "went stale"),
+    "scheduler_down": ConditionWording("component", "is down", "are down", "went down"),
+    "check_failed": ConditionWording("check", "failed", "failed", "failed"),
 }
 _ARTICLES = {"file": "File", "asset": "Asset", "component": "The"}
 
@@ -37,7 +39,7 @@ class Subject(NamedTuple):
     single: bool
 
 
-def subject(entries: Sequence[Entry], count: int, heading: Heading, *, more_dags: bool = False) -> Subject:
+def subject(entries: Sequence[Entry], count: int, heading: AlertInfo, *, more_dags: bool = False) -> Subject:
     """The entries may be capped, and then only the heading speaks for all of them."""
     of = CONDITIONS[heading.when].of if heading.when in CONDITIONS else heading.when.partition("_")[0]
     if of == "check":
@@ -62,7 +64,7 @@ def subject(entries: Sequence[Entry], count: int, heading: Heading, *, more_dags
     return Subject(f"{counted(len(names), 'task') if whole else 'Tasks'} in {where}", False)
 
 
-def trouble(entries: Sequence[Entry], heading: Heading, *, more_dags: bool = False) -> str:
+def what_went_wrong(entries: Sequence[Entry], heading: AlertInfo, *, more_dags: bool = False) -> str:
     """Such as "etl.load failed 3 times" or "DAG etl is late". `more_dags`: some may be uncounted."""
     what = subject(entries, heading.count, heading, more_dags=more_dags)
     if condition := CONDITIONS.get(heading.when):
@@ -76,7 +78,7 @@ def trouble(entries: Sequence[Entry], heading: Heading, *, more_dags: bool = Fal
     return title
 
 
-def noun(heading: Heading) -> str:
+def noun(heading: AlertInfo) -> str:
     """What the alert's count is a count of."""
     if heading.when in CONDITIONS:
         return "occurrence"

@@ -26,13 +26,13 @@ class Listener:
         return results
 
 
-def buggy(snapshot, *, wait, hand_over=sender.hand_over):
+def buggy(snapshot, *, wait, hand_over=sender.send_snapshot):
     if snapshot.run_id == "bug":
         raise RuntimeError(f"planted bug for a {snapshot.kind}")
     hand_over(snapshot, wait=wait)
 
 
-sender.hand_over = buggy
+sender.send_snapshot = buggy
 
 
 class Stopwatch(AirflowPlugin):

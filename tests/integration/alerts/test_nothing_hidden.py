@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from airflow_windsock.alerts.dispatch.summary import MAX_EXACT, Tally
+from airflow_windsock.alerts.dispatch.summary import MAX_EXACT, FailureSummary
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.model.events import Context
@@ -13,7 +13,7 @@ from airflow_windsock.store import silences, threads
 from airflow_windsock.store.database import Store
 from tests.support.http import Response, rate_limited
 from tests.support.pagerduty import FakePagerDuty
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.rig import Rig
 from tests.support.timeline import at, failed, succeeded
 
@@ -36,7 +36,7 @@ def start(tmp_path):
 
 @pytest.fixture
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
@@ -59,7 +59,7 @@ def restart_at(rig, *minutes):
 
 
 def heard(rig):
-    return [(message.minute, message.receiver, message.kind) for message in rig.told()]
+    return [(message.minute, message.receiver, message.kind) for message in rig.notified()]
 
 
 def test_a_check_that_passes_ends_its_silence_and_is_told_when_it_fails_again(start):
@@ -84,7 +84,7 @@ def test_a_silence_on_later_failures_leaves_an_earlier_one_reminded(start, label
     silence(rig, **{label: "scheduled"})
     restart_at(rig, 62, 200)
     assert rig.briefs() == [(1, "opened"), (61, "reminder")]
-    assert [entry.count for entry in rig.told()[0].entries] == [later + 1]
+    assert [entry.count for entry in rig.notified()[0].entries] == [later + 1]
 
 
 def test_a_thread_that_the_release_merged_is_judged_by_all_of_its_failures(start):
@@ -93,11 +93,11 @@ def test_a_thread_that_the_release_merged_is_judged_by_all_of_its_failures(start
     rig.tick(1, failed(0, run_type="scheduled"), backfill)
     with rig.store.writing() as db:
         [thread] = threads.load(db)
-        thread.told = Tally(2, {'["etl", "load", null, null]': Entry(backfill, 2)})
+        thread.notified = FailureSummary(2, {'["etl", "load", null, null]': Entry(backfill, 2)})
         threads.save(db, [thread])
     silence(rig, run_type="backfill")
     restart_at(rig, 2, 3, 61)
-    assert [(*message.brief, message.heading.count) for message in rig.told()] == [
+    assert [(*message.brief, message.heading.count) for message in rig.notified()] == [
         (1, "opened", 2),
         (61, "reminder", 2),
     ]
@@ -127,7 +127,7 @@ def test_after_an_edit_the_new_receiver_is_told_and_the_old_one_gets_only_the_cl
         (70, "new", "recovered"),
         (70, "old", "recovered"),
     ]
-    assert rig.told()[1].heading.count == 2
+    assert rig.notified()[1].heading.count == 2
 
 
 def test_an_edit_that_is_undone_brings_back_the_reminders_and_no_second_opening(start):
@@ -155,7 +155,7 @@ def test_a_receiver_that_takes_over_a_part_of_an_alert_hears_of_that_part(start)
     rig.tick(0, *(failed(0, dag_id=dag_id) for dag_id in ("a", "b", "etl")))
     rig.configure(config(routes=routes("a", "b"), per=[], resolve="recovery"))
     restart_at(rig, 1, 2, 3, 60)
-    [reply] = rig.told()[2:]
+    [reply] = rig.notified()[2:]
     assert (reply.receiver, reply.minute, [entry.latest.dag_id for entry in reply.news]) == ("new", 2, ["b"])
 
 
@@ -192,7 +192,7 @@ def test_owners_and_addresses_past_the_25th_failure_are_mentioned_and_mailed(sta
         "ana@example.com": "[Airflow] Tasks in etl failed",
         "bo@example.com": "[Airflow] etl.last failed",
     }
-    assert len(rig.told()[0].entries) == 25
+    assert len(rig.notified()[0].entries) == 25
 
 
 def test_a_pager_that_stands_in_for_a_refused_digest_gets_its_open_alerts_and_their_ends(start, team, pager):

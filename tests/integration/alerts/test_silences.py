@@ -55,7 +55,7 @@ def test_a_silenced_alert_is_recorded_and_told_if_it_outlasts_the_silence(start)
     rig.tick(30, succeeded(30, dag_id="b"))
     assert rig.alerts() == [(1, None), (1, "recovered"), (1, None)]
     rig.tick(60)
-    assert [(*m.brief, m.heading.labels["dag_id"]) for m in rig.told()] == [
+    assert [(*m.brief, m.heading.labels["dag_id"]) for m in rig.notified()] == [
         (1, "opened", "etl"),
         (60, "opened", "a"),
     ]
@@ -78,7 +78,7 @@ def test_a_failure_under_a_silence_that_ended_between_recovery_and_relapse_is_to
     silence(rig, 5, dag_id="etl")
     for minute, events in ((1, [failed(1)]), (4, [succeeded(4)]), (5, []), (6, [failed(6)]), (7, [])):
         rig.tick(minute, *events)
-    assert [(*message.brief, message.news_count) for message in rig.told()] == [
+    assert [(*message.brief, message.news_count) for message in rig.notified()] == [
         (0, "opened", 1),
         (7, "follow_up", 2),
     ]
@@ -103,7 +103,7 @@ def test_an_acknowledgement_stops_reminders_and_escalation(start, acknowledged, 
         ask(rig, "ack")
     for minute in (5, 20, 30):
         rig.tick(minute)
-    assert [(message.receiver, message.kind) for message in rig.told()] == [("team", "opened"), *later]
+    assert [(message.receiver, message.kind) for message in rig.notified()] == [("team", "opened"), *later]
     assert rig.rows(tables.alerts)[0].acknowledged_by == ("ada" if acknowledged else None)
 
 
@@ -122,7 +122,7 @@ def test_a_storm_is_folded_across_restarts(start):
     rig.tick(0, *(failed(0, task_id=f"t{n}") for n in range(10)))
     rig.tick(0.5, *(failed(0.5, task_id=f"t{n}") for n in range(10, 40)))
     rig.tick(1.25)
-    *openings, digest = rig.told()
+    *openings, digest = rig.notified()
     assert (len(openings), digest.brief, len(digest.groups[0].names)) == (15, (1.25, "digest"), 25)
 
 
@@ -157,7 +157,7 @@ def test_two_late_callbacks_for_a_failure_whose_alert_has_closed_are_each_told(s
     for minute, name in ((1, "other"), (2, "third")):
         rig.hand_over(callback(minute, name))
         rig.tick(minute)
-    assert [(m.minute, m.receiver) for m in rig.told()] == [(0, "team"), (1, "other"), (2, "third")]
+    assert [(m.minute, m.receiver) for m in rig.notified()] == [(0, "team"), (1, "other"), (2, "third")]
 
 
 def test_a_late_callback_does_not_add_its_failure_to_the_escalation_again(start):
@@ -167,7 +167,7 @@ def test_a_late_callback_does_not_add_its_failure_to_the_escalation_again(start)
     rig.hand_over(callback(2, "team"))
     rig.tick(2)
     rig.tick(30)
-    assert [(m.receiver, m.kind) for m in rig.told()] == [("team", "opened"), ("other", "opened")]
+    assert [(m.receiver, m.kind) for m in rig.notified()] == [("team", "opened"), ("other", "opened")]
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_an_escalation_that_is_still_to_come_follows_an_edit(start, edit, escala
     rig.configure(one_rule(**edit))
     for minute in (1, 30, 60):
         rig.tick(minute)
-    assert [message.minute for message in rig.told() if message.receiver == "other"] == escalated_at
+    assert [message.minute for message in rig.notified() if message.receiver == "other"] == escalated_at
 
 
 def with_hours(config):
@@ -191,7 +191,7 @@ def test_an_opening_that_waits_for_the_morning_goes_out_when_its_rule_becomes_cr
     rig.tick(100, failed(100))
     rig.configure(with_hours(one_rule(severity="critical")))
     rig.tick(101)
-    assert [(*message.brief, message.heading.severity) for message in rig.told()] == [
+    assert [(*message.brief, message.heading.severity) for message in rig.notified()] == [
         (101, "opened", "critical")
     ]
 
@@ -236,7 +236,7 @@ def test_an_acknowledgement_does_not_reach_a_team_whose_part_has_recovered(start
     ask(rig, "ack", alert_id=2)
     rig.tick(3)
     rig.tick(11)
-    assert [(m.kind, m.heading.acknowledged_by) for m in rig.told() if m.receiver == "a"] == [
+    assert [(m.kind, m.heading.acknowledged_by) for m in rig.notified() if m.receiver == "a"] == [
         ("opened", None),
         ("recovered", None),
     ]

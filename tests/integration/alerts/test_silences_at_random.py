@@ -32,7 +32,7 @@ REMIND_EVERY = 30
 
 
 @dataclass(frozen=True)
-class File:
+class RandomFile:
     routes: tuple  # of (globs, receiver); the last fits all
     severity: str
     window: tuple | None  # globs, and its first and last minute
@@ -43,9 +43,9 @@ class File:
 
 
 @dataclass
-class Step:
+class RandomStep:
     minute: int
-    file: File
+    file: RandomFile
     restart: bool = False
     events: list = field(default_factory=list)
     silence: tuple | None = None  # globs, and its end
@@ -65,7 +65,7 @@ def some_file(random, minute):
     routes = [(some_globs(random), random.choice(RECEIVERS)) for _ in range(random.randrange(2))]
     start = minute + random.randrange(30)
     window = (some_globs(random), start, start + random.choice((10, 300)))
-    return File(
+    return RandomFile(
         (*routes, ({}, random.choice(RECEIVERS))),
         random.choice(("warning", "warning", "critical")),
         window if random.random() < 0.3 else None,
@@ -90,7 +90,7 @@ def history(random):
         minute += random.choice((2, 2, 5, 20))
         what = random.choices(("fail", "resolve", "silence", "edit", "run fails"), (8, 2, 3, 2, 0.7))[0]
         file = some_file(random, minute) if what == "edit" else file
-        steps.append(step := Step(minute, file, restart=random.random() < 0.25))
+        steps.append(step := RandomStep(minute, file, restart=random.random() < 0.25))
         if what == "fail":
             step.events = [some_failure(random, minute, number)]
         elif what == "run fails":
@@ -100,9 +100,9 @@ def history(random):
         elif what == "silence":
             step.silence = (some_globs(random), minute + random.choice((3, 25, 1000)))
         unresolved += (event for event in step.events if event.is_failure and event.task_id)
-    steps += (Step(minute + waits * (REMIND_EVERY + 1), file) for waits in (1, 2))
+    steps += (RandomStep(minute + waits * (REMIND_EVERY + 1), file) for waits in (1, 2))
     last = steps[-1].minute + 2
-    return [*steps, Step(last, file, events=[success_of(each, last) for each in unresolved])]
+    return [*steps, RandomStep(last, file, events=[success_of(each, last) for each in unresolved])]
 
 
 def text_of(file, per, silencing):
@@ -138,7 +138,7 @@ def run(steps, per, path, *, silencing):
                 silences.add(db, match, "ada", "known", at(step.minute), at(end))
         rig.tick(step.minute, *step.events)
         rig.tick(step.minute + 1)
-    messages = [message for message in rig.told() if message.receiver != "ops"]
+    messages = [message for message in rig.notified() if message.receiver != "ops"]
     store.close()
     return messages
 

@@ -39,7 +39,7 @@ def rig(installation):
 
 @pytest.fixture
 def server(installation, rig):
-    with authoring.Server(installation, lambda: rig.now) as server:
+    with authoring.WindsockServer(installation, lambda: rig.now) as server:
         yield server
 
 

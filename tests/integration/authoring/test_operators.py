@@ -3,7 +3,7 @@ import json
 import pytest
 
 from airflow_windsock.authoring.errors import WindsockError, WindsockUnavailableError
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.store import tables
 from tests.support.airflow import AIRFLOW_3
 from tests.support.http import DROP, LOSE_REPLY, PASS
@@ -20,50 +20,54 @@ IN_FORCE = "sorted(each['id'] for each in WindsockHook().list_silences())"
 
 
 @pytest.fixture
-def findings(worker, rig):
+def check_results(worker, rig):
     worker("from airflow_windsock.authoring import checks\nchecks.PAUSES = (0, 0)\nNone")
-    return lambda: [Finding.from_json(row.body) for row in rig.rows(tables.snapshots)]
+    return lambda: [CheckResult.from_json(row.body) for row in rig.rows(tables.snapshots)]
 
 
-def test_a_finding_has_its_tasks_labels_and_no_secret(worker, findings):
+def test_a_finding_has_its_tasks_labels_and_no_secret(worker, check_results):
     code = """
 WindsockHook().get_conn()
 raise_alert("rows", "Cannot log in with a-secret-word\\0" + "x" * 9000, notify="other", context=context())
 """
     assert worker(code, password="a-secret-word") is True
 
-    [finding] = findings()
-    assert finding.message.startswith("Cannot log in with ***\N{REPLACEMENT CHARACTER}x")
-    assert (finding.owners, finding.tags, finding.notify) == (("ana", "bo"), ("prod",), ("other",))
-    assert finding.url.startswith("https://airflow.example.com/dags/etl/")
+    [check_result] = check_results()
+    assert check_result.message.startswith("Cannot log in with ***\N{REPLACEMENT CHARACTER}x")
+    assert (check_result.owners, check_result.tags, check_result.notify) == (
+        ("ana", "bo"),
+        ("prod",),
+        ("other",),
+    )
+    assert check_result.url.startswith("https://airflow.example.com/dags/etl/")
 
 
-def test_with_error_text_off_no_message_is_stored(worker, findings, installation):
+def test_with_error_text_off_no_message_is_stored(worker, check_results, installation):
     installation.file.path.write_text(installation.file.path.read_text() + "error_text: false\n")
     wait_for(lambda: not installation.config().error_text, "the edit to take effect")
     worker("raise_alert('rows', 'ada@example.com', context=context())")
 
-    assert [finding.message for finding in findings()] == [None]
+    assert [check_result.message for check_result in check_results()] == [None]
 
 
-def test_a_report_whose_answer_is_lost_is_sent_again_as_the_same(worker, server, findings):
+def test_a_report_whose_answer_is_lost_is_sent_again_as_the_same(worker, server, check_results):
     server.fail_next(LOSE_REPLY)
 
     assert worker("raise_alert('rows', context=context())") is True
-    first, second = findings()
+    first, second = check_results()
     assert first.event().identity == second.event().identity
 
 
-def test_an_outage_fails_no_task_and_airflow_2_writes_to_the_store(worker, server, findings):
+def test_an_outage_fails_no_task_and_airflow_2_writes_to_the_store(worker, server, check_results):
     server.fail_next(DROP, DROP, DROP)
 
-    assert (worker("clear_alert('rows', context=context())"), len(findings())) == (
+    assert (worker("clear_alert('rows', context=context())"), len(check_results())) == (
         (False, 0) if AIRFLOW_3 else (True, 1)
     )
 
 
-def test_outside_a_task_nothing_is_raised(worker, findings):
-    assert (worker("raise_alert('rows')"), findings()) == (False, [])
+def test_outside_a_task_nothing_is_raised(worker, check_results):
+    assert (worker("raise_alert('rows')"), check_results()) == (False, [])
 
 
 @pytest.mark.parametrize(
@@ -77,33 +81,35 @@ def test_outside_a_task_nothing_is_raised(worker, findings):
     ],
 )
 def test_a_slip_of_the_author_fails_no_task_and_is_named_in_the_alert(
-    worker, findings, arguments, check, slip
+    worker, check_results, arguments, check, slip
 ):
     assert worker(f"raise_alert({arguments}, context=context())") is True
 
-    [finding] = findings()
-    assert (finding.check, finding.severity, finding.notify) == (check, "warning", ())
-    assert finding.message.startswith("Bad.\n")
-    assert slip in finding.message
+    [check_result] = check_results()
+    assert (check_result.check, check_result.severity, check_result.notify) == (check, "warning", ())
+    assert check_result.message.startswith("Bad.\n")
+    assert slip in check_result.message
 
 
-def test_the_operator_reads_a_templates_text_as_a_truth_value(worker, findings):
+def test_the_operator_reads_a_templates_text_as_a_truth_value(worker, check_results):
     bad = (True, "True", "true", " 3\n", "0.5", ["bad"], "['bad']")
     good = (False, "False", "FALSE", "0", "0.0", [], "[]")
     for failing in (*bad, *good):
         worker(f"RaiseAlertOperator(task_id='t', check='c', failing={failing!r}).execute(context())")
 
-    assert [finding.severity for finding in findings()] == ["warning"] * len(bad) + [None] * len(good)
-    assert not any(finding.message for finding in findings())
+    assert [check_result.severity for check_result in check_results()] == ["warning"] * len(bad) + [
+        None
+    ] * len(good)
+    assert not any(check_result.message for check_result in check_results())
 
 
 @pytest.mark.parametrize("failing", [None, "None", "", "maybe"])
-def test_a_check_that_gave_no_answer_raises_its_alert(worker, findings, failing):
+def test_a_check_that_gave_no_answer_raises_its_alert(worker, check_results, failing):
     worker(f"RaiseAlertOperator(task_id='t', check='c', failing={failing!r}).execute(context())")
 
-    [finding] = findings()
-    assert finding.severity == "warning"
-    assert finding.message.endswith(f"a list of what is wrong, not {failing!r}.")
+    [check_result] = check_results()
+    assert check_result.severity == "warning"
+    assert check_result.message.endswith(f"a list of what is wrong, not {failing!r}.")
 
 
 def test_a_retried_setup_replaces_its_own_silence_and_the_teardown_lifts_no_other(worker, server):

@@ -17,7 +17,7 @@ from airflow_windsock.store.queries import summaries
 from tests.support.alertmanager import Alertmanager
 from tests.support.http import SERVER_ERROR, Response, StandIn, rate_limited
 from tests.support.pagerduty import FakePagerDuty
-from tests.support.receivers import Receiver
+from tests.support.receivers import FakeReceiver
 from tests.support.rig import Rig
 from tests.support.scrape import Scrape
 from tests.support.timeline import at, failed, succeeded
@@ -25,7 +25,7 @@ from tests.support.timeline import at, failed, succeeded
 
 @pytest.fixture
 def team():
-    with Receiver() as receiver:
+    with FakeReceiver() as receiver:
         yield receiver
 
 
@@ -99,7 +99,7 @@ def test_a_dead_mail_server_delays_no_slack_message(start, team):
         rig.engine.tick(rig.config)
         team.slack.wait_for_posts(2)
         assert ("team", "email", "pending", None) in backlogs(rig)  # its first attempt has not even failed
-    rig.engine.courier.wait(30)
+    rig.engine.delivery_worker.wait(30)
 
 
 def test_a_refusal_is_kept_shown_sent_once_to_the_fallback_and_can_be_retried(start, team, pager):
@@ -165,7 +165,7 @@ def test_a_template_that_uses_a_missing_field_costs_no_message(start, team, capl
     email = team.config["email"] | {"template": {"text": "See {{ asset }}"}}
     rig = start({"team": {**team.config, "email": email}})
     rig.tick(0, failed(0, context=Context(url="https://airflow.example.com/log")))
-    post, mail = team.wait_until_told("etl")
+    post, mail = team.wait_until_notified("etl")
     for text in (post.text, mail.text):
         assert "etl.load failed" in text
         assert "https://airflow.example.com/log" in text
@@ -268,7 +268,7 @@ def test_alertmanager_is_told_a_resolve_for_five_minutes_unless_the_alert_fires_
         def answer(self, request):
             return Response(200)
 
-    def told(minute, *events):
+    def notified(minute, *events):
         listener.requests.clear()
         rig.tick(minute, *events)
         alerts = listener.requests[-1].json() if listener.requests else []
@@ -276,12 +276,12 @@ def test_alertmanager_is_told_a_resolve_for_five_minutes_unless_the_alert_fires_
 
     with Listener() as listener:
         rig = start({"team": {"alertmanager": {"url": listener.url}}})
-        told(0, failed(0, dag_id="a"), failed(0, dag_id="b"))
-        told(1, succeeded(1, dag_id="a"), succeeded(1, dag_id="b"))
-        assert told(2) == [("a", True), ("b", True)]
-        told(3, failed(3, dag_id="b", run_id="next"))
-        assert told(5) == [("a", True), ("b", False)]
-        assert told(7) == [("b", False)]
+        notified(0, failed(0, dag_id="a"), failed(0, dag_id="b"))
+        notified(1, succeeded(1, dag_id="a"), succeeded(1, dag_id="b"))
+        assert notified(2) == [("a", True), ("b", True)]
+        notified(3, failed(3, dag_id="b", run_id="next"))
+        assert notified(5) == [("a", True), ("b", False)]
+        assert notified(7) == [("b", False)]
 
 
 def test_a_message_that_needs_no_request_is_not_counted_as_sent(start, pager):
@@ -376,7 +376,7 @@ def test_a_retry_reaches_a_receiver_that_has_been_added_since(start, team, pager
 
 
 def test_an_opening_that_is_retried_late_does_not_turn_a_bots_recovery_back_into_a_failure(start):
-    with Receiver(bot=True) as team:
+    with FakeReceiver(bot=True) as team:
         rig = start({"team": {"slack": team.config["slack"]}})
         team.slack.fail_next(Response(404, "not_in_channel"))
         rig.tick(0, failed(0))

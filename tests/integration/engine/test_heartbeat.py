@@ -9,14 +9,14 @@ from tests.support.timeline import failed
 from tests.support.waiting import wait_for
 
 
-class Monitor(StandIn):
+class HeartbeatService(StandIn):
     def answer(self, request):
         return Response(200, "OK")
 
 
 @pytest.fixture
 def monitor():
-    with Monitor() as monitor:
+    with HeartbeatService() as monitor:
         yield monitor
 
 

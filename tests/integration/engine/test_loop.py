@@ -73,8 +73,8 @@ def test_restarts_change_no_message(tmp_path):
                 if restarting:
                     rig.restart()
                 rig.tick(minute, *(event for event in timeline if event.at == at(minute)))
-            told = sorted(rig.told(), key=lambda each: each.receiver)
-            return [replace(each.message, thread="") for each in told]
+            notified = sorted(rig.notified(), key=lambda each: each.receiver)
+            return [replace(each.message, thread="") for each in notified]
 
     steady = messages(restarting=False)
     assert messages(restarting=True) == steady
@@ -97,7 +97,7 @@ def test_ids_that_differ_in_case_or_hold_any_character_stay_apart(store):
     )
     with store.reading() as db:
         assert list(counters.outcome_totals(db).values()) == [1] * 4
-    assert [message.entries[0].latest.error for message in rig.told()] == ["💥 %s ' \\"] * 4
+    assert [message.entries[0].latest.error for message in rig.notified()] == ["💥 %s ' \\"] * 4
 
 
 def test_a_pass_that_fails_midway_loses_nothing_and_counts_nothing_twice(store, monkeypatch):
@@ -107,7 +107,8 @@ def test_a_pass_that_fails_midway_loses_nothing_and_counts_nothing_twice(store, 
         rig.tick(0, failed(0))
     with store.reading() as db:
         assert (
-            key_values.PULSE.get(db).fault == "Cannot decide on alerts: ZeroDivisionError: division by zero"
+            key_values.ENGINE_STATUS.get(db).fault
+            == "Cannot decide on alerts: ZeroDivisionError: division by zero"
         )
     rig.tick(1)
     assert (rig.alerts(), rig.briefs()) == ([(1, None)], [(1, "opened")])
@@ -128,7 +129,7 @@ def test_a_failure_that_is_mended_when_it_is_learned_is_told_once_as_since_recov
     rig.restart()
     rig.tick(6, failed(1))
     rig.tick(30)
-    (message,) = rig.told()
+    (message,) = rig.notified()
     assert (message.kind, message.heading.reason, message.heading.closed_at) == ("opened", "recovered", at(5))
 
 
@@ -137,7 +138,7 @@ def test_what_failed_while_the_engine_was_down_for_a_day_is_told_folded(store):
     rig.tick(0)
     rig.restart()
     rig.tick(1440, *((succeeded, failed)[hour % 2](hour * 60) for hour in range(24)))
-    (message,) = rig.told()
+    (message,) = rig.notified()
     assert (message.heading.count, message.heading.reason) == (12, None)
 
 
@@ -211,12 +212,12 @@ def test_a_receiver_that_a_late_callback_names_is_told_once(store, threshold):
     rig.tick(0.5)
     rig.restart()
     rig.tick(12)
-    assert [message.brief for message in rig.told() if message.receiver == "other"] == [(0.5, "opened")]
+    assert [message.brief for message in rig.notified() if message.receiver == "other"] == [(0.5, "opened")]
     assert rig.alerts() == [(1, None)]
 
 
 def test_with_error_text_off_only_the_type_is_stored(store):
     rig = Rig(store, one_rule() + "error_text: false")
     rig.tick(0, failed(0, error="KeyError: 'ada@example.com'", error_type="KeyError", cause="exception"))
-    assert rig.told()[0].entries[0].latest.error == "KeyError"
+    assert rig.notified()[0].entries[0].latest.error == "KeyError"
     assert "ada@" not in repr([rig.rows(table) for table in tables.schema.sorted_tables])

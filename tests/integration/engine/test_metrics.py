@@ -10,17 +10,17 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.config import Config, Metrics
-from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics import state_counter
 from airflow_windsock.engine.metrics.gauges import Gauges
 from airflow_windsock.host.db.metadata import Metadata
-from airflow_windsock.host.db.tables import Moment
+from airflow_windsock.host.db.tables import AirflowDateTime
 from airflow_windsock.installation import Installation
 from airflow_windsock.metrics import exposition
 from airflow_windsock.metrics.exporter import ExporterPage
 from airflow_windsock.metrics.page import render
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.leases import LeaderElector
 from airflow_windsock.web.metrics import exporter
 from tests.support import queries
 from tests.support.scrape import Scrape
@@ -30,7 +30,7 @@ SCHEMA = sa.MetaData()
 
 
 def table(name, words="", numbers="", times="", **typed):
-    kinds = {words: sa.String(250), numbers: sa.Integer, times: Moment}
+    kinds = {words: sa.String(250), numbers: sa.Integer, times: AirflowDateTime}
     types = {column: kind for columns, kind in kinds.items() for column in columns.split()} | typed
     return sa.Table(name, SCHEMA, *(sa.Column(column, kind) for column, kind in types.items()))
 
@@ -47,18 +47,18 @@ FORM = table(
 )
 
 
-class Site:
+class MetricsRig:
     def __init__(self, url, store):
         self.database, self.metadata, self.store = sa.create_engine(url), Metadata(url), store
         SCHEMA.create_all(self.database)
         self.now, self.options = START, Metrics(airflow_exporter=True)
-        self._ids, self._page, self._tenure = count(1), ExporterPage(), Candidate(store).try_to_win()
+        self._ids, self._page, self._lease = count(1), ExporterPage(), LeaderElector(store).try_acquire()
         self.restart()
         for dag_id in "abc":
             self.add(DAG, dag_id=dag_id, owners="ann, bob", is_paused=False, is_stale=False)
 
     def restart(self):
-        self.gauges = Gauges(self._tenure, Surveyor(self.metadata))
+        self.gauges = Gauges(self._lease, FactsCache(self.metadata))
 
     def execute(self, statement):
         with self.database.begin() as db:
@@ -101,8 +101,8 @@ class Site:
         return sent
 
     def settle(self):
-        self.look()
-        self.look(after=2 * state_counter.FOLLOW_ENDED)
+        self.poll()
+        self.poll(after=2 * state_counter.FOLLOW_ENDED)
 
     def metrics(self):
         return Scrape(render(self.store, Config(), self.now).decode())
@@ -132,7 +132,7 @@ class Site:
 
 @pytest.fixture
 def site(store_url, tmp_path):
-    site = Site(store_url, Store(f"sqlite:///{tmp_path}/store.db"))
+    site = MetricsRig(store_url, Store(f"sqlite:///{tmp_path}/store.db"))
     yield site
     site.store.close()
     site.metadata.close()
@@ -163,7 +163,7 @@ def test_the_load_is_sampled(site):
     site.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
     site.add_run("a", "success")
     site.add_run("b", "success")
-    site.look(after=at(10) - site.now)
+    site.poll(after=at(10) - site.now)
 
     def values(name, *labels):
         return {tuple(s.labels[each] for each in labels): s.value for s in site.metrics().samples(name)}
@@ -180,12 +180,12 @@ def test_the_load_is_sampled(site):
 def test_a_success_from_before_the_install_is_looked_up_once_and_not_counted(site):
     site.add_run("a", "success")
     site.add_run("a", "failed")
-    site.look()
+    site.poll()
 
     (sample,) = site.metrics().samples("windsock_dag_last_success_timestamp_seconds")
     assert (sample.labels, sample.value) == ({"dag_id": "a"}, START.timestamp())
     assert site.metrics().total("windsock_dag_run_outcomes_total") == 0
-    assert "end_date" not in str(site.look())
+    assert "end_date" not in str(site.poll())
 
 
 def test_the_counts_follow_whatever_airflow_and_people_do(site, no_routine):
@@ -210,25 +210,25 @@ def test_the_counts_follow_whatever_airflow_and_people_do(site, no_routine):
                 runs.remove(run)
             case _:
                 site.settle()
-        site.look()
+        site.poll()
 
         assert site.served() == site.truth()
 
 
 def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(site, no_routine):
     old = [site.add_run(dag_id, "success", "success") for dag_id in "abc"]
-    assert sorted(recounted(site.look())) == ["a", "b", "c"]
+    assert sorted(recounted(site.poll())) == ["a", "b", "c"]
     site.settle()
 
     run = site.add_run("a", "running", "running")
     site.add(LOG, event="success", try_number=1, dttm=site.now, **run)
     site.add(LOG, event="cli_task_run", dttm=site.now, dag_id="a")
-    assert recounted(site.look()) == []
+    assert recounted(site.poll()) == []
     site.move(run, "success", "success")
-    assert [dag_id for _ in range(8) for dag_id in recounted(site.look())] == []
+    assert [dag_id for _ in range(8) for dag_id in recounted(site.poll())] == []
 
     site.move(old[1], "queued", None)
-    assert recounted(site.look()) == ["b"]
+    assert recounted(site.poll()) == ["b"]
     assert site.served() == site.truth()
 
 
@@ -247,7 +247,7 @@ def test_a_request_may_change_runs_that_it_does_not_name(site, no_routine, entry
 
     site.add(LOG, dttm=site.now, **entry)
     site.execute(TASK.update().filter_by(**old).values(state="failed"))
-    site.look()
+    site.poll()
 
     assert site.served() == site.truth()
 
@@ -263,7 +263,7 @@ def test_a_cleaning_is_counted_a_part_at_a_time(site, no_routine, monkeypatch):
         site.delete(run_id=f"run_{number}")
 
     assert [
-        len(recounted(site.look(after)))
+        len(recounted(site.poll(after)))
         for after in (state_counter.COUNT_EVERY, *[state_counter.CATCH_UP_EVERY] * 2)
     ] == [1] * 3
     assert site.served() == site.truth()
@@ -277,23 +277,23 @@ def test_a_change_that_leaves_no_sign_is_found_in_turn_at_a_steady_cost(site, mo
 
     site.execute(TASK.update().values(state="removed"))
 
-    assert sorted(dag_id for _ in range(6) for dag_id in recounted(site.look())) == ["a", "b", "c"]
+    assert sorted(dag_id for _ in range(6) for dag_id in recounted(site.poll())) == ["a", "b", "c"]
     assert site.served() == site.truth()
 
 
 def test_a_pause_and_a_removal_show_also_to_a_new_engine(site):
     for dag_id in "ab":
         site.add_run(dag_id, "running", "running")
-    site.look()
+    site.poll()
     assert site.exported().total("airflow_dag_run_duration", dag_id="a") == 12
 
     site.execute(DAG.update().filter_by(dag_id="a").values(is_paused=True))
-    site.look()
+    site.poll()
     assert site.exported().total("airflow_dag_status", dag_id="a", owner="ann, bob", paused="true") == 1
 
     site.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
     site.restart()
-    site.look()
+    site.poll()
     assert {dict(labels)["dag_id"] for _, *labels in site.exported().series()} == {"a"}
 
 
@@ -304,7 +304,7 @@ def test_any_params_labels_give_valid_and_distinct_series(site):
     form = {"dag": {"tasks": [], "params": [["labels", param]]}}
     site.add(FORM, dag_id="a", dag_hash="1", created_at=START, data=form)
     site.add_run("a", "running", "running", "running")
-    site.look()
+    site.poll()
 
     assert len(site.exported().series()) == 8
     (sample,) = site.exported().samples("airflow_dag_run_duration")
@@ -320,20 +320,20 @@ def test_any_params_labels_give_valid_and_distinct_series(site):
 def test_nothing_is_counted_while_the_exporters_metrics_are_off(site):
     site.add_run("a", "success", "success")
     site.options = Metrics()
-    site.look()
+    site.poll()
 
-    assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(site.look()))
+    assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(site.poll()))
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_switching_off_leaves_no_old_counts_to_be_served_later(site, restart):
     site.add_run("a", "failed", "failed")
-    site.look()
+    site.poll()
 
     site.options = Metrics()
     if restart:
         site.restart()
-    site.look()
+    site.poll()
 
     assert site.served() == {}
 
@@ -346,7 +346,7 @@ def test_a_fault_is_reported_until_it_ends(site):
     assert site.metrics().samples("windsock_import_errors")
 
     LOG.create(site.database)
-    site.look()
+    site.poll()
 
 
 @pytest.mark.parametrize(

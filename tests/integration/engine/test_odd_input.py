@@ -14,7 +14,7 @@ from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.reconciler import scanning
 from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.store import key_values, tables, time_repairs
-from tests.support.reconciler_rig import Site
+from tests.support.reconciler_rig import ReconcilerRig
 from tests.support.rig import NoAirflow, Rig
 from tests.support.timeline import START
 
@@ -41,7 +41,7 @@ class World(Rig):
     """Airflow goes by `true_now`, and the engine's clock is wrong by `skew`."""
 
     def __init__(self, store, folder, began_at=START):
-        self.site = Site(f"sqlite:///{folder / 'airflow.db'}")
+        self.site = ReconcilerRig(f"sqlite:///{folder / 'airflow.db'}")
         self.true_now = self._began_at = began_at
         self.skew = timedelta(0)
         self._ids = count(1)
@@ -51,7 +51,7 @@ class World(Rig):
         def source(known):
             return Reconciler(Metadata(self.site.url), known, NoAirflow().base_url)
 
-        self.engine = Engine(self.tenure, source, NoAirflow(), self.clock, self._began_at)
+        self.engine = Engine(self.lease, source, NoAirflow(), self.clock, self._began_at)
 
     def clock(self):
         return self.true_now + self.skew
@@ -60,7 +60,7 @@ class World(Rig):
         for _ in range(passes):
             self.true_now += every
             self.engine.tick(self.config)
-            self.engine.courier.wait(30)
+            self.engine.delivery_worker.wait(30)
 
     def end_task(self, state="failed", run=None, **task):
         """In a new run of a new DAG, whose id it returns."""
@@ -79,7 +79,7 @@ class World(Rig):
         sent = {row.message_id for row in self.rows(tables.outbox) if row.status == "sent"}
         ids = dict.fromkeys(row.message_id for row in self.rows(tables.outbox))
         found = 0
-        for message in (each.message for id_, each in zip(ids, self.told(), strict=True) if id_ in sent):
+        for message in (each.message for id_, each in zip(ids, self.notified(), strict=True) if id_ in sent):
             if message.kind == "digest":
                 found += any(dag_id in group.names and group.failures for group in message.groups)
             elif message.kind == "opened" and not message.silent:

@@ -6,19 +6,19 @@ from threading import current_thread, main_thread
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.engine.process import LONGEST_BLIND, STAND_BY, Process
+from airflow_windsock.engine.process import LONGEST_UNREADABLE, STAND_BY, Process
 from airflow_windsock.host import settings
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.store import key_values
-from airflow_windsock.store.leases import Candidate
-from tests.support.reconciler_rig import INSTALLED, Site
+from airflow_windsock.store.leases import LeaderElector
+from tests.support.reconciler_rig import INSTALLED, ReconcilerRig
 
 pytestmark = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
-BLIND = LONGEST_BLIND.total_seconds()
+BLIND = LONGEST_UNREADABLE.total_seconds()
 
 
-class Machine:
+class ProcessMachine:
     def __init__(self, home):
         self.airflows_url = f"sqlite:///{home / 'airflow.db'}"  # unreadable until it has tables
         self.installation = Installation(home / "windsock.yaml")
@@ -41,12 +41,12 @@ class Machine:
 @pytest.fixture
 def machine(store_url, tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
-    for name, stand_in in {"seal": str, "unseal": str, "option": lambda *_: None}.items():
+    for name, stand_in in {"encrypt": str, "decrypt": str, "option": lambda *_: None}.items():
         monkeypatch.setattr(settings, name, stand_in)
     (tmp_path / "windsock.yaml").write_text(
         f"store: {{url: '{store_url}'}}\nrules: [{{name: rule, when: task_failed}}]"
     )
-    return Machine(tmp_path)
+    return ProcessMachine(tmp_path)
 
 
 def statements_between_rests(machine, seconds):
@@ -66,7 +66,7 @@ def statements_between_rests(machine, seconds):
 
 
 def test_a_standby_reads_the_lease_once_a_second_and_nothing_else(machine, store):
-    holder = Candidate(store).try_to_win()
+    holder = LeaderElector(store).try_acquire()
 
     steps = statements_between_rests(machine, 10)
 
@@ -76,7 +76,7 @@ def test_a_standby_reads_the_lease_once_a_second_and_nothing_else(machine, store
 
 
 def test_an_idle_engine_only_asks_for_snapshots_and_actions_between_its_passes(machine):
-    Site(machine.airflows_url)
+    ReconcilerRig(machine.airflows_url)
 
     steps = statements_between_rests(machine, 20)
 
@@ -88,11 +88,11 @@ def test_an_idle_engine_only_asks_for_snapshots_and_actions_between_its_passes(m
 
 def takeover(machine, store, seconds, meanwhile=lambda: None):
     """When a standby gets the lease, if it does. Its own clock stands still, so no lease lapses."""
-    standby, taken_at = Candidate(store, lambda: 0), []
+    standby, taken_at = LeaderElector(store, lambda: 0), []
 
     def look():
         meanwhile()
-        if machine.seconds >= STAND_BY and not taken_at and standby.try_to_win():
+        if machine.seconds >= STAND_BY and not taken_at and standby.try_acquire():
             taken_at.append(machine.seconds)
 
     machine.run(seconds, look)
@@ -108,18 +108,18 @@ def test_an_engine_that_reads_airflow_again_in_time_keeps_the_lease(machine, sto
 
     def mend():
         if machine.seconds > BLIND - 5 and not sites:
-            sites.append(Site(machine.airflows_url))
+            sites.append(ReconcilerRig(machine.airflows_url))
 
     assert takeover(machine, store, BLIND + 5, mend) is None
 
 
 def test_with_no_standby_it_takes_the_lease_back_and_still_reports_the_fault(machine, store):
-    def forget_pulse():
+    def forget_engine_status():
         if abs(machine.seconds - BLIND) < 1:
             with store.writing() as db:
-                key_values.PULSE.put(db, key_values.Pulse(""))
+                key_values.ENGINE_STATUS.put(db, key_values.EngineStatus(""))
 
-    machine.run(BLIND + 10, forget_pulse)
+    machine.run(BLIND + 10, forget_engine_status)
 
     with store.reading() as db:
-        assert key_values.PULSE.get(db).fault
+        assert key_values.ENGINE_STATUS.get(db).fault

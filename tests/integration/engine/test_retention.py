@@ -16,7 +16,7 @@ DAY = 24 * 60
 ONE_DAY = "\nretention: 1d"
 
 
-class Site:
+class RetentionRig:
     """Stands for the installation too."""
 
     def __init__(self, url, store):
@@ -50,7 +50,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path, store, monkeypatch):
-    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}", store)
+    site = RetentionRig(f"sqlite:///{tmp_path / 'airflow.db'}", store)
     monkeypatch.setattr(settings, "metadata_url", lambda: site.url)
     return site
 
@@ -92,7 +92,7 @@ def test_an_open_alert_keeps_its_events_and_a_closed_one_goes_with_all_that_it_h
     rig.tick(3 * DAY + 1, succeeded(3 * DAY + 1))
     rig.tick(3 * DAY + 20)
     assert rig.alerts() == [(1, "recovered")]
-    assert [message.kind for message in rig.told()] == ["opened", "recovered"]
+    assert [message.kind for message in rig.notified()] == ["opened", "recovered"]
 
     rig.tick(5 * DAY)
     for table in (tables.events, tables.alerts, tables.alert_events, tables.threads, tables.outbox):

@@ -12,9 +12,9 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
-from airflow_windsock.engine.alerting.pipeline import Decider
-from airflow_windsock.engine.conditions.live_facts import Surveyor
-from airflow_windsock.engine.delivery import Courier
+from airflow_windsock.engine.alerting.pipeline import AlertPipeline
+from airflow_windsock.engine.conditions.live_facts import FactsCache
+from airflow_windsock.engine.delivery import DeliveryWorker
 from airflow_windsock.engine.process import Process
 from airflow_windsock.engine.self_alert import direct_sender
 from airflow_windsock.host import settings
@@ -23,11 +23,11 @@ from airflow_windsock.installation import Installation
 from airflow_windsock.model.connections import Connection
 from airflow_windsock.services.status import read_status
 from airflow_windsock.store import database, tables
-from airflow_windsock.store.leases import Candidate, Tenure
+from airflow_windsock.store.leases import LeaderElector, Lease
 from tests.support import http
 from tests.support.postgres import Postgres
-from tests.support.receivers import Receiver
-from tests.support.reconciler_rig import INSTALLED, Site
+from tests.support.receivers import FakeReceiver
+from tests.support.reconciler_rig import INSTALLED, ReconcilerRig
 from tests.support.slack import FakeSlack
 from tests.support.waiting import wait_for
 
@@ -40,7 +40,7 @@ class Anything(http.StandIn):
         return http.Response(200, "OK")
 
 
-class Machine:
+class ClusterMachine:
     """An engine's process, in a thread that runs from one rest to the next when told to."""
 
     def __init__(self, cluster, home):
@@ -76,7 +76,7 @@ class Cluster:
         self.machines = []
         self.team = team
         self.airflows_url = f"sqlite:///{folder / 'airflow.db'}"
-        self.airflow = Site(self.airflows_url)
+        self.airflow = ReconcilerRig(self.airflows_url)
         self.airflow.write(sa.text("CREATE TABLE IF NOT EXISTS slot_pool (pool, slots, include_deferred)"))
         self.store_url = server.create_database().replace("postgres@", "postgres:hunter2@")
         self.database = sa.create_engine(
@@ -94,7 +94,7 @@ class Cluster:
         home.mkdir(exist_ok=True)
         (home / "windsock.yaml").write_text(yaml.safe_dump(self.config))
         self._monkeypatch.setenv("AIRFLOW_HOME", str(home))
-        self.machines.append(Machine(self, home))
+        self.machines.append(ClusterMachine(self, home))
         return self.machines[-1]
 
     def stop(self):
@@ -106,8 +106,8 @@ class Cluster:
         while self.now < until:
             for machine in self.machines:
                 machine.step()
-            for courier in self.couriers:
-                courier.wait(30)
+            for delivery_worker in self.delivery_workers:
+                delivery_worker.wait(30)
             wait_for(lambda: all(each.name != "heartbeat" for each in threading.enumerate()), "the ping")
             self.now += STEP
 
@@ -142,14 +142,16 @@ def server():
 
 @pytest.fixture
 def cluster(server, tmp_path, monkeypatch):
-    stand_ins = {"seal": str, "unseal": str, "option": lambda *_: None, "connection": lambda _: None}
+    stand_ins = {"encrypt": str, "decrypt": str, "option": lambda *_: None, "connection": lambda _: None}
     for name, stand_in in (stand_ins | {"base_url": lambda: "https://airflow.example.com"}).items():
         monkeypatch.setattr(settings, name, stand_in)
-    couriers, init = deque(maxlen=4), Courier.__init__
-    monkeypatch.setattr(Courier, "__init__", lambda self, *args: init(self, *args) or couriers.append(self))
-    with Receiver() as team:
+    delivery_workers, init = deque(maxlen=4), DeliveryWorker.__init__
+    monkeypatch.setattr(
+        DeliveryWorker, "__init__", lambda self, *args: init(self, *args) or delivery_workers.append(self)
+    )
+    with FakeReceiver() as team:
         cluster = Cluster(tmp_path, server, team, monkeypatch)
-        cluster.couriers = couriers
+        cluster.delivery_workers = delivery_workers
         yield cluster
         cluster.stop()
 
@@ -296,7 +298,7 @@ def test_a_store_that_does_not_work_is_told_directly(cluster, server, stack, fau
 
 
 def test_a_full_store_whose_last_engine_died_with_the_lease_is_told(cluster, stack):
-    assert Candidate(cluster.start().installation.store()).try_to_win()
+    assert LeaderElector(cluster.start().installation.store()).try_acquire()
     fill(cluster, stack)
 
     wait_for(lambda: cluster.run(1) or cluster.titles(), "the lease to lapse, and a message")
@@ -384,7 +386,8 @@ def test_a_direct_message_that_is_refused_goes_to_the_fallback(cluster, server, 
 
 
 @pytest.mark.parametrize(
-    ("owner", "method"), [(Decider, "obey"), (Courier, "dispatch"), (Courier, "__init__")]
+    ("owner", "method"),
+    [(AlertPipeline, "apply_actions"), (DeliveryWorker, "dispatch"), (DeliveryWorker, "__init__")],
 )
 def test_a_pass_that_keeps_failing_is_told_even_where_it_cannot_deliver(cluster, monkeypatch, owner, method):
     cluster.start()
@@ -400,7 +403,7 @@ def test_a_pass_that_keeps_failing_is_told_even_where_it_cannot_deliver(cluster,
 
 def test_without_error_text_an_unknown_error_gives_only_its_type(cluster, monkeypatch):
     cluster.config |= {"error_text": False, "self_alert": {"after": "1m"}}
-    monkeypatch.setattr(Decider, "obey", lambda *_: int("a customer's name"))
+    monkeypatch.setattr(AlertPipeline, "apply_actions", lambda *_: int("a customer's name"))
     cluster.start()
 
     cluster.run(2)
@@ -433,7 +436,7 @@ def test_an_engine_that_keeps_dying_is_told_by_its_successor(cluster):
         machine = cluster.start()
         machine.process.monitor.config = machine.installation.config()
         machine.process.monitor.store = store = machine.installation.store()
-        machine.process.monitor.note_start(Candidate(store).try_to_win())  # and its first pass kills it
+        machine.process.monitor.note_start(LeaderElector(store).try_acquire())  # and its first pass kills it
         cluster.stop()
         cluster.sql("UPDATE windsock_lease SET holder = NULL")
         cluster.now += timedelta(minutes=1)
@@ -452,7 +455,7 @@ def test_conditions_that_cannot_be_checked_are_told_only_to_their_receivers(clus
     cluster.config["rules"] += [{"name": "imports", "when": "import_error", "notify": "platform"}]
     cluster.start()
     with monkeypatch.context() as patch:
-        patch.setattr(Surveyor, "survey", lambda *_: 1 / 0)
+        patch.setattr(FactsCache, "read_facts", lambda *_: 1 / 0)
         cluster.run(6)
         pings = len(heartbeat.requests)
         cluster.run(5)
@@ -517,7 +520,7 @@ def test_a_slow_receiver_holds_up_neither_the_engine_nor_other_receivers(cluster
     checking.start()
     asked.get(timeout=30)
     wait_for(lambda: cluster.team.slack.posts and cluster.team.smtp.mails, "the other receiver's messages")
-    monitor.note_stop(Tenure(monitor.store))  # as the engine's loop does
+    monitor.note_stop(Lease(monitor.store))  # as the engine's loop does
 
     assert (checking.is_alive(), asked.empty(), cluster.titles()) == (True, True, [DOWN])
     may_answer.set()

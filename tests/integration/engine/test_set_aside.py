@@ -27,7 +27,7 @@ on_postgres = pytest.mark.parametrize("store_url", ["postgres"], indirect=True)
 
 def openings(rig):
     """The failure that each opening names, by DAG."""
-    messages = (each.message for each in rig.told() if each.kind == "opened")
+    messages = (each.message for each in rig.notified() if each.kind == "opened")
     return {message.entries[0].latest.dag_id: message.entries[0].latest for message in messages}
 
 
@@ -108,7 +108,7 @@ def test_a_failure_that_a_rule_fails_on_reaches_that_rules_receivers_and_recover
     rig.tick(1, succeeded(1, dag_id="a"))
     rig.tick(20)
 
-    assert [(each.kind, each.message.receiver, each.message.heading.rule) for each in rig.told()] == [
+    assert [(each.kind, each.message.receiver, each.message.heading.rule) for each in rig.notified()] == [
         ("opened", "team", "windsock:task_failed"),
         ("opened", "team", "rule"),
         ("recovered", "team", "windsock:task_failed"),
@@ -217,7 +217,7 @@ def test_thousands_of_different_errors_of_one_task(store):
     rig = Rig(store, one_rule())
     rig.tick(0, *failures(0, range(5000)))
     with store.reading() as db:
-        judged = new_errors.judged(db, failures(1, [4999, 5000]))
+        judged = new_errors.flagged(db, failures(1, [4999, 5000]))
     rig.tick(1, *failures(1, range(5000, 10_000)), failed(1, dag_id="a"))
 
     assert [event.context.new_error for event in judged] == [False, True]
@@ -285,7 +285,7 @@ def test_a_bare_failure_is_matched_by_its_own_labels_and_keeps_its_addresses(sto
     rig.tick(1, succeeded(1, dag_id="é"))
     rig.tick(20)
 
-    assert [(each.kind, each.message.receiver) for each in rig.told()] == [
+    assert [(each.kind, each.message.receiver) for each in rig.notified()] == [
         ("opened", "team"),
         ("recovered", "team"),
     ]
@@ -298,7 +298,7 @@ def test_an_error_outside_the_databases_encoding_changes_no_label(postgres):
         rig = Rig(store, BY_LABELS)
         rig.tick(0, failed(0, error=CURLY, **LABELS))
 
-        assert ([each.message.receiver for each in rig.told()], len(put_aside(rig))) == (["team"], 1)
+        assert ([each.message.receiver for each in rig.notified()], len(put_aside(rig))) == (["team"], 1)
 
 
 @on_sqlite
@@ -313,8 +313,8 @@ def test_a_bare_message_is_still_mailed_to_the_address_of_each_task(store, monke
     contexts = {name: Context(emails=(f"{name}@x.org",), blocked=("report",)) for name in "ab"}
     rig.tick(0, *(failed(0, task_id=name, context=context) for name, context in contexts.items()))
 
-    [told] = rig.told()
-    assert (list(owners.shares(told.message)), len(put_aside(rig))) == (["a@x.org", "b@x.org"], 1)
+    [notified] = rig.notified()
+    assert (list(owners.shares(notified.message)), len(put_aside(rig))) == (["a@x.org", "b@x.org"], 1)
 
 
 @on_sqlite
@@ -338,7 +338,7 @@ def test_a_condition_that_no_rule_can_count_is_told_and_recovers(store, monkeypa
     rig.tick(2, replace(began, state="success", at=at(2)))
     rig.tick(20)
 
-    assert [(each.kind, each.message.receiver) for each in rig.told()] == [
+    assert [(each.kind, each.message.receiver) for each in rig.notified()] == [
         ("opened", "team"),
         ("recovered", "team"),
     ]

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.processes import Family
+from tests.support.processes import ProcessTree
 from tests.support.waiting import wait_for
 
 COMPONENT = """
@@ -47,7 +47,7 @@ a_pass()
 @pytest.fixture
 def component(request, tmp_path):
     command = [sys.executable, "-c", COMPONENT, getattr(request, "param", ENGINE)]
-    family = Family(command, tmp_path / "log", {**os.environ, "TMPDIR": str(tmp_path)})
+    family = ProcessTree(command, tmp_path / "log", {**os.environ, "TMPDIR": str(tmp_path)})
     yield family
     family.kill()
 

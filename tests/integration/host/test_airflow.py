@@ -46,9 +46,9 @@ def test_a_secret_that_airflow_knows_or_the_environment_names_is_masked_when_enc
     masker = "airflow.sdk.log" if AIRFLOW_3 else "airflow.utils.log.secrets_masker"
     code = f"""
 from {masker} import mask_secret
-from airflow_windsock.listeners.capture import fit
+from airflow_windsock.listeners.capture import mask_and_truncate
 mask_secret("fake/key+1=")
-result = fit("404 for /fake%2Fkey%2B1%3D/fake%2Bkey%3D2/orders")
+result = mask_and_truncate("404 for /fake%2Fkey%2B1%3D/fake%2Bkey%3D2/orders")
 """
     assert evaluate(code, CRM_TOKEN="fake+key=2") == "404 for /***/***/orders"
 
@@ -89,7 +89,7 @@ for name, value in [
 
 
 def test_connections_come_from_airflows_backends_and_a_fault_is_not_absence(evaluate):
-    found, fault, sealed, unsealed = evaluate(
+    found, fault, encrypted, decrypted = evaluate(
         """
 from airflow_windsock.host import settings
 found = settings.connection("slack")
@@ -97,15 +97,15 @@ try:
     fault = settings.connection("other")  # this home's database has no tables
 except Exception as error:
     fault = type(error).__name__
-sealed = settings.seal("grüß")
-result = [found.password, found.extra], fault, sealed, settings.unseal(sealed)
+encrypted = settings.encrypt("grüß")
+result = [found.password, found.extra], fault, encrypted, settings.decrypt(encrypted)
 """,
         AIRFLOW_CONN_SLACK='{"conn_type": "slack", "password": "xoxb-1", "extra": {"timeout": 3}}',
         AIRFLOW__CORE__FERNET_KEY="A" * 43 + "=",
     )
     assert found == ["xoxb-1", {"timeout": 3}]
     assert fault == "OperationalError"
-    assert sealed != unsealed == "grüß"
+    assert encrypted != decrypted == "grüß"
 
 
 def test_mail_settings_are_those_that_this_airflow_obeys(evaluate):

@@ -25,7 +25,7 @@ RETRIES = {"max_tries": 5}
 INTEGERS = "id map_index region_index parent_region_index try_number max_tries pool_slots clear_number"
 
 
-class Database:
+class WorkingSetDatabase:
     def __init__(self, url):
         self.engine, self.metadata = sa.create_engine(url), Metadata(url)
         self.schema = sa.MetaData()
@@ -43,9 +43,9 @@ class Database:
     def _type(self, table, column):
         name = column.name
         if name == "region_id" or (table, name) == ("dynamic_region", "id"):
-            return _Uuid(compact=True)
+            return _UuidColumn(compact=True)
         if name in ("task_instance_id", "ti_id") or (table, name) == ("task_instance", "id"):
-            return _Uuid(compact=False)
+            return _UuidColumn(compact=False)
         if name in INTEGERS.split() or name in ("log_template_id", "asset_id"):
             return sa.Integer
         other = {"working_set": sa.Boolean, "duration": sa.Float}.get(name, sa.String(250))
@@ -94,7 +94,7 @@ class Database:
                 db.execute(self.schema.tables[table].delete())
 
 
-class _Uuid(sa.types.TypeDecorator):
+class _UuidColumn(sa.types.TypeDecorator):
     impl = sa.CHAR(32)
     cache_ok = True
 
@@ -116,7 +116,7 @@ class _Uuid(sa.types.TypeDecorator):
 @pytest.fixture
 def database(store_url, monkeypatch):
     monkeypatch.setattr("airflow_windsock.host.settings.option", lambda section, key: None)
-    database = Database(store_url)
+    database = WorkingSetDatabase(store_url)
     yield database
     database.metadata.close()
     database.engine.dispose()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.services import operations
 from airflow_windsock.store import counters, tables
 from airflow_windsock.wording import AMPLE, body_text
@@ -24,7 +24,7 @@ def raised(minute, *, run=None, **fields):
         "message": "Only 3 rows",
         "task_id": "load",
     } | fields
-    return Finding(dag_id="etl", run_id=f"r{run}", run_at=at(run), at=at(minute), **given)
+    return CheckResult(dag_id="etl", run_id=f"r{run}", run_at=at(run), at=at(minute), **given)
 
 
 def cleared(minute, **fields):
@@ -32,8 +32,8 @@ def cleared(minute, **fields):
 
 
 def report(rig, minute, *findings):
-    for finding in findings:
-        rig.hand_over(finding)
+    for check_result in findings:
+        rig.hand_over(check_result)
     rig.tick(minute)
 
 
@@ -50,7 +50,7 @@ def test_raising_twice_joins_and_a_clear_after_a_restart_recovers(rig):
     rig.tick(12)
 
     assert (rig.alerts(), rig.rows(tables.snapshots)) == ([(2, "recovered")], [])
-    opening, recovery = (word(each.message, AMPLE) for each in rig.told() if not each.silent)
+    opening, recovery = (word(each.message, AMPLE) for each in rig.notified() if not each.silent)
     assert (opening.title, recovery.title) == (
         "Check row_count of etl failed",
         "Check row_count of etl recovered",
@@ -74,7 +74,7 @@ def test_a_resend_counts_once_and_is_no_outcome(rig):
 def test_a_clear_with_nothing_open_is_nothing(rig):
     report(rig, 0, cleared(0))
 
-    assert (rig.alerts(), rig.told()) == ([], [])
+    assert (rig.alerts(), rig.notified()) == ([], [])
 
 
 def test_one_try_may_raise_clear_and_raise_again(rig):
@@ -99,7 +99,7 @@ def test_a_new_severity_replaces_the_alert(rig):
         ("warning", "no_longer_applies"),
         ("critical", None),
     ]
-    assert [each.heading.severity for each in rig.told() if not each.silent] == ["warning", "critical"]
+    assert [each.heading.severity for each in rig.notified() if not each.silent] == ["warning", "critical"]
 
 
 @one_store
@@ -114,7 +114,7 @@ def test_a_silence_can_name_the_check(rig):
     operations.add_silence(rig.store, Matcher({"check": ["row_*"]}), "ana", "known", at(0), ends_at=at(60))
     report(rig, 1, raised(1), raised(1, check="nulls"))
 
-    assert [each.heading.labels["check"] for each in rig.told()] == ["nulls"]
+    assert [each.heading.labels["check"] for each in rig.notified()] == ["nulls"]
     assert len(rig.alerts()) == 2
 
 
@@ -138,7 +138,7 @@ def test_routes_and_notify_decide_else_whoever_would_hear_of_a_failure(
     rig = Rig(store, config)
     report(rig, 0, raised(0, **fields))
 
-    assert sorted(each.receiver for each in rig.told()) == sorted(receivers)
+    assert sorted(each.receiver for each in rig.notified()) == sorted(receivers)
     assert "nobody is told" not in caplog.text
 
 
@@ -148,7 +148,7 @@ def test_an_alert_that_reaches_nobody_is_kept_and_logged_once(store, caplog, key
     rig = Rig(store, one_rule(**keys))
     report(rig, 1, raised(0), raised(1))
 
-    assert (rig.alerts(), rig.told()) == ([(2, None)], [])
+    assert (rig.alerts(), rig.notified()) == ([(2, None)], [])
     assert caplog.text.count("nobody is told") == 1
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_windsock.ingest import client
 from airflow_windsock.ingest.snapshot import Snapshot
-from airflow_windsock.listeners.sender import PATIENCE, Courier
+from airflow_windsock.listeners.sender import PATIENCE, SnapshotSender
 
 SNAPSHOT = Snapshot(kind="dag", dag_id="etl", run_id="r1", at=datetime(2026, 3, 1, tzinfo=timezone.utc))
 
@@ -38,12 +38,12 @@ def serve(monkeypatch):
 def test_an_answer_that_drips_for_ever_does_not_hold_the_task(serve):
     serve(iter(lambda: b"H", None))
     over = Event()  # the courier's thread outlives this test, and must not post to the next one's server
-    courier = Courier(
+    delivery_worker = SnapshotSender(
         lambda snapshot, _: over.is_set() or client.post(snapshot.to_json().encode(), timeout=5)
     )
     began = time.monotonic()
-    courier.send(SNAPSHOT, wait=True)  # the callback
-    courier.send(SNAPSHOT, wait=True)  # the listener
+    delivery_worker.send(SNAPSHOT, wait=True)  # the callback
+    delivery_worker.send(SNAPSHOT, wait=True)  # the listener
     over.set()
     assert PATIENCE <= time.monotonic() - began < 2 * PATIENCE
 

@@ -55,7 +55,7 @@ print(json.dumps([*steps, imported()]))
 """
 
 
-class Route(StandIn):
+class IngestRoute(StandIn):
     def answer(self, request):
         return Response(204)
 
@@ -64,7 +64,7 @@ class Route(StandIn):
 def imports(tmp_path_factory):
     """The modules that each step adds to Airflow's, apart from the standard library's."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AIRFLOW", "PYTHONDONT"))}
-    with Route() as route:
+    with IngestRoute() as route:
         env = {
             "AIRFLOW_HOME": str(tmp_path_factory.mktemp("home")),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",

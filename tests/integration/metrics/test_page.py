@@ -105,7 +105,7 @@ def test_imported_history_shows_until_a_listing_lacks_its_dag(store):
 def test_counts_by_an_engine_of_the_first_release_show_during_an_upgrade(store):
     def count_as_it_does(total):
         with store.writing() as db:
-            key_values.PULSE.put(db, key_values.Pulse("old"))
+            key_values.ENGINE_STATUS.put(db, key_values.EngineStatus("old"))
             db.execute(tables.outcomes.delete())
             row = {"task_id": "load", "state": "failed", "total": total, "last_at": START}
             db.execute(tables.outcomes.insert(), [row | {"dag_id": "etl"}, row | {"dag_id": "long_gone"}])

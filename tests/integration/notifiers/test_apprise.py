@@ -13,14 +13,14 @@ LOG = "https://airflow.example.com/dags/orders_etl/runs/manual__1/tasks/load?try
 RUNBOOK = "https://wiki.example.com/@team/page"
 
 
-class Service(StandIn):
+class AppriseService(StandIn):
     def answer(self, request):
         return Response(200, {"requestId": "1"})
 
 
 @pytest.fixture
 def service(monkeypatch):
-    with Service() as service:
+    with AppriseService() as service:
         monkeypatch.setattr(google_chat.NotifyGoogleChat, "notify_url", service.url)
         for addresses in (jira.JIRA_API_LOOKUP, opsgenie.OPSGENIE_API_LOOKUP, pagerduty.PAGERDUTY_API_LOOKUP):
             for region in addresses:

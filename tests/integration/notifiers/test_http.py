@@ -12,7 +12,7 @@ from tests.support.messages import channel, delivery
 from tests.support.tls import self_signed
 
 
-class Service(StandIn):
+class HttpService(StandIn):
     """As a proxy, it notes a request for a tunnel and refuses it."""
 
     def answer(self, request):
@@ -27,7 +27,7 @@ def no_proxies(monkeypatch):
 
 @pytest.fixture
 def proxy():
-    with Service() as proxy:
+    with HttpService() as proxy:
         yield proxy
 
 
@@ -35,7 +35,7 @@ def proxy():
 def secure(tmp_path, monkeypatch):
     context, ca_file = self_signed(tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", str(ca_file))
-    with Service().use_tls(context) as service:
+    with HttpService().use_tls(context) as service:
         yield service
 
 

@@ -12,7 +12,7 @@ from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Context
 from airflow_windsock.model.fingerprints import fingerprint, fingerprinted
 from airflow_windsock.services.explanation import explain
-from airflow_windsock.services.explanation.rule_results import Misfit
+from airflow_windsock.services.explanation.rule_results import Mismatch
 from airflow_windsock.services.operations import NotFoundError, add_silence
 from airflow_windsock.store import events, tables
 from airflow_windsock.store.database import Store
@@ -37,8 +37,8 @@ def why(rig, dag_id="etl", task_id=None):
     return explain(rig.store, rig.config.policy, dag_id, task_id, rig.now)
 
 
-def fates(rig, dag_id="etl"):
-    return [(fate.kind, fate.status) for fate in why(rig, dag_id).messages]
+def statuses(rig, dag_id="etl"):
+    return [(delivery.kind, delivery.status) for delivery in why(rig, dag_id).messages]
 
 
 def test_a_skipped_message_has_its_reason_and_no_error(store):
@@ -61,12 +61,12 @@ def test_each_rule_says_what_it_made_of_the_latest_failure(store):
     rig.tick(2, succeeded(0), failed(1, tags=("dev",)), failed(2, tags=("dev",)))
     any_, prod, others, thrice, often, runs = why(rig).rules
     assert (any_.verdict, any_.receivers, any_.alerts[0].count) == ("alerted", ("team",), 2)
-    assert [route.misfit for route in any_.routes] == [Misfit("tag", ("finance",), ("dev",)), None]
-    assert (prod.verdict, prod.misfit) == ("no_match", Misfit("tag", ("prod",), ("dev",)))
+    assert [route.misfit for route in any_.routes] == [Mismatch("tag", ("finance",), ("dev",)), None]
+    assert (prod.verdict, prod.misfit) == ("no_match", Mismatch("tag", ("prod",), ("dev",)))
     assert (thrice.verdict, thrice.count, thrice.threshold) == ("below_threshold", 2, 3)
     assert (often.verdict, often.count, often.outcomes) == ("below_threshold", 2, 3)
     assert (others.verdict, runs.verdict) == ("excluded", "nothing_happened")
-    assert fates(rig) == [("opened", "sent")]
+    assert statuses(rig) == [("opened", "sent")]
 
 
 def test_a_missed_deadline_is_shown_with_the_receiver_that_knew_of_its_failure(store):
@@ -77,10 +77,13 @@ def test_a_missed_deadline_is_shown_with_the_receiver_that_knew_of_its_failure(s
     rig.restart()
     rig.tick(61)
 
-    ruling = why(rig).rules[-1]
-    assert (ruling.verdict, ruling.failure.error) == ("alerted", "It failed.")
-    of_alert = [fate for fate in why(rig).messages if fate.alert_id == ruling.alerts[0].id]
-    assert [(fate.receiver, fate.status) for fate in of_alert] == [("finance", "sent"), ("team", "skipped")]
+    result = why(rig).rules[-1]
+    assert (result.verdict, result.failure.error) == ("alerted", "It failed.")
+    of_alert = [delivery for delivery in why(rig).messages if delivery.alert_id == result.alerts[0].id]
+    assert [(delivery.receiver, delivery.status) for delivery in of_alert] == [
+        ("finance", "sent"),
+        ("team", "skipped"),
+    ]
 
 
 def test_a_rule_for_files_is_not_said_to_have_found_nothing(store):
@@ -101,9 +104,9 @@ def test_what_waits_for_a_silence_or_for_its_turn_is_held(store):
     add_silence(store, Matcher({"dag_id": ["a"]}), "ann", "known", at(0), ends_at=at(60))
     rig.tick(1, failed(1), failed(1, dag_id="a"))
     rig.tick(2, failed(2))
-    assert fates(rig) == [("opened", "sent"), ("follow_up", "held")]
+    assert statuses(rig) == [("opened", "sent"), ("follow_up", "held")]
     assert why(rig).messages[1].at == at(11)
-    assert fates(rig, "a") == [("opened", "held")]
+    assert statuses(rig, "a") == [("opened", "held")]
     assert why(rig, "a").rules[0].silenced_then == why(rig, "a").rules[0].silenced_now == "silence 1"
 
 
@@ -111,17 +114,20 @@ def test_a_folded_message_is_followed_into_its_digest(store):
     rig = Rig(store, one_rule())
     rig.airflow.dag_ids = {f"d{number}" for number in range(20)}
     rig.tick(1, *(failed(1, dag_id=f"d{number}") for number in range(20)))
-    assert fates(rig, "d19") == [("digest", "folded")]
+    assert statuses(rig, "d19") == [("digest", "folded")]
     rig.tick(2)
-    assert fates(rig, "d19") == [("digest", "sent")]
-    assert fates(rig, "d1") == [("opened", "sent")]
+    assert statuses(rig, "d19") == [("digest", "sent")]
+    assert statuses(rig, "d1") == [("opened", "sent")]
 
 
 def test_a_refusal_comes_with_its_reason(store):
     rig = Rig(store, "rules: []")
     rig.tick(1, failed(1, notify=("nobody",)))
-    [fate] = why(rig).messages
-    assert (fate.status, fate.error) == ("refused", '"nobody" is not a receiver in the configuration.')
+    [delivery] = why(rig).messages
+    assert (delivery.status, delivery.error) == (
+        "refused",
+        '"nobody" is not a receiver in the configuration.',
+    )
 
 
 def test_a_misspelt_name_is_refused(store):

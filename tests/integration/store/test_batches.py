@@ -10,12 +10,12 @@ from threading import Event as Signal
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.alerts.recovery import Failure
+from airflow_windsock.alerts.recovery import TrackedFailure
 from airflow_windsock.alerts.replay import in_order
 from airflow_windsock.alerts.tracker import Progress
 from airflow_windsock.store import database, events, postgresql, tables
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.leases import LeaderElector
 from airflow_windsock.store.outcome_history import StoredHistory
 from airflow_windsock.store.statements import among, insert, update, upsert
 from tests.support import queries, strategies
@@ -109,7 +109,7 @@ def test_an_error_in_making_rows_stays_that_error_and_stores_nothing(store, erro
 @pytest.mark.parametrize("store_url", ["postgres"], indirect=True)
 def test_an_engine_that_freezes_amid_its_rows_does_not_keep_the_lease_locked(store, monkeypatch):
     monkeypatch.setattr(database, "SILENCE_SECONDS", 1)
-    holder, frozen, thawed = Candidate(store).try_to_win(), Signal(), Signal()
+    holder, frozen, thawed = LeaderElector(store).try_acquire(), Signal(), Signal()
 
     def freeze():
         frozen.set()
@@ -149,7 +149,7 @@ def test_reading_ahead_finds_the_successes_that_asking_for_each_failure_does(sto
         history.read_ahead(batch)
         for seq, each in batch:
             if each.is_failure:
-                failure = Failure.of(seq, each)
+                failure = TrackedFailure.of(seq, each)
                 ahead = list(history.successes_after(failure))
                 assert ahead == events.successes_after(history.db, failure, seq)
                 found += len(ahead)
@@ -159,7 +159,7 @@ def test_reading_ahead_finds_the_successes_that_asking_for_each_failure_does(sto
 def statements_for_the_life_of_alerts(store, dags):
     """Each DAG has a new error, a failure learned late, and a run from which a failed task is gone."""
     rig = Rig(store, RULES)
-    rig.engine.courier.stop()
+    rig.engine.delivery_worker.stop()
     rig.airflow.dag_ids = names = [f"dag_{number}" for number in range(dags)]
     error = {"error": "KeyError", "fingerprint": "f"}
     steps = {

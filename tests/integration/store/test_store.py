@@ -15,7 +15,7 @@ from alembic.script import ScriptDirectory
 from airflow_windsock.base.store_urls import AddressError
 from airflow_windsock.store import counters, database, events, migrations, tables
 from airflow_windsock.store.database import SILENCE_SECONDS, Store
-from airflow_windsock.store.leases import Candidate, LeaseLostError
+from airflow_windsock.store.leases import LeaderElector, LeaseLostError
 from tests.support.timeline import failed
 from tests.support.uninstalling import drop_tables_as_documented
 
@@ -33,7 +33,7 @@ with store.writing() as db:
 """
 
 
-class Stopwatch:
+class FakeMonotonic:
     seconds = 0
 
     def __call__(self):
@@ -51,11 +51,11 @@ def total(store, name):
 
 
 def take_over(store):
-    watch = Stopwatch()
-    candidate = Candidate(store, watch)
-    assert candidate.try_to_win() is None
+    watch = FakeMonotonic()
+    candidate = LeaderElector(store, watch)
+    assert candidate.try_acquire() is None
     watch.seconds += SILENCE_SECONDS
-    return candidate.try_to_win()
+    return candidate.try_acquire()
 
 
 def test_processes_that_open_a_new_store_at_once_all_succeed(store, store_url):
@@ -68,7 +68,7 @@ def test_processes_that_open_a_new_store_at_once_all_succeed(store, store_url):
 
     assert [process.wait(60) for process in processes] == [0] * 3
     assert total(store, "opened") == 3
-    assert Candidate(store).try_to_win()
+    assert LeaderElector(store).try_acquire()
 
 
 def test_the_migrations_make_exactly_todays_tables(store):
@@ -103,16 +103,16 @@ def test_a_store_from_a_later_release_is_refused_and_left_alone(store, store_url
 
 
 def test_tables_that_were_dropped_are_made_again(store):
-    tenure = Candidate(store).try_to_win()
+    lease = LeaderElector(store).try_acquire()
     with store.writing() as db:
         tables.schema.drop_all(db)
         db.exec_driver_sql(f"DROP TABLE {migrations.VERSION_TABLE}")
 
     with pytest.raises(sa.exc.DBAPIError):
-        tenure.renew()
+        lease.renew()
     with pytest.raises(LeaseLostError):
-        tenure.renew()
-    assert Candidate(store).try_to_win()
+        lease.renew()
+    assert LeaderElector(store).try_acquire()
 
 
 @pytest.mark.parametrize("store_url", ["postgres", "mysql"], indirect=True)
@@ -134,52 +134,52 @@ def test_a_new_sentence_finds_its_event_however_the_key_is_made(store, monkeypat
 
 
 def test_a_holder_that_lost_the_lease_can_commit_nothing(store):
-    old = Candidate(store).try_to_win()
+    old = LeaderElector(store).try_acquire()
     new = take_over(store)
 
     with pytest.raises(LeaseLostError), old.writing() as db:
         counters.increment(db, "written")
     with pytest.raises(LeaseLostError):
-        old.resign()
-    new.resign()
+        old.release()
+    new.release()
     with pytest.raises(LeaseLostError):
         old.renew()
     assert total(store, "written") == 0
 
 
 def test_a_holder_that_beats_keeps_the_lease_and_one_that_resigns_frees_it_at_once(store):
-    holder, watch = Candidate(store).try_to_win(), Stopwatch()
-    candidate = Candidate(store, watch)
+    holder, watch = LeaderElector(store).try_acquire(), FakeMonotonic()
+    candidate = LeaderElector(store, watch)
     for _ in range(3):
-        assert candidate.try_to_win() is None
+        assert candidate.try_acquire() is None
         holder.renew()
         watch.seconds += SILENCE_SECONDS
 
-    holder.resign()
-    assert candidate.try_to_win()
+    holder.release()
+    assert candidate.try_acquire()
 
 
 def test_of_several_candidates_one_wins(store):
     with ThreadPoolExecutor(6) as pool:
-        tenures = list(pool.map(lambda _: Candidate(store).try_to_win(), range(6)))
+        tenures = list(pool.map(lambda _: LeaderElector(store).try_acquire(), range(6)))
 
-    assert sum(tenure is not None for tenure in tenures) == 1
+    assert sum(lease is not None for lease in tenures) == 1
 
 
 def test_an_outage_of_the_store_does_not_cost_the_holder_its_lease(postgres):
-    store, watch = Store(postgres.create_database()), Stopwatch()
-    holder, candidate = Candidate(store).try_to_win(), Candidate(store, watch)
-    assert candidate.try_to_win() is None
+    store, watch = Store(postgres.create_database()), FakeMonotonic()
+    holder, candidate = LeaderElector(store).try_acquire(), LeaderElector(store, watch)
+    assert candidate.try_acquire() is None
 
     postgres.stop()
     try:
         with pytest.raises(sa.exc.DBAPIError):
-            candidate.try_to_win()
+            candidate.try_acquire()
     finally:
         postgres.start()
     watch.seconds += 10 * SILENCE_SECONDS
 
-    assert candidate.try_to_win() is None
+    assert candidate.try_acquire() is None
     holder.renew()
     store.close()
 
@@ -187,7 +187,7 @@ def test_an_outage_of_the_store_does_not_cost_the_holder_its_lease(postgres):
 @pytest.mark.parametrize("store_url", ["postgres", "mysql"], indirect=True)
 def test_a_holder_frozen_in_a_transaction_is_replaced_and_its_writes_undone(store, monkeypatch):
     monkeypatch.setattr(database, "SILENCE_SECONDS", 1)
-    holder, frozen, thawed, entered = Candidate(store).try_to_win(), Event(), Event(), []
+    holder, frozen, thawed, entered = LeaderElector(store).try_acquire(), Event(), Event(), []
 
     def freeze():
         with holder.writing() as db:

@@ -210,11 +210,11 @@ rules:
     with site.rig.store.writing() as db:
         db.execute(tables.outbox.update().values(status="failed", error="Refused"))
 
-    def told():
+    def notified():
         pages = "".join(site.get(path).text for path in ("/", "/alerts/1", "/dags/etl"))
         return [word in pages for word in ("payroll-people", "payroll-migration", "the count was 3 of 5")]
 
-    assert told() == [True] * 3
+    assert notified() == [True] * 3
     site.access = ETL_ONLY
-    assert told() == [False] * 3
+    assert notified() == [False] * 3
     assert {each["receiver"] for each in site.api("/alerts/1").json()["deliveries"]} == {"team"}

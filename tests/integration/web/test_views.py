@@ -212,10 +212,10 @@ def test_an_alert_lists_the_digests_that_told_of_it_and_no_other(tmp_path, per):
     site.rig.tick(21, outcome("failed", 21))
     site.rig.tick(23)
 
-    def told(alert_id):
+    def notified(alert_id):
         return [each["kind"] for each in read(site, f"/alerts/{alert_id}")["deliveries"]]
 
-    assert list(map(told, ids(site, "state=all&dag_id=etl"))) == [["digest"], ["opened", "recovered"]]
+    assert list(map(notified, ids(site, "state=all&dag_id=etl"))) == [["digest"], ["opened", "recovered"]]
 
 
 @pytest.mark.parametrize("access", [ADMIN, ETL_ONLY], ids=lambda access: access.user)

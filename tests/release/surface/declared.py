@@ -7,7 +7,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from airflow_windsock.cli import app
-from tests.release.stored_types import CODECS, NOTES
+from tests.release.stored_types import CODECS, STORED_VALUES
 from tests.release.surface.facts import REQUIRES, of_default, of_schema
 
 
@@ -36,6 +36,6 @@ def commands(path="windsock", command=None):
 
 def stored_json():
     """A value that equals its default is not stored, so a changed default would change stored values."""
-    for name, codec in (CODECS | {f"note {note._name}": note._codec for note in NOTES}).items():
+    for name, codec in (CODECS | {f"note {note._name}": note._codec for note in STORED_VALUES}).items():
         schema = GenerateJsonSchema().generate(codec.schema)
         yield from of_schema(name, schema, schema)

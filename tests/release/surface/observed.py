@@ -18,7 +18,7 @@ from airflow_windsock.web.metrics import exporter
 from tests.release import frozen
 from tests.release.surface.facts import REQUIRES, of_schema, of_value
 from tests.support.http import Response, StandIn
-from tests.support.reconciler_rig import Site
+from tests.support.reconciler_rig import ReconcilerRig
 
 SCHEMA = "0003"
 MORE_RULES = """
@@ -82,7 +82,7 @@ PAGES = [
 FILTERS = "capitalize default first join last length lower trim truncate(20) upper"
 
 
-class Service(StandIn):
+class ObservedService(StandIn):
     def answer(self, request):
         return Response()
 
@@ -97,7 +97,7 @@ class Install:
         (self._home / "broken.yaml").write_text("rules: 5")
         with closing(sqlite3.connect(self._database)) as db:
             db.executescript(FILL_GAPS)
-        airflow = Site(f"sqlite:///{self._home}/airflow.db")  # where Airflow looks by default
+        airflow = ReconcilerRig(f"sqlite:///{self._home}/airflow.db")  # where Airflow looks by default
         airflow.dag()
         airflow.run(1, "failed", ended=70)
         airflow.task("load", "failed", 60)
@@ -147,7 +147,7 @@ class Install:
 
     def messages(self):
         """The webhook's request, Alertmanager's, and what a template can use."""
-        with Service() as service:
+        with ObservedService() as service:
             webhook = {"url": service.url, "secret": "whsec_" + "A" * 32}
             self._test({"webhook": webhook})
             self._test({"alertmanager": {"url": service.url}})

@@ -23,13 +23,16 @@ def test_only_the_rules_that_fit_its_dag_are_tried_on_an_event(monkeypatch):
         rule(f"{label}={value}", match=Matcher({label: [value]}), rate=Rate(0.5)) for label, value in keys
     )
     rulebook = Rulebook(Policy(rules=tuple(rules)))
-    selecting, weighing = tried_on_events(monkeypatch, "selects"), tried_on_events(monkeypatch, "weighs")
+    selecting, counting_success = (
+        tried_on_events(monkeypatch, "selects"),
+        tried_on_events(monkeypatch, "counts_success"),
+    )
 
     rulebook.matching(failed(0, owners=("etl",), tags=("prod", "etl")))
-    rulebook.weighing(succeeded(0, tags=("other",)))
+    rulebook.counting_success(succeeded(0, tags=("other",)))
 
     assert selecting == ["dag_id=etl", "owner=etl", "tag=etl"]
-    assert weighing == ["dag_id=etl", "tag=other"]
+    assert counting_success == ["dag_id=etl", "tag=other"]
 
 
 @pytest.mark.parametrize("place", ["match", "exclude", "per"])
@@ -42,11 +45,11 @@ def test_a_success_is_weighed_anew_only_if_it_differs_in_what_a_rule_reads(monke
 
     reading = rule(rate=Rate(0.5), **{place: (label,) if place == "per" else Matcher({label: ["a"]})})
     rulebook = Rulebook(Policy(rules=(reading,)))
-    first, second = rulebook.weighing(success("a")), rulebook.weighing(success("b"))
-    tried = tried_on_events(monkeypatch, "weighs")
+    first, second = rulebook.counting_success(success("a")), rulebook.counting_success(success("b"))
+    tried = tried_on_events(monkeypatch, "counts_success")
 
     assert first != second
-    assert (rulebook.weighing(success("a", pool="unread")), tried) == (first, [])
+    assert (rulebook.counting_success(success("a", pool="unread")), tried) == (first, [])
 
 
 def test_a_callbacks_receiver_is_found_in_one_matching(monkeypatch):

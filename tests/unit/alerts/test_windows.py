@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from airflow_windsock.alerts.recovery import Failure
+from airflow_windsock.alerts.recovery import TrackedFailure
 from airflow_windsock.alerts.windows import Counted, window_for
 from tests.support.dispatching import rule
 from tests.support.timeline import failed, minutes
@@ -29,7 +29,7 @@ def test_in_any_order_of_arrival_a_failure_takes_the_first_window_that_it_fills(
     for seq in range(1000):
         tags = tuple(dice.sample("wxyz", dice.choice([0, 1, 1, 2])))
         event = failed(dice.randrange(40), task_id=dice.choice("abc"), tags=tags)
-        counted = Counted(Failure.of(seq, event), event)
+        counted = Counted(TrackedFailure.of(seq, event), event)
         window.add(counted)
         waiting = sorted([*waiting, counted], key=lambda each: each.event.at)
         taken, later = window.take_if_full(counted)

@@ -10,25 +10,25 @@ from airflow_windsock.host import settings
 from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store import events
 from airflow_windsock.store.database import Store
-from tests.support.reconciler_rig import HOUR, Site
+from tests.support.reconciler_rig import HOUR, ReconcilerRig
 
 PERIOD = ("--since", "2026-03-01T00:00:00Z", "--until", "2026-03-03T00:00:00Z")
 RULES = "receivers: {team: {console: }}\nrules: [{name: failures, when: task_failed, notify: team%s}]"
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
+def airflow_db(tmp_path, monkeypatch):
     """`etl.load` fails in hours 1, 2 and 30, and succeeds in hour 3."""
-    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}")
-    monkeypatch.setattr(settings, "metadata_url", lambda: site.url)
+    airflow_db = ReconcilerRig(f"sqlite:///{tmp_path / 'airflow.db'}")
+    monkeypatch.setattr(settings, "metadata_url", lambda: airflow_db.url)
     for hour, state in ((1, "failed"), (2, "failed"), (3, "success"), (30, "failed")):
-        site.run(hour, state, ended=hour * HOUR)
-        site.task("load", state, ended=hour * HOUR, run=hour)
-    return site
+        airflow_db.run(hour, state, ended=hour * HOUR)
+        airflow_db.task("load", state, ended=hour * HOUR, run=hour)
+    return airflow_db
 
 
 @pytest.fixture
-def backtest(windsock, site, tmp_path):
+def backtest(windsock, airflow_db, tmp_path):
     def backtest(*options, rules=RULES % ""):
         (tmp_path / "new.yaml").write_text(rules)
         result = windsock("backtest", *PERIOD, "--config", tmp_path / "new.yaml", *options)
@@ -75,11 +75,11 @@ def test_what_history_cannot_answer_is_named(backtest):
     assert 'no error for 6 of 6 failures, so rule "failures", which reads fingerprint' in warnings
 
 
-def test_error_text_comes_from_the_store_where_it_has_any(backtest, site, tmp_path):
-    site.scan(40 * HOUR)
+def test_error_text_comes_from_the_store_where_it_has_any(backtest, airflow_db, tmp_path):
+    airflow_db.scan(40 * HOUR)
     store = Store(f"sqlite:///{tmp_path / 'windsock.db'}")
     with store.writing() as db:
-        events.record(db, [replace(site.stored[0], error="KeyError: 'id'")])
+        events.record(db, [replace(airflow_db.stored[0], error="KeyError: 'id'")])
     store.close()
     lines = backtest("--json", rules=RULES % ', match: {error: "KeyError*"}').stdout.splitlines()
     assert [json.loads(line)["count"] for line in lines] == [1, 1]

@@ -10,13 +10,13 @@ from airflow_windsock.backtest import past_conditions
 from airflow_windsock.host import settings
 from airflow_windsock.host.db import tables
 from airflow_windsock.reconciler import past_outcomes
-from tests.support.reconciler_rig import HOUR, Site, at
+from tests.support.reconciler_rig import HOUR, ReconcilerRig, at
 
 PERIOD = ("--since", "2026-03-01T00:00:00Z", "--until", "2026-03-03T00:00:00Z")
 RULES = "receivers: {team: {console: }}\nrules: [{name: watch, notify: team, when: %s}]\n"
 
 
-class Timed(Site):
+class Timed(ReconcilerRig):
     """Times are hours since the period began."""
 
     def ran(self, due, start, end, state="success", **row):
@@ -36,15 +36,15 @@ def _moments(hours):
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
-    site = Timed(f"sqlite:///{tmp_path / 'airflow.db'}")
-    site.dag()
-    monkeypatch.setattr(settings, "metadata_url", lambda: site.url)
-    return site
+def airflow_db(tmp_path, monkeypatch):
+    airflow_db = Timed(f"sqlite:///{tmp_path / 'airflow.db'}")
+    airflow_db.dag()
+    monkeypatch.setattr(settings, "metadata_url", lambda: airflow_db.url)
+    return airflow_db
 
 
 @pytest.fixture
-def backtest(windsock, site, tmp_path):
+def backtest(windsock, airflow_db, tmp_path):
     def backtest(rule, *options, more=""):
         (tmp_path / "new.yaml").write_text(RULES % rule + more)
         result = windsock("backtest", *PERIOD, "--config", tmp_path / "new.yaml", *options)
@@ -64,15 +64,17 @@ def changes(backtest):
 
 
 @pytest.mark.parametrize("batch", [1, 1000])
-def test_a_run_is_late_from_its_deadline_to_its_end_however_history_is_cut(site, changes, monkeypatch, batch):
+def test_a_run_is_late_from_its_deadline_to_its_end_however_history_is_cut(
+    airflow_db, changes, monkeypatch, batch
+):
     monkeypatch.setattr(past_outcomes, "BATCH", batch)
     monkeypatch.setattr(past_conditions, "RUNS_AT_ONCE", batch)
     runs = [(0, 0, 1), (5, 8, 10), (8, 10, 11), (12, 12, 14), (20, 20, 23, "failed")]
     for run in runs:
-        site.ran(*run)
-        site.tried(*run)
-    site.ran(30, 30, 40, run_type="backfill")
-    site.ran(44, 44, None, "running")
+        airflow_db.ran(*run)
+        airflow_db.tried(*run)
+    airflow_db.ran(30, 30, 40, run_type="backfill")
+    airflow_db.ran(44, 44, None, "running")
     assert changes("dag_late, after: 2h") == [
         "01T07:00:00 opened",
         "01T11:00:00 recovered",  # it passed from one late run to the next
@@ -80,65 +82,65 @@ def test_a_run_is_late_from_its_deadline_to_its_end_however_history_is_cut(site,
     ]
 
 
-def test_what_is_still_late_when_the_period_begins_opens_then(site, changes):
-    site.ran(-30, -30, -20)
-    site.ran(-9, -9, 1)
+def test_what_is_still_late_when_the_period_begins_opens_then(airflow_db, changes):
+    airflow_db.ran(-30, -30, -20)
+    airflow_db.ran(-9, -9, 1)
     assert changes("dag_late, after: 2h") == ["01T00:00:00 opened", "01T01:00:00 recovered"]
 
 
-def test_a_new_dag_is_not_late_for_the_runs_it_catches_up_on(site, changes):
-    site.ran(0, 20, 21, queued_at=at(20 * HOUR))
+def test_a_new_dag_is_not_late_for_the_runs_it_catches_up_on(airflow_db, changes):
+    airflow_db.ran(0, 20, 21, queued_at=at(20 * HOUR))
     assert changes("dag_late, after: 2h") == []
 
 
-def test_a_dag_that_is_paused_today_has_its_past_but_no_open_run(site, changes):
-    site.write(tables.dag.update().values(is_paused=True))
-    site.ran(0, 0, 3)
-    site.ran(9, 9, None, "running")
+def test_a_dag_that_is_paused_today_has_its_past_but_no_open_run(airflow_db, changes):
+    airflow_db.write(tables.dag.update().values(is_paused=True))
+    airflow_db.ran(0, 0, 3)
+    airflow_db.ran(9, 9, None, "running")
     assert changes("dag_slow, longer_than: 2h") == ["01T02:00:01 opened", "01T03:00:00 recovered"]
 
 
-def test_a_mapped_task_is_late_as_a_whole_through_its_retries(site, changes):
-    site.ran(0, 0, 9)
-    site.tried(0, 0, 1, map_index=0)
-    site.tried(0, 0, 4, "failed", tables.task_instance_history, map_index=1)
-    site.tried(0, 5, 6, map_index=1, try_number=2)
-    site.tried(0, 6, 9, task_id="report")
+def test_a_mapped_task_is_late_as_a_whole_through_its_retries(airflow_db, changes):
+    airflow_db.ran(0, 0, 9)
+    airflow_db.tried(0, 0, 1, map_index=0)
+    airflow_db.tried(0, 0, 4, "failed", tables.task_instance_history, map_index=1)
+    airflow_db.tried(0, 5, 6, map_index=1, try_number=2)
+    airflow_db.tried(0, 6, 9, task_id="report")
     rule = 'task_late, by: "12:00", timezone: Asia/Tokyo, match: {task_id: load}'
     assert changes(rule) == ["01T03:00:00 opened", "01T06:00:00 recovered"]
 
 
-def test_a_task_that_never_ran_stays_late_when_its_run_fails(site, changes):
-    site.ran(0, 0, 5, "failed")
-    site.tried(0, None, None, None)
+def test_a_task_that_never_ran_stays_late_when_its_run_fails(airflow_db, changes):
+    airflow_db.ran(0, 0, 5, "failed")
+    airflow_db.tried(0, None, None, None)
     assert changes("task_late, after: 1h") == ["01T01:00:00 opened"]
 
 
 @pytest.mark.parametrize("when", ["dag_late", "task_late"])
 def test_a_failed_run_is_late_until_a_later_one_succeeds_unless_it_failed_before_the_period(
-    site, changes, when
+    airflow_db, changes, when
 ):
     for run in [(-2, -2, -1, "failed"), (5, 5, 6, "failed"), (9, 9, 10, "failed"), (20, 20, 21)]:
-        site.ran(*run)
-        site.tried(*run)
+        airflow_db.ran(*run)
+        airflow_db.tried(*run)
     assert changes(f"{when}, after: 3h") == ["01T08:00:00 opened", "01T21:00:00 recovered"]
 
 
-def test_a_sensor_in_reschedule_mode_is_timed_from_its_first_poke(site, changes):
-    site.ran(0, 0, 4)
-    site.tried(0, 3.9, 4, id="a")
+def test_a_sensor_in_reschedule_mode_is_timed_from_its_first_poke(airflow_db, changes):
+    airflow_db.ran(0, 0, 4)
+    airflow_db.tried(0, 3.9, 4, id="a")
     for hour in range(4):
-        site.add(tables.task_reschedule, ti_id="a", start_date=at(hour * HOUR))
+        airflow_db.add(tables.task_reschedule, ti_id="a", start_date=at(hour * HOUR))
     assert changes("task_slow, longer_than: 1h") == ["01T01:00:01 opened", "01T04:00:00 recovered"]
 
 
-def test_each_try_is_timed_by_itself_and_once(site, changes):
-    site.ran(0, 0, None, "running")
-    site.tried(0, 0, 2, "failed", tables.task_instance_history)
-    site.tried(0, 3, 3.5, "failed", tables.task_instance_history, try_number=2)
-    site.tried(0, 4, 6, try_number=3)
-    site.tried(0, 7, 9, "failed", tables.task_instance_history, task_id="report")
-    site.tried(0, 7, None, "queued", task_id="report", try_number=2)
+def test_each_try_is_timed_by_itself_and_once(airflow_db, changes):
+    airflow_db.ran(0, 0, None, "running")
+    airflow_db.tried(0, 0, 2, "failed", tables.task_instance_history)
+    airflow_db.tried(0, 3, 3.5, "failed", tables.task_instance_history, try_number=2)
+    airflow_db.tried(0, 4, 6, try_number=3)
+    airflow_db.tried(0, 7, 9, "failed", tables.task_instance_history, task_id="report")
+    airflow_db.tried(0, 7, None, "queued", task_id="report", try_number=2)
     assert changes("task_slow, longer_than: 1h") == [
         *("01T01:00:01 opened", "01T02:00:00 no_longer_applies"),
         *("01T05:00:01 opened", "01T06:00:00 recovered"),
@@ -147,16 +149,16 @@ def test_each_try_is_timed_by_itself_and_once(site, changes):
 
 
 @pytest.mark.parametrize("when", ["dag_slow", "task_slow"])
-def test_a_median_is_of_the_runs_before_also_those_before_the_period(site, changes, when):
+def test_a_median_is_of_the_runs_before_also_those_before_the_period(airflow_db, changes, when):
     for due, hours in ((-30, 1), (-20, 1), (-10, 1), (0, 4), (10, 2), *((due, 9) for due in range(50, 60))):
-        site.ran(due, due, due + hours)
-        site.tried(due, due, due + hours)
+        airflow_db.ran(due, due, due + hours)
+        airflow_db.tried(due, due, due + hours)
     assert changes(f"{when}, longer_than: 3x") == ["01T03:00:01 opened", "01T04:00:00 recovered"]
 
 
-def test_each_configuration_is_tried_with_its_own_limit(site, backtest, config):
-    site.ran(0, 0, 2)
-    site.ran(10, 10, 14)
+def test_each_configuration_is_tried_with_its_own_limit(airflow_db, backtest, config):
+    airflow_db.ran(0, 0, 2)
+    airflow_db.ran(10, 10, 14)
     config.write_text(RULES % "dag_late, after: 1h")
     result = backtest("dag_late, after: 3h")
     assert "watch 1 (-1) 2 (-2)" in re.sub(" +", " ", result.stdout)
@@ -164,14 +166,14 @@ def test_each_configuration_is_tried_with_its_own_limit(site, backtest, config):
 
 
 @pytest.mark.parametrize("more", ["", "error_text: false"])
-def test_a_message_has_the_words_of_the_live_check(site, backtest, more):
-    site.ran(0, 2, 3)
+def test_a_message_has_the_words_of_the_live_check(airflow_db, backtest, more):
+    airflow_db.ran(0, 2, 3)
     shown = " ".join(backtest("dag_late, after: 1h", "--messages", more=more).stdout.split())
     assert "Not done by 2026-03-01 01:00 UTC, 1 hour after its run could start; it has not started." in shown
 
 
-def test_without_such_a_rule_no_run_is_read_for_it(site, backtest):
-    site.ran(0, 0, 3)
+def test_without_such_a_rule_no_run_is_read_for_it(airflow_db, backtest):
+    airflow_db.ran(0, 0, 3)
     statements = []
     sa.event.listen(sa.engine.Engine, "before_execute", listen := lambda *call: statements.append(call[1]))
     backtest("dag_failed")

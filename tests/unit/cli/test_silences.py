@@ -44,7 +44,7 @@ def test_a_silence_holds_a_failure_until_it_is_expired(rig, lines):
     rig.tick(1, failed(1, error="KeyError: x=1, y=2"))
 
     assert added["match"] == {"dag_id": ["a", "et*"], "error": ["*x=1, y*"]}
-    assert (added["author"], added["ends_at"], rig.told()) == ("ana", "2026-03-02T11:00:00Z", [])
+    assert (added["author"], added["ends_at"], rig.notified()) == ("ana", "2026-03-02T11:00:00Z", [])
     assert [(each["silenced"], each["silenced_by"]) for each in lines("alerts")] == [("yes", ["silence 1"])]
 
     lines("silence", "expire", added["id"])

@@ -20,9 +20,11 @@ def store(config, tmp_path):
     store.close()
 
 
-def pulse(store, ago=timedelta(0), **keys):
+def engine_status(store, ago=timedelta(0), **keys):
     with store.writing() as db:
-        key_values.PULSE.put(db, key_values.Pulse("box:42", passed_at=wall_clock() - ago, rules=2, **keys))
+        key_values.ENGINE_STATUS.put(
+            db, key_values.EngineStatus("box:42", passed_at=wall_clock() - ago, rules=2, **keys)
+        )
 
 
 def attempt(store, receiver, record):
@@ -45,7 +47,7 @@ def send(store, flaw, ago=timedelta(0)):
 
 
 def test_status_succeeds_while_an_engine_works(windsock, store):
-    pulse(store)
+    engine_status(store)
 
     result = windsock("status", "--json")
 
@@ -55,7 +57,7 @@ def test_status_succeeds_while_an_engine_works(windsock, store):
 
 def test_status_fails_with_no_engine_or_a_stopped_one(windsock, store):
     never = windsock("status")
-    pulse(store, ago=timedelta(hours=2))
+    engine_status(store, ago=timedelta(hours=2))
     stopped = windsock("status")
 
     assert (never.exit_code, stopped.exit_code) == (1, 1)
@@ -64,13 +66,13 @@ def test_status_fails_with_no_engine_or_a_stopped_one(windsock, store):
 
 
 def test_status_shows_how_far_behind_the_engine_is(windsock, store):
-    pulse(store, known_until=wall_clock() - timedelta(hours=3))
+    engine_status(store, known_until=wall_clock() - timedelta(hours=3))
 
     assert "Lag:    3h behind Airflow" in windsock("status").output
 
 
 def test_status_shows_the_last_days_messages_that_missed_somebody(windsock, store):
-    pulse(store)
+    engine_status(store)
     send(store, "It missed old@example.com.", ago=timedelta(hours=25))
     send(store, "It missed ann@example.com.")
     send(store, "It missed bob@example.com.")
@@ -85,7 +87,7 @@ def test_status_shows_the_last_days_messages_that_missed_somebody(windsock, stor
 
 
 def test_status_shows_a_broken_edit(windsock, store):
-    pulse(store, config_problem="w.yaml:3: oops\nThe last good rules run.")
+    engine_status(store, config_problem="w.yaml:3: oops\nThe last good rules run.")
 
     result = windsock("status")
 
@@ -94,7 +96,7 @@ def test_status_shows_a_broken_edit(windsock, store):
 
 
 def test_refused_messages_show_until_they_are_retried(windsock, store):
-    pulse(store)
+    engine_status(store)
     refuse(store, "team")
     refuse(store, "ops")
 

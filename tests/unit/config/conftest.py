@@ -11,7 +11,7 @@ class Bell(Settings):
     pass
 
 
-class Post(Settings):
+class PostChannel(Settings):
     to: tuple[str, ...]
     sender: str | None = Field(default=None, alias="from")
     port: int = 25
@@ -21,7 +21,7 @@ class Post(Settings):
 @pytest.fixture(scope="session")
 def load():
     def load(text, **environ):
-        return parse(dedent(text).removeprefix("\n"), "w.yaml", {"bell": Bell, "post": Post}, environ)
+        return parse(dedent(text).removeprefix("\n"), "w.yaml", {"bell": Bell, "post": PostChannel}, environ)
 
     return load
 

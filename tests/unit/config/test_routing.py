@@ -146,9 +146,9 @@ def test_a_report_is_due_daily_or_weekly(load, typed, at, days, zone):
     ],
 )
 def test_a_mistake_is_told_once_with_its_way_out(problems, text, problem):
-    [told] = problems(text)
+    [notified] = problems(text)
 
-    assert problem in told
+    assert problem in notified
 
 
 def test_the_manuals_example_passes_check_and_the_schema():

@@ -23,7 +23,7 @@ def sent(monkeypatch):
     def hand_over(snapshot, wait):
         sent.append((Snapshot.from_json(snapshot.to_json()), wait))
 
-    monkeypatch.setattr(sender, "hand_over", hand_over)
+    monkeypatch.setattr(sender, "send_snapshot", hand_over)
     monkeypatch.setattr(masking, "mask", lambda text, _: text.replace(SECRET, "***"))
     return sent
 
@@ -110,7 +110,7 @@ def test_a_failed_run_has_the_cause_that_airflow_gives(sent, reason, cause):
 
 
 def test_a_fault_is_logged_and_never_raised(monkeypatch, caplog):
-    monkeypatch.setattr(sender, "hand_over", raises)
+    monkeypatch.setattr(sender, "send_snapshot", raises)
     hooks.on_task_instance_failed(TRY, KeyError("id"))
     hooks.on_dag_run_failed(RUN, "task_failure")
     notify()({"ti": TRY})

@@ -3,7 +3,7 @@ from threading import Event
 import pytest
 
 from airflow_windsock.listeners import sender
-from airflow_windsock.listeners.sender import MAX_QUEUED, PATIENCE, PATIENCE_PERIOD, Courier
+from airflow_windsock.listeners.sender import MAX_QUEUED, PATIENCE, PATIENCE_PERIOD, SnapshotSender
 
 
 class Time:
@@ -30,34 +30,34 @@ def stuck():
 
 def test_a_waiting_caller_returns_after_the_delivery():
     delivered = []
-    Courier(lambda snapshot, _: delivered.append(snapshot)).send("one", wait=True)
+    SnapshotSender(lambda snapshot, _: delivered.append(snapshot)).send("one", wait=True)
     assert delivered == ["one"]
 
 
 def test_all_hooks_and_callbacks_of_a_process_share_one_limit(monkeypatch, stuck):
     time = Time()
     monkeypatch.setattr(sender, "Event", lambda: time)
-    courier = Courier(stuck, clock=lambda: time.now)
+    snapshot_sender = SnapshotSender(stuck, clock=lambda: time.now)
 
     for _ in range(100):
-        courier.send("snapshot", wait=True)
+        snapshot_sender.send("snapshot", wait=True)
     assert time.now == PATIENCE < 2
 
     time.now = PATIENCE_PERIOD
-    courier.send("snapshot", wait=True)
+    snapshot_sender.send("snapshot", wait=True)
     assert time.now == PATIENCE_PERIOD + PATIENCE
 
 
 def test_a_full_queue_drops_the_snapshot_rather_than_block(stuck, caplog):
-    courier = Courier(stuck)
+    snapshot_sender = SnapshotSender(stuck)
     for _ in range(MAX_QUEUED + 2):
-        courier.send("snapshot", wait=False)
+        snapshot_sender.send("snapshot", wait=False)
     assert "too many are queued" in caplog.text
 
 
 def test_a_delivery_that_raises_does_not_stop_the_next():
     delivered = []
-    courier = Courier(lambda number, _: delivered.append(1 / number))
-    courier.send(0, wait=True)
-    courier.send(1, wait=True)
+    snapshot_sender = SnapshotSender(lambda number, _: delivered.append(1 / number))
+    snapshot_sender.send(0, wait=True)
+    snapshot_sender.send(1, wait=True)
     assert delivered == [1]

@@ -13,10 +13,10 @@ from airflow_windsock.ingest.redaction import without_error_text
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.fingerprints import fingerprint
 from airflow_windsock.reconciler.task_logs.client import Logs
-from airflow_windsock.reconciler.try_outcomes import Reason
-from tests.support.reconciler_rig import HOUR, Site, at
+from airflow_windsock.reconciler.try_outcomes import FailureReason
+from tests.support.reconciler_rig import HOUR, ReconcilerRig, at
 
-KILLED = Reason("killed by SIGKILL", "Killed", "killed")
+KILLED = FailureReason("killed by SIGKILL", "Killed", "killed")
 SEEN = Snapshot(kind="task", dag_id="etl", run_id="r1", task_id="load", at=at(10))
 KEY_ERROR = replace(SEEN, error="KeyError: 'id'", error_type="KeyError", cause="exception")
 
@@ -33,88 +33,86 @@ def asked():
 
 
 @pytest.fixture
-def site(tmp_path, asked):
-    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}")
-    site.restart(logs=asked)
-    site.run()
-    site.scan(0)
-    return site
+def rig(tmp_path, asked):
+    rig = ReconcilerRig(f"sqlite:///{tmp_path / 'airflow.db'}")
+    rig.restart(logs=asked)
+    rig.run()
+    rig.scan(0)
+    return rig
 
 
-def test_a_failure_and_its_run_get_the_error_from_the_log(site, asked):
-    site.task("load", "failed", ended=10)
-    site.run(state="failed", ended=10)
-    assert site.scan(10) == site.scan(15) == []
+def test_a_failure_and_its_run_get_the_error_from_the_log(rig, asked):
+    rig.task("load", "failed", ended=10)
+    rig.run(state="failed", ended=10)
+    assert rig.scan(10) == rig.scan(15) == []
     asked["load"].set_result(KILLED)
-    site.scan(16)
-    told = [(event.error, event.cause, event.fingerprint) for event in site.last.events]
-    assert told == [(KILLED.error, "killed", fingerprint(*KILLED))] * 2
+    rig.scan(16)
+    notified = [(event.error, event.cause, event.fingerprint) for event in rig.last.events]
+    assert notified == [(KILLED.error, "killed", fingerprint(*KILLED))] * 2
 
 
-def test_a_failure_that_a_hook_explains_does_not_wait_for_its_log(site, asked):
-    site.task("load", "failed", ended=10)
-    assert site.scan(10, KEY_ERROR) == [("load", "failed")]
+def test_a_failure_that_a_hook_explains_does_not_wait_for_its_log(rig, asked):
+    rig.task("load", "failed", ended=10)
+    assert rig.scan(10, KEY_ERROR) == [("load", "failed")]
     assert not asked
 
 
-def test_logs_that_never_come_cost_many_failures_one_wait(site, asked, caplog):
+def test_logs_that_never_come_cost_many_failures_one_wait(rig, asked, caplog):
     for number in range(50):
-        site.task(f"load_{number}", "failed", ended=10)
-    assert site.scan(10) == site.scan(29) == []
-    assert len(site.scan(30)) == 50
+        rig.task(f"load_{number}", "failed", ended=10)
+    assert rig.scan(10) == rig.scan(29) == []
+    assert len(rig.scan(30)) == 50
     assert caplog.messages == ["Failures told without their error, as their logs took too long: 50."]
     assert all(answer.cancelled() for answer in asked.values())
-    assert {(event.cause, event.fingerprint) for event in site.last.events} == {
+    assert {(event.cause, event.fingerprint) for event in rig.last.events} == {
         ("unknown", fingerprint(None, None, "unknown"))
     }
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-def test_an_old_failure_is_not_lost_while_it_waits(site, restarts):
-    site.task("load", "failed", ended=10)
-    site.run(state="failed", ended=10)
-    assert site.scan(HOUR) == []
+def test_an_old_failure_is_not_lost_while_it_waits(rig, restarts):
+    rig.task("load", "failed", ended=10)
+    rig.run(state="failed", ended=10)
+    assert rig.scan(HOUR) == []
     if restarts:
-        site.restart()
-    assert site.scan(HOUR + 20) == [("load", "failed"), (None, "failed")]
+        rig.restart()
+    assert rig.scan(HOUR + 20) == [("load", "failed"), (None, "failed")]
 
 
-def test_a_fingerprint_outlives_the_text_that_is_switched_off(site):
-    site.task("load", "failed", ended=10)
-    site.scan(10, Snapshot.from_json(without_error_text(KEY_ERROR).to_json()))
-    [event] = site.last.events
+def test_a_fingerprint_outlives_the_text_that_is_switched_off(rig):
+    rig.task("load", "failed", ended=10)
+    rig.scan(10, Snapshot.from_json(without_error_text(KEY_ERROR).to_json()))
+    [event] = rig.last.events
     assert (event.error, event.fingerprint) == ("KeyError", fingerprint("KeyError: 'id'", None, None))
 
 
-def test_a_version_since_the_last_success_is_a_change(site):
-    site.run(0, "success", ended=-9)
-    site.task("load", "success", ended=-9, run=0)
-    site.add(
-        tables.serialized_dag, dag_id="etl", dag_hash="b", created_at=at(-5), data={"dag": {"tasks": []}}
-    )
-    site.task("load", "failed", ended=10)
-    site.scan(10, KEY_ERROR)
-    assert site.last.events[0].context.version_changed is True
+def test_a_version_since_the_last_success_is_a_change(rig):
+    rig.run(0, "success", ended=-9)
+    rig.task("load", "success", ended=-9, run=0)
+    rig.add(tables.serialized_dag, dag_id="etl", dag_hash="b", created_at=at(-5), data={"dag": {"tasks": []}})
+    rig.task("load", "failed", ended=10)
+    rig.scan(10, KEY_ERROR)
+    assert rig.last.events[0].context.version_changed is True
 
 
-def test_a_fault_in_the_background_costs_neither_the_event_nor_its_link(site):
-    site.write(sa.text("DROP TABLE task_outlet_asset_reference"))
-    site.task("load", "failed", ended=10)
-    site.scan(10, KEY_ERROR)
-    assert site.last.events[0].context.url.startswith("http://airflow/")
+def test_a_fault_in_the_background_costs_neither_the_event_nor_its_link(rig):
+    rig.write(sa.text("DROP TABLE task_outlet_asset_reference"))
+    rig.task("load", "failed", ended=10)
+    rig.scan(10, KEY_ERROR)
+    assert rig.last.events[0].context.url.startswith("http://airflow/")
 
 
 def test_many_failures_are_described_in_as_many_queries_as_one(tmp_path):
     def queries(failures):
-        site, statements = Site(f"sqlite:///{tmp_path}/{failures}.db"), []
+        rig, statements = ReconcilerRig(f"sqlite:///{tmp_path}/{failures}.db"), []
         for number in range(failures):
             for run, state in ((2 * number, "success"), (2 * number + 1, "failed")):
-                site.run(run, state, ended=10, dag_id=f"dag_{number}")
-                site.task("load", state, ended=10, run=run, dag_id=f"dag_{number}")
+                rig.run(run, state, ended=10, dag_id=f"dag_{number}")
+                rig.task("load", state, ended=10, run=run, dag_id=f"dag_{number}")
         sa.event.listen(sa.engine.Engine, "before_execute", listen := lambda *call: statements.append(call))
-        site.scan(20)
+        rig.scan(20)
         sa.event.remove(sa.engine.Engine, "before_execute", listen)
-        assert sum(event.context.recent == ("success",) for event in site.last.events) == 2 * failures
+        assert sum(event.context.recent == ("success",) for event in rig.last.events) == 2 * failures
         return len(statements)
 
     assert queries(30) == queries(1)

@@ -5,17 +5,17 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.db import tables
 from airflow_windsock.host.db.tables import UnsupportedAirflowError
-from tests.support.reconciler_rig import Site, at
+from tests.support.reconciler_rig import ReconcilerRig, at
 
 TRY = {"dag_id": "etl", "run_id": "r1", "map_index": -1}
 
 
 @pytest.fixture
-def site(tmp_path):
-    site = Site(f"sqlite:///{tmp_path / 'airflow.db'}")
-    site.run()
-    site.scan(0)
-    return site
+def rig(tmp_path):
+    rig = ReconcilerRig(f"sqlite:///{tmp_path / 'airflow.db'}")
+    rig.run()
+    rig.scan(0)
+    return rig
 
 
 @pytest.mark.parametrize(
@@ -23,46 +23,46 @@ def site(tmp_path):
     [{"map_index": "9" * 5000}, {"dag_id": "\ud800"}, {"dag_run_id": "\ud800"}, {"dag_run_id": "a\0b"}],
     ids=["huge index", "surrogate in DAG", "surrogate in run", "NUL in run"],
 )
-def test_a_request_that_airflow_would_refuse_stops_nothing(site, arguments):
+def test_a_request_that_airflow_would_refuse_stops_nothing(rig, arguments):
     request = {"new_state": "failed"} | arguments
-    site.request("patch_task_instance", 1, request, dag_id="etl", run_id="r1", task_id="other")
-    site.task("load", "failed", ended=5)
-    assert site.scan(10) == [("load", "failed")]
+    rig.request("patch_task_instance", 1, request, dag_id="etl", run_id="r1", task_id="other")
+    rig.task("load", "failed", ended=5)
+    assert rig.scan(10) == [("load", "failed")]
 
 
-def test_a_try_without_a_number_is_still_an_event(site):
-    site.task("load", "failed", ended=5, try_number=None)
-    assert site.scan(10) == [("load", "failed")]
+def test_a_try_without_a_number_is_still_an_event(rig):
+    rig.task("load", "failed", ended=5, try_number=None)
+    assert rig.scan(10) == [("load", "failed")]
 
 
 @pytest.mark.parametrize("state", ["up_for_retry", "failed", "success", "skipped", "no_such_state", None])
-def test_a_try_without_dates_does_not_hide_the_failure_of_its_run(site, state):
-    site.add(tables.task_instance, task_id="odd", try_number=1, state=state, **TRY)
-    site.run(state="failed", ended=5)
-    assert site.scan(10) == [(None, "failed")]
+def test_a_try_without_dates_does_not_hide_the_failure_of_its_run(rig, state):
+    rig.add(tables.task_instance, task_id="odd", try_number=1, state=state, **TRY)
+    rig.run(state="failed", ended=5)
+    assert rig.scan(10) == [(None, "failed")]
 
 
-def test_a_log_entry_without_a_time_is_passed_over(site):
-    site.run(created_at=at(0))
-    site.add(tables.log, event="failed", task_id="load", try_number=1, **TRY)
-    site.task("load", "failed", ended=5)
-    assert site.scan(10) == [("load", "failed")]
+def test_a_log_entry_without_a_time_is_passed_over(rig):
+    rig.run(created_at=at(0))
+    rig.add(tables.log, event="failed", task_id="load", try_number=1, **TRY)
+    rig.task("load", "failed", ended=5)
+    assert rig.scan(10) == [("load", "failed")]
 
 
-def test_a_deletion_without_a_time_is_passed_over(site):
-    site.write(sa.text("ALTER TABLE dag_run DROP COLUMN created_at"))
-    site.restart()
-    site.write(tables.dag_run.update().values(queued_at=at(0)))
-    site.add(tables.log, event="delete_dag_run", dag_id="etl", run_id="r1")
-    site.task("load", "failed", ended=5)
-    assert site.scan(10) == [("load", "failed")]
+def test_a_deletion_without_a_time_is_passed_over(rig):
+    rig.write(sa.text("ALTER TABLE dag_run DROP COLUMN created_at"))
+    rig.restart()
+    rig.write(tables.dag_run.update().values(queued_at=at(0)))
+    rig.add(tables.log, event="delete_dag_run", dag_id="etl", run_id="r1")
+    rig.task("load", "failed", ended=5)
+    assert rig.scan(10) == [("load", "failed")]
 
 
-def test_a_serialized_dag_that_cannot_be_read_stops_nothing(site):
+def test_a_serialized_dag_that_cannot_be_read_stops_nothing(rig):
     form = {"dag": {"tasks": [{"task_id": "load", "sla": 1e20}]}}
-    site.add(tables.serialized_dag, dag_id="etl", dag_hash="a", created_at=at(0), data=form)
-    site.run(state="failed", ended=5)
-    assert site.scan(10) == [(None, "failed")]
+    rig.add(tables.serialized_dag, dag_id="etl", dag_hash="a", created_at=at(0), data=form)
+    rig.run(state="failed", ended=5)
+    assert rig.scan(10) == [(None, "failed")]
 
 
 @pytest.mark.parametrize(
@@ -73,11 +73,11 @@ def test_a_serialized_dag_that_cannot_be_read_stops_nothing(site):
         ("ALTER TABLE dag_run DROP COLUMN clear_number", "column dag_run.clear_number"),
     ],
 )
-def test_unknown_tables_are_refused_in_one_sentence(site, change, lacking):
-    site.write(sa.text(change))
-    site.restart()
+def test_unknown_tables_are_refused_in_one_sentence(rig, change, lacking):
+    rig.write(sa.text(change))
+    rig.restart()
     with pytest.raises(UnsupportedAirflowError) as refusal:
-        site.scan(10)
+        rig.scan(10)
     assert str(refusal.value) == (
         f"Airflow's database has no {lacking}, so its tables are not those of Airflow 2.10 to 3.4,"
         ' which this Windsock reads: upgrade Windsock, or finish "airflow db migrate"'

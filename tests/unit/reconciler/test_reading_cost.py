@@ -6,18 +6,18 @@ import pytest
 import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import Schedule
-from airflow_windsock.engine.conditions.schedule_cache import Outlook, Premises
+from airflow_windsock.engine.conditions.schedule_cache import ScheduleCache, ScheduleInputs
 from airflow_windsock.host.db import runs, tables
 from airflow_windsock.host.db.graphs import Graph
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.host.db.schedules import Plan
 from airflow_windsock.reconciler import past_outcomes
-from tests.support.reconciler_rig import INSTALLED, Site, at
+from tests.support.reconciler_rig import INSTALLED, ReconcilerRig, at
 
 
 @pytest.fixture
-def site(tmp_path):
-    return Site(f"sqlite:///{tmp_path / 'airflow.db'}")
+def rig(tmp_path):
+    return ReconcilerRig(f"sqlite:///{tmp_path / 'airflow.db'}")
 
 
 @contextmanager
@@ -35,89 +35,89 @@ def queries():
         sa.event.remove(sa.engine.Engine, "before_cursor_execute", note)
 
 
-def add_runs(site, count, state="running", ended=None):
+def add_runs(rig, count, state="running", ended=None):
     run = {"run_id": "r", "run_type": "manual", "clear_number": 0, "run_after": at(0), "state": state}
     rows = [run | {"id": n + 1, "dag_id": f"d{n}", "end_date": ended and at(ended)} for n in range(count)]
-    site.write(tables.dag_run.insert().values(rows))
+    rig.write(tables.dag_run.insert().values(rows))
 
 
-def end_a_task_in_each(site, count, task_id, state, ended):
+def end_a_task_in_each(rig, count, task_id, state, ended):
     task = {"run_id": "r", "task_id": task_id, "map_index": -1, "try_number": 1, "state": state}
     rows = [task | {"dag_id": f"d{n}", "end_date": at(ended), "updated_at": at(ended)} for n in range(count)]
-    site.write(tables.task_instance.insert().values(rows))
+    rig.write(tables.task_instance.insert().values(rows))
 
 
 @pytest.mark.parametrize("count", [1, 200])
-def test_a_pass_takes_as_many_queries_for_many_runs_as_for_one(site, count):
-    add_runs(site, count)
-    site.scan(0)
+def test_a_pass_takes_as_many_queries_for_many_runs_as_for_one(rig, count):
+    add_runs(rig, count)
+    rig.scan(0)
 
     with queries() as idle:
-        assert site.scan(2) == []
-    end_a_task_in_each(site, count, "extract", "success", ended=3)
+        assert rig.scan(2) == []
+    end_a_task_in_each(rig, count, "extract", "success", ended=3)
     with queries() as succeeding:
-        assert len(site.scan(4)) == count
-    end_a_task_in_each(site, count, "load", "failed", ended=5)
+        assert len(rig.scan(4)) == count
+    end_a_task_in_each(rig, count, "load", "failed", ended=5)
     with queries() as failing:
-        assert len(site.scan(10)) == count
+        assert len(rig.scan(10)) == count
 
     assert (len(idle), len(succeeding), len(failing)) == (5, 9, 19)
 
 
 @pytest.mark.parametrize("dags", [1, 200])
-def test_listing_takes_as_many_queries_for_many_dags_as_for_one(site, dags):
-    site.write(tables.dag.insert().values([{"dag_id": f"d{n}", "is_stale": False} for n in range(dags)]))
-    site.reconciler.dags(at(0))
+def test_listing_takes_as_many_queries_for_many_dags_as_for_one(rig, dags):
+    rig.write(tables.dag.insert().values([{"dag_id": f"d{n}", "is_stale": False} for n in range(dags)]))
+    rig.reconciler.dags(at(0))
     with queries() as made:
-        assert len(site.reconciler.dags(at(15))) == dags
+        assert len(rig.reconciler.dags(at(15))) == dags
     assert len(made) == 5
 
 
-def test_a_stored_success_is_not_judged_again_at_each_pass_of_the_overlap(site):
-    site.run()
-    site.scan(0)
-    site.task("load", "success", ended=1)
-    assert [site.scan(2), site.scan(4)] == [[("load", "success")], []]
+def test_a_stored_success_is_not_judged_again_at_each_pass_of_the_overlap(rig):
+    rig.run()
+    rig.scan(0)
+    rig.task("load", "success", ended=1)
+    assert [rig.scan(2), rig.scan(4)] == [[("load", "success")], []]
 
     with queries() as repeated:
-        site.scan(6)
-    site.scan(200)
+        rig.scan(6)
+    rig.scan(200)
     with queries() as idle:
-        site.scan(202)
+        rig.scan(202)
     assert len(repeated) == len(idle)
-    assert site.position["read_until"] == at(200).isoformat()
+    assert rig.position["read_until"] == at(200).isoformat()
 
 
-def test_a_success_comes_again_until_the_store_has_it_even_where_the_position_stands_still(site):
-    site.run()
-    site.scan(10)
-    site.task("load", "success", ended=9)
+def test_a_success_comes_again_until_the_store_has_it_even_where_the_position_stands_still(rig):
+    rig.run()
+    rig.scan(10)
+    rig.task("load", "success", ended=9)
     for _ in range(3):
-        scan = site.reconciler.scan(site.position, [], INSTALLED, at(10))
-        assert (len(scan.events), scan.position) == (1, site.position)
+        scan = rig.reconciler.scan(rig.position, [], INSTALLED, at(10))
+        assert (len(scan.events), scan.position) == (1, rig.position)
 
 
-def test_a_success_that_is_then_marked_failed_is_judged_again(site):
-    site.run()
-    site.scan(0)
-    site.task("load", "success", ended=1)
-    site.scan(2)
-    site.scan(4)
-    site.request("patch_task_instance", 5, {"new_state": "failed"}, dag_id="etl", run_id="r1")
-    site.write(tables.task_instance.update().values(state="failed", updated_at=at(5)))
-    assert site.scan(10) == [("load", "failed")]
+def test_a_success_that_is_then_marked_failed_is_judged_again(rig):
+    rig.run()
+    rig.scan(0)
+    rig.task("load", "success", ended=1)
+    rig.scan(2)
+    rig.scan(4)
+    rig.request("patch_task_instance", 5, {"new_state": "failed"}, dag_id="etl", run_id="r1")
+    rig.write(tables.task_instance.update().values(state="failed", updated_at=at(5)))
+    assert rig.scan(10) == [("load", "failed")]
 
 
-def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(site, monkeypatch):
+def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(rig, monkeypatch):
     monkeypatch.setattr(past_outcomes, "BATCH", 2)
     monkeypatch.setattr(past_outcomes, "BATCHES_PER_SCAN", 4)
     for run in (1, 2, 3):
-        site.run(run, "success", ended=run * 9 + 0.5)
+        rig.run(run, "success", ended=run * 9 + 0.5)
     for second in range(1, 24):
-        site.task(f"t{second}", "success", ended=second, run=1 if second in (1, 23) else 2 + second // 12)
+        rig.task(f"t{second}", "success", ended=second, run=1 if second in (1, 23) else 2 + second // 12)
 
     with queries() as made:
-        batches = list(site.reconciler.history(at(0), at(30)))
+        batches = list(rig.reconciler.history(at(0), at(30)))
 
     times = [event.at for batch in batches for event in batch]
     assert times == sorted(map(at, [*range(1, 24), 9.5, 18.5, 27.5]))
@@ -125,28 +125,28 @@ def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(sit
 
 
 @pytest.mark.parametrize("recent", [2, 5, 9, 100])
-def test_a_dags_latest_runs_are_the_same_however_many_are_among_the_recent_ids(site, monkeypatch, recent):
+def test_a_dags_latest_runs_are_the_same_however_many_are_among_the_recent_ids(rig, monkeypatch, recent):
     monkeypatch.setattr(runs, "RECENT_IDS", recent)
     for id_ in range(1, 13):
-        site.run(id_, "failed" if id_ == 11 else "success", dag_id="rare" if id_ in (1, 2, 9) else "busy")
-    with Metadata(site.url).read() as reading:
+        rig.run(id_, "failed" if id_ == 11 else "success", dag_id="rare" if id_ in (1, 2, 9) else "busy")
+    with Metadata(rig.url).read() as reading:
         found = runs.latest(reading, ["busy", "rare", "new"], 2, tables.dag_run.c.state == "success")
     ids = {dag_id: [row.id for row in rows] for dag_id, rows in found.items()}
     assert ids == {"busy": [10, 12], "rare": [2, 9]}
 
 
 class TestOutlook:
-    premises = Premises(Graph(timetable="hourly"), Plan(at(60), at(60), 16), owed_from=at(0))
+    inputs = ScheduleInputs(Graph(timetable="hourly"), Plan(at(60), at(60), 16), due_from=at(0))
 
     def is_read_again(self, schedule, seconds, **changes):
-        outlook, asked = Outlook(), []
+        schedule_cache, asked = ScheduleCache(), []
 
         def read(since):
             asked.extend(since)
             return dict.fromkeys(since, schedule)
 
-        outlook.schedules({"etl": self.premises}, at(0), read)
-        assert outlook.schedules({"etl": self.premises._replace(**changes)}, at(seconds), read) == {
+        schedule_cache.schedules({"etl": self.inputs}, at(0), read)
+        assert schedule_cache.schedules({"etl": self.inputs._replace(**changes)}, at(seconds), read) == {
             "etl": schedule
         }
         return asked == ["etl", "etl"]
@@ -156,7 +156,7 @@ class TestOutlook:
         assert self.is_read_again(Schedule(next_due_at=at(60)), seconds) is again
 
     @pytest.mark.parametrize(
-        "change", [{"graph": Graph(timetable="daily")}, {"plan": Plan(None, None, 16)}, {"owed_from": at(1)}]
+        "change", [{"graph": Graph(timetable="daily")}, {"plan": Plan(None, None, 16)}, {"due_from": at(1)}]
     )
     def test_a_schedule_is_read_again_when_a_premise_changes(self, change):
         assert self.is_read_again(Schedule(next_due_at=at(60)), 5, **change)

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
-from airflow_windsock.ingest.check_results import Finding
+from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.signing import SIGNATURE_HEADER, TIME_HEADER, derive_key, sign
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.web import ingest
@@ -17,12 +17,12 @@ SNAPSHOT = Snapshot(kind="dag", dag_id="etl", run_id="r1", at=datetime(2026, 3, 
 BODY = SNAPSHOT.to_json().encode()
 
 
-class Inbox:
+class FakeInbox:
     def __init__(self):
         self.snapshots, self.rejections = [], []
         self.add_snapshot, self.count_rejection = self.snapshots.append, self.rejections.append
         self.findings = []
-        self.add_finding = self.findings.append
+        self.add_check_result = self.findings.append
 
 
 def signed(body, secret=SECRET, at=NOW):
@@ -37,13 +37,13 @@ def post(inbox, body, headers, secret=SECRET):
 
 
 def test_a_signed_snapshot_is_stored():
-    inbox = Inbox()
+    inbox = FakeInbox()
     assert post(inbox, BODY, signed(BODY)).status_code == 204
     assert (inbox.snapshots, inbox.rejections) == ([SNAPSHOT], [])
 
 
 def test_a_probe_stores_nothing():
-    inbox = Inbox()
+    inbox = FakeInbox()
     assert post(inbox, b"", signed(b"")).status_code == 204
     assert (inbox.snapshots, inbox.rejections) == ([], [])
 
@@ -65,7 +65,7 @@ def test_a_probe_stores_nothing():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_request_is_refused_and_counted(body, headers, status, reason):
-    inbox = Inbox()
+    inbox = FakeInbox()
     assert post(inbox, body, headers).status_code == status
     assert (inbox.snapshots, inbox.rejections) == ([], [reason])
 
@@ -75,7 +75,7 @@ def test_an_endless_body_is_not_read_to_its_end():
         while True:
             yield b" " * 4096
 
-    inbox = Inbox()
+    inbox = FakeInbox()
     assert post(inbox, endless(), signed(BODY)).status_code == 413
     assert inbox.rejections == ["oversized"]
 
@@ -86,7 +86,7 @@ def test_a_body_that_never_comes_is_given_up(monkeypatch):
         await asyncio.Event().wait()
 
     monkeypatch.setattr(ingest, "TIMEOUT", 0.01)
-    inbox = Inbox()
+    inbox = FakeInbox()
     assert post(inbox, stalled(), signed(BODY)).status_code == 408
     assert inbox.rejections == ["incomplete"]
 
@@ -95,7 +95,7 @@ def test_a_body_that_never_comes_is_given_up(monkeypatch):
     "secret", [None, " ", "{SECRET_KEY}", "${KEY}", "<your key>", "temporary_key", "CHANGE_ME", "secret"]
 )
 def test_a_server_without_a_real_key_believes_nobody(secret):
-    inbox = Inbox()
+    inbox = FakeInbox()
     assert post(inbox, BODY, signed(BODY), secret).status_code == 503
     assert (inbox.snapshots, inbox.rejections) == ([], ["no_key"])
 
@@ -104,14 +104,14 @@ def test_a_store_that_is_down_gives_503_and_shows_no_address(caplog):
     def add_snapshot(_):
         raise OSError("postgresql://windsock:hunter2@db")
 
-    inbox = Inbox()
+    inbox = FakeInbox()
     inbox.add_snapshot = add_snapshot
     response = post(inbox, BODY, signed(BODY))
     assert response.status_code == 503
     assert "hunter2" not in response.text + caplog.text
 
 
-FINDING = Finding(
+FINDING = CheckResult(
     check="rows",
     severity="info",
     dag_id="etl",
@@ -123,7 +123,7 @@ FINDING = Finding(
 
 
 def test_a_signed_finding_is_stored_even_from_a_newer_worker():
-    inbox, body = Inbox(), json.dumps(json.loads(FINDING.to_json()) | {"new": 1}).encode()
+    inbox, body = FakeInbox(), json.dumps(json.loads(FINDING.to_json()) | {"new": 1}).encode()
     assert post(inbox, body, signed(body)).status_code == 204
     assert (inbox.findings, inbox.snapshots) == ([FINDING], [])
 
@@ -143,6 +143,6 @@ def test_a_signed_finding_is_stored_even_from_a_newer_worker():
     ],
 )
 def test_a_finding_that_could_not_be_stored_is_refused(fields):
-    inbox, body = Inbox(), json.dumps(json.loads(FINDING.to_json()) | fields).encode()
+    inbox, body = FakeInbox(), json.dumps(json.loads(FINDING.to_json()) | fields).encode()
     assert post(inbox, body, signed(body)).status_code == 400
     assert (inbox.findings, inbox.rejections) == ([], ["malformed"])

@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.testclient import TestClient
 
 from airflow_windsock.model.access import Access
-from airflow_windsock.web.security import MAX_BODY, Gate, Shield, root
+from airflow_windsock.web.security import MAX_BODY, Authenticator, SecurityMiddleware, root
 
 COOKIE = {"Cookie": "login=ana"}
 TOKEN = {"Authorization": "Bearer ana"}
@@ -21,14 +21,14 @@ async def identify(request):
 
 @pytest.fixture
 def client():
-    gate, app = Gate(identify, lambda: "https://airflow.example.com/af"), FastAPI()
-    app.add_middleware(Shield)
+    authenticator, app = Authenticator(identify, lambda: "https://airflow.example.com/af"), FastAPI()
+    app.add_middleware(SecurityMiddleware)
 
     @app.api_route("/api", methods=["GET", "POST", "DELETE"])
-    async def api(request: Request, access: Annotated[Access, Depends(gate.api)]):
+    async def api(request: Request, access: Annotated[Access, Depends(authenticator.api)]):
         return {"user": access.user, "root": root(request), "size": len(await request.body())}
 
-    @app.api_route("/page/{name}", methods=["GET", "POST"], dependencies=[Depends(gate.page)])
+    @app.api_route("/page/{name}", methods=["GET", "POST"], dependencies=[Depends(authenticator.page)])
     def page():
         return Response(headers={"Cache-Control": "max-age=60"})
 

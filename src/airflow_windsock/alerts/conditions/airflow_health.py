@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from airflow_windsock.alerts.conditions.facts import Facts
 from airflow_windsock.alerts.conditions.violations import (
-    Check,
-    Ending,
-    Trouble,
+    ConditionCheck,
+    OccurrenceEnd,
+    Violation,
     counted,
     dated,
     of_dags,
     spoken,
-    trouble,
+    violation,
 )
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event
@@ -19,13 +19,13 @@ from airflow_windsock.model.events import Event
 MAX_NAMED_DAGS = 10
 
 
-def _broken_files(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _broken_files(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for file, broken in facts.broken_files.items():
         if facts.now - broken.since >= rule.condition.limit:
             held = f", which held {_named(broken.dag_ids)}," if broken.dag_ids else ""
             line = f" at line {broken.line}" if broken.line else ""
             sentence = f"{file}{held} fails to import{line}: {broken.error}"
-            yield trouble(facts, (file,), sentence, file=file, **of_dags(facts, broken.dag_ids))
+            yield violation(facts, (file,), sentence, file=file, **of_dags(facts, broken.dag_ids))
 
 
 def _named(dag_ids: Sequence[str]) -> str:
@@ -33,26 +33,26 @@ def _named(dag_ids: Sequence[str]) -> str:
     return ", ".join(dag_ids[:MAX_NAMED_DAGS]) + (f" and {counted(more, 'more DAG')}" if more > 0 else "")
 
 
-def _file_ending(spell: Event, facts: Facts) -> Ending | None:
-    if spell.file in facts.broken_files:
+def _file_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    if occurrence.file in facts.broken_files:
         return None
-    parsed_at = facts.parsed_files.get(spell.file or "")
-    return "success" if parsed_at and parsed_at > spell.at else "skipped"
+    parsed_at = facts.parsed_files.get(occurrence.file or "")
+    return "success" if parsed_at and parsed_at > occurrence.at else "skipped"
 
 
-def _auto_paused(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _auto_paused(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for dag_id, allowed in facts.auto_paused.items():
         sentence = (
             f"Airflow paused it after {counted(allowed, 'failed run')} in a row; it waits to be unpaused."
         )
-        yield trouble(facts, (dag_id,), sentence, dag_id=dag_id, **of_dags(facts, [dag_id]))
+        yield violation(facts, (dag_id,), sentence, dag_id=dag_id, **of_dags(facts, [dag_id]))
 
 
-def _pause_ending(spell: Event, facts: Facts) -> Ending | None:
-    return None if facts.dags[spell.dag_id].paused else "success"
+def _pause_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    return None if facts.dags[occurrence.dag_id].paused else "success"
 
 
-def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Violation]:
     limit = rule.condition.limit
     for name, asset in facts.assets.items():
         since = asset.updated_at or asset.created_at
@@ -66,29 +66,29 @@ def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Trouble]:
             )
             sentence = f"{fact}; the limit is {spoken(limit)}. {source}."
             labels = of_dags(facts, asset.producers)
-            yield trouble(facts, (name, since), sentence, asset=name, run_at=since, **labels)
+            yield violation(facts, (name, since), sentence, asset=name, run_at=since, **labels)
 
 
-def _asset_ending(spell: Event, facts: Facts) -> Ending | None:
-    asset = facts.assets.get(spell.asset or "")
+def _asset_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    asset = facts.assets.get(occurrence.asset or "")
     if asset is None:
         return "skipped"
-    return "success" if asset.updated_at and asset.updated_at > spell.run_at else None
+    return "success" if asset.updated_at and asset.updated_at > occurrence.run_at else None
 
 
-def _silent_components(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _silent_components(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for component, beat in facts.heartbeats.items():
-        if facts.now - max(beat, facts.awake_since) >= rule.condition.limit:
+        if facts.now - max(beat, facts.polling_since) >= rule.condition.limit:
             sentence = f"No {component} has had a heartbeat for {spoken(facts.now - beat)}."
-            yield trouble(facts, (component, beat), sentence, component=component, run_at=beat)
+            yield violation(facts, (component, beat), sentence, component=component, run_at=beat)
 
 
-def _component_ending(spell: Event, facts: Facts) -> Ending | None:
-    beat = facts.heartbeats.get(spell.component or "")  # `airflow db clean` may have taken the last one
-    return "success" if beat and beat > spell.run_at else None
+def _component_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    beat = facts.heartbeats.get(occurrence.component or "")  # `airflow db clean` may have taken the last one
+    return "success" if beat and beat > occurrence.run_at else None
 
 
-IMPORT_ERROR = Check(_broken_files, _file_ending)
-DAG_AUTO_PAUSED = Check(_auto_paused, _pause_ending)
-ASSET_STALE = Check(_stale_assets, _asset_ending)
-SCHEDULER_DOWN = Check(_silent_components, _component_ending)
+IMPORT_ERROR = ConditionCheck(_broken_files, _file_ending)
+DAG_AUTO_PAUSED = ConditionCheck(_auto_paused, _pause_ending)
+ASSET_STALE = ConditionCheck(_stale_assets, _asset_ending)
+SCHEDULER_DOWN = ConditionCheck(_silent_components, _component_ending)

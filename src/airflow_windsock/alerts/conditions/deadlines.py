@@ -42,7 +42,7 @@ def expected_on_assets(rule: Rule, facts: Facts, dag_ids: Collection[str]) -> li
     day_before = deadlines.last_start(deadlines.last_start(facts.now) - timedelta(seconds=1))
     # For each DAG that has missed a deadline, the time from which a run would have met it.
     topic = f"runs owed to {rule.name}"
-    owed = {dag_id: since for dag_id, since in facts.log.recall(topic).items() if dag_id in dag_ids}
+    owed = {dag_id: since for dag_id, since in facts.first_seen.recall(topic).items() if dag_id in dag_ids}
     expected, starting = [], about_to_start(facts)
     for dag_id, schedule in facts.schedules(dag_ids).items():
         if not schedule.on_assets or schedule.last_due_at is None:
@@ -61,7 +61,7 @@ def expected_on_assets(rule: Rule, facts: Facts, dag_ids: Collection[str]) -> li
         ):
             owed[dag_id] = due
             expected.append(run)
-    facts.log.note(topic, owed)
+    facts.first_seen.note(topic, owed)
     return expected
 
 

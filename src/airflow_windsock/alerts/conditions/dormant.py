@@ -9,8 +9,8 @@ from datetime import timedelta
 
 from airflow_windsock.alerts.conditions.deadlines import missed_deadline
 from airflow_windsock.alerts.conditions.facts import Facts, Run
-from airflow_windsock.alerts.conditions.occurrences import Spells
-from airflow_windsock.alerts.conditions.violations import may_fit
+from airflow_windsock.alerts.conditions.occurrences import Occurrences
+from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.rules import DEADLINES, Condition, Rule
 from airflow_windsock.model.events import Event
 
@@ -20,17 +20,21 @@ RunKey = tuple[str, str]  # the ids of a DAG and a run
 Dormant = dict[str, RunKey]  # by the key of a spell
 
 
-def newly_dormant(rules: Sequence[Rule], facts: Facts, spells: Spells) -> Dormant:
+def newly_dormant(rules: Sequence[Rule], facts: Facts, occurrences: Occurrences) -> Dormant:
     """The spells of the failed runs that have missed all their deadlines, and are not the latest to."""
     runs: Dormant = {}
     late: dict[str, Run] = {}
-    for key, spell in spells.items():
-        if spell.event.error_type in DEADLINES:
-            runs[key] = (spell.event.dag_id, spell.event.run_id)
-            if not spell.over and (run := facts.run_of(spell.event)) and run.state in ("failed", "success"):
+    for key, occurrence in occurrences.items():
+        if occurrence.event.error_type in DEADLINES:
+            runs[key] = (occurrence.event.dag_id, occurrence.event.run_id)
+            if (
+                not occurrence.over
+                and (run := facts.run_of(occurrence.event))
+                and run.state in ("failed", "success")
+            ):
                 runs[key], late[key] = (run.dag_id, run.run_id), run
     latest = {
-        (spells[key].terms, run.dag_id, spells[key].event.task_id): run
+        (occurrences[key].rule_hash, run.dag_id, occurrences[key].event.task_id): run
         for key, run in sorted(late.items(), key=lambda item: item[1].due_at)
     }
     earlier = set(late.values()) - set(latest.values())
@@ -53,7 +57,7 @@ def without_ended(dormant: Dormant, events: Iterable[Event]) -> Dormant:
 def _is_past_all_deadlines(run: Run, rules: Sequence[Rule], facts: Facts) -> bool:
     conditions = []
     for rule in rules:
-        if may_fit(rule, "dag_id", run.dag_id):
+        if may_match(rule, "dag_id", run.dag_id):
             if rule.condition.own_sla:
                 conditions += [Condition(limit=sla) for sla in facts.slas(run.dag_id).values()]
             else:

@@ -11,7 +11,7 @@ from airflow_windsock.model.events import Event
 
 if TYPE_CHECKING:
     from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
-    from airflow_windsock.alerts.conditions.first_seen import Log
+    from airflow_windsock.alerts.conditions.first_seen import FirstSeen
 from airflow_windsock.model.loops import Iteration
 
 WAITING = ("scheduled", "queued")
@@ -84,11 +84,11 @@ class Facts(Protocol):
     def now(self) -> datetime: ...
 
     @property
-    def awake_since(self) -> datetime:
+    def polling_since(self) -> datetime:
         """Since when Airflow has been watched without a gap, in which it may have been down too."""
 
     @property
-    def log(self) -> "Log":
+    def first_seen(self) -> "FirstSeen":
         """What a check carries from one look to the next."""
 
     @property
@@ -143,8 +143,8 @@ class Facts(Protocol):
     def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
         """The first that was due from then on, backfills aside."""
 
-    def run_of(self, spell: Event) -> Run | None:
+    def run_of(self, occurrence: Event) -> Run | None:
         """The run that a spell names. If that was only expected, the first one due from then on."""
 
-    def tasks_of(self, spell: Event) -> Sequence[Task]:
+    def tasks_of(self, occurrence: Event) -> Sequence[Task]:
         """Every map index of the spell's task in that run."""

@@ -6,25 +6,25 @@ from datetime import datetime, timedelta
 
 GAP = timedelta(minutes=2)  # longer than one engine needs to take over from another
 
-Sightings = dict[str, dict[str, datetime]]  # by topic, then by what was seen
+FirstSeenTimes = dict[str, dict[str, datetime]]  # by topic, then by what was seen
 
 
 @dataclass(frozen=True)
-class Vigil:
-    awake_since: datetime
-    looked_before_at: datetime
-    looked_at: datetime
+class PollingUptime:
+    polling_since: datetime
+    polled_before_at: datetime
+    polled_at: datetime
 
-    def continued(self, now: datetime) -> "Vigil":
-        return Vigil(self.awake_since if now - self.looked_at <= GAP else now, self.looked_at, now)
+    def continued(self, now: datetime) -> "PollingUptime":
+        return PollingUptime(self.polling_since if now - self.polled_at <= GAP else now, self.polled_at, now)
 
 
-class Log:
+class FirstSeen:
     """Since when things have been as they are. What a look no longer sees is forgotten."""
 
-    def __init__(self, earlier: Sightings) -> None:
+    def __init__(self, earlier: FirstSeenTimes) -> None:
         self._earlier = earlier
-        self.sightings: Sightings = {}
+        self.times: FirstSeenTimes = {}
 
     def is_new(self, topic: str) -> bool:
         return topic not in self._earlier
@@ -35,10 +35,10 @@ class Log:
 
     def note(self, topic: str, times: Mapping[str, datetime]) -> None:
         if times:
-            self.sightings[topic] = dict(times)
+            self.times[topic] = dict(times)
 
     def see(self, topic: str, seen: Mapping[str, datetime]) -> dict[str, datetime]:
         """Takes each thing with the time that holds if it is new, and returns the times that hold."""
         earlier = self._earlier.get(topic, {})
-        self.sightings[topic] = {key: earlier.get(key, at) for key, at in seen.items()}
-        return self.sightings[topic]
+        self.times[topic] = {key: earlier.get(key, at) for key, at in seen.items()}
+        return self.times[topic]

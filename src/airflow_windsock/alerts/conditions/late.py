@@ -8,14 +8,14 @@ from airflow_windsock.alerts.conditions.deadlines import about_to_start, expecte
 from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, WAITING, Facts, Run, Task
 from airflow_windsock.alerts.conditions.failed_runs import has_failed, precedence
 from airflow_windsock.alerts.conditions.violations import (
-    Check,
-    Ending,
-    Trouble,
+    ConditionCheck,
+    OccurrenceEnd,
+    Violation,
     dated,
-    may_fit,
+    may_match,
     run_ending,
-    run_trouble,
-    task_trouble,
+    run_violation,
+    task_violation,
 )
 from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.model.events import Context, Event
@@ -33,15 +33,15 @@ _STATUSES: dict[str | None, str] = {
 # Finding what is late
 
 
-def _late_runs(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _late_runs(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for run in (*_awaited_runs(rule, facts), *_failed_runs(rule, facts)):
         if missed := missed_deadline(rule.condition, run, facts):
             sentence = _sentence(f"Not done by {missed}", rule, facts, run)
-            found = run_trouble(facts, run, _subject(run), sentence)
+            found = run_violation(facts, run, _subject(run), sentence)
             yield _as_failed(found, run.ended_at or facts.now) if run.state == "failed" else found
 
 
-def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Violation]:
     awaited, failed = _awaited_runs(rule, facts), _failed_tasks(rule, facts)
     runs = dict.fromkeys([*awaited, *(task.run for task in failed)])
     missed = {run: _missed_by_task(rule, run, facts) for run in runs}
@@ -50,7 +50,7 @@ def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
     for task in (*failed, *sorted(unfinished, key=precedence), *unmade):
         if deadline := missed[task.run].pop(task.task_id, None):  # a mapped or looped task is late as a whole
             sentence = _sentence(f"Not done by {deadline}", rule, facts, task.run, task)
-            found = task_trouble(
+            found = task_violation(
                 facts, replace(task, map_index=-1, iteration=None), _subject(task.run), sentence
             )
             yield _as_failed(found, _failed_at(task) or facts.now) if has_failed(task) else found
@@ -66,7 +66,7 @@ def runs_to_remember(rule: Rule, facts: Facts) -> list[Run]:
 
 def _awaited_runs(rule: Rule, facts: Facts) -> list[Run]:
     """The open runs, and each DAG's next one where Airflow has not made it."""
-    dag_ids = {dag_id for dag_id in facts.resumed_at if may_fit(rule, "dag_id", dag_id)}
+    dag_ids = {dag_id for dag_id in facts.resumed_at if may_match(rule, "dag_id", dag_id)}
     runs = [run for run in facts.open_runs if run.dag_id in dag_ids and run.run_type != "backfill"]
     for dag_id, schedule in facts.schedules(dag_ids - about_to_start(facts)).items():
         if not schedule.on_assets and (due := schedule.next_due_at):
@@ -76,7 +76,7 @@ def _awaited_runs(rule: Rule, facts: Facts) -> list[Run]:
 
 def _noted_runs(rule: Rule, facts: Facts) -> list[Run]:
     runs = (run for run in facts.failed_runs.runs if run.run_type != "backfill")
-    return [run for run in runs if run.dag_id in facts.resumed_at and may_fit(rule, "dag_id", run.dag_id)]
+    return [run for run in runs if run.dag_id in facts.resumed_at and may_match(rule, "dag_id", run.dag_id)]
 
 
 def _failed_runs(rule: Rule, facts: Facts) -> list[Run]:
@@ -93,7 +93,7 @@ def _failed_tasks(rule: Rule, facts: Facts) -> list[Task]:
         for run in _noted_runs(rule, facts)
         for task in facts.failed_runs.failed_tasks(run)
         if task.task_id in task_ids[run.dag_id]
-        and may_fit(rule, "task_id", task.task_id)
+        and may_match(rule, "task_id", task.task_id)
         and not facts.failed_runs.later_success(run, task.task_id)
     ]
 
@@ -102,7 +102,7 @@ def _missed_by_task(rule: Rule, run: Run, facts: Facts) -> dict[str, str]:
     if not rule.condition.own_sla:
         deadline = missed_deadline(rule.condition, run, facts)
         tasks = facts.dags[run.dag_id].task_ids
-        return {id_: deadline for id_ in tasks if may_fit(rule, "task_id", id_)} if deadline else {}
+        return {id_: deadline for id_ in tasks if may_match(rule, "task_id", id_)} if deadline else {}
     slas = facts.slas(run.dag_id).items()
     deadlines = {id_: missed_deadline(Condition(limit=sla), run, facts) for id_, sla in slas}
     return {id_: deadline for id_, deadline in deadlines.items() if deadline}
@@ -113,7 +113,7 @@ def _subject(run: Run) -> tuple[object, ...]:
     return (run.run_id,) if run.run_id and run.run_type != "scheduled" else (run.due_at,)
 
 
-def _as_failed(found: Trouble, at: datetime) -> Trouble:
+def _as_failed(found: Violation, at: datetime) -> Violation:
     return found._replace(event=replace(found.event, context=Context(failed_at=at)))
 
 
@@ -124,21 +124,21 @@ def _failed_at(task: Task) -> datetime | None:
 # When it stops being late
 
 
-def _run_ending(spell: Event, facts: Facts) -> Ending | None:
-    run = facts.run_of(spell)
+def _run_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    run = facts.run_of(occurrence)
     if run is None or run.state != "failed":
-        return run_ending(spell, facts)
+        return run_ending(occurrence, facts)
     later = facts.failed_runs.later_success(run)
     return _ending_by(later, run.ended_at) if later else None
 
 
-def _task_ending(spell: Event, facts: Facts) -> Ending | None:
-    task = _task_of(spell, facts)
+def _task_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    task = _task_of(occurrence, facts)
     if task is None or not has_failed(task):
         if task and task.state in FINISHED:
             return "success" if task.state == "success" else "skipped"
-        return "skipped" if run_ending(spell, facts) else None
-    if task.task_id not in facts.dags[spell.dag_id].task_ids:
+        return "skipped" if run_ending(occurrence, facts) else None
+    if task.task_id not in facts.dags[occurrence.dag_id].task_ids:
         return "skipped"
     later = facts.failed_runs.later_success(task.run, task.task_id)
     if later is None:
@@ -147,24 +147,24 @@ def _task_ending(spell: Event, facts: Facts) -> Ending | None:
     return "skipped" if was_skipped else _ending_by(later, _failed_at(task))
 
 
-def _ending_by(later: Run, failed_at: datetime | None) -> Ending:
+def _ending_by(later: Run, failed_at: datetime | None) -> OccurrenceEnd:
     """A failure is no recovery, even where a later run has overtaken the one that fails."""
     return "skipped" if later.ended_at and failed_at and later.ended_at < failed_at else "success"
 
 
-def _task_of(spell: Event, facts: Facts) -> Task | None:
-    return min(facts.tasks_of(spell), key=precedence, default=None)
+def _task_of(occurrence: Event, facts: Facts) -> Task | None:
+    return min(facts.tasks_of(occurrence), key=precedence, default=None)
 
 
 # What the message says
 
 
-def _current_sentence(rule: Rule, spell: Event, facts: Facts) -> str | None:
-    run, task = facts.run_of(spell), _task_of(spell, facts) if spell.task_id else None
-    missed, _, status = (spell.error or "").partition("; ")
-    if run is None and not spell.run_id:
-        run = Run(dag_id=spell.dag_id, run_id="", run_at=spell.run_at, due_at=spell.run_at)
-    elif run is None or (spell.task_id and task is None):
+def _current_sentence(rule: Rule, occurrence: Event, facts: Facts) -> str | None:
+    run, task = facts.run_of(occurrence), _task_of(occurrence, facts) if occurrence.task_id else None
+    missed, _, status = (occurrence.error or "").partition("; ")
+    if run is None and not occurrence.run_id:
+        run = Run(dag_id=occurrence.dag_id, run_id="", run_at=occurrence.run_at, due_at=occurrence.run_at)
+    elif run is None or (occurrence.task_id and task is None):
         return None
     if task and task.state in WAITING and status == f"{_RUNNING}.":
         return None  # a sensor is queued again for each poke
@@ -214,5 +214,5 @@ def _past_sentence(sentence: str) -> str:
     return sentence
 
 
-DAG_LATE = Check(_late_runs, _run_ending, _current_sentence, _past_sentence)
-TASK_LATE = Check(_late_tasks, _task_ending, _current_sentence, _past_sentence)
+DAG_LATE = ConditionCheck(_late_runs, _run_ending, _current_sentence, _past_sentence)
+TASK_LATE = ConditionCheck(_late_tasks, _task_ending, _current_sentence, _past_sentence)

@@ -5,31 +5,31 @@ from collections.abc import Iterator
 
 from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
 from airflow_windsock.alerts.conditions.violations import (
-    Check,
-    Ending,
-    Trouble,
+    ConditionCheck,
+    OccurrenceEnd,
+    Violation,
     counted,
     dated,
-    may_fit,
-    run_trouble,
+    may_match,
+    run_violation,
     spoken,
 )
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event
 
 
-def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
     grace = rule.condition.limit
     running = Counter(run.dag_id for run in facts.open_runs if run.state == "running")
-    schedules = facts.schedules([dag_id for dag_id in facts.dags if may_fit(rule, "dag_id", dag_id)])
+    schedules = facts.schedules([dag_id for dag_id in facts.dags if may_match(rule, "dag_id", dag_id)])
     for dag_id, schedule in schedules.items():
         due = schedule.next_due_at
-        if due and facts.now - max(due, schedule.assets_ready_at, facts.awake_since) >= grace:
+        if due and facts.now - max(due, schedule.assets_ready_at, facts.polling_since) >= grace:
             waited = spoken(facts.now - max(due, schedule.assets_ready_at))
             when = f"{waited} after its assets came" if schedule.assets_ready_at > due else f"after {waited}"
             sentence = f"The run due at {dated(due)} has not started {when}"
             run = Run(dag_id=dag_id, run_id="", run_at=due, due_at=due)
-            yield run_trouble(facts, run, (due,), f"{sentence}{_why(schedule, running[dag_id], facts)}.")
+            yield run_violation(facts, run, (due,), f"{sentence}{_why(schedule, running[dag_id], facts)}.")
 
 
 def _why(schedule: Schedule, running: int, facts: Facts) -> str:
@@ -43,12 +43,12 @@ def _why(schedule: Schedule, running: int, facts: Facts) -> str:
     return ""
 
 
-def _ending(spell: Event, facts: Facts) -> Ending | None:
-    schedule = facts.schedules([spell.dag_id]).get(spell.dag_id)
+def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    schedule = facts.schedules([occurrence.dag_id]).get(occurrence.dag_id)
     if schedule is None:
         return "skipped"
     # Without catchup, Airflow passes over the missed run and starts a later one.
-    if schedule.last_due_at and schedule.last_due_at >= spell.run_at:
+    if schedule.last_due_at and schedule.last_due_at >= occurrence.run_at:
         return "success"
     if schedule.lacks_assets:  # someone has deleted the updates that were queued for it
         return "skipped"
@@ -57,4 +57,6 @@ def _ending(spell: Event, facts: Facts) -> Ending | None:
     return None if is_still_owed else "skipped"
 
 
-DAG_MISSED = Check(_troubles, _ending, past_sentence=lambda text: text.replace(" has not ", " had not ", 1))
+DAG_MISSED = ConditionCheck(
+    _violations, _ending, past_sentence=lambda text: text.replace(" has not ", " had not ", 1)
+)

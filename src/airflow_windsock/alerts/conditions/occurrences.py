@@ -8,11 +8,11 @@ from typing import cast
 
 from airflow_windsock.alerts.conditions import airflow_health, late, missed, slow, stuck
 from airflow_windsock.alerts.conditions.facts import Facts
-from airflow_windsock.alerts.conditions.violations import Check, Ending
+from airflow_windsock.alerts.conditions.violations import ConditionCheck, OccurrenceEnd
 from airflow_windsock.alerts.rules import Condition, Rule, When
 from airflow_windsock.model.events import Event
 
-CHECKS: Mapping[When, Check] = {
+CHECKS: Mapping[When, ConditionCheck] = {
     "dag_missed": missed.DAG_MISSED,
     "dag_late": late.DAG_LATE,
     "task_late": late.TASK_LATE,
@@ -38,70 +38,74 @@ _ALWAYS_HASHED = 5
 
 
 @dataclass(frozen=True)
-class Spell:
-    terms: str  # of its rule, when it began
+class Occurrence:
+    rule_hash: str  # of its rule, when it began
     event: Event  # that began it
     over: bool = False  # it is remembered while its trouble is still found, which must not begin it again
     sentence: str | None = None  # what is true now, where that is no longer what the event says
 
 
-Spells = Mapping[str, Spell]  # by a key for the rule and the trouble's subject
+Occurrences = Mapping[str, Occurrence]  # by a key for the rule and the trouble's subject
 
 
-def terms_of(rule: Rule) -> str:
+def rule_hash_of(rule: Rule) -> str:
     """Changes when an edit makes a rule ask another question, and not when it only tells someone else."""
     return _digest(rule.name, rule.when, sorted(rule.per), _hashed_text(rule.condition))
 
 
-def follow(rule: Rule, facts: Facts, spells: Spells) -> tuple[Spells, list[Event]]:
+def follow(rule: Rule, facts: Facts, occurrences: Occurrences) -> tuple[Occurrences, list[Event]]:
     """Returns a rule's spells as they are now, with the events that begin, update and end some.
 
     Beginnings come first, so that an alert which passes from one spell to the next stays open.
     """
-    check, terms = CHECKS[rule.when], terms_of(rule)
+    check, rule_hash = CHECKS[rule.when], rule_hash_of(rule)
     found = {
-        _digest(terms, *subject): labelled
-        for subject, event in check.troubles(rule, facts)
+        _digest(rule_hash, *subject): labelled
+        for subject, event in check.violations(rule, facts)
         if _applies(rule, labelled := replace(event, rule=rule.name, error_type=rule.when), facts)
     }
     current = {
-        key: Spell(terms, replace(event, run_key=f"{key}@{facts.now.timestamp():.6f}"))
+        key: Occurrence(rule_hash, replace(event, run_key=f"{key}@{facts.now.timestamp():.6f}"))
         for key, event in found.items()
-        if key not in spells
+        if key not in occurrences
     }
-    events = [spell.event for spell in current.values()]
-    for key, spell in spells.items():
-        if not spell.over:
-            spell, change = _continue(rule, spell, facts)
+    events = [occurrence.event for occurrence in current.values()]
+    for key, occurrence in occurrences.items():
+        if not occurrence.over:
+            occurrence, change = _continue(rule, occurrence, facts)
             events += [change] if change else []
-        if key in found or not spell.over:
-            current[key] = spell
+        if key in found or not occurrence.over:
+            current[key] = occurrence
     return current, events
 
 
-def _continue(rule: Rule, spell: Spell, facts: Facts) -> tuple[Spell, Event | None]:
+def _continue(rule: Rule, occurrence: Occurrence, facts: Facts) -> tuple[Occurrence, Event | None]:
     """The spell as it is now, with the event that ends or updates it, if any."""
-    check, before = CHECKS[rule.when], _latest(spell, facts.now)
-    ending: Ending | None = "skipped"
-    if _applies(rule, spell.event, facts):
-        ending = check.ending(spell.event, facts)
+    check, before = CHECKS[rule.when], _latest(occurrence, facts.now)
+    ending: OccurrenceEnd | None = "skipped"
+    if _applies(rule, occurrence.event, facts):
+        ending = check.ending(occurrence.event, facts)
         if (sentence := check.current_sentence(rule, before, facts)) and sentence != before.error:
-            spell = replace(spell, sentence=sentence)
+            occurrence = replace(occurrence, sentence=sentence)
     if ending:
-        return replace(spell, over=True), end(spell, ending, facts.now)
-    after = _latest(spell, facts.now)
-    return spell, None if after.error == before.error else replace(after, state="updated")
+        return replace(occurrence, over=True), end(occurrence, ending, facts.now)
+    after = _latest(occurrence, facts.now)
+    return occurrence, None if after.error == before.error else replace(after, state="updated")
 
 
-def end(spell: Spell, ending: Ending, now: datetime) -> Event:
-    event = _latest(spell, now)
+def end(occurrence: Occurrence, ending: OccurrenceEnd, now: datetime) -> Event:
+    event = _latest(occurrence, now)
     check = CHECKS[cast(When, event.error_type)]
     return replace(event, state=ending, error=check.past_sentence(event.error or ""))
 
 
-def _latest(spell: Spell, now: datetime) -> Event:
+def _latest(occurrence: Occurrence, now: datetime) -> Event:
     # The engine that began it may have had a clock that was ahead.
-    return replace(spell.event, at=max(now, spell.event.at), error=spell.sentence or spell.event.error)
+    return replace(
+        occurrence.event,
+        at=max(now, occurrence.event.at),
+        error=occurrence.sentence or occurrence.event.error,
+    )
 
 
 def _applies(rule: Rule, event: Event, facts: Facts) -> bool:

@@ -6,15 +6,15 @@ from typing import TypeVar
 
 from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
 from airflow_windsock.alerts.conditions.violations import (
-    Check,
-    Ending,
-    Trouble,
+    ConditionCheck,
+    OccurrenceEnd,
+    Violation,
     elapsed,
-    may_fit,
+    may_match,
     run_ending,
-    run_trouble,
+    run_violation,
     spoken,
-    task_trouble,
+    task_violation,
     try_key,
     try_of,
 )
@@ -27,16 +27,16 @@ SHORTEST_RELATIVE_LIMIT = timedelta(minutes=1)
 T = TypeVar("T")
 
 
-def _slow_runs(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _slow_runs(rule: Rule, facts: Facts) -> Iterator[Violation]:
     running = ((run, (run.dag_id, ""), run.started_at) for run in facts.open_runs if run.state == "running")
     for run, sentence in _over_the_limit(rule, facts, running):
-        yield run_trouble(facts, run, (run.run_id,), sentence)
+        yield run_violation(facts, run, (run.run_id,), sentence)
 
 
-def _slow_tasks(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _slow_tasks(rule: Rule, facts: Facts) -> Iterator[Violation]:
     running = ((task, (task.run.dag_id, task.task_id), task.since) for task in facts.tasks_under_way)
     for task, sentence in _over_the_limit(rule, facts, running):
-        yield task_trouble(facts, task, try_key(task), sentence)
+        yield task_violation(facts, task, try_key(task), sentence)
 
 
 def _over_the_limit(
@@ -48,7 +48,7 @@ def _over_the_limit(
     long = [
         (each, ids, start)
         for each, ids, start in running
-        if start and elapsed(facts, ids[0], start) > least and may_fit(rule, "dag_id", ids[0])
+        if start and elapsed(facts, ids[0], start) > least and may_match(rule, "dag_id", ids[0])
     ]
     medians = facts.medians({ids for _, ids, _ in long}) if times else {}
     for each, ids, start in long:
@@ -60,12 +60,12 @@ def _over_the_limit(
             yield each, f"Still running after {spoken(age)}; the limit is {limit}."
 
 
-def _task_ending(spell: Event, facts: Facts) -> Ending | None:
-    task = try_of(spell, facts)
+def _task_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    task = try_of(occurrence, facts)
     if task and task.state in (*UNDER_WAY, *WAITING):  # a deferred task waits again before it goes on
-        return "skipped" if run_ending(spell, facts) else None
+        return "skipped" if run_ending(occurrence, facts) else None
     return "success" if task and task.state == "success" else "skipped"
 
 
-DAG_SLOW = Check(_slow_runs, run_ending)
-TASK_SLOW = Check(_slow_tasks, _task_ending)
+DAG_SLOW = ConditionCheck(_slow_runs, run_ending)
+TASK_SLOW = ConditionCheck(_slow_tasks, _task_ending)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
 from airflow_windsock.alerts.conditions.violations import (
-    Check,
-    Ending,
-    Trouble,
+    ConditionCheck,
+    OccurrenceEnd,
+    Violation,
     elapsed,
     run_ending,
     spoken,
-    task_trouble,
+    task_violation,
     try_key,
     try_of,
 )
@@ -18,20 +18,20 @@ from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event
 
 
-def _troubles(rule: Rule, facts: Facts) -> Iterator[Trouble]:
+def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
     limit = rule.condition.limit
     for task in facts.waiting_tasks:
-        if task.since and elapsed(facts, task.run.dag_id, max(task.since, facts.awake_since)) >= limit:
+        if task.since and elapsed(facts, task.run.dag_id, max(task.since, facts.polling_since)) >= limit:
             place = f"the queue {task.queue}" if task.state == "queued" else f"the pool {task.pool}"
             sentence = f"Still {task.state} after {spoken(facts.now - task.since)}, in {place}."
-            yield task_trouble(facts, task, try_key(task), sentence)
+            yield task_violation(facts, task, try_key(task), sentence)
 
 
-def _ending(spell: Event, facts: Facts) -> Ending | None:
-    task = try_of(spell, facts)
+def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    task = try_of(occurrence, facts)
     if task and task.state in WAITING:
-        return "skipped" if run_ending(spell, facts) else None
+        return "skipped" if run_ending(occurrence, facts) else None
     return "success" if task and task.state in (*UNDER_WAY, "success") else "skipped"
 
 
-TASK_STUCK = Check(_troubles, _ending)
+TASK_STUCK = ConditionCheck(_violations, _ending)

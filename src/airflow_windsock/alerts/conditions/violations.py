@@ -9,27 +9,27 @@ from airflow_windsock.alerts.conditions.facts import Facts, Run, Task
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event, Label, task_labels
 
-Ending = Literal["success", "skipped"]  # recovered, or no longer applies
+OccurrenceEnd = Literal["success", "skipped"]  # recovered, or no longer applies
 
 
-class Trouble(NamedTuple):
+class Violation(NamedTuple):
     subject: tuple[object, ...]  # the same for as long as it is the same trouble
     event: Event
 
 
-class Check(NamedTuple):
-    troubles: Callable[[Rule, Facts], Iterable[Trouble]]
+class ConditionCheck(NamedTuple):
+    violations: Callable[[Rule, Facts], Iterable[Violation]]
     # A spell outlasts the finding of its trouble: a slow run has recovered only once it succeeds.
-    ending: Callable[[Event, Facts], Ending | None]
+    ending: Callable[[Event, Facts], OccurrenceEnd | None]
     # Takes a spell with its latest sentence, and gives the one that is true now. None leaves it as it is.
-    current_sentence: Callable[[Rule, Event, Facts], str | None] = lambda rule, spell, facts: None
+    current_sentence: Callable[[Rule, Event, Facts], str | None] = lambda rule, occurrence, facts: None
     # Rewords a sentence so that it stays true after its spell has ended.
     past_sentence: Callable[[str], str] = lambda sentence: sentence
 
 
-def trouble(facts: Facts, subject: tuple[object, ...], sentence: str, **labels: Any) -> Trouble:
+def violation(facts: Facts, subject: tuple[object, ...], sentence: str, **labels: Any) -> Violation:
     event = Event(kind="condition", state="failed", dag_id="", run_id="", at=facts.now, run_at=facts.now)
-    return Trouble(subject, replace(event, error=sentence, **labels))
+    return Violation(subject, replace(event, error=sentence, **labels))
 
 
 def of_dags(facts: Facts, dag_ids: Iterable[str]) -> dict[str, Any]:
@@ -41,13 +41,13 @@ def of_dags(facts: Facts, dag_ids: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def run_trouble(facts: Facts, run: Run, subject: tuple[object, ...], sentence: str) -> Trouble:
+def run_violation(facts: Facts, run: Run, subject: tuple[object, ...], sentence: str) -> Violation:
     labels = {"dag_id": run.dag_id, "run_id": run.run_id, "run_at": run.run_at, "run_type": run.run_type}
-    return trouble(facts, (run.dag_id, *subject), sentence, **labels, **of_dags(facts, [run.dag_id]))
+    return violation(facts, (run.dag_id, *subject), sentence, **labels, **of_dags(facts, [run.dag_id]))
 
 
-def task_trouble(facts: Facts, task: Task, subject: tuple[object, ...], sentence: str) -> Trouble:
-    found = run_trouble(facts, task.run, (task.task_id, *subject), sentence)
+def task_violation(facts: Facts, task: Task, subject: tuple[object, ...], sentence: str) -> Violation:
+    found = run_violation(facts, task.run, (task.task_id, *subject), sentence)
     event = replace(
         found.event,
         map_index=task.map_index,
@@ -58,7 +58,7 @@ def task_trouble(facts: Facts, task: Task, subject: tuple[object, ...], sentence
     return found._replace(event=event)
 
 
-def may_fit(rule: Rule, label: Label, value: str) -> bool:
+def may_match(rule: Rule, label: Label, value: str) -> bool:
     """Spares reading facts about what the rule's `match` would leave out anyway."""
     return rule.match is None or rule.match.allows(label, value)
 
@@ -68,10 +68,10 @@ def elapsed(facts: Facts, dag_id: str, since: datetime) -> timedelta:
     return facts.now - max(since, facts.resumed_at.get(dag_id, facts.now))
 
 
-def run_ending(spell: Event, facts: Facts) -> Ending | None:
-    run = facts.run_of(spell)
+def run_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+    run = facts.run_of(occurrence)
     if run is None:
-        is_still_expected = not spell.run_id and facts.schedules([spell.dag_id])
+        is_still_expected = not occurrence.run_id and facts.schedules([occurrence.dag_id])
         return None if is_still_expected else "skipped"
     if run.state == "success":
         return "success"
@@ -84,11 +84,15 @@ def try_key(task: Task) -> tuple[object, ...]:
     return (*key, task.iteration.region_id, task.iteration.region_index) if task.iteration else key
 
 
-def try_of(spell: Event, facts: Facts) -> Task | None:
+def try_of(occurrence: Event, facts: Facts) -> Task | None:
     """The very try that a spell is about, unless it has been retried, cleared or removed."""
-    own = (spell.map_index, spell.iteration, spell.attempt)
+    own = (occurrence.map_index, occurrence.iteration, occurrence.attempt)
     return next(
-        (task for task in facts.tasks_of(spell) if (task.map_index, task.iteration, task.attempt) == own),
+        (
+            task
+            for task in facts.tasks_of(occurrence)
+            if (task.map_index, task.iteration, task.attempt) == own
+        ),
         None,
     )
 

@@ -11,53 +11,53 @@ from airflow_windsock.alerts.changes import (
     Alert,
     Change,
     Closed,
+    FailureResolved,
     Joined,
-    Mended,
     Opened,
     Updated,
 )
-from airflow_windsock.alerts.dispatch.digests import Desk, Pile
+from airflow_windsock.alerts.dispatch.digests import DigestBuffer, PendingDigest
 from airflow_windsock.alerts.dispatch.notified import NotifiedFailures
-from airflow_windsock.alerts.dispatch.summary import Tally, Test
+from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary
 from airflow_windsock.alerts.dispatch.threads import DISTURBING, ENDINGS, Thread
-from airflow_windsock.alerts.dispatch.timers import Agenda, earlier
-from airflow_windsock.alerts.messages import AnyMessage, Digest, Heading, Message, MessageKind
+from airflow_windsock.alerts.dispatch.timers import Timers, earlier
+from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Message, MessageKind
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
-from airflow_windsock.alerts.silences import Alerted, Hush
+from airflow_windsock.alerts.silences import Alerted, Silencer
 from airflow_windsock.model.events import Event
 
-Subject = tuple[str, frozenset[tuple[str, str | None]]]  # a rule's name and a group
+GroupKey = tuple[str, frozenset[tuple[str, str | None]]]  # a rule's name and a group
 
 
-class Teller:
-    def __init__(self, rulebook: Rulebook, deployment: UUID, hush: Hush | None = None) -> None:
+class Dispatcher:
+    def __init__(self, rulebook: Rulebook, deployment: UUID, silencer: Silencer | None = None) -> None:
         """`deployment` keeps the thread ids of two Airflows apart where they share a pager."""
-        self.hush = hush or Hush(rulebook.policy.maintenance)
+        self.silencer = silencer or Silencer(rulebook.policy.maintenance)
         self.notified = NotifiedFailures(rulebook.rules)
         self._rulebook = rulebook
         self._deployment = deployment
-        self._threads: dict[Subject, dict[str, Thread]] = {}
-        self._desks: dict[str, Desk] = {}
-        self._agenda = Agenda()
+        self._threads: dict[GroupKey, dict[str, Thread]] = {}
+        self._buffers: dict[str, DigestBuffer] = {}
+        self._timers = Timers()
         self._review_at: datetime | None = None
-        self._touched: dict[Thread | Desk, None] = {}
+        self._touched: dict[Thread | DigestBuffer, None] = {}
 
     @property
     def next_due(self) -> datetime | None:
         """No message is due before this."""
-        return earlier(self._agenda.first, self._review_at)
+        return earlier(self._timers.first, self._review_at)
 
-    def drain(self) -> list[Thread | Desk]:
+    def drain(self) -> list[Thread | DigestBuffer]:
         """What has changed since the last call."""
         touched, self._touched = self._touched, {}
         return list(touched)
 
-    def restore(self, threads: Iterable[Thread], desks: Iterable[Desk], now: datetime) -> None:
+    def restore(self, threads: Iterable[Thread], buffers: Iterable[DigestBuffer], now: datetime) -> None:
         """Takes over from an earlier teller, whose configuration may have been another."""
-        for desk in desks:
-            self._desks[desk.receiver] = desk
-            self._agenda.book(desk, now)
+        for buffer in buffers:
+            self._buffers[buffer.receiver] = buffer
+            self._timers.schedule(buffer, now)
         for thread in threads:
             if rule := self._rulebook.get(thread.heading.rule):
                 thread.adopt(rule)
@@ -67,9 +67,9 @@ class Teller:
             if thread.waits_until:
                 thread.waits_until = self._held_until(thread, now) or now
             self._threads.setdefault(_subject(thread.heading), {})[thread.receiver] = thread
-            self._book(thread, now)
+            self._schedule(thread, now)
 
-    def reroute(self, alert: Alert, unresolved: Tally, now: datetime) -> None:
+    def reroute(self, alert: Alert, unresolved: FailureSummary, now: datetime) -> None:
         """Brings an open alert to the receivers that are configured now. With no edit it changes nothing."""
         owed = [unresolved]
         for thread in self._open_threads(alert):
@@ -87,7 +87,7 @@ class Teller:
     def follow(self, changes: Iterable[Change], now: datetime) -> None:
         for change in changes:
             if isinstance(change, Opened):
-                self.hush.note_opened(change.alert)
+                self.silencer.note_opened(change.alert)
             if isinstance(change, Joined) and change.clears_acknowledgement:
                 self._clear_acknowledgement(change.alert, now)
             if isinstance(change, Opened | Joined):
@@ -95,23 +95,23 @@ class Teller:
                     self._take(change.alert, event, now)
             elif isinstance(change, Closed):
                 self._close(change, now)
-            elif isinstance(change, Mended):
+            elif isinstance(change, FailureResolved):
                 self.notified.forget(change.failure)
             elif isinstance(change, Updated | Acknowledged):
                 self._amend(change, now)
-        if self.hush.changed:
+        if self.silencer.changed:
             self._review_at = now
 
     def add(self, alert: Alert, event: Event, receivers: Iterable[str], now: datetime) -> None:
         for receiver in receivers:
-            self._add_to(self._thread(alert, receiver, wait=None), Tally.of(event), now)
+            self._add_to(self._thread(alert, receiver, wait=None), FailureSummary.of(event), now)
 
-    def tell(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
+    def notify(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
         """The messages that are due."""
         if self._review_at and self._review_at <= now:
             self._review(now)
         messages: list[AnyMessage] = []
-        due = self._agenda.pop_due(now)
+        due = self._timers.pop_due(now)
         threads = (item for item in due if isinstance(item, Thread) and not item.ended)
         # The oldest alert first, so that a storm folds the same ones with or without a restart.
         served = sorted(threads, key=lambda thread: int(thread.heading.alert_id))
@@ -123,13 +123,13 @@ class Teller:
                 for thread in of_subject.values():
                     self._release_known(thread, now)
         # A digest also holds what the threads have just added.
-        for desk in (item for item in due if isinstance(item, Desk)):
-            messages += self._clear(desk, now)
+        for buffer in (item for item in due if isinstance(item, DigestBuffer)):
+            messages += self._clear(buffer, now)
         return messages
 
     def _take(self, alert: Alert, event: Event, now: datetime) -> None:
         for receiver, wait in self._recipients(alert.rule, event).items():
-            self._add_to(self._thread(alert, receiver, wait), Tally.of(event), now)
+            self._add_to(self._thread(alert, receiver, wait), FailureSummary.of(event), now)
 
     def _recipients(self, rule: Rule, event: Event) -> dict[str, timedelta | None]:
         """The receivers of a failure, each with the wait for its escalation if it hears only by that."""
@@ -143,10 +143,10 @@ class Teller:
     def _is_routed_to(self, receiver: str, rule: Rule, event: Event) -> bool:
         return receiver in event.notify or receiver in self._recipients(rule, event)
 
-    def _offer(self, alert: Alert, failures: Tally, now: datetime) -> None:
+    def _offer(self, alert: Alert, failures: FailureSummary, now: datetime) -> None:
         """Gives each receiver those of its failures that its thread lacks."""
         waits: dict[str, timedelta | None] = {}
-        for event in failures.judged:
+        for event in failures.representatives:
             for receiver, wait in self._recipients(alert.rule, event).items():
                 waits[receiver] = waits.get(receiver, wait) and wait
         threads = {thread.receiver: thread for thread in self._open_threads(alert)}
@@ -154,21 +154,21 @@ class Teller:
             thread = threads.get(receiver)
             holds = thread.holds() if thread else None
             lacking, _ = failures.split(partial(self._is_spared, receiver, alert.rule, holds))
-            waits_no_more = thread and thread.heading.escalated_after and not (wait or thread.told)
+            waits_no_more = thread and thread.heading.escalated_after and not (wait or thread.notified)
             if lacking or waits_no_more:
                 self._add_to(self._thread(alert, receiver, wait), lacking, now)
 
-    def _is_spared(self, receiver: str, rule: Rule, holds: Test | None, event: Event) -> bool:
+    def _is_spared(self, receiver: str, rule: Rule, holds: EventPredicate | None, event: Event) -> bool:
         """A receiver that a callback named has heard already, perhaps through another rule."""
         if receiver in event.notify or (holds and holds(event)):
             return True
         return receiver not in self._recipients(rule, event)
 
-    def _add_to(self, thread: Thread, failures: Tally, now: datetime) -> None:
+    def _add_to(self, thread: Thread, failures: FailureSummary, now: datetime) -> None:
         failures, known = failures.split(partial(self._is_known, thread, now))
         thread.already_known.add(known)
-        audible, hushed = failures.split(partial(self._is_hushed, thread.heading, now))
-        thread.hushed.add(hushed)
+        audible, suppressed = failures.split(partial(self._is_suppressed, thread.heading, now))
+        thread.suppressed.add(suppressed)
         if audible:
             thread.add(audible, now)
         self._touch(thread, now)
@@ -204,28 +204,28 @@ class Teller:
             self._touch(thread, now)
 
     def _close(self, closed: Closed, now: datetime) -> None:
-        self.hush.note_closed(closed.alert, now)
+        self.silencer.note_closed(closed.alert, now)
         for thread in self._open_threads(closed.alert):
             thread.close(closed.at, closed.reason)
             self._touch(thread, now)
 
     def _review(self, now: datetime) -> None:
-        self.hush.changed, self._review_at = False, self.hush.next_change(now)
+        self.silencer.changed, self._review_at = False, self.silencer.next_change(now)
         for threads in self._threads.values():
             for thread in threads.values():
-                if thread.review(partial(self._is_hushed, thread.heading, now), now):
+                if thread.review(partial(self._is_suppressed, thread.heading, now), now):
                     self._touch(thread, now)
 
-    def _is_hushed(self, heading: Heading, now: datetime, event: Event) -> bool:
-        return self.hush.reason(Alerted(event, heading.rule, self._severity(heading)), now) is not None
+    def _is_suppressed(self, heading: AlertInfo, now: datetime, event: Event) -> bool:
+        return self.silencer.reason(Alerted(event, heading.rule, self._severity(heading)), now) is not None
 
-    def _severity(self, heading: Heading) -> Severity:
+    def _severity(self, heading: AlertInfo) -> Severity:
         """The rule's, as a thread that has been told keeps the one from before an edit."""
         rule = self._rulebook.get(heading.rule)
         return rule.severity if rule else heading.severity
 
     def _serve(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
-        desk = self._desks.setdefault(thread.receiver, Desk(thread.receiver))
+        buffer = self._buffers.setdefault(thread.receiver, DigestBuffer(thread.receiver))
         wake = self._held_until(thread, now)
         if thread.heading.when in DEADLINES:
             self._release_known(thread, now)
@@ -236,38 +236,41 @@ class Teller:
             if wake and due.kind in DISTURBING:
                 thread.waits_until = wake
                 continue
-            was_told, slept_through = thread.told_at is not None, thread.waits_until and thread.untold
+            was_notified, slept_through = (
+                thread.notified_at is not None,
+                thread.waits_until and thread.unnotified,
+            )
             self._note_notified(thread, due.kind, now)
-            message = thread.tell(due, now)
-            if due.kind in ENDINGS and (slept_through or (wake and was_told and not message.silent)):
-                message = desk.set_aside(message)
-            elif was_told or due.kind == "opened":
-                message = desk.pass_on(message)
-            if was_told or due.kind == "opened":
+            message = thread.notify(due, now)
+            if due.kind in ENDINGS and (slept_through or (wake and was_notified and not message.silent)):
+                message = buffer.defer(message)
+            elif was_notified or due.kind == "opened":
+                message = buffer.rate_limit(message)
+            if was_notified or due.kind == "opened":
                 yield message
-            self._touched[desk] = None
-        self._book_desk(desk, now)
+            self._touched[buffer] = None
+        self._schedule_buffer(buffer, now)
         if thread.ended:
             self._forget(thread)
         else:
-            self._book(thread, now)
+            self._schedule(thread, now)
 
     def _note_notified(self, thread: Thread, kind: MessageKind, now: datetime) -> None:
         if kind in DISTURBING and thread.heading.reason != "recovered":
-            self.notified.add(thread.receiver, thread.heading.severity, thread.untold.examples, now)
+            self.notified.add(thread.receiver, thread.heading.severity, thread.unnotified.examples, now)
         elif kind in ENDINGS and thread.receiver in self._rulebook.policy.pagers:
-            self.notified.forget_for(thread.receiver, thread.told.examples)
+            self.notified.forget_for(thread.receiver, thread.notified.examples)
 
-    def _clear(self, desk: Desk, now: datetime) -> Iterator[Digest]:
-        thread_id = uuid5(self._deployment, f"{now.isoformat()}/{desk.receiver}").hex
-        digest = partial(Digest, receiver=desk.receiver, at=now, thread=thread_id)
-        if desk.storm and desk.digest_at and desk.digest_at <= now:
-            yield digest(kind="digest", groups=desk.storm.groups())
-            desk.storm, desk.digest_at, self._touched[desk] = Pile(), now, None
-        if desk.night and not self._asleep_until(desk.receiver, now):
-            yield digest(kind="summary", groups=desk.night.groups())
-            desk.night, self._touched[desk] = Pile(), None
-        self._book_desk(desk, now)
+    def _clear(self, buffer: DigestBuffer, now: datetime) -> Iterator[Digest]:
+        thread_id = uuid5(self._deployment, f"{now.isoformat()}/{buffer.receiver}").hex
+        digest = partial(Digest, receiver=buffer.receiver, at=now, thread=thread_id)
+        if buffer.burst and buffer.digest_at and buffer.digest_at <= now:
+            yield digest(kind="digest", groups=buffer.burst.groups())
+            buffer.burst, buffer.digest_at, self._touched[buffer] = PendingDigest(), now, None
+        if buffer.off_hours and not self._asleep_until(buffer.receiver, now):
+            yield digest(kind="summary", groups=buffer.off_hours.groups())
+            buffer.off_hours, self._touched[buffer] = PendingDigest(), None
+        self._schedule_buffer(buffer, now)
 
     def _held_until(self, thread: Thread, now: datetime) -> datetime | None:
         is_critical = self._severity(thread.heading) == "critical"
@@ -287,32 +290,32 @@ class Teller:
         thread = threads.get(receiver)
         if thread is None:
             thread_id = uuid5(self._deployment, f"{alert.id}/{receiver}").hex
-            heading = replace(Heading.of(alert), escalated_after=wait)
+            heading = replace(AlertInfo.of(alert), escalated_after=wait)
             thread = Thread(thread_id, receiver, heading, alert.rule.settle, alert.rule.remind_every)
             threads[receiver] = thread
         elif not thread.is_open:
             thread.reopen(str(alert.id))
-            if thread.hushed:  # their silence may have ended while the alert was closed
-                self.hush.changed = True
+            if thread.suppressed:  # their silence may have ended while the alert was closed
+                self.silencer.changed = True
         thread.remind_every = alert.rule.remind_every  # off while no failure was routed to it
-        if wait is None and not thread.told:
+        if wait is None and not thread.notified:
             thread.heading = replace(thread.heading, escalated_after=None)
         return thread
 
     def _touch(self, thread: Thread, now: datetime) -> None:
         self._touched[thread] = None
-        self._book(thread, now)
+        self._schedule(thread, now)
 
-    def _book(self, thread: Thread, now: datetime) -> None:
-        times = [due.at for due in thread.owed()]
+    def _schedule(self, thread: Thread, now: datetime) -> None:
+        times = [due.at for due in thread.upcoming()]
         times += filter(None, map(thread.first_reminder_at, thread.already_known.examples))
-        self._agenda.book(thread, max(min(times), now) if times else None)
+        self._timers.schedule(thread, max(min(times), now) if times else None)
 
-    def _book_desk(self, desk: Desk, now: datetime) -> None:
-        if desk.storm:
-            self._agenda.book(desk, desk.digest_at)
-        if desk.night:
-            self._agenda.book(desk, self._asleep_until(desk.receiver, now) or now)
+    def _schedule_buffer(self, buffer: DigestBuffer, now: datetime) -> None:
+        if buffer.burst:
+            self._timers.schedule(buffer, buffer.digest_at)
+        if buffer.off_hours:
+            self._timers.schedule(buffer, self._asleep_until(buffer.receiver, now) or now)
 
     def _forget(self, thread: Thread) -> None:
         subject = _subject(thread.heading)
@@ -321,5 +324,5 @@ class Teller:
             del self._threads[subject]
 
 
-def _subject(heading: Heading) -> Subject:
+def _subject(heading: AlertInfo) -> GroupKey:
     return heading.rule, frozenset(heading.labels.items())

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import get_args
 
-from airflow_windsock.alerts.conditions.violations import may_fit
-from airflow_windsock.alerts.recovery import CONDITION, Failure
+from airflow_windsock.alerts.conditions.violations import may_match
+from airflow_windsock.alerts.recovery import CONDITION, TrackedFailure
 from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
 from airflow_windsock.model.events import Event
 
@@ -34,9 +34,9 @@ class NotifiedFailures:
             if receiver not in receivers or _rank(receivers[receiver]) < _rank(severity):
                 runs[event.run_id], self.changed = (now, receivers | {receiver: severity}), True
 
-    def forget(self, recovered: Failure) -> None:
+    def forget(self, recovered: TrackedFailure) -> None:
         """After a recovery, the run's receivers have reason to think that it is well."""
-        (run_id, _), (_, index, _) = recovered.run, recovered.slot
+        (run_id, _), (_, index, _) = recovered.run, recovered.recovery_key
         runs = self.notifications.get(recovered.dag_id, {})
         if index != CONDITION and run_id in runs:
             del runs[run_id]
@@ -59,7 +59,7 @@ class NotifiedFailures:
 
     def _may_miss_a_deadline(self, event: Event) -> bool:
         is_final_failure = event.kind != "condition" and event.state == "failed"
-        return is_final_failure and any(may_fit(rule, "dag_id", event.dag_id) for rule in self._rules)
+        return is_final_failure and any(may_match(rule, "dag_id", event.dag_id) for rule in self._rules)
 
     def _expire(self, now: datetime) -> None:
         if self._expired_at and now - self._expired_at < EXPIRE_EVERY:

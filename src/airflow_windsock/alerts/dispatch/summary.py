@@ -20,7 +20,7 @@ MAX_ERRORS = 1000  # past this, a task's further errors share one
 MAX_ENTRIES = 2000  # past this, failures are only counted and sampled
 MAX_MAP_INDEXES = 20
 
-Test = Callable[[Event], bool]
+EventPredicate = Callable[[Event], bool]
 _OVERFLOW = ""  # the key of the samples of the failures that no entry holds
 _NO_CONTEXT = Context()
 
@@ -35,20 +35,20 @@ _task_labels = _labels_but({"run_id", *FAILURE_LABELS})
 
 
 @dataclass(slots=True)
-class Tally:
+class FailureSummary:
     count: int = 0  # more than the entries hold, once they are at their cap
     entries: dict[str, Entry] = field(default_factory=dict)
     samples: dict[str, tuple[Event, ...]] = field(default_factory=dict)  # of entries whose labels differ
 
     @classmethod
-    def of(cls, event: Event) -> "Tally":
+    def of(cls, event: Event) -> "FailureSummary":
         return cls(1, {_problem(event): Entry(event, 1, (event.map_index,) if event.map_index >= 0 else ())})
 
     def __bool__(self) -> bool:
         return self.count > 0
 
-    def __add__(self, other: "Tally") -> "Tally":
-        total = Tally(self.count, dict(self.entries), dict(self.samples))
+    def __add__(self, other: "FailureSummary") -> "FailureSummary":
+        total = FailureSummary(self.count, dict(self.entries), dict(self.samples))
         total.add(other)
         return total
 
@@ -57,7 +57,7 @@ class Tally:
         return [entry.latest for entry in self.entries.values()]
 
     @property
-    def judged(self) -> list[Event]:
+    def representatives(self) -> list[Event]:
         """The failures by which all that it holds is judged."""
         return [*self.examples, *chain.from_iterable(self.samples.values())]
 
@@ -74,7 +74,7 @@ class Tally:
         """Whether it holds a failure of the same task with the same error."""
         return _problem(event) in self.entries
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "FailureSummary") -> None:
         self.count += other.count
         for key, entry in other.entries.items():
             self._put(entry, other.samples.get(key, ()))
@@ -96,7 +96,7 @@ class Tally:
                 return True
         return False
 
-    def split(self, test: Test) -> tuple["Tally", "Tally"]:
+    def split(self, test: EventPredicate) -> tuple["FailureSummary", "FailureSummary"]:
         """The failures for which a test does not hold, or may not, and those for which it does."""
         passes = {
             key: test(entry.latest) and all(map(test, self.samples.get(key, ())))
@@ -106,8 +106,8 @@ class Tally:
         exception = next((event for event in overflow if not test(event)), None)
         overflow_passes = exception is None if overflow else all(passes.values())
         if all(each == overflow_passes for each in passes.values()) and passes:
-            return (Tally(), self) if overflow_passes else (self, Tally())
-        parts = {False: Tally(), True: Tally()}
+            return (FailureSummary(), self) if overflow_passes else (self, FailureSummary())
+        parts = {False: FailureSummary(), True: FailureSummary()}
         for key, entry in self.entries.items():
             parts[passes[key]].count += entry.count
             parts[passes[key]]._put(entry, self.samples.get(key, ()))
@@ -154,13 +154,15 @@ class Tally:
         self.samples[key] = tuple(map(_without_context, {id(event): event for event in extremes}.values()))
 
 
-def held_by(*tallies: Tally) -> Test:
+def held_by(*summaries: FailureSummary) -> EventPredicate:
     """Makes a test of whether the tallies hold a failure like a given one, in whatever run."""
-    if any(len(tally.entries) >= MAX_ERRORS for tally in tallies):
+    if any(len(summary.entries) >= MAX_ERRORS for summary in summaries):
         return lambda event: True
     # One without an error stands for any, as a late snapshot may have given it one since.
     known = {
-        (_task_labels(each), each.error and _problem(each)) for tally in tallies for each in tally.judged
+        (_task_labels(each), each.error and _problem(each))
+        for summary in summaries
+        for each in summary.representatives
     }
     return lambda event: any((_task_labels(event), error) in known for error in (None, _problem(event)))
 

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import CloseReason
-from airflow_windsock.alerts.dispatch.summary import Tally, Test, held_by
-from airflow_windsock.alerts.messages import MAX_LISTED, Entry, Heading, Message, MessageKind
+from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary, held_by
+from airflow_windsock.alerts.messages import MAX_LISTED, AlertInfo, Entry, Message, MessageKind
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event
 
@@ -37,16 +37,20 @@ class Due(NamedTuple):
 class Thread:
     id: str
     receiver: str
-    heading: Heading
+    heading: AlertInfo
     settle: timedelta
     remind_every: timedelta | None = None
-    told: Tally = field(default_factory=Tally)
-    untold: Tally = field(default_factory=Tally)
-    hushed: Tally = field(default_factory=Tally)  # under a silence, and told only if the alert outlasts it
-    already_known: Tally = field(default_factory=Tally)  # deadlines missed by failures that it was told of
+    notified: FailureSummary = field(default_factory=FailureSummary)
+    unnotified: FailureSummary = field(default_factory=FailureSummary)
+    suppressed: FailureSummary = field(
+        default_factory=FailureSummary
+    )  # under a silence, and told only if the alert outlasts it
+    already_known: FailureSummary = field(
+        default_factory=FailureSummary
+    )  # deadlines missed by failures that it was told of
     dag_ids: set[str] = field(default_factory=set)
     sources: set[tuple[str, str | None, str | None]] = field(default_factory=set)  # DAG, task, run type
-    told_at: datetime | None = None
+    notified_at: datetime | None = None
     pause: timedelta = FIRST_PAUSE
     news_at: datetime | None = None  # when a failure joined that is not more of the same
     stale_at: datetime | None = None  # when the posted counts went out of date
@@ -54,7 +58,7 @@ class Thread:
     waits_until: datetime | None = None  # for the receiver's active hours
     last_closed_at: datetime | None = None  # outlasts a reopening
     silenced: bool = False  # all that was told is now under a silence
-    told_recovered: bool = False  # its opening read "since recovered"
+    notified_recovered: bool = False  # its opening read "since recovered"
     ended: bool = False
     error_changed_at: datetime | None = None  # when a task that was told of last failed in a new way
     error_replies: int = 0  # the prompt replies that such changes have had
@@ -66,7 +70,7 @@ class Thread:
     def adopt(self, rule: Rule) -> None:
         """Follows an edit. A told opening keeps its severity, by which a pager may know it."""
         self.settle, self.remind_every = rule.settle, rule.remind_every
-        if self.told:
+        if self.notified:
             return
         self.heading = replace(self.heading, severity=rule.severity, runbook=rule.runbook)
         if self.heading.escalated_after:
@@ -75,67 +79,69 @@ class Thread:
             else:
                 self.ended = True
 
-    def add(self, failures: Tally, now: datetime) -> None:
+    def add(self, failures: FailureSummary, now: datetime) -> None:
         for event in failures.examples:
             source = _source(event)
-            if source not in self.sources or self.told_recovered or not self.told:
+            if source not in self.sources or self.notified_recovered or not self.notified:
                 self.news_at = self.news_at or now
-            elif _is_spell(event) or not (self.told.has_problem(event) or self.untold.has_problem(event)):
+            elif _is_spell(event) or not (
+                self.notified.has_problem(event) or self.unnotified.has_problem(event)
+            ):
                 self._note_changed_error(now)
             self.sources.add(source)
             self.dag_ids.add(event.dag_id)
-        if not self.untold:
+        if not self.unnotified:
             self.waits_until = None  # what waited may have been called off since
-        self.untold.add(failures)
+        self.unnotified.add(failures)
         self.stale_at = self.stale_at or now
-        self.told_recovered = self.silenced = False
+        self.notified_recovered = self.silenced = False
 
-    def review(self, is_hushed: Callable[[Event], bool], now: datetime) -> bool:
+    def review(self, is_suppressed: Callable[[Event], bool], now: datetime) -> bool:
         """Moves failures in and out of silence. Returns whether anything has changed."""
-        self.untold, quietened = self.untold.split(is_hushed)
-        freed, self.hushed = self.hushed.split(lambda event: not self.is_open or is_hushed(event))
-        self.hushed.add(quietened)
-        if quietened and not self.untold:
+        self.unnotified, quietened = self.unnotified.split(is_suppressed)
+        freed, self.suppressed = self.suppressed.split(lambda event: not self.is_open or is_suppressed(event))
+        self.suppressed.add(quietened)
+        if quietened and not self.unnotified:
             self.news_at = self.stale_at = None
         was_silenced = self.silenced
         if freed:
             self.news_at = self.news_at or now
             self.add(freed, now)
-        self.silenced = not self.untold and all(map(is_hushed, self.told.judged))
+        self.silenced = not self.unnotified and all(map(is_suppressed, self.notified.representatives))
         return bool(quietened or freed) or self.silenced != was_silenced
 
-    def holds(self) -> Test:
+    def holds(self) -> EventPredicate:
         """Makes a test of whether it has a failure like a given one."""
-        return held_by(self.told, self.untold, self.hushed, self.already_known)
+        return held_by(self.notified, self.unnotified, self.suppressed, self.already_known)
 
     def add_samples(self, failures: Iterable[Event]) -> None:
         """Completes a thread that schema 0003 stored: its entries merged failures whatever their labels."""
         holds = self.holds()
         merged = [event for event in failures if _source(event) in self.sources and not holds(event)]
-        self.told.add_samples(merged)
-        self.untold.add_samples(merged)
+        self.notified.add_samples(merged)
+        self.unnotified.add_samples(merged)
 
-    def keep_only(self, is_routed_here: Test) -> Tally:
+    def keep_only(self, is_routed_here: EventPredicate) -> FailureSummary:
         """Gives up the untold failures that now go elsewhere. If all do, only its closing is left to tell."""
-        self.untold, untold = self.untold.split(lambda event: not is_routed_here(event))
-        self.hushed, hushed = self.hushed.split(lambda event: not is_routed_here(event))
-        if untold and not self.untold:
+        self.unnotified, unnotified = self.unnotified.split(lambda event: not is_routed_here(event))
+        self.suppressed, suppressed = self.suppressed.split(lambda event: not is_routed_here(event))
+        if unnotified and not self.unnotified:
             self.news_at = self.stale_at = None
-        kept = (*self.told.judged, *self.already_known.judged)
-        if not (self.untold or self.hushed or any(map(is_routed_here, kept))):
-            self.remind_every, self.ended = None, not self.told
-        return untold + hushed
+        kept = (*self.notified.representatives, *self.already_known.representatives)
+        if not (self.unnotified or self.suppressed or any(map(is_routed_here, kept))):
+            self.remind_every, self.ended = None, not self.notified
+        return unnotified + suppressed
 
     def update(self, condition: Event, now: datetime) -> None:
         """A condition's new sentence edits what was posted, and notifies nobody."""
-        self.hushed.update(condition)
+        self.suppressed.update(condition)
         self.already_known.update(condition)
-        if any([self.told.update(condition), self.untold.update(condition)]):
+        if any([self.notified.update(condition), self.unnotified.update(condition)]):
             self.stale_at = self.stale_at or now
 
     def acknowledge(self, author: str | None, now: datetime) -> None:
         self.heading = replace(self.heading, acknowledged_by=author)
-        self.acknowledged_at = now if self.told else None
+        self.acknowledged_at = now if self.notified else None
 
     def clear_acknowledgement(self, now: datetime) -> None:
         if self.heading.acknowledged_by and self.news_at:
@@ -148,16 +154,16 @@ class Thread:
             return deadline.at + self.remind_every
         return None
 
-    def withhold(self, is_known: Test) -> bool:
+    def withhold(self, is_known: EventPredicate) -> bool:
         """Moves what the receiver has learned elsewhere out of the untold. Returns whether there was any."""
-        self.untold, known = self.untold.split(is_known)
+        self.unnotified, known = self.unnotified.split(is_known)
         self.already_known.add(known)
-        if known and not self.untold:
+        if known and not self.unnotified:
             self.news_at = self.stale_at = None
         return bool(known)
 
     def reopen(self, alert_id: str) -> None:
-        self.already_known = Tally()
+        self.already_known = FailureSummary()
         if self.heading.reason != "recovered":
             # That was no relapse but a new alert, which came before the closing could be told.
             self.heading = replace(self.heading, acknowledged_by=None)
@@ -169,9 +175,9 @@ class Thread:
         self.last_closed_at = max(at, self.last_closed_at or at)
         self.heading = replace(self.heading, closed_at=self.last_closed_at, reason=reason)
 
-    def owed(self) -> list[Due]:
+    def upcoming(self) -> list[Due]:
         """The messages that will fall due if nothing more happens."""
-        owed = self._owed_since(self.told_at) if self.told_at else self._owed_at_first()
+        owed = self._owed_since(self.notified_at) if self.notified_at else self._owed_at_first()
         wake = self.waits_until
         return [
             due._replace(at=max(due.at, wake)) if wake and due.kind in DISTURBING else due for due in owed
@@ -179,10 +185,12 @@ class Thread:
 
     def next_due(self, now: datetime, known_until: datetime) -> Due | None:
         """A recovery has held only as far as events are known."""
-        ready = (due for due in self.owed() if due.at <= (known_until if due.kind == "recovered" else now))
+        ready = (
+            due for due in self.upcoming() if due.at <= (known_until if due.kind == "recovered" else now)
+        )
         return min(ready, key=lambda due: PRECEDENCE.index(due.kind), default=None)
 
-    def tell(self, due: Due, now: datetime) -> Message:
+    def notify(self, due: Due, now: datetime) -> Message:
         """Makes a message that is due, and notes that it has been told."""
         message = self._message(due, now)
         self.stale_at = None
@@ -193,9 +201,9 @@ class Thread:
         elif due.kind in DISTURBING:
             if due.kind == "follow_up" and self.news_at is None:
                 self.pause = min(self.pause * 2, LONGEST_PAUSE)
-            self.told_recovered = due.kind == "opened" and self.heading.reason == "recovered"
-            self.told, self.untold = self.told + self.untold, Tally()
-            self.told_at, self.news_at, self.waits_until = now, None, None
+            self.notified_recovered = due.kind == "opened" and self.heading.reason == "recovered"
+            self.notified, self.unnotified = self.notified + self.unnotified, FailureSummary()
+            self.notified_at, self.news_at, self.waits_until = now, None, None
         return message
 
     def _note_changed_error(self, now: datetime) -> None:
@@ -211,25 +219,25 @@ class Thread:
         if heading.closed_at and self.waits_until:
             ending = self._ending(heading.closed_at)
             yield ending._replace(at=min(ending.at, self.waits_until))
-        elif heading.closed_at and (wait or not self.untold):
+        elif heading.closed_at and (wait or not self.unnotified):
             yield self._ending(heading.closed_at)
         elif self.news_at and not wait:
             yield Due(self.news_at, "opened", "the alert opened")
         elif self.news_at and wait and not heading.acknowledged_by:
             yield Due(self.news_at + wait, "opened", "nobody acknowledged it")
 
-    def _owed_since(self, told_at: datetime) -> Iterator[Due]:
+    def _owed_since(self, notified_at: datetime) -> Iterator[Due]:
         heading = self.heading
-        if heading.closed_at and heading.reason != "recovered" and self.untold and not self.waits_until:
+        if heading.closed_at and heading.reason != "recovered" and self.unnotified and not self.waits_until:
             yield Due(heading.closed_at, "follow_up", "the alert closed with failures untold")
         elif heading.closed_at:
             yield self._ending(heading.closed_at)
         elif self.remind_every and not (heading.acknowledged_by or self.silenced):
-            yield Due(told_at + self.remind_every, "reminder", "it is still open")
+            yield Due(notified_at + self.remind_every, "reminder", "it is still open")
         if self.news_at:
             yield Due(self.news_at + GATHER_NEWS, "follow_up", "something new failed")
-        if self.untold:
-            yield Due(told_at + self.pause, "follow_up", "more of the same failed")
+        if self.unnotified:
+            yield Due(notified_at + self.pause, "follow_up", "more of the same failed")
         if self.stale_at:
             yield Due(self.stale_at + REFRESH_EVERY, "refreshed", "the count or the state changed")
         if self.acknowledged_at:
@@ -241,14 +249,14 @@ class Thread:
         return Due(closed_at, "closed", "the alert closed")
 
     def _message(self, due: Due, now: datetime) -> Message:
-        whole = self.told + self.untold
+        whole = self.notified + self.unnotified
         heading = replace(self.heading, count=whole.count, dags=len(self.dag_ids))
         if due.kind not in ("opened", *ENDINGS):
             # A recovery that has not held yet must not show.
             heading = replace(heading, closed_at=None, reason=None)
-        is_news = due.kind == "recovered" and not (self.told_recovered or self.silenced)
+        is_news = due.kind == "recovered" and not (self.notified_recovered or self.silenced)
         silent = not (is_news or due.kind in DISTURBING)
-        entries, news = whole.by_problem, self.untold.by_problem
+        entries, news = whole.by_problem, self.unnotified.by_problem
         return Message(
             kind=due.kind,
             receiver=self.receiver,
@@ -257,7 +265,7 @@ class Thread:
             heading=heading,
             entries=entries[:MAX_LISTED],
             news=news[:MAX_LISTED],
-            news_count=self.untold.count,
+            news_count=self.unnotified.count,
             unlisted=_unlisted(entries, is_mailed=not silent),
             unlisted_news=_unlisted(news, is_mailed=not silent),
             silent=silent,

@@ -12,7 +12,7 @@ from airflow_windsock.alerts.outages import affected_receivers
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.rules import OUTCOMES, Rule
 from airflow_windsock.base.data_errors import refused_among
-from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.model.events import Event
 from airflow_windsock.model.safe_events import bare, barest, plausible
 from airflow_windsock.store import events, outbox, set_aside
@@ -92,13 +92,13 @@ def _likely_receivers(rule: Rule, rulebook: Rulebook) -> tuple[str, ...]:
 
 
 def add_to_outbox(
-    db: Connection, directory: Directory, messages: Sequence[AnyMessage], now: datetime
+    db: Connection, channel_set: ChannelSet, messages: Sequence[AnyMessage], now: datetime
 ) -> None:
     """Adds the messages in order, and the barest form of any that is refused."""
 
     def add(some: Sequence[AnyMessage]) -> None:
         with db.begin_nested():
-            outbox.add(db, directory.address_all(db, some), now)
+            outbox.add(db, channel_set.address_all(db, some), now)
 
     for message, error in refused_among(messages, add):
         add([_bare_message(message)])

@@ -15,18 +15,18 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import Change
-from airflow_windsock.alerts.dispatch.dispatcher import Teller
-from airflow_windsock.alerts.recovery import slot_of
+from airflow_windsock.alerts.dispatch.dispatcher import Dispatcher
+from airflow_windsock.alerts.recovery import recovery_key_of
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
-from airflow_windsock.alerts.silences import Hush
+from airflow_windsock.alerts.silences import Silencer
 from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.base.data_errors import is_refusal
 from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError, add_to_outbox
-from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Event
 from airflow_windsock.model.fingerprints import fingerprinted
-from airflow_windsock.reconciler.snapshot_index import subject, subjects, with_error_of
+from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys, with_error_of
 from airflow_windsock.store import (
     actions,
     alerts,
@@ -38,7 +38,7 @@ from airflow_windsock.store import (
     threads,
     time_repairs,
 )
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.outcome_history import StoredHistory
 from airflow_windsock.store.queries import explain
 from airflow_windsock.store.statements import batches
@@ -50,40 +50,40 @@ COUNT_BATCH = 5000
 LATE_SNAPSHOT = timedelta(minutes=15)
 
 
-class Decider:
-    def __init__(self, tenure: Tenure, directory: Directory, now: datetime) -> None:
-        self.directory = directory
-        self._tenure = tenure
-        self._rulebook = Rulebook(directory.config.policy)
+class AlertPipeline:
+    def __init__(self, lease: Lease, channel_set: ChannelSet, now: datetime) -> None:
+        self.channel_set = channel_set
+        self._lease = lease
+        self._rulebook = Rulebook(channel_set.config.policy)
         self._unsaved: list[Change] = []
-        with tenure.writing() as db:
+        with lease.writing() as db:
             deployment = key_values.DEPLOYMENT.setdefault(db, uuid4())
-        with tenure.store.reading() as db:
-            memory = alerts.Memory(db, self._rulebook)
+        with lease.store.reading() as db:
+            memory = alerts.RestoredState(db, self._rulebook)
             self._restore_tracker(db, memory, now)
             just_closed = [each for each in mutes.since(db, self._rulebook.rules, now) if each.closed_at]
-            hush = Hush(
+            silencer = Silencer(
                 self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts + just_closed
             )
-            self._teller = Teller(self._rulebook, deployment, hush)
-            stored_threads, desks = threads.load(db), threads.load_desks(db)
-            time_repairs.rewind(stored_threads, desks, now)
-            self._teller.restore(stored_threads, desks, now)
-            self._teller.notified.notifications = threads.NOTIFIED.get(db) or {}
+            self._dispatcher = Dispatcher(self._rulebook, deployment, silencer)
+            stored_threads, buffers = threads.load(db), threads.load_buffers(db)
+            time_repairs.rewind(stored_threads, buffers, now)
+            self._dispatcher.restore(stored_threads, buffers, now)
+            self._dispatcher.notified.notifications = threads.NOTIFIED.get(db) or {}
         for alert in memory.alerts:
-            self._teller.reroute(alert, memory.unresolved[alert.id], now)
+            self._dispatcher.reroute(alert, memory.unresolved[alert.id], now)
         for alert in memory.orphans:
             self._tracker.close(alert, now, "rule_removed")
         with self._saving(now) as db:
             alerts.leave_windows(db, memory.outdated)
 
-    def obey(self, now: datetime) -> None:
+    def apply_actions(self, now: datetime) -> None:
         """Does what people have asked for."""
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             asked = actions.waiting(db)
             if not asked:
                 return
-            self._teller.hush.replace_silences(silences.current(db, now))
+            self._dispatcher.silencer.replace_silences(silences.current(db, now))
         open_alerts = {alert.id: alert for alert in self._tracker.open_alerts}
         for action in asked:
             if action.verb == "ack" and action.target in open_alerts:
@@ -102,7 +102,7 @@ class Decider:
             if fallback:
                 self._count_instead(fallback, now, known_until)
                 return True
-            with self._tenure.store.reading() as db:
+            with self._lease.store.reading() as db:
                 batch = events.after(db, seq, limit)
             if batch:
                 with self._counting(batch, now, known_until):
@@ -111,11 +111,11 @@ class Decider:
         except Exception as error:
             if not is_refusal(error):
                 raise
-            with self._tenure.store.reading() as db:
+            with self._lease.store.reading() as db:
                 raise RefusedEventsError(set_aside.count_events_after(db, seq, limit), error) from error
 
     def _count_instead(self, fallback: Fallback, now: datetime, known_until: datetime) -> None:
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             seq, stored = set_aside.next_event(db, self._tracker.progress.seq)
         event = stored and fallback.form_of(stored, self._rulebook, now)
         with self._counting([(seq, event)], now, known_until) as db:
@@ -137,7 +137,7 @@ class Decider:
                 self._tracker.count(seq, event)
                 if event.check and event.is_failure:
                     self._follow_raise(event)
-                ended_silences += self._teller.hush.note(event)
+                ended_silences += self._dispatcher.silencer.note(event)
         self._tracker.progress.seq = batch[-1][0]
         with self._saving(now) as db:
             for silence in ended_silences:
@@ -146,10 +146,10 @@ class Decider:
 
     def amend(self, snapshot: Snapshot, now: datetime) -> None:
         """Adds what a late snapshot knows to an event that is counted: a DAG's callback always comes late."""
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             failures = events.failures_of_run(db, snapshot.dag_id, snapshot.run_id)
         for seq, event in failures[::-1]:
-            if subject(event) in subjects(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
+            if snapshot_key(event) in snapshot_keys(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
                 self._amend(seq, event, snapshot, now)
                 break
 
@@ -158,20 +158,20 @@ class Decider:
         with self._saving(now):
             pass
 
-    def tell(self, now: datetime, known_until: datetime) -> bool:
+    def notify(self, now: datetime, known_until: datetime) -> bool:
         """Closes what time has closed, and fills the outbox. Returns whether anything was put there."""
-        deadline, due = self._tracker.next_deadline, self._teller.next_due
+        deadline, due = self._tracker.next_deadline, self._dispatcher.next_due
         if not (deadline and deadline <= known_until) and not (due and due <= now):
             return False
         self._tracker.advance(known_until)
         self._follow(now)
-        messages = self._teller.tell(now, known_until)
+        messages = self._dispatcher.notify(now, known_until)
         with self._saving(now) as db:
             for batch in batches(messages):
-                add_to_outbox(db, self.directory, batch, now)
+                add_to_outbox(db, self.channel_set, batch, now)
         return bool(messages)
 
-    def _restore_tracker(self, db: Connection, memory: alerts.Memory, now: datetime) -> None:
+    def _restore_tracker(self, db: Connection, memory: alerts.RestoredState, now: datetime) -> None:
         progress = key_values.PROGRESS.get(db) or Progress()
         self._history = StoredHistory(progress)
         self._tracker = Tracker(self._rulebook, self._history, progress)
@@ -188,7 +188,8 @@ class Decider:
                 continue
             if rule.name != event.rule:
                 if all(
-                    each.slot == slot_of(event) and each.run_at <= event.run_at for each in alert.unmended
+                    each.recovery_key == recovery_key_of(event) and each.run_at <= event.run_at
+                    for each in alert.unresolved
                 ):
                     self._tracker.close(alert, max(event.at, alert.last_event_at), "no_longer_applies")
             elif alert.count == 1 and self._rulebook.overlooks(rule, event):
@@ -207,20 +208,20 @@ class Decider:
         if amended == event:
             return
         if names:
-            self._tell_named(seq, replace(amended, notify=names), now)
+            self._notify_named(seq, replace(amended, notify=names), now)
         with self._saving(now) as db:
             events.amend(db, seq, amended)
 
-    def _tell_named(self, seq: int, event: Event, now: datetime) -> None:
+    def _notify_named(self, seq: int, event: Event, now: datetime) -> None:
         """Through an open alert that holds the event, or else through one for callbacks."""
-        owed, carrier = self._rulebook.owed_by_callback(event), self._rulebook.carrier(event)
+        owed, delivering_rule = self._rulebook.due_by_callback(event), self._rulebook.delivering_rule(event)
         for_callbacks = CALLBACK_RULES[event.kind, event.state]
         with self._reading() as db:
             holders = explain.holders(db, seq)
-            for rule in (carrier, for_callbacks):
+            for rule in (delivering_rule, for_callbacks):
                 alert = self._tracker.alert_for(rule, rule.groups(event)[0])
                 if alert and alert.id in holders:
-                    self._teller.add(alert, event, owed, now)
+                    self._dispatcher.add(alert, event, owed, now)
                     return
             if owed:
                 self._tracker.count_under([for_callbacks], seq, event)
@@ -228,7 +229,7 @@ class Decider:
     @contextmanager
     def _reading(self) -> Iterator[Connection]:
         """The tracker may ask about history meanwhile."""
-        with self._tenure.store.reading() as self._history.db:
+        with self._lease.store.reading() as self._history.db:
             yield self._history.db
         self._history.forget()
 
@@ -237,10 +238,10 @@ class Decider:
         """The transaction that stores all that has been decided."""
         self._follow(now)
         changes, self._unsaved = self._unsaved, []
-        with self._tenure.writing() as db:
+        with self._lease.writing() as db:
             alerts.save(db, changes)
-            threads.save(db, self._teller.drain())
-            if (notified := self._teller.notified).changed:
+            threads.save(db, self._dispatcher.drain())
+            if (notified := self._dispatcher.notified).changed:
                 threads.NOTIFIED.put(db, notified.notifications)
                 notified.changed = False
             key_values.PROGRESS.put(db, self._tracker.progress)
@@ -248,5 +249,5 @@ class Decider:
 
     def _follow(self, now: datetime) -> None:
         changes = self._tracker.drain()
-        self._teller.follow(changes, now)
+        self._dispatcher.follow(changes, now)
         self._unsaved += changes

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from airflow_windsock.base.clock import LONG_AGO, Clock
 from airflow_windsock.base.data_errors import is_refusal
 from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError
-from airflow_windsock.engine.alerting.pipeline import COUNT_BATCH, Decider
-from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.engine.alerting.pipeline import COUNT_BATCH, AlertPipeline
+from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.collector import Collector
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.store import revisions, set_aside, time_repairs
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 
 # After this long, a pass leaves the rest of its events to the next, so that all its other steps get a turn.
 LONGEST_COUNT = timedelta(seconds=10)
@@ -19,68 +19,68 @@ LONGEST_COUNT = timedelta(seconds=10)
 LONGEST_CATCH_UP = timedelta(seconds=30)
 
 
-class Decisions:
-    """Drives a `Decider`, and makes a new one whenever its memory may differ from the store."""
+class AlertRunner:
+    """Drives a `AlertPipeline`, and makes a new one whenever its memory may differ from the store."""
 
-    def __init__(self, tenure: Tenure, clock: Clock) -> None:
+    def __init__(self, lease: Lease, clock: Clock) -> None:
         self.counted_until = LONG_AGO  # all that Airflow recorded before this has been counted
         self.has_backlog = True  # stored events may wait to be counted
-        self._tenure = tenure
+        self._lease = lease
         self._clock = clock
-        self._decider: Decider | None = None
+        self._pipeline: AlertPipeline | None = None
         self._decided_at = self._notified_at = clock()
         self._amended: set[Snapshot] = set()
         self._batch = COUNT_BATCH
         self._fallback: Fallback | None = None  # for the next event, which has been refused
 
-    def decide(self, directory: Directory, collector: Collector, dag_ids: Collection[str] | None) -> bool:
+    def decide(self, channel_set: ChannelSet, collector: Collector, dag_ids: Collection[str] | None) -> bool:
         """Counts new events and fills the outbox. Returns whether anything was put there.
 
         `dag_ids` is a new listing of Airflow's DAGs, if there is one.
         """
         now, known_until = self._clock(), collector.known_until or LONG_AGO
-        kept, self._decider = self._decider, None  # until the work has succeeded
+        kept, self._pipeline = self._pipeline, None  # until the work has succeeded
         if (
             kept is None
-            or kept.directory is not directory
+            or kept.channel_set is not channel_set
             or now < self._decided_at - time_repairs.CLOCK_SLACK
         ):
-            kept, self.has_backlog = self._load(directory, now), True
+            kept, self.has_backlog = self._load(channel_set, now), True
         self._decided_at = now
-        kept.obey(now)
-        decider = self._count(kept, now, known_until)
-        decider = self._amend(decider, [each.snapshot for each in collector.late], now)
+        kept.apply_actions(now)
+        pipeline = self._count(kept, now, known_until)
+        pipeline = self._amend(pipeline, [each.snapshot for each in collector.late], now)
         if dag_ids is not None and not self.has_backlog:
-            decider.close_outside(dag_ids, now)
-            with self._tenure.writing() as db:
+            pipeline.close_outside(dag_ids, now)
+            with self._lease.writing() as db:
                 revisions.remove_unlisted(db)
         notified = False
         is_caught_up = collector.is_caught_up(now) and not self.has_backlog
         if is_caught_up or not self._notified_at <= now < self._notified_at + LONGEST_CATCH_UP:
             self._notified_at = now
-            notified = decider.tell(now, min(self.counted_until, known_until))
-        self._decider = decider
+            notified = pipeline.notify(now, min(self.counted_until, known_until))
+        self._pipeline = pipeline
         return notified
 
-    def _load(self, directory: Directory, now: datetime) -> Decider:
+    def _load(self, channel_set: ChannelSet, now: datetime) -> AlertPipeline:
         self._fallback = None  # its event may have been counted by a commit whose reply was lost
-        with self._tenure.writing() as db:
+        with self._lease.writing() as db:
             time_repairs.redate_events(db, now)
             time_repairs.hasten_outbox(db, now)
         try:
-            return Decider(self._tenure, directory, now)
+            return AlertPipeline(self._lease, channel_set, now)
         except ValueError:
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 set_aside.unreadable_rows(db, now)
-            return Decider(self._tenure, directory, now)
+            return AlertPipeline(self._lease, channel_set, now)
 
-    def _count(self, decider: Decider, now: datetime, known_until: datetime) -> Decider:
+    def _count(self, pipeline: AlertPipeline, now: datetime, known_until: datetime) -> AlertPipeline:
         while self.has_backlog:
             try:
-                self.has_backlog = decider.count(now, known_until, self._batch, self._fallback)
+                self.has_backlog = pipeline.count(now, known_until, self._batch, self._fallback)
             except RefusedEventsError as refused:
                 self._narrow(refused)
-                decider = Decider(self._tenure, decider.directory, now)
+                pipeline = AlertPipeline(self._lease, pipeline.channel_set, now)
             else:
                 # Slowly, as refused events often come together.
                 self._batch, self._fallback = min(2 * self._batch, COUNT_BATCH), None
@@ -88,7 +88,7 @@ class Decisions:
                 break
         if not self.has_backlog:
             self.counted_until = known_until
-        return decider
+        return pipeline
 
     def _narrow(self, refused: RefusedEventsError) -> None:
         """Halves the batch until one event is left, and then tries less and less of that."""
@@ -103,22 +103,22 @@ class Decisions:
             # Nothing odd is left of the event, so the fault is not its own, and it must not be lost.
             raise refused.cause
 
-    def _amend(self, decider: Decider, late: Collection[Snapshot], now: datetime) -> Decider:
+    def _amend(self, pipeline: AlertPipeline, late: Collection[Snapshot], now: datetime) -> AlertPipeline:
         self._amended.intersection_update(late)
         for snapshot in set(late) - self._amended:
             if self.has_backlog or self._is_out_of_time(now):
                 break
             try:
-                decider.amend(snapshot, now)
+                pipeline.amend(snapshot, now)
             except Exception as error:
                 if not is_refusal(error):
                     raise
-                with self._tenure.writing() as db:
+                with self._lease.writing() as db:
                     item = f"a snapshot of {snapshot.dag_id} in run {snapshot.run_id}"
                     set_aside.add(db, "count", item, error, now)
-                decider = Decider(self._tenure, decider.directory, now)
+                pipeline = AlertPipeline(self._lease, pipeline.channel_set, now)
             self._amended.add(snapshot)
-        return decider
+        return pipeline
 
     def _is_out_of_time(self, began_at: datetime) -> bool:
         return self._clock() - began_at >= LONGEST_COUNT

@@ -21,10 +21,10 @@ from airflow_windsock.alerts.conditions.facts import (
     Task,
 )
 from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
-from airflow_windsock.alerts.conditions.first_seen import Log, Vigil
+from airflow_windsock.alerts.conditions.first_seen import FirstSeen, PollingUptime
 from airflow_windsock.alerts.rules import DEADLINES
 from airflow_windsock.base.clock import LONG_AGO
-from airflow_windsock.engine.conditions.schedule_cache import Outlook, Premises
+from airflow_windsock.engine.conditions.schedule_cache import ScheduleCache, ScheduleInputs
 from airflow_windsock.host import settings
 from airflow_windsock.host.db import airflow_health, catalog, live_state, runs, tries
 from airflow_windsock.host.db.graphs import Graph, Graphs
@@ -36,7 +36,7 @@ from airflow_windsock.host.urls import Pages
 from airflow_windsock.listeners import capture
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Context, Event
-from airflow_windsock.reconciler.dag_list import Roster
+from airflow_windsock.reconciler.dag_list import DagList
 
 MEDIANS_LAST = timedelta(minutes=10)
 RETIRED = timedelta(days=1)  # an optional component that fell silent this long before the install is not run
@@ -46,57 +46,57 @@ _NO_GRAPH = Graph()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class Poll:
     """What the engine brings to one look at Airflow."""
 
-    vigil: Vigil
-    log: Log
+    uptime: PollingUptime
+    first_seen: FirstSeen
     installed_at: datetime
-    spells: Sequence[Event]  # the beginnings of those in progress
+    occurrences: Sequence[Event]  # the beginnings of those in progress
     error_text: bool = True
     failures: Errors = field(default_factory=dict)  # those that deadline rules may need
 
 
 @dataclass
-class Surveyor:
+class FactsCache:
     """Keeps what is costly to read from one look to the next."""
 
     metadata: Metadata
     base_url: Callable[[], str] = settings.base_url
     graphs: Graphs = field(default_factory=Graphs)
     schedules: Schedules = field(default_factory=Schedules)
-    outlook: Outlook = field(default_factory=Outlook)
+    schedule_cache: ScheduleCache = field(default_factory=ScheduleCache)
     medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
     reached: dict[str, datetime] = field(default_factory=dict)  # when each DAG's latest started run was due
     masked_errors: dict[str, str] = field(default_factory=dict)  # of the files that do not import now
 
     def __post_init__(self) -> None:
-        self.roster = Roster(self.graphs)
+        self.dag_list = DagList(self.graphs)
 
     @contextmanager
-    def survey(self, look: Look) -> Iterator["Survey"]:
+    def read_facts(self, poll: Poll) -> Iterator["LiveFacts"]:
         with self.metadata.read() as reading:
-            yield Survey(self, reading, look)
+            yield LiveFacts(self, reading, poll)
 
 
-class Survey:
+class LiveFacts:
     """The `Facts` of one look."""
 
-    def __init__(self, surveyor: Surveyor, reading: Reading, look: Look) -> None:
-        self.now, self.awake_since = look.vigil.looked_at, look.vigil.awake_since
-        self.log = look.log
-        self._surveyor = surveyor
+    def __init__(self, facts_cache: FactsCache, reading: Reading, poll: Poll) -> None:
+        self.now, self.polling_since = poll.uptime.polled_at, poll.uptime.polling_since
+        self.first_seen = poll.first_seen
+        self._facts_cache = facts_cache
         self._reading = reading
-        self._look = look
+        self._poll = poll
         self._schedules: dict[str, Schedule | None] = {}
 
-    def narrow(self, spells: Sequence[Event], unread: Collection[live_state.RunKey]) -> None:
+    def narrow(self, occurrences: Sequence[Event], unread: Collection[live_state.RunIds]) -> None:
         """Limits the look to these spells, and leaves those failed runs out. Call it before any check."""
         failures = {
             dag_id: {run_id: errors for run_id, errors in of_dag.items() if (dag_id, run_id) not in unread}
-            for dag_id, of_dag in self._look.failures.items()
+            for dag_id, of_dag in self._poll.failures.items()
         }
-        self._look = replace(self._look, spells=spells, failures=failures)
+        self._poll = replace(self._poll, occurrences=occurrences, failures=failures)
 
     def apart(self) -> AbstractContextManager[Any]:
         """On PostgreSQL, a query that fails would otherwise fail all that follow it."""
@@ -112,45 +112,47 @@ class Survey:
     def dags(self) -> Mapping[str, Dag]:
         # Airflow's row for a DAG that left a file long ago still names that file.
         departed = self._broken and self._broken - {each.dag_id for each in self._files_of_dags}
-        listed = self._surveyor.roster.dags(self._reading, self._listings, self.now)
+        listed = self._facts_cache.dag_list.dags(self._reading, self._listings, self.now)
         return {dag.dag_id: dag for dag in listed if dag.dag_id not in departed}
 
     @cached_property
     def resumed_at(self) -> Mapping[str, datetime]:
-        at = LONG_AGO if self._look.log.is_new("unpaused") else self.now
+        at = LONG_AGO if self._poll.first_seen.is_new("unpaused") else self.now
         return self._scheduled_since("unpaused", self._unpaused, lambda _: at)
 
     def slas(self, dag_id: str) -> Mapping[str, timedelta]:
         return self._graphs.get(dag_id, _NO_GRAPH).slas
 
     def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
-        owed_from = self._owed_from
-        if new := {id_: owed_from[id_] for id_ in dag_ids if id_ in owed_from and id_ not in self._schedules}:
-            premises = {id_: Premises(self._graphs.get(id_), self._plans[id_], at) for id_, at in new.items()}
-            found = self._surveyor.outlook.schedules(premises, self.now, self._read_schedules)
+        due_from = self._due_from
+        if new := {id_: due_from[id_] for id_ in dag_ids if id_ in due_from and id_ not in self._schedules}:
+            inputs = {
+                id_: ScheduleInputs(self._graphs.get(id_), self._plans[id_], at) for id_, at in new.items()
+            }
+            found = self._facts_cache.schedule_cache.schedules(inputs, self.now, self._read_schedules)
             for id_, each in found.items():
                 if each.last_due_at and new[id_] < each.last_due_at <= self.now:
-                    self._surveyor.reached[id_] = each.last_due_at
+                    self._facts_cache.reached[id_] = each.last_due_at
             self._schedules |= dict.fromkeys(new)
             self._schedules |= found
             self._schedules |= {id_: replace(found[id_], broken=True) for id_ in self._broken & found.keys()}
         return {id_: schedule for id_ in dag_ids if (schedule := self._schedules.get(id_))}
 
     def _read_schedules(self, since: Mapping[str, datetime]) -> dict[str, Schedule]:
-        return self._surveyor.schedules.read(self._reading, self._graphs, self._plans, since)
+        return self._facts_cache.schedules.read(self._reading, self._graphs, self._plans, since)
 
     @cached_property
-    def _owed_from(self) -> Mapping[str, datetime]:
+    def _due_from(self) -> Mapping[str, datetime]:
         """No run is owed for a pause, a drain or an earlier timetable, or because one was deleted."""
 
         def if_new(dag_id: str) -> datetime:
             # At the first look, only Airflow knows which are behind.
             is_behind = (self._plans[dag_id].due_at or LONG_AGO) <= self.now
-            return LONG_AGO if is_behind and self._look.log.is_new("timetables") else self.now
+            return LONG_AGO if is_behind and self._poll.first_seen.is_new("timetables") else self.now
 
         taking_runs = [id_ for id_ in self._unpaused if not self._plans[id_].draining]
         since = self._scheduled_since("timetables", taking_runs, if_new)
-        return {id_: max(at, self._surveyor.reached.get(id_, at)) for id_, at in since.items()}
+        return {id_: max(at, self._facts_cache.reached.get(id_, at)) for id_, at in since.items()}
 
     @cached_property
     def _unpaused(self) -> Sequence[str]:
@@ -164,12 +166,12 @@ class Survey:
             id_: f"{id_} {zlib.crc32(str(self._graphs.get(id_, _NO_GRAPH).timetable).encode())}"
             for id_ in dag_ids
         }
-        since = self._look.log.see(topic, {key: if_new(id_) for id_, key in keys.items()})
+        since = self._poll.first_seen.see(topic, {key: if_new(id_) for id_, key in keys.items()})
         return {id_: since[key] for id_, key in keys.items()}
 
     @cached_property
     def _graphs(self) -> Mapping[str, Graph]:
-        return self._surveyor.graphs.last_read(self.dags.keys())  # listing the DAGs has read them
+        return self._facts_cache.graphs.last_read(self.dags.keys())  # listing the DAGs has read them
 
     @cached_property
     def _plans(self) -> Mapping[str, Plan]:
@@ -188,10 +190,10 @@ class Survey:
         # Not every way to unpause is logged, so an old entry must not explain a new pause.
         at = (
             LONG_AGO
-            if self._look.log.is_new("paused")
-            else self._look.vigil.looked_before_at - SLOWEST_COMMIT
+            if self._poll.first_seen.is_new("paused")
+            else self._poll.uptime.polled_before_at - SLOWEST_COMMIT
         )
-        since = self._look.log.see("paused", {id_: at for id_, dag in self.dags.items() if dag.paused})
+        since = self._poll.first_seen.see("paused", {id_: at for id_, dag in self.dags.items() if dag.paused})
         pauses = airflow_health.automatic_pauses(self._reading, since.keys())
         return {id_: pause.allowed_failures for id_, pause in pauses.items() if pause.at >= since[id_]}
 
@@ -203,9 +205,13 @@ class Survey:
 
     @cached_property
     def failed_runs(self) -> FailedRuns:
-        errors = self._look.failures
+        errors = self._poll.failures
         keys = [(dag_id, run_id) for dag_id, of_dag in errors.items() for run_id in of_dag]
-        late = (self.run_of(spell) for spell in self._look.spells if spell.error_type in DEADLINES)
+        late = (
+            self.run_of(occurrence)
+            for occurrence in self._poll.occurrences
+            if occurrence.error_type in DEADLINES
+        )
         failed = self._dated(live_state.named_runs(self._reading, keys))
         failed += [run for run in late if run and run.state in runs.ENDED]
         since = {run.dag_id: run.due_at for run in sorted(failed, key=lambda run: run.due_at, reverse=True)}
@@ -231,33 +237,41 @@ class Survey:
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
         known = {
-            key: each for key, each in self._surveyor.medians.items() if self.now - each[0] < MEDIANS_LAST
+            key: each for key, each in self._facts_cache.medians.items() if self.now - each[0] < MEDIANS_LAST
         }
         new = set(subjects) - known.keys()
         found = live_state.medians(self._reading, new)
-        known = self._surveyor.medians = known | {key: (self.now, found.get(key)) for key in new}
+        known = self._facts_cache.medians = known | {key: (self.now, found.get(key)) for key in new}
         return {key: median for key in subjects if (median := known[key][1]) is not None}
 
-    def run_of(self, spell: Event) -> Run | None:
-        if spell.run_id:
-            return self._named_runs.get((spell.dag_id, spell.run_id))
-        return _first_since(self._later_runs.get(spell.dag_id, ()), spell.run_at)
+    def run_of(self, occurrence: Event) -> Run | None:
+        if occurrence.run_id:
+            return self._named_runs.get((occurrence.dag_id, occurrence.run_id))
+        return _first_since(self._later_runs.get(occurrence.dag_id, ()), occurrence.run_at)
 
-    def tasks_of(self, spell: Event) -> Sequence[Task]:
-        run = self.run_of(spell)
-        return self._named_tasks.get((run.dag_id, run.run_id, spell.task_id or ""), ()) if run else ()
+    def tasks_of(self, occurrence: Event) -> Sequence[Task]:
+        run = self.run_of(occurrence)
+        return self._named_tasks.get((run.dag_id, run.run_id, occurrence.task_id or ""), ()) if run else ()
 
     @cached_property
-    def _named_runs(self) -> Mapping[live_state.RunKey, Run]:
-        keys = {(spell.dag_id, spell.run_id) for spell in self._look.spells if spell.run_id}
+    def _named_runs(self) -> Mapping[live_state.RunIds, Run]:
+        keys = {
+            (occurrence.dag_id, occurrence.run_id)
+            for occurrence in self._poll.occurrences
+            if occurrence.run_id
+        }
         return _by_key(self._dated(live_state.named_runs(self._reading, keys)))
 
     @cached_property
     def _later_runs(self) -> Mapping[str, list[Run]]:
         """By DAG, the runs made since those that spells only expected."""
-        spells = [spell for spell in self._look.spells if spell.run_type and not spell.run_id]
-        latest_first = sorted(spells, key=lambda spell: spell.run_at, reverse=True)
-        return self._runs_made_since({spell.dag_id: spell.run_at for spell in latest_first})
+        occurrences = [
+            occurrence
+            for occurrence in self._poll.occurrences
+            if occurrence.run_type and not occurrence.run_id
+        ]
+        latest_first = sorted(occurrences, key=lambda occurrence: occurrence.run_at, reverse=True)
+        return self._runs_made_since({occurrence.dag_id: occurrence.run_at for occurrence in latest_first})
 
     def _runs_made_since(self, since: Mapping[str, datetime]) -> Mapping[str, list[Run]]:
         """By DAG, in the order that they were due."""
@@ -271,7 +285,9 @@ class Survey:
     @cached_property
     def _named_tasks(self) -> Mapping[TaskKey, list[Task]]:
         named = [
-            (run, each.task_id) for each in self._look.spells if each.task_id and (run := self.run_of(each))
+            (run, each.task_id)
+            for each in self._poll.occurrences
+            if each.task_id and (run := self.run_of(each))
         ]
         keys = {(run.dag_id, run.run_id, task_id) for run, task_id in named}
         tasks = defaultdict(list)
@@ -280,7 +296,7 @@ class Survey:
         return tasks
 
     def _dated(self, runs: list[Run]) -> list[Run]:
-        return [self._surveyor.schedules.dated(self._reading, self._graphs, run) for run in runs]
+        return [self._facts_cache.schedules.dated(self._reading, self._graphs, run) for run in runs]
 
     # Files, assets and components
 
@@ -288,7 +304,7 @@ class Survey:
     def broken_files(self) -> Mapping[str, BrokenFile]:
         failures = airflow_health.import_failures(self._reading)
         # Airflow dates an import error anew at each parse.
-        since = self._look.log.see("import_errors", dict.fromkeys(failures, self.now))
+        since = self._poll.first_seen.see("import_errors", dict.fromkeys(failures, self.now))
         held = defaultdict(list)
         for each in self._files_of_dags if failures else ():
             held[each.file].append(each.dag_id)
@@ -311,15 +327,15 @@ class Survey:
 
     def _safe(self, errors: Collection[str]) -> Mapping[str, str]:
         """What may be stored of each import error."""
-        if not self._look.error_text:
+        if not self._poll.error_text:
             return {error: _type_of(error) for error in errors}
-        known = self._surveyor.masked_errors
+        known = self._facts_cache.masked_errors
         # Airflow's masker in this process does not know the secrets that a DAG file has read.
         secrets = stored_secrets(self._reading) if errors - known.keys() else ()
-        self._surveyor.masked_errors = {
+        self._facts_cache.masked_errors = {
             error: known.get(error) or _masked(error, secrets) for error in errors
         }
-        return self._surveyor.masked_errors
+        return self._facts_cache.masked_errors
 
     @cached_property
     def assets(self) -> Mapping[str, Asset]:
@@ -329,7 +345,7 @@ class Survey:
     def heartbeats(self) -> Mapping[str, datetime]:
         essential, cutoff = (
             airflow_health.essential_components(self._reading),
-            self._look.installed_at - RETIRED,
+            self._poll.installed_at - RETIRED,
         )
         beats = airflow_health.heartbeats(self._reading).items()
         return {component: at for component, at in beats if component in essential or at > cutoff}
@@ -338,7 +354,7 @@ class Survey:
 
     def described(self, beginnings: Sequence[Event]) -> list[Event]:
         """Each with its link, and with when its task or DAG last succeeded."""
-        pages = Pages(self._surveyor.base_url(), self._reading.schema.is_airflow_3)
+        pages = Pages(self._facts_cache.base_url(), self._reading.schema.is_airflow_3)
         tasks = {(each.dag_id, each.task_id, each.map_index) for each in beginnings if each.task_id}
         dag_ids = {each.dag_id for each in beginnings if each.dag_id and not each.task_id}
         of_tasks = tries.last_successes(self._reading, tasks, self.now)
@@ -374,7 +390,7 @@ def _first_since(runs: Sequence[Run], since: datetime) -> Run | None:
     return next((run for run in runs if run.due_at >= since), None)
 
 
-def _by_key(runs: Collection[Run]) -> dict[live_state.RunKey, Run]:
+def _by_key(runs: Collection[Run]) -> dict[live_state.RunIds, Run]:
     return {(run.dag_id, run.run_id): run for run in runs}
 
 
@@ -384,5 +400,5 @@ def _type_of(error: str) -> str:
 
 
 def _masked(error: str, secrets: Collection[str]) -> str:
-    masked = capture.fit(error, secrets) or ""
+    masked = capture.mask_and_truncate(error, secrets) or ""
     return masked if len(masked) <= MAX_IMPORT_ERROR else f"{masked[:MAX_IMPORT_ERROR]}…"

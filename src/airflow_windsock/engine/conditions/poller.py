@@ -14,40 +14,40 @@ from airflow_windsock.alerts.conditions.dormant import (
     without_ended,
 )
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
-from airflow_windsock.alerts.conditions.first_seen import Log, Sightings, Vigil
-from airflow_windsock.alerts.conditions.occurrences import CHECKS, Spell, end, follow, terms_of
-from airflow_windsock.alerts.conditions.violations import may_fit
+from airflow_windsock.alerts.conditions.first_seen import FirstSeen, FirstSeenTimes, PollingUptime
+from airflow_windsock.alerts.conditions.occurrences import CHECKS, Occurrence, end, follow, rule_hash_of
+from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.rules import DEADLINES, Rule
 from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import Config
-from airflow_windsock.engine.conditions.live_facts import Look, Survey, Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache, LiveFacts, Poll
 from airflow_windsock.engine.steps import PartialError, Step
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import events, key_values, occurrences
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 
-LOOK_EVERY = timedelta(seconds=5)
+POLL_EVERY = timedelta(seconds=5)
 LONGEST_BACKOFF = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
-class _Memory:
+class _StoredState:
     """A copy of what is stored."""
 
     installed_at: datetime
-    vigil: Vigil
-    sightings: Sightings
-    spells: dict[str, Spell]
+    uptime: PollingUptime
+    first_seen_times: FirstSeenTimes
+    occurrences: dict[str, Occurrence]
     failures: FailureLog | None
 
 
-class Lookout:
-    def __init__(self, tenure: Tenure, surveyor: Surveyor) -> None:
-        self.step = Step("check conditions", LOOK_EVERY, LONGEST_BACKOFF)
-        self._tenure = tenure
-        self._surveyor = surveyor
+class ConditionEvaluator:
+    def __init__(self, lease: Lease, facts_cache: FactsCache) -> None:
+        self.step = Step("check conditions", POLL_EVERY, LONGEST_BACKOFF)
+        self._lease = lease
+        self._facts_cache = facts_cache
         self._config: Config | None = None
-        self._memory: _Memory | None = None
+        self._memory: _StoredState | None = None
         self._dormant: Dormant = {}
         self._read_all_at: datetime | None = None
 
@@ -67,7 +67,7 @@ class Lookout:
         found = {name: errors.get(_checking(name), errors.get(self.step.action)) for name in names}
         return {name: error for name, error in found.items() if error}
 
-    def look(self, config: Config, now: datetime) -> None:
+    def poll(self, config: Config, now: datetime) -> None:
         """Checks the condition rules, if that is due. A fault begins and ends no condition."""
         if config is not self._config:
             self._config, self._dormant = config, {}
@@ -78,60 +78,68 @@ class Lookout:
         errors: dict[str, Exception] = {}
         # Where a commit fails, only the store knows whether it took effect.
         memory, self._memory = self._memory, None
-        self._memory = self._look(config, memory or self._recall(now), now, errors)
+        self._memory = self._poll(config, memory or self._recall(now), now, errors)
         if errors:
             raise PartialError(errors)
 
-    def _recall(self, now: datetime) -> _Memory:
-        with self._tenure.store.reading() as db:
-            return _Memory(
+    def _recall(self, now: datetime) -> _StoredState:
+        with self._lease.store.reading() as db:
+            return _StoredState(
                 key_values.INSTALLED_AT.get(db) or now,
-                occurrences.VIGIL.get(db) or Vigil(now, now, now),
-                occurrences.SIGHTINGS.get(db) or {},
+                occurrences.POLLING_UPTIME.get(db) or PollingUptime(now, now, now),
+                occurrences.FIRST_SEEN.get(db) or {},
                 occurrences.load(db),
                 occurrences.FAILURE_LOG.get(db),
             )
 
-    def _look(self, config: Config, before: _Memory, now: datetime, errors: dict[str, Exception]) -> _Memory:
+    def _poll(
+        self, config: Config, before: _StoredState, now: datetime, errors: dict[str, Exception]
+    ) -> _StoredState:
         deadlines = [rule for rule in config.rules if rule.when in DEADLINES]
         failures = self._read_failures(deadlines, before.failures, now) if deadlines else None
-        look = Look(
-            vigil=before.vigil.continued(now),
-            log=Log(before.sightings),
+        poll = Poll(
+            uptime=before.uptime.continued(now),
+            first_seen=FirstSeen(before.first_seen_times),
             installed_at=before.installed_at,
-            spells=[spell.event for spell in before.spells.values() if not spell.over],
+            occurrences=[
+                occurrence.event for occurrence in before.occurrences.values() if not occurrence.over
+            ],
             error_text=config.error_text,
             failures=failures.errors if failures else {},
         )
         rules = [rule for rule in config.rules if rule.when in CHECKS]
         dormant = self._take_dormant(now)
-        with self._surveyor.survey(look) as survey:
-            dormant = without_cleared(dormant, survey)
+        with self._facts_cache.read_facts(poll) as facts:
+            dormant = without_cleared(dormant, facts)
             unread = set(dormant.values())
-            active = {key: spell for key, spell in before.spells.items() if key not in dormant}
+            active = {key: occurrence for key, occurrence in before.occurrences.items() if key not in dormant}
             if dormant:
-                survey.narrow([spell.event for spell in active.values() if not spell.over], unread)
-            current, found = _follow_all(rules, survey, active, errors)
-            left_out = {key: before.spells[key] for key in dormant}
+                facts.narrow(
+                    [occurrence.event for occurrence in active.values() if not occurrence.over], unread
+                )
+            current, found = _follow_all(rules, facts, active, errors)
+            left_out = {key: before.occurrences[key] for key in dormant}
             if failures and not errors:
-                needed = (run for rule in deadlines for run in late.runs_to_remember(rule, survey))
+                needed = (run for rule in deadlines for run in late.runs_to_remember(rule, facts))
                 failures = failures.keeping(needed, unread)
-                continued = {key: spell for key, spell in current.items() if key in active}
-                dormant |= newly_dormant(deadlines, survey, continued)
+                continued = {key: occurrence for key, occurrence in current.items() if key in active}
+                dormant |= newly_dormant(deadlines, facts, continued)
         current |= left_out
         # A rule that could not be checked has not had its say on what to remember.
-        sightings = before.sightings | look.log.sightings if errors else look.log.sightings
-        with self._tenure.writing() as db:
+        first_seen_times = (
+            before.first_seen_times | poll.first_seen.times if errors else poll.first_seen.times
+        )
+        with self._lease.writing() as db:
             events.record(db, found)
             events.update_sentences(db, (event for event in found if not event.is_failure))
             if failures != before.failures:
                 occurrences.FAILURE_LOG.put(db, failures)
-            occurrences.save(db, before.spells, current)
-            occurrences.VIGIL.put(db, look.vigil)
-            if sightings != before.sightings:
-                occurrences.SIGHTINGS.put(db, sightings)
+            occurrences.save(db, before.occurrences, current)
+            occurrences.POLLING_UPTIME.put(db, poll.uptime)
+            if first_seen_times != before.first_seen_times:
+                occurrences.FIRST_SEEN.put(db, first_seen_times)
         self._dormant = without_ended(dormant, found)
-        return _Memory(before.installed_at, look.vigil, sightings, current, failures)
+        return _StoredState(before.installed_at, poll.uptime, first_seen_times, current, failures)
 
     def _take_dormant(self, now: datetime) -> Dormant:
         """The spells that this look may leave out. After a look that fails, there are none."""
@@ -143,12 +151,12 @@ class Lookout:
 
     def _read_failures(self, rules: Sequence[Rule], before: FailureLog | None, now: datetime) -> FailureLog:
         """The log starts with the first look under a deadline rule, so what failed earlier is never late."""
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             seq = events.last_seq(db)
             if before is None:
                 return FailureLog(now, seq)
             new = events.final_failures_between(db, before.seq, seq)
-        watched = (event for event in new if any(may_fit(rule, "dag_id", event.dag_id) for rule in rules))
+        watched = (event for event in new if any(may_match(rule, "dag_id", event.dag_id) for rule in rules))
         return before.adding(watched, seq)
 
 
@@ -157,18 +165,18 @@ def _checking(rule: str) -> str:
 
 
 def _follow_all(
-    rules: Sequence[Rule], survey: Survey, before: dict[str, Spell], errors: dict[str, Exception]
-) -> tuple[dict[str, Spell], list[Event]]:
-    by_terms: dict[str, dict[str, Spell]] = defaultdict(dict)
-    for key, spell in before.items():
-        by_terms[spell.terms][key] = spell
-    current: dict[str, Spell] = {}
+    rules: Sequence[Rule], facts: LiveFacts, before: dict[str, Occurrence], errors: dict[str, Exception]
+) -> tuple[dict[str, Occurrence], list[Event]]:
+    by_rule_hash: dict[str, dict[str, Occurrence]] = defaultdict(dict)
+    for key, occurrence in before.items():
+        by_rule_hash[occurrence.rule_hash][key] = occurrence
+    current: dict[str, Occurrence] = {}
     found: list[Event] = []
     for rule in rules:
-        own = by_terms.pop(terms_of(rule), {})
+        own = by_rule_hash.pop(rule_hash_of(rule), {})
         try:
-            with survey.apart():
-                followed, changes = follow(rule, survey, own)
+            with facts.apart():
+                followed, changes = follow(rule, facts, own)
         except Exception as error:
             errors[_checking(rule.name)] = error
             followed, changes = own, []
@@ -176,11 +184,11 @@ def _follow_all(
         found += changes
     # What is left began under a rule that has been removed, or now asks something else.
     found += [
-        end(spell, "skipped", survey.now)
-        for own in by_terms.values()
-        for spell in own.values()
-        if not spell.over
+        end(occurrence, "skipped", facts.now)
+        for own in by_rule_hash.values()
+        for occurrence in own.values()
+        if not occurrence.over
     ]
     beginnings = [event for event in found if event.is_failure]
     others = [event for event in found if not event.is_failure]
-    return current, (survey.described(beginnings) if beginnings else []) + others
+    return current, (facts.described(beginnings) if beginnings else []) + others

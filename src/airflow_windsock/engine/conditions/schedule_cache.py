@@ -9,28 +9,28 @@ from airflow_windsock.host.db.graphs import Graph
 from airflow_windsock.host.db.schedules import Plan
 
 
-class Premises(NamedTuple):
+class ScheduleInputs(NamedTuple):
     """What a schedule is worked out from, apart from the DAG's runs. Making a run changes the plan."""
 
     graph: Graph | None
     plan: Plan
-    owed_from: datetime
+    due_from: datetime
 
 
-class Outlook:
+class ScheduleCache:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Premises, Schedule]] = {}
+        self._known: dict[str, tuple[ScheduleInputs, Schedule]] = {}
 
     def schedules(
         self,
-        wanted: Mapping[str, Premises],
+        wanted: Mapping[str, ScheduleInputs],
         now: datetime,
         read: Callable[[Mapping[str, datetime]], dict[str, Schedule]],
     ) -> dict[str, Schedule]:
         """A schedule is read again once its next run is due, or its premises change."""
         self._known = {id_: known for id_, known in self._known.items() if _is_ahead(known[1], now)}
         kept = {id_: schedule for id_, (was, schedule) in self._known.items() if wanted.get(id_) == was}
-        found = read({id_: premises.owed_from for id_, premises in wanted.items() if id_ not in kept})
+        found = read({id_: inputs.due_from for id_, inputs in wanted.items() if id_ not in kept})
         self._known |= {id_: (wanted[id_], each) for id_, each in found.items() if _is_ahead(each, now)}
         return kept | found
 

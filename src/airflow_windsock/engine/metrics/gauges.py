@@ -3,22 +3,22 @@
 from datetime import datetime, timedelta
 
 from airflow_windsock.config import Metrics
-from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics.sampler import SAMPLE_EVERY, Sampler
-from airflow_windsock.engine.metrics.state_counter import CATCH_UP_EVERY, COUNT_EVERY, CensusTaker
+from airflow_windsock.engine.metrics.state_counter import CATCH_UP_EVERY, COUNT_EVERY, StateCounter
 from airflow_windsock.engine.steps import Step, fault_of
 from airflow_windsock.store import state_counts
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 
 LONGEST_BACKOFF = timedelta(minutes=2)
 
 
 class Gauges:
-    def __init__(self, tenure: Tenure, surveyor: Surveyor) -> None:
-        self._tenure = tenure
-        self._surveyor = surveyor
-        self._sampler = Sampler(tenure, surveyor.metadata)
-        self._census: CensusTaker | None = None
+    def __init__(self, lease: Lease, facts_cache: FactsCache) -> None:
+        self._lease = lease
+        self._facts_cache = facts_cache
+        self._sampler = Sampler(lease, facts_cache.metadata)
+        self._state_counter: StateCounter | None = None
         self._census_may_be_stored = True
         self._sampling = Step("sample Airflow's tasks for the metrics", SAMPLE_EVERY, LONGEST_BACKOFF)
         self._counting = Step("count Airflow's tasks for the metrics", COUNT_EVERY, LONGEST_BACKOFF)
@@ -37,15 +37,17 @@ class Gauges:
             self._counting.run(now, self._drop_census)
 
     def _count(self, now: datetime) -> None:
-        surveyor = self._surveyor
-        self._census = self._census or CensusTaker(self._tenure, surveyor.metadata, surveyor.graphs)
+        facts_cache = self._facts_cache
+        self._state_counter = self._state_counter or StateCounter(
+            self._lease, facts_cache.metadata, facts_cache.graphs
+        )
         self._census_may_be_stored = True
-        if self._census.count(now):
+        if self._state_counter.count(now):
             self._counting.hurry(CATCH_UP_EVERY)
 
     def _drop_census(self) -> None:
         """Removes the stored counts, which would be served for a moment if they were switched on again."""
-        self._census = None
-        with self._tenure.writing() as db:
+        self._state_counter = None
+        with self._lease.writing() as db:
             state_counts.remove(db, state_counts.revisions(db))
         self._census_may_be_stored = False

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from airflow_windsock.host.db import airflow_health, live_state, workload
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.store import counters
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.occurrences import SAMPLE, Pool, Sample
 
 SAMPLE_EVERY = timedelta(seconds=5)
@@ -15,8 +15,8 @@ LOOK_UPS_PER_SAMPLE = 200
 
 
 class Sampler:
-    def __init__(self, tenure: Tenure, metadata: Metadata) -> None:
-        self._tenure = tenure
+    def __init__(self, lease: Lease, metadata: Metadata) -> None:
+        self._lease = lease
         self._metadata = metadata
         self._stored: Sample | None = None
         self._asked_about: set[str] = set()
@@ -27,7 +27,7 @@ class Sampler:
             sample = _take(reading, active)
         if sample != self._stored:
             self._stored = None  # where a commit fails, only the store knows whether it took effect
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 SAMPLE.put(db, sample)
             self._stored = sample
         if new := sorted(active - self._asked_about)[:LOOK_UPS_PER_SAMPLE]:
@@ -36,12 +36,12 @@ class Sampler:
 
     def _look_up_successes(self, dag_ids: Collection[str]) -> None:
         """Or a monthly DAG would have no last success for up to a month after the install."""
-        with self._tenure.store.reading() as db:
+        with self._lease.store.reading() as db:
             unknown = set(dag_ids) - counters.last_successes(db, dag_ids).keys()
         with self._metadata.read() as reading:
             found = workload.last_successes(reading, unknown)
         if found:
-            with self._tenure.writing() as db:
+            with self._lease.writing() as db:
                 counters.note_last_successes(db, found)
 
 

@@ -15,10 +15,10 @@ from airflow_windsock.host.db import runs
 from airflow_windsock.host.db import state_counts as queries
 from airflow_windsock.host.db.graphs import Graph, Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
-from airflow_windsock.host.db.state_counts import Heading, RunCount, RunName, Tasks
+from airflow_windsock.host.db.state_counts import DagInfo, RunCount, RunName, Tasks
 from airflow_windsock.store import state_counts
-from airflow_windsock.store.leases import Tenure
-from airflow_windsock.store.state_counts import Census
+from airflow_windsock.store.leases import Lease
+from airflow_windsock.store.state_counts import StateCounts
 
 COUNT_EVERY = timedelta(seconds=10)
 CATCH_UP_EVERY = timedelta(seconds=1)
@@ -50,7 +50,7 @@ class _Ledger:
     """The counts as of one reading."""
 
     def __init__(self, newest_id: int, now: datetime) -> None:
-        self.headings: dict[str, Heading] = {}
+        self.headings: dict[str, DagInfo] = {}
         self.suspects: dict[str, None] = {}  # the DAGs to count again, the longest waiting first
         self._settled: dict[str, _Count] = {}  # the longest uncounted first
         self._followed: dict[str, dict[RunName, RunCount]] = defaultdict(dict)
@@ -61,7 +61,7 @@ class _Ledger:
 
     def update(self, reading: Reading, now: datetime) -> set[str]:
         """Returns the DAGs whose counts may have changed."""
-        self.headings = queries.headings(reading)
+        self.headings = queries.dag_infos(reading)
         mentions = queries.mentions(reading, min(self._read_at, now) - LOG_OVERLAP)
         self._read_at = now
         changed = self._follow(reading, now)
@@ -82,14 +82,14 @@ class _Ledger:
         self._settle(now)
         return changed
 
-    def census(self, dag_id: str, labels: Mapping[str, str]) -> Census | None:
+    def dag_counts(self, dag_id: str, labels: Mapping[str, str]) -> StateCounts | None:
         """None until the DAG's count can be trusted."""
         if dag_id in self.suspects or (settled := self._settled.get(dag_id)) is None:
             return None
         count = _Count(settled.runs.copy(), settled.tasks.copy(), settled.last)
         for run in self._followed[dag_id].values():
             count.add(run)
-        return Census(
+        return StateCounts(
             owner=self.headings[dag_id].owner,
             paused=self.headings[dag_id].paused,
             labels=dict(labels),
@@ -143,13 +143,13 @@ class _Ledger:
                     self._settled[name.dag_id].add(run)
 
 
-class CensusTaker:
-    def __init__(self, tenure: Tenure, metadata: Metadata, graphs: Graphs) -> None:
-        self._tenure = tenure
+class StateCounter:
+    def __init__(self, lease: Lease, metadata: Metadata, graphs: Graphs) -> None:
+        self._lease = lease
         self._metadata = metadata
         self._graphs = graphs
         self._ledger: _Ledger | None = None
-        self._described: dict[str, tuple[Heading, Mapping[str, str]]] = {}
+        self._described: dict[str, tuple[DagInfo, Mapping[str, str]]] = {}
 
     def count(self, now: datetime) -> bool:
         """Returns whether some DAGs still wait to be counted."""
@@ -166,9 +166,9 @@ class CensusTaker:
             dag_id: each
             for dag_id, (heading, labels) in described.items()
             if dag_id in changed or (heading, labels) != self._described.get(dag_id)
-            if (each := ledger.census(dag_id, labels))
+            if (each := ledger.dag_counts(dag_id, labels))
         }
-        with self._tenure.writing() as db:
+        with self._lease.writing() as db:
             stored = state_counts.revisions(db)
             state_counts.save(db, counted, stored)
             state_counts.remove(db, stored.keys() - described.keys())

@@ -12,12 +12,12 @@ from typing import Any, cast
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Config
-from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.delivery import backoff
 from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import Delivery, DeliveryError, Host, Receipt
-from airflow_windsock.store.columns import digest
+from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.outbox import Addressed, Lane
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class DirectSender:
 
     def __init__(self, host: Host) -> None:
         self._host = _CachingHost(host)
-        self.directory = Directory(Config(), host)
+        self.channel_set = ChannelSet(Config(), host)
         self._readings = Every(READ_CONNECTIONS_EVERY)
         self._lock = RLock()  # for the next three, and never held during a send
         self._pending: list[_Pending] = []
@@ -47,20 +47,22 @@ class DirectSender:
         self._receipts: dict[tuple[str, Lane], Receipt] = {}
 
     def configure(self, config: Config) -> None:
-        if config is not self.directory.config:
-            self.directory = Directory(config, cast(Host, self._host))
+        if config is not self.channel_set.config:
+            self.channel_set = ChannelSet(config, cast(Host, self._host))
             self._readings = Every(READ_CONNECTIONS_EVERY)
 
     def read_connections(self, now: datetime) -> None:
         """Keeps a copy of the channels' Connections, which are often in the very database that goes down."""
         if self._readings.is_due(now):
             self._readings.done(now)
-            for channel in self.directory.channels_for_people(self.directory.config.self_alert_receivers()):
+            for channel in self.channel_set.channels_for_people(
+                self.channel_set.config.self_alert_receivers()
+            ):
                 with suppress(DeliveryError):  # a send will meet the same fault, and log it
                     attempt(channel.check)
 
     def add(self, messages: Iterable[AnyMessage]) -> None:
-        self.add_addressed(each for message in messages for each in self.directory.address_afresh(message))
+        self.add_addressed(each for message in messages for each in self.channel_set.address_afresh(message))
 
     def add_addressed(self, addressed: Iterable[Addressed]) -> None:
         for each in addressed:
@@ -102,10 +104,10 @@ class DirectSender:
         """Returns whether the message is done with."""
         message_id, lane, message = pending.addressed
         delivery = Delivery(
-            digest(message_id, *lane), message, self._receipts.get((message.thread, lane), {})
+            hash_of(message_id, *lane), message, self._receipts.get((message.thread, lane), {})
         )
         try:
-            channel = self.directory.channel(lane)
+            channel = self.channel_set.channel(lane)
             self._receipts[message.thread, lane] = attempt(lambda: channel.send(delivery), channel.time_limit)
         except DeliveryError as error:
             log.warning("Cannot send the self-alert to %s by %s: %s", *lane, error)
@@ -119,7 +121,7 @@ class DirectSender:
         return True
 
     def _fall_back(self, message: AnyMessage) -> None:
-        receiver = self.directory.config.receivers.get(message.receiver)
+        receiver = self.channel_set.config.receivers.get(message.receiver)
         if receiver and receiver.fallback and not message.instead_of:
             self.add([replace(message, receiver=receiver.fallback, instead_of=message.receiver)])
 

@@ -32,13 +32,13 @@ UPGRADING = Fault(
 
 
 def of_store(error: BaseException) -> Fault:
-    way_out = (
+    hint = (
         "Check that its database is up, takes writes and has disk space, and that the login is right."
         ' "windsock status" on that machine shows when it works.'
     )
     if isinstance(error, NewerStoreError):
-        way_out = "Upgrade Windsock on that machine."
-    return Fault(f"The engine on {_HOST} cannot use Windsock's store.", way_out, _describe(error))
+        hint = "Upgrade Windsock on that machine."
+    return Fault(f"The engine on {_HOST} cannot use Windsock's store.", hint, _describe(error))
 
 
 def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] = ()) -> Fault:
@@ -48,17 +48,17 @@ def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] =
         return Fault(cause, f"{error}.", rules=tuple(rules))
     described = _describe(error)
     if not isinstance(error, DBAPIError):
-        cause, way_out = f"The engine's pass keeps failing on {_HOST}.", f"{_LOG}, which has the traceback."
+        cause, hint = f"The engine's pass keeps failing on {_HOST}.", f"{_LOG}, which has the traceback."
         described = described if error_text else type(error).__name__
     elif "windsock_" in (error.statement or ""):
         return replace(of_store(error), rules=tuple(rules))
     else:
         cause = f"The engine on {_HOST} cannot read Airflow's database."
-        way_out = (
+        hint = (
             "Check that it is up and migrated, and that [database] sql_alchemy_conn is right."
             ' "windsock doctor" on that machine tests it.'
         )
-    return Fault(cause, way_out, described, tuple(rules))
+    return Fault(cause, hint, described, tuple(rules))
 
 
 def _describe(error: BaseException) -> str:

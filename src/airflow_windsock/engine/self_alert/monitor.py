@@ -20,7 +20,7 @@ from airflow_windsock.engine.self_alert.shared_outage import SharedOutage, notif
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import key_values, outages
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.leases import Tenure
+from airflow_windsock.store.leases import Lease
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ STEADY = timedelta(seconds=10)  # an outage ends after this long without a fault
 
 
 @dataclass(frozen=True)
-class _Health:
+class _LoopState:
     """What the engine's loop last reported. With neither a fault nor `working_since`, it stands by."""
 
     fault: Fault | None = None
@@ -36,11 +36,11 @@ class _Health:
     failing_since: datetime | None = None  # nothing is known to have worked steadily since
     failed_at: datetime | None = None
 
-    def after_pass(self, fault: Fault | None, now: datetime) -> "_Health":
+    def after_pass(self, fault: Fault | None, now: datetime) -> "_LoopState":
         if fault:
-            return _Health(fault, None, min(self.failing_since or now, now), now)
+            return _LoopState(fault, None, min(self.failing_since or now, now), now)
         working = replace(self, fault=None, working_since=min(self.working_since or now, now))
-        return _Health(working_since=working.working_since) if working.is_steady(now) else working
+        return _LoopState(working_since=working.working_since) if working.is_steady(now) else working
 
     def is_steady(self, now: datetime) -> bool:
         return self.working_since is not None and now - self.working_since >= STEADY
@@ -53,8 +53,8 @@ class Monitor:
         self.config = Config()
         self.store: Store | None = None
         self._clock = clock
-        self._tenure: Tenure | None = None  # the latest, which may be over
-        self._health, self._conditions = _Health(), _Health()
+        self._lease: Lease | None = None  # the latest, which may be over
+        self._health, self._conditions = _LoopState(), _LoopState()
         self._sender = DirectSender(host)
         self._total = SharedOutage(outages.OF_ALL_RULES, self._sender)
         self._partial = SharedOutage(outages.OF_SOME_RULES, self._sender)
@@ -75,21 +75,21 @@ class Monitor:
         self._conditions = self._conditions.after_pass(partial, now)
 
     def note_standby(self) -> None:
-        self._health, self._conditions = replace(self._health, fault=None, working_since=None), _Health()
+        self._health, self._conditions = replace(self._health, fault=None, working_since=None), _LoopState()
 
-    def note_start(self, tenure: Tenure) -> None:
+    def note_start(self, lease: Lease) -> None:
         """Before the first pass under a lease, as that pass may be what kills the engine."""
-        self._tenure = tenure
+        self._lease = lease
         self.note_standby()
         with self._turn() as now:
-            self._total.count_start(tenure, now)
+            self._total.count_start(lease, now)
 
-    def note_stop(self, tenure: Tenure) -> None:
+    def note_stop(self, lease: Lease) -> None:
         """The engine is stopped on purpose."""
         self.note_standby()
         with self._turn() as now:
             for shared in (self._total, self._partial):
-                shared.withdraw(tenure, now)
+                shared.withdraw(lease, now)
 
     def check(self, hung_for: timedelta | None = None) -> None:
         """Sends what is due. It never raises."""
@@ -97,13 +97,13 @@ class Monitor:
             health = self._health
             if hung_for:
                 fault = faults.UPGRADING if self.store and self.store.is_upgrading else faults.HANGING
-                health = self._health = _Health(fault, None, health.failing_since or now - hung_for, now)
+                health = self._health = _LoopState(fault, None, health.failing_since or now - hung_for, now)
             if health.fault:
                 self._fail(health.fault, health.failing_since or now, now)
-            elif health.is_steady(now) and self._tenure:
+            elif health.is_steady(now) and self._lease:
                 self._local.resolve(now)
-                self._total.resolve(self._tenure, now)
-                self._check_conditions(self._tenure, now)
+                self._total.resolve(self._lease, now)
+                self._check_conditions(self._lease, now)
             elif health.working_since is None and (health.failing_since or self._local.current):
                 self._look_for_active_engine(health, now)
         if health.fault is None:
@@ -127,8 +127,8 @@ class Monitor:
     def _fail(self, fault: Fault, since: datetime, now: datetime) -> None:
         if self.store and fault is not faults.UPGRADING:
             try:
-                told = self._local.current is not None
-                self._total.fail(self.store, self._tenure, since, fault, now, told=told)
+                notified = self._local.current is not None
+                self._total.fail(self.store, self._lease, since, fault, now, notified=notified)
                 return
             except Exception as error:
                 fault = fault if fault is faults.HANGING else faults.of_store(error)
@@ -137,23 +137,23 @@ class Monitor:
             if outage.notified is not None:
                 self._local.begin(outage, now)
 
-    def _check_conditions(self, tenure: Tenure, now: datetime) -> None:
+    def _check_conditions(self, lease: Lease, now: datetime) -> None:
         health = self._conditions
         if health.fault:
             since = health.failing_since or now
-            self._partial.fail(tenure.store, tenure, since, health.fault, now, told=False)
+            self._partial.fail(lease.store, lease, since, health.fault, now, notified=False)
         elif health.is_steady(now):
-            self._partial.resolve(tenure, now)
+            self._partial.resolve(lease, now)
 
-    def _look_for_active_engine(self, health: _Health, now: datetime) -> None:
+    def _look_for_active_engine(self, health: _LoopState, now: datetime) -> None:
         """A standby learns from the store that another engine has ended the outage."""
         if self.store:
             with self.store.reading() as db:
-                pulse = key_values.PULSE.get(db)
+                engine_status = key_values.ENGINE_STATUS.get(db)
             if (
-                pulse
-                and pulse.passed_at
-                and pulse.passed_at >= (health.failed_at or self._started_at) + STEADY
+                engine_status
+                and engine_status.passed_at
+                and engine_status.passed_at >= (health.failed_at or self._started_at) + STEADY
             ):
-                self._health, self._total.is_notified = _Health(), False
+                self._health, self._total.is_notified = _LoopState(), False
                 self._local.resolve(now)

@@ -6,18 +6,18 @@ from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.outages import Fault, Outage, messages
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
-from airflow_windsock.engine.channel_set import Directory
+from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.notifiers.channel import Host
 
 
 def unreached_receivers(config: Config, host: Host) -> list[str]:
     """Those of the self-alert that have no channel which wants its message."""
-    now, directory = wall_clock(), Directory(config, host)
+    now, channel_set = wall_clock(), ChannelSet(config, host)
     outage = Outage(id="", since=now, fault=Fault("", ""), notified=config.self_alert_receivers())
-    return [message.receiver for message in messages(outage, now) if not _is_wanted(message, directory)]
+    return [message.receiver for message in messages(outage, now) if not _is_wanted(message, channel_set)]
 
 
-def _is_wanted(message: Message, directory: Directory) -> bool:
+def _is_wanted(message: Message, channel_set: ChannelSet) -> bool:
     with suppress(Exception):  # a channel that cannot say is given the message
-        return any(channel.wants(message) for channel in directory.channels_for_people([message.receiver]))
+        return any(channel.wants(message) for channel in channel_set.channels_for_people([message.receiver]))
     return True

@@ -15,8 +15,8 @@ from airflow_windsock.engine.self_alert import faults
 from airflow_windsock.engine.self_alert.direct_sender import DirectSender
 from airflow_windsock.store import key_values, outages, outbox
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.key_values import Note
-from airflow_windsock.store.leases import Tenure, holder, writing_beside_engine
+from airflow_windsock.store.key_values import StoredValue
+from airflow_windsock.store.leases import Lease, holder, writing_beside_engine
 from airflow_windsock.store.outbox import Addressed
 
 OUTBOX_PATIENCE = timedelta(seconds=30)
@@ -30,7 +30,7 @@ class SharedOutage:
     nobody has tried in time is taken out again and sent directly.
     """
 
-    def __init__(self, note: Note[Outage | None], sender: DirectSender) -> None:
+    def __init__(self, note: StoredValue[Outage | None], sender: DirectSender) -> None:
         self.is_notified = False  # as this engine last saw it
         self._note = note
         self._sender = sender
@@ -38,7 +38,7 @@ class SharedOutage:
         self._queued_at: datetime | None = None
         self._resolutions = Every(RECENT)
 
-    def count_start(self, tenure: Tenure, now: datetime) -> None:
+    def count_start(self, lease: Lease, now: datetime) -> None:
         """Leaves a mark that only an engine which dies fails to take back."""
 
         def change(outage: Outage | None) -> Outage:
@@ -47,11 +47,18 @@ class SharedOutage:
                 outage = self._notified_if_due(replace(outage, fault=faults.RESTARTING), now)
             return replace(outage, starts=outage.starts + 1)
 
-        self._update(tenure.store, tenure, change, now)
-        self.rescue(tenure.store, now, patience=timedelta(0))  # this engine may not live to empty the outbox
+        self._update(lease.store, lease, change, now)
+        self.rescue(lease.store, now, patience=timedelta(0))  # this engine may not live to empty the outbox
 
     def fail(
-        self, store: Store, tenure: Tenure | None, since: datetime, fault: Fault, now: datetime, *, told: bool
+        self,
+        store: Store,
+        lease: Lease | None,
+        since: datetime,
+        fault: Fault,
+        now: datetime,
+        *,
+        notified: bool,
     ) -> None:
         """`told` says that this engine has notified people directly, which nobody need repeat."""
 
@@ -60,19 +67,19 @@ class SharedOutage:
             if outage.notified is not None:
                 return outage
             outage = replace(outage, since=min(outage.since, since), fault=fault)
-            return replace(outage, notified=()) if told else self._notified_if_due(outage, now)
+            return replace(outage, notified=()) if notified else self._notified_if_due(outage, now)
 
-        self._update(store, tenure, change, now)
+        self._update(store, lease, change, now)
 
-    def resolve(self, tenure: Tenure, now: datetime) -> None:
+    def resolve(self, lease: Lease, now: datetime) -> None:
         """Does so again once a minute, as another engine may have begun an outage since."""
         if self._resolutions.is_due(now):
-            self._update(tenure.store, tenure, lambda _: None, now)
+            self._update(lease.store, lease, lambda _: None, now)
             self._resolutions.done(now)
 
-    def withdraw(self, tenure: Tenure, now: datetime) -> None:
+    def withdraw(self, lease: Lease, now: datetime) -> None:
         """For an engine that is stopped on purpose: the time until the next one starts is no outage."""
-        self._update(tenure.store, tenure, lambda outage: outage if outage and outage.notified else None, now)
+        self._update(lease.store, lease, lambda outage: outage if outage and outage.notified else None, now)
 
     def rescue(self, store: Store, now: datetime, patience: timedelta = OUTBOX_PATIENCE) -> None:
         """Takes over the messages that have waited too long in the outbox for their first attempt."""
@@ -89,19 +96,19 @@ class SharedOutage:
             self._queued = []
 
     def _notified_if_due(self, outage: Outage, now: datetime) -> Outage:
-        return notified_if_due(outage, self._sender.directory.config, now)
+        return notified_if_due(outage, self._sender.channel_set.config, now)
 
     def _update(
         self,
         store: Store,
-        tenure: Tenure | None,
+        lease: Lease | None,
         change: Callable[[Outage | None], Outage | None],
         now: datetime,
     ) -> None:
         self._resolutions = Every(RECENT)
         # Not through the tenure, whose turn a thread that hangs may be holding.
         with writing_beside_engine(store) as db:
-            if _another_works(db, tenure, now):
+            if _another_works(db, lease, now):
                 return
             before = self._note.get(db)
             after = change(before)
@@ -111,18 +118,18 @@ class SharedOutage:
                 due = messages(before, now, over=True) if before else []
             else:
                 due = messages(after, now) if before is None or before.notified is None else []
-            addressed = self._sender.directory.address_all(db, due)
+            addressed = self._sender.channel_set.address_all(db, due)
             outbox.add(db, addressed, now)
         self.is_notified = after is not None and after.notified is not None
         if after and addressed:
             self._queued, self._queued_at = addressed, now
 
 
-def _another_works(db: Connection, tenure: Tenure | None, now: datetime) -> bool:
-    if holder(db) in (None, tenure and tenure.token):
+def _another_works(db: Connection, lease: Lease | None, now: datetime) -> bool:
+    if holder(db) in (None, lease and lease.token):
         return False
-    pulse = key_values.PULSE.get(db)
-    return bool(pulse and pulse.passed_at and now - pulse.passed_at < RECENT)
+    engine_status = key_values.ENGINE_STATUS.get(db)
+    return bool(engine_status and engine_status.passed_at and now - engine_status.passed_at < RECENT)
 
 
 def notified_if_due(outage: Outage, config: Config, now: datetime) -> Outage:

@@ -13,15 +13,15 @@ from airflow_windsock.host.db.records import TaskKey
 from airflow_windsock.host.db.tables import dag, serialized_dag
 
 
-class Listed(NamedTuple):
+class ListedRun(NamedTuple):
     run_id: str
     state: str
 
 
-def newest_runs(reading: Reading, dag_ids: Collection[str], most: int) -> dict[str, list[Listed]]:
+def newest_runs(reading: Reading, dag_ids: Collection[str], most: int) -> dict[str, list[ListedRun]]:
     """Of each DAG, in the order in which they were made."""
     found = runs.latest(reading, dag_ids, most)
-    return {dag_id: [Listed(row.run_id, row.state) for row in rows] for dag_id, rows in found.items()}
+    return {dag_id: [ListedRun(row.run_id, row.state) for row in rows] for dag_id, rows in found.items()}
 
 
 def task_states(reading: Reading, tasks: Collection[TaskKey]) -> dict[TaskKey, set[str | None]]:

@@ -18,7 +18,7 @@ from airflow_windsock.host.db.tables import dag, dag_run
 RECENT_RUNS = 20  # that a median is taken of
 FEWEST_RUNS = 3
 
-RunKey = tuple[str, str]  # DAG and run
+RunIds = tuple[str, str]  # DAG and run
 _run = dag_run.c
 
 
@@ -26,7 +26,7 @@ def open_runs(reading: Reading) -> list[Run]:
     return _runs(reading, [_is(state) for state in ("running", "queued")])
 
 
-def named_runs(reading: Reading, keys: Collection[RunKey]) -> list[Run]:
+def named_runs(reading: Reading, keys: Collection[RunIds]) -> list[Run]:
     return _runs(reading, reading.matching((_run.dag_id, _run.run_id), keys))
 
 
@@ -47,11 +47,11 @@ def running_since(reading: Reading) -> dict[str, datetime]:
     return dict(reading.rows(query))
 
 
-def tasks_in_states(reading: Reading, runs: Mapping[RunKey, Run], states: Collection[str]) -> list[Task]:
+def tasks_in_states(reading: Reading, runs: Mapping[RunIds, Run], states: Collection[str]) -> list[Task]:
     return _tasks(reading, runs, [reading.layout.task_instance.c.state.in_(states)])
 
 
-def unfinished_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]:
+def unfinished_tasks(reading: Reading, runs: Mapping[RunIds, Run]) -> list[Task]:
     task = reading.layout.task_instance.c
     unfinished = sa.or_(task.state.is_(None), task.state.not_in(FINISHED))
     return _tasks(
@@ -59,14 +59,14 @@ def unfinished_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]
     )
 
 
-def unsuccessful_tasks(reading: Reading, runs: Mapping[RunKey, Run]) -> list[Task]:
+def unsuccessful_tasks(reading: Reading, runs: Mapping[RunIds, Run]) -> list[Task]:
     task = reading.layout.task_instance.c
     unsuccessful = sa.or_(task.state.is_(None), task.state != "success")
     conditions = reading.matching((task.dag_id, task.run_id), runs)
     return _tasks(reading, runs, (its & unsuccessful for its in conditions))
 
 
-def named_tasks(reading: Reading, runs: Mapping[RunKey, Run], keys: Collection[TaskKey]) -> list[Task]:
+def named_tasks(reading: Reading, runs: Mapping[RunIds, Run], keys: Collection[TaskKey]) -> list[Task]:
     task = reading.layout.task_instance.c
     return _tasks(reading, runs, reading.matching((task.dag_id, task.run_id, task.task_id), keys))
 
@@ -151,7 +151,7 @@ def _as_run(row: Any, is_airflow_3: bool) -> Run:
     )
 
 
-def _tasks(reading: Reading, runs: Mapping[RunKey, Run], conditions: Iterable[Any]) -> list[Task]:
+def _tasks(reading: Reading, runs: Mapping[RunIds, Run], conditions: Iterable[Any]) -> list[Task]:
     """Only those of the runs given."""
     layout, task = reading.layout, reading.layout.task_instance.c
     scheduled_at = task.scheduled_dttm if reading.schema.is_airflow_3 else task.updated_at

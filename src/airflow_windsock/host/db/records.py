@@ -10,10 +10,10 @@ TAKES_EFFECT = timedelta(seconds=30)  # from the logging of a person's request t
 
 TaskKey = tuple[str, str, str]  # DAG, run and task; it covers all of the task's map indexes and iterations
 Instance = tuple[str, int, Iteration | None]  # a task instance in its run: task, map index and iteration
-Fault = Literal["stuck_in_queued", "heartbeat_lost", "fail_fast", "trigger", "never_started"]
+TryFault = Literal["stuck_in_queued", "heartbeat_lost", "fail_fast", "trigger", "never_started"]
 
 
-class Run(NamedTuple):
+class RunRow(NamedTuple):
     id: int
     key: str  # unlike `id`, never used again for another run
     dag_id: str
@@ -30,7 +30,7 @@ class Run(NamedTuple):
     examined_at: datetime | None  # when the scheduler last weighed the run's tasks
 
 
-class Try(NamedTuple):
+class TryRow(NamedTuple):
     """One try of a task instance. Its state alone does not say whether it failed: a `TryReport` does."""
 
     run: int
@@ -97,13 +97,13 @@ def iteration_of(row: Any) -> Iteration | None:
     return Iteration(row.iteration_number, row.region_id, row.region_index)
 
 
-class Result(NamedTuple):
+class TryResult(NamedTuple):
     state: State
     at: datetime
-    fault: Fault | None = None  # what Airflow itself saw go wrong
+    fault: TryFault | None = None  # what Airflow itself saw go wrong
 
 
-class Period(NamedTuple):
+class TimeRange(NamedTuple):
     """Both ends belong to it."""
 
     first: datetime
@@ -113,10 +113,10 @@ class Period(NamedTuple):
 class TryReport(NamedTuple):
     """What Airflow's tables say about the end of one try."""
 
-    row: Try
-    failure: Result | None = None  # if it failed, unless a person marked it so
-    overwritten: Result | None = None  # the end that it had by itself, if a person marked it otherwise
-    mark_periods: tuple[Period, ...] = ()  # a request for its state in one of these is what set that state
+    row: TryRow
+    failure: TryResult | None = None  # if it failed, unless a person marked it so
+    overwritten: TryResult | None = None  # the end that it had by itself, if a person marked it otherwise
+    mark_periods: tuple[TimeRange, ...] = ()  # a request for its state in one of these is what set that state
 
 
 class Span(NamedTuple):
@@ -127,7 +127,7 @@ class Span(NamedTuple):
     last: datetime
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """What Airflow wrote in its `log` table about one try."""
 
     dag_id: str

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.placeholders import unless_placeholder
-from airflow_windsock.host.db.records import Run, Span
+from airflow_windsock.host.db.records import RunRow, Span
 from airflow_windsock.host.db.tables import dag_run, log, log_template
 
 ENDED = ("success", "failed")
@@ -76,7 +76,7 @@ def count_ended(reading: Reading, since: datetime, until: datetime) -> int:
     return int(reading.values(sa.select(sa.func.count()).select_from(dag_run).where(ended))[0])
 
 
-def by_id(reading: Reading, ids: Collection[int]) -> dict[int, Run]:
+def by_id(reading: Reading, ids: Collection[int]) -> dict[int, RunRow]:
     query = sa.select(
         _run.id,
         log_template.c.created_at,
@@ -104,7 +104,7 @@ def by_id(reading: Reading, ids: Collection[int]) -> dict[int, Run]:
                 born = created_at or born
             key = f"{id_}@{born.timestamp():.3f}" if born else str(id_)
             run_type = _RUN_TYPES.get(run_type, run_type)
-            runs[id_] = Run(id_, key, dag_id, run_id, run_type, state, clears + 1, created_at, *times)
+            runs[id_] = RunRow(id_, key, dag_id, run_id, run_type, state, clears + 1, created_at, *times)
     return runs
 
 

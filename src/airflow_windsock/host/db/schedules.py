@@ -16,7 +16,7 @@ from airflow_windsock.host.db import asset_gates, runs
 from airflow_windsock.host.db.graphs import Graph
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.tables import dag, dag_run
-from airflow_windsock.host.timetables import Slot
+from airflow_windsock.host.timetables import TimetableRun
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +68,16 @@ class Schedules:
             reading, timed & partitioned | on_assets
         )
 
-        def following(dag_id: str, slot: Slot) -> Slot | None:
+        def following(dag_id: str, slot: TimetableRun) -> TimetableRun | None:
             found = self._ask(dag_id, graphs, lambda _: [_next(graphs[dag_id], slot, since[dag_id])])
             noted = plans[dag_id].due_at
-            return found[0] if found else Slot(noted, None, None) if noted and noted > since[dag_id] else None
+            return (
+                found[0]
+                if found
+                else TimetableRun(noted, None, None)
+                if noted and noted > since[dag_id]
+                else None
+            )
 
         coming = {id_: following(id_, last[id_]) for id_ in timed & last.keys()}
         # Airflow passes over a slot whose logical date someone's own run has taken.
@@ -94,15 +100,17 @@ class Schedules:
         """The run, with the time at which its timetable had it due."""
         if run.run_type != "scheduled":
             return run
-        slot = Slot(run.due_at, run.run_at, run.due_at)
+        slot = TimetableRun(run.due_at, run.run_at, run.due_at)
         return replace(run, due_at=self._due_at(reading, run.dag_id, graphs, slot))
 
-    def _due_at(self, reading: Reading, dag_id: str, graphs: Mapping[str, Graph], slot: Slot) -> datetime:
+    def _due_at(
+        self, reading: Reading, dag_id: str, graphs: Mapping[str, Graph], slot: TimetableRun
+    ) -> datetime:
         """Airflow 2 keeps only a run's interval, and a custom timetable may start the run well after that."""
         if reading.schema.is_airflow_3 or self._ask(dag_id, graphs, timetables.is_airflows_own):
             return slot.due_at
         own = self._ask(
-            dag_id, graphs, lambda timetable: timetables.next_slot(timetable, None, slot.start, None)
+            dag_id, graphs, lambda timetable: timetables.next_timetable_run(timetable, None, slot.start, None)
         )
         return own.due_at if own and own.start == slot.start else slot.due_at
 
@@ -118,14 +126,14 @@ class Schedules:
             return None
 
 
-def _next(graph: Graph, last: Slot, since: datetime) -> Slot | None:
+def _next(graph: Graph, last: TimetableRun, since: datetime) -> TimetableRun | None:
     assert graph.timetable
     since = max(since, last.due_at, graph.starts_at or since)
-    slot = timetables.next_slot(graph.timetable, last, graph.starts_at, graph.ends_at)
+    slot = timetables.next_timetable_run(graph.timetable, last, graph.starts_at, graph.ends_at)
     if slot and slot.due_at <= since:
-        slot = timetables.next_slot(graph.timetable, None, since, graph.ends_at)
+        slot = timetables.next_timetable_run(graph.timetable, None, since, graph.ends_at)
     if slot and slot.end and slot.due_at == since:  # a timetable without intervals starts at that very time
-        slot = timetables.next_slot(graph.timetable, slot, since, graph.ends_at)
+        slot = timetables.next_timetable_run(graph.timetable, slot, since, graph.ends_at)
     return slot if slot and slot.due_at > since and (slot.start is None or slot.start != last.start) else None
 
 
@@ -133,7 +141,7 @@ def _started(run: Any) -> Any:
     return sa.or_(run.state != "queued", run.clear_number > 0)
 
 
-def _last_dated(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
+def _last_dated(reading: Reading, dag_ids: Collection[str]) -> dict[str, TimetableRun]:
     """One look into the index on DAG and logical date for each DAG."""
     run = dag_run.alias().c
     date = run[reading.schema.logical_date.name]
@@ -151,7 +159,7 @@ def _last_dated(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
     return _slots(reading, [id_ for id_ in ids if id_])
 
 
-def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
+def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, TimetableRun]:
     """For runs that have no logical date."""
     run = dag_run.c
     automatic = run.run_type.in_(("scheduled", "asset_triggered", "dataset_triggered"))
@@ -159,7 +167,7 @@ def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, Slot]:
     return _slots(reading, [row.id for [row] in found.values()])
 
 
-def _slots(reading: Reading, ids: Collection[int]) -> dict[str, Slot]:
+def _slots(reading: Reading, ids: Collection[int]) -> dict[str, TimetableRun]:
     run, schema = dag_run.c, reading.schema
     end = sa.func.coalesce(run.data_interval_end, schema.logical_date)
     due_at = run.run_after if schema.is_airflow_3 else end
@@ -169,10 +177,12 @@ def _slots(reading: Reading, ids: Collection[int]) -> dict[str, Slot]:
     start = sa.func.coalesce(run.data_interval_start, schema.logical_date)
     query = sa.select(run.dag_id, due_at.label("due_at"), start, end, *partition)
     rows = (row for among in reading.among(run.id, ids) for row in reading.rows(query.where(among)))
-    return {dag_id: Slot(*slot) for dag_id, *slot in rows}
+    return {dag_id: TimetableRun(*slot) for dag_id, *slot in rows}
 
 
-def _taken(reading: Reading, coming: Mapping[str, Slot], plans: Mapping[str, Plan]) -> dict[str, Slot]:
+def _taken(
+    reading: Reading, coming: Mapping[str, TimetableRun], plans: Mapping[str, Plan]
+) -> dict[str, TimetableRun]:
     passed = {
         (dag_id, slot.start)
         for dag_id, slot in coming.items()

@@ -34,7 +34,7 @@ class RunCount(NamedTuple):
     tasks: Tasks
 
 
-class Heading(NamedTuple):
+class DagInfo(NamedTuple):
     owner: str
     paused: bool
 
@@ -47,10 +47,10 @@ class Mentions(NamedTuple):
     everything: bool
 
 
-def headings(reading: Reading) -> dict[str, Heading]:
+def dag_infos(reading: Reading) -> dict[str, DagInfo]:
     """Of the DAGs that are active."""
     query = sa.select(dag.c.dag_id, dag.c.owners, dag.c.is_paused).where(reading.schema.dag_is_active)
-    return {dag_id: Heading(owners or "", bool(paused)) for dag_id, owners, paused in reading.rows(query)}
+    return {dag_id: DagInfo(owners or "", bool(paused)) for dag_id, owners, paused in reading.rows(query)}
 
 
 def newest_id(reading: Reading) -> int:

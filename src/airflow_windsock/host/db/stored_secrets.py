@@ -36,7 +36,7 @@ def stored_secrets(reading: Reading) -> list[str]:
 
 def _plain(value: str | None, is_encrypted: bool) -> str:
     with suppress(InvalidToken):  # then no task could read it either
-        return settings.unseal(value) if value and is_encrypted else value or ""
+        return settings.decrypt(value) if value and is_encrypted else value or ""
     return ""
 
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection, Dialect
 
 
-class Moment(sa.types.TypeDecorator[datetime]):
+class AirflowDateTime(sa.types.TypeDecorator[datetime]):
     """A time in UTC, which MySQL and SQLite keep without a zone."""
 
     impl = sa.DateTime(timezone=True)
@@ -33,7 +33,7 @@ def _table(name: str, plain: str, times: str = "", **typed: Any) -> Any:
     return sa.table(
         name,
         *(sa.column(column) for column in plain.split()),
-        *(sa.column(column, Moment()) for column in times.split()),
+        *(sa.column(column, AirflowDateTime()) for column in times.split()),
         *(sa.column(column, type_) for column, type_ in typed.items()),
     )
 

@@ -8,15 +8,15 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.db.layouts.base import TryTable
 from airflow_windsock.host.db.metadata import Reading
-from airflow_windsock.host.db.records import Entry, Span, TaskKey, Try
-from airflow_windsock.host.db.tables import Moment, dag_run
+from airflow_windsock.host.db.records import LogEntry, Span, TaskKey, TryRow
+from airflow_windsock.host.db.tables import AirflowDateTime, dag_run
 
 ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
 
-Condition = Callable[[Any], Any]  # takes any try table's columns
+RowFilter = Callable[[Any], Any]  # takes any try table's columns
 
 
-def changed(reading: Reading, after: datetime, until: datetime | None) -> list[Try]:
+def changed(reading: Reading, after: datetime, until: datetime | None) -> list[TryRow]:
     """Ended tries that changed in this time. It scans the tables."""
 
     def select(source: TryTable) -> Any:
@@ -25,15 +25,15 @@ def changed(reading: Reading, after: datetime, until: datetime | None) -> list[T
     return _fetch(reading, [select(source) for source in reading.layout.try_tables])
 
 
-def changed_in_runs(reading: Reading, runs: Collection[int], after: datetime) -> list[Try]:
+def changed_in_runs(reading: Reading, runs: Collection[int], after: datetime) -> list[TryRow]:
     return _select_in_runs(reading, runs, lambda row: _changed(row, after, None))
 
 
-def of_runs(reading: Reading, runs: Collection[int]) -> list[Try]:
+def of_runs(reading: Reading, runs: Collection[int]) -> list[TryRow]:
     return _select_in_runs(reading, runs, lambda row: sa.true())
 
 
-def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[Try]:
+def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[TryRow]:
     sources = reading.layout.try_tables
     conditions = (reading.matching((t.c.dag_id, t.c.run_id, t.c.task_id), tasks) for t in _tables(reading))
     return [
@@ -45,7 +45,7 @@ def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[Try]:
 
 def ended_in_runs(
     reading: Reading, runs: Collection[int], since: datetime, until: datetime, *, or_changed: bool
-) -> list[Try]:
+) -> list[TryRow]:
     """Tries that ended in this time, and if asked also those that ended earlier and changed later."""
     return _select_in_runs(reading, runs, lambda row: _ended(row, since, until, or_changed))
 
@@ -86,13 +86,13 @@ def time_of_change(reading: Reading, after: datetime, number: int) -> datetime |
     return times[0] if times else None
 
 
-def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[Entry]:
+def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[LogEntry]:
     """What Airflow logged about the tries of these tasks, oldest first."""
     query = reading.layout.entries(reading.schema)
     entry = query.selected_columns
     query = query.where(entry.try_number.is_not(None), entry.dttm.is_not(None)).order_by(entry.dttm)
     matches = reading.matching((entry.dag_id, entry.run_id, entry.task_id), tasks)
-    return [Entry(*row) for match in matches for row in reading.rows(query.where(match))]
+    return [LogEntry(*row) for match in matches for row in reading.rows(query.where(match))]
 
 
 def last_successes(
@@ -124,7 +124,7 @@ def _changed(row: Any, after: datetime, until: datetime | None) -> Any:
 
 
 def _ended_at(row: Any) -> Any:
-    return sa.func.coalesce(row.end_date, row.updated_at, type_=Moment())
+    return sa.func.coalesce(row.end_date, row.updated_at, type_=AirflowDateTime())
 
 
 def _ended(row: Any, since: datetime, until: datetime, or_changed: bool = False) -> Any:
@@ -138,7 +138,7 @@ def _run_of(table: Any) -> Any:
     return sa.select(dag_run.c.id).where(_same_run(table)).scalar_subquery()
 
 
-def _select_in_runs(reading: Reading, runs: Collection[int], condition: Condition) -> list[Try]:
+def _select_in_runs(reading: Reading, runs: Collection[int], condition: RowFilter) -> list[TryRow]:
     def select(source: TryTable) -> Any:
         table = source.table
         if reading.dialect != "postgresql":
@@ -164,6 +164,6 @@ def _same_run(table: Any) -> Any:
     return sa.and_(table.c.dag_id == dag_run.c.dag_id, table.c.run_id == dag_run.c.run_id)
 
 
-def _fetch(reading: Reading, selects: list[Any]) -> list[Try]:
+def _fetch(reading: Reading, selects: list[Any]) -> list[TryRow]:
     # One statement, so that no try slips by on its way from one table to another.
-    return list(map(Try._make, reading.rows(sa.union_all(*selects))))
+    return list(map(TryRow._make, reading.rows(sa.union_all(*selects))))

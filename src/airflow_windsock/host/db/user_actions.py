@@ -46,7 +46,7 @@ _MAP_INDEX = re.compile("[0-9]{1,10}")
 
 
 @dataclass(frozen=True, slots=True)
-class Action:
+class UserAction:
     """A mark or a clear. An id of None stands for any."""
 
     at: datetime
@@ -71,7 +71,7 @@ class Action:
         return self.task_id in (None, task_id) and self.map_index in (None, map_index)
 
 
-def since(reading: Reading, after: datetime) -> list[Action]:
+def since(reading: Reading, after: datetime) -> list[UserAction]:
     """Oldest first."""
     query = (
         sa.select(
@@ -84,7 +84,7 @@ def since(reading: Reading, after: datetime) -> list[Action]:
     return [action for row in reading.rows(query) for action in _actions(row)]
 
 
-def _actions(row: Any) -> Iterator[Action]:
+def _actions(row: Any) -> Iterator[UserAction]:
     name = row.event.rpartition(".")[2]
     for request in _requests(row.extra):
         state = _STATES[name] or request.get("new_state") or request.get("state")
@@ -96,7 +96,7 @@ def _actions(row: Any) -> Iterator[Action]:
         map_index = str(request.get("map_index"))
         region = (str(request.get("region_id")).lower(), str(request.get("region_index")))
         names_one = row.task_id and not other_tasks and _MAP_INDEX.fullmatch(region[1])
-        yield Action(
+        yield UserAction(
             at=row.dttm,
             person=row.owner,
             state=state.lower(),

@@ -14,7 +14,7 @@ from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError,
 from airflow_windsock.notifiers.email import owners, smtp
 from airflow_windsock.notifiers.email.compose import compose
 from airflow_windsock.notifiers.email.oauth2 import TokenCache
-from airflow_windsock.notifiers.email.progress import Progress
+from airflow_windsock.notifiers.email.progress import MailProgress
 from airflow_windsock.notifiers.email.server import resolve
 from airflow_windsock.notifiers.email.settings import EmailSettings, mailbox
 from airflow_windsock.wording.text import line
@@ -43,10 +43,10 @@ class EmailChannel(Channel[EmailSettings]):
                 delivery.flaws.get("recipients", "There is nobody to write to."), permanent=True
             )
         server = attempt(partial(resolve, self.settings, self.host))
-        progress = Progress(delivery.receipt)
+        progress = MailProgress(delivery.receipt)
         for prefix, to, message in mails:
             part = _part(delivery, prefix, message)
-            owed = progress.owed(part.id, (address.addr_spec for address in to))
+            owed = progress.unreached(part.id, (address.addr_spec for address in to))
             if not owed:
                 continue
             mail, thread = compose(part, self.word(part), server.sender, to)
@@ -73,14 +73,14 @@ class EmailChannel(Channel[EmailSettings]):
         to = [mailbox(address) for address in self.settings.to]
         if to:
             yield "", to, delivery.message
-        told = {address.addr_spec.lower() for address in to}
+        notified = {address.addr_spec.lower() for address in to}
         for text, share in (owners.shares(delivery.message) if self.settings.to_task else {}).items():
             try:
                 address = mailbox(text)
             except ValueError:
                 delivery.note_flaw("recipients", f'A task has the email "{line(text)}", which is no address.')
                 continue
-            if address.addr_spec.lower() not in told:
+            if address.addr_spec.lower() not in notified:
                 yield f"{text} ", [address], share
 
 

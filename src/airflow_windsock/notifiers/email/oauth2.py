@@ -17,7 +17,7 @@ RENEW_EARLY = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
-class Client:
+class OAuth2Client:
     """An application's credentials, for the client-credentials flow."""
 
     token_url: str = field(repr=False)
@@ -29,7 +29,7 @@ class Client:
 @dataclass(frozen=True)
 class OAuth2Login:
     user: str
-    source: Client | str = field(repr=False)  # where to get a token, or a fixed one
+    source: OAuth2Client | str = field(repr=False)  # where to get a token, or a fixed one
 
 
 def login_of(connection: Connection, token_url: str | None) -> OAuth2Login:
@@ -41,7 +41,7 @@ def login_of(connection: Connection, token_url: str | None) -> OAuth2Login:
     if user and extra.keys() >= {"client_id", "client_secret"}:
         url = token_url or TOKEN_URL.format(tenant=quote(extra.get("tenant_id", "common"), safe=""))
         return OAuth2Login(
-            user, Client(url, extra["client_id"], extra["client_secret"], extra.get("scope", SCOPE))
+            user, OAuth2Client(url, extra["client_id"], extra["client_secret"], extra.get("scope", SCOPE))
         )
     lacking = "the extras client_id, client_secret and tenant_id" if user else "the mailbox as its login"
     raise DeliveryError(
@@ -53,7 +53,7 @@ class TokenCache:
     """Keeps the last token until shortly before it expires, so that a storm of mails asks for one."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Client, str, datetime] | None = None
+        self._kept: tuple[OAuth2Client, str, datetime] | None = None
         self._was_reused = False
 
     def get(self, login: OAuth2Login) -> str:
@@ -75,7 +75,7 @@ class TokenCache:
         return self._was_reused
 
 
-def _request_token(client: Client) -> tuple[str, timedelta]:
+def _request_token(client: OAuth2Client) -> tuple[str, timedelta]:
     form = {
         "grant_type": "client_credentials",
         "client_id": client.id,
@@ -88,8 +88,8 @@ def _request_token(client: Client) -> tuple[str, timedelta]:
     if answer.status in (400, 401):
         # Only Microsoft's code is repeated: its description may quote what was sent.
         code = re.match(r"AADSTS\d{1,10}", str(body.get("error_description")))
-        way_out = "Check the Connection's tenant_id, client_id and client_secret, which may have expired."
-        text = f"{SERVICE} refused the application ({code[0] if code else answer.status}). {way_out}"
+        hint = "Check the Connection's tenant_id, client_id and client_secret, which may have expired."
+        text = f"{SERVICE} refused the application ({code[0] if code else answer.status}). {hint}"
         raise DeliveryError(text, permanent=True)
     answer.require_success(SERVICE)
     token, seconds = body.get("access_token"), str(body.get("expires_in"))

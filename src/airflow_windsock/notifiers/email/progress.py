@@ -9,14 +9,14 @@ from airflow_windsock.notifiers.channel import DeliveryError, Receipt
 MAX_DEFERRALS = 10
 
 
-class Progress:
+class MailProgress:
     def __init__(self, receipt: Receipt) -> None:
         self.receipt = dict(receipt)
         self.refusals: list[DeliveryError] = []  # of this attempt
         self._reached = self.receipt.pop("reached", "").split()
         self._deferrals = int(self.receipt.pop("deferrals", 0))
 
-    def owed(self, mail_id: str, addresses: Iterable[str]) -> list[str]:
+    def unreached(self, mail_id: str, addresses: Iterable[str]) -> list[str]:
         return [address for address in addresses if f"{mail_id}:{address}" not in self._reached]
 
     def note_reached(self, mail_id: str, addresses: Iterable[str], thread: Receipt) -> None:

@@ -122,14 +122,12 @@ def _login_refusal(server: Server, error: smtplib.SMTPAuthenticationError) -> st
     # Of its own words only the status code is repeated, as a server may quote the encoded password.
     found = re.match(r"\d+ [45]\.\d{1,3}\.\d{1,3}\b|\d+", _reply(error.smtp_code, error.smtp_error))
     status = found[0] if found else ""
-    way_out = "Check the username and password. Gmail takes only an app password."
+    hint = "Check the username and password. Gmail takes only an app password."
     if isinstance(server.login, OAuth2Login):
-        way_out = (
-            "Check that the token is current, and that the application has SMTP.SendAsApp and the mailbox."
-        )
+        hint = "Check that the token is current, and that the application has SMTP.SendAsApp and the mailbox."
     elif status.endswith((" 5.7.30", " 5.7.139")):
-        way_out = "Microsoft 365 has turned passwords off. Use a Connection with auth_type oauth2."
-    return f"The mail server {server.host}:{server.port} refused the login ({status}). {way_out}"
+        hint = "Microsoft 365 has turned passwords off. Use a Connection with auth_type oauth2."
+    return f"The mail server {server.host}:{server.port} refused the login ({status}). {hint}"
 
 
 def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
@@ -140,9 +138,9 @@ def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
         case smtplib.SMTPNotSupportedError():
             return f"lacks a feature: {error} Check port, tls and the login.", True
         case ssl.SSLCertVerificationError():
-            way_out = "Check host, or give its authority's certificate as ca_file."
+            hint = "Check host, or give its authority's certificate as ca_file."
             return (
-                f"has a certificate that is not trusted: {error.verify_message.rstrip('.')}. {way_out}",
+                f"has a certificate that is not trusted: {error.verify_message.rstrip('.')}. {hint}",
                 True,
             )
         case ssl.SSLError(reason="WRONG_VERSION_NUMBER"):

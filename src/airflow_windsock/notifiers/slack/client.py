@@ -47,13 +47,13 @@ class SlackRefusalError(DeliveryError):
         # Only one of Slack's codes is repeated: a proxy's error page may quote the secret address.
         self.code = answer if isinstance(answer, str) and re.fullmatch(r"[a-z_]{1,60}", answer) else None
         text = f"Slack answered {status} {self.code or ''}".rstrip() + "."
-        way_out = _WAYS_OUT.get(self.code or "", "")
+        hint = _WAYS_OUT.get(self.code or "", "")
         if 300 <= status < 400:
-            way_out = "Redirects are not followed; check the address."
+            hint = "Redirects are not followed; check the address."
         elif status == 200 and not self.code:
-            way_out = "The answer does not look like Slack's; check the address and any proxy."
+            hint = "The answer does not look like Slack's; check the address and any proxy."
         transient = http.is_transient(status) or self.code in _TRANSIENT or (status == 200 and not self.code)
-        text = f"{text} {way_out}".rstrip()
+        text = f"{text} {hint}".rstrip()
         super().__init__(text, permanent=not transient, retry_after=http.retry_after(headers))
 
 

@@ -30,8 +30,8 @@ class SlackSettings(Settings):
     def _check_mentions(cls, mentions: dict[str, str]) -> dict[str, str]:
         for owner, id in mentions.items():
             if not re.fullmatch(r"[UWS][A-Z0-9]{2,}", id):
-                way_out = "Slack mentions by id alone: copy a member's (U…) or a user group's (S…)"
-                raise ValueError(f"{owner!r} has no Slack id. {way_out}")
+                hint = "Slack mentions by id alone: copy a member's (U…) or a user group's (S…)"
+                raise ValueError(f"{owner!r} has no Slack id. {hint}")
         return mentions
 
     @field_validator("webhook_url", mode="before")

@@ -13,8 +13,8 @@ from threading import Thread, Timer
 from typing import NamedTuple
 
 from airflow_windsock.base import safe_errors
-from airflow_windsock.reconciler.snapshot_index import Subject
-from airflow_windsock.reconciler.try_outcomes import Reason
+from airflow_windsock.reconciler.snapshot_index import SnapshotKey
+from airflow_windsock.reconciler.try_outcomes import FailureReason
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +22,13 @@ COMMAND = (sys.executable, "-m", "airflow_windsock.reconciler.task_logs.worker")
 PATIENCE = 60  # seconds for an answer, which may have to wait for Airflow's import
 IDLE = 600  # seconds until the process, and the memory that Airflow takes in it, is let go
 
-Answer = Future[Reason | None]
+LogAnswer = Future[FailureReason | None]
 
 
-class _Request(NamedTuple):
-    subject: Subject
+class _LogRequest(NamedTuple):
+    subject: SnapshotKey
     not_before: float
-    answer: Answer
+    answer: LogAnswer
 
 
 class Logs:
@@ -40,13 +40,13 @@ class Logs:
         self._command = command
         self._patience = patience
         self._idle = idle
-        self._requests: SimpleQueue[_Request] = SimpleQueue()
+        self._requests: SimpleQueue[_LogRequest] = SimpleQueue()
         self._fault = safe_errors.FaultLog(log.warning)
         Thread(target=self._serve, daemon=True).start()
 
-    def ask(self, subject: Subject, delay: float) -> Answer:
+    def ask(self, subject: SnapshotKey, delay: float) -> LogAnswer:
         """Cancel the answer once it is of no use, and the log is not read."""
-        request = _Request(subject, time.monotonic() + delay, Future())
+        request = _LogRequest(subject, time.monotonic() + delay, Future())
         self._requests.put(request)
         return request.answer
 
@@ -70,7 +70,7 @@ class Logs:
                 with suppress(Exception):  # it may be cancelled
                     request.answer.set_result(None)
 
-    def _answer(self, process: "Popen[str]", request: _Request) -> None:
+    def _answer(self, process: "Popen[str]", request: _LogRequest) -> None:
         assert process.stdin
         assert process.stdout
         time.sleep(max(0, request.not_before - time.monotonic()))
@@ -88,7 +88,7 @@ class Logs:
             raise EOFError("the process that reads logs ended, or did not answer in time")
         answer = json.loads(line)
         self._complain(answer.get("fault"))
-        request.answer.set_result(Reason(*answer["reason"]) if answer.get("reason") else None)
+        request.answer.set_result(FailureReason(*answer["reason"]) if answer.get("reason") else None)
 
     def _complain(self, fault: str | None) -> None:
         self._fault.note(

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from airflow_windsock.model.events import Event, Identity
-from airflow_windsock.reconciler.snapshot_index import Subject, subject
-from airflow_windsock.reconciler.task_logs.client import Answer
+from airflow_windsock.reconciler.snapshot_index import SnapshotKey, snapshot_key
+from airflow_windsock.reconciler.task_logs.client import LogAnswer
 
 log = logging.getLogger(__name__)
 
@@ -17,18 +17,18 @@ LONGEST_WAIT = timedelta(seconds=20)  # for all that are found together, however
 
 
 class LogSource(Protocol):
-    def ask(self, subject: Subject, delay: float) -> Answer: ...
+    def ask(self, subject: SnapshotKey, delay: float) -> LogAnswer: ...
 
 
-class _Inquest(NamedTuple):
-    answer: Answer
+class _LogLookup(NamedTuple):
+    answer: LogAnswer
     deadline: datetime
 
 
-class Inquests:
+class LogLookups:
     def __init__(self, logs: LogSource | None) -> None:
         self._logs = logs
-        self._open: dict[Identity, _Inquest] = {}
+        self._open: dict[Identity, _LogLookup] = {}
 
     def follow(self, events: Iterable[Event], now: datetime) -> None:
         """Takes all the events that are not stored yet, and asks once about each that nothing explains."""
@@ -39,23 +39,23 @@ class Inquests:
         for event in sorted(filter(_is_unexplained, events), key=lambda event: event.state == "retry"):
             delay = min(event.at - now + UPLOAD, UPLOAD).total_seconds()
             begun = before.pop(event.identity, None)
-            inquest = begun or _Inquest(self._logs.ask(subject(event), delay), now + LONGEST_WAIT)
-            self._open[event.identity] = inquest
+            log_lookup = begun or _LogLookup(self._logs.ask(snapshot_key(event), delay), now + LONGEST_WAIT)
+            self._open[event.identity] = log_lookup
         overdue = [each for each in self._open.values() if each.deadline <= now and not each.answer.done()]
         if overdue:
             log.warning("Failures told without their error, as their logs took too long: %d.", len(overdue))
-        for inquest in (*before.values(), *overdue):
-            inquest.answer.cancel()
+        for log_lookup in (*before.values(), *overdue):
+            log_lookup.answer.cancel()
 
     def awaits(self, event: Event, now: datetime) -> bool:
-        inquest = self._open.get(event.identity)
-        return inquest is not None and not inquest.answer.done() and now < inquest.deadline
+        log_lookup = self._open.get(event.identity)
+        return log_lookup is not None and not log_lookup.answer.done() and now < log_lookup.deadline
 
     def complete(self, event: Event) -> Event:
-        inquest = self._open.get(event.identity)
-        if inquest is None or not inquest.answer.done() or inquest.answer.cancelled():
+        log_lookup = self._open.get(event.identity)
+        if log_lookup is None or not log_lookup.answer.done() or log_lookup.answer.cancelled():
             return event
-        reason = inquest.answer.result()
+        reason = log_lookup.answer.result()
         return replace(event, **reason._asdict()) if reason else event
 
 

@@ -9,10 +9,10 @@ from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.base.suggestions import closest, quoted
 from airflow_windsock.model.access import Dags
 from airflow_windsock.model.dags import Dag
-from airflow_windsock.services.explanation.deliveries import Fate, fates
-from airflow_windsock.services.explanation.rule_results import Judge, Ruling
+from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
+from airflow_windsock.services.explanation.rule_results import RuleExplainer, RuleResult
 from airflow_windsock.services.operations import NotFoundError
-from airflow_windsock.services.status import engine_status
+from airflow_windsock.services.status import engine_summary
 from airflow_windsock.store import dags, key_values
 from airflow_windsock.store.database import Store
 
@@ -23,8 +23,8 @@ class Explanation:
     task_id: str | None
     paused: bool
     engine_alive: bool
-    rules: list[Ruling]  # in the configuration's order
-    messages: list[Fate]  # of those rules' alerts, oldest first
+    rules: list[RuleResult]  # in the configuration's order
+    messages: list[DeliveryStatus]  # of those rules' alerts, oldest first
 
 
 def explain(
@@ -42,24 +42,26 @@ def explain(
     with store.reading() as db:
         known = dags.get(db, dag_id)
         dag = known or Dag(dag_id)
-        judge = Judge(db, policy, dag, task_id, now, most_events)
-        if not (known or judge.has_failures):
+        explainer = RuleExplainer(db, policy, dag, task_id, now, most_events)
+        if not (known or explainer.has_failures):
             raise _not_found("DAG", dag_id, list(dags.load(db) if readable is None else readable))
-        if task_id and task_id not in dag.task_ids and not judge.has_task_failures:
+        if task_id and task_id not in dag.task_ids and not explainer.has_task_failures:
             raise _not_found("task", task_id, list(dag.task_ids))
-        built_in = [judge.ruling(rule) for rule in (*CALLBACK_RULES.values(), *CHECK_RULES.values())]
-        rulings = [*map(judge.ruling, policy.rules), *(each for each in built_in if each.alerts)]
+        built_in = [explainer.rule_result(rule) for rule in (*CALLBACK_RULES.values(), *CHECK_RULES.values())]
+        results = [*map(explainer.rule_result, policy.rules), *(each for each in built_in if each.alerts)]
         return Explanation(
             dag_id=dag_id,
             task_id=task_id,
             paused=dag.paused,
-            engine_alive=engine_status(key_values.PULSE.get(db), now).alive,
-            rules=rulings,
-            messages=fates(db, [alert for each in rulings for alert in each.alerts], messages_since),
+            engine_alive=engine_summary(key_values.ENGINE_STATUS.get(db), now).alive,
+            rules=results,
+            messages=delivery_statuses(
+                db, [alert for each in results for alert in each.alerts], messages_since
+            ),
         )
 
 
 def _not_found(noun: str, name: str, names: list[str]) -> NotFoundError:
     meant = closest(name, names)
-    way_out = f"Did you mean {quoted(meant)}?" if meant else 'Check its id, and "windsock status".'
-    return NotFoundError(f"Windsock knows no {noun} {quoted(name)}. {way_out}")
+    hint = f"Did you mean {quoted(meant)}?" if meant else 'Check its id, and "windsock status".'
+    return NotFoundError(f"Windsock knows no {noun} {quoted(name)}. {hint}")

@@ -15,8 +15,8 @@ from airflow_windsock.store.queries import explain
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.store.queries.explain import Posted
 
-Status = Literal["sent", "skipped", "pending", "refused", "folded", "held"]
-_STATUSES: dict[str, Status] = {
+DeliveryState = Literal["sent", "skipped", "pending", "refused", "folded", "held"]
+_STATUSES: dict[str, DeliveryState] = {
     "sent": "sent",
     "skipped": "skipped",
     "pending": "pending",
@@ -25,10 +25,10 @@ _STATUSES: dict[str, Status] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fate:
+class DeliveryStatus:
     at: datetime | None  # when it was made, or will be; None where nothing sets a time
     kind: str
-    status: Status
+    status: DeliveryState
     receiver: str
     channel: str | None = None
     alert_id: int  # of a digest, the newest of those that were asked about
@@ -36,7 +36,9 @@ class Fate:
     error: str | None = None  # of the last attempt
 
 
-def fates(db: Connection, alerts: Sequence[AlertRecord], since: datetime = LONG_AGO) -> list[Fate]:
+def delivery_statuses(
+    db: Connection, alerts: Sequence[AlertRecord], since: datetime = LONG_AGO
+) -> list[DeliveryStatus]:
     if not alerts:
         return []
     ids = {alert.id for alert in alerts}
@@ -49,15 +51,20 @@ def fates(db: Connection, alerts: Sequence[AlertRecord], since: datetime = LONG_
         ours = {group.state: own for group in groups if (own := _ours(alerts, group.alert_ids, group.names))}
         if ours:
             why = f"folded in, as {' and '.join(ours).replace('_', ' ')}"
-            found.append(_fate(posted, max(ours.values()), why))
-    for desk in threads.load_desks(db):
-        for kind, pile, at in (("digest", desk.storm, desk.digest_at), ("summary", desk.night, None)):
-            waiting = (_ours(alerts, slip.alert_ids, [slip.name]) for slip in pile.slips.values())
+            found.append(_delivery(posted, max(ours.values()), why))
+    for buffer in threads.load_buffers(db):
+        for kind, pending_digest, at in (
+            ("digest", buffer.burst, buffer.digest_at),
+            ("summary", buffer.off_hours, None),
+        ):
+            waiting = (_ours(alerts, item.alert_ids, [item.name]) for item in pending_digest.items.values())
             if alert_id := max(filter(None, waiting), default=None):
-                why, to = f"it waits in the next {kind}", desk.receiver
-                found.append(Fate(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why))
-    found += (fate for each in explain.live_threads(db, ids) for fate in _held(each))
-    return sorted(found, key=lambda fate: fate.at.timestamp() if fate.at else float("inf"))
+                why, to = f"it waits in the next {kind}", buffer.receiver
+                found.append(
+                    DeliveryStatus(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why)
+                )
+    found += (delivery for each in explain.live_threads(db, ids) for delivery in _held(each))
+    return sorted(found, key=lambda delivery: delivery.at.timestamp() if delivery.at else float("inf"))
 
 
 def _ours(alerts: Sequence[AlertRecord], alert_ids: Collection[str], names: Collection[str]) -> int | None:
@@ -68,18 +75,18 @@ def _ours(alerts: Sequence[AlertRecord], alert_ids: Collection[str], names: Coll
     return max((alert.id for alert in alerts if alert.labels.get("dag_id") in dag_ids), default=None)
 
 
-def _of_message(posted: Posted) -> Fate:
+def _of_message(posted: Posted) -> DeliveryStatus:
     message = posted.message
     assert isinstance(message, Message)
     why = f"in place of {message.instead_of}" if message.instead_of else message.why
-    return _fate(posted, int(message.heading.alert_id), why)
+    return _delivery(posted, int(message.heading.alert_id), why)
 
 
-def _fate(posted: Posted, alert_id: int, why: str) -> Fate:
+def _delivery(posted: Posted, alert_id: int, why: str) -> DeliveryStatus:
     message, error = posted.message, posted.error
     if posted.status == "skipped":  # its reason is no fault
         why, error = error or why, None
-    return Fate(
+    return DeliveryStatus(
         at=message.at,
         kind=message.kind,
         status=_STATUSES[posted.status],
@@ -91,18 +98,20 @@ def _fate(posted: Posted, alert_id: int, why: str) -> Fate:
     )
 
 
-def _held(thread: Thread) -> Iterator[Fate]:
-    def held(at: datetime | None, kind: str, why: str) -> Fate:
+def _held(thread: Thread) -> Iterator[DeliveryStatus]:
+    def held(at: datetime | None, kind: str, why: str) -> DeliveryStatus:
         alert_id = int(thread.heading.alert_id)
-        return Fate(at=at, kind=kind, status="held", receiver=thread.receiver, alert_id=alert_id, why=why)
+        return DeliveryStatus(
+            at=at, kind=kind, status="held", receiver=thread.receiver, alert_id=alert_id, why=why
+        )
 
     if thread.already_known:
         why = "the receiver was already notified of the run's failure"
-        yield replace(held(None, "follow_up" if thread.told else "opened", why), status="skipped")
-    if thread.hushed:
-        yield held(None, "follow_up" if thread.told else "opened", "it is silenced")
-    owed = [due for due in thread.owed() if due.kind != "refreshed"]
-    if owed and (thread.told or thread.untold):
+        yield replace(held(None, "follow_up" if thread.notified else "opened", why), status="skipped")
+    if thread.suppressed:
+        yield held(None, "follow_up" if thread.notified else "opened", "it is silenced")
+    owed = [due for due in thread.upcoming() if due.kind != "refreshed"]
+    if owed and (thread.notified or thread.unnotified):
         due = min(owed)
         asleep = due.at == thread.waits_until
         yield held(

@@ -11,7 +11,7 @@ from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import DEADLINES, OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
-from airflow_windsock.alerts.silences import Alerted, Hush, Reason, ReasonKind
+from airflow_windsock.alerts.silences import Alerted, Silencer, SilenceReason, SilenceReasonKind
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import DAG_LABELS, LABELS, Event
@@ -35,7 +35,7 @@ Verdict = Literal[
 
 
 @dataclass(frozen=True)
-class Misfit:
+class Mismatch:
     label: AlertLabel
     wanted: tuple[str, ...]
     found: tuple[str, ...]
@@ -45,17 +45,17 @@ class Misfit:
 class Routing:
     number: int  # from 1
     notify: tuple[str, ...]
-    misfit: Misfit | None
+    misfit: Mismatch | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ruling:
+class RuleResult:
     rule: str
     when: When
     verdict: Verdict
     concerns_dag: bool = True  # whatever it makes of the latest failure
     failure: Event | None  # the latest that is of the rule's kind
-    misfit: Misfit | None = None
+    misfit: Mismatch | None = None
     count: int | None = None  # of its window at the failure's time, while that is below the threshold
     outcomes: int | None = None  # likewise, for a rate
     threshold: int
@@ -64,13 +64,13 @@ class Ruling:
     receivers: tuple[str, ...] = ()
     routes: tuple[Routing, ...] = ()  # those that were tried
     silenced_then: str | None = None
-    silenced_then_kind: ReasonKind | None = None
+    silenced_then_kind: SilenceReasonKind | None = None
     silenced_now: str | None = None
-    silenced_now_kind: ReasonKind | None = None
+    silenced_now_kind: SilenceReasonKind | None = None
     alerts: tuple[AlertRecord, ...] = ()  # newest first
 
 
-class Judge:
+class RuleExplainer:
     def __init__(
         self,
         db: Connection,
@@ -110,11 +110,11 @@ class Judge:
         self.has_failures = bool(self._latest)
         self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})
 
-    def ruling(self, rule: Rule) -> Ruling:
+    def rule_result(self, rule: Rule) -> RuleResult:
         stored = self._missed_deadline(rule) if rule.when in DEADLINES else self._latest.get(rule.when)
         event, unknown = (stored.event, set()) if stored else (self._imagined, self._unknown)
         found = map(self._alerts.get, self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
-        ruling = Ruling(
+        result = RuleResult(
             rule=rule.name,
             when=rule.when,
             verdict="nothing_happened",
@@ -125,16 +125,16 @@ class Judge:
             alerts=tuple(filter(None, found)),
         )
         if rule.when in WITHOUT_A_DAG:
-            return replace(ruling, verdict="not_about_a_dag", concerns_dag=False)
+            return replace(result, verdict="not_about_a_dag", concerns_dag=False)
         may_select = rule.may_select(self._dag)
         if misfit := _misfit(rule.match, event, unknown) or (None if stored else self._no_task(rule)):
-            return replace(ruling, verdict="no_match", misfit=misfit, concerns_dag=may_select)
+            return replace(result, verdict="no_match", misfit=misfit, concerns_dag=may_select)
         if rule.excludes(event) or not (stored or may_select):
-            return replace(ruling, verdict="excluded", concerns_dag=may_select)
+            return replace(result, verdict="excluded", concerns_dag=may_select)
         alerted = Alerted(event, rule.name, rule.severity)
         then, now = self._silenced(alerted, event.at) if stored else None, self._silenced(alerted, self._now)
-        ruling = replace(
-            ruling,
+        result = replace(
+            result,
             receivers=self._rulebook.receivers(rule, event),
             routes=() if rule.notify else self._routes(alerted),
             silenced_then=then.text if then else None,
@@ -143,14 +143,14 @@ class Judge:
             silenced_now_kind=now.kind if now else None,
         )
         if stored:
-            return self._counted(ruling, rule, stored)
-        return replace(ruling, verdict="alerted") if ruling.alerts else ruling  # by a condition
+            return self._counted(result, rule, stored)
+        return replace(result, verdict="alerted") if result.alerts else result  # by a condition
 
-    def _no_task(self, rule: Rule) -> Misfit | None:
+    def _no_task(self, rule: Rule) -> Mismatch | None:
         """The mismatch of a rule that names tasks, none of which this DAG has."""
         match, task_ids = rule.match, self._dag.task_ids
         if match and task_ids and not any(match.allows("task_id", each) for each in task_ids):
-            return Misfit("task_id", match.globs["task_id"], task_ids)
+            return Mismatch("task_id", match.globs["task_id"], task_ids)
         return None
 
     def _missed_deadline(self, rule: Rule) -> Stored | None:
@@ -159,17 +159,17 @@ class Judge:
         task_id = asked.task_id if rule.when == "task_late" else None
         return explain.latest_in_alert(self._db, alert_ids[0], asked.dag_id, task_id) if alert_ids else None
 
-    def _counted(self, ruling: Ruling, rule: Rule, stored: Stored) -> Ruling:
+    def _counted(self, result: RuleResult, rule: Rule, stored: Stored) -> RuleResult:
         if stored.imported:
-            return replace(ruling, verdict="before_install")
+            return replace(result, verdict="before_install")
         if not explain.holders(self._db, stored.seq).isdisjoint(self._alert_ids.get(rule.name, ())):
-            return replace(ruling, verdict="alerted")
+            return replace(result, verdict="alerted")
         held_by = explain.windows_with(self._db, stored.seq)
         groups = [group for group in rule.groups(stored.event) if alerts.subject(rule.name, group) in held_by]
         if not groups:
-            return replace(ruling, verdict="not_counted")
+            return replace(result, verdict="not_counted")
         count, outcomes = self._standing(rule, groups, stored.event)
-        return replace(ruling, verdict="below_threshold", count=count, outcomes=outcomes)
+        return replace(result, verdict="below_threshold", count=count, outcomes=outcomes)
 
     def _standing(self, rule: Rule, groups: list[Group], failure: Event) -> tuple[int | None, int | None]:
         """The count of the fullest window, and for a rate its outcomes. None where there are too many."""
@@ -189,7 +189,7 @@ class Judge:
         successes = explain.successes(self._db, failure.kind, dag_id, since, failure.at, most)
         if len(successes) == most:
             return None, None
-        weighed = sum(rule.weighs(success) and group in rule.groups(success) for success in successes)
+        weighed = sum(rule.counts_success(success) and group in rule.groups(success) for success in successes)
         return levels[group], levels[group] + weighed
 
     def _routes(self, alerted: Alerted) -> tuple[Routing, ...]:
@@ -200,16 +200,16 @@ class Judge:
                 break
         return tuple(tried)
 
-    def _silenced(self, alerted: Alerted, at: datetime) -> Reason | None:
+    def _silenced(self, alerted: Alerted, at: datetime) -> SilenceReason | None:
         begun = [silence for silence in self._silences if silence.starts_at <= at]
         muting = [
             replace(each, closed_at=None) if at <= (each.closed_at or at) else each
             for each in self._muting
             if each.opened_at <= at
         ]
-        return Hush(self._policy.maintenance, begun, muting).reason(alerted, at)
+        return Silencer(self._policy.maintenance, begun, muting).reason(alerted, at)
 
 
-def _misfit(match: Matcher | None, labelled: Labelled, unknown: Container[str]) -> Misfit | None:
-    label = match.misfit(labelled, unknown) if match else None
-    return Misfit(label, match.globs[label], labelled.values(label)) if match and label else None
+def _misfit(match: Matcher | None, labelled: Labelled, unknown: Container[str]) -> Mismatch | None:
+    label = match.mismatch(labelled, unknown) if match else None
+    return Mismatch(label, match.globs[label], labelled.values(label)) if match and label else None

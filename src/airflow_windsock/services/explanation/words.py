@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from airflow_windsock.base.durations import format_duration
-from airflow_windsock.services.explanation.rule_results import Misfit, Ruling
+from airflow_windsock.services.explanation.rule_results import Mismatch, RuleResult
 from airflow_windsock.wording.text import counted
 
 _VERDICTS = {
@@ -18,19 +18,19 @@ _VERDICTS = {
 }
 
 
-def verdict(ruling: Ruling) -> str:
-    if ruling.misfit:
-        return f"no match, as {misfit(ruling.misfit)}"
-    if ruling.count is None:
-        return _VERDICTS[ruling.verdict]
-    within = format_duration(timedelta(seconds=ruling.within_seconds))
-    if ruling.rate and ruling.outcomes is not None:
-        failed = f"{ruling.count:,} of {counted(ruling.outcomes, 'outcome')}"
-        needs = f"{ruling.rate.share * 100:g}% of at least {ruling.rate.min_outcomes:,}"
-        failures = f", and {ruling.threshold:,} failures" if ruling.threshold > 1 else ""
+def verdict(result: RuleResult) -> str:
+    if result.misfit:
+        return f"no match, as {mismatch(result.misfit)}"
+    if result.count is None:
+        return _VERDICTS[result.verdict]
+    within = format_duration(timedelta(seconds=result.within_seconds))
+    if result.rate and result.outcomes is not None:
+        failed = f"{result.count:,} of {counted(result.outcomes, 'outcome')}"
+        needs = f"{result.rate.share * 100:g}% of at least {result.rate.min_outcomes:,}"
+        failures = f", and {result.threshold:,} failures" if result.threshold > 1 else ""
         return f"it matches, but {failed} failed within {within}; it needs {needs}{failures}"
-    return f"it matches, but the count was {ruling.count:,} of {ruling.threshold:,} within {within}"
+    return f"it matches, but the count was {result.count:,} of {result.threshold:,} within {within}"
 
 
-def misfit(of: Misfit) -> str:
+def mismatch(of: Mismatch) -> str:
     return f"{of.label} is {', '.join(of.found)[:200] or 'missing'}, not {' or '.join(of.wanted)}"

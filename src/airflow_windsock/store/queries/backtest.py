@@ -12,7 +12,7 @@ from airflow_windsock.store.queries.filters import DagIds, failed_since, in_dags
 from airflow_windsock.store.statements import among
 from airflow_windsock.store.tables import events
 
-Successes = Literal["none", "mending", "all"]  # "mending": of whatever has failed, and of its DAG's runs
+Successes = Literal["none", "resolving", "all"]  # "resolving": of whatever has failed, and of its DAG's runs
 
 
 def around_failures(

@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.alerts.recovery import Failure
+from airflow_windsock.alerts.recovery import TrackedFailure
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import outbox as outbox_queries
@@ -90,7 +90,7 @@ def windows_with(db: Connection, seq: int) -> set[str]:
 def window(db: Connection, subject: str, limit: int | None = None) -> list[Counted]:
     query = sa.select(events.c.id, events.c.body).join(window_events, window_events.c.event_id == events.c.id)
     rows = db.execute(query.where(window_events.c.subject == subject).limit(limit))
-    return [Counted(Failure.of(seq, event := CODEC.load(body)), event) for seq, body in rows]
+    return [Counted(TrackedFailure.of(seq, event := CODEC.load(body)), event) for seq, body in rows]
 
 
 def successes(

@@ -33,7 +33,7 @@ class Backlog:
 
 
 @dataclass(frozen=True)
-class Flawed:
+class DeliveryWarnings:
     """The messages of one channel of one receiver that missed a recipient, or went without their template."""
 
     receiver: str
@@ -78,7 +78,7 @@ def backlogs(db: Connection) -> list[Backlog]:
     return [Backlog(r.receiver, r.channel, r.status, r.messages, r.oldest_at, r.error) for r in rows]
 
 
-def flawed(db: Connection, since: datetime) -> list[Flawed]:
+def delivery_warnings(db: Connection, since: datetime) -> list[DeliveryWarnings]:
     lane = (outbox.c.receiver, outbox.c.channel)
     lanes = (
         sa.select(sa.func.count().label("messages"), sa.func.max(outbox.c.id).label("last_id"))
@@ -87,4 +87,4 @@ def flawed(db: Connection, since: datetime) -> list[Flawed]:
         .subquery()
     )
     query = sa.select(*lane, lanes.c.messages, outbox.c.error).where(outbox.c.id == lanes.c.last_id)
-    return [Flawed(*row) for row in db.execute(query.order_by(*lane))]
+    return [DeliveryWarnings(*row) for row in db.execute(query.order_by(*lane))]

@@ -1,5 +1,6 @@
 """The JSON API: the views that the pages show, and the same changes."""
 
+import json
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from airflow_windsock.web.api import alerts, silences, summaries
 from airflow_windsock.web.api.errors import RESPONSES
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Gate, root
+from airflow_windsock.web.security import Authenticator, root
 
 PREFIX = "/api/v1"
 DESCRIPTION = "Windsock's alerts, silences and rules, as far as Airflow lets you see their DAGs."
@@ -17,11 +18,20 @@ LOGINS = {
     "bearer": {"type": "http", "scheme": "bearer", "description": "Airflow 3: a token from /auth/token."},
     "basic": {"type": "http", "scheme": "basic", "description": "Airflow 2, with its basic_auth backend."},
 }
+# Generated clients use the schemas' names, so a renamed class keeps the one that it was published under.
+SCHEMA_NAMES = {
+    "DeliveryStatus": "Fate",
+    "Mismatch": "Misfit",
+    "RuleResult": "Ruling",
+    "RuleSettings": "Terms",
+    "TimelineEntry": "Step",
+    "TryView": "Try",
+}
 
 
-def router(backend: Backend, gate: Gate) -> APIRouter:
-    parts = [part.router(backend, gate) for part in (alerts, silences, summaries)]
-    routes = APIRouter(prefix=PREFIX, dependencies=[Depends(gate.api)])
+def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
+    parts = [part.router(backend, authenticator) for part in (alerts, silences, summaries)]
+    routes = APIRouter(prefix=PREFIX, dependencies=[Depends(authenticator.api)])
     for part in parts:
         routes.include_router(part, responses=RESPONSES)
 
@@ -29,10 +39,17 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
     def description() -> dict[str, Any]:
         found = get_openapi(title="Windsock", version="1", description=DESCRIPTION, routes=routes.routes)
         found["components"]["securitySchemes"] = LOGINS
-        return found | {"security": [{name: []} for name in LOGINS]}
+        return _with_schema_names(found) | {"security": [{name: []} for name in LOGINS]}
 
     @routes.get("/openapi.json", include_in_schema=False)
     def openapi(request: Request) -> Any:
         return description() | {"servers": [{"url": root(request) or "/"}]}
 
     return routes
+
+
+def _with_schema_names(document: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(document)
+    for ours, published in SCHEMA_NAMES.items():
+        text = text.replace(f'"{ours}"', f'"{published}"').replace(f'/{ours}"', f'/{published}"')
+    return dict(json.loads(text))

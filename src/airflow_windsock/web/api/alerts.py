@@ -10,17 +10,17 @@ from airflow_windsock.store.queries.alert_lists import AlertState
 from airflow_windsock.views import alert_detail, alert_list
 from airflow_windsock.views.alert_detail import AlertDetail
 from airflow_windsock.views.alert_list import PAGE, AlertList
-from airflow_windsock.web.api.errors import Route
-from airflow_windsock.web.api.inputs import Limit, Offset, Remark
+from airflow_windsock.web.api.errors import ApiRoute
+from airflow_windsock.web.api.inputs import PageLimit, PageOffset, Remark
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Gate
+from airflow_windsock.web.security import Authenticator
 
 _RECORDED = {"model": AlertDetail, "description": "Recorded. An engine will carry it out when one runs."}
 
 
-def router(backend: Backend, gate: Gate) -> APIRouter:
-    routes = APIRouter(prefix="/alerts", tags=["alerts"], route_class=Route)
-    user = Depends(gate.api)
+def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
+    routes = APIRouter(prefix="/alerts", tags=["alerts"], route_class=ApiRoute)
+    user = Depends(authenticator.api)
 
     @routes.get("", operation_id="list_alerts")
     async def list_alerts(
@@ -32,8 +32,8 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
         tag: str | None = None,
         severity: Severity | None = None,
         rule: str | None = None,
-        limit: Limit = PAGE,
-        offset: Offset = 0,
+        limit: PageLimit = PAGE,
+        offset: PageOffset = 0,
     ) -> AlertList:
         """Open alerts come by severity and then the newest first. Filters take whole values, not globs."""
         return await backend.call(

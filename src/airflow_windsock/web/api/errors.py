@@ -34,7 +34,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-class Route(APIRoute):
+class ApiRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         dependants = (self.dependant, *self.dependant.dependencies)
@@ -45,8 +45,8 @@ class Route(APIRoute):
                 # Ignoring a misspelt filter would answer another question than was asked.
                 if unknown := request.query_params.keys() - parameters:
                     name = min(unknown)
-                    way_out = suggest(name, parameters) if parameters else "This route takes none."
-                    raise RefusedError(f"{quoted(name)} is not a parameter. {way_out}")
+                    hint = suggest(name, parameters) if parameters else "This route takes none."
+                    raise RefusedError(f"{quoted(name)} is not a parameter. {hint}")
                 return await handle(request)
             except RefusedError as error:
                 return _refusal(status_of(error), str(error))

@@ -11,15 +11,15 @@ from airflow_windsock.base.times import parse_time
 
 MOST_PER_PAGE = 200
 
-Limit = Annotated[int, Query(ge=0, le=MOST_PER_PAGE, description="How many entries to give.")]
-Offset = Annotated[int, Query(ge=0, le=10**9, description="How many entries to skip.")]
+PageLimit = Annotated[int, Query(ge=0, le=MOST_PER_PAGE, description="How many entries to give.")]
+PageOffset = Annotated[int, Query(ge=0, le=10**9, description="How many entries to skip.")]
 
-_Duration = Annotated[
+_InputDuration = Annotated[
     timedelta,
     PlainValidator(lambda value: parse_duration(str(value))),
     WithJsonSchema({"type": "string", "examples": ["1h30m"]}),
 ]
-_Time = Annotated[
+_InputTime = Annotated[
     datetime, PlainValidator(parse_time), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
 
@@ -28,7 +28,7 @@ def _as_list(globs: Any) -> Any:
     return [globs] if isinstance(globs, str) else globs
 
 
-_Globs = Annotated[
+_InputGlobs = Annotated[
     list[str],
     BeforeValidator(_as_list),
     WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}),
@@ -44,11 +44,11 @@ class Remark(_Body):
 
 
 class Coverage(_Body):
-    match: dict[str, _Globs] = Field(description="Every label must fit; any of its globs may.")
+    match: dict[str, _InputGlobs] = Field(description="Every label must fit; any of its globs may.")
 
 
 class NewSilence(Coverage):
     comment: str = Field(description="Why, for whoever finds it later.")
-    duration: _Duration | None = Field(default=None, alias="for", description="How long it lasts.")
-    until: _Time | None = Field(default=None, description="Its end, with a time zone.")
+    duration: _InputDuration | None = Field(default=None, alias="for", description="How long it lasts.")
+    until: _InputTime | None = Field(default=None, description="Its end, with a time zone.")
     until_success: StrictBool = Field(default=False, description="End it sooner, at the next success.")

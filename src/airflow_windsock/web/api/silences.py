@@ -11,22 +11,22 @@ from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.maintenance import MaintenanceList, list_maintenance
 from airflow_windsock.views.silences import Preview, SilenceList, SilenceView
 from airflow_windsock.views.viewer import Viewer
-from airflow_windsock.web.api.errors import Route
-from airflow_windsock.web.api.inputs import Coverage, Limit, NewSilence, Offset
+from airflow_windsock.web.api.errors import ApiRoute
+from airflow_windsock.web.api.inputs import Coverage, NewSilence, PageLimit, PageOffset
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Gate, root
+from airflow_windsock.web.security import Authenticator, root
 
 
-def router(backend: Backend, gate: Gate) -> APIRouter:
-    routes = APIRouter(prefix="/silences", tags=["silences"], route_class=Route)
-    user = Depends(gate.api)
+def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
+    routes = APIRouter(prefix="/silences", tags=["silences"], route_class=ApiRoute)
+    user = Depends(authenticator.api)
 
     @routes.get("", operation_id="list_silences")
     async def list_silences(
         access: Annotated[Access, user],
         ended: Annotated[bool, Query(description="Add those that ended in the last week.")] = False,
-        limit: Limit = PAGE,
-        offset: Offset = 0,
+        limit: PageLimit = PAGE,
+        offset: PageOffset = 0,
     ) -> SilenceList:
         """Those in force, the newest first."""
         return await backend.call(access, silences.list_silences, ended=ended, limit=limit, offset=offset)

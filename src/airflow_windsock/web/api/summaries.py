@@ -9,22 +9,22 @@ from airflow_windsock.model.access import Access
 from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views import dag, health, overview, rules
 from airflow_windsock.views.alert_list import PAGE
-from airflow_windsock.views.periods import Period
-from airflow_windsock.web.api.errors import Route
-from airflow_windsock.web.api.inputs import Limit, Offset
+from airflow_windsock.views.periods import ViewPeriod
+from airflow_windsock.web.api.errors import ApiRoute
+from airflow_windsock.web.api.inputs import PageLimit, PageOffset
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.rule_name import RuleName
-from airflow_windsock.web.security import Gate
+from airflow_windsock.web.rule_name import RuleNameParameter
+from airflow_windsock.web.security import Authenticator
 
 
-def router(backend: Backend, gate: Gate) -> APIRouter:
-    routes = APIRouter(route_class=Route)
-    user = Depends(gate.api)
+def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
+    routes = APIRouter(route_class=ApiRoute)
+    user = Depends(authenticator.api)
 
     @routes.get("/overview", operation_id="get_overview", tags=["overview"])
     async def get_overview(
         access: Annotated[Access, user],
-        period: Period = "24h",
+        period: ViewPeriod = "24h",
         dag_id: str | None = None,
         owner: str | None = None,
         tag: str | None = None,
@@ -41,14 +41,17 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
 
     @routes.get("/dags/{dag_id}", operation_id="get_dag", tags=["dags"])
     async def get_dag(
-        access: Annotated[Access, user], dag_id: str, task_id: str | None = None, period: Period = "7d"
+        access: Annotated[Access, user], dag_id: str, task_id: str | None = None, period: ViewPeriod = "7d"
     ) -> dag.DagView:
         """Its success rate, durations, flaky tasks and alerts, and what each rule makes of it."""
         return await backend.call(access, dag.get_dag, dag_id, task_id=task_id, period=period)
 
     @routes.get("/rules", operation_id="list_rules", tags=["rules"])
     async def list_rules(
-        access: Annotated[Access, user], period: Period = "7d", limit: Limit = PAGE, offset: Offset = 0
+        access: Annotated[Access, user],
+        period: ViewPeriod = "7d",
+        limit: PageLimit = PAGE,
+        offset: PageOffset = 0,
     ) -> rules.RuleList:
         """In the configuration's order, each with its recent firing."""
         return await backend.call(access, rules.list_rules, period=period, limit=limit, offset=offset)
@@ -57,8 +60,8 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
     @routes.get("/rules/{name:path}/backtest", operation_id="backtest_rule", tags=["rules"])
     async def backtest_rule(
         access: Annotated[Access, user],
-        name: RuleName,
-        period: Period = "7d",
+        name: RuleNameParameter,
+        period: ViewPeriod = "7d",
         threshold: Annotated[int | None, Query(description="In place of the rule's own.")] = None,
         within: Annotated[str | None, Query(description="Likewise, such as 30m.")] = None,
     ) -> rules.Backtest:
@@ -73,7 +76,7 @@ def router(backend: Backend, gate: Gate) -> APIRouter:
 
     @routes.get("/rules/{name:path}", operation_id="get_rule", tags=["rules"])
     async def get_rule(
-        access: Annotated[Access, user], name: RuleName, period: Period = "7d"
+        access: Annotated[Access, user], name: RuleNameParameter, period: ViewPeriod = "7d"
     ) -> rules.RuleView:
         return await backend.call(access, rules.get_rule, name, period=period)
 

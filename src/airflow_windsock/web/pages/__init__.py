@@ -8,15 +8,15 @@ from airflow_windsock.model.access import Access
 from airflow_windsock.web.backend import Backend
 from airflow_windsock.web.pages import alerts, assets, dags, overview, rules, silences
 from airflow_windsock.web.pages.errors import not_found
-from airflow_windsock.web.pages.page_request import Visit
-from airflow_windsock.web.security import Gate
+from airflow_windsock.web.pages.page_request import PageRequest
+from airflow_windsock.web.security import Authenticator
 
 __all__ = ["not_found", "router"]
 
 
-def router(backend: Backend, gate: Gate) -> APIRouter:
-    async def admit(request: Request, access: Annotated[Access, Depends(gate.page)]) -> None:
-        request.state.visit = Visit(request, backend, access)
+def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
+    async def admit(request: Request, access: Annotated[Access, Depends(authenticator.page)]) -> None:
+        request.state.page_request = PageRequest(request, backend, access)
 
     routes = APIRouter(include_in_schema=False)
     routes.include_router(assets.routes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from airflow_windsock.views.alert_detail import Try
+from airflow_windsock.views.alert_detail import TryView
 from airflow_windsock.views.overview import HeatRow
 from airflow_windsock.web.pages import times
 
@@ -27,17 +27,17 @@ class Scale(NamedTuple):
     show: Callable[[float], str]
 
 
-class Bar(NamedTuple):
+class ChartBar(NamedTuple):
     series: str
     y: float
     height: float
 
 
-class Slot(NamedTuple):
+class ChartSlot(NamedTuple):
     at: datetime
     x: float
     says: str
-    bars: Sequence[Bar]
+    bars: Sequence[ChartBar]
 
 
 class Tick(NamedTuple):
@@ -49,17 +49,17 @@ class Strip(NamedTuple):
     dag_id: str
     failed: int
     retried: int
-    cells: Sequence[Slot]
+    cells: Sequence[ChartSlot]
 
 
 @dataclass(frozen=True)
 class Chart:
-    slots: Sequence[Slot]
+    slots: Sequence[ChartSlot]
     width: float  # of a bar
     grid: Sequence[tuple[float, str]]
     ticks: Sequence[Tick]
     tick_format: str
-    peak: Slot | None
+    peak: ChartSlot | None
 
 
 def _round_count(count: float) -> float:
@@ -84,7 +84,7 @@ def bars(points: Sequence[Point], scale: Scale = COUNTS) -> Chart:
     pitch = 100 / max(len(points), FEWEST_SLOTS)
     width = pitch * _FILLED
     slots = [
-        Slot(point.at, 100 - (len(points) - index) * pitch, _says(point, scale), _stack(point, top))
+        ChartSlot(point.at, 100 - (len(points) - index) * pitch, _says(point, scale), _stack(point, top))
         for index, point in enumerate(points)
     ]
     tick_format = _tick_format(points)
@@ -109,7 +109,7 @@ def over_time(steps: Sequence[Any], **series: str) -> Chart:
     )
 
 
-def durations(runs: Sequence[Try]) -> Chart:
+def durations(runs: Sequence[TryView]) -> Chart:
     timed = [(run.at, "succeeded" if run.state == "success" else "failed", run.duration) for run in runs]
     return bars([Point(at, {series: duration}) for at, series, duration in timed if duration], SECONDS)
 
@@ -127,18 +127,18 @@ def heat_map(rows: Sequence[HeatRow]) -> list[Strip]:
                 {"failed": count, "retried": bar.tasks_retried, "succeeded": bar.runs_succeeded},
             )
             x = 100 * index / len(counts)
-            cells.append(Slot(point.at, x, _says(point, COUNTS), _cell(point, hottest)))
+            cells.append(ChartSlot(point.at, x, _says(point, COUNTS), _cell(point, hottest)))
         strips.append(Strip(row.dag_id, sum(counts), sum(bar.tasks_retried for bar in row.bars), cells))
     return strips
 
 
-def _cell(point: Point, hottest: int) -> list[Bar]:
+def _cell(point: Point, hottest: int) -> list[ChartBar]:
     """The worst that happened. Its height tells it too, for those who cannot tell the colours apart."""
     if failed := point.amounts["failed"]:
-        return [Bar(f"heat-{_heat(failed, hottest)}", 0, 100)]
+        return [ChartBar(f"heat-{_heat(failed, hottest)}", 0, 100)]
     if point.amounts["retried"]:
-        return [Bar("retried", 50, 50)]
-    return [Bar("succeeded", 84, 16)] if point.amounts["succeeded"] else []
+        return [ChartBar("retried", 50, 50)]
+    return [ChartBar("succeeded", 84, 16)] if point.amounts["succeeded"] else []
 
 
 def _heat(count: float, hottest: int) -> int:
@@ -156,11 +156,11 @@ def _says(point: Point, scale: Scale) -> str:
     return ", ".join(f"{scale.show(n)} {series}" for series, n in point.amounts.items() if n) or "none"
 
 
-def _stack(point: Point, top: float) -> list[Bar]:
+def _stack(point: Point, top: float) -> list[ChartBar]:
     stack, y = [], 100.0
     for series, amount in point.amounts.items():
         if amount:
             height = max(100 * amount / top, _LOWEST)
             y -= height
-            stack.append(Bar(series, y, height))
+            stack.append(ChartBar(series, y, height))
     return stack

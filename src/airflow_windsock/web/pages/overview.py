@@ -5,25 +5,25 @@ from fastapi import APIRouter, Response
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.overview import overview
-from airflow_windsock.views.periods import Period
+from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import Admitted, Name, Offset
+from airflow_windsock.web.pages.page_request import Admitted, Offset, QueryName
 
 routes = APIRouter(route_class=PageRoute)
 
 
 @routes.get("/")
 async def show_overview(
-    visit: Admitted,
-    period: Period = "24h",
-    dag_id: Name = "",
-    owner: Name = "",
-    tag: Name = "",
+    page_request: Admitted,
+    period: ViewPeriod = "24h",
+    dag_id: QueryName = "",
+    owner: QueryName = "",
+    tag: QueryName = "",
     severity: Severity | None = None,
     offset: Offset = 0,
 ) -> Response:
     chosen = {"dag_id": dag_id, "owner": owner, "tag": tag, "severity": severity}
-    view = await visit.ask(
+    view = await page_request.ask(
         overview, period=period, dag_id=dag_id, owner=owner, tag=tag, severity=severity, offset=offset
     )
-    return await visit.page("overview.html", view=view, chosen=chosen, offset=offset, page_size=PAGE)
+    return await page_request.page("overview.html", view=view, chosen=chosen, offset=offset, page_size=PAGE)

@@ -22,7 +22,7 @@ MOST_FIELDS = 500
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     request: Request
     backend: Backend
     access: Access
@@ -49,11 +49,11 @@ class Visit:
         return RedirectResponse(address(self.request, path) + (anchor and f"#{anchor}"), 303)
 
 
-async def _admitted(request: Request) -> Visit:
-    visit: Visit = request.state.visit
-    return visit
+async def _admitted(request: Request) -> PageRequest:
+    page_request: PageRequest = request.state.page_request
+    return page_request
 
 
-Admitted = Annotated[Visit, Depends(_admitted)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
+Admitted = Annotated[PageRequest, Depends(_admitted)]
+QueryName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]

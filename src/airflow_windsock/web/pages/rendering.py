@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from airflow_windsock.base.durations import format_duration
 from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.services import operations
-from airflow_windsock.services.explanation.words import misfit, verdict
+from airflow_windsock.services.explanation.words import mismatch, verdict
 from airflow_windsock.views.silences import NEEDS_RIGHTS
 from airflow_windsock.web.pages import assets, charts, times, words
 from airflow_windsock.web.security import SAFE_METHODS, root
@@ -40,7 +40,7 @@ _TEMPLATES.filters.update(
     harmless=harmless,
     line=line,
     listing=listing,
-    misfit=misfit,
+    mismatch=mismatch,
     verdict=verdict,
     relative=times.relative,
     written=times.written,

@@ -4,12 +4,12 @@ from fastapi import APIRouter, Response
 
 from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views.alert_list import list_alerts
-from airflow_windsock.views.periods import Period
+from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.views.rules import backtest_rule, get_rule, list_rules
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import Admitted, Name
+from airflow_windsock.web.pages.page_request import Admitted, QueryName
 from airflow_windsock.web.pages.silence_form import typed_duration
-from airflow_windsock.web.rule_name import RuleName
+from airflow_windsock.web.rule_name import RuleNameParameter
 
 ALERTS_SHOWN = 20
 
@@ -17,18 +17,22 @@ routes = APIRouter(route_class=PageRoute)
 
 
 @routes.get("/rules")
-async def show_rules(visit: Admitted, period: Period = "7d") -> Response:
-    listed = await visit.ask(list_rules, period=period)
-    return await visit.page("rules.html", rules=listed.rules, period=period)
+async def show_rules(page_request: Admitted, period: ViewPeriod = "7d") -> Response:
+    listed = await page_request.ask(list_rules, period=period)
+    return await page_request.page("rules.html", rules=listed.rules, period=period)
 
 
 @routes.get("/rules/{name:path}")
 async def show_rule(
-    visit: Admitted, name: RuleName, period: Period = "7d", threshold: Name = "", within: Name = ""
+    page_request: Admitted,
+    name: RuleNameParameter,
+    period: ViewPeriod = "7d",
+    threshold: QueryName = "",
+    within: QueryName = "",
 ) -> Response:
-    rule, backtest, refusal = await visit.ask(get_rule, name, period=period), None, None
+    rule, backtest, refusal = await page_request.ask(get_rule, name, period=period), None, None
     try:
-        backtest = await visit.ask(
+        backtest = await page_request.ask(
             backtest_rule,
             name,
             period=period,
@@ -37,11 +41,11 @@ async def show_rule(
         )
     except RefusedError as error:
         refusal = error
-    return await visit.page(
+    return await page_request.page(
         "rule.html",
         rule=rule,
         period=period,
-        listed=await visit.ask(list_alerts, state="all", rule=name, limit=ALERTS_SHOWN),
+        listed=await page_request.ask(list_alerts, state="all", rule=name, limit=ALERTS_SHOWN),
         typed={"threshold": threshold, "within": within},
         backtest=backtest,
         refusal=refusal,

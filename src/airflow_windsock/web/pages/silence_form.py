@@ -17,18 +17,18 @@ LABELS: tuple[AlertLabel, ...] = get_args(AlertLabel)
 
 
 @dataclass(frozen=True)
-class Draft:
+class SilenceForm:
     match: dict[str, list[str]]
     duration: str = "2h"
     comment: str = ""
     until_success: bool = False
 
     @classmethod
-    def from_link(cls, query: QueryParams) -> "Draft":
+    def from_link(cls, query: QueryParams) -> "SilenceForm":
         return cls(_gather((label, glob) for label, glob in query.multi_items() if label in LABELS))
 
     @classmethod
-    def from_form(cls, form: QueryParams) -> "Draft":
+    def from_form(cls, form: QueryParams) -> "SilenceForm":
         match = _gather(zip(form.getlist("label"), form.getlist("glob"), strict=False))
         return cls(match, form.get("for", ""), form.get("comment", ""), "until_success" in form)
 

@@ -8,58 +8,60 @@ from airflow_windsock.views.maintenance import list_maintenance
 from airflow_windsock.views.silences import expire_silence, list_silences, preview_silence
 from airflow_windsock.web.backend import status_of
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import Admitted, Offset, Visit
-from airflow_windsock.web.pages.silence_form import LABELS, Draft
+from airflow_windsock.web.pages.page_request import Admitted, Offset, PageRequest
+from airflow_windsock.web.pages.silence_form import LABELS, SilenceForm
 
 routes = APIRouter(route_class=PageRoute)
 
 
 @routes.get("/silences")
-async def show_silences(visit: Admitted, offset: Offset = 0) -> Response:
-    return await _page(visit, Draft.from_link(visit.request.query_params), offset=offset)
+async def show_silences(page_request: Admitted, offset: Offset = 0) -> Response:
+    return await _page(page_request, SilenceForm.from_link(page_request.request.query_params), offset=offset)
 
 
 @routes.post("/silences")
-async def add_or_preview(visit: Admitted) -> Response:
-    form = await visit.form()
-    draft = Draft.from_form(form)
+async def add_or_preview(page_request: Admitted) -> Response:
+    form = await page_request.form()
+    draft = SilenceForm.from_form(form)
     if "preview" in form:
         nothing = RefusedError("There is nothing to preview. Give a label a value, such as a dag_id.")
-        return await _page(visit, draft, None if draft.match else nothing)
+        return await _page(page_request, draft, None if draft.match else nothing)
     try:
-        silence = await visit.ask(draft.submit)
+        silence = await page_request.ask(draft.submit)
     except RefusedError as refusal:
-        return await _page(visit, draft, refusal)
-    return visit.redirect("/silences", f"silence-{silence.id}")
+        return await _page(page_request, draft, refusal)
+    return page_request.redirect("/silences", f"silence-{silence.id}")
 
 
 @routes.post("/silences/{silence_id}/expire")
-async def expire(visit: Admitted, silence_id: int) -> Response:
-    await visit.ask(expire_silence, silence_id)
-    return visit.redirect("/silences")
+async def expire(page_request: Admitted, silence_id: int) -> Response:
+    await page_request.ask(expire_silence, silence_id)
+    return page_request.redirect("/silences")
 
 
 @routes.get("/silences/{silence_id}/expire")
-async def return_to_silences(visit: Admitted) -> Response:
+async def return_to_silences(page_request: Admitted) -> Response:
     """A refused form leaves its address behind, and Airflow's frame loads that again on a reload."""
-    return visit.redirect("/silences")
+    return page_request.redirect("/silences")
 
 
-async def _page(visit: Visit, draft: Draft, refusal: RefusedError | None = None, offset: int = 0) -> Response:
-    listed, preview = await visit.ask(list_silences, ended=True, offset=offset), None
+async def _page(
+    page_request: PageRequest, draft: SilenceForm, refusal: RefusedError | None = None, offset: int = 0
+) -> Response:
+    listed, preview = await page_request.ask(list_silences, ended=True, offset=offset), None
     try:
-        preview = await visit.ask(preview_silence, draft.match) if draft.match else None
+        preview = await page_request.ask(preview_silence, draft.match) if draft.match else None
     except RefusedError as flaw:
         refusal = refusal or flaw
-    return await visit.page(
+    return await page_request.page(
         "silences.html",
         status_of(refusal) if refusal else 200,
         listed=listed,
-        windows=(await visit.ask(list_maintenance)).windows,
+        windows=(await page_request.ask(list_maintenance)).windows,
         offset=offset,
         page_size=PAGE,
-        may_add=visit.access.editable != frozenset(),
-        limited=visit.access.readable is not None,
+        may_add=page_request.access.editable != frozenset(),
+        limited=page_request.access.readable is not None,
         labels=LABELS,
         draft=draft,
         preview=preview,

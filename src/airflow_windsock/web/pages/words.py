@@ -6,12 +6,12 @@ from datetime import timedelta
 
 from airflow_windsock.alerts.rules import When
 from airflow_windsock.views.alert_list import AlertSummary
-from airflow_windsock.views.periods import Period
-from airflow_windsock.views.rules import Terms
+from airflow_windsock.views.periods import ViewPeriod
+from airflow_windsock.views.rules import RuleSettings
 from airflow_windsock.wording.text import counted, span
 from airflow_windsock.wording.titles import CONDITIONS
 
-PERIODS: Mapping[Period, str] = {"6h": "6 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
+PERIODS: Mapping[ViewPeriod, str] = {"6h": "6 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
 
 _COUNTED: Mapping[When, str] = {
     "task_failed": "final task failure",
@@ -57,7 +57,7 @@ def share(fraction: float) -> str:
     return f"{math.floor(round(fraction * 1000, 6)) / 10:g}%"
 
 
-def opens(terms: Terms) -> str:
+def opens(terms: RuleSettings) -> str:
     if terms.when in _WATCHED:
         return f"Opens when {_watched(terms)}."
     what, within = _COUNTED[terms.when], _span(terms.within_seconds)
@@ -76,12 +76,12 @@ def opens(terms: Terms) -> str:
     return f"Opens at {counted(terms.threshold, what)} {how}."
 
 
-def groups(terms: Terms) -> str:
+def groups(terms: RuleSettings) -> str:
     each = " and ".join(_NOUNS.get(label, label) for label in terms.per)
     return f"One alert for each {each}." if each else "One alert for the whole deployment."
 
 
-def closes(terms: Terms) -> str:
+def closes(terms: RuleSettings) -> str:
     if terms.when in CONDITIONS:
         return "Closes when that no longer holds."
     if terms.resolve == "quiet":
@@ -89,11 +89,11 @@ def closes(terms: Terms) -> str:
     return "Closes when all that failed has succeeded."
 
 
-def tells(terms: Terms) -> str:
+def notifies(terms: RuleSettings) -> str:
     return f"Tells {', '.join(terms.notify)}." if terms.notify else "The routes say who is told."
 
 
-def _watched(terms: Terms) -> str:
+def _watched(terms: RuleSettings) -> str:
     limit = (
         f"{terms.times_median:g} times its median" if terms.times_median else _span(terms.limit_seconds or 0)
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.airflow import AIRFLOW_3, Airflow
-from tests.support.condition_rig import Watches, adopt
+from tests.support.condition_rig import ConditionRigs, adopt
 from tests.support.processes import run
 from tests.support.timeline import START
 
@@ -35,26 +35,26 @@ def parsed(postgres, tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def watches(parsed):
-    watches = Watches(ctx=multiprocessing.get_context("spawn"))
+def rigs(parsed):
+    rigs = ConditionRigs(ctx=multiprocessing.get_context("spawn"))
     connection = {"AIRFLOW_CONN_CRM": "https://robot:fake%2Fpass-4@crm.invalid"}
-    watches.start(adopt, [parsed.environment() | connection])
-    with watches:
-        yield watches
+    rigs.start(adopt, [parsed.environment() | connection])
+    with rigs:
+        yield rigs
 
 
 @pytest.fixture
-def watch_with(parsed, watches, postgres):
-    """Gives a `Watch` that has not looked yet, on a copy of that database."""
+def rig_with(parsed, rigs, postgres):
+    """Gives a `ConditionRig` that has not looked yet, on a copy of that database."""
     made = {}
 
     def make(*rules, now=START):
         url = postgres.create_database(copy_of=parsed.database_url)
-        made[url] = watches.Watch(url, url, rules, now)
+        made[url] = rigs.ConditionRig(url, url, rules, now)
         return made[url]
 
     yield make
-    for url, watch in made.items():
-        watch.close()
+    for url, rig in made.items():
+        rig.close()
         with parsed.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as server:
             server.exec_driver_sql(f"DROP DATABASE {url.rpartition('/')[2]}")

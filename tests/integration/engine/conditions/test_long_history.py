@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from airflow_windsock.engine.conditions.live_facts import Surveyor
+from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.reconciler.scanning import Reconciler
-from airflow_windsock.store.leases import Candidate
+from airflow_windsock.store.leases import LeaderElector
 from airflow_windsock.web.app import create_app
 from airflow_windsock.web.metrics import exporter
 from tests.support import queries
@@ -81,9 +81,9 @@ def installation(url, tmp_path_factory):
 @pytest.fixture(scope="module")
 def gauge_queries(url, installation):
     """Runs an engine until it has counted the history, and gives the queries with which it counted."""
-    metadata, tenure = Metadata(url), Candidate(installation.store()).try_to_win()
+    metadata, lease = Metadata(url), LeaderElector(installation.store()).try_acquire()
     source, now = partial(Reconciler, metadata), START
-    engine = Engine(tenure, source, NoAirflow(), lambda: now, START, Surveyor(metadata))
+    engine = Engine(lease, source, NoAirflow(), lambda: now, START, FactsCache(metadata))
     with queries.recorded() as sent:
         for step in range(6):
             now = at(step / 6)

@@ -5,13 +5,13 @@ from uuid import UUID
 
 import pytest
 
-from airflow_windsock.alerts.dispatch.dispatcher import Teller
+from airflow_windsock.alerts.dispatch.dispatcher import Dispatcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.rules import Escalation
 from airflow_windsock.alerts.tracker import Tracker
 from airflow_windsock.model.events import Context
-from tests.support.dispatching import rule, told
+from tests.support.dispatching import notified, rule
 from tests.support.timeline import at, failed, minutes, succeeded
 
 FAILURE = failed(10, run=0)
@@ -24,10 +24,10 @@ def messages(events, failure_keys=(), silent=False, pagers=(), **deadline_keys):
         "late", when="dag_late", resolve="recovery", **{"notify": ("team", "pager")} | deadline_keys
     )
     policy = Policy(rules=(rule(**dict(failure_keys)), deadline), pagers=frozenset(pagers))
-    return [each for each in told(events, policy, silent=silent) if each.heading.rule == "late"]
+    return [each for each in notified(events, policy, silent=silent) if each.heading.rule == "late"]
 
 
-def notified(*arguments, **keys):
+def opened_for(*arguments, **keys):
     return [each.receiver for each in messages(*arguments, **keys) if each.kind == "opened"]
 
 
@@ -35,7 +35,7 @@ def notified(*arguments, **keys):
     ("severity", "receivers"), [("info", ["team", "pager"]), ("warning", ["pager"]), ("critical", ["pager"])]
 )
 def test_only_a_receiver_that_knew_of_the_failure_at_that_severity_is_left_out(severity, receivers):
-    assert notified([FAILURE, MISSED], {"severity": severity}) == receivers
+    assert opened_for([FAILURE, MISSED], {"severity": severity}) == receivers
 
 
 def test_a_receiver_that_was_left_out_gets_no_recovery_either():
@@ -47,11 +47,11 @@ def test_a_receiver_that_was_left_out_gets_no_recovery_either():
 
 
 def test_it_is_left_out_even_if_the_failures_alert_has_closed_for_quiet():
-    assert notified([FAILURE, MISSED], {"resolve": "quiet", "within": minutes(5)}) == ["pager"]
+    assert opened_for([FAILURE, MISSED], {"resolve": "quiet", "within": minutes(5)}) == ["pager"]
 
 
 def test_one_failed_run_among_several_is_known_too():
-    assert notified([FAILURE, failed(20), failed(30), MISSED]) == ["pager"]
+    assert opened_for([FAILURE, failed(20), failed(30), MISSED]) == ["pager"]
 
 
 @pytest.mark.parametrize(
@@ -64,16 +64,16 @@ def test_one_failed_run_among_several_is_known_too():
     ids=["another run failed", "it is being rerun", "the known failure recovered"],
 )
 def test_a_receiver_that_does_not_know_why_it_is_late_is_notified(events):
-    assert notified(events) == ["team", "pager"]
+    assert opened_for(events) == ["team", "pager"]
 
 
 def test_a_failure_below_its_threshold_is_not_known():
-    assert notified([FAILURE, MISSED], {"threshold": 2}) == ["team", "pager"]
+    assert opened_for([FAILURE, MISSED], {"threshold": 2}) == ["team", "pager"]
 
 
 @pytest.mark.parametrize(("after", "receivers"), [(30, []), (600, ["pager"])])
 def test_an_escalation_counts_once_it_has_happened(after, receivers):
-    assert notified([FAILURE, MISSED], {"escalate": Escalation(minutes(after), ("pager",))}) == receivers
+    assert opened_for([FAILURE, MISSED], {"escalate": Escalation(minutes(after), ("pager",))}) == receivers
 
 
 def test_a_new_state_edits_the_post_and_is_in_the_reminder():
@@ -163,17 +163,17 @@ def test_an_acknowledgement_does_not_cover_the_next_days_deadline(minute, acknow
             )
         )
     )
-    tracker, teller = Tracker(rulebook, history=None), Teller(rulebook, UUID(int=0))
+    tracker, dispatcher = Tracker(rulebook, history=None), Dispatcher(rulebook, UUID(int=0))
     tracker.count(1, MISSED)
-    teller.follow(tracker.drain(), at(180))
-    teller.tell(at(180), at(180))
+    dispatcher.follow(tracker.drain(), at(180))
+    dispatcher.notify(at(180), at(180))
     [alert] = tracker.open_alerts
     tracker.acknowledge(alert, "ana", at(181))
-    teller.follow(tracker.drain(), at(181))
+    dispatcher.follow(tracker.drain(), at(181))
     tracker.count(2, missed_again(minute))
-    teller.follow(tracker.drain(), at(minute))
+    dispatcher.follow(tracker.drain(), at(minute))
 
-    sent = [each for later in range(minute, minute + 30) for each in teller.tell(at(later), at(later))]
+    sent = [each for later in range(minute, minute + 30) for each in dispatcher.notify(at(later), at(later))]
 
     assert alert.acknowledged_by == acknowledged_by
     assert [each.at for each in sent if each.receiver == "pager"] == [at(each) for each in escalations]

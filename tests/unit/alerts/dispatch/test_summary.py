@@ -2,40 +2,40 @@
 
 import pytest
 
-from airflow_windsock.alerts.dispatch.summary import MAX_ENTRIES, MAX_ERRORS, MAX_EXACT, Tally
-from tests.support.dispatching import told
+from airflow_windsock.alerts.dispatch.summary import MAX_ENTRIES, MAX_ERRORS, MAX_EXACT, FailureSummary
+from tests.support.dispatching import notified
 from tests.support.timeline import failed
 
 
-def tally_of(events):
-    tally = Tally()
+def summary_of(events):
+    summary = FailureSummary()
     for event in events:
-        tally.add(Tally.of(event))
-    return tally
+        summary.add(FailureSummary.of(event))
+    return summary
 
 
 def test_a_changed_error_gets_a_reply_within_a_minute_and_a_known_one_does_not():
     errors = [(0, "never started"), (3, "KeyError"), (5, "never started"), (6, "KeyError")]
-    messages = told([failed(minute, fingerprint=error) for minute, error in errors])
+    messages = notified([failed(minute, fingerprint=error) for minute, error in errors])
     assert [(message.minute, message.news_count) for message in messages] == [(0, 1), (3.5, 1), (13.5, 2)]
 
 
 def test_a_thousand_new_errors_make_few_replies_and_a_change_on_the_next_day_is_prompt_again():
-    storm = [failed(n * 0.06, run=0, map_index=n, fingerprint=str(n)) for n in range(1000)]
-    messages = told([*storm, failed(1440, fingerprint="0"), failed(1443, fingerprint="other")])
+    burst = [failed(n * 0.06, run=0, map_index=n, fingerprint=str(n)) for n in range(1000)]
+    messages = notified([*burst, failed(1440, fingerprint="0"), failed(1443, fingerprint="other")])
     assert [round(message.minute) for message in messages] == [0, 1, 1, 2, 12, 32, 72, 1440, 1444]
     assert sum(message.news_count for message in messages) == 1002
 
 
 def test_endless_runs_of_one_task_take_bounded_room_and_one_line_of_a_message():
-    tally = tally_of(failed(n, error=f"refused at {n}", fingerprint="f") for n in range(500))
-    assert len(tally.judged) <= MAX_EXACT + 4
-    assert [(entry.count, entry.latest.run_id) for entry in tally.by_problem] == [(500, "r499")]
+    summary = summary_of(failed(n, error=f"refused at {n}", fingerprint="f") for n in range(500))
+    assert len(summary.representatives) <= MAX_EXACT + 4
+    assert [(entry.count, entry.latest.run_id) for entry in summary.by_problem] == [(500, "r499")]
 
 
 def test_a_task_with_endless_errors_leaves_room_for_another_task():
     noisy = (failed(0, fingerprint=str(n)) for n in range(MAX_ERRORS + 200))
-    others, noise = tally_of([*noisy, failed(1, task_id="other")]).split(
+    others, noise = summary_of([*noisy, failed(1, task_id="other")]).split(
         lambda event: event.task_id == "load"
     )
     assert ([event.task_id for event in others.examples], noise.count) == (["other"], MAX_ERRORS + 200)
@@ -44,7 +44,7 @@ def test_a_task_with_endless_errors_leaves_room_for_another_task():
 @pytest.mark.parametrize(("last_dag", "shown"), [("etl", []), ("other", ["other"])])
 def test_failures_past_the_cap_are_silenced_only_if_they_fit_too(last_dag, shown):
     tasks = (failed(0, task_id=f"t{n}") for n in range(MAX_ENTRIES))
-    audible, silenced = tally_of([*tasks, failed(1, dag_id=last_dag)]).split(
+    audible, silenced = summary_of([*tasks, failed(1, dag_id=last_dag)]).split(
         lambda event: event.dag_id == "etl"
     )
     assert [event.dag_id for event in audible.examples] == shown

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.host.db.placeholders import unless_placeholder
-from airflow_windsock.host.db.records import Entry, Try, TryReport
+from airflow_windsock.host.db.records import LogEntry, TryReport, TryRow
 from airflow_windsock.host.db.tables import Schema
 
 # The columns that Windsock reads in every layout.
@@ -26,7 +26,7 @@ class TryTable(NamedTuple):
     """A table that holds tries."""
 
     table: Any  # to filter on its ids, state and times
-    columns: Sequence[Any]  # the fields of a `Try` that follow `run`
+    columns: Sequence[Any]  # the fields of a `TryRow` that follow `run`
 
 
 class Place(NamedTuple):
@@ -55,11 +55,11 @@ class Layout(ABC):
 
     @abstractmethod
     def entries(self, schema: Schema) -> Any:
-        """A query on the `log` table for the fields of an `Entry`."""
+        """A query on the `log` table for the fields of an `LogEntry`."""
 
     @abstractmethod
     def reports(
-        self, rows: Sequence[Try], entries: Sequence[Entry], clears: Sequence[datetime]
+        self, rows: Sequence[TryRow], entries: Sequence[LogEntry], clears: Sequence[datetime]
     ) -> Iterable[TryReport]:
         """How each try of one task instance ended, given its task's entries and when people cleared it."""
 
@@ -91,7 +91,7 @@ def try_columns(table: Any, place: Place, current: Any, **special: Any) -> list[
         **place._asdict(),
         **special,
     }
-    return [fields[name].label(name) for name in Try._fields[1:]]
+    return [fields[name].label(name) for name in TryRow._fields[1:]]
 
 
 class Columns:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from airflow_windsock.host.db.layouts import pokes
 from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
 from airflow_windsock.host.db.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog
-from airflow_windsock.host.db.records import TAKES_EFFECT, Entry, Result, Try, TryReport
+from airflow_windsock.host.db.records import TAKES_EFFECT, LogEntry, TryReport, TryResult, TryRow
 from airflow_windsock.host.db.tables import Schema, job, log, task_instance, task_instance_history
 from airflow_windsock.host.version import is_airflow_3
 
@@ -49,7 +49,7 @@ class HistoryTable(Layout):
         return sa.select(*key, event, entry.dttm, entry.extra.is_not(None))
 
     def reports(
-        self, rows: Sequence[Try], entries: Sequence[Entry], clears: Sequence[datetime]
+        self, rows: Sequence[TryRow], entries: Sequence[LogEntry], clears: Sequence[datetime]
     ) -> Iterator[TryReport]:
         by_number = defaultdict(list)
         for entry in entries:
@@ -91,7 +91,7 @@ def _event_on_airflow_2() -> Any:
     return sa.case((misnamed, DIED), else_=log.c.event)
 
 
-def _report_on_current(row: Try, logged: TryLog, is_copied: bool) -> TryReport:
+def _report_on_current(row: TryRow, logged: TryLog, is_copied: bool) -> TryReport:
     # A running task that is cleared passes through `up_for_retry` too; its copy knows better.
     failed = row.state == "failed" or (row.state == "up_for_retry" and not is_copied)
     return TryReport(
@@ -102,7 +102,7 @@ def _report_on_current(row: Try, logged: TryLog, is_copied: bool) -> TryReport:
     )
 
 
-def report_on_copy(row: Try, logged: TryLog, clears: Sequence[datetime]) -> TryReport:
+def report_on_copy(row: TryRow, logged: TryLog, clears: Sequence[datetime]) -> TryReport:
     return TryReport(
         row,
         failure=_failure_of_copy(row, logged, clears) if row.state == "failed" else None,
@@ -111,7 +111,7 @@ def report_on_copy(row: Try, logged: TryLog, clears: Sequence[datetime]) -> TryR
     )
 
 
-def _failure_of_copy(row: Try, logged: TryLog, clears: Sequence[datetime]) -> Result | None:
+def _failure_of_copy(row: TryRow, logged: TryLog, clears: Sequence[datetime]) -> TryResult | None:
     if logged.asked_for_retry:
         return logged.failure(final=False)
     if logged.gave_up or row.ended_at is None:
@@ -133,7 +133,9 @@ def _failure_of_copy(row: Try, logged: TryLog, clears: Sequence[datetime]) -> Re
     )
 
 
-def _uncopied_retries(row: Try, by_number: dict[int, list[Entry]], copied: set[int]) -> Iterator[TryReport]:
+def _uncopied_retries(
+    row: TryRow, by_number: dict[int, list[LogEntry]], copied: set[int]
+) -> Iterator[TryReport]:
     """A try that fails before it runs is not copied: once the next has begun, only the log has it."""
     for number, entries in by_number.items():
         failed = [entry.at for entry in entries if entry.event == "failed"]
@@ -145,6 +147,6 @@ def _uncopied_retries(row: Try, by_number: dict[int, list[Entry]], copied: set[i
             yield TryReport(past, failure and failure._replace(at=failed[0]))
 
 
-def _had_ended(row: Try) -> bool:
+def _had_ended(row: TryRow) -> bool:
     """Copying an unfinished try stamps its `end_date`, which then is later than its `updated_at`."""
     return row.ended_at is None or row.updated_at is None or row.ended_at <= row.updated_at

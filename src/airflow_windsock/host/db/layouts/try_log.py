@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from airflow_windsock.host.db.records import TAKES_EFFECT, Entry, Fault, Period, Result, Try
+from airflow_windsock.host.db.records import TAKES_EFFECT, LogEntry, TimeRange, TryFault, TryResult, TryRow
 
 HEARTBEAT_LOST = "heartbeat timeout"
 DIED = "state mismatch"  # the executor saw the process end, and the task had reported nothing
@@ -17,7 +17,7 @@ _PROGRESS = {"running", "deferred", "up_for_reschedule", "awaiting_input", "up_f
 class TryLog:
     """One try with its entries, oldest first."""
 
-    def __init__(self, row: Try, entries: Iterable[Entry]) -> None:
+    def __init__(self, row: TryRow, entries: Iterable[LogEntry]) -> None:
         self._row = row
         self.entries = list(entries)
         self._events = [entry.event for entry in self.entries]
@@ -43,28 +43,28 @@ class TryLog:
     def stopped_by_fail_fast(self) -> bool:
         return _FAIL_FAST in self._events
 
-    def mark_periods(self, *changes: datetime | None) -> tuple[Period, ...]:
+    def mark_periods(self, *changes: datetime | None) -> tuple[TimeRange, ...]:
         """When a person must have asked for the row's state, for that to have caused one of these changes."""
         own = [entry.at + timedelta.resolution for entry in self.entries if entry.event == self._row.state]
-        return tuple(Period(max([at - TAKES_EFFECT, *own]), at) for at in changes if at)
+        return tuple(TimeRange(max([at - TAKES_EFFECT, *own]), at) for at in changes if at)
 
-    def failure(self, *, final: bool) -> Result | None:
+    def failure(self, *, final: bool) -> TryResult | None:
         """The try's failure, unless nothing says when that was."""
         stuck = next((entry.at for entry in self.entries if entry.event == _STUCK), None)
         at = stuck or self._row.ended_at or self._row.updated_at
-        return Result("failed" if final else "retry", at, self._fault()) if at else None
+        return TryResult("failed" if final else "retry", at, self._fault()) if at else None
 
-    def overwritten(self) -> Result | None:
+    def overwritten(self) -> TryResult | None:
         """The end that the try logged, if its row now has another state."""
         row = self._row
         last = next(
             (event for event in reversed(self._events) if event in ("success", "failed", _STUCK)), None
         )
         if last == "success":
-            return Result("success", row.ended_at) if row.state != "success" and row.ended_at else None
+            return TryResult("success", row.ended_at) if row.state != "success" and row.ended_at else None
         return self.failure(final=True) if last and row.state != "failed" else None
 
-    def _fault(self) -> Fault | None:
+    def _fault(self) -> TryFault | None:
         row, events = self._row, self._events
         if _STUCK in events:
             return "stuck_in_queued"

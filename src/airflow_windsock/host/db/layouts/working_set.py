@@ -18,8 +18,8 @@ from airflow_windsock.host.db.layouts import pokes
 from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
 from airflow_windsock.host.db.layouts.history_table import report_on_copy
 from airflow_windsock.host.db.layouts.try_log import TryLog
-from airflow_windsock.host.db.records import TAKES_EFFECT, Entry, Period, Result, Try, TryReport
-from airflow_windsock.host.db.tables import Moment, Schema
+from airflow_windsock.host.db.records import TAKES_EFFECT, LogEntry, TimeRange, TryReport, TryResult, TryRow
+from airflow_windsock.host.db.tables import AirflowDateTime, Schema
 
 
 class _Uuid(sa.types.TypeDecorator[str]):
@@ -35,7 +35,7 @@ class _Uuid(sa.types.TypeDecorator[str]):
 
 
 def _table(name: str, plain: str, times: str = "", uuids: str = "") -> Any:
-    kinds = ((plain, None), (times, Moment()), (uuids, _Uuid()))
+    kinds = ((plain, None), (times, AirflowDateTime()), (uuids, _Uuid()))
     return sa.table(name, *(sa.column(each, type_) for names, type_ in kinds for each in names.split()))
 
 
@@ -74,7 +74,7 @@ class WorkingSet(Layout):
         archived_here = _row.archived_reason != _MIGRATED
         # Archiving moves `updated_at`, which would date an old outcome by the clear that followed it.
         changed_at = sa.func.coalesce(
-            sa.case((archived_here, _row.end_date)), _row.updated_at, type_=Moment()
+            sa.case((archived_here, _row.end_date)), _row.updated_at, type_=AirflowDateTime()
         )
         fields = try_columns(
             _task_instance,
@@ -94,7 +94,7 @@ class WorkingSet(Layout):
         return sa.select(*key, entry.event, entry.dttm, entry.extra.is_not(None), entry.task_instance_id)
 
     def reports(
-        self, rows: Sequence[Try], entries: Sequence[Entry], clears: Sequence[datetime]
+        self, rows: Sequence[TryRow], entries: Sequence[LogEntry], clears: Sequence[datetime]
     ) -> Iterator[TryReport]:
         by_number = defaultdict(list)
         for entry in entries:
@@ -182,20 +182,20 @@ def _number_before_migration() -> Any:
     return sa.func.coalesce(renumbered, _row.try_number, sa.literal_column("0"))
 
 
-def _report_on_current(row: Try, logged: TryLog) -> TryReport:
+def _report_on_current(row: TryRow, logged: TryLog) -> TryReport:
     # A row that is `up_for_retry` is the next try, which has not begun.
     failure = logged.failure(final=True) if row.state == "failed" else None
     return TryReport(row, failure, logged.overwritten(), logged.mark_periods(row.updated_at, row.ended_at))
 
 
-def _report_on_renumbered(row: Try) -> TryReport:
+def _report_on_renumbered(row: TryRow) -> TryReport:
     """It never ran, so the entries under its number are those of another row."""
     unlogged = TryLog(row, ())
     failure = unlogged.failure(final=True) if row.state == "failed" else None
     return TryReport(row, failure, mark_periods=unlogged.mark_periods(row.updated_at, row.replaced_at))
 
 
-def _report_on_migrated(row: Try, logged: TryLog, clears: Sequence[datetime]) -> TryReport:
+def _report_on_migrated(row: TryRow, logged: TryLog, clears: Sequence[datetime]) -> TryReport:
     report = report_on_copy(row, logged, clears)
     # The migration itself copies a try that awaits its retry, with the dates of one that had ended for good.
     if report.failure and row.has_retries and logged.failed_by_scheduler:
@@ -204,7 +204,7 @@ def _report_on_migrated(row: Try, logged: TryLog, clears: Sequence[datetime]) ->
 
 
 def _report_on_archived(
-    row: Try, archived_at: datetime, logged: TryLog, clears: Sequence[datetime]
+    row: TryRow, archived_at: datetime, logged: TryLog, clears: Sequence[datetime]
 ) -> TryReport:
     ended_at = row.ended_at or archived_at
     failure = (
@@ -214,16 +214,18 @@ def _report_on_archived(
         return TryReport(row, failure)
     # A mark that was followed by a clear is of the try before, and this one may only have been interrupted.
     cleared_at = max((at for at in clears if at <= ended_at), default=None)
-    periods = [Period(max(first, cleared_at or first), last) for first, last in logged.mark_periods(ended_at)]
+    periods = [
+        TimeRange(max(first, cleared_at or first), last) for first, last in logged.mark_periods(ended_at)
+    ]
     overwritten = logged.overwritten()
     if overwritten or (row.state == "failed" and not logged.entries):
-        periods.append(Period(ended_at, archived_at))  # a mark leaves an earlier `end_date` alone
+        periods.append(TimeRange(ended_at, archived_at))  # a mark leaves an earlier `end_date` alone
     return TryReport(row, failure, overwritten, tuple(periods))
 
 
 def _failure_of_archived(
-    row: Try, ended_at: datetime, archived_at: datetime, logged: TryLog, clears: Sequence[datetime]
-) -> Result | None:
+    row: TryRow, ended_at: datetime, archived_at: datetime, logged: TryLog, clears: Sequence[datetime]
+) -> TryResult | None:
     if logged.asked_for_retry:
         return logged.failure(final=False)
     if logged.gave_up or logged.stopped_by_fail_fast:
