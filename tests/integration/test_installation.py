@@ -38,8 +38,8 @@ class Machine:
         return config
 
     def rules(self):
-        self.poll()
-        return "".join(rule.name for rule in self.poll().rules)
+        self.look()
+        return "".join(rule.name for rule in self.look().rules)
 
     def write(self, text):
         self.file.unlink() if text is None else self.file.write_text(text)
@@ -74,11 +74,11 @@ def test_a_broken_missing_or_emptied_file_leaves_the_last_good_rules_also_after_
 
 def test_an_engine_with_no_file_follows_the_one_that_has_it(machine):
     first, second = machine(), machine("second")
-    assert second.poll() is NO_RULES
+    assert second.look() is NO_RULES
 
     first.write(GOOD).rules()
     assert second.rules() == "ab"
-    assert second.poll() is second.poll()
+    assert second.look() is second.look()
     first.write(GOOD.replace("name: b", "name: c")).rules()
     assert second.rules() == "ac"
 
@@ -113,7 +113,7 @@ def test_a_file_caught_half_written_is_not_adopted(machine):
 @on_sqlite
 def test_an_edit_made_a_while_ago_holds_from_the_first_look(machine, monkeypatch):
     first = machine().write(GOOD)
-    first.poll()
+    first.look()
     first.write("rules: []")
     monkeypatch.setattr(watching, "SETTLED_AFTER", -1)
 

@@ -101,8 +101,8 @@ class MetricsRig:
         return sent
 
     def settle(self):
-        self.poll()
-        self.poll(after=2 * state_counter.FOLLOW_ENDED)
+        self.look()
+        self.look(after=2 * state_counter.FOLLOW_ENDED)
 
     def metrics(self):
         return Scrape(render(self.store, Config(), self.now).decode())
@@ -163,7 +163,7 @@ def test_the_load_is_sampled(site):
     site.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
     site.add_run("a", "success")
     site.add_run("b", "success")
-    site.poll(after=at(10) - site.now)
+    site.look(after=at(10) - site.now)
 
     def values(name, *labels):
         return {tuple(s.labels[each] for each in labels): s.value for s in site.metrics().samples(name)}
@@ -180,12 +180,12 @@ def test_the_load_is_sampled(site):
 def test_a_success_from_before_the_install_is_looked_up_once_and_not_counted(site):
     site.add_run("a", "success")
     site.add_run("a", "failed")
-    site.poll()
+    site.look()
 
     (sample,) = site.metrics().samples("windsock_dag_last_success_timestamp_seconds")
     assert (sample.labels, sample.value) == ({"dag_id": "a"}, START.timestamp())
     assert site.metrics().total("windsock_dag_run_outcomes_total") == 0
-    assert "end_date" not in str(site.poll())
+    assert "end_date" not in str(site.look())
 
 
 def test_the_counts_follow_whatever_airflow_and_people_do(site, no_routine):
@@ -210,25 +210,25 @@ def test_the_counts_follow_whatever_airflow_and_people_do(site, no_routine):
                 runs.remove(run)
             case _:
                 site.settle()
-        site.poll()
+        site.look()
 
         assert site.served() == site.truth()
 
 
 def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(site, no_routine):
     old = [site.add_run(dag_id, "success", "success") for dag_id in "abc"]
-    assert sorted(recounted(site.poll())) == ["a", "b", "c"]
+    assert sorted(recounted(site.look())) == ["a", "b", "c"]
     site.settle()
 
     run = site.add_run("a", "running", "running")
     site.add(LOG, event="success", try_number=1, dttm=site.now, **run)
     site.add(LOG, event="cli_task_run", dttm=site.now, dag_id="a")
-    assert recounted(site.poll()) == []
+    assert recounted(site.look()) == []
     site.move(run, "success", "success")
-    assert [dag_id for _ in range(8) for dag_id in recounted(site.poll())] == []
+    assert [dag_id for _ in range(8) for dag_id in recounted(site.look())] == []
 
     site.move(old[1], "queued", None)
-    assert recounted(site.poll()) == ["b"]
+    assert recounted(site.look()) == ["b"]
     assert site.served() == site.truth()
 
 
@@ -247,7 +247,7 @@ def test_a_request_may_change_runs_that_it_does_not_name(site, no_routine, entry
 
     site.add(LOG, dttm=site.now, **entry)
     site.execute(TASK.update().filter_by(**old).values(state="failed"))
-    site.poll()
+    site.look()
 
     assert site.served() == site.truth()
 
@@ -263,7 +263,7 @@ def test_a_cleaning_is_counted_a_part_at_a_time(site, no_routine, monkeypatch):
         site.delete(run_id=f"run_{number}")
 
     assert [
-        len(recounted(site.poll(after)))
+        len(recounted(site.look(after)))
         for after in (state_counter.COUNT_EVERY, *[state_counter.CATCH_UP_EVERY] * 2)
     ] == [1] * 3
     assert site.served() == site.truth()
@@ -277,23 +277,23 @@ def test_a_change_that_leaves_no_sign_is_found_in_turn_at_a_steady_cost(site, mo
 
     site.execute(TASK.update().values(state="removed"))
 
-    assert sorted(dag_id for _ in range(6) for dag_id in recounted(site.poll())) == ["a", "b", "c"]
+    assert sorted(dag_id for _ in range(6) for dag_id in recounted(site.look())) == ["a", "b", "c"]
     assert site.served() == site.truth()
 
 
 def test_a_pause_and_a_removal_show_also_to_a_new_engine(site):
     for dag_id in "ab":
         site.add_run(dag_id, "running", "running")
-    site.poll()
+    site.look()
     assert site.exported().total("airflow_dag_run_duration", dag_id="a") == 12
 
     site.execute(DAG.update().filter_by(dag_id="a").values(is_paused=True))
-    site.poll()
+    site.look()
     assert site.exported().total("airflow_dag_status", dag_id="a", owner="ann, bob", paused="true") == 1
 
     site.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
     site.restart()
-    site.poll()
+    site.look()
     assert {dict(labels)["dag_id"] for _, *labels in site.exported().series()} == {"a"}
 
 
@@ -304,7 +304,7 @@ def test_any_params_labels_give_valid_and_distinct_series(site):
     form = {"dag": {"tasks": [], "params": [["labels", param]]}}
     site.add(FORM, dag_id="a", dag_hash="1", created_at=START, data=form)
     site.add_run("a", "running", "running", "running")
-    site.poll()
+    site.look()
 
     assert len(site.exported().series()) == 8
     (sample,) = site.exported().samples("airflow_dag_run_duration")
@@ -320,20 +320,20 @@ def test_any_params_labels_give_valid_and_distinct_series(site):
 def test_nothing_is_counted_while_the_exporters_metrics_are_off(site):
     site.add_run("a", "success", "success")
     site.options = Metrics()
-    site.poll()
+    site.look()
 
-    assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(site.poll()))
+    assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(site.look()))
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_switching_off_leaves_no_old_counts_to_be_served_later(site, restart):
     site.add_run("a", "failed", "failed")
-    site.poll()
+    site.look()
 
     site.options = Metrics()
     if restart:
         site.restart()
-    site.poll()
+    site.look()
 
     assert site.served() == {}
 
@@ -346,7 +346,7 @@ def test_a_fault_is_reported_until_it_ends(site):
     assert site.metrics().samples("windsock_import_errors")
 
     LOG.create(site.database)
-    site.poll()
+    site.look()
 
 
 @pytest.mark.parametrize(
