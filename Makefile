@@ -1,4 +1,4 @@
-# Each target sets up what it needs in $(VENV). docs/development.md describes them.
+# Each target sets up what it needs in $(VENV). docs/how-to/development.md describes them.
 PYTHON ?= python3
 AIRFLOW ?= 3.3
 VENV ?= .venv

@@ -1,1 +1,1 @@
-"""What Windsock costs, beside its peers. docs/performance.md gives the method."""
+"""What Windsock costs, beside its peers. docs/explanation/performance.md gives the method."""

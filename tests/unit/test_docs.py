@@ -16,7 +16,7 @@ from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store.database import Store
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 MANUAL = "\n".join(PAGES.values())
 CHANNELS = {name: channel.settings_type for name, channel in channel_types().items()}
 BLOCK = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
@@ -61,9 +61,7 @@ def test_every_link_resolves(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES if f"(docs/{page.name})" not in PAGES[ROOT / "README.md"]] == [
-        "README.md"
-    ]
+    assert [page.name for page in PAGES if f"/{page.name})" not in PAGES[ROOT / "README.md"]] == ["README.md"]
 
 
 @each_page
@@ -97,5 +95,5 @@ def test_the_documented_metrics_are_those_that_are_served(tmp_path):
     served = re.findall(r"# TYPE (\w+)", render(store, Config(), wall_clock()).decode())
     store.close()
 
-    listed = re.findall(r"^\| `(windsock_\w+)`", PAGES[ROOT / "docs/metrics.md"], re.MULTILINE)
+    listed = re.findall(r"^\| `(windsock_\w+)`", PAGES[ROOT / "docs/reference/metrics.md"], re.MULTILINE)
     assert sorted(listed) == sorted(served)

@@ -152,7 +152,7 @@ def test_a_mistake_is_told_once_with_its_way_out(problems, text, problem):
 
 
 def test_the_manuals_example_passes_check_and_the_schema():
-    manual = (Path(__file__).parents[3] / "docs" / "routing.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "reference" / "routing.md").read_text()
     example = manual.partition("```yaml\n")[2].partition("```")[0]
     channels = {name: channel.settings_type for name, channel in channel_types().items()}
 
