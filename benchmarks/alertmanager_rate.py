@@ -1,4 +1,4 @@
-"""How fast Alertmanager takes alerts in, which is the yardstick for Windsock's rates."""
+"""Measures how fast Alertmanager accepts alerts. Windsock's rates are compared with that."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +42,7 @@ class Intake(NamedTuple):
 
 @cache
 def of_alertmanager(bench):
-    """The median of a few new servers, which each get the fleet's first events as alerts and tell nobody."""
+    """The median rate of a few new servers. Each gets the fleet's first events, and notifies nobody."""
     alerts = [_alert(event) for event in islice(outcomes.events(bench.fleet), bench.scaled(ALERTS))]
     bodies = [json.dumps(batch).encode() for batch in batches(alerts, ALERTS_IN_A_POST)]
     return median_low(_take_in(bench.folder(), bodies, len(alerts)) for _ in range(ROUNDS))

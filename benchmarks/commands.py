@@ -1,4 +1,4 @@
-"""Runs `windsock` as a user does, with a stopwatch and an eye on its memory."""
+"""Runs `windsock` as a user does, and measures its time and memory."""
 
 import os
 import subprocess

@@ -1,6 +1,6 @@
 """A made-up deployment, the same at each run: its DAGs, their runs, and the events of those.
 
-Airflow's tables are seeded from the same runs, so that both tell one story.
+Airflow's tables are seeded from the same runs, so that the two agree.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The fleet's database after Windsock has run on it all along."""
+"""Builds the store that Windsock would have after running through the fleet's whole history."""
 
 from contextlib import contextmanager
 from datetime import timedelta

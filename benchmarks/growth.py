@@ -1,4 +1,4 @@
-"""Rows that set a cost with all of the history beside that with a tenth of it."""
+"""Result rows that compare a cost at the full history with the cost at a tenth of it."""
 
 from benchmarks.fleet import DAYS
 from benchmarks.table import TableRow, duration

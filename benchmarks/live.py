@@ -1,4 +1,4 @@
-"""The engine at full stretch on PostgreSQL: its rate, and its memory along the way."""
+"""Measures the engine's highest rate on PostgreSQL, and its memory at that rate."""
 
 import json
 import sys

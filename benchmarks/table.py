@@ -1,4 +1,4 @@
-"""The results, and how they are written."""
+"""The benchmarks' result rows, and their Markdown table."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""Stopwatches."""
+"""Functions that time a call."""
 
 from statistics import median
 from time import perf_counter

@@ -1,4 +1,4 @@
-"""This environment as it would be without Windsock."""
+"""Makes a copy of this Python environment without Windsock."""
 
 import sys
 import sysconfig

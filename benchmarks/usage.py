@@ -1,4 +1,4 @@
-"""What PostgreSQL itself has counted."""
+"""Reads PostgreSQL's own statistics, to see what the server was asked to do."""
 
 from benchmarks.databases import execute
 from tests.support.waiting import wait_for

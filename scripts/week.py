@@ -1,4 +1,4 @@
-"""A made-up week of a few dozen DAGs, lived through by the real engine."""
+"""Runs a made-up week of a few dozen DAGs through the real engine, for the pictures."""
 
 import random
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Windsock inside a running Airflow: what it costs there, and how soon it tells."""
+"""Windsock inside a running Airflow: what it costs there, and how soon it notifies."""
 
 from benchmarks.hosted import failing, idle, throughput
 from benchmarks.hosted.deployment import Deployment

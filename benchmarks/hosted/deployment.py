@@ -73,8 +73,8 @@ class Deployment(Airflow):
         ]
 
     def active_engine(self):
-        pulses = self.sql("SELECT body FROM windsock_notes WHERE name = 'pulse'")
-        pids = [int(json.loads(body)["engine"].rpartition(":")[2]) for (body,) in pulses]
+        statuses = self.sql("SELECT body FROM windsock_notes WHERE name = 'pulse'")
+        pids = [int(json.loads(body)["engine"].rpartition(":")[2]) for (body,) in statuses]
         return next((engine for engine in self.processes(ENGINE) if engine.pid in pids), None)
 
     def take_laps(self, kind):

@@ -1,4 +1,4 @@
-"""Tasks fail one after another: how long each is kept by the hook, and how soon Slack hears of it."""
+"""Measures how long the hook delays a failing task, and how soon Slack is notified."""
 
 import time
 from math import ceil

@@ -1,4 +1,4 @@
-"""Airflow runs empty tasks as fast as it can, in turns with Windsock and without."""
+"""Measures how fast Airflow runs empty tasks, with Windsock and without."""
 
 from math import sqrt
 from statistics import mean, median, variance
