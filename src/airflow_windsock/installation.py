@@ -92,7 +92,7 @@ class Installation:
             return NO_RULES
 
     def store(self) -> "Store":
-        from airflow_windsock.base.store_urls import AddressError
+        from airflow_windsock.base.databases import AddressError
         from airflow_windsock.store.database import Store
 
         with self._lock:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from airflow_windsock.base.store_urls import parse_store_url
+from airflow_windsock.base.databases import parse_store_url
 from airflow_windsock.store import migrations
 
 STORES = Path(__file__).parent / "stores"

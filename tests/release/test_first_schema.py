@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.base.store_urls import parse_store_url
+from airflow_windsock.base.databases import parse_store_url
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.metrics.exposition import write
 from airflow_windsock.metrics.page import Page, render

@@ -1,28 +1,53 @@
-"""Connections to a database server, for the store and for reading Airflow's tables alike."""
+"""Parses the store's URL, and connects to a database server: the store's or Airflow's."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.engine import URL, Connection, Engine
+from sqlalchemy.engine import URL, Connection, Engine, make_url
 
 from airflow_windsock.base.reply_timeout import limit_replies
 
 CONNECT_SECONDS = 5
+DRIVERS = {"postgresql": ("psycopg2", "psycopg"), "mysql": ("mysqldb", "pymysql"), "sqlite": ("pysqlite",)}
+
+
+class AddressError(Exception):
+    """A store's URL is invalid. The message quotes none of it, since it may hold a password."""
+
+
+def parse_store_url(text: str) -> URL:
+    """Raises `AddressError`. Loading a configuration calls this too, so an edit with a bad URL is refused."""
+    try:
+        url = make_url(text.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise AddressError("is not a URL. Write it as postgresql://user:password@host/database.") from None
+    backend, _, driver = url.drivername.replace("mariadb", "mysql", 1).partition("+")
+    if backend not in DRIVERS:
+        raise AddressError("must begin with postgresql://, mysql:// or sqlite://.")
+    if driver and driver not in DRIVERS[backend]:
+        raise AddressError(f"names a driver that Windsock cannot use. Use {' or '.join(DRIVERS[backend])}.")
+    if backend == "sqlite" and not Path(url.database or "").is_absolute():
+        raise AddressError("needs an absolute path, with four slashes: sqlite:////var/lib/windsock.db.")
+    # The rest of such a password would be taken for the host, and shown in every error.
+    if backend != "sqlite" and "@" in f"{url.host}{url.database}{list(url.query)}":
+        raise AddressError('has more than one "@". In a password, write it as %40.')
+    return url.set(drivername=f"{backend}+{driver}" if driver else backend)
 
 
 def server_engine(
     url: URL, connect_args: Mapping[str, Any], schema: str | None, *, reply_seconds: int, **options: Any
 ) -> Engine:
-    """It gives up on a server that has gone silent. `connect_args` and `schema` are as Airflow means them."""
+    """Creates an engine whose calls time out. `connect_args` and `schema` mean what they do in Airflow."""
     limits: dict[str, int | None] = {"connect_timeout": CONNECT_SECONDS}
-    if url.get_driver_name() in ("psycopg2", "psycopg"):
+    if url.get_driver_name() in DRIVERS["postgresql"]:
         limits |= {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": reply_seconds * 1000}
-    elif url.get_driver_name() in ("mysqldb", "pymysql"):
+        if "client_encoding" not in url.query:
+            # The default is the database's own encoding, and drivers take SQL_ASCII to allow ASCII alone.
+            connect_args = {"client_encoding": "utf8", **connect_args}
+    elif url.get_driver_name() in DRIVERS["mysql"]:
         limits |= {"read_timeout": reply_seconds, "write_timeout": reply_seconds}
-    if url.get_driver_name() in ("psycopg2", "psycopg") and "client_encoding" not in url.query:
-        # The default is the database's own encoding, and drivers take SQL_ASCII to allow ASCII alone.
-        connect_args = {"client_encoding": "utf8", **connect_args}
     if url.get_driver_name() == "psycopg":
         limits["prepare_threshold"] = None  # behind PgBouncer, the next transaction may not find a statement
 

@@ -9,6 +9,7 @@ import typer
 
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli.alert_options import (
     AuthorOption,
     MatchArguments,
@@ -20,7 +21,7 @@ from airflow_windsock.cli.alert_options import (
     since_or_none,
 )
 from airflow_windsock.cli.options import ConfigOption, JsonOption
-from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time, warn
+from airflow_windsock.cli.output import print_json, print_table, say, show_labels, show_time, warn
 
 if TYPE_CHECKING:
     from airflow_windsock.services.operations import ListedAlert

@@ -10,9 +10,10 @@ import typer
 from airflow_windsock.alerts.replay import Transition
 from airflow_windsock.base import gc_tuning
 from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli import dry_run_output
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation, valid_config
-from airflow_windsock.cli.output import counted, print_json, print_table, say, show_time, warn
+from airflow_windsock.cli.output import print_json, print_table, say, show_time, warn
 from airflow_windsock.cli.times import parse_since
 
 if TYPE_CHECKING:

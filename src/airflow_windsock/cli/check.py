@@ -12,9 +12,10 @@ from airflow_windsock.alerts.hours import EVERY_DAY, Hours
 from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.base import safe_errors
 from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.cli.options import ConfigOption, JsonOption
-from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_globs, warn
+from airflow_windsock.cli.output import fail, print_json, print_table, say, show_globs, warn
 from airflow_windsock.model.dags import Dag
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
-from airflow_windsock.cli.output import counted, fail, print_json, print_table, say, show_labels, show_time
+from airflow_windsock.cli.output import fail, print_json, print_table, say, show_labels, show_time
 
 if TYPE_CHECKING:
     from airflow_windsock.services.explanation import Explanation

@@ -7,8 +7,9 @@ from rich.console import Console
 
 from airflow_windsock.base import gc_tuning
 from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, using_installation
-from airflow_windsock.cli.output import counted, print_json, say, show_time
+from airflow_windsock.cli.output import print_json, say, show_time
 from airflow_windsock.cli.times import parse_since
 
 

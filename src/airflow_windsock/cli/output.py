@@ -68,7 +68,3 @@ def show_labels(labels: Mapping[str, str | None]) -> str:
 
 def show_globs(match: Matcher | None) -> str:
     return " ".join(f"{label}={'|'.join(globs)}" for label, globs in match.globs.items()) if match else "all"
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

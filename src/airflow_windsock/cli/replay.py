@@ -10,11 +10,11 @@ import typer
 
 from airflow_windsock.alerts.replay import Transition, in_order
 from airflow_windsock.base import gc_tuning
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.base.times import parse_time
 from airflow_windsock.cli import dry_run_output
 from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
 from airflow_windsock.cli.output import (
-    counted,
     fail,
     print_json,
     print_table,

@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
-from airflow_windsock.cli.output import counted, print_json, say
+from airflow_windsock.cli.output import print_json, say
 
 
 def retry(

@@ -8,6 +8,7 @@ from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.silences import Silence
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.base.times import parse_time
 from airflow_windsock.cli.alert_options import (
     AuthorOption,
@@ -21,16 +22,7 @@ from airflow_windsock.cli.alert_options import (
 )
 from airflow_windsock.cli.alerts import show_alerts
 from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option
-from airflow_windsock.cli.output import (
-    counted,
-    fail,
-    print_json,
-    print_table,
-    say,
-    show_globs,
-    show_time,
-    warn,
-)
+from airflow_windsock.cli.output import fail, print_json, print_table, say, show_globs, show_time, warn
 
 MOST_COVERED_SHOWN = 20
 

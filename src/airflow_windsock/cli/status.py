@@ -8,8 +8,9 @@ import typer
 
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
-from airflow_windsock.cli.output import counted, print_json, print_table, say, show_labels, show_time
+from airflow_windsock.cli.output import print_json, print_table, say, show_labels, show_time
 
 if TYPE_CHECKING:
     from airflow_windsock.services.status import EngineSummary, Status

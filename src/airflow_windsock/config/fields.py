@@ -181,7 +181,7 @@ def _link(url: str) -> str:
 
 
 def _database_address(url: SecretStr) -> SecretStr:
-    from airflow_windsock.base.store_urls import AddressError, parse_store_url  # SQLAlchemy is slow to import
+    from airflow_windsock.base.databases import AddressError, parse_store_url  # SQLAlchemy is slow to import
 
     try:
         parse_store_url(url.get_secret_value())

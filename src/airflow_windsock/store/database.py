@@ -11,9 +11,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, Engine
 
-from airflow_windsock.base.databases import server_engine
+from airflow_windsock.base.databases import parse_store_url, server_engine
 from airflow_windsock.base.reply_timeout import UNLIMITED
-from airflow_windsock.base.store_urls import parse_store_url
 from airflow_windsock.store import migrations
 
 STATEMENT_SECONDS = 30

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import AlertInfo, Entry, Message
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.wording.failures import describe, name_of
 from airflow_windsock.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
-from airflow_windsock.wording.text import counted, line, listing, moment, span
+from airflow_windsock.wording.text import line, listing, moment, span
 from airflow_windsock.wording.titles import CONDITIONS, noun, subject, what_went_wrong
 
 CLOSINGS: Mapping[CloseReason | None, str] = {

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from airflow_windsock.alerts.messages import Digest, DigestGroup, DigestState
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.wording.failures import error_summary, link_to
 from airflow_windsock.wording.parts import Passage, Room, Tone, Wording, sentences, standing_in
-from airflow_windsock.wording.text import counted, line, listing
+from airflow_windsock.wording.text import line, listing
 
 _STATES: Mapping[DigestState, str] = {
     "failing": "failing",

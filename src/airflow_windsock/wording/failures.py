@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from airflow_windsock.alerts.messages import Entry
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Cause, Event
 from airflow_windsock.wording.parts import Fact, Failure, Link, link
-from airflow_windsock.wording.text import counted, excerpt, line, listing, moment, span
+from airflow_windsock.wording.text import excerpt, line, listing, moment, span
 
 _CAUSES: Mapping[Cause | None, str] = {
     "timeout": "It timed out",

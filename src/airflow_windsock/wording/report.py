@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from airflow_windsock.alerts.messages import AlertInfo, Ranked, Report
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.wording.parts import Passage, Room, Wording, link, sentences, standing_in
-from airflow_windsock.wording.text import counted, fitting, line, moment, span
+from airflow_windsock.wording.text import fitting, line, moment, span
 
 
 def word(report: Report, room: Room) -> Wording:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
 
+from airflow_windsock.base.plurals import counted
+
 ID_LIMIT = 250  # Airflow's own limit, so that no real DAG, task or run id is shortened
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -53,10 +55,6 @@ def listing(names: Sequence[object], total: int | None = None, *, most: int = 10
     shown = fitting((line(str(name)) for name in names[:most]), room)
     more = (total or len(names)) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def moment(at: datetime) -> str:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from airflow_windsock.alerts.messages import AlertInfo, Entry
 from airflow_windsock.alerts.rules import When
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.wording.failures import name_of
-from airflow_windsock.wording.text import counted, line
+from airflow_windsock.wording.text import line
 
 
 class ConditionWording(NamedTuple):

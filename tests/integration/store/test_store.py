@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from airflow_windsock.base.store_urls import AddressError
+from airflow_windsock.base.databases import AddressError
 from airflow_windsock.store import counters, database, events, migrations, tables
 from airflow_windsock.store.database import SILENCE_SECONDS, Store
 from airflow_windsock.store.leases import LeaderElector, LeaseLostError

@@ -7,13 +7,13 @@ from airflow_windsock.alerts.conditions.violations import (
     ConditionCheck,
     OccurrenceEnd,
     Violation,
-    counted,
     dated,
     of_dags,
     spoken,
     violation,
 )
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Event
 
 MAX_NAMED_DAGS = 10

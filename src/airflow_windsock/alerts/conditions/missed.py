@@ -8,13 +8,13 @@ from airflow_windsock.alerts.conditions.violations import (
     ConditionCheck,
     OccurrenceEnd,
     Violation,
-    counted,
     dated,
     may_match,
     run_violation,
     spoken,
 )
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Event
 
 

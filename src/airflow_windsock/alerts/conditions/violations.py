@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from airflow_windsock.alerts.conditions.facts import Facts, Run, Task
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Event, Label, task_labels
 
 OccurrenceEnd = Literal["success", "skipped"]  # recovered, or no longer applies
@@ -110,10 +111,6 @@ def spoken(duration: timedelta) -> str:
     largest = next((index for index, (amount, _) in enumerate(amounts) if amount), 3)
     shown = amounts[largest : largest + (1 if 600 <= seconds < 3600 and not days else 2)]
     return " ".join(counted(amount, unit) for amount, unit in shown if amount) or "0 seconds"
-
-
-def counted(amount: int, noun: str) -> str:
-    return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}s"
 
 
 def dated(moment: datetime, zone: tzinfo = timezone.utc) -> str:

@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.services.explanation.rule_results import Mismatch, RuleResult
-from airflow_windsock.wording.text import counted
 
 _VERDICTS = {
     "no_match": "it does not match the latest failure",

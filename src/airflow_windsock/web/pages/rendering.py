@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.services import operations
 from airflow_windsock.services.explanation.words import mismatch, verdict
@@ -18,7 +19,7 @@ from airflow_windsock.views.silences import NEEDS_RIGHTS
 from airflow_windsock.web.pages import assets, charts, times, words
 from airflow_windsock.web.security import SAFE_METHODS, root
 from airflow_windsock.wording.alert import CLOSINGS
-from airflow_windsock.wording.text import counted, harmless, line, listing
+from airflow_windsock.wording.text import harmless, line, listing
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from airflow_windsock.alerts.rules import When
+from airflow_windsock.base.plurals import counted
 from airflow_windsock.views.alert_list import AlertSummary
 from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.views.rules import RuleSettings
-from airflow_windsock.wording.text import counted, span
+from airflow_windsock.wording.text import span
 from airflow_windsock.wording.titles import CONDITIONS
 
 PERIODS: Mapping[ViewPeriod, str] = {"6h": "6 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
