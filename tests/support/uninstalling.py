@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-MANUAL = Path(__file__).parents[2] / "docs" / "how-to" / "operations.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "how-to" / "upgrading.md"
 
 
 def drop_tables_as_documented(db):

@@ -16,17 +16,21 @@ from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store.database import Store
 
 ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "src/airflow_windsock"
+INDEX = ROOT / "docs/README.md"
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 MANUAL = "\n".join(PAGES.values())
 CHANNELS = {name: channel.settings_type for name, channel in channel_types().items()}
 BLOCK = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
+NOT_OUR_PATHS = {"America/New_York", "a/backtest"}
+NOT_OUR_NAMES = {"ARGS", "PATH", "TypeError"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 
 
 class AnyVariable(dict):
     def get(self, name, default=None):
-        return "https://example.com/hook"
+        return "k" * 32 if name.endswith("_KEY") else "https://example.com/hook"
 
 
 def anchors(page):
@@ -60,8 +64,37 @@ def test_every_link_resolves(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES if f"/{page.name})" not in PAGES[ROOT / "README.md"]] == ["README.md"]
+@pytest.mark.parametrize("index", [ROOT / "README.md", INDEX], ids=["readme", "index"])
+def test_every_page_is_listed(index):
+    linked = {(index.parent / link).resolve() for link in re.findall(r"\]\(([^)#]+)", PAGES[index])}
+
+    assert {page.resolve() for page in PAGES if page != index} - linked == set()
+
+
+@each_page
+def test_every_path_that_is_named_exists(page):
+    paths = re.findall(r"`([\w.-]+/[\w./-]*|\w+\.(?:py|toml))`", BLOCK.sub("", PAGES[page]))
+    folders = [ROOT, SOURCE, ROOT / "tests"]
+
+    assert {path for path in paths if not any((each / path).exists() for each in folders)} <= NOT_OUR_PATHS
+
+
+@pytest.mark.parametrize("name", ["explanation/architecture.md", "how-to/development.md"])
+def test_every_class_that_is_named_exists_with_its_method_and_in_its_file(name):
+    text = PAGES[ROOT / "docs" / name]
+    modules = {path: path.read_text() for path in SOURCE.rglob("*.py")}
+    named = re.findall(r"`([A-Z]\w+)(?:\.(\w+)(?:\(\))?)?`(?:\s\(`([\w/]+\.py)`\))?", text)
+
+    assert named
+    for symbol, method, file in named:
+        if symbol not in NOT_OUR_NAMES:
+            definition = re.compile(rf"^(class {symbol}\b|{symbol}( =|:))", re.MULTILINE)
+            sources = [modules[SOURCE / file]] if file else modules.values()
+
+            assert any(
+                symbol in code and definition.search(code) and (not method or f"def {method}(" in code)
+                for code in sources
+            ), symbol
 
 
 @each_page
