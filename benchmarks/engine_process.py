@@ -13,7 +13,8 @@ from airflow_windsock.engine import process
 from airflow_windsock.host import settings
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.reconciler.scanning import Reconciler, Scan
+from airflow_windsock.reconciler.dag_list import DagList
+from airflow_windsock.reconciler.scanning import Scan
 from airflow_windsock.store import key_values, tables
 from airflow_windsock.store.leases import LeaderElector
 from benchmarks import mixes, outcomes
@@ -29,8 +30,8 @@ class Feed:
     def __init__(self, fleet):
         self.events, self.now = [], fleet.began_at
         # Kept, because an engine keeps what its reconciler has read of the DAGs.
-        self._reconciler = Reconciler(Metadata.of_airflow(), known=set)
-        self._dags = self._reconciler.dags(fleet.now)
+        self._metadata, self._dag_list = Metadata.of_airflow(), DagList()
+        self._dags = self._dag_list.read(self._metadata, fleet.now)
 
     def give(self, events):
         self.events, self.now = events, events[-1].at

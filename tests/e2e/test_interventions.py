@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from airflow_windsock.host.db.metadata import Metadata
-from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store.events import CODEC
 from tests.support.airflow import AIRFLOW_3, DAGS, VERSION
 from tests.support.receivers import FakeReceiver
@@ -99,7 +99,7 @@ def stored_events(airflow):
 
 def history(airflow):
     with closing(Metadata(airflow.database_url)) as metadata:
-        batches = Reconciler(metadata, known=set).history(now() - timedelta(hours=1), now())
+        batches = past_outcomes.batches(metadata, now() - timedelta(hours=1), now())
         return [event for batch in batches for event in batch]
 
 

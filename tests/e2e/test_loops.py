@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from airflow_windsock.host.db.metadata import Metadata
-from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store.events import CODEC
 from tests.support.receivers import FakeReceiver
 from tests.support.waiting import wait_for
@@ -151,6 +151,6 @@ def test_an_iteration_that_a_clear_makes_anew_fails_anew(airflow):
 def test_history_has_the_same_outcomes(airflow):
     now = datetime.now(timezone.utc)
     with closing(Metadata(airflow.database_url)) as metadata:
-        batches = Reconciler(metadata, known=set).history(now - timedelta(hours=1), now)
+        batches = past_outcomes.batches(metadata, now - timedelta(hours=1), now)
         past = {event.identity for batch in batches for event in batch if event.task_id == WORK}
     assert past == {event.identity for run_id in RUNS for event in events(airflow, run_id)}

@@ -8,7 +8,8 @@ import pytest
 from airflow_windsock.config import parse
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.notifiers.registry import channel_types
-from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler import past_outcomes
+from airflow_windsock.reconciler.dag_list import DagList
 from benchmarks import outcomes, rules
 from benchmarks.__main__ import MODULES
 from benchmarks.bench import Bench
@@ -34,9 +35,8 @@ def test_the_seeded_tables_hold_the_events_that_the_fleet_is_said_to_have(monkey
 
     with Bench.open(scale=0.005) as bench:
         fleet, metadata = bench.fleet, Metadata(bench.fleet_database())
-        reconciler = Reconciler(metadata, known=set)
-        batches = list(reconciler.history(fleet.began_at, fleet.now + timedelta.resolution))
-        assert reconciler.dags(fleet.now) == sorted(outcomes.dags(fleet), key=lambda dag: dag.dag_id)
+        batches = list(past_outcomes.batches(metadata, fleet.began_at, fleet.now + timedelta.resolution))
+        assert DagList().read(metadata, fleet.now) == sorted(outcomes.dags(fleet), key=lambda dag: dag.dag_id)
         metadata.close()
 
     assert len(batches) > 1

@@ -5,11 +5,11 @@ import stat
 
 import pytest
 
-from airflow_windsock import installation as module
 from airflow_windsock.config import ConfigError, watching
 from airflow_windsock.host import settings
+from airflow_windsock.ingest.inbox import Inbox
 from airflow_windsock.ingest.snapshot import MAX_ERROR, Snapshot
-from airflow_windsock.installation import NO_RULES, Installation
+from airflow_windsock.installation import NO_RULES, Installation, saved_configs, store_location
 from airflow_windsock.store import snapshots
 from tests.support.pagerduty import FakePagerDuty
 from tests.support.rig import Rig
@@ -48,8 +48,8 @@ class Machine:
 
 @pytest.fixture
 def machine(store_url, tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "_default_store", lambda: settings.Database(store_url))
-    monkeypatch.setattr(module, "ASK_STORE_EVERY", 0)
+    monkeypatch.setattr(store_location, "_default", lambda: settings.Database(store_url))
+    monkeypatch.setattr(saved_configs, "REREAD_SECONDS", 0)
     monkeypatch.setattr(watching, "LOOK_EVERY", 0)
     monkeypatch.setattr(settings, "encrypt", str)
     monkeypatch.setattr(settings, "decrypt", str)
@@ -136,7 +136,7 @@ def test_saved_rules_that_need_a_variable_that_this_machine_lacks_do_not_run(mac
 
 def test_a_restart_with_a_broken_file_finds_the_store_that_it_had_named(machine, store_url, monkeypatch):
     first = machine().write(f"{GOOD}store: {{url: '{store_url}'}}")
-    monkeypatch.setattr(module, "_default_store", lambda: pytest.fail("the default store was opened"))
+    monkeypatch.setattr(store_location, "_default", lambda: pytest.fail("the default store was opened"))
     first.rules()
 
     for damage in (BROKEN, None):
@@ -159,7 +159,7 @@ def test_a_malformed_store_url_is_a_problem_of_the_file(machine):
 def test_a_credential_that_a_worker_left_in_a_snapshot_is_not_stored(machine):
     installation = machine().write(GOOD).installation
     error = "HTTPError: 401 for /v1?api_key=k ".ljust(MAX_ERROR, "x")  # the mask makes it too long
-    installation.add_snapshot(Snapshot(kind="dag", dag_id="etl", run_id="r1", at=START, error=error))
+    Inbox(installation).add_snapshot(Snapshot(kind="dag", dag_id="etl", run_id="r1", at=START, error=error))
 
     with installation.store().reading() as db:
         [(_, _, body)] = snapshots.waiting(db)

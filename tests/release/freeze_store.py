@@ -10,12 +10,12 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin, get_type_hints
 
-from airflow_windsock import installation
 from airflow_windsock.alerts.conditions.occurrences import Occurrence
 from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.installation import saved_configs
 from airflow_windsock.model.events import Cause, Event, Kind
 from airflow_windsock.reconciler.scanning import _Position
 from airflow_windsock.store import (
@@ -74,7 +74,7 @@ def add_what_the_morning_lacks(db):
     key_values.ENGINE_STATUS.put(db, filled(key_values.EngineStatus))
     key_values.POSITION.put(db, _Position(now, at(5)).dump())
     key_values.IMPORTED_FROM.put(db, at(-9000))
-    key_values.ENCRYPTED_CONFIG.put(db, installation._encrypt(CONFIG))
+    key_values.ENCRYPTED_CONFIG.put(db, saved_configs.encrypt(CONFIG))
 
 
 def main(folder):

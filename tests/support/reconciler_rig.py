@@ -30,7 +30,8 @@ class ReconcilerRig:
         self.restart()
 
     def restart(self, base_url=lambda: "http://airflow", logs=None):
-        self.reconciler = Reconciler(Metadata(self.url), self.known, base_url, logs)
+        self.metadata = Metadata(self.url)
+        self.reconciler = Reconciler(self.metadata, self.known, base_url, logs)
 
     def known(self, identities):
         return {event.identity for event in self.stored} & set(identities)

@@ -13,7 +13,7 @@ from airflow_windsock.host import task_context
 from airflow_windsock.host.ingest import workers_have_database
 from airflow_windsock.ingest import client
 from airflow_windsock.ingest.check_results import CheckResult, find_mistakes
-from airflow_windsock.listeners import capture
+from airflow_windsock.ingest.error_text import mask_and_truncate
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def _report(
     mistakes = find_mistakes(**terms)
     stand_ins = {"check": labels["task_id"], "severity": "warning", "notify": ()}
     terms |= {name: stand_ins[name] for name in mistakes}
-    text = capture.mask_and_truncate("\n".join([str(message), *mistakes.values()]))
+    text = mask_and_truncate("\n".join([str(message), *mistakes.values()]))
     check_result = CheckResult(message=text, **terms, **labels)
     log.info("Check %r %s. %s", check_result.check, "failed" if severity else "passed", text or "")
     try:
@@ -96,8 +96,9 @@ def _send(check_result: CheckResult) -> None:
         with suppress(client.IngestError):
             return client.post(body, TIMEOUT)
         if workers_have_database():  # an Airflow 2 worker need not reach the webserver
+            from airflow_windsock.ingest.inbox import Inbox
             from airflow_windsock.installation import Installation
 
-            return Installation.locate().add_check_result(check_result, migrate=False)
+            return Inbox(Installation.locate(), migrate=False).add_check_result(check_result)
         time.sleep(pause)
     return client.post(body, TIMEOUT)

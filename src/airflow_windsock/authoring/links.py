@@ -12,9 +12,9 @@ def log_url(ti: Any) -> str:
 
 def alerts_url(ti: Any) -> str:
     """The address of a task's alerts, as in `{{ macros.windsock.alerts_url(ti) }}`."""
-    from airflow_windsock.host import task_context
+    from airflow_windsock.host.urls import Pages
 
-    return task_context.pages().alerts_of(ti.dag_id, ti.task_id)
+    return Pages.current().alerts_of(ti.dag_id, ti.task_id)
 
 
 class AlertsLink:

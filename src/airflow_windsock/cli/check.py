@@ -54,13 +54,13 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 
 
 def _unanswerable(config: "Config") -> list[str]:
-    from airflow_windsock.host.version import is_airflow_3
+    from airflow_windsock.host.settings import tasks_have_slas
 
     doubt = 'waits for each task\'s "sla", and Airflow 3 has none. Give "after" a duration.'
     return [
         f"rule {quoted(rule.name)} {doubt}"
         for rule in config.rules
-        if rule.condition.own_sla and is_airflow_3()
+        if rule.condition.own_sla and not tasks_have_slas()
     ]
 
 

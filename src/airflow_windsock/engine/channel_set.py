@@ -14,7 +14,6 @@ from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Mess
 from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
-from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.notifiers.channel import (
     CLOSINGS,
     Channel,
@@ -187,7 +186,7 @@ class ChannelSet:
 
     @cached_property
     def _pages(self) -> Pages:
-        return Pages(self._host.base_url(), is_airflow_3())
+        return Pages.current(self._host.base_url())
 
     def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)

@@ -71,6 +71,10 @@ def mails_by_connection() -> bool:
     return airflow_version() >= (3, 2)
 
 
+def tasks_have_slas() -> bool:
+    return not is_airflow_3()
+
+
 def connection(conn_id: str) -> Connection | None:
     """Look in Airflow's secrets backends, raising if one is at fault. It uses a session: not for hooks."""
     from airflow.configuration import ensure_secrets_loaded

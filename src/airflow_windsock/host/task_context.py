@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from airflow_windsock.host.settings import base_url
 from airflow_windsock.host.urls import Pages
 from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.model.loops import Iteration
@@ -30,14 +29,11 @@ def run_at(dag_run: Any) -> datetime:
     return at
 
 
-def pages() -> Pages:
-    return Pages(base_url(), is_airflow_3())
-
-
 def log_url(ti: Any) -> str:
     # Airflow 3's task instance has no date, and its address needs none.
     date: Any = None if is_airflow_3() else ti.execution_date
-    return pages().log(ti.dag_id, ti.run_id, date, ti.task_id, map_index(ti), ti.try_number, _iteration(ti))
+    this_try = (ti.task_id, map_index(ti), ti.try_number, _iteration(ti))
+    return Pages.current().log(ti.dag_id, ti.run_id, date, *this_try)
 
 
 def _iteration(ti: Any) -> Iteration | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
+from airflow_windsock.host import settings, version
 from airflow_windsock.model.loops import Iteration
 
 PREFIX = "/windsock"
@@ -14,8 +15,19 @@ class Pages:
     base_url: str
     is_airflow_3: bool
 
+    @classmethod
+    def current(cls, base_url: str | None = None) -> "Pages":
+        """Return the pages of the installed Airflow, by default at its configured address."""
+        return cls(settings.base_url() if base_url is None else base_url, version.is_airflow_3())
+
+    def assets(self) -> str:
+        return self.base_url + ("/assets" if self.is_airflow_3 else "/datasets")
+
+    def dag(self, dag_id: str) -> str:
+        return f"{self.base_url}/dags/{quote(dag_id, safe='')}"
+
     def run(self, dag_id: str, run_id: str, run_at: datetime) -> str:
-        dag = f"{self.base_url}/dags/{quote(dag_id, safe='')}"
+        dag = self.dag(dag_id)
         if self.is_airflow_3:
             return f"{dag}/runs/{quote(run_id, safe='')}"
         # The grid shows only the runs up to its base date.

@@ -1,10 +1,31 @@
 """Makes an error's text fit to store: without credentials, in characters that a database takes, and short."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from airflow_windsock.base.credentials import mask_credentials
+from airflow_windsock.host import masking
 from airflow_windsock.ingest.snapshot import MAX_ERROR, UNSTORABLE
+
+if TYPE_CHECKING:  # a failing task would wait for this import
+    from airflow_windsock.model.events import Cause
+
+# By name, because these classes move between Airflow's modules.
+EXCEPTION_CAUSES: dict[str, "Cause"] = {
+    "AirflowTaskTimeout": "timeout",
+    "AirflowSensorTimeout": "timeout",
+    "TaskDeferralTimeout": "timeout",
+    "TaskDeferralError": "trigger",
+    "AirflowTaskTerminated": "killed",
+}
 
 SEARCHED = 20_000  # characters at each end, far more than are kept: a cut must not part a name from its value
 _KEPT = MAX_ERROR // 2 - 25  # at each end, which leaves room for the note between them
+
+
+def mask_and_truncate(text: str, more_secrets: Iterable[str] = ()) -> str | None:
+    """Mask Airflow's secrets and then shorten the text. Half of a secret would not be recognised."""
+    return storable(masking.mask(text, more_secrets)) if text else None
 
 
 def storable(text: str) -> str | None:

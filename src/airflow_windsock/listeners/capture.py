@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import datetime, timezone
-from signal import Signals
 from typing import TYPE_CHECKING, Any
 
 from airflow_windsock.base.guard import never_raises
-from airflow_windsock.host import masking
-from airflow_windsock.ingest.error_text import storable
-from airflow_windsock.ingest.snapshot import MAX_NAME, UNSTORABLE, Snapshot
+from airflow_windsock.ingest.error_text import EXCEPTION_CAUSES, mask_and_truncate
+from airflow_windsock.ingest.snapshot import MAX_NAME, Snapshot
 
-if TYPE_CHECKING:  # a failing task would wait for these imports
-    from airflow_windsock.host.log_parsing import LogEnding
+if TYPE_CHECKING:  # a failing task would wait for this import
     from airflow_windsock.model.events import Cause
 
-# By name, because these classes move between Airflow's modules.
-_EXCEPTION_CAUSES: dict[str, Cause] = {
-    "AirflowTaskTimeout": "timeout",
-    "AirflowSensorTimeout": "timeout",
-    "TaskDeferralTimeout": "timeout",
-    "TaskDeferralError": "trigger",
-    "AirflowTaskTerminated": "killed",
-}
 # Where no exception was raised, Airflow passes a remark of its own.
 _REMARK_CAUSES: dict[str, Cause] = {
     "state was manually set": "manual",
@@ -65,20 +53,6 @@ def failed_run(
     )
 
 
-def explain_ending(ending: LogEnding, secrets: Iterable[str] = ()) -> tuple[str | None, str, Cause]:
-    """The text, type and cause that a log shows, in the words that a hook would have used."""
-    from airflow_windsock.host.log_parsing import Raised
-
-    if isinstance(ending, Raised):
-        error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
-        text = mask_and_truncate(f"{error_type}: {ending.message}" if ending.message else error_type, secrets)
-        return text, error_type, _EXCEPTION_CAUSES.get(error_type, "exception")
-    if ending.code >= 0:
-        return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
-    name = next((each.name for each in Signals if each == -ending.code), f"signal {-ending.code}")
-    return f"killed by {name}; no exception was captured", "Killed", "killed"
-
-
 def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
     """The error's text, its type and the failure's cause, as far as they are known."""
     if isinstance(error, BaseException):
@@ -91,7 +65,7 @@ def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
 
 def _exception_cause(error: BaseException) -> Cause:
     names = (base.__name__ for base in type(error).__mro__)
-    return next((_EXCEPTION_CAUSES[name] for name in names if name in _EXCEPTION_CAUSES), "exception")
+    return next((EXCEPTION_CAUSES[name] for name in names if name in EXCEPTION_CAUSES), "exception")
 
 
 def _remark_cause(remark: str) -> Cause | None:
@@ -103,8 +77,3 @@ def _describe(error: BaseException, error_type: str) -> str:
         if message := str(error):
             return mask_and_truncate(f"{error_type}: {message}") or error_type
     return error_type
-
-
-def mask_and_truncate(text: str, more_secrets: Iterable[str] = ()) -> str | None:
-    """The text masked and cut to size, in that order: half of a secret would not be recognised."""
-    return storable(masking.mask(text, more_secrets)) if text else None

@@ -90,9 +90,10 @@ def _deliver(snapshot: Snapshot, awaited: bool) -> None:
 
 
 def _store(snapshot: Snapshot) -> None:
+    from airflow_windsock.ingest.inbox import Inbox
     from airflow_windsock.installation import Installation
 
-    Installation.locate().add_snapshot(snapshot, migrate=False)
+    Inbox(Installation.locate(), migrate=False).add_snapshot(snapshot)
 
 
 def _warn(reason: str) -> None:

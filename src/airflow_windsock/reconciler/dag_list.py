@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from airflow_windsock.host.db import catalog
 from airflow_windsock.host.db.catalog import Listing
 from airflow_windsock.host.db.graphs import Graphs
-from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.model.dags import Dag
 
 # Shorter than the ten minutes after which Airflow 2 deactivates whatever nobody parses.
@@ -13,10 +13,14 @@ SILENCE = timedelta(minutes=5)
 
 
 class DagList:
-    def __init__(self, graphs: Graphs) -> None:
-        self._graphs = graphs
+    def __init__(self, graphs: Graphs | None = None) -> None:
+        self._graphs = graphs or Graphs()
         self._unparsed: set[str] = set()
         self._silent_at: datetime | None = None
+
+    def read(self, metadata: Metadata, now: datetime) -> list[Dag]:
+        with metadata.read() as reading:
+            return self.dags(reading, catalog.listings(reading), now)
 
     def dags(self, reading: Reading, listings: list[Listing], now: datetime) -> list[Dag]:
         unparsed = self._awaiting_the_processor(listings, now)

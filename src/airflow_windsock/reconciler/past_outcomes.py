@@ -26,7 +26,7 @@ class _Stretch(NamedTuple):
     ended: set[int]
 
 
-def batches(metadata: Metadata, graphs: Graphs, since: datetime, until: datetime) -> Iterator[list[Event]]:
+def batches(metadata: Metadata, since: datetime, until: datetime) -> Iterator[list[Event]]:
     """Those from `since` up to, but not including, `until`."""
     with metadata.read() as reading:
         bounds = (
@@ -36,7 +36,7 @@ def batches(metadata: Metadata, graphs: Graphs, since: datetime, until: datetime
 
     # An outcome can be later than its row's `end_date`, as a mark is. It then waits for its own batch.
     waiting: list[Event] = []
-    profiles = outcomes.Profiles(graphs)
+    profiles = outcomes.Profiles(Graphs())
     for start, end, with_tries, ended in _stretches(metadata, bounds):
         with metadata.read() as reading:
             changed = tries.ended_in_runs(reading, with_tries, start, end, or_changed=start == since)

@@ -6,22 +6,21 @@ to follow. Both overlap with the last one, because rows commit out of order; the
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow_windsock.host import settings
-from airflow_windsock.host.db import catalog, runs, tries, user_actions
+from airflow_windsock.host.db import runs, tries, user_actions
 from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.host.db.records import TAKES_EFFECT, TryRow
-from airflow_windsock.host.urls import Pages
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event, Identity
 from airflow_windsock.model.fingerprints import fingerprinted
-from airflow_windsock.reconciler import context, extra_context, outcomes, past_outcomes
+from airflow_windsock.reconciler import context, extra_context, outcomes
 from airflow_windsock.reconciler.dag_list import DagList
 from airflow_windsock.reconciler.outcomes import Outcome, Profiles
 from airflow_windsock.reconciler.run_outcomes import Cleared
@@ -140,18 +139,9 @@ class Reconciler:
         complete_until = min([until, *(event.at - timedelta.resolution for event in held)])
         return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after))
 
-    def history(self, since: datetime, until: datetime) -> Iterator[list[Event]]:
-        """Every outcome from `since` to just before `until`, oldest first, in batches, with no context."""
-        return past_outcomes.batches(self._metadata, self._graphs, since, until)
-
-    def count_history(self, since: datetime, until: datetime) -> int:
-        """About how many events `history` gives."""
-        return past_outcomes.count(self._metadata, since, until)
-
-    def dags(self, now: datetime | None = None) -> list[Dag]:
-        """The DAGs that have not been removed."""
-        with self._metadata.read() as reading:
-            return self._dag_list.dags(reading, catalog.listings(reading), now or datetime.now(timezone.utc))
+    def dags(self, now: datetime) -> list[Dag]:
+        """Return the DAGs that have not been removed."""
+        return self._dag_list.read(self._metadata, now)
 
     def _find(
         self, reading: Reading, start: _Position, snapshots: Sequence[Snapshot], now: datetime
@@ -222,7 +212,7 @@ class Reconciler:
             return events
         try:
             with self._metadata.read() as reading:
-                pages = Pages(self._base_url(), reading.schema.is_airflow_3)
+                pages = reading.pages(self._base_url())
                 events = context.describe(reading, self._graphs, pages, events)
                 events = extra_context.describe(reading, self._graphs, settings.option, events)
         except Exception:

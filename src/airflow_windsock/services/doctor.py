@@ -20,7 +20,7 @@ from airflow_windsock.installation import Installation
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.registry import channel_types
-from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler.dag_list import DagList
 from airflow_windsock.services.status import read_status
 from airflow_windsock.store import rejections
 
@@ -217,7 +217,7 @@ def _listeners() -> Iterator[Diagnosis]:
 def _rules(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
     rules = installation.config().rules
     with closing(Metadata.of_airflow()) as metadata:
-        dags = Reconciler(metadata, known=lambda identities: set()).dags(now)
+        dags = DagList().read(metadata, now)
     if not rules:
         yield Diagnosis("warning", "There are no rules, so nobody is told.", 'Add one under "rules".')
     elif not dags:

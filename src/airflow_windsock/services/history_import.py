@@ -8,7 +8,7 @@ from airflow_windsock.base.batches import ahead, batches
 from airflow_windsock.engine.collector import RECORD_BATCH
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
-from airflow_windsock.reconciler.scanning import Reconciler
+from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store import events, key_values
 from airflow_windsock.store.leases import writing_beside_engine
 
@@ -27,11 +27,13 @@ def import_history(
     if since >= until:
         return 0
 
-    reconciler = Reconciler(Metadata.of_airflow(), known=lambda identities: set())
-    total = reconciler.count_history(since, until)
+    metadata = Metadata.of_airflow()
+    total = past_outcomes.count(metadata, since, until)
     read = added = 0
     progress(read, total)
-    for batch in ahead(batches(chain.from_iterable(reconciler.history(since, until)), RECORD_BATCH)):
+    for batch in ahead(
+        batches(chain.from_iterable(past_outcomes.batches(metadata, since, until)), RECORD_BATCH)
+    ):
         with writing_beside_engine(store) as db:
             # Another import may have finished meanwhile, and its events may be pruned already.
             covered = key_values.IMPORTED_FROM.get(db) or until

@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 from airflow_windsock.base.clock import Clock, wall_clock
 from airflow_windsock.host.web import auth
+from airflow_windsock.ingest.inbox import Inbox
 from airflow_windsock.installation import Installation
 from airflow_windsock.web import api, ingest, metrics, pages
 from airflow_windsock.web.backend import Backend
@@ -16,7 +17,7 @@ def create_app(
     """Does no I/O."""
     installation = installation or Installation.locate()
     app = FastAPI(title="Windsock", openapi_url=None)
-    app.include_router(ingest.router(installation))
+    app.include_router(ingest.router(Inbox(installation)))
     app.include_router(metrics.router(installation, clock))
     backend, authenticator = Backend(installation, clock), Authenticator(identify)
     app.include_router(api.router(backend, authenticator))

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Literal, Protocol
+from typing import Literal
 
 import anyio
 from fastapi import APIRouter, Request, Response
@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect
 from airflow_windsock.host.ingest import ingest_secret
 from airflow_windsock.ingest import signing
 from airflow_windsock.ingest.check_results import CheckResult, read_report
+from airflow_windsock.ingest.inbox import Inbox
 from airflow_windsock.ingest.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -37,14 +38,6 @@ _REFUSALS: dict[RejectionReason, tuple[int, str]] = {
     "bad_signature": (401, "The keys differ. Give [windsock] ingest_key one value on every machine."),
     "malformed": (400, "The body is not a snapshot."),
 }
-
-
-class Inbox(Protocol):
-    def add_snapshot(self, snapshot: Snapshot) -> None: ...
-
-    def add_check_result(self, check_result: CheckResult) -> None: ...
-
-    def count_rejection(self, reason: str) -> None: ...
 
 
 class _RejectedError(Exception):

@@ -10,7 +10,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from airflow_windsock.host import settings
 from airflow_windsock.host.urls import PREFIX, Pages
-from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.model.access import Access
 
 Identify = Callable[[Request], Awaitable[Access | None]]  # None for a stranger
@@ -59,7 +58,7 @@ class Authenticator:
     async def page(self, request: Request) -> Access:
         if access := await self._admit(request):
             return access
-        airflow = Pages(root(request).removesuffix(PREFIX), is_airflow_3())
+        airflow = Pages.current(root(request).removesuffix(PREFIX))
         raise HTTPException(303, STRANGER, {"Location": airflow.login(_way_back(request))})
 
     async def _admit(self, request: Request) -> Access | None:

@@ -46,7 +46,7 @@ def test_a_secret_that_airflow_knows_or_the_environment_names_is_masked_when_enc
     masker = "airflow.sdk.log" if AIRFLOW_3 else "airflow.utils.log.secrets_masker"
     code = f"""
 from {masker} import mask_secret
-from airflow_windsock.listeners.capture import mask_and_truncate
+from airflow_windsock.ingest.error_text import mask_and_truncate
 mask_secret("fake/key+1=")
 result = mask_and_truncate("404 for /fake%2Fkey%2B1%3D/fake%2Bkey%3D2/orders")
 """

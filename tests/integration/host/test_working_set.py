@@ -16,6 +16,7 @@ from airflow_windsock.host.db.layouts.working_set import WorkingSet
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.loops import Iteration
+from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.reconciler.scanning import Reconciler
 from tests.support.reconciler_rig import INSTALLED, at
 
@@ -216,8 +217,8 @@ def test_regions_give_map_indexes_iterations_and_links(database):
         (4, None, "four", "mapped/mapped/4?try_number=1"),
         (0, Iteration(3, str(both), 0), None, f"both/mapped/0?region_id={both}&region_index=0&try_number=1"),
     ]
-    reconciler = Reconciler(database.metadata, set)
-    past = [event.identity for batch in reconciler.history(at(0), at(500)) for event in batch]
+    batches = past_outcomes.batches(database.metadata, at(0), at(500))
+    past = [event.identity for batch in batches for event in batch]
     assert past == [event.identity for event in events]
 
 

@@ -117,7 +117,7 @@ def test_history_scans_once_for_many_batches_and_finds_a_run_that_spans_them(rig
         rig.task(f"t{second}", "success", ended=second, run=1 if second in (1, 23) else 2 + second // 12)
 
     with queries() as made:
-        batches = list(rig.reconciler.history(at(0), at(30)))
+        batches = list(past_outcomes.batches(rig.metadata, at(0), at(30)))
 
     times = [event.at for batch in batches for event in batch]
     assert times == sorted(map(at, [*range(1, 24), 9.5, 18.5, 27.5]))

@@ -223,12 +223,12 @@ def test_history_is_in_order_across_batches_with_a_mark_at_its_own_time(rig, mon
     )
     rig.run(state="failed", ended=50)
 
-    batches = list(rig.reconciler.history(at(10), at(60)))
+    batches = list(past_outcomes.batches(rig.metadata, at(10), at(60)))
 
     assert len(batches) > 2
     order = [event.task_id for batch in batches for event in batch]
     assert order == ["t10", "t20", "t30", "t40", "marked", "t50", None]
-    assert rig.reconciler.count_history(at(10), at(60)) == 6
+    assert past_outcomes.count(rig.metadata, at(10), at(60)) == 6
 
 
 def test_a_dag_has_the_tasks_of_its_latest_version(rig):

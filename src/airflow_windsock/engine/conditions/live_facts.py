@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from airflow_windsock.alerts.conditions.facts import (
     UNDER_WAY,
@@ -33,7 +32,7 @@ from airflow_windsock.host.db.records import TaskKey
 from airflow_windsock.host.db.schedules import Plan, Schedules, plans
 from airflow_windsock.host.db.stored_secrets import stored_secrets
 from airflow_windsock.host.urls import Pages
-from airflow_windsock.listeners import capture
+from airflow_windsock.ingest.error_text import mask_and_truncate
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Context, Event
 from airflow_windsock.reconciler.dag_list import DagList
@@ -354,7 +353,7 @@ class LiveFacts:
 
     def described(self, beginnings: Sequence[Event]) -> list[Event]:
         """Each with its link, and with when its task or DAG last succeeded."""
-        pages = Pages(self._facts_cache.base_url(), self._reading.schema.is_airflow_3)
+        pages = self._reading.pages(self._facts_cache.base_url())
         tasks = {(each.dag_id, each.task_id, each.map_index) for each in beginnings if each.task_id}
         dag_ids = {each.dag_id for each in beginnings if each.dag_id and not each.task_id}
         of_tasks = tries.last_successes(self._reading, tasks, self.now)
@@ -382,8 +381,8 @@ def _page(pages: Pages, event: Event) -> str:
     if event.run_id:
         return pages.run(event.dag_id, event.run_id, event.run_at)
     if event.dag_id:
-        return f"{pages.base_url}/dags/{quote(event.dag_id, safe='')}"
-    return pages.base_url + (("/assets" if pages.is_airflow_3 else "/datasets") if event.asset else "/")
+        return pages.dag(event.dag_id)
+    return pages.assets() if event.asset else f"{pages.base_url}/"
 
 
 def _first_since(runs: Sequence[Run], since: datetime) -> Run | None:
@@ -400,5 +399,5 @@ def _type_of(error: str) -> str:
 
 
 def _masked(error: str, secrets: Collection[str]) -> str:
-    masked = capture.mask_and_truncate(error, secrets) or ""
+    masked = mask_and_truncate(error, secrets) or ""
     return masked if len(masked) <= MAX_IMPORT_ERROR else f"{masked[:MAX_IMPORT_ERROR]}…"

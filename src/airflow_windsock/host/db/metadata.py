@@ -14,6 +14,7 @@ from airflow_windsock.base.databases import server_engine
 from airflow_windsock.host import settings
 from airflow_windsock.host.db import layouts
 from airflow_windsock.host.db.tables import Schema
+from airflow_windsock.host.urls import Pages
 
 LOCK_SECONDS = 10  # on SQLite
 STATEMENT_SECONDS = 60
@@ -38,6 +39,10 @@ class Reading:
     @property
     def dialect(self) -> str:
         return self.connection.dialect.name
+
+    def pages(self, base_url: str) -> Pages:
+        """Return the pages of the Airflow version that made this database."""
+        return Pages(base_url, self.schema.is_airflow_3)
 
     def rows(self, query: Any) -> Sequence[Any]:
         return self.connection.execute(query).all()

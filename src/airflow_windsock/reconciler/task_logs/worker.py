@@ -16,7 +16,10 @@ from airflow_windsock.base.clock import Every, wall_clock
 from airflow_windsock.host import logs
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.host.db.stored_secrets import stored_secrets
-from airflow_windsock.listeners.capture import explain_ending
+from airflow_windsock.host.log_parsing import LogEnding, Raised
+from airflow_windsock.ingest.error_text import EXCEPTION_CAUSES, mask_and_truncate
+from airflow_windsock.ingest.snapshot import MAX_NAME, UNSTORABLE
+from airflow_windsock.model.events import Cause
 
 SECONDS_FOR_A_LOG = 5
 READ_SECRETS_EVERY = timedelta(seconds=3)  # a burst of logs shares one reading
@@ -46,11 +49,23 @@ def main() -> None:
                     secrets = stored_secrets(reading)
                 rereading.done(now)
             signal.alarm(0)
-            answer = {"reason": explain_ending(ending, secrets) if ending else None}
+            answer = {"reason": _explain(ending, secrets) if ending else None}
         except (Exception, OutOfTime) as error:
             signal.alarm(0)
             answer = {"fault": safe_errors.describe(error)}
         print(json.dumps(answer), file=answers, flush=True)
+
+
+def _explain(ending: LogEnding, secrets: list[str]) -> tuple[str | None, str, Cause]:
+    """Return the error's text, type and cause, in the form that a hook would have sent."""
+    if isinstance(ending, Raised):
+        error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
+        text = mask_and_truncate(f"{error_type}: {ending.message}" if ending.message else error_type, secrets)
+        return text, error_type, EXCEPTION_CAUSES.get(error_type, "exception")
+    if ending.code >= 0:
+        return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
+    name = next((each.name for each in signal.Signals if each == -ending.code), f"signal {-ending.code}")
+    return f"killed by {name}; no exception was captured", "Killed", "killed"
 
 
 def _limit_memory() -> None:

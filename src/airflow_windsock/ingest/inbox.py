@@ -1,0 +1,62 @@
+"""The inbox writes snapshots and check results to the store, where they wait for the engine."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from threading import Lock, Timer
+
+from airflow_windsock.base.clock import wall_clock
+from airflow_windsock.config import ConfigError
+from airflow_windsock.host.urls import Pages
+from airflow_windsock.ingest.check_results import CheckResult
+from airflow_windsock.ingest.redaction import redacted
+from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.installation import Installation
+from airflow_windsock.store import rejections, snapshots
+
+SAVE_REJECTIONS_AFTER = 1  # seconds
+
+
+class Inbox:
+    """Stores what tasks report. With `migrate=False`, as in a task, it refuses an outdated store."""
+
+    def __init__(self, installation: Installation, *, migrate: bool = True) -> None:
+        self._installation = installation
+        self._migrate = migrate
+        self._rejections: Counter[str] = Counter()
+        self._rejections_lock = Lock()
+
+    def add_snapshot(self, snapshot: Snapshot) -> None:
+        self._add(snapshot)
+
+    def add_check_result(self, result: CheckResult) -> None:
+        # The link is made here, as a worker may not know the address at which people reach Airflow.
+        run = (result.dag_id, result.run_id, result.run_at)
+        url = Pages.current().log(*run, result.task_id, result.map_index, result.attempt)
+        self._add(replace(result, url=url))
+
+    def count_rejection(self, reason: str) -> None:
+        """Count a rejected request without waiting. A flood of them costs the store one write a second."""
+        with self._rejections_lock:
+            if not self._rejections:
+                timer = Timer(SAVE_REJECTIONS_AFTER, self._save_rejections)
+                timer.daemon = True
+                timer.start()
+            self._rejections[reason] += 1
+
+    def _add(self, report: Snapshot | CheckResult) -> None:
+        store = self._installation.store()
+        if not self._migrate and not store.is_current():
+            raise LookupError("the store is not ready")
+        error_text = True
+        with suppress(ConfigError):
+            error_text = self._installation.config().error_text
+        body = redacted(report, error_text=error_text).to_json()
+        with store.writing() as db:
+            snapshots.add(db, body, wall_clock())
+
+    def _save_rejections(self) -> None:
+        with self._rejections_lock:
+            counts, self._rejections = self._rejections, Counter()
+        with suppress(Exception), self._installation.store().writing() as db:
+            rejections.add(db, counts, wall_clock())
