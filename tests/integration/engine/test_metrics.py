@@ -13,6 +13,7 @@ from airflow_windsock.config import Config, Metrics
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics import state_counter
 from airflow_windsock.engine.metrics.gauges import Gauges
+from airflow_windsock.host.db.layouts.history_table import HistoryTable
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.host.db.tables import AirflowDateTime
 from airflow_windsock.installation import Installation
@@ -45,6 +46,13 @@ IMPORT_ERROR = table("import_error", "filename")
 FORM = table(
     "serialized_dag", "dag_id dag_hash", times="created_at", data=sa.JSON, data_compressed=sa.LargeBinary
 )
+
+# Windsock reads only a database whose task tables it recognizes. The metrics use none of these columns.
+for name, columns in HistoryTable.needs:
+    needed = SCHEMA.tables[name] if name in SCHEMA.tables else table(name)
+    for column in columns.split():
+        if column not in needed.c:
+            needed.append_column(sa.Column(column, sa.Integer))
 
 
 class MetricsRig:
@@ -92,7 +100,7 @@ class MetricsRig:
         self.now += timedelta(seconds=1)
         return self.now
 
-    def look(self, after=state_counter.COUNT_EVERY):
+    def run_pass(self, after=state_counter.COUNT_EVERY):
         """One pass, and the queries that it sent."""
         self.now += after
         with queries.recorded() as sent:
@@ -101,8 +109,8 @@ class MetricsRig:
         return sent
 
     def settle(self):
-        self.look()
-        self.look(after=2 * state_counter.FOLLOW_ENDED)
+        self.run_pass()
+        self.run_pass(after=2 * state_counter.FOLLOW_ENDED)
 
     def metrics(self):
         return Scrape(render(self.store, Config(), self.now).decode())
@@ -131,17 +139,17 @@ class MetricsRig:
 
 
 @pytest.fixture
-def site(store_url, tmp_path):
-    site = MetricsRig(store_url, Store(f"sqlite:///{tmp_path}/store.db"))
-    yield site
-    site.store.close()
-    site.metadata.close()
-    site.database.dispose()
+def rig(store_url, tmp_path):
+    rig = MetricsRig(store_url, Store(f"sqlite:///{tmp_path}/store.db"))
+    yield rig
+    rig.store.close()
+    rig.metadata.close()
+    rig.database.dispose()
 
 
 @pytest.fixture
 def no_routine(monkeypatch):
-    """Or it would hide a change that was missed."""
+    """Turns off the routine recount, which would hide a missed change."""
     monkeypatch.setattr(state_counter, "ROUTINE_ROWS", 0)
 
 
@@ -151,22 +159,22 @@ def recounted(sent):
     return [re.search(r"'([abc])'", str(parameters))[1] for sql, parameters in sent if whole.search(sql)]
 
 
-def test_the_load_is_sampled(site):
-    site.add(POOL, pool="small", slots=8, include_deferred=False)
-    site.add(POOL, pool="endless", slots=-1, include_deferred=True)
-    site.add(JOB, job_type="SchedulerJob", latest_heartbeat=at(9))
-    site.add(IMPORT_ERROR, filename="broken.py")
+def test_the_load_is_sampled(rig):
+    rig.add(POOL, pool="small", slots=8, include_deferred=False)
+    rig.add(POOL, pool="endless", slots=-1, include_deferred=True)
+    rig.add(JOB, job_type="SchedulerJob", latest_heartbeat=at(9))
+    rig.add(IMPORT_ERROR, filename="broken.py")
     states = ("queued", "running", "deferred", "scheduled", "awaiting_input", "restarting", "success", None)
-    site.add_run("a", "running", *states, pool="small", pool_slots=2, queued_dttm=at(8))
-    site.add_run("a", "running", *states, pool="endless", queued_dttm=at(7))
-    site.add_run("b", "running", "running", pool="small")
-    site.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
-    site.add_run("a", "success")
-    site.add_run("b", "success")
-    site.look(after=at(10) - site.now)
+    rig.add_run("a", "running", *states, pool="small", pool_slots=2, queued_dttm=at(8))
+    rig.add_run("a", "running", *states, pool="endless", queued_dttm=at(7))
+    rig.add_run("b", "running", "running", pool="small")
+    rig.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
+    rig.add_run("a", "success")
+    rig.add_run("b", "success")
+    rig.run_pass(after=at(10) - rig.now)
 
     def values(name, *labels):
-        return {tuple(s.labels[each] for each in labels): s.value for s in site.metrics().samples(name)}
+        return {tuple(s.labels[each] for each in labels): s.value for s in rig.metrics().samples(name)}
 
     assert values("windsock_active_tasks", "dag_id", "state") == {("a", state): 2 for state in states[:6]}
     assert values("windsock_task_queued_seconds", "dag_id") == {("a",): 180}
@@ -177,59 +185,59 @@ def test_the_load_is_sampled(site):
     assert values("windsock_import_errors") == {(): 1}
 
 
-def test_a_success_from_before_the_install_is_looked_up_once_and_not_counted(site):
-    site.add_run("a", "success")
-    site.add_run("a", "failed")
-    site.look()
+def test_a_success_from_before_the_install_is_looked_up_once_and_not_counted(rig):
+    rig.add_run("a", "success")
+    rig.add_run("a", "failed")
+    rig.run_pass()
 
-    (sample,) = site.metrics().samples("windsock_dag_last_success_timestamp_seconds")
+    (sample,) = rig.metrics().samples("windsock_dag_last_success_timestamp_seconds")
     assert (sample.labels, sample.value) == ({"dag_id": "a"}, START.timestamp())
-    assert site.metrics().total("windsock_dag_run_outcomes_total") == 0
-    assert "end_date" not in str(site.look())
+    assert rig.metrics().total("windsock_dag_run_outcomes_total") == 0
+    assert "end_date" not in str(rig.run_pass())
 
 
-def test_the_counts_follow_whatever_airflow_and_people_do(site, no_routine):
+def test_the_counts_follow_whatever_airflow_and_people_do(rig, no_routine):
     dice, runs = random.Random(7), []
     for _ in range(60):
         run = dice.choice(runs) if runs else None
         match dice.choice(["start", "start", "flash", "end", "end", "clear", "mark", "delete", "wait"]):
             case "start":
-                runs.append(site.add_run(dice.choice("abc"), "running", "running", None, "queued"))
+                runs.append(rig.add_run(dice.choice("abc"), "running", "running", None, "queued"))
             case "flash":
-                runs.append(site.add_run(dice.choice("abc"), "failed", "success", "failed"))
-            case "end" if open_ := site.execute(RUN.select().filter_by(state="running").order_by(RUN.c.id)):
-                site.move({"run_id": open_[0].run_id}, "success", "success")
+                runs.append(rig.add_run(dice.choice("abc"), "failed", "success", "failed"))
+            case "end" if open_ := rig.execute(RUN.select().filter_by(state="running").order_by(RUN.c.id)):
+                rig.move({"run_id": open_[0].run_id}, "success", "success")
             case "clear" if run:
-                site.move(run, "queued", None)
+                rig.move(run, "queued", None)
             case "mark" if run:
-                site.add(LOG, event="patch_dag_run", dttm=site.now, **run)
-                site.move(run, "failed", "skipped")
+                rig.add(LOG, event="patch_dag_run", dttm=rig.now, **run)
+                rig.move(run, "failed", "skipped")
             case "delete" if run:
-                site.add(LOG, event="delete_dag_run", dttm=site.now, dag_id=run["dag_id"])
-                site.delete(**run)
+                rig.add(LOG, event="delete_dag_run", dttm=rig.now, dag_id=run["dag_id"])
+                rig.delete(**run)
                 runs.remove(run)
             case _:
-                site.settle()
-        site.look()
+                rig.settle()
+        rig.run_pass()
 
-        assert site.served() == site.truth()
+        assert rig.served() == rig.truth()
 
 
-def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(site, no_routine):
-    old = [site.add_run(dag_id, "success", "success") for dag_id in "abc"]
-    assert sorted(recounted(site.look())) == ["a", "b", "c"]
-    site.settle()
+def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(rig, no_routine):
+    old = [rig.add_run(dag_id, "success", "success") for dag_id in "abc"]
+    assert sorted(recounted(rig.run_pass())) == ["a", "b", "c"]
+    rig.settle()
 
-    run = site.add_run("a", "running", "running")
-    site.add(LOG, event="success", try_number=1, dttm=site.now, **run)
-    site.add(LOG, event="cli_task_run", dttm=site.now, dag_id="a")
-    assert recounted(site.look()) == []
-    site.move(run, "success", "success")
-    assert [dag_id for _ in range(8) for dag_id in recounted(site.look())] == []
+    run = rig.add_run("a", "running", "running")
+    rig.add(LOG, event="success", try_number=1, dttm=rig.now, **run)
+    rig.add(LOG, event="cli_task_run", dttm=rig.now, dag_id="a")
+    assert recounted(rig.run_pass()) == []
+    rig.move(run, "success", "success")
+    assert [dag_id for _ in range(8) for dag_id in recounted(rig.run_pass())] == []
 
-    site.move(old[1], "queued", None)
-    assert recounted(site.look()) == ["b"]
-    assert site.served() == site.truth()
+    rig.move(old[1], "queued", None)
+    assert recounted(rig.run_pass()) == ["b"]
+    assert rig.served() == rig.truth()
 
 
 @pytest.mark.parametrize(
@@ -240,74 +248,74 @@ def test_history_is_read_again_only_for_a_dag_whose_ended_run_changed(site, no_r
         {"event": "bulk_dag_runs", "dag_id": "~"},
     ],
 )
-def test_a_request_may_change_runs_that_it_does_not_name(site, no_routine, entry):
-    old = site.add_run("a", "success", "success")
-    site.add_run("a", "running", "running")
-    site.settle()
+def test_a_request_may_change_runs_that_it_does_not_name(rig, no_routine, entry):
+    old = rig.add_run("a", "success", "success")
+    rig.add_run("a", "running", "running")
+    rig.settle()
 
-    site.add(LOG, dttm=site.now, **entry)
-    site.execute(TASK.update().filter_by(**old).values(state="failed"))
-    site.look()
+    rig.add(LOG, dttm=rig.now, **entry)
+    rig.execute(TASK.update().filter_by(**old).values(state="failed"))
+    rig.run_pass()
 
-    assert site.served() == site.truth()
+    assert rig.served() == rig.truth()
 
 
-def test_a_cleaning_is_counted_a_part_at_a_time(site, no_routine, monkeypatch):
+def test_a_cleaning_is_counted_a_part_at_a_time(rig, no_routine, monkeypatch):
     for dag_id in "aabbcc":
-        site.add_run(dag_id, "success", "success")
-    site.settle()
+        rig.add_run(dag_id, "success", "success")
+    rig.settle()
     monkeypatch.setattr(state_counter, "SUSPECT_ROWS", 1)
 
-    site.add(LOG, event="cli_cleanup_tables", dttm=site.now)
+    rig.add(LOG, event="cli_cleanup_tables", dttm=rig.now)
     for number in (1, 3, 5):
-        site.delete(run_id=f"run_{number}")
+        rig.delete(run_id=f"run_{number}")
 
     assert [
-        len(recounted(site.look(after)))
+        len(recounted(rig.run_pass(after)))
         for after in (state_counter.COUNT_EVERY, *[state_counter.CATCH_UP_EVERY] * 2)
     ] == [1] * 3
-    assert site.served() == site.truth()
+    assert rig.served() == rig.truth()
 
 
-def test_a_change_that_leaves_no_sign_is_found_in_turn_at_a_steady_cost(site, monkeypatch):
+def test_a_change_that_leaves_no_sign_is_found_in_turn_at_a_steady_cost(rig, monkeypatch):
     monkeypatch.setattr(state_counter, "ROUTINE_ROWS", state_counter.ROWS_PER_DAG // 2)
     for dag_id in "abc":
-        site.add_run(dag_id, "success", "success")
-    site.settle()
+        rig.add_run(dag_id, "success", "success")
+    rig.settle()
 
-    site.execute(TASK.update().values(state="removed"))
+    rig.execute(TASK.update().values(state="removed"))
 
-    assert sorted(dag_id for _ in range(6) for dag_id in recounted(site.look())) == ["a", "b", "c"]
-    assert site.served() == site.truth()
+    assert sorted(dag_id for _ in range(6) for dag_id in recounted(rig.run_pass())) == ["a", "b", "c"]
+    assert rig.served() == rig.truth()
 
 
-def test_a_pause_and_a_removal_show_also_to_a_new_engine(site):
+def test_a_pause_and_a_removal_show_also_to_a_new_engine(rig):
     for dag_id in "ab":
-        site.add_run(dag_id, "running", "running")
-    site.look()
-    assert site.exported().total("airflow_dag_run_duration", dag_id="a") == 12
+        rig.add_run(dag_id, "running", "running")
+    rig.run_pass()
+    assert rig.exported().total("airflow_dag_run_duration", dag_id="a") == 12
 
-    site.execute(DAG.update().filter_by(dag_id="a").values(is_paused=True))
-    site.look()
-    assert site.exported().total("airflow_dag_status", dag_id="a", owner="ann, bob", paused="true") == 1
+    rig.execute(DAG.update().filter_by(dag_id="a").values(is_paused=True))
+    rig.run_pass()
+    assert rig.exported().total("airflow_dag_status", dag_id="a", owner="ann, bob", paused="true") == 1
 
-    site.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
-    site.restart()
-    site.look()
-    assert {dict(labels)["dag_id"] for _, *labels in site.exported().series()} == {"a"}
+    rig.execute(DAG.update().filter_by(dag_id="b").values(is_stale=True))
+    rig.restart()
+    rig.run_pass()
+    assert {dict(labels)["dag_id"] for _, *labels in rig.exported().series()} == {"a"}
 
 
-def test_any_params_labels_give_valid_and_distinct_series(site):
+def test_any_params_labels_give_valid_and_distinct_series(rig):
     labels = {"a-b": 'x"\n\\', "9é": 1, "__name__": "x", "--x": "x", "": "x", "status": "x", "task_id": "x"}
     labels |= {"list": [1], "paused": "never", "long": "x" * 2000, "k1": True}
     param = {"default": {"__type": "dict", "__var": labels}}
     form = {"dag": {"tasks": [], "params": [["labels", param]]}}
-    site.add(FORM, dag_id="a", dag_hash="1", created_at=START, data=form)
-    site.add_run("a", "running", "running", "running")
-    site.look()
+    rig.add(FORM, dag_id="a", dag_hash="1", created_at=START, data=form)
+    rig.add_run("a", "running", "running", "running")
+    rig.run_pass()
 
-    assert len(site.exported().series()) == 8
-    (sample,) = site.exported().samples("airflow_dag_run_duration")
+    assert len(rig.exported().series()) == 8
+    (sample,) = rig.exported().samples("airflow_dag_run_duration")
     assert sample.labels == {
         "dag_id": "a",
         "a_b": 'x"\n\\',
@@ -317,36 +325,38 @@ def test_any_params_labels_give_valid_and_distinct_series(site):
     }
 
 
-def test_nothing_is_counted_while_the_exporters_metrics_are_off(site):
-    site.add_run("a", "success", "success")
-    site.options = Metrics()
-    site.look()
+def test_nothing_is_counted_while_the_exporters_metrics_are_off(rig):
+    rig.add_run("a", "success", "success")
+    rig.options = Metrics()
+    rig.run_pass()
 
-    assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(site.look()))
+    assert not re.search("task_id|FROM log|serialized_dag|windsock_census", str(rig.run_pass()))
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_switching_off_leaves_no_old_counts_to_be_served_later(site, restart):
-    site.add_run("a", "failed", "failed")
-    site.look()
+def test_switching_off_leaves_no_old_counts_to_be_served_later(rig, restart):
+    rig.add_run("a", "failed", "failed")
+    rig.run_pass()
 
-    site.options = Metrics()
+    rig.options = Metrics()
     if restart:
-        site.restart()
-    site.look()
+        rig.restart()
+    rig.run_pass()
 
-    assert site.served() == {}
+    assert rig.served() == {}
 
 
-def test_a_fault_is_reported_until_it_ends(site):
-    LOG.drop(site.database)
-    site.gauges.update(site.options, site.now)
-    site.gauges.update(site.options, site.tick())
-    assert site.gauges.fault.startswith("Cannot count Airflow's tasks for the metrics: ")
-    assert site.metrics().samples("windsock_import_errors")
+def test_a_fault_is_reported_until_it_ends(rig):
+    rig.run_pass()
+    LOG.drop(rig.database)
+    rig.now += state_counter.COUNT_EVERY
+    rig.gauges.update(rig.options, rig.now)
+    rig.gauges.update(rig.options, rig.tick())
+    assert rig.gauges.fault.startswith("Cannot count Airflow's tasks for the metrics: ")
+    assert rig.metrics().samples("windsock_import_errors")
 
-    LOG.create(site.database)
-    site.look()
+    LOG.create(rig.database)
+    rig.run_pass()
 
 
 @pytest.mark.parametrize(
