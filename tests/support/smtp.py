@@ -63,6 +63,8 @@ class MailServer:
         self.acceptance_delay = 0  # seconds between taking a mail and saying so
         self.mails = []
         self.logins = []  # every attempt
+        self.requires_login = bool(login or xoauth2)
+        self.login_refusal = None  # the reply to a wrong password, if not the usual 535
         self.refuse = {}  # an address, and the reply to it, such as "550 No such user"
         self.delay = 0  # seconds before each reply to a recipient
         self.ca_file = None
@@ -70,9 +72,9 @@ class MailServer:
         self._changed = threading.Condition()
 
     def __enter__(self):
-        self._channel_set = tempfile.TemporaryDirectory()
+        self._directory = tempfile.TemporaryDirectory()
         if self.tls != "none":
-            self._context, self.ca_file = self_signed(self._channel_set.name)
+            self._context, self.ca_file = self_signed(self._directory.name)
         listening = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(listening),), daemon=True)
         self._thread.start()
@@ -82,7 +84,7 @@ class MailServer:
     def __exit__(self, *_):
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
-        self._channel_set.cleanup()
+        self._directory.cleanup()
 
     def fail_next(self, *replies):
         """Each of the next mails is refused with one of these replies, such as "451 Try later"."""
@@ -109,11 +111,10 @@ class MailServer:
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         await asyncio.sleep(self.delay)
-        if not re.fullmatch(
-            r"\[.+\]|.+\..+", session.host_name
-        ):  # as Postfix's reject_non_fqdn_helo_hostname
+        # Postfix does this with reject_non_fqdn_helo_hostname.
+        if not re.fullmatch(r"\[.+\]|.+\..+", session.host_name):
             return "504 5.5.2 Helo command rejected: need fully-qualified hostname"
-        if (self.login or self.xoauth2) and not session.authenticated:
+        if self.requires_login and not session.authenticated:
             return "530 Authentication required"
         if address in self.refuse:
             return self.refuse[address]
@@ -159,4 +160,6 @@ class MailServer:
             return AuthResult(
                 success=False, handled=False, message="550 5.7.30 Basic authentication is not supported"
             )
-        return AuthResult(success=self.logins[-1] == self.login, handled=False)
+        if self.logins[-1] == self.login:
+            return AuthResult(success=True)
+        return AuthResult(success=False, handled=False, message=self.login_refusal)

@@ -244,3 +244,45 @@ def test_the_login_in_airflows_settings_is_given_only_where_one_is_offered(offer
         options = {"smtp.smtp_host": server.host, "smtp.smtp_port": str(server.port)}
         mailer(server, FixedHost(options=options, login=LOGIN), ca_file=str(server.ca_file)).send(delivery())
     assert (len(server.mails), server.logins) == (1, [LOGIN] * offers_login)
+
+
+def borrowing_mailer(server, password):
+    options = {"smtp.smtp_host": server.host, "smtp.smtp_port": str(server.port)}
+    return mailer(server, FixedHost(options=options, login=("me", password)), ca_file=str(server.ca_file))
+
+
+@pytest.mark.parametrize(
+    ("password", "reply", "cause"),
+    [
+        ("STALE", None, "refused the login (535 5.7.8)"),
+        ("STALE", "454 4.7.0 Try later", "refused the login (454 4.7.0)"),
+        ("STALE-é", None, "the login is not ASCII"),
+    ],
+)
+def test_a_relay_that_requires_no_login_gets_the_mail_when_airflows_login_fails(
+    password, reply, cause, caplog
+):
+    with MailServer(tls="starttls", login=LOGIN) as server:
+        server.requires_login, server.login_refusal = False, reply
+        borrowing_mailer(server, password).send(delivery())
+    assert [(mail.recipients, mail.encrypted) for mail in server.mails] == [(["a@x.org"], True)]
+    assert "sent without a login" in caplog.text
+    assert cause in caplog.text
+    assert "STALE" not in caplog.text
+
+
+@pytest.mark.parametrize(("reply", "permanent"), [(None, True), ("454 4.7.0 Try later", False)])
+def test_a_relay_that_requires_a_login_reports_why_airflows_login_failed(reply, permanent):
+    with MailServer(tls="starttls", login=LOGIN) as server:
+        server.login_refusal = reply
+        error = failure_of(borrowing_mailer(server, "STALE"))
+    assert "refused the login" in str(error)
+    assert "530 Authentication required" in str(error)
+    assert (error.permanent, server.mails) == (permanent, [])
+
+
+def test_a_receivers_own_login_is_never_dropped():
+    with MailServer(login=("me", "other")) as server:
+        server.requires_login = False
+        assert "refused the login" in str(failure_of(mailer(server, **LOGIN_KEYS)))
+    assert server.mails == []

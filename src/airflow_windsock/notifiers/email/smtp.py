@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from email.message import EmailMessage
 from ipaddress import ip_address
 
@@ -29,6 +30,10 @@ _PLAIN_LOGIN = (
     "The mail server %s:%d offers no STARTTLS, so the login goes unencrypted. "
     'Write "tls: starttls" to forbid that, or "tls: none" to accept it.'
 )
+
+
+class _BorrowedLoginError(DeliveryError):
+    """The login from Airflow's `[smtp]` settings failed, and no mail was sent."""
 
 
 class _Client(smtplib.SMTP):
@@ -79,36 +84,67 @@ def check(server: Server) -> None:
 
 
 def send(server: Server, mail: EmailMessage, recipients: list[str], tokens: TokenCache) -> Refusals:
-    """Returns the recipients that were refused. All others got the mail."""
+    """Sends the mail and returns the recipients that were refused. All others got it.
+
+    If a login borrowed from `[smtp]` fails, it tries again without one, since many relays require none.
+    """
     check(server)
     try:
+        return _send_once(server, mail, recipients, tokens)
+    except _BorrowedLoginError as error:
+        login_error = error
+    try:
+        # It connects again, because a server may hang up after a failed login.
+        refused = _send_once(replace(server, login=None), mail, recipients, tokens)
+        if refused.keys() >= set(recipients):
+            raise refusal(refused)
+    except DeliveryError as error:
+        permanent = login_error.permanent and error.permanent
+        raise DeliveryError(f"{login_error} Without a login: {error}", permanent=permanent) from None
+    log.warning("The mail was sent without a login, because Airflow's [smtp] login failed. %s", login_error)
+    return refused
+
+
+def _send_once(server: Server, mail: EmailMessage, recipients: list[str], tokens: TokenCache) -> Refusals:
+    try:
         with closing(_Client(server)) as client:
-            client.ehlo_or_helo_if_needed()
-            if server.tls_optional and not client.has_extn("starttls"):
-                log.warning(_PLAIN_LOGIN, server.host, server.port)
-            elif server.tls == "starttls" and not _may_stay_plain(client, server):
-                client.starttls(context=server.context)
-                client.ehlo_or_helo_if_needed()
-            if isinstance(server.login, OAuth2Login):
-                client.login_by_token(server.login.user, tokens.get(server.login))
-            elif server.login and (client.has_extn("auth") or not server.login_optional):
-                client.login(*server.login)
+            _start_tls(client, server)
+            _log_in(client, server, tokens)
             refused = client.send_message(mail, server.sender.addr_spec, recipients)
-            with suppress(OSError):  # the mail is accepted, and a failed goodbye must not send it again
+            with suppress(OSError):  # the mail is accepted, and a failed QUIT must not send it again
                 client.quit()
             return refused
     except smtplib.SMTPRecipientsRefused as error:
-        # After a 421 the server has hung up, and that answer stands for those not yet refused.
+        # After a 421 the server has hung up, and that reply applies to the remaining recipients too.
         *_, last = error.recipients.values()
         return {address: error.recipients.get(address, last) for address in recipients}
-    except smtplib.SMTPAuthenticationError as error:
-        was_old_token = tokens.clear()
-        permanent = error.smtp_code >= 500 and not was_old_token
-        raise DeliveryError(_login_refusal(server, error), permanent=permanent) from None
     except (OSError, UnicodeError) as error:
-        reason, permanent = _explain(error)
-        text = f"The mail server {server.host}:{server.port} {reason}"
+        text, permanent = _explain(server, error)
+        if isinstance(error, smtplib.SMTPAuthenticationError) and tokens.clear():
+            permanent = False  # a new token may be accepted
         raise DeliveryError(text, permanent=permanent) from None
+
+
+def _start_tls(client: _Client, server: Server) -> None:
+    client.ehlo_or_helo_if_needed()
+    if server.tls_optional and not client.has_extn("starttls"):
+        log.warning(_PLAIN_LOGIN, server.host, server.port)
+    elif server.tls == "starttls" and not _may_stay_plain(client, server):
+        client.starttls(context=server.context)
+        client.ehlo_or_helo_if_needed()
+
+
+def _log_in(client: _Client, server: Server, tokens: TokenCache) -> None:
+    if isinstance(server.login, OAuth2Login):
+        client.login_by_token(server.login.user, tokens.get(server.login))
+    elif server.login and not server.login_optional:
+        client.login(*server.login)
+    elif server.login and client.has_extn("auth"):
+        try:
+            client.login(*server.login)
+        except (OSError, UnicodeError) as error:
+            text, permanent = _explain(server, error)
+            raise _BorrowedLoginError(text, permanent=permanent) from None
 
 
 def _may_stay_plain(client: _Client, server: Server) -> bool:
@@ -127,28 +163,29 @@ def _login_refusal(server: Server, error: smtplib.SMTPAuthenticationError) -> st
         hint = "Check that the token is current, and that the application has SMTP.SendAsApp and the mailbox."
     elif status.endswith((" 5.7.30", " 5.7.139")):
         hint = "Microsoft 365 has turned passwords off. Use a Connection with auth_type oauth2."
-    return f"The mail server {server.host}:{server.port} refused the login ({status}). {hint}"
+    return f"refused the login ({status}). {hint}"
 
 
-def _explain(error: OSError | UnicodeError) -> tuple[str, bool]:
-    """The end of a sentence about the server, and whether trying again is useless."""
+def _explain(server: Server, error: OSError | UnicodeError) -> tuple[str, bool]:
+    """Returns the text of the error, and whether it is permanent."""
+    it = f"The mail server {server.host}:{server.port}"
     match error:
+        case smtplib.SMTPAuthenticationError(smtp_code=code):
+            return f"{it} {_login_refusal(server, error)}", code >= 500
         case smtplib.SMTPResponseException(smtp_code=code, smtp_error=words):
-            return f"answered {_reply(code, words)}.", code >= 500
+            return f"{it} answered {_reply(code, words)}.", code >= 500
         case smtplib.SMTPNotSupportedError():
-            return f"lacks a feature: {error} Check port, tls and the login.", True
-        case ssl.SSLCertVerificationError():
+            return f"{it} lacks a feature: {error} Check port, tls and the login.", True
+        case ssl.SSLCertVerificationError(verify_message=reason):
             hint = "Check host, or give its authority's certificate as ca_file."
-            return (
-                f"has a certificate that is not trusted: {error.verify_message.rstrip('.')}. {hint}",
-                True,
-            )
+            return f"{it} has a certificate that is not trusted: {reason.rstrip('.')}. {hint}", True
         case ssl.SSLError(reason="WRONG_VERSION_NUMBER"):
-            return "does not start with TLS on this port. Try tls: starttls.", True
+            return f"{it} does not start with TLS on this port. Try tls: starttls.", True
         case UnicodeError():
-            return "cannot be used: the host name is malformed, or the login is not ASCII.", True
+            return f"{it} cannot be used: the host name is malformed, or the login is not ASCII.", True
         case _:
-            return f"did not take the mail: {line(str(error)).rstrip('.')}. Check host, port and tls.", False
+            reason = line(str(error)).rstrip(".")
+            return f"{it} did not take the mail: {reason}. Check host, port and tls.", False
 
 
 def refusal(refused: Refusals) -> DeliveryError:
