@@ -63,7 +63,7 @@ def _sentence(error: ErrorDetails, document: YamlDocument) -> str:
         return f'{_subject(location[:-1], document)} needs "{location[-1]}". Add it.'
     if kind == "extra_forbidden":
         return _unknown_key(_subject(location[:-1], document), str(location[-1]), value)
-    if kind in ("literal_error", "unknown_receiver", "unknown_rule") and isinstance(value, str):
+    if kind in ("literal_error", "unknown_name") and isinstance(value, str):
         return _unknown_name(error, document)
     subject = _subject(location, document)
     if value is None and kind != "value_error":
@@ -112,7 +112,7 @@ def _unknown_name(error: ErrorDetails, document: YamlDocument) -> str:
     shown = "an address" if "://" in name else quoted(name)
     if error["type"] == "literal_error":
         return f"{_subject(location, document)} cannot be {shown}. {hint}"
-    if error["type"] == "unknown_rule":
+    if context["kind"] == "rule":
         return f"{_subject(location[:2], document)} mutes {shown}, which is not a rule. {hint}"
     verb = {"fallback": "falls back to", "escalate": "escalates to"}.get(str(location[2]), "notifies")
     hint = hint if choices else 'Define it under "receivers".'

@@ -90,9 +90,8 @@ def _keys_under(annotation: Any) -> Collection[str]:
 
 def _keys(name: str, field: FieldInfo) -> list[str]:
     alias = field.validation_alias or name
-    return [
-        key for key in (alias.choices if isinstance(alias, AliasChoices) else [alias]) if isinstance(key, str)
-    ]
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return [key for key in choices if isinstance(key, str)]
 
 
 def _is_list(annotation: Any) -> bool:
@@ -157,17 +156,10 @@ def _name(name: str) -> str:
     return name
 
 
-def _known_receiver(name: str, info: ValidationInfo) -> str:
-    receivers: Collection[str] = (info.context or {}).get("receivers", ())
-    if name not in receivers:
-        raise PydanticCustomError("unknown_receiver", "not a receiver", {"choices": receivers})
-    return name
-
-
-def _known_rule(name: str, info: ValidationInfo) -> str:
-    rules: Collection[str] = (info.context or {}).get("rules", ())
-    if name not in rules:
-        raise PydanticCustomError("unknown_rule", "not a rule", {"choices": rules})
+def _defined(kind: Literal["receiver", "rule"], name: str, info: ValidationInfo) -> str:
+    names: Collection[str] = (info.context or {}).get(f"{kind}s", ())
+    if name not in names:
+        raise PydanticCustomError("unknown_name", "not defined", {"kind": kind, "choices": names})
     return name
 
 
@@ -210,8 +202,8 @@ Duration = Annotated[
 ]
 Period = Annotated[Duration, AfterValidator(_at_least_a_second)]
 ConfigName = Annotated[str, AfterValidator(_name)]
-ReceiverName = Annotated[str, AfterValidator(_known_receiver)]
-RuleName = Annotated[str, AfterValidator(_known_rule)]
+ReceiverName = Annotated[str, AfterValidator(lambda name, info: _defined("receiver", name, info))]
+RuleName = Annotated[str, AfterValidator(lambda name, info: _defined("rule", name, info))]
 LinkUrl = Annotated[str, AfterValidator(_link)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_address)]

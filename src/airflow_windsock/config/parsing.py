@@ -31,10 +31,8 @@ def read_text(path: Path) -> str:
     except OSError as error:
         cause = f"the file cannot be read: {error.strerror}."
     except UnicodeDecodeError as error:
-        line, cause = (
-            error.object.count(b"\n", 0, error.start) + 1,
-            "this is not UTF-8. Save the file as UTF-8.",
-        )
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = "this is not UTF-8. Save the file as UTF-8."
     raise ConfigError([Problem(str(path), line, cause)])
 
 

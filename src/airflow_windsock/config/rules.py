@@ -5,12 +5,7 @@ from dataclasses import fields
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import (
-    Field,
-    PlainValidator,
-    WithJsonSchema,
-    model_validator,
-)
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.rules import CountingWhen, Rate, Resolve, Rule, Severity

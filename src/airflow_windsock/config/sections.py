@@ -10,12 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, create_model, model_vali
 from airflow_windsock.config.conditions import AnyRule
 from airflow_windsock.config.fields import ConfigName, Period, ReceiverName, Section, as_typed
 from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, SelfAlert, StoreSettings
-from airflow_windsock.config.routing import (
-    HoursSection,
-    MaintenanceSection,
-    ReportOrPeriod,
-    RouteSection,
-)
+from airflow_windsock.config.routing import HoursSection, MaintenanceSection, ReportOrPeriod, RouteSection
 
 ChannelTypes = Mapping[str, type[BaseModel]]
 

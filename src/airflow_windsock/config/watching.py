@@ -60,10 +60,10 @@ class WatchedFile:
         self._adopted = content
         if not isinstance(content, str):
             self.problem, self.absent = ConfigError(content), self._is_missing()
-        else:
-            try:
-                refuse_blank(content, str(self.path))
-                self.config = self._parse(content)
-                self.text, self.problem, self.absent = content, None, False
-            except ConfigError as error:
-                self.problem, self.absent = error, isinstance(error, BlankFileError)
+            return
+        try:
+            refuse_blank(content, str(self.path))
+            self.config = self._parse(content)
+            self.text, self.problem, self.absent = content, None, False
+        except ConfigError as error:
+            self.problem, self.absent = error, isinstance(error, BlankFileError)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.secret_url import SecretUrl
-from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import CLOSINGS, Channel, Delivery, Receipt, Settings
 from airflow_windsock.notifiers.payload import timestamp
 from airflow_windsock.wording import body_text
@@ -107,8 +107,3 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
 
 def _given(values: dict[str, Any]) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [AlertmanagerChannel]

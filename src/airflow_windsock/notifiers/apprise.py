@@ -13,7 +13,7 @@ from pydantic import Field, SecretStr, field_validator
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
 from airflow_windsock.wording import Room, Wording, body_text
 
@@ -156,8 +156,3 @@ def _overhear(record: logging.LogRecord) -> bool:
     if heard is not None and record.levelno >= logging.WARNING:
         heard.append(record.getMessage())
     return heard is None
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [AppriseChannel]

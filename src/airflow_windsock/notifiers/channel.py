@@ -21,8 +21,8 @@ from airflow_windsock.wording.text import line
 
 # What a channel wants to remember about a thread, such as the id of the post that opened it.
 Receipt = Mapping[str, str]
+# The kinds of warning on a message that was delivered. "Flaw" is the name that plugins use.
 Flaw = Literal["template", "recipients"]
-
 
 CLOSINGS = ("recovered", "closed")  # the kinds of message that end a thread
 

@@ -1,9 +1,7 @@
 """The console channel: plain text on the engine's standard output."""
 
 import sys
-from typing import Any
 
-from airflow_windsock.notifiers import hookimpl
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
 from airflow_windsock.wording import as_text
 from airflow_windsock.wording.text import line
@@ -26,8 +24,3 @@ class ConsoleChannel(Channel[ConsoleSettings]):
         except (OSError, ValueError) as error:
             raise DeliveryError(f"Could not write to standard output: {error}") from None
         return {}
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [ConsoleChannel]

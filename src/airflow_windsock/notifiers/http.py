@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies, proxy_bypass
 
 from airflow_windsock.notifiers.channel import DeliveryError
-from airflow_windsock.notifiers.time_budget import Deadline
+from airflow_windsock.notifiers.time_budget import TimeBudget
 
 if TYPE_CHECKING:
     import httpx
@@ -52,7 +52,7 @@ def basic_auth(username: str, password: str) -> dict[str, str]:
 
 def post(service: str, url: str, body: bytes, headers: Mapping[str, str] | None = None) -> None:
     """Posts JSON once. Raises `DeliveryError` unless the answer is 2xx, whose body is not waited for."""
-    with _exchange(service, url, body, headers or {}, None, Deadline()) as response:
+    with _exchange(service, url, body, headers or {}, None, TimeBudget()) as response:
         answer = Answer(response.status_code, response.headers, "")
     answer.require_success(service)
 
@@ -64,10 +64,10 @@ def request(
     headers: Mapping[str, str] | None = None,
     *,
     proxy: str | None = None,
-    deadline: Deadline | None = None,
+    budget: TimeBudget | None = None,
 ) -> Answer:
     """One POST, or with no body one GET. Raises `DeliveryError` only if there is no answer."""
-    with _exchange(service, url, body, headers or {}, proxy, deadline or Deadline()) as response:
+    with _exchange(service, url, body, headers or {}, proxy, budget or TimeBudget()) as response:
         content = bytearray()
         for chunk in response.iter_bytes():
             content += chunk
@@ -102,7 +102,7 @@ def _exchange(
     body: bytes | None,
     headers: Mapping[str, str],
     proxy: str | None,
-    deadline: Deadline,
+    budget: TimeBudget,
 ) -> Iterator["httpx.Response"]:
     import httpx  # reading a configuration needs this module, but should not wait for httpx to load
 
@@ -119,7 +119,7 @@ def _exchange(
             address,
             headers={"Content-Type": "application/json", "User-Agent": "Windsock", **login, **headers},
             content=body,
-            extensions={"timeout": httpx.Timeout(deadline.remaining()).as_dict()},
+            extensions={"timeout": httpx.Timeout(budget.remaining()).as_dict()},
         )
         with _transport(address, proxy) as transport, closing(transport.handle_request(outgoing)) as response:
             yield response

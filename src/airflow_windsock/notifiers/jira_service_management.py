@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.base.secret_url import WEB_ADDRESS, SecretUrl
-from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import (
     CLOSINGS,
     Channel,
@@ -183,8 +183,3 @@ def _description(wording: Wording) -> str:
 def _no_html(text: str) -> str:
     """The service's pages read HTML, and its text messages do not. A zero-width space suits both."""
     return text.replace("<", "<\u200b")
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [JiraServiceManagementChannel]

@@ -8,7 +8,7 @@ from pydantic import Field, SecretStr, model_validator
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.base.secret_url import SecretUrl
-from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import (
     CLOSINGS,
     Channel,
@@ -139,8 +139,3 @@ def _details(message: Message, wording: Wording, severity: PagerDutySeverity) ->
             "custom_details": {"rule": heading.rule, "details": body_text(wording)},
         },
     }
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [PagerDutyChannel]

@@ -10,19 +10,17 @@ from typing import Any
 
 import pluggy
 
-from airflow_windsock.notifiers import (
-    alertmanager,
-    apprise,
-    console,
-    email,
-    hookimpl,
-    jira_service_management,
-    pagerduty,
-    slack,
-    teams,
-    webhook,
-)
+from airflow_windsock.notifiers import hookimpl
+from airflow_windsock.notifiers.alertmanager import AlertmanagerChannel
+from airflow_windsock.notifiers.apprise import AppriseChannel
 from airflow_windsock.notifiers.channel import Channel, Settings
+from airflow_windsock.notifiers.console import ConsoleChannel
+from airflow_windsock.notifiers.email import EmailChannel
+from airflow_windsock.notifiers.jira_service_management import JiraServiceManagementChannel
+from airflow_windsock.notifiers.pagerduty import PagerDutyChannel
+from airflow_windsock.notifiers.slack import SlackChannel
+from airflow_windsock.notifiers.teams import TeamsChannel
+from airflow_windsock.notifiers.webhook import WebhookChannel
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +32,22 @@ class Hooks:
     def windsock_channels(self) -> Iterable[type[Channel[Any]]]:
         """The channel classes that this plugin adds."""
         return ()
+
+
+class _BuiltInChannels:
+    @hookimpl
+    def windsock_channels(self) -> Iterable[type[Channel[Any]]]:
+        return (
+            SlackChannel,
+            EmailChannel,
+            PagerDutyChannel,
+            JiraServiceManagementChannel,
+            TeamsChannel,
+            WebhookChannel,
+            AlertmanagerChannel,
+            AppriseChannel,
+            ConsoleChannel,
+        )
 
 
 @cache
@@ -55,18 +69,7 @@ def channel_types() -> Mapping[str, type[Channel[Any]]]:
 def _plugins() -> pluggy.PluginManager:
     plugins = pluggy.PluginManager(PROJECT)
     plugins.add_hookspecs(Hooks)
-    for module in (
-        slack,
-        email,
-        pagerduty,
-        jira_service_management,
-        teams,
-        webhook,
-        alertmanager,
-        apprise,
-        console,
-    ):
-        plugins.register(module)
+    plugins.register(_BuiltInChannels(), "built-in")
     for entry_point in entry_points(group=PROJECT):
         with _skipping_broken(entry_point.name):
             plugins.register(entry_point.load(), entry_point.name)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.secret_url import SecretUrl
-from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Receipt, Settings
 from airflow_windsock.wording import Link, Room, Wording
 
@@ -19,6 +19,7 @@ Element = dict[str, Any]
 # Teams allows about 28 KB once it has wrapped the card, and drops a larger one after accepting the request.
 REQUEST_LIMIT = 20_000
 _ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 500, groups=12, names=500), Room(1, 300, 3, 260))
+_CARD_TYPE = "application/vnd.microsoft.card.adaptive"
 _COLOURS = {"critical": "attention", "warning": "warning", "info": "accent", "recovered": "good"}
 
 # Teams counts the cards of all flows of one owner together, and throttles them after accepting the request.
@@ -67,11 +68,7 @@ def _count_card(owner: str) -> None:
 
 def _request(elements: list[Element]) -> bytes:
     card = {"type": "AdaptiveCard", "version": "1.4", "body": elements, "msteams": {"width": "Full"}}
-    attachment = {
-        "contentType": "application/vnd.microsoft.card.adaptive",
-        "contentUrl": None,
-        "content": card,
-    }
+    attachment = {"contentType": _CARD_TYPE, "contentUrl": None, "content": card}
     return http.encode({"type": "message", "attachments": [attachment]})
 
 
@@ -112,12 +109,6 @@ def _run(text: str, **style: object) -> Element:
 
 
 def _buttons(*links: Link | None) -> Iterator[Element]:
-    if actions := [
-        {"type": "Action.OpenUrl", "title": link.label, "url": link.url} for link in links if link
-    ]:
+    actions = [{"type": "Action.OpenUrl", "title": link.label, "url": link.url} for link in links if link]
+    if actions:
         yield {"type": "ActionSet", "actions": actions}
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [TeamsChannel]

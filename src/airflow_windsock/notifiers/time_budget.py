@@ -5,13 +5,13 @@ import time
 TIME_LIMIT = 10.0  # seconds
 
 
-class Deadline:
+class TimeBudget:
     def __init__(self) -> None:
-        self._at = time.monotonic() + TIME_LIMIT
+        self._ends_at = time.monotonic() + TIME_LIMIT
 
     def remaining(self) -> float:
         """The seconds left, for a socket's timeout. With none left, it raises as the socket would."""
-        seconds = self._at - time.monotonic()
+        seconds = self._ends_at - time.monotonic()
         if seconds <= 0:
             raise TimeoutError("timed out")
         return seconds

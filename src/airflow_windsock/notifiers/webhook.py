@@ -3,13 +3,12 @@
 import hmac
 import time
 from base64 import b64decode, b64encode
-from typing import Any
 
 from pydantic import Field, SecretStr, field_validator
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.base.secret_url import SecretUrl
-from airflow_windsock.notifiers import hookimpl, http
+from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, Settings
 from airflow_windsock.notifiers.payload import payload, timestamp
 
@@ -59,8 +58,3 @@ def _key(secret: SecretStr) -> bytes:
         return b64decode(secret.get_secret_value().strip().removeprefix("whsec_"), validate=True)
     except ValueError:
         return b""
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [WebhookChannel]

@@ -1,33 +1,4 @@
-"""The earlier import path of `airflow_windsock.wording`, kept for channel plugins."""
+"""This module re-exports `airflow_windsock.wording` under the path that channel plugins import."""
 
-from airflow_windsock.wording import (
-    AMPLE,
-    Failure,
-    Link,
-    Passage,
-    Room,
-    Tone,
-    Wording,
-    as_text,
-    body_text,
-    overview,
-    plain_text,
-    sample_message,
-    word,
-)
-
-__all__ = [
-    "AMPLE",
-    "Failure",
-    "Link",
-    "Passage",
-    "Room",
-    "Tone",
-    "Wording",
-    "as_text",
-    "body_text",
-    "overview",
-    "plain_text",
-    "sample_message",
-    "word",
-]
+from airflow_windsock.wording import *  # noqa: F403
+from airflow_windsock.wording import __all__ as __all__

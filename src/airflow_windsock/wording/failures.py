@@ -26,17 +26,16 @@ _MARKS = {"success": "✓", "failed": "✗"}
 
 def describe(entry: Entry, error_limit: int) -> Failure:
     event = entry.latest
-    if event.kind == "condition":
-        facts = (*_condition_facts(entry), *_consequences(event))
-        if event.check:  # its text is a user's, and is set apart like an error
-            message = excerpt(event.error or "", error_limit) or None
-            return Failure(name_of(event), None, message, link_to(event), facts)
-        return Failure(
-            name_of(event), line(event.error or "", error_limit) or None, None, link_to(event), facts
-        )
-    error = excerpt(event.error or "", error_limit) or line(event.error_type or "") or None
+    error = excerpt(event.error or "", error_limit) or None
+    if event.kind != "condition":
+        error = error or line(event.error_type or "") or None
+        cause = _cause(event, error)
+    elif event.check:  # its text is a user's, and is set apart like an error
+        cause = None
+    else:
+        cause, error = line(event.error or "", error_limit) or None, None
     facts = (*_facts(entry), *_history(event), *_consequences(event))
-    return Failure(name_of(event), _cause(event, error), error, link_to(event), facts)
+    return Failure(name_of(event), cause, error, link_to(event), facts)
 
 
 def name_of(event: Event) -> str:
@@ -78,30 +77,21 @@ def _cause(event: Event, error: str | None) -> str | None:
 
 def _facts(entry: Entry) -> Iterator[Fact]:
     event = entry.latest
-    at = moment(event.at)
-    yield Fact("Failed", at if entry.count == 1 else f"{counted(entry.count, 'time')}, last at {at}")
+    is_condition, at = event.kind == "condition", moment(event.at)
+    if entry.count == 1:
+        yield Fact("Since" if is_condition else "Failed", at)
+    else:
+        yield Fact("Seen" if is_condition else "Failed", f"{counted(entry.count, 'time')}, last at {at}")
     if event.kind == "task":
         yield Fact("Try", _try(event))
     if entry.map_indexes or event.map_index >= 0:
         yield _map_indexes(entry)
-    yield from _iteration(entry)
-    yield Fact("Run", line(event.run_id))
-    if event.owners:
-        yield Fact("Owner", listing(event.owners))
-
-
-def _condition_facts(entry: Entry) -> Iterator[Fact]:
-    event = entry.latest
-    at = moment(event.at)
-    yield Fact("Since", at) if entry.count == 1 else Fact("Seen", f"{entry.count:,} times, last at {at}")
-    if entry.map_indexes or event.map_index >= 0:
-        yield _map_indexes(entry)
-    yield from _iteration(entry)
-    if event.run_id and event.dag_id:
+    if number := event.iteration_number:
+        yield Fact("Iteration" if entry.count == 1 else "Latest iteration", str(number))
+    if not is_condition or (event.run_id and event.dag_id):
         yield Fact("Run", line(event.run_id))
     if event.owners:
         yield Fact("Owner", listing(event.owners))
-    yield from _history(event)
 
 
 def _history(event: Event) -> Iterator[Fact]:
@@ -136,11 +126,6 @@ def _try(event: Event) -> str:
     most = event.context.max_attempts or 0
     text = f"{event.attempt} of {most}" if most and most >= event.attempt else str(event.attempt)
     return f"{text}, to be retried" if event.state == "retry" else text
-
-
-def _iteration(entry: Entry) -> Iterator[Fact]:
-    if number := entry.latest.iteration_number:
-        yield Fact("Iteration" if entry.count == 1 else "Latest iteration", str(number))
 
 
 def _map_indexes(entry: Entry) -> Fact:

@@ -5,10 +5,8 @@ from dataclasses import replace
 from email.headerregistry import Address
 from functools import partial
 from hashlib import blake2b
-from typing import Any
 
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.notifiers import hookimpl
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Host, Receipt
 from airflow_windsock.notifiers.email import owners, smtp
@@ -39,9 +37,8 @@ class EmailChannel(Channel[EmailSettings]):
         """One mail for `to`, and one for each of the tasks' addresses. A retry writes to those still owed."""
         mails = list(self._mails(delivery))
         if not mails:
-            raise DeliveryError(
-                delivery.flaws.get("recipients", "There is nobody to write to."), permanent=True
-            )
+            reason = delivery.flaws.get("recipients", "There is nobody to write to.")
+            raise DeliveryError(reason, permanent=True)
         server = attempt(partial(resolve, self.settings, self.host))
         progress = MailProgress(delivery.receipt)
         for prefix, to, message in mails:
@@ -50,10 +47,9 @@ class EmailChannel(Channel[EmailSettings]):
             if not owed:
                 continue
             mail, thread = compose(part, self.word(part), server.sender, to)
+            send = partial(smtp.send, server, mail, owed, self._tokens)
             try:
-                refused = attempt(
-                    partial(smtp.send, server, mail, owed, self._tokens), smtp.time_limit(server)
-                )
+                refused = attempt(send, smtp.time_limit(server))
             except DeliveryError as error:
                 if not error.permanent:
                     raise progress.unfinished(error) from None
@@ -90,8 +86,3 @@ def _part(delivery: Delivery, prefix: str, message: AnyMessage) -> Delivery:
     receipt = delivery.receipt
     thread = {key: receipt[prefix + key] for key in ("message_id", "subject") if prefix + key in receipt}
     return replace(delivery, id=id, message=message, receipt=thread)
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [EmailChannel]

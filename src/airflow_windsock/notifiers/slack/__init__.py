@@ -4,9 +4,7 @@ from functools import partial
 from typing import Any
 
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.notifiers import hookimpl
 from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, is_silent
-from airflow_windsock.notifiers.slack.blocks import render
 from airflow_windsock.notifiers.slack.mentions import mentions
 from airflow_windsock.notifiers.slack.settings import SlackSettings, Webhook, resolve
 
@@ -24,19 +22,15 @@ class SlackChannel(Channel[SlackSettings]):
 
     def send(self, delivery: Delivery) -> Receipt:
         # Reading a configuration needs this class, but should not wait for slack-sdk to load.
+        from airflow_windsock.notifiers.slack.blocks import render
         from airflow_windsock.notifiers.slack.posting import send_as_bot, send_by_webhook
 
         def draft(*, whole_thread: bool) -> dict[str, Any]:
-            say = partial(self.word, delivery, whole_thread=whole_thread)
-            return render(say, mentions(delivery.message, self.settings.mentions, whole_thread=whole_thread))
+            word = partial(self.word, delivery, whole_thread=whole_thread)
+            return render(word, mentions(delivery.message, self.settings.mentions, whole_thread=whole_thread))
 
         target = resolve(self.settings, self.host)
         if isinstance(target, Webhook):
             send_by_webhook(target, delivery, draft)
             return {}
         return send_as_bot(target, delivery, draft)
-
-
-@hookimpl
-def windsock_channels() -> list[type[Channel[Any]]]:
-    return [SlackChannel]

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from slack_sdk.models.blocks import ContextBlock, MarkdownTextObject, SectionBlock
+
 from airflow_windsock.wording import Failure, Link, Passage, Room, Tone, Wording
 
-Block = dict[str, Any]
-
-SECTION_LIMIT = 3000
+SECTION_LIMIT = SectionBlock.text_max_length
 # Slack does not document a limit for all blocks together, but has refused 11,341 characters.
 MESSAGE_LIMIT = 9000
 # Tried in order. With the last, a name and an error fit a section even if each character is escaped as five.
@@ -30,19 +30,19 @@ _ICONS: Mapping[Tone, str] = {
 _MARKUP = re.compile(r"[*~`]|(?<!\w)_|:[a-z0-9_+-]+:")
 
 
-def render(say: Callable[[Room], Wording], mentions: str) -> dict[str, Any]:
+def render(word: Callable[[Room], Wording], mentions: str) -> dict[str, Any]:
     """The `text` and `blocks` of a post."""
     for room in _ROOMS:
-        wording = say(room)
+        wording = word(room)
         texts = list(_texts(wording, mentions))
         if max(map(len, texts)) <= SECTION_LIMIT and sum(map(len, texts)) <= MESSAGE_LIMIT:
             break
     # Ids full of characters to escape can overflow even the least room. What matters most comes first.
     *sections, footer = (_mrkdwn(_clip(text)) for text in texts)
-    while sum(len(text["text"]) for text in (*sections, footer)) > MESSAGE_LIMIT:
+    while sum(len(text.text) for text in (*sections, footer)) > MESSAGE_LIMIT:
         sections.pop()
-    blocks: list[Block] = [{"type": "section", "text": text} for text in sections]
-    return {"text": _notification(wording), "blocks": [*blocks, {"type": "context", "elements": [footer]}]}
+    blocks = [*(SectionBlock(text=text) for text in sections), ContextBlock(elements=[footer])]
+    return {"text": _notification(wording), "blocks": [block.to_dict() for block in blocks]}
 
 
 def _texts(wording: Wording, mentions: str) -> Iterator[str]:
@@ -87,9 +87,9 @@ def _notification(wording: Wording) -> str:
     return _clip(_escape(wording.summary).replace("@", "@\u200b"))
 
 
-def _mrkdwn(text: str) -> Block:
+def _mrkdwn(text: str) -> MarkdownTextObject:
     # Without `verbatim`, a bare @here in an error would notify the whole channel, escaped or not.
-    return {"type": "mrkdwn", "text": text, "verbatim": True}
+    return MarkdownTextObject(text=text, verbatim=True)
 
 
 def _escape(text: str) -> str:

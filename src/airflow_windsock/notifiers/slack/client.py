@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlencode
 from urllib.request import getproxies
 
 from slack_sdk import WebClient
@@ -12,7 +11,7 @@ from slack_sdk.web import SlackResponse
 from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
-from airflow_windsock.notifiers.time_budget import Deadline
+from airflow_windsock.notifiers.time_budget import TimeBudget
 
 _TRANSIENT = {
     "ratelimited",
@@ -27,7 +26,7 @@ _TRANSIENT = {
     "org_login_required",
     "external_channel_migrating",
 }
-_WAYS_OUT = {
+_HINTS = {
     "not_in_channel": "Invite the bot to the channel.",
     "channel_not_found": "Check the channel's name; a private channel must invite the bot.",
     "is_archived": "Unarchive the channel, or choose another.",
@@ -47,7 +46,7 @@ class SlackRefusalError(DeliveryError):
         # Only one of Slack's codes is repeated: a proxy's error page may quote the secret address.
         self.code = answer if isinstance(answer, str) and re.fullmatch(r"[a-z_]{1,60}", answer) else None
         text = f"Slack answered {status} {self.code or ''}".rstrip() + "."
-        hint = _WAYS_OUT.get(self.code or "", "")
+        hint = _HINTS.get(self.code or "", "")
         if 300 <= status < 400:
             hint = "Redirects are not followed; check the address."
         elif status == 200 and not self.code:
@@ -73,20 +72,14 @@ class BotClient(WebClient):
     def __init__(self, bot: Bot) -> None:
         super().__init__(bot.token, bot.base_url.rstrip("/") + "/")
         self._bot = bot
-        self._deadline = Deadline()
+        self._budget = TimeBudget()
 
     def api_call(self, api_method: str, **arguments: Any) -> SlackResponse:
         """Each method of the Web API comes through here, with `json` or `params`. Raises `DeliveryError`."""
-        url, headers = self.base_url + api_method, {"Authorization": f"Bearer {self._bot.token}"}
-        if arguments.get("json"):
-            body, content_type = http.encode(arguments["json"]), "application/json; charset=utf-8"
-        else:
-            form = {key: value for key, value in arguments.get("params", {}).items() if value is not None}
-            body, content_type = urlencode(form).encode(), "application/x-www-form-urlencoded"
-        headers["Content-Type"] = content_type
-        answer = http.request(
-            "Slack", url, body, headers, proxy=_proxy(url, self._bot.proxy), deadline=self._deadline
-        )
+        url = self.base_url + api_method
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json; charset=utf-8"}
+        body, proxy = http.encode(arguments["json"]), _proxy(url, self._bot.proxy)
+        answer = http.request("Slack", url, body, headers, proxy=proxy, budget=self._budget)
         data = answer.json()
         if answer.status != 200 or not data.get("ok"):
             raise SlackRefusalError(answer.status, data.get("error"), answer.headers)
