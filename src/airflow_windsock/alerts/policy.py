@@ -1,6 +1,6 @@
 """All that the configuration says about alerts and who hears of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from airflow_windsock.alerts.hours import Hours
@@ -28,10 +28,15 @@ class Policy:
         return any(route.match is None or route.match.matches(alerted) for route in self.routes)
 
     def route(self, alerted: Alerted) -> tuple[str, ...]:
-        receivers: list[str] = []
-        for route in self.routes:
-            if route.match is None or route.match.matches(alerted):
-                receivers += route.notify
-                if not route.carries_on:
-                    break
+        receivers = (
+            name for route, matches in self.routes_tried(alerted) if matches for name in route.notify
+        )
         return tuple(dict.fromkeys(receivers))
+
+    def routes_tried(self, alerted: Alerted) -> Iterator[tuple[Route, bool]]:
+        """Yield each route and whether it matches, up to the first match that does not continue."""
+        for route in self.routes:
+            matches = route.match is None or route.match.matches(alerted)
+            yield route, matches
+            if matches and not route.carries_on:
+                return

@@ -1,10 +1,6 @@
 """What the commands on alerts and silences share."""
 
 import getpass
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,9 +8,7 @@ import typer
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.base.suggestions import quoted
-from airflow_windsock.cli.options import parse_option, using_installation
 from airflow_windsock.cli.output import fail
-from airflow_windsock.cli.times import parse_since
 
 if TYPE_CHECKING:
     from airflow_windsock.installation import Installation
@@ -35,18 +29,6 @@ MatchArguments = Annotated[
 ]
 
 
-@contextmanager
-def operating(option: Path | None) -> Iterator["Installation"]:
-    """Like `using_installation`, and an operation that is refused ends the command too."""
-    from airflow_windsock.services.operations import RefusedError
-
-    try:
-        with using_installation(option) as installation:
-            yield installation
-    except RefusedError as error:
-        fail(error)
-
-
 def parse_match(arguments: list[str] | None) -> Matcher:
     from airflow_windsock.services.operations import RefusedError, matcher
 
@@ -65,10 +47,6 @@ def parse_match(arguments: list[str] | None) -> Matcher:
         return matcher(globs)
     except RefusedError as error:
         fail(error)
-
-
-def since_or_none(text: str | None, now: datetime) -> datetime | None:
-    return None if text is None else parse_option("--since", text, lambda text: parse_since(text, now))
 
 
 def author_or_login(option: str | None) -> str:

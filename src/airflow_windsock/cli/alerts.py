@@ -15,12 +15,10 @@ from airflow_windsock.cli.alert_options import (
     MatchArguments,
     SinceOption,
     author_or_login,
-    operating,
     parse_match,
     policy_if_readable,
-    since_or_none,
 )
-from airflow_windsock.cli.options import ConfigOption, JsonOption
+from airflow_windsock.cli.options import ConfigOption, JsonOption, past_time, using_installation
 from airflow_windsock.cli.output import print_json, print_table, say, show_labels, show_time, warn
 
 if TYPE_CHECKING:
@@ -41,8 +39,8 @@ def alerts(
 
     now = wall_clock()
     matcher = parse_match(match) if match else None
-    closed_since = since_or_none(since, now)
-    with operating(config) as installation:
+    closed_since = None if since is None else past_time("--since", since, now)
+    with using_installation(config) as installation:
         policy = policy_if_readable(installation)
         listed = operations.list_alerts(
             installation.store(), policy or Policy(), now, match=matcher, closed_since=closed_since
@@ -120,7 +118,7 @@ def _request(
     from airflow_windsock.services import operations
 
     now = wall_clock()
-    with operating(config) as installation:
+    with using_installation(config) as installation:
         store = installation.store()
         request_id = operations.request(store, verb, alert_id, author, comment, now)
         applied = operations.wait_for_engine(store, request_id, now)

@@ -12,9 +12,15 @@ from airflow_windsock.base import gc_tuning
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli import dry_run_output
-from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation, valid_config
+from airflow_windsock.cli.options import (
+    ConfigOption,
+    JsonOption,
+    StartOption,
+    past_time,
+    using_installation,
+    valid_config,
+)
 from airflow_windsock.cli.output import print_json, print_table, say, show_time, warn
-from airflow_windsock.cli.times import parse_since
 
 if TYPE_CHECKING:
     from airflow_windsock.backtest.runner import Batch, Counts, Past, Totals
@@ -24,9 +30,7 @@ NOISIEST_DAGS = 10
 
 
 def backtest(
-    since: Annotated[
-        str, typer.Option(metavar="WHEN", help="How far back to go: a duration such as 30d, or a time.")
-    ] = "30d",
+    since: StartOption = "30d",
     until: Annotated[str, typer.Option(metavar="WHEN", help="Where to stop, likewise. By default now.")] = "",
     config: ConfigOption = None,
     messages: dry_run_output.MessagesOption = False,
@@ -63,14 +67,9 @@ def backtest(
 
 
 def _period(since: str, until: str, now: datetime) -> tuple[datetime, datetime]:
-    def moment(text: str, option: str) -> datetime:
-        try:
-            return parse_since(text, now)
-        except ValueError as error:
-            raise typer.BadParameter(str(error), param_hint=option) from None
-
+    start = past_time("--since", since, now)
     # Beyond now, alerts would close for want of events that are yet to come.
-    start, end = moment(since, "--since"), min(moment(until, "--until"), now) if until else now
+    end = min(past_time("--until", until, now), now) if until else now
     if start >= end:
         raise typer.BadParameter("this must be earlier than --until, and than now.", param_hint="--since")
     return start, end

@@ -9,7 +9,7 @@ import typer
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.cli.options import ConfigOption, JsonOption, using_installation
-from airflow_windsock.cli.output import fail, print_json, print_table, say, show_labels, show_time
+from airflow_windsock.cli.output import print_json, print_table, say, show_labels, show_time
 
 if TYPE_CHECKING:
     from airflow_windsock.services.explanation import Explanation
@@ -27,14 +27,10 @@ def explain(
 ) -> None:
     """Say why people were told of a DAG's or task's failures, or why not."""
     from airflow_windsock.services import explanation
-    from airflow_windsock.services.operations import NotFoundError
 
     with using_installation(config) as installation:
         policy = installation.config().policy
-        try:
-            found = explanation.explain(installation.store(), policy, dag_id, task_id, wall_clock())
-        except NotFoundError as error:
-            fail(error)
+        found = explanation.explain(installation.store(), policy, dag_id, task_id, wall_clock())
     if as_json:
         print_json(asdict(found))
     else:
@@ -88,11 +84,5 @@ def _details(result: "RuleResult") -> Iterator[str]:
 def _row(delivery: "DeliveryStatus") -> tuple[object, ...]:
     to = f"{delivery.receiver} ({delivery.channel})" if delivery.channel else delivery.receiver
     at = show_time(delivery.at) if delivery.at else ""
-    return (
-        at,
-        delivery.alert_id,
-        delivery.kind.replace("_", "-"),
-        to,
-        delivery.status,
-        delivery.error or delivery.why,
-    )
+    kind = delivery.kind.replace("_", "-")
+    return at, delivery.alert_id, kind, to, delivery.status, delivery.error or delivery.why

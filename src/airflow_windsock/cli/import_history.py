@@ -1,30 +1,22 @@
 """`windsock import-history`"""
 
-from typing import Annotated
-
-import typer
 from rich.console import Console
 
 from airflow_windsock.base import gc_tuning
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.plurals import counted
-from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, using_installation
+from airflow_windsock.cli.options import ConfigOption, JsonOption, StartOption, past_time, using_installation
 from airflow_windsock.cli.output import print_json, say, show_time
-from airflow_windsock.cli.times import parse_since
 
 
 def import_history(
-    since: Annotated[
-        str, typer.Option(metavar="WHEN", help="How far back to go: a duration such as 30d, or a time.")
-    ] = "7d",
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
+    since: StartOption = "7d", config: ConfigOption = None, as_json: JsonOption = False
 ) -> None:
     """Add Airflow's earlier outcomes to the events and counters. Tells nobody."""
     from rich.progress import MofNCompleteColumn, Progress
 
     now = wall_clock()
-    start = parse_option("--since", since, lambda text: parse_since(text, now))
+    start = past_time("--since", since, now)
 
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

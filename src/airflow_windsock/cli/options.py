@@ -1,15 +1,19 @@
 """The options that commands share."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from airflow_windsock.base import safe_errors
+from airflow_windsock.base.durations import parse_duration
+from airflow_windsock.base.times import parse_time
 from airflow_windsock.cli.output import fail
 
 if TYPE_CHECKING:
@@ -36,6 +40,10 @@ ConfigOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+StartOption = Annotated[
+    str,
+    typer.Option("--since", metavar="WHEN", help="How far back to go: a duration such as 30d, or a time."),
+]
 
 
 def parse_option(name: str, text: str, parse: Callable[[str], T]) -> T:
@@ -43,6 +51,13 @@ def parse_option(name: str, text: str, parse: Callable[[str], T]) -> T:
         return parse(text)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=name) from None
+
+
+def past_time(option: str, text: str, now: datetime) -> datetime:
+    """Parse an option that is a time, or a duration before `now`."""
+    if re.match(r"\d+[-/]", text):
+        return parse_option(option, text, parse_time)
+    return now - parse_option(option, text, parse_duration)
 
 
 def valid_config(option: Path | None) -> "Config":
@@ -63,6 +78,7 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
 
     from airflow_windsock.config import ConfigError
     from airflow_windsock.installation import Installation, config_path
+    from airflow_windsock.services.operations import RefusedError
     from airflow_windsock.store.migrations import NewerStoreError
 
     if option and (config_path(option).is_dir() or not config_path(option).exists()):
@@ -73,6 +89,8 @@ def using_installation(option: Path | None) -> Iterator["Installation"]:
             yield Installation.locate(option)
     except ConfigError as error:
         fail(*error.problems)
+    except RefusedError as error:
+        fail(error)
     except ArgumentError:  # SQLAlchemy 1.4 repeats an address that it cannot parse
         fail("Airflow's [database] sql_alchemy_conn is not the address of a known database. Correct it.")
     except NewerStoreError as error:

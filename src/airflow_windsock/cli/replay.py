@@ -13,7 +13,7 @@ from airflow_windsock.base import gc_tuning
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.base.times import parse_time
 from airflow_windsock.cli import dry_run_output
-from airflow_windsock.cli.options import ConfigOption, JsonOption, valid_config
+from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, valid_config
 from airflow_windsock.cli.output import (
     fail,
     print_json,
@@ -45,10 +45,7 @@ def replay(
     """Run the rules over a file of events. Stores nothing and sends nothing."""
     from airflow_windsock.backtest.dry_run import DryRun
 
-    try:
-        end = None if until is None else parse_time(until)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--until") from None
+    end = None if until is None else parse_option("--until", until, parse_time)
     tried = valid_config(config)
     dry_run = DryRun(tried, messages=messages)
     with gc_tuning.kept_to_the_end():

@@ -15,13 +15,11 @@ from airflow_windsock.cli.alert_options import (
     MatchArguments,
     SinceOption,
     author_or_login,
-    operating,
     parse_match,
     policy_if_readable,
-    since_or_none,
 )
 from airflow_windsock.cli.alerts import show_alerts
-from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option
+from airflow_windsock.cli.options import ConfigOption, JsonOption, parse_option, past_time, using_installation
 from airflow_windsock.cli.output import fail, print_json, print_table, say, show_globs, show_time, warn
 
 MOST_COVERED_SHOWN = 20
@@ -60,7 +58,7 @@ def add(
     ends_at = None if until is None else parse_option("--until", until, parse_time)
     if duration is not None:
         ends_at = now + parse_option("--for", duration, parse_duration)
-    with operating(config) as installation:
+    with using_installation(config) as installation:
         store, policy = installation.store(), policy_if_readable(installation)
         silence = operations.add_silence(
             store, matcher, author, comment, now, ends_at=ends_at, until_success=until_success
@@ -88,9 +86,9 @@ def list_silences(
     from airflow_windsock.services import operations
 
     now = wall_clock()
-    ended_since = since_or_none(since, now)
-    with operating(config) as installation:
-        silences = operations.list_silences(installation.store(), min(ended_since or now, now))
+    ended_since = now if since is None else past_time("--since", since, now)
+    with using_installation(config) as installation:
+        silences = operations.list_silences(installation.store(), min(ended_since, now))
     if as_json:
         for silence in silences:
             print_json({**_as_json(silence), "active": silence.ends_at > now})
@@ -121,7 +119,7 @@ def expire(
     from airflow_windsock.services import operations
 
     now = wall_clock()
-    with operating(config) as installation:
+    with using_installation(config) as installation:
         operations.expire_silence(installation.store(), silence_id, author_or_login(author), now)
     if as_json:
         print_json({"id": silence_id, "ends_at": now})

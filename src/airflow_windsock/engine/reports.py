@@ -147,17 +147,8 @@ class ReportData:
 
 
 def _heading(alert: AlertRecord, held: list[Example]) -> AlertInfo:
-    return AlertInfo(
-        alert_id=str(alert.id),
-        rule=alert.rule,
-        when=alert.when,
-        severity=alert.severity,
-        labels=alert.labels,
-        opened_at=alert.opened_at,
-        count=sum(example.total for example in held),
-        dags=len({example.event.dag_id for example in held}),
-        acknowledged_by=alert.acknowledged_by,
-    )
+    dags = {example.event.dag_id for example in held}
+    return alert.info(sum(example.total for example in held), len(dags))
 
 
 def _ranked(totals: Counter[str]) -> tuple[Ranked, ...]:

@@ -11,12 +11,12 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.silences import Alerted, Silence, Silencer, SilenceReason
-from airflow_windsock.base.durations import format_duration
+from airflow_windsock.base.durations import format_duration, parse_duration
 from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.config.fields import possible_globs
 from airflow_windsock.model.events import Event
-from airflow_windsock.services.status import engine_summary
-from airflow_windsock.store import actions, key_values, mutes, silences
+from airflow_windsock.services.status import is_engine_alive
+from airflow_windsock.store import actions, mutes, silences
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.queries import alert_records, explain
 from airflow_windsock.store.queries.alert_records import AlertRecord
@@ -76,6 +76,13 @@ def matcher(globs: GlobsByLabel) -> Matcher:
     except ValueError as error:
         raise RefusedError(str(error)) from None
     return Matcher(checked)
+
+
+def duration_field(field: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise RefusedError(f"{field}: {error}") from None
 
 
 def list_alerts(
@@ -206,18 +213,14 @@ def request(
 
 def wait_for_engine(store: Store, request_id: int, now: datetime) -> bool:
     """Whether the engine has carried out a request. If not, the request still stands."""
-    deadline = time.monotonic() + (ENGINE_SECONDS if _engine_is_running(store, now) else 0)
+    with store.reading() as db:
+        deadline = time.monotonic() + (ENGINE_SECONDS if is_engine_alive(db, now) else 0)
     while True:
         with store.reading() as db:
             done = actions.is_done(db, request_id)
         if done or time.monotonic() >= deadline:
             return done
         time.sleep(0.1)
-
-
-def _engine_is_running(store: Store, now: datetime) -> bool:
-    with store.reading() as db:
-        return engine_summary(key_values.ENGINE_STATUS.get(db), now).alive
 
 
 def get_alert(store: Store, alert_id: int) -> AlertRecord:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from sqlalchemy.engine import Connection
+
 from airflow_windsock.installation import Installation
 from airflow_windsock.store import counters, key_values, set_aside
 from airflow_windsock.store.queries import summaries
@@ -44,16 +46,14 @@ class Status:
 def read_status(installation: Installation, now: datetime, *, alerts: bool = True) -> Status:
     store = installation.store()
     with store.reading() as db:
-        engine_status = key_values.ENGINE_STATUS.get(db)
-        engine = engine_summary(engine_status, now)
+        stored = key_values.ENGINE_STATUS.get(db)
+        engine = engine_summary(stored, now)
         # An engine that waits for a configuration writes no pulse, so this machine's file speaks for it.
-        problem = (
-            engine_status.config_problem if engine_status and engine.alive else installation.file.problem
-        )
+        problem = stored.config_problem if stored and engine.alive else installation.file.problem
         return Status(
             store=str(store),
             engine=engine,
-            rules=engine_status.rules if engine_status else 0,
+            rules=stored.rules if stored else 0,
             config_problem=str(problem) if problem else None,
             open_alerts=summaries.open_alerts(db) if alerts else [],
             backlogs=summaries.backlogs(db),
@@ -63,17 +63,19 @@ def read_status(installation: Installation, now: datetime, *, alerts: bool = Tru
         )
 
 
-def engine_summary(engine_status: key_values.EngineStatus | None, now: datetime) -> EngineSummary:
-    if engine_status is None:
+def is_engine_alive(db: Connection, now: datetime) -> bool:
+    return engine_summary(key_values.ENGINE_STATUS.get(db), now).alive
+
+
+def engine_summary(stored: key_values.EngineStatus | None, now: datetime) -> EngineSummary:
+    if stored is None:
         return EngineSummary(alive=False)
-    host, _, pid = engine_status.engine.rpartition(":")
+    host, _, pid = stored.engine.rpartition(":")
     return EngineSummary(
-        alive=engine_status.passed_at is not None and now - engine_status.passed_at < ALIVE_FOR,
+        alive=stored.passed_at is not None and now - stored.passed_at < ALIVE_FOR,
         host=host,
         pid=int(pid),
-        passed_at=engine_status.passed_at,
-        lag_seconds=max((now - engine_status.known_until).total_seconds(), 0)
-        if engine_status.known_until
-        else None,
-        fault=engine_status.fault,
+        passed_at=stored.passed_at,
+        lag_seconds=max((now - stored.known_until).total_seconds(), 0) if stored.known_until else None,
+        fault=stored.fault,
     )

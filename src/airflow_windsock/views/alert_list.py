@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import CloseReason
-from airflow_windsock.alerts.messages import AlertInfo, Entry
+from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Severity, When
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.model.access import Dags
@@ -177,7 +177,7 @@ def _summary(
     last_event_at = max(entry.latest.at for entry in entries) if partial and entries else alert.last_event_at
     return AlertSummary(
         **vars(replace(alert, count=count, last_event_at=last_event_at)),
-        title=_title(alert, entries, count, len(dag_ids), sampled=len(held) < count),
+        title=what_went_wrong(entries, alert.info(count, max(len(dag_ids), 1)), more_dags=len(held) < count),
         gist=line(error_summary(entries[0].latest), 300) if entries else "",
         dag_ids=dag_ids[:MOST_ENTRIES],
         owners=_distinct(owner for entry in entries for owner in entry.latest.owners),
@@ -201,18 +201,3 @@ def _map_indexes(group: Iterable[Held]) -> tuple[int, ...]:
 
 def _distinct(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, values)))
-
-
-def _title(alert: AlertRecord, entries: Sequence[Entry], count: int, dags: int, *, sampled: bool) -> str:
-    heading = AlertInfo(
-        alert_id=str(alert.id),
-        rule=alert.rule,
-        when=alert.when,
-        severity=alert.severity,
-        labels=alert.labels,
-        opened_at=alert.opened_at,
-        count=count,
-        dags=max(dags, 1),
-        reason=alert.reason,
-    )
-    return what_went_wrong(entries, heading, more_dags=sampled)

@@ -1,11 +1,13 @@
 """Runs a view on behalf of a request, away from the server's event loop."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
+from fastapi import Depends, Request
 from sqlalchemy.exc import SQLAlchemyError
 
 from airflow_windsock.base import safe_errors
@@ -34,23 +36,48 @@ def status_of(refusal: RefusedError) -> int:
 
 
 class Backend:
+    """What all requests share: the installation, the clock and the threads that run views."""
+
     def __init__(self, installation: Installation, clock: Clock) -> None:
-        self._installation = installation
+        self.installation = installation
         self.clock = clock
-        # Apart from the server's shared pool: a store that hangs must not starve Airflow's own routes.
-        self._threads = anyio.CapacityLimiter(THREADS)
+        # Not the server's shared pool: a store that hangs must not starve Airflow's own routes.
+        self.threads = anyio.CapacityLimiter(THREADS)
+
+    def login(self, authenticate: Callable[[Request], Awaitable[Access]]) -> Any:
+        """Return a router's dependency, which authenticates each request and sets its `CurrentCaller`."""
+
+        async def set_caller(request: Request) -> None:
+            request.state.caller = Caller(self, await authenticate(request))
+
+        return Depends(set_caller)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The logged-in user who sent a request."""
+
+    backend: Backend
+    access: Access
 
     async def call(
-        self, access: Access, view: Callable[Concatenate[Viewer, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, view: Callable[Concatenate[Viewer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Raises `RefusedError`, in words for the person who asked."""
-        viewer = Viewer(self._installation, access, self.clock())
+        """Run a view as this user, in a thread. Raises `RefusedError` with a message for the user."""
+        viewer = Viewer(self.backend.installation, self.access, self.backend.clock())
+        run = partial(view, viewer, *args, **kwargs)
         try:
-            return await anyio.to_thread.run_sync(
-                partial(view, viewer, *args, **kwargs), limiter=self._threads
-            )
+            return await anyio.to_thread.run_sync(run, limiter=self.backend.threads)
         except ConfigError:
             raise UnavailableError('The configuration is broken. Run "windsock check".') from None
         except (SQLAlchemyError, NewerStoreError, ImportError, OSError) as error:  # ImportError: no driver
             log.warning("Windsock cannot read its store: %s", safe_errors.describe(error))
             raise UnavailableError('The store is not available. See "windsock status".') from None
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+CurrentCaller = Annotated[Caller, Depends(_caller)]

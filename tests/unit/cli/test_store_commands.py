@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from airflow_windsock.base.clock import wall_clock
-from airflow_windsock.cli.times import parse_since, parse_time
+from airflow_windsock.base.times import parse_time
+from airflow_windsock.cli.options import past_time
 from airflow_windsock.store import key_values, outbox
 from airflow_windsock.store.database import Store
 from airflow_windsock.wording import sample_message
@@ -132,4 +133,5 @@ def test_a_mistyped_config_option_does_not_fall_back_to_another_store(windsock, 
 def test_since_is_a_duration_or_a_time():
     now = parse_time("2026-03-08T10:00Z")
 
-    assert parse_since("7d", now) == parse_since("2026-03-01T10:00Z", now) == now - timedelta(days=7)
+    for text in ("7d", "2026-03-01T10:00Z"):
+        assert past_time("--since", text, now) == now - timedelta(days=7)

@@ -12,8 +12,8 @@ from airflow_windsock.model.dags import Dag
 from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
 from airflow_windsock.services.explanation.rule_results import RuleExplainer, RuleResult
 from airflow_windsock.services.operations import NotFoundError
-from airflow_windsock.services.status import engine_summary
-from airflow_windsock.store import dags, key_values
+from airflow_windsock.services.status import is_engine_alive
+from airflow_windsock.store import dags
 from airflow_windsock.store.database import Store
 
 
@@ -53,7 +53,7 @@ def explain(
             dag_id=dag_id,
             task_id=task_id,
             paused=dag.paused,
-            engine_alive=engine_summary(key_values.ENGINE_STATUS.get(db), now).alive,
+            engine_alive=is_engine_alive(db, now),
             rules=results,
             messages=delivery_statuses(
                 db, [alert for each in results for alert in each.alerts], messages_since

@@ -193,12 +193,8 @@ class RuleExplainer:
         return levels[group], levels[group] + weighed
 
     def _routes(self, alerted: Alerted) -> tuple[Routing, ...]:
-        tried = []
-        for number, route in enumerate(self._policy.routes, start=1):
-            tried.append(Routing(number, route.notify, _misfit(route.match, alerted, set())))
-            if not tried[-1].misfit and not route.carries_on:
-                break
-        return tuple(tried)
+        tried = enumerate(self._policy.routes_tried(alerted), start=1)
+        return tuple(Routing(n, route.notify, _misfit(route.match, alerted, ())) for n, (route, _) in tried)
 
     def _silenced(self, alerted: Alerted, at: datetime) -> SilenceReason | None:
         begun = [silence for silence in self._silences if silence.starts_at <= at]

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.messages import AlertInfo
 from airflow_windsock.alerts.rules import Severity, When
 from airflow_windsock.model.events import Event
 from airflow_windsock.store.events import CODEC
@@ -42,6 +43,21 @@ class AlertRecord:
     reason: CloseReason | None
     acknowledged_by: str | None
     acknowledged_at: datetime | None
+
+    def info(self, count: int, dags: int) -> AlertInfo:
+        """Return the alert as messages describe it, counting `count` events in `dags` DAGs."""
+        return AlertInfo(
+            alert_id=str(self.id),
+            rule=self.rule,
+            when=self.when,
+            severity=self.severity,
+            labels=self.labels,
+            opened_at=self.opened_at,
+            count=count,
+            dags=dags,
+            reason=self.reason,
+            acknowledged_by=self.acknowledged_by,
+        )
 
 
 def get(db: Connection, alert_id: int) -> AlertRecord | None:

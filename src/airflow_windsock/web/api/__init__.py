@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Request
 from fastapi.openapi.utils import get_openapi
 
 from airflow_windsock.web.api import alerts, silences, summaries
@@ -30,10 +30,9 @@ SCHEMA_NAMES = {
 
 
 def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
-    parts = [part.router(backend, authenticator) for part in (alerts, silences, summaries)]
-    routes = APIRouter(prefix=PREFIX, dependencies=[Depends(authenticator.api)])
-    for part in parts:
-        routes.include_router(part, responses=RESPONSES)
+    routes = APIRouter(prefix=PREFIX, dependencies=[backend.login(authenticator.api)])
+    for part in (alerts, silences, summaries):
+        routes.include_router(part.routes, responses=RESPONSES)
 
     @cache
     def description() -> dict[str, Any]:

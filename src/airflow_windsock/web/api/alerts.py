@@ -1,85 +1,80 @@
 """The API's routes for alerts."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 
 from airflow_windsock.alerts.rules import Severity
-from airflow_windsock.model.access import Access
 from airflow_windsock.store.queries.alert_lists import AlertState
 from airflow_windsock.views import alert_detail, alert_list
 from airflow_windsock.views.alert_detail import AlertDetail
 from airflow_windsock.views.alert_list import PAGE, AlertList
 from airflow_windsock.web.api.errors import ApiRoute
 from airflow_windsock.web.api.inputs import PageLimit, PageOffset, Remark
-from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Authenticator
+from airflow_windsock.web.backend import Caller, CurrentCaller
 
 _RECORDED = {"model": AlertDetail, "description": "Recorded. An engine will carry it out when one runs."}
 
+routes = APIRouter(prefix="/alerts", tags=["alerts"], route_class=ApiRoute)
 
-def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
-    routes = APIRouter(prefix="/alerts", tags=["alerts"], route_class=ApiRoute)
-    user = Depends(authenticator.api)
 
-    @routes.get("", operation_id="list_alerts")
-    async def list_alerts(
-        access: Annotated[Access, user],
-        state: AlertState = "open",
-        dag_id: str | None = None,
-        task_id: str | None = None,
-        owner: str | None = None,
-        tag: str | None = None,
-        severity: Severity | None = None,
-        rule: str | None = None,
-        limit: PageLimit = PAGE,
-        offset: PageOffset = 0,
-    ) -> AlertList:
-        """Open alerts come by severity and then the newest first. Filters take whole values, not globs."""
-        return await backend.call(
-            access,
-            alert_list.list_alerts,
-            state=state,
-            dag_id=dag_id,
-            task_id=task_id,
-            owner=owner,
-            tag=tag,
-            severity=severity,
-            rule=rule,
-            limit=limit,
-            offset=offset,
-        )
+@routes.get("", operation_id="list_alerts")
+async def list_alerts(
+    caller: CurrentCaller,
+    state: AlertState = "open",
+    dag_id: str | None = None,
+    task_id: str | None = None,
+    owner: str | None = None,
+    tag: str | None = None,
+    severity: Severity | None = None,
+    rule: str | None = None,
+    limit: PageLimit = PAGE,
+    offset: PageOffset = 0,
+) -> AlertList:
+    """Open alerts come by severity and then the newest first. Filters take whole values, not globs."""
+    return await caller.call(
+        alert_list.list_alerts,
+        state=state,
+        dag_id=dag_id,
+        task_id=task_id,
+        owner=owner,
+        tag=tag,
+        severity=severity,
+        rule=rule,
+        limit=limit,
+        offset=offset,
+    )
 
-    @routes.get("/{alert_id}", operation_id="get_alert")
-    async def get_alert(access: Annotated[Access, user], alert_id: int) -> AlertDetail:
-        """With its failures, tries, timeline and deliveries."""
-        return await backend.call(access, alert_detail.get_alert, alert_id)
 
-    @routes.post("/{alert_id}/acknowledge", operation_id="acknowledge_alert", responses={202: _RECORDED})
-    async def acknowledge(
-        access: Annotated[Access, user], alert_id: int, response: Response, remark: Remark | None = None
-    ) -> AlertDetail:
-        """Stops its reminders and its escalation."""
-        return await act(access, "ack", alert_id, response, remark)
+@routes.get("/{alert_id}", operation_id="get_alert")
+async def get_alert(caller: CurrentCaller, alert_id: int) -> AlertDetail:
+    """With its failures, tries, timeline and deliveries."""
+    return await caller.call(alert_detail.get_alert, alert_id)
 
-    @routes.post("/{alert_id}/close", operation_id="close_alert", responses={202: _RECORDED})
-    async def close(
-        access: Annotated[Access, user], alert_id: int, response: Response, remark: Remark | None = None
-    ) -> AlertDetail:
-        """A further failure opens a new alert."""
-        return await act(access, "close", alert_id, response, remark)
 
-    async def act(
-        access: Access,
-        verb: Literal["ack", "close"],
-        alert_id: int,
-        response: Response,
-        remark: Remark | None,
-    ) -> AlertDetail:
-        is_done = await backend.call(
-            access, alert_detail.act, verb, alert_id, remark.comment if remark else ""
-        )
-        response.status_code = 200 if is_done else 202
-        return await backend.call(access, alert_detail.get_alert, alert_id)
+@routes.post("/{alert_id}/acknowledge", operation_id="acknowledge_alert", responses={202: _RECORDED})
+async def acknowledge(
+    caller: CurrentCaller, alert_id: int, response: Response, remark: Remark | None = None
+) -> AlertDetail:
+    """Stops its reminders and its escalation."""
+    return await _act(caller, "ack", alert_id, response, remark)
 
-    return routes
+
+@routes.post("/{alert_id}/close", operation_id="close_alert", responses={202: _RECORDED})
+async def close(
+    caller: CurrentCaller, alert_id: int, response: Response, remark: Remark | None = None
+) -> AlertDetail:
+    """A further failure opens a new alert."""
+    return await _act(caller, "close", alert_id, response, remark)
+
+
+async def _act(
+    caller: Caller,
+    verb: Literal["ack", "close"],
+    alert_id: int,
+    response: Response,
+    remark: Remark | None,
+) -> AlertDetail:
+    is_done = await caller.call(alert_detail.act, verb, alert_id, remark.comment if remark else "")
+    response.status_code = 200 if is_done else 202
+    return await caller.call(alert_detail.get_alert, alert_id)

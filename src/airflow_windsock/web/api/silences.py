@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from airflow_windsock.model.access import Access
 from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.views import silences
 from airflow_windsock.views.alert_list import PAGE
@@ -13,53 +12,54 @@ from airflow_windsock.views.silences import Preview, SilenceList, SilenceView
 from airflow_windsock.views.viewer import Viewer
 from airflow_windsock.web.api.errors import ApiRoute
 from airflow_windsock.web.api.inputs import Coverage, NewSilence, PageLimit, PageOffset
-from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.security import Authenticator, root
+from airflow_windsock.web.backend import CurrentCaller
+from airflow_windsock.web.security import root
+
+routes = APIRouter(prefix="/silences", tags=["silences"], route_class=ApiRoute)
 
 
-def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
-    routes = APIRouter(prefix="/silences", tags=["silences"], route_class=ApiRoute)
-    user = Depends(authenticator.api)
+@routes.get("", operation_id="list_silences")
+async def list_silences(
+    caller: CurrentCaller,
+    ended: Annotated[bool, Query(description="Add those that ended in the last week.")] = False,
+    limit: PageLimit = PAGE,
+    offset: PageOffset = 0,
+) -> SilenceList:
+    """Those in force, the newest first."""
+    return await caller.call(silences.list_silences, ended=ended, limit=limit, offset=offset)
 
-    @routes.get("", operation_id="list_silences")
-    async def list_silences(
-        access: Annotated[Access, user],
-        ended: Annotated[bool, Query(description="Add those that ended in the last week.")] = False,
-        limit: PageLimit = PAGE,
-        offset: PageOffset = 0,
-    ) -> SilenceList:
-        """Those in force, the newest first."""
-        return await backend.call(access, silences.list_silences, ended=ended, limit=limit, offset=offset)
 
-    @routes.post("", operation_id="add_silence", status_code=201)
-    async def add_silence(
-        access: Annotated[Access, user], new: NewSilence, request: Request, response: Response
-    ) -> SilenceView:
-        """It needs an end: `for`, `until` or `until_success`."""
-        silence = await backend.call(access, _add, new)
-        response.headers["Location"] = f"{root(request)}/api/v1/silences/{silence.id}"
-        return silence
+@routes.post("", operation_id="add_silence", status_code=201)
+async def add_silence(
+    caller: CurrentCaller, new: NewSilence, request: Request, response: Response
+) -> SilenceView:
+    """It needs an end: `for`, `until` or `until_success`."""
+    silence = await caller.call(_add, new)
+    response.headers["Location"] = f"{root(request)}/api/v1/silences/{silence.id}"
+    return silence
 
-    @routes.post("/preview", operation_id="preview_silence")
-    async def preview_silence(access: Annotated[Access, user], coverage: Coverage) -> Preview:
-        """What such a silence would cover. Changes nothing."""
-        return await backend.call(access, silences.preview_silence, coverage.match)
 
-    @routes.get("/maintenance", operation_id="list_maintenance_windows")
-    async def list_maintenance_windows(access: Annotated[Access, user]) -> MaintenanceList:
-        """The silences that recur, from the configuration."""
-        return await backend.call(access, list_maintenance)
+@routes.post("/preview", operation_id="preview_silence")
+async def preview_silence(caller: CurrentCaller, coverage: Coverage) -> Preview:
+    """What such a silence would cover. Changes nothing."""
+    return await caller.call(silences.preview_silence, coverage.match)
 
-    @routes.get("/{silence_id}", operation_id="get_silence")
-    async def get_silence(access: Annotated[Access, user], silence_id: int) -> SilenceView:
-        return await backend.call(access, silences.get_silence, silence_id)
 
-    @routes.delete("/{silence_id}", operation_id="expire_silence", status_code=204)
-    async def expire_silence(access: Annotated[Access, user], silence_id: int) -> None:
-        """Ends it now. What it held back is told, if it is still open."""
-        await backend.call(access, silences.expire_silence, silence_id)
+@routes.get("/maintenance", operation_id="list_maintenance_windows")
+async def list_maintenance_windows(caller: CurrentCaller) -> MaintenanceList:
+    """The silences that recur, from the configuration."""
+    return await caller.call(list_maintenance)
 
-    return routes
+
+@routes.get("/{silence_id}", operation_id="get_silence")
+async def get_silence(caller: CurrentCaller, silence_id: int) -> SilenceView:
+    return await caller.call(silences.get_silence, silence_id)
+
+
+@routes.delete("/{silence_id}", operation_id="expire_silence", status_code=204)
+async def expire_silence(caller: CurrentCaller, silence_id: int) -> None:
+    """Ends it now. What it held back is told, if it is still open."""
+    await caller.call(silences.expire_silence, silence_id)
 
 
 def _add(viewer: Viewer, new: NewSilence) -> SilenceView:

@@ -10,49 +10,49 @@ from airflow_windsock.views.silences import NEEDS_RIGHTS
 from airflow_windsock.views.viewer import ForbiddenError
 from airflow_windsock.web.backend import status_of
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import Admitted, PageRequest
+from airflow_windsock.web.pages.page_request import CurrentPage, PageRequest
 from airflow_windsock.web.pages.silence_form import SilenceForm
 
 routes = APIRouter(route_class=PageRoute)
 
 
 @routes.get("/alerts/{alert_id}")
-async def show_alert(page_request: Admitted, alert_id: int) -> Response:
-    return await _page(page_request, alert_id)
+async def show_alert(page: CurrentPage, alert_id: int) -> Response:
+    return await _render(page, alert_id)
 
 
 @routes.post("/alerts/{alert_id}/{verb}")
 async def act_on_alert(
-    page_request: Admitted, alert_id: int, verb: Literal["ack", "close", "silence"]
+    page: CurrentPage, alert_id: int, verb: Literal["ack", "close", "silence"]
 ) -> Response:
-    form = await page_request.form()
+    form = await page.form()
     comment = form.get("comment", "")
     try:
         if verb == "silence":
-            await _silence(page_request, alert_id, form.get("for", ""), comment)
+            await _silence(page, alert_id, form.get("for", ""), comment)
         else:
-            await page_request.ask(act, verb, alert_id, comment)
+            await page.call(act, verb, alert_id, comment)
     except RefusedError as refusal:
-        return await _page(page_request, alert_id, comment, refusal)
-    return page_request.redirect(f"/alerts/{alert_id}")
+        return await _render(page, alert_id, comment, refusal)
+    return page.redirect(f"/alerts/{alert_id}")
 
 
 @routes.get("/alerts/{alert_id}/{verb}")
-async def return_to_alert(page_request: Admitted, alert_id: int) -> Response:
+async def return_to_alert(page: CurrentPage, alert_id: int) -> Response:
     """A refused form leaves its address behind, and Airflow's frame loads that again on a reload."""
-    return page_request.redirect(f"/alerts/{alert_id}")
+    return page.redirect(f"/alerts/{alert_id}")
 
 
-async def _silence(page_request: PageRequest, alert_id: int, duration: str, comment: str) -> None:
-    alert = await page_request.ask(get_alert, alert_id)
+async def _silence(page: PageRequest, alert_id: int, duration: str, comment: str) -> None:
+    alert = await page.call(get_alert, alert_id)
     if alert.silence_match is None:
         raise ForbiddenError(NEEDS_RIGHTS)
-    await page_request.ask(SilenceForm(alert.silence_match, duration, comment).submit)
+    await page.call(SilenceForm(alert.silence_match, duration, comment).submit)
 
 
-async def _page(
-    page_request: PageRequest, alert_id: int, comment: str = "", refusal: RefusedError | None = None
+async def _render(
+    page: PageRequest, alert_id: int, comment: str = "", refusal: RefusedError | None = None
 ) -> Response:
-    alert = await page_request.ask(get_alert, alert_id)
+    alert = await page.call(get_alert, alert_id)
     status = status_of(refusal) if refusal else 200
-    return await page_request.page("alert.html", status, alert=alert, comment=comment, refusal=refusal)
+    return await page.render("alert.html", status, alert=alert, comment=comment, refusal=refusal)

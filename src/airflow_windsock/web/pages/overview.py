@@ -7,14 +7,14 @@ from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.overview import overview
 from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import Admitted, Offset, QueryName
+from airflow_windsock.web.pages.page_request import CurrentPage, Offset, QueryName
 
 routes = APIRouter(route_class=PageRoute)
 
 
 @routes.get("/")
 async def show_overview(
-    page_request: Admitted,
+    page: CurrentPage,
     period: ViewPeriod = "24h",
     dag_id: QueryName = "",
     owner: QueryName = "",
@@ -23,7 +23,7 @@ async def show_overview(
     offset: Offset = 0,
 ) -> Response:
     chosen = {"dag_id": dag_id, "owner": owner, "tag": tag, "severity": severity}
-    view = await page_request.ask(
+    view = await page.call(
         overview, period=period, dag_id=dag_id, owner=owner, tag=tag, severity=severity, offset=offset
     )
-    return await page_request.page("overview.html", view=view, chosen=chosen, offset=offset, page_size=PAGE)
+    return await page.render("overview.html", view=view, chosen=chosen, offset=offset, page_size=PAGE)

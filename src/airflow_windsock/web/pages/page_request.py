@@ -1,8 +1,7 @@
 """One request for a page, by someone whom the gate has let in."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Query, Request
@@ -10,29 +9,22 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import StringConstraints
 from starlette.datastructures import QueryParams
 
-from airflow_windsock.model.access import Access
 from airflow_windsock.services.operations import RefusedError
-from airflow_windsock.views.viewer import Viewer
-from airflow_windsock.web.backend import Backend
+from airflow_windsock.web.backend import Caller, CurrentCaller
 from airflow_windsock.web.pages.rendering import address, render
 
-P = ParamSpec("P")
-T = TypeVar("T")
 MOST_FIELDS = 500
 
 
 @dataclass(frozen=True)
-class PageRequest:
+class PageRequest(Caller):
+    """A logged-in user's request for a page, with the ways to answer it."""
+
     request: Request
-    backend: Backend
-    access: Access
 
-    async def ask(self, view: Callable[Concatenate[Viewer, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self.backend.call(self.access, view, *args, **kwargs)
-
-    async def page(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    async def render(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
         """Rendered off the event loop, which is Airflow's own."""
-        return await self.ask(lambda viewer: render(self.request, template, viewer.now, status, **values))
+        return await self.call(lambda viewer: render(self.request, template, viewer.now, status, **values))
 
     async def form(self) -> QueryParams:
         body = (await self.request.body()).decode(errors="replace")
@@ -49,11 +41,10 @@ class PageRequest:
         return RedirectResponse(address(self.request, path) + (anchor and f"#{anchor}"), 303)
 
 
-async def _admitted(request: Request) -> PageRequest:
-    page_request: PageRequest = request.state.page_request
-    return page_request
+async def _page_request(request: Request, caller: CurrentCaller) -> PageRequest:
+    return PageRequest(caller.backend, caller.access, request)
 
 
-Admitted = Annotated[PageRequest, Depends(_admitted)]
+CurrentPage = Annotated[PageRequest, Depends(_page_request)]
 QueryName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]

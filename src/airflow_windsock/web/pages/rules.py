@@ -2,13 +2,12 @@
 
 from fastapi import APIRouter, Response
 
-from airflow_windsock.services.operations import RefusedError
+from airflow_windsock.services.operations import RefusedError, duration_field
 from airflow_windsock.views.alert_list import list_alerts
 from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.views.rules import backtest_rule, get_rule, list_rules
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import Admitted, QueryName
-from airflow_windsock.web.pages.silence_form import typed_duration
+from airflow_windsock.web.pages.page_request import CurrentPage, QueryName
 from airflow_windsock.web.rule_name import RuleNameParameter
 
 ALERTS_SHOWN = 20
@@ -17,35 +16,35 @@ routes = APIRouter(route_class=PageRoute)
 
 
 @routes.get("/rules")
-async def show_rules(page_request: Admitted, period: ViewPeriod = "7d") -> Response:
-    listed = await page_request.ask(list_rules, period=period)
-    return await page_request.page("rules.html", rules=listed.rules, period=period)
+async def show_rules(page: CurrentPage, period: ViewPeriod = "7d") -> Response:
+    listed = await page.call(list_rules, period=period)
+    return await page.render("rules.html", rules=listed.rules, period=period)
 
 
 @routes.get("/rules/{name:path}")
 async def show_rule(
-    page_request: Admitted,
+    page: CurrentPage,
     name: RuleNameParameter,
     period: ViewPeriod = "7d",
     threshold: QueryName = "",
     within: QueryName = "",
 ) -> Response:
-    rule, backtest, refusal = await page_request.ask(get_rule, name, period=period), None, None
+    rule, backtest, refusal = await page.call(get_rule, name, period=period), None, None
     try:
-        backtest = await page_request.ask(
+        backtest = await page.call(
             backtest_rule,
             name,
             period=period,
             threshold=_typed_threshold(threshold) if threshold else None,
-            within=typed_duration("The window", within) if within else None,
+            within=duration_field("The window", within) if within else None,
         )
     except RefusedError as error:
         refusal = error
-    return await page_request.page(
+    return await page.render(
         "rule.html",
         rule=rule,
         period=period,
-        listed=await page_request.ask(list_alerts, state="all", rule=name, limit=ALERTS_SHOWN),
+        listed=await page.call(list_alerts, state="all", rule=name, limit=ALERTS_SHOWN),
         typed={"threshold": threshold, "within": within},
         backtest=backtest,
         refusal=refusal,

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import get_args
 
 from starlette.datastructures import QueryParams
 
 from airflow_windsock.alerts.matching import AlertLabel
-from airflow_windsock.base.durations import parse_duration
-from airflow_windsock.services.operations import RefusedError
+from airflow_windsock.services.operations import duration_field
 from airflow_windsock.views.silences import SilenceView, add_silence
 from airflow_windsock.views.viewer import Viewer
 
@@ -41,18 +39,11 @@ class SilenceForm:
 
     def submit(self, viewer: Viewer) -> SilenceView:
         ends_at = (
-            viewer.now + typed_duration("The duration", self.duration) if self.duration.strip() else None
+            viewer.now + duration_field("The duration", self.duration) if self.duration.strip() else None
         )
         return add_silence(
             viewer, self.match, self.comment, ends_at=ends_at, until_success=self.until_success
         )
-
-
-def typed_duration(field: str, text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise RefusedError(f"{field}: {error}") from None
 
 
 def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
