@@ -23,14 +23,11 @@ ConditionWhen = Literal[
     "scheduler_down",
 ]
 When = Literal[CountingWhen, ConditionWhen, "check_failed"]  # only built-in rules have the last
-DEADLINES = ("dag_late", "task_late")
 Severity = Literal["info", "warning", "critical"]
 Resolve = Literal["recovery", "quiet"]
 
 # One combination of a rule's `per` labels, with None for a label that the event lacks.
 Group = tuple[tuple[Label, str | None], ...]
-
-WITHOUT_A_DAG: tuple[When, ...] = ("import_error", "asset_stale", "scheduler_down")
 
 NOT_OF_A_DAG = frozenset(LABELS).difference(DAG_LABELS)
 

@@ -18,9 +18,10 @@ from airflow_windsock.alerts.changes import (
     Opened,
     Updated,
 )
+from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.recovery import EventHistory, TrackedFailure, UnresolvedFailures
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import DEADLINES, Group, Rule
+from airflow_windsock.alerts.rules import Group, Rule
 from airflow_windsock.alerts.windows import Counted, Window, window_for
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.model.events import Event

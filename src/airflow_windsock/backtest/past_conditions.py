@@ -8,10 +8,11 @@ from heapq import heappop, heappush
 from itertools import count
 from statistics import median
 
+from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.violations import may_match
-from airflow_windsock.alerts.rules import DEADLINES, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.backtest.past_deadlines import PastDeadlines
-from airflow_windsock.backtest.past_slowness import PAST_SPANS, Medians, PastRun, occurrence_events
+from airflow_windsock.backtest.past_slowness import Medians, PastRun, span_events
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.host.db import catalog, live_state, past_runs, runs, tries
 from airflow_windsock.host.db.graphs import Graph, Graphs
@@ -34,8 +35,8 @@ class PastConditions:
     ) -> None:
         """From `since` up to, but not including, `until`."""
         self._metadata, self._graphs, self._since, self._until = metadata, graphs, since, until
-        self._rules = [rule for rule in rules if rule.when in (*PAST_SPANS, *DEADLINES)]
-        self._deadlines = PastDeadlines([rule for rule in rules if rule.when in DEADLINES], since, until)
+        self._rules = [rule for rule in rules if rule.when in KINDS and KINDS[rule.when].backtest]
+        self._deadlines = PastDeadlines(self._rules, since, until)
         self._runs = self._read() if self._rules else iter(())
         self._reached = LONG_AGO
         self._found: list[tuple[datetime, bool, int, Event]] = []
@@ -62,14 +63,13 @@ class PastConditions:
             heappush(self._found, (event.at, not event.is_failure, next(self._arrival), event))
 
     def _events(self, past: PastRun) -> Iterator[Event]:
-        rules = [rule for rule in self._rules_for(past.run.dag_id) if rule.when in PAST_SPANS]
+        rules = self._rules_for(past.run.dag_id)
         if any(rule.condition.times_median for rule in rules):
             past = replace(past, medians=self._medians(past.run.dag_id))
             if past.run.state == "success":
                 self._successes[past.run.dag_id].append(_durations(past))
         for rule in rules:
-            for past_span in PAST_SPANS[rule.when](past):
-                yield from occurrence_events(rule, past_span, max(self._since, self._reached), self._until)
+            yield from span_events(rule, past, max(self._since, self._reached), self._until)
 
     def _rules_for(self, dag_id: str) -> list[Rule]:
         return [rule for rule in self._rules if may_match(rule, "dag_id", dag_id)]
@@ -111,7 +111,7 @@ class PastConditions:
                 with_tasks = [
                     row.id
                     for row in wanted.values()
-                    if any(rule.when.startswith("task_") for rule in self._rules_for(row.dag_id))
+                    if any(KINDS[rule.when].scope == "task" for rule in self._rules_for(row.dag_id))
                 ]
                 tries_by_run = defaultdict(list)
                 for each in tries.of_runs(reading, with_tasks):

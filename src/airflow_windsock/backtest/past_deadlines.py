@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from heapq import heappop, heappush
 from itertools import count
-from typing import cast
 
-from airflow_windsock.alerts.conditions import late
 from airflow_windsock.alerts.conditions.deadlines import deadline_of
-from airflow_windsock.alerts.conditions.facts import FINISHED, Facts, Run, Schedule, Task
+from airflow_windsock.alerts.conditions.definition import DeadlineBacktest
+from airflow_windsock.alerts.conditions.facts import FINISHED, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FAILED, Errors, FailedRuns, short_error
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen, FirstSeenTimes
-from airflow_windsock.alerts.conditions.occurrences import Occurrence, follow
+from airflow_windsock.alerts.conditions.kinds import KINDS, late
+from airflow_windsock.alerts.conditions.occurrences import Occurrence, evaluate
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
@@ -47,7 +47,13 @@ class _Series:
 class PastDeadlines:
     def __init__(self, rules: Sequence[Rule], since: datetime, until: datetime) -> None:
         """From `since` up to, but not including, `until`."""
-        self._rules, self._now, self._until = rules, since, until
+        self._evaluators = {
+            rule.name: backtest.evaluator
+            for rule in rules
+            if isinstance(backtest := KINDS[rule.when].backtest, DeadlineBacktest)
+        }
+        self._rules = [rule for rule in rules if rule.name in self._evaluators]
+        self._now, self._until = since, until
         self._series: dict[str, dict[tuple[str, str | None], _Series]] = defaultdict(dict)
         self._on_assets: set[str] = set()
         self._failures: _Failures = defaultdict(dict)
@@ -59,7 +65,7 @@ class PastDeadlines:
         """Such a DAG can be late without any run."""
         self._on_assets.add(dag.dag_id)
         for rule in self._rules_for(dag.dag_id):
-            for task_id in dag.task_ids if rule.when == "task_late" else [None]:
+            for task_id in dag.task_ids if KINDS[rule.when].scope == "task" else [None]:
                 self._start_series(rule, dag, appeared_at, task_id)
 
     def add_run(self, past: PastRun) -> None:
@@ -68,7 +74,7 @@ class PastDeadlines:
         for row in past.tries:
             tries[row.task_id].append(row)
         for rule in self._rules_for(past.run.dag_id):
-            for task_id in tries if rule.when == "task_late" else [None]:
+            for task_id in tries if KINDS[rule.when].scope == "task" else [None]:
                 self._start_series(rule, past.dag, past.dag_appeared_at, task_id)
         for series in self._series[past.run.dag_id].values() if past.run.run_type != "backfill" else ():
             self._add_to(series, replace(past, tries=tries.get(series.task_id, [])))
@@ -137,15 +143,17 @@ class PastDeadlines:
                 series.dormant_occurrences | series.occurrences,
                 {},
             )
-        then = _DeadlineFacts(series, self._failures, self._now)
-        occurrences, events = follow(series.rule, cast(Facts, then), series.occurrences)
+        then = _SeriesFacts(series, self._failures, self._now)
+        occurrences, events = evaluate(
+            series.rule, self._evaluators[series.rule.name], then, series.occurrences
+        )
         series.occurrences, series.first_seen_times = dict(occurrences), then.first_seen.times
         self._tidy(series, then)
         if series.on_assets and (by := series.rule.condition.by) is not None:
             self._look_at(Hours(start=by, zone=series.rule.condition.zone).next_start(self._now), series)
         return events
 
-    def _tidy(self, series: _Series, then: "_DeadlineFacts") -> None:
+    def _tidy(self, series: _Series, then: "_SeriesFacts") -> None:
         """Keeps the runs that may still matter: from the oldest that is open, failed or owed."""
         owed = [since for by_dag in series.first_seen_times.values() for since in by_dag.values()]
         owed += [
@@ -153,7 +161,7 @@ class PastDeadlines:
             for occurrence in series.occurrences.values()
             if not occurrence.event.run_id
         ]
-        needed = [*then.open_runs, *late.runs_to_remember(series.rule, cast(Facts, then))]
+        needed = [*then.open_runs, *late.runs_to_remember(series.rule, then)]
         needed += [
             run for occurrence in series.occurrences.values() if (run := then.run_of(occurrence.event))
         ]
@@ -176,7 +184,7 @@ class PastDeadlines:
             series.runs = [past for past in series.runs if past.run.run_id not in run_ids]
 
 
-class _DeadlineFacts:
+class _SeriesFacts:
     """Those of the `Facts` that the deadline checks read, in an Airflow that has only one series."""
 
     def __init__(self, series: _Series, failures: _Failures, now: datetime) -> None:

@@ -1,15 +1,16 @@
 """One past run or try, put to the live checks for slowness as it stood at each moment."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from math import ceil
-from typing import cast
 
-from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Facts, Run, Task
-from airflow_windsock.alerts.conditions.occurrences import CHECKS, follow
-from airflow_windsock.alerts.rules import Rule, When
+from airflow_windsock.alerts.conditions.definition import KindEvaluator, SpanBacktest
+from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Run, Schedule, SpanFacts, Task
+from airflow_windsock.alerts.conditions.kinds import KINDS
+from airflow_windsock.alerts.conditions.occurrences import evaluate
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.clock import NEVER
 from airflow_windsock.host.db.records import TryRow
 from airflow_windsock.model.dags import Dag
@@ -37,29 +38,37 @@ class PastSpan:
     tries: Sequence[TryRow] = ()  # of one task
 
 
-def occurrence_events(rule: Rule, past_span: PastSpan, since: datetime, until: datetime) -> list[Event]:
-    """The events that begin and end its trouble, if it had any in the period.
+def span_events(rule: Rule, past: PastRun, since: datetime, until: datetime) -> Iterator[Event]:
+    """Yields a rule's events for one past run, if the rule's kind has a `SpanBacktest`."""
+    kind = KINDS[rule.when]
+    if isinstance(kind.backtest, SpanBacktest):
+        for span in _each_try(past) if kind.scope == "task" else [PastSpan(past, past.ended_at)]:
+            yield from _events(rule, kind.backtest.evaluator, span, since, until)
 
-    What is slow stays so until it ends. So its last second shows whether it was, and bisection when.
+
+def _events(
+    rule: Rule, evaluator: KindEvaluator[SpanFacts], span: PastSpan, since: datetime, until: datetime
+) -> list[Event]:
+    """Returns the events that begin and end the span's occurrence, if it had one in the period.
+
+    A violation lasts until the span ends, so its last second shows whether it had one, and bisection when.
     """
 
-    def then(second: int) -> Facts:
-        return _facts(past_span, datetime.fromtimestamp(second, timezone.utc))
+    def facts_at(second: int) -> SpanFacts:
+        return _PastSpanFacts(span, datetime.fromtimestamp(second, timezone.utc))
 
-    def is_troubled(second: int) -> bool:
-        return any(CHECKS[rule.when].violations(rule, then(second)))
+    def is_violated(second: int) -> bool:
+        return any(evaluator.violations(rule, facts_at(second)))
 
-    seconds = range(ceil(since.timestamp()), ceil(min(past_span.ended_at, until).timestamp()))
-    if not seconds or not is_troubled(seconds[-1]):
+    seconds = range(ceil(since.timestamp()), ceil(min(span.ended_at, until).timestamp()))
+    if not seconds or not is_violated(seconds[-1]):
         return []
-    occurrences, events = follow(rule, then(seconds[bisect_left(seconds, True, key=is_troubled)]), {})
-    if past_span.ended_at < until:
-        events += follow(rule, _facts(past_span, past_span.ended_at), occurrences)[1]
+    occurrences, events = evaluate(
+        rule, evaluator, facts_at(seconds[bisect_left(seconds, True, key=is_violated)]), {}
+    )
+    if span.ended_at < until:
+        events += evaluate(rule, evaluator, _PastSpanFacts(span, span.ended_at), occurrences)[1]
     return events
-
-
-def _whole_run(past: PastRun) -> Iterator[PastSpan]:
-    yield PastSpan(past, past.ended_at)
 
 
 def _each_try(past: PastRun) -> Iterator[PastSpan]:
@@ -70,12 +79,6 @@ def _each_try(past: PastRun) -> Iterator[PastSpan]:
         yield PastSpan(past, min(end_of(row), past.ended_at), [row])
 
 
-PAST_SPANS: Mapping[When, Callable[[PastRun], Iterator[PastSpan]]] = {
-    "dag_slow": _whole_run,
-    "task_slow": _each_try,
-}
-
-
 def end_of(row: TryRow) -> datetime:
     if try_outcome := try_outcomes.plain(row):
         return try_outcome.at
@@ -84,16 +87,12 @@ def end_of(row: TryRow) -> datetime:
     return row.ended_at or (row.updated_at if row.state in FINISHED else None) or NEVER
 
 
-def _facts(past_span: PastSpan, now: datetime) -> Facts:
-    return cast(Facts, _SlownessFacts(past_span, now))
+class _PastSpanFacts:
+    """Those of the `SpanFacts` that the checks for slowness read, in an Airflow that has only this."""
 
-
-class _SlownessFacts:
-    """Those of the `Facts` that the checks for slowness read, in an Airflow that has only this."""
-
-    def __init__(self, past_span: PastSpan, now: datetime) -> None:
+    def __init__(self, span: PastSpan, now: datetime) -> None:
         self.now = now
-        self._past, self._tries, self._over = past_span.past, past_span.tries, now >= past_span.ended_at
+        self._past, self._tries, self._over = span.past, span.tries, now >= span.ended_at
         run, dag = self._past.run, self._past.dag
         if now < self._past.ended_at:
             run = replace(run, state="running" if run.started_at and run.started_at <= now else None)
@@ -104,10 +103,7 @@ class _SlownessFacts:
 
     @property
     def tasks_under_way(self) -> Sequence[Task]:
-        return self.unfinished_tasks(self.open_runs)
-
-    def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
-        if not runs:
+        if not self.open_runs:
             return []
         begun = [row for row in self._tries if row.running_since and row.running_since <= self.now]
         row = max(begun, key=end_of, default=self._tries[0])
@@ -117,6 +113,9 @@ class _SlownessFacts:
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Medians:
         return self._past.medians
+
+    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
+        return {}  # no further run is expected
 
     def run_of(self, occurrence: Event) -> Run:
         return self._run

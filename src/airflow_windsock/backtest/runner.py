@@ -8,12 +8,13 @@ from heapq import merge
 from operator import attrgetter
 from typing import NamedTuple
 
+from airflow_windsock.alerts.conditions.definition import DeadlineBacktest
+from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
-from airflow_windsock.alerts.rules import DEADLINES, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.backtest.dry_run import DryRunItem
 from airflow_windsock.backtest.past_conditions import PastConditions
-from airflow_windsock.backtest.past_slowness import PAST_SPANS
 from airflow_windsock.base.batches import ahead
 from airflow_windsock.config import Config
 from airflow_windsock.host.db.graphs import Graphs
@@ -98,14 +99,16 @@ class Totals:
 
 def unanswerable(config: Config) -> list[Rule]:
     """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
-    return [
-        rule for rule in config.rules if not rule.is_counting and rule.when not in (*PAST_SPANS, *DEADLINES)
-    ]
+    return [rule for rule in config.rules if rule.when in KINDS and not KINDS[rule.when].backtest]
 
 
 def deadlines(config: Config) -> list[Rule]:
     """The rules that history answers only in part."""
-    return [rule for rule in config.rules if rule.when in DEADLINES]
+    return [
+        rule
+        for rule in config.rules
+        if rule.when in KINDS and isinstance(KINDS[rule.when].backtest, DeadlineBacktest)
+    ]
 
 
 def readers_of_errors(config: Config) -> dict[str, list[str]]:

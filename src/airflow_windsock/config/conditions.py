@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta, timezone
-from typing import Annotated, Any, ClassVar, Literal, Union, get_args
+from typing import Annotated, Any, Literal, Union, get_args
 
 from pydantic import (
     BaseModel,
@@ -17,14 +17,12 @@ from pydantic import (
 )
 from pydantic_core import PydanticKnownError
 
+from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.rules import Condition, When
 from airflow_windsock.base.durations import parse_duration
 from airflow_windsock.config.fields import Duration, Period, TimeOfDay, TimeZone, one_value
 from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
-from airflow_windsock.model.events import DAG_LABELS, Label, labels_of
-
-_OF_RUNS = labels_of("dag", "run")
-_OF_TASKS = labels_of("dag", "run", "task")
+from airflow_windsock.model.events import Label
 
 
 def _limit(value: object) -> Condition:
@@ -54,15 +52,16 @@ AfterOrSla = Annotated[Any, PlainValidator(_after_or_sla), like("2h", "sla")]
 
 
 class _ConditionRule(RuleSection):
-    labels: ClassVar[tuple[Label, ...]]  # that its events have
+    """The base of the section for each kind of condition. Defining a subclass registers it."""
 
     @model_validator(mode="after")
     def _names_labels_that_it_has(self) -> "_ConditionRule":
         keys = dict(self)
+        labels = KINDS[keys["when"]].labels
         for key in ("match", "exclude", "per"):
             for label in keys[key] or ():
-                if label not in (*self.labels, "error"):
-                    choices = ", ".join(self.labels)
+                if label not in (*labels, "error"):
+                    choices = ", ".join(labels)
                     raise ValueError(f'"{key}" names {label}, which {keys["when"]} lacks. It has {choices}.')
         return self
 
@@ -76,7 +75,6 @@ class _ConditionRule(RuleSection):
 class DagMissedRule(_ConditionRule):
     """A run that the DAG's timetable called for has not started."""
 
-    labels = (*DAG_LABELS, "run_type")
     when: Literal["dag_missed"]
     limit: Period = Field(default=timedelta(minutes=15), alias="grace", description="How late it may start.")
 
@@ -103,7 +101,6 @@ class _Late(_ConditionRule):
 class DagLateRule(_Late):
     """A run has not succeeded by its deadline, started or not."""
 
-    labels = _OF_RUNS
     when: Literal["dag_late"]
     after: Period | None = Field(default=None, description="The deadline, from when the run was due.")
 
@@ -111,7 +108,6 @@ class DagLateRule(_Late):
 class TaskLateRule(_Late):
     """A task has not succeeded by its deadline, started or not."""
 
-    labels = _OF_TASKS
     when: Literal["task_late"]
     after: AfterOrSla | None = Field(default=None, description="From when its run was due; or its own sla.")
 
@@ -127,21 +123,18 @@ class _Slow(_ConditionRule):
 class DagSlowRule(_Slow):
     """A run is still going past a limit."""
 
-    labels = _OF_RUNS
     when: Literal["dag_slow"]
 
 
 class TaskSlowRule(_Slow):
     """A task is still going past a limit."""
 
-    labels = _OF_TASKS
     when: Literal["task_slow"]
 
 
 class TaskStuckRule(_ConditionRule):
     """A task sits in scheduled or queued."""
 
-    labels = _OF_TASKS
     when: Literal["task_stuck"]
     limit: Period = Field(default=timedelta(minutes=15), alias="for", description="How long it may wait.")
 
@@ -149,7 +142,6 @@ class TaskStuckRule(_ConditionRule):
 class BrokenImportRule(_ConditionRule):
     """A DAG file does not import."""
 
-    labels = ("file", "owner", "tag")
     when: Literal["import_error"]
     per: tuple[Label, ...] = ("file",)
     limit: Duration = Field(default=timedelta(minutes=5), alias="for", description="How long that may last.")
@@ -158,14 +150,12 @@ class BrokenImportRule(_ConditionRule):
 class DagAutoPausedRule(_ConditionRule):
     """Airflow, not a person, paused the DAG."""
 
-    labels = DAG_LABELS
     when: Literal["dag_auto_paused"]
 
 
 class AssetStaleRule(_ConditionRule):
     """An asset or dataset has had no update."""
 
-    labels = ("asset", "owner", "tag")
     when: Literal["asset_stale"]
     per: tuple[Label, ...] = ("asset",)
     limit: Period = Field(alias="for", description="How long it may go without one.")
@@ -174,7 +164,6 @@ class AssetStaleRule(_ConditionRule):
 class SchedulerDownRule(_ConditionRule):
     """No scheduler has a fresh heartbeat; likewise the triggerer and the DAG processor."""
 
-    labels = ("component",)
     when: Literal["scheduler_down"]
     per: tuple[Label, ...] = ("component",)
     limit: Period = Field(
@@ -182,10 +171,9 @@ class SchedulerDownRule(_ConditionRule):
     )
 
 
-_CONDITIONS = (
-    *(DagMissedRule, DagLateRule, TaskLateRule, DagSlowRule, TaskSlowRule, TaskStuckRule),
-    *(BrokenImportRule, DagAutoPausedRule, AssetStaleRule, SchedulerDownRule),
-)
+def _leaves(section: type[RuleSection]) -> list[type[RuleSection]]:
+    """Returns the classes below this one that have no subclass, or else the class itself."""
+    return [leaf for subclass in section.__subclasses__() for leaf in _leaves(subclass)] or [section]
 
 
 def _by_its_when() -> GetPydanticSchema:
@@ -193,7 +181,7 @@ def _by_its_when() -> GetPydanticSchema:
 
     Pydantic's own tagged union would put the tag into the place of each error, where the file has none.
     """
-    sections = (CountingRule, *_CONDITIONS)
+    sections = (CountingRule, *_leaves(_ConditionRule))
     by_when = {when: each for each in sections for when in get_args(each.model_fields["when"].annotation)}
     unknown = create_model("Rule", __base__=CountingRule, when=(When, ...))
     of_conditions = {key for each in sections for key in _keys(each)} - _keys(unknown)

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from airflow_windsock.alerts.conditions.kinds import KINDS, WITHOUT_A_DAG
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
 from airflow_windsock.alerts.policy import Policy, Route
 from airflow_windsock.alerts.rulebook import CHECK_RULES
-from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
+from airflow_windsock.alerts.rules import OUTCOMES, Rule
 from airflow_windsock.base.suggestions import quoted, suggest
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import DAG_LABELS, LABELS, TASK_LABELS
@@ -26,10 +27,10 @@ class _Prospect:
             self._known |= {"dag_id": (dag.dag_id,), "owner": dag.owners, "tag": dag.tags}
         if rule.when != "check_failed":
             self._known["check"] = ()
-        if not rule.when.startswith(("task_", "check_")):
+        if kind := KINDS.get(rule.when):
+            self._known |= {label: () for label in (*DAG_LABELS, *TASK_LABELS) if label not in kind.labels}
+        elif rule.is_counting and OUTCOMES[rule.when][0] == "dag":
             self._known |= dict.fromkeys(TASK_LABELS, ())
-        if rule.when in WITHOUT_A_DAG:  # a file and an asset still have their DAGs' owners and tags
-            self._known |= dict.fromkeys(DAG_LABELS if rule.when == "scheduler_down" else ["dag_id"], ())
         self._unknown = set(LABELS) - set(self._known)
 
     def values(self, label: AlertLabel) -> tuple[str, ...]:

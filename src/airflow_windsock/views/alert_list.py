@@ -7,8 +7,9 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import CloseReason
+from airflow_windsock.alerts.conditions.kinds import FOR_EVERYONE, WITHOUT_A_DAG
 from airflow_windsock.alerts.messages import Entry
-from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Severity, When
+from airflow_windsock.alerts.rules import Severity, When
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.model.access import Dags
 from airflow_windsock.services.operations import Silenced, Silencing, silencing
@@ -16,7 +17,7 @@ from airflow_windsock.store.queries import alert_lists, alert_records
 from airflow_windsock.store.queries.alert_lists import AlertFilter, AlertState, Held
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.views import visibility
-from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
+from airflow_windsock.views.viewer import Viewer
 from airflow_windsock.views.visibility import is_whole
 from airflow_windsock.wording.failures import error_summary
 from airflow_windsock.wording.text import line

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import get_args
 
+from airflow_windsock.alerts.conditions.kinds import FOR_EVERYONE
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.store.queries import alert_lists, charts
 from airflow_windsock.views import periods
@@ -11,7 +12,7 @@ from airflow_windsock.views.alert_list import PAGE, AlertList, AlertSummary, sel
 from airflow_windsock.views.bars import Bar, DagBar, dag_bars, failure_bars
 from airflow_windsock.views.health import Health, health
 from airflow_windsock.views.periods import ViewPeriod
-from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
+from airflow_windsock.views.viewer import Viewer
 from airflow_windsock.wording.failures import error_summary, name_of
 from airflow_windsock.wording.text import line
 

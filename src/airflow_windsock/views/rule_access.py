@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from airflow_windsock.alerts.rules import WITHOUT_A_DAG, Rule
+from airflow_windsock.alerts.conditions.kinds import FOR_EVERYONE, WITHOUT_A_DAG
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import DAG_LABELS, TASK_LABELS
 from airflow_windsock.store import dags
 from airflow_windsock.store.queries import alert_lists
 from airflow_windsock.store.queries.alert_lists import AlertFilter
-from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
+from airflow_windsock.views.viewer import Viewer
 
 # Every DAG can have each of their values, so they single out no team.
 _SHARED_LABELS = frozenset({"run_type", "cause"})

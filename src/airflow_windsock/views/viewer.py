@@ -6,7 +6,6 @@ from functools import cached_property
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import When
 from airflow_windsock.config import ConfigError
 from airflow_windsock.installation import Installation
 from airflow_windsock.model.access import Access, Dags
@@ -15,9 +14,6 @@ from airflow_windsock.model.events import DAG_LABELS
 from airflow_windsock.services.operations import RefusedError
 from airflow_windsock.store import dags
 from airflow_windsock.store.database import Store
-
-# It concerns every DAG and names none. A file that does not import, or an asset, may be another team's.
-FOR_EVERYONE: tuple[When, ...] = ("scheduler_down",)
 
 
 class ForbiddenError(RefusedError):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from airflow_windsock.alerts.conditions.kinds import FOR_EVERYONE
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.silences import SilenceReasonKind
 from airflow_windsock.model.events import Event
@@ -11,7 +12,7 @@ from airflow_windsock.services.explanation.deliveries import DeliveryStatus
 from airflow_windsock.services.explanation.rule_results import RuleResult
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.views.rule_access import visible_rules
-from airflow_windsock.views.viewer import FOR_EVERYONE, Viewer
+from airflow_windsock.views.viewer import Viewer
 
 WITHHELD = "Someone who may read every DAG can see the details."
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.conditions.facts import Facts, Run
+from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Run
 from airflow_windsock.alerts.conditions.violations import dated, spoken
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
@@ -21,7 +21,7 @@ def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetim
     return counted_from(run.cleared_at) if run.cleared_at and run.cleared_at > deadline else deadline
 
 
-def missed_deadline(condition: Condition, run: Run, facts: Facts) -> str | None:
+def missed_deadline(condition: Condition, run: Run, facts: DeadlineFacts) -> str | None:
     """The deadline in words, once it has passed."""
     deadline = deadline_of(condition, run, facts.resumed_at[run.dag_id])
     if deadline > facts.now:
@@ -31,7 +31,7 @@ def missed_deadline(condition: Condition, run: Run, facts: Facts) -> str | None:
     return dated(deadline, condition.zone)
 
 
-def expected_on_assets(rule: Rule, facts: Facts, dag_ids: Collection[str]) -> list[Run]:
+def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str]) -> list[Run]:
     """A DAG that waits for assets has no timetable, so `by` asks it for a run in each day up to that time.
 
     A run that comes after a missed deadline belongs to that one, and the next deadline needs another.
@@ -65,7 +65,7 @@ def expected_on_assets(rule: Rule, facts: Facts, dag_ids: Collection[str]) -> li
     return expected
 
 
-def about_to_start(facts: Facts) -> set[str]:
+def about_to_start(facts: DeadlineFacts) -> set[str]:
     """The DAGs for which Airflow has made the run that their schedule still shows as the next."""
     queued = (run for run in facts.open_runs if run.state == "queued")
     return {run.dag_id for run in queued if run.run_type not in ("manual", "backfill")}

@@ -9,9 +9,10 @@ from datetime import timedelta
 
 from airflow_windsock.alerts.conditions.deadlines import missed_deadline
 from airflow_windsock.alerts.conditions.facts import Facts, Run
+from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.conditions.occurrences import Occurrences
 from airflow_windsock.alerts.conditions.violations import may_match
-from airflow_windsock.alerts.rules import DEADLINES, Condition, Rule
+from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.model.events import Event
 
 READ_ALL_EVERY = timedelta(minutes=10)  # finds an earlier run that was deleted or marked

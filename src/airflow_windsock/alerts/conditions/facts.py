@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Protocol
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
+from airflow_windsock.model.loops import Iteration
 
 if TYPE_CHECKING:
     from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
     from airflow_windsock.alerts.conditions.first_seen import FirstSeen
-from airflow_windsock.model.loops import Iteration
 
 WAITING = ("scheduled", "queued")
 UNDER_WAY = ("running", "deferred", "up_for_reschedule", "awaiting_input")
@@ -77,19 +77,11 @@ class Asset:
     producers: tuple[str, ...] = ()  # ids of DAGs
 
 
-class Facts(Protocol):
-    """Each fact is read when a check first asks for it, so a kind of rule that nobody uses costs nothing."""
+class RunFacts(Protocol):
+    """The facts that every source has: the time, the DAGs and their runs."""
 
     @property
     def now(self) -> datetime: ...
-
-    @property
-    def polling_since(self) -> datetime:
-        """Since when Airflow has been watched without a gap, in which it may have been down too."""
-
-    @property
-    def first_seen(self) -> "FirstSeen":
-        """What a check carries from one look to the next."""
 
     @property
     def dags(self) -> Mapping[str, Dag]: ...
@@ -100,23 +92,63 @@ class Facts(Protocol):
 
     @property
     def open_runs(self) -> Sequence[Run]:
-        """The queued and the running."""
+        """The runs that are queued or running."""
+
+    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
+        """Returns the schedules of those DAGs that have one, and are neither paused nor draining."""
+
+    def run_of(self, occurrence: Event) -> Run | None:
+        """Returns an occurrence's run. If that was only expected, returns the first one due from then on."""
+
+    def tasks_of(self, occurrence: Event) -> Sequence[Task]:
+        """Returns every map index of an occurrence's task in its run."""
+
+
+class SpanFacts(RunFacts, Protocol):
+    """The facts about how long runs and tries take. A backtest can rebuild them for one run or try."""
+
+    @property
+    def tasks_under_way(self) -> Sequence[Task]: ...
+
+    def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
+        """Returns recent durations by DAG and task ("" for its runs), where there are enough successes."""
+
+
+class DeadlineFacts(RunFacts, Protocol):
+    """The facts about what has not succeeded yet. A backtest can rebuild them for one DAG's runs."""
+
+    @property
+    def first_seen(self) -> "FirstSeen":
+        """The times that an evaluator carries from one poll to the next."""
 
     @property
     def failed_runs(self) -> "FailedRuns": ...
 
-    @property
-    def waiting_tasks(self) -> Sequence[Task]: ...
+    def slas(self, dag_id: str) -> Mapping[str, timedelta]:
+        """Returns the SLA of each task that has one."""
+
+    def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]: ...
+
+    def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
+        """Returns the first run that was due at or after `since` and is not a backfill."""
+
+
+class Facts(SpanFacts, DeadlineFacts, Protocol):
+    """All the facts, which only a running Airflow has. Each is read on demand: an unused kind is free."""
 
     @property
-    def tasks_under_way(self) -> Sequence[Task]: ...
+    def polling_since(self) -> datetime:
+        """When the last gap in polling ended. Airflow may have been down during that gap too."""
+
+    @property
+    def waiting_tasks(self) -> Sequence[Task]: ...
 
     @property
     def broken_files(self) -> Mapping[str, BrokenFile]: ...
 
     @property
     def parsed_files(self) -> Mapping[str, datetime]:
-        """When each file last gave a DAG that is still there."""
+        """When each file was last parsed into a DAG that still exists."""
 
     @property
     def auto_paused(self) -> Mapping[str, int]:
@@ -127,24 +159,4 @@ class Facts(Protocol):
 
     @property
     def heartbeats(self) -> Mapping[str, datetime]:
-        """The last of each component that this install runs."""
-
-    def schedules(self, dag_ids: Collection[str]) -> Mapping[str, Schedule]:
-        """Of those DAGs that have a schedule, and are neither paused nor draining."""
-
-    def slas(self, dag_id: str) -> Mapping[str, timedelta]:
-        """By task."""
-
-    def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]: ...
-
-    def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
-        """Recent durations, by DAG and task ("" for its runs), of those that have succeeded often enough."""
-
-    def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
-        """The first that was due from then on, backfills aside."""
-
-    def run_of(self, occurrence: Event) -> Run | None:
-        """The run that a spell names. If that was only expected, the first one due from then on."""
-
-    def tasks_of(self, occurrence: Event) -> Sequence[Task]:
-        """Every map index of the spell's task in that run."""
+        """The last heartbeat of each component that this installation runs."""

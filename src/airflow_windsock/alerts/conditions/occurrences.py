@@ -4,26 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from hashlib import blake2b
-from typing import cast
+from typing import TypeVar, cast
 
-from airflow_windsock.alerts.conditions import airflow_health, late, missed, slow, stuck
-from airflow_windsock.alerts.conditions.facts import Facts
-from airflow_windsock.alerts.conditions.violations import ConditionCheck, OccurrenceEnd
+from airflow_windsock.alerts.conditions.definition import KindEvaluator
+from airflow_windsock.alerts.conditions.facts import RunFacts
+from airflow_windsock.alerts.conditions.kinds import KINDS
+from airflow_windsock.alerts.conditions.violations import OccurrenceEnd
 from airflow_windsock.alerts.rules import Condition, Rule, When
 from airflow_windsock.model.events import Event
-
-CHECKS: Mapping[When, ConditionCheck] = {
-    "dag_missed": missed.DAG_MISSED,
-    "dag_late": late.DAG_LATE,
-    "task_late": late.TASK_LATE,
-    "dag_slow": slow.DAG_SLOW,
-    "task_slow": slow.TASK_SLOW,
-    "task_stuck": stuck.TASK_STUCK,
-    "import_error": airflow_health.IMPORT_ERROR,
-    "dag_auto_paused": airflow_health.DAG_AUTO_PAUSED,
-    "asset_stale": airflow_health.ASSET_STALE,
-    "scheduler_down": airflow_health.SCHEDULER_DOWN,
-}
 
 # The name under which each field of `Condition` goes into stored hashes. The first five always do, and any
 # later one only where it is not its default, so that adding a field changes no stored hash.
@@ -35,6 +23,8 @@ HASHED_NAMES = {
     "zone": "zone",
 }
 _ALWAYS_HASHED = 5
+
+FactsT = TypeVar("FactsT", bound=RunFacts)
 
 
 @dataclass(frozen=True)
@@ -53,15 +43,17 @@ def rule_hash_of(rule: Rule) -> str:
     return _digest(rule.name, rule.when, sorted(rule.per), _hashed_text(rule.condition))
 
 
-def follow(rule: Rule, facts: Facts, occurrences: Occurrences) -> tuple[Occurrences, list[Event]]:
+def evaluate(
+    rule: Rule, evaluator: KindEvaluator[FactsT], facts: FactsT, occurrences: Occurrences
+) -> tuple[Occurrences, list[Event]]:
     """Returns a rule's spells as they are now, with the events that begin, update and end some.
 
     Beginnings come first, so that an alert which passes from one spell to the next stays open.
     """
-    check, rule_hash = CHECKS[rule.when], rule_hash_of(rule)
+    rule_hash = rule_hash_of(rule)
     found = {
         _digest(rule_hash, *subject): labelled
-        for subject, event in check.violations(rule, facts)
+        for subject, event in evaluator.violations(rule, facts)
         if _applies(rule, labelled := replace(event, rule=rule.name, error_type=rule.when), facts)
     }
     current = {
@@ -72,20 +64,22 @@ def follow(rule: Rule, facts: Facts, occurrences: Occurrences) -> tuple[Occurren
     events = [occurrence.event for occurrence in current.values()]
     for key, occurrence in occurrences.items():
         if not occurrence.over:
-            occurrence, change = _continue(rule, occurrence, facts)
+            occurrence, change = _continue(rule, evaluator, facts, occurrence)
             events += [change] if change else []
         if key in found or not occurrence.over:
             current[key] = occurrence
     return current, events
 
 
-def _continue(rule: Rule, occurrence: Occurrence, facts: Facts) -> tuple[Occurrence, Event | None]:
+def _continue(
+    rule: Rule, evaluator: KindEvaluator[FactsT], facts: FactsT, occurrence: Occurrence
+) -> tuple[Occurrence, Event | None]:
     """The spell as it is now, with the event that ends or updates it, if any."""
-    check, before = CHECKS[rule.when], _latest(occurrence, facts.now)
+    before = _latest(occurrence, facts.now)
     ending: OccurrenceEnd | None = "skipped"
     if _applies(rule, occurrence.event, facts):
-        ending = check.ending(occurrence.event, facts)
-        if (sentence := check.current_sentence(rule, before, facts)) and sentence != before.error:
+        ending = evaluator.ending(occurrence.event, facts)
+        if (sentence := evaluator.current_sentence(rule, before, facts)) and sentence != before.error:
             occurrence = replace(occurrence, sentence=sentence)
     if ending:
         return replace(occurrence, over=True), end(occurrence, ending, facts.now)
@@ -95,8 +89,8 @@ def _continue(rule: Rule, occurrence: Occurrence, facts: Facts) -> tuple[Occurre
 
 def end(occurrence: Occurrence, ending: OccurrenceEnd, now: datetime) -> Event:
     event = _latest(occurrence, now)
-    check = CHECKS[cast(When, event.error_type)]
-    return replace(event, state=ending, error=check.past_sentence(event.error or ""))
+    evaluator = KINDS[cast(When, event.error_type)].evaluator
+    return replace(event, state=ending, error=evaluator.past_sentence(event.error or ""))
 
 
 def _latest(occurrence: Occurrence, now: datetime) -> Event:
@@ -108,10 +102,10 @@ def _latest(occurrence: Occurrence, now: datetime) -> Event:
     )
 
 
-def _applies(rule: Rule, event: Event, facts: Facts) -> bool:
+def _applies(rule: Rule, event: Event, facts: RunFacts) -> bool:
     if event.dag_id:
         dag = facts.dags.get(event.dag_id)
-        if dag is None or (dag.paused and rule.when != "dag_auto_paused"):
+        if dag is None or (dag.paused and not KINDS[rule.when].applies_while_paused):
             return False
     return rule.selects(event)
 

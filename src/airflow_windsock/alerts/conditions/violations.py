@@ -1,11 +1,11 @@
 """What every check is made of."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Literal, NamedTuple
 
-from airflow_windsock.alerts.conditions.facts import Facts, Run, Task
+from airflow_windsock.alerts.conditions.facts import Run, RunFacts, Task
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Event, Label, task_labels
@@ -18,22 +18,12 @@ class Violation(NamedTuple):
     event: Event
 
 
-class ConditionCheck(NamedTuple):
-    violations: Callable[[Rule, Facts], Iterable[Violation]]
-    # A spell outlasts the finding of its trouble: a slow run has recovered only once it succeeds.
-    ending: Callable[[Event, Facts], OccurrenceEnd | None]
-    # Takes a spell with its latest sentence, and gives the one that is true now. None leaves it as it is.
-    current_sentence: Callable[[Rule, Event, Facts], str | None] = lambda rule, occurrence, facts: None
-    # Rewords a sentence so that it stays true after its spell has ended.
-    past_sentence: Callable[[str], str] = lambda sentence: sentence
-
-
-def violation(facts: Facts, subject: tuple[object, ...], sentence: str, **labels: Any) -> Violation:
+def violation(facts: RunFacts, subject: tuple[object, ...], sentence: str, **labels: Any) -> Violation:
     event = Event(kind="condition", state="failed", dag_id="", run_id="", at=facts.now, run_at=facts.now)
     return Violation(subject, replace(event, error=sentence, **labels))
 
 
-def of_dags(facts: Facts, dag_ids: Iterable[str]) -> dict[str, Any]:
+def of_dags(facts: RunFacts, dag_ids: Iterable[str]) -> dict[str, Any]:
     """The labels that something takes from the DAGs that it belongs to."""
     dags = [facts.dags[dag_id] for dag_id in dag_ids if dag_id in facts.dags]
     return {
@@ -42,12 +32,12 @@ def of_dags(facts: Facts, dag_ids: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def run_violation(facts: Facts, run: Run, subject: tuple[object, ...], sentence: str) -> Violation:
+def run_violation(facts: RunFacts, run: Run, subject: tuple[object, ...], sentence: str) -> Violation:
     labels = {"dag_id": run.dag_id, "run_id": run.run_id, "run_at": run.run_at, "run_type": run.run_type}
     return violation(facts, (run.dag_id, *subject), sentence, **labels, **of_dags(facts, [run.dag_id]))
 
 
-def task_violation(facts: Facts, task: Task, subject: tuple[object, ...], sentence: str) -> Violation:
+def task_violation(facts: RunFacts, task: Task, subject: tuple[object, ...], sentence: str) -> Violation:
     found = run_violation(facts, task.run, (task.task_id, *subject), sentence)
     event = replace(
         found.event,
@@ -64,12 +54,12 @@ def may_match(rule: Rule, label: Label, value: str) -> bool:
     return rule.match is None or rule.match.allows(label, value)
 
 
-def elapsed(facts: Facts, dag_id: str, since: datetime) -> timedelta:
+def elapsed(facts: RunFacts, dag_id: str, since: datetime) -> timedelta:
     """Nothing moves on while a DAG is paused, so the time runs from no earlier than when it resumed."""
     return facts.now - max(since, facts.resumed_at.get(dag_id, facts.now))
 
 
-def run_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def run_ending(occurrence: Event, facts: RunFacts) -> OccurrenceEnd | None:
     run = facts.run_of(occurrence)
     if run is None:
         is_still_expected = not occurrence.run_id and facts.schedules([occurrence.dag_id])
@@ -85,7 +75,7 @@ def try_key(task: Task) -> tuple[object, ...]:
     return (*key, task.iteration.region_id, task.iteration.region_index) if task.iteration else key
 
 
-def try_of(occurrence: Event, facts: Facts) -> Task | None:
+def try_of(occurrence: Event, facts: RunFacts) -> Task | None:
     """The very try that a spell is about, unless it has been retried, cleared or removed."""
     own = (occurrence.map_index, occurrence.iteration, occurrence.attempt)
     return next(

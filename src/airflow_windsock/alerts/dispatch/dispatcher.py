@@ -16,6 +16,7 @@ from airflow_windsock.alerts.changes import (
     Opened,
     Updated,
 )
+from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.dispatch.digests import DigestBuffer, PendingDigest
 from airflow_windsock.alerts.dispatch.notified import NotifiedFailures
 from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary
@@ -23,7 +24,7 @@ from airflow_windsock.alerts.dispatch.threads import DISTURBING, ENDINGS, Thread
 from airflow_windsock.alerts.dispatch.timers import Timers, earlier
 from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Message, MessageKind
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
+from airflow_windsock.alerts.rules import Rule, Severity
 from airflow_windsock.alerts.silences import Alerted, Silencer
 from airflow_windsock.model.events import Event
 

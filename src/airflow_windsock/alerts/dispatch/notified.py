@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import get_args
 
+from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.recovery import CONDITION, TrackedFailure
-from airflow_windsock.alerts.rules import DEADLINES, Rule, Severity
+from airflow_windsock.alerts.rules import Rule, Severity
 from airflow_windsock.model.events import Event
 
 MARGIN = timedelta(days=7)  # covers `by`, a task's `sla`, and an engine that is down at the deadline

@@ -21,7 +21,7 @@ from airflow_windsock.alerts.conditions.facts import (
 )
 from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen, PollingUptime
-from airflow_windsock.alerts.rules import DEADLINES
+from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS
 from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.engine.conditions.schedule_cache import ScheduleCache, ScheduleInputs
 from airflow_windsock.host import settings
@@ -42,6 +42,7 @@ RETIRED = timedelta(days=1)  # an optional component that fell silent this long 
 SLOWEST_COMMIT = timedelta(minutes=1)
 MAX_IMPORT_ERROR = 1000
 _NO_GRAPH = Graph()
+_LINKS_TO_LOG = {name for name, kind in KINDS.items() if kind.links_to_log}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -368,7 +369,7 @@ class LiveFacts:
 
 
 def _page(pages: Pages, event: Event) -> str:
-    if event.run_id and event.task_id and event.error_type == "task_slow":  # the others may have no log yet
+    if event.run_id and event.task_id and event.error_type in _LINKS_TO_LOG:
         return pages.log(
             event.dag_id,
             event.run_id,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from airflow_windsock.alerts.conditions import late
 from airflow_windsock.alerts.conditions.dormant import (
     READ_ALL_EVERY,
     Dormant,
@@ -15,9 +14,10 @@ from airflow_windsock.alerts.conditions.dormant import (
 )
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen, FirstSeenTimes, PollingUptime
-from airflow_windsock.alerts.conditions.occurrences import CHECKS, Occurrence, end, follow, rule_hash_of
+from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS, late
+from airflow_windsock.alerts.conditions.occurrences import Occurrence, end, evaluate, rule_hash_of
 from airflow_windsock.alerts.conditions.violations import may_match
-from airflow_windsock.alerts.rules import DEADLINES, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import Config
 from airflow_windsock.engine.conditions.live_facts import FactsCache, LiveFacts, Poll
@@ -60,7 +60,7 @@ class ConditionEvaluator:
         """Those that the last attempt could not check, by name, each with its error."""
         errors = self.step.errors
         names = (
-            [rule.name for rule in self._config.rules if rule.when in CHECKS]
+            [rule.name for rule in self._config.rules if rule.when in KINDS]
             if self._config and errors
             else []
         )
@@ -107,7 +107,7 @@ class ConditionEvaluator:
             error_text=config.error_text,
             failures=failures.errors if failures else {},
         )
-        rules = [rule for rule in config.rules if rule.when in CHECKS]
+        rules = [rule for rule in config.rules if rule.when in KINDS]
         dormant = self._take_dormant(now)
         with self._facts_cache.read_facts(poll) as facts:
             dormant = without_cleared(dormant, facts)
@@ -176,7 +176,7 @@ def _follow_all(
         own = by_rule_hash.pop(rule_hash_of(rule), {})
         try:
             with facts.apart():
-                followed, changes = follow(rule, facts, own)
+                followed, changes = evaluate(rule, KINDS[rule.when].evaluator, facts, own)
         except Exception as error:
             errors[_checking(rule.name)] = error
             followed, changes = own, []

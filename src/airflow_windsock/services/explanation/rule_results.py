@@ -7,10 +7,11 @@ from typing import Literal
 
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS, WITHOUT_A_DAG
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import DEADLINES, OUTCOMES, WITHOUT_A_DAG, Group, Rate, Rule, When
+from airflow_windsock.alerts.rules import OUTCOMES, Group, Rate, Rule, When
 from airflow_windsock.alerts.silences import Alerted, Silencer, SilenceReason, SilenceReasonKind
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.model.dags import Dag
@@ -156,7 +157,7 @@ class RuleExplainer:
     def _missed_deadline(self, rule: Rule) -> Stored | None:
         """The latest, with the sentence that says how its run stands now."""
         alert_ids, asked = self._alert_ids.get(rule.name), self._imagined
-        task_id = asked.task_id if rule.when == "task_late" else None
+        task_id = asked.task_id if KINDS[rule.when].scope == "task" else None
         return explain.latest_in_alert(self._db, alert_ids[0], asked.dag_id, task_id) if alert_ids else None
 
     def _counted(self, result: RuleResult, rule: Rule, stored: Stored) -> RuleResult:

@@ -20,19 +20,6 @@ _COUNTED: Mapping[When, str] = {
     "task_try_failed": "failed task attempt",
     "dag_failed": "failed DAG run",
 }
-_WATCHED: Mapping[When, str] = {
-    "dag_missed": "a scheduled run has not started {limit} after it was due",
-    "dag_late": "a DAG has not succeeded {deadline}",
-    "task_late": "a task has not succeeded {deadline}",
-    "dag_slow": "a DAG runs for longer than {limit}",
-    "task_slow": "a task runs for longer than {limit}",
-    "task_stuck": "a task has waited {limit} to start",
-    "import_error": "a DAG file has not imported for {limit}",
-    "dag_auto_paused": "Airflow pauses a DAG",
-    "asset_stale": "an asset has had no update for {limit}",
-    "scheduler_down": "a component of Airflow has had no heartbeat for {limit}",
-    "check_failed": "a DAG's own check raises an alert",
-}
 _NOUNS = {"dag_id": "DAG", "task_id": "task", "run_id": "run", "fingerprint": "error"}
 
 
@@ -59,7 +46,7 @@ def share(fraction: float) -> str:
 
 
 def opens(terms: RuleSettings) -> str:
-    if terms.when in _WATCHED:
+    if terms.when in CONDITIONS:
         return f"Opens when {_watched(terms)}."
     what, within = _COUNTED[terms.when], _span(terms.within_seconds)
     if terms.rate:
@@ -99,7 +86,9 @@ def _watched(terms: RuleSettings) -> str:
         f"{terms.times_median:g} times its median" if terms.times_median else _span(terms.limit_seconds or 0)
     )
     deadline = f"{limit} after it was due" if terms.limit_seconds else "within its SLA"
-    return _WATCHED[terms.when].format(limit=limit, deadline=f"by {terms.by}" if terms.by else deadline)
+    return CONDITIONS[terms.when].opens_when.format(
+        limit=limit, deadline=f"by {terms.by}" if terms.by else deadline
+    )
 
 
 def _span(seconds: float) -> str:

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from airflow_windsock.alerts.conditions.definition import (
+    ConditionKind,
+    KindEvaluator,
+    Phrases,
+)
 from airflow_windsock.alerts.conditions.facts import Facts
 from airflow_windsock.alerts.conditions.violations import (
-    ConditionCheck,
     OccurrenceEnd,
     Violation,
     dated,
@@ -14,7 +18,7 @@ from airflow_windsock.alerts.conditions.violations import (
 )
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.plurals import counted
-from airflow_windsock.model.events import Event
+from airflow_windsock.model.events import DAG_LABELS, Event
 
 MAX_NAMED_DAGS = 10
 
@@ -88,7 +92,58 @@ def _component_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
     return "success" if beat and beat > occurrence.run_at else None
 
 
-IMPORT_ERROR = ConditionCheck(_broken_files, _file_ending)
-DAG_AUTO_PAUSED = ConditionCheck(_auto_paused, _pause_ending)
-ASSET_STALE = ConditionCheck(_stale_assets, _asset_ending)
-SCHEDULER_DOWN = ConditionCheck(_silent_components, _component_ending)
+DEFINED = (
+    ConditionKind(
+        name="import_error",
+        scope="file",
+        labels=("file", "owner", "tag"),
+        evaluator=KindEvaluator(_broken_files, _file_ending),
+        phrases=Phrases(
+            one="does not import",
+            several="do not import",
+            past="did not import",
+            opens_when="a DAG file has not imported for {limit}",
+        ),
+        backtest=None,
+    ),
+    ConditionKind(
+        name="dag_auto_paused",
+        scope="dag",
+        labels=DAG_LABELS,
+        evaluator=KindEvaluator(_auto_paused, _pause_ending),
+        phrases=Phrases(
+            one="was paused by Airflow",
+            several="were paused by Airflow",
+            past="got paused",
+            opens_when="Airflow pauses a DAG",
+        ),
+        backtest=None,
+        applies_while_paused=True,
+    ),
+    ConditionKind(
+        name="asset_stale",
+        scope="asset",
+        labels=("asset", "owner", "tag"),
+        evaluator=KindEvaluator(_stale_assets, _asset_ending),
+        phrases=Phrases(
+            one="is stale",
+            several="are stale",
+            past="went stale",
+            opens_when="an asset has had no update for {limit}",
+        ),
+        backtest=None,
+    ),
+    ConditionKind(
+        name="scheduler_down",
+        scope="component",
+        labels=("component",),
+        evaluator=KindEvaluator(_silent_components, _component_ending),
+        phrases=Phrases(
+            one="is down",
+            several="are down",
+            past="went down",
+            opens_when="a component of Airflow has had no heartbeat for {limit}",
+        ),
+        backtest=None,
+    ),
+)

@@ -5,10 +5,15 @@ from dataclasses import replace
 from datetime import datetime
 
 from airflow_windsock.alerts.conditions.deadlines import about_to_start, expected_on_assets, missed_deadline
-from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, WAITING, Facts, Run, Task
+from airflow_windsock.alerts.conditions.definition import (
+    ConditionKind,
+    DeadlineBacktest,
+    KindEvaluator,
+    Phrases,
+)
+from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, WAITING, DeadlineFacts, Run, Task
 from airflow_windsock.alerts.conditions.failed_runs import has_failed, precedence
 from airflow_windsock.alerts.conditions.violations import (
-    ConditionCheck,
     OccurrenceEnd,
     Violation,
     dated,
@@ -18,7 +23,7 @@ from airflow_windsock.alerts.conditions.violations import (
     task_violation,
 )
 from airflow_windsock.alerts.rules import Condition, Rule
-from airflow_windsock.model.events import Context, Event
+from airflow_windsock.model.events import Context, Event, labels_of
 
 _RUNNING = "it is still running"
 _STATUSES: dict[str | None, str] = {
@@ -33,7 +38,7 @@ _STATUSES: dict[str | None, str] = {
 # Finding what is late
 
 
-def _late_runs(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _late_runs(rule: Rule, facts: DeadlineFacts) -> Iterator[Violation]:
     for run in (*_awaited_runs(rule, facts), *_failed_runs(rule, facts)):
         if missed := missed_deadline(rule.condition, run, facts):
             sentence = _sentence(f"Not done by {missed}", rule, facts, run)
@@ -41,7 +46,7 @@ def _late_runs(rule: Rule, facts: Facts) -> Iterator[Violation]:
             yield _as_failed(found, run.ended_at or facts.now) if run.state == "failed" else found
 
 
-def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _late_tasks(rule: Rule, facts: DeadlineFacts) -> Iterator[Violation]:
     awaited, failed = _awaited_runs(rule, facts), _failed_tasks(rule, facts)
     runs = dict.fromkeys([*awaited, *(task.run for task in failed)])
     missed = {run: _missed_by_task(rule, run, facts) for run in runs}
@@ -56,7 +61,7 @@ def _late_tasks(rule: Rule, facts: Facts) -> Iterator[Violation]:
             yield _as_failed(found, _failed_at(task) or facts.now) if has_failed(task) else found
 
 
-def runs_to_remember(rule: Rule, facts: Facts) -> list[Run]:
+def runs_to_remember(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     """The runs whose noted failures this rule may still need."""
     still_open = [run for run in _noted_runs(rule, facts) if run.state not in FINISHED]
     if rule.when == "dag_late":
@@ -64,7 +69,7 @@ def runs_to_remember(rule: Rule, facts: Facts) -> list[Run]:
     return still_open + [task.run for task in _failed_tasks(rule, facts)]
 
 
-def _awaited_runs(rule: Rule, facts: Facts) -> list[Run]:
+def _awaited_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     """The open runs, and each DAG's next one where Airflow has not made it."""
     dag_ids = {dag_id for dag_id in facts.resumed_at if may_match(rule, "dag_id", dag_id)}
     runs = [run for run in facts.open_runs if run.dag_id in dag_ids and run.run_type != "backfill"]
@@ -74,18 +79,18 @@ def _awaited_runs(rule: Rule, facts: Facts) -> list[Run]:
     return runs + expected_on_assets(rule, facts, dag_ids)
 
 
-def _noted_runs(rule: Rule, facts: Facts) -> list[Run]:
+def _noted_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     runs = (run for run in facts.failed_runs.runs if run.run_type != "backfill")
     return [run for run in runs if run.dag_id in facts.resumed_at and may_match(rule, "dag_id", run.dag_id)]
 
 
-def _failed_runs(rule: Rule, facts: Facts) -> list[Run]:
+def _failed_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     """Those that no later run has made up for."""
     failed = (run for run in _noted_runs(rule, facts) if run.state == "failed")
     return [run for run in failed if not facts.failed_runs.later_success(run)]
 
 
-def _failed_tasks(rule: Rule, facts: Facts) -> list[Task]:
+def _failed_tasks(rule: Rule, facts: DeadlineFacts) -> list[Task]:
     """Those that no later run has made up for. Their own run may be open, or may even have succeeded."""
     task_ids = {run.dag_id: set(facts.dags[run.dag_id].task_ids) for run in _noted_runs(rule, facts)}
     return [
@@ -98,7 +103,7 @@ def _failed_tasks(rule: Rule, facts: Facts) -> list[Task]:
     ]
 
 
-def _missed_by_task(rule: Rule, run: Run, facts: Facts) -> dict[str, str]:
+def _missed_by_task(rule: Rule, run: Run, facts: DeadlineFacts) -> dict[str, str]:
     if not rule.condition.own_sla:
         deadline = missed_deadline(rule.condition, run, facts)
         tasks = facts.dags[run.dag_id].task_ids
@@ -124,7 +129,7 @@ def _failed_at(task: Task) -> datetime | None:
 # When it stops being late
 
 
-def _run_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _run_ending(occurrence: Event, facts: DeadlineFacts) -> OccurrenceEnd | None:
     run = facts.run_of(occurrence)
     if run is None or run.state != "failed":
         return run_ending(occurrence, facts)
@@ -132,7 +137,7 @@ def _run_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
     return _ending_by(later, run.ended_at) if later else None
 
 
-def _task_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _task_ending(occurrence: Event, facts: DeadlineFacts) -> OccurrenceEnd | None:
     task = _task_of(occurrence, facts)
     if task is None or not has_failed(task):
         if task and task.state in FINISHED:
@@ -152,14 +157,14 @@ def _ending_by(later: Run, failed_at: datetime | None) -> OccurrenceEnd:
     return "skipped" if later.ended_at and failed_at and later.ended_at < failed_at else "success"
 
 
-def _task_of(occurrence: Event, facts: Facts) -> Task | None:
+def _task_of(occurrence: Event, facts: DeadlineFacts) -> Task | None:
     return min(facts.tasks_of(occurrence), key=precedence, default=None)
 
 
 # What the message says
 
 
-def _current_sentence(rule: Rule, occurrence: Event, facts: Facts) -> str | None:
+def _current_sentence(rule: Rule, occurrence: Event, facts: DeadlineFacts) -> str | None:
     run, task = facts.run_of(occurrence), _task_of(occurrence, facts) if occurrence.task_id else None
     missed, _, status = (occurrence.error or "").partition("; ")
     if run is None and not occurrence.run_id:
@@ -171,7 +176,7 @@ def _current_sentence(rule: Rule, occurrence: Event, facts: Facts) -> str | None
     return _sentence(missed, rule, facts, run, task)
 
 
-def _sentence(missed: str, rule: Rule, facts: Facts, run: Run, task: Task | None = None) -> str:
+def _sentence(missed: str, rule: Rule, facts: DeadlineFacts, run: Run, task: Task | None = None) -> str:
     def at(moment: datetime | None) -> str:
         if moment is None:
             return ""
@@ -214,5 +219,36 @@ def _past_sentence(sentence: str) -> str:
     return sentence
 
 
-DAG_LATE = ConditionCheck(_late_runs, _run_ending, _current_sentence, _past_sentence)
-TASK_LATE = ConditionCheck(_late_tasks, _task_ending, _current_sentence, _past_sentence)
+_RUNS = KindEvaluator(_late_runs, _run_ending, _current_sentence, _past_sentence)
+_TASKS = KindEvaluator(_late_tasks, _task_ending, _current_sentence, _past_sentence)
+
+DEFINED = (
+    ConditionKind(
+        name="dag_late",
+        scope="dag",
+        labels=labels_of("dag", "run"),
+        evaluator=_RUNS,
+        phrases=Phrases(
+            one="is late",
+            several="are late",
+            past="ran late",
+            opens_when="a DAG has not succeeded {deadline}",
+        ),
+        backtest=DeadlineBacktest(_RUNS),
+        is_deadline=True,
+    ),
+    ConditionKind(
+        name="task_late",
+        scope="task",
+        labels=labels_of("dag", "run", "task"),
+        evaluator=_TASKS,
+        phrases=Phrases(
+            one="is late",
+            several="are late",
+            past="ran late",
+            opens_when="a task has not succeeded {deadline}",
+        ),
+        backtest=DeadlineBacktest(_TASKS),
+        is_deadline=True,
+    ),
+)

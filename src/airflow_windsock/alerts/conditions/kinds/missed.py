@@ -3,9 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from airflow_windsock.alerts.conditions.definition import (
+    ConditionKind,
+    KindEvaluator,
+    Phrases,
+)
 from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
 from airflow_windsock.alerts.conditions.violations import (
-    ConditionCheck,
     OccurrenceEnd,
     Violation,
     dated,
@@ -15,7 +19,7 @@ from airflow_windsock.alerts.conditions.violations import (
 )
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.plurals import counted
-from airflow_windsock.model.events import Event
+from airflow_windsock.model.events import DAG_LABELS, Event
 
 
 def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
@@ -57,6 +61,22 @@ def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
     return None if is_still_owed else "skipped"
 
 
-DAG_MISSED = ConditionCheck(
-    _violations, _ending, past_sentence=lambda text: text.replace(" has not ", " had not ", 1)
+def _past_sentence(sentence: str) -> str:
+    return sentence.replace(" has not ", " had not ", 1)
+
+
+DEFINED = (
+    ConditionKind(
+        name="dag_missed",
+        scope="dag",
+        labels=(*DAG_LABELS, "run_type"),
+        evaluator=KindEvaluator(_violations, _ending, past_sentence=_past_sentence),
+        phrases=Phrases(
+            one="missed a run",
+            several="missed a run",
+            past="missed a run",
+            opens_when="a scheduled run has not started {limit} after it was due",
+        ),
+        backtest=None,
+    ),
 )

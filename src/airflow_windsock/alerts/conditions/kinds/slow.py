@@ -4,9 +4,14 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
+from airflow_windsock.alerts.conditions.definition import (
+    ConditionKind,
+    KindEvaluator,
+    Phrases,
+    SpanBacktest,
+)
+from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, SpanFacts
 from airflow_windsock.alerts.conditions.violations import (
-    ConditionCheck,
     OccurrenceEnd,
     Violation,
     elapsed,
@@ -19,7 +24,7 @@ from airflow_windsock.alerts.conditions.violations import (
     try_of,
 )
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.model.events import Event
+from airflow_windsock.model.events import Event, labels_of
 
 # Three times a median of two seconds is the scheduler's own jitter.
 SHORTEST_RELATIVE_LIMIT = timedelta(minutes=1)
@@ -27,20 +32,20 @@ SHORTEST_RELATIVE_LIMIT = timedelta(minutes=1)
 T = TypeVar("T")
 
 
-def _slow_runs(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _slow_runs(rule: Rule, facts: SpanFacts) -> Iterator[Violation]:
     running = ((run, (run.dag_id, ""), run.started_at) for run in facts.open_runs if run.state == "running")
     for run, sentence in _over_the_limit(rule, facts, running):
         yield run_violation(facts, run, (run.run_id,), sentence)
 
 
-def _slow_tasks(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _slow_tasks(rule: Rule, facts: SpanFacts) -> Iterator[Violation]:
     running = ((task, (task.run.dag_id, task.task_id), task.since) for task in facts.tasks_under_way)
     for task, sentence in _over_the_limit(rule, facts, running):
         yield task_violation(facts, task, try_key(task), sentence)
 
 
 def _over_the_limit(
-    rule: Rule, facts: Facts, running: Iterable[tuple[T, tuple[str, str], datetime | None]]
+    rule: Rule, facts: SpanFacts, running: Iterable[tuple[T, tuple[str, str], datetime | None]]
 ) -> Iterator[tuple[T, str]]:
     """Takes each run or task with its DAG and task ids and its start."""
     times = rule.condition.times_median
@@ -60,12 +65,42 @@ def _over_the_limit(
             yield each, f"Still running after {spoken(age)}; the limit is {limit}."
 
 
-def _task_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _task_ending(occurrence: Event, facts: SpanFacts) -> OccurrenceEnd | None:
     task = try_of(occurrence, facts)
     if task and task.state in (*UNDER_WAY, *WAITING):  # a deferred task waits again before it goes on
         return "skipped" if run_ending(occurrence, facts) else None
     return "success" if task and task.state == "success" else "skipped"
 
 
-DAG_SLOW = ConditionCheck(_slow_runs, run_ending)
-TASK_SLOW = ConditionCheck(_slow_tasks, _task_ending)
+_RUNS = KindEvaluator(_slow_runs, run_ending)
+_TASKS = KindEvaluator(_slow_tasks, _task_ending)
+
+DEFINED = (
+    ConditionKind(
+        name="dag_slow",
+        scope="dag",
+        labels=labels_of("dag", "run"),
+        evaluator=_RUNS,
+        phrases=Phrases(
+            one="is running long",
+            several="are running long",
+            past="ran long",
+            opens_when="a DAG runs for longer than {limit}",
+        ),
+        backtest=SpanBacktest(_RUNS),
+    ),
+    ConditionKind(
+        name="task_slow",
+        scope="task",
+        labels=labels_of("dag", "run", "task"),
+        evaluator=_TASKS,
+        phrases=Phrases(
+            one="is running long",
+            several="are running long",
+            past="ran long",
+            opens_when="a task runs for longer than {limit}",
+        ),
+        backtest=SpanBacktest(_TASKS),
+        links_to_log=True,
+    ),
+)

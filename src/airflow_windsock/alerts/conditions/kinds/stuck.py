@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+from airflow_windsock.alerts.conditions.definition import (
+    ConditionKind,
+    KindEvaluator,
+    Phrases,
+)
 from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
 from airflow_windsock.alerts.conditions.violations import (
-    ConditionCheck,
     OccurrenceEnd,
     Violation,
     elapsed,
@@ -15,7 +19,7 @@ from airflow_windsock.alerts.conditions.violations import (
     try_of,
 )
 from airflow_windsock.alerts.rules import Rule
-from airflow_windsock.model.events import Event
+from airflow_windsock.model.events import Event, labels_of
 
 
 def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
@@ -34,4 +38,18 @@ def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
     return "success" if task and task.state in (*UNDER_WAY, "success") else "skipped"
 
 
-TASK_STUCK = ConditionCheck(_violations, _ending)
+DEFINED = (
+    ConditionKind(
+        name="task_stuck",
+        scope="task",
+        labels=labels_of("dag", "run", "task"),
+        evaluator=KindEvaluator(_violations, _ending),
+        phrases=Phrases(
+            one="is stuck",
+            several="are stuck",
+            past="got stuck",
+            opens_when="a task has waited {limit} to start",
+        ),
+        backtest=None,
+    ),
+)
