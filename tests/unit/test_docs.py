@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.cli import app
 from airflow_windsock.config import Config, parse
+from airflow_windsock.config.problems import ConfigError
 from airflow_windsock.config.schema import json_schema
 from airflow_windsock.metrics.page import render
 from airflow_windsock.model.events import LABELS
@@ -130,3 +132,26 @@ def test_the_documented_metrics_are_those_that_are_served(tmp_path):
 
     listed = re.findall(r"^\| `(windsock_\w+)`", PAGES[ROOT / "docs/reference/metrics.md"], re.MULTILINE)
     assert sorted(listed) == sorted(served)
+
+
+def test_the_quoted_errors_are_those_that_a_file_gets():
+    text = """
+receivers: {on-call: {console: }}
+rules:
+  - {name: flaky, when: task_failed, within: 15, notify: on-call}
+  - {name: outage, when: dag_failed, notify: oncall}
+"""
+    with pytest.raises(ConfigError) as raised:
+        parse(text, "windsock.yaml", CHANNELS, {})
+
+    error = re.compile(r"^windsock\.yaml:\d+: (.*)", re.MULTILINE)
+    assert error.findall(MANUAL) == error.findall(str(raised.value)) != []
+
+
+def test_the_example_of_replay_prints_what_is_quoted():
+    page = PAGES[ROOT / "docs/reference/commands.md"]
+    events, printed = re.search(r"\$ cat events.jsonl\n(.*?)\$ [^\n]*\n(.*?)```", page, re.DOTALL).groups()
+
+    result = CliRunner().invoke(app, ["replay", "-", "--config", str(ROOT / "config.yaml"), "--json"], events)
+
+    assert result.stdout == printed
