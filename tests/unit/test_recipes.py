@@ -10,7 +10,8 @@ from types import SimpleNamespace
 
 from airflow_windsock.alerts.conditions.facts import Run, Schedule, Task
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen
-from airflow_windsock.alerts.conditions.occurrences import follow
+from airflow_windsock.alerts.conditions.kinds import KINDS
+from airflow_windsock.alerts.conditions.occurrences import evaluate
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.alerts.replay import in_order
 from airflow_windsock.backtest.dry_run import DryRun
@@ -55,7 +56,8 @@ def notified_of_conditions(config, minute, *, dags, runs=(), tasks=(), due=(), h
         schedules=lambda dag_ids: {id_: Schedule(next_due_at=at(0)) for id_ in dag_ids if id_ in due},
         medians=lambda subjects: {ids: minutes(10 if ids[1] == "load" else 60) for ids in subjects},
     )
-    return notified(config, [found for rule in config.rules for found in follow(rule, facts, {})[1]], minute)
+    found = [evaluate(rule, KINDS[rule.when].evaluator, facts, {})[1] for rule in config.rules]
+    return notified(config, [each for events in found for each in events], minute)
 
 
 def running(dag_id):
