@@ -25,7 +25,7 @@ MANUAL = "\n".join(PAGES.values())
 CHANNELS = {name: channel.settings_type for name, channel in channel_types().items()}
 BLOCK = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
 NOT_OUR_PATHS = {"America/New_York", "a/backtest"}
-NOT_OUR_NAMES = {"ARGS", "PATH", "TypeError"}
+NOT_OUR_NAMES = {"ARGS", "None", "PATH", "TypeError"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 
