@@ -50,7 +50,7 @@ class Machine:
 def machine(store_url, tmp_path, monkeypatch):
     monkeypatch.setattr(store_location, "_default", lambda: settings.Database(store_url))
     monkeypatch.setattr(saved_configs, "REREAD_SECONDS", 0)
-    monkeypatch.setattr(watching, "LOOK_EVERY", 0)
+    monkeypatch.setattr(watching, "POLL_EVERY", 0)
     monkeypatch.setattr(settings, "encrypt", str)
     monkeypatch.setattr(settings, "decrypt", str)
     return lambda name="first": Machine(tmp_path / name, monkeypatch)

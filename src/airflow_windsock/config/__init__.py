@@ -1,4 +1,4 @@
-"""The configuration: YAML in, a frozen and validated value out."""
+"""This package reads the YAML configuration file into a validated, immutable `Config`."""
 
 from airflow_windsock.config.model import Config, Heartbeat, Metrics, Receiver, StoreSettings
 from airflow_windsock.config.parsing import parse, read_text

@@ -1,4 +1,4 @@
-"""A YAML document as plain data, in which each value is the text that was typed and knows its line.
+"""This module reads YAML into plain data that keeps each value's text as typed, and its line number.
 
 YAML's guesses at types are not used: they would turn the DAG ids 007, 1.10 and no into 7, 1.1 and False.
 """
@@ -24,7 +24,7 @@ _BARE_VARIABLE = re.compile(r"\$[A-Z][A-Z0-9_]*")
 
 
 class YamlDocument:
-    """Aliases, merge keys and `${VARIABLES}` are expanded in `data`."""
+    """A parsed file and its problems. Aliases, merge keys and `${VARIABLES}` are expanded in `data`."""
 
     def __init__(self, text: str, source: str, environ: Mapping[str, str]) -> None:
         self.source = source
@@ -40,17 +40,17 @@ class YamlDocument:
         self.data = self._read(root, (), 1) if root else None
 
     def at(self, location: Location) -> object:
-        """The value there, if the file has one."""
+        """Returns the value at a location, or None if the file has none."""
         return self._found.get(location)
 
     def line(self, location: Location) -> int:
-        """The line of a key or list item, or of the nearest thing around it that the file has."""
+        """Returns the line of a key or list item, or else of its nearest parent in the file."""
         while location and location not in self._lines:
             location = location[:-1]
         return self._lines.get(location, 1)
 
     def conceal(self, location: Location, text: str) -> str:
-        """Text about the value there, with variables' names in place of what they hold."""
+        """Returns text about a value with each variable's content, perhaps secret, replaced by its name."""
         # The value may since have become a list of one.
         variables = self._variables.get(location) or self._variables.get(location[:-1], {})
         for variable, value in variables.items():
@@ -88,7 +88,7 @@ class YamlDocument:
         return _VARIABLE.sub(lambda match: self._expand(match, node, location), node.value)
 
     def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's own keys, over those that `<<` merges in."""
+        """Returns a mapping's entries. Its own keys override those that `<<` merges in."""
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:

@@ -1,4 +1,4 @@
-"""Pydantic's errors, in words for the person who wrote the file.
+"""This module rewrites pydantic's errors for the person who wrote the file.
 
 A value is repeated only where it had to be one of a few names, since any other may be a secret.
 """
@@ -120,7 +120,7 @@ def _unknown_name(error: ErrorDetails, document: YamlDocument) -> str:
 
 
 def _subject(location: Location, document: YamlDocument) -> str:
-    """Such as `rule "outage"`, `"match.tag" of rule "outage"` or `"metrics.token"`."""
+    """Names a location, as in `rule "outage"`, `"match.tag" of rule "outage"` or `"metrics.token"`."""
     match location:
         case (str(section), int(index), *keys) if section in _ITEMS:
             place = (section, index, "name")

@@ -1,4 +1,4 @@
-"""What sections are made of, and the leniency that all of them share."""
+"""This module defines the base class of the file's sections, and the field types that they share."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -46,7 +46,7 @@ _ALL_VALUES = {
 
 @dataclass(frozen=True)
 class UnknownKey:
-    """Stands in for an unknown key's value, so that the error knows the right keys and holds no secret."""
+    """Replaces an unknown key's value, so that its error can list the valid keys and holds no secret."""
 
     choices: tuple[str, ...]
     has_value: bool
@@ -54,7 +54,7 @@ class UnknownKey:
 
 
 def as_typed(model: type[BaseModel], data: object) -> object:
-    """Lets a section be empty, and one value stand for a list of one, in any model."""
+    """Prepares data for any model: a section may be empty, and one value may stand for a list of one."""
     if data is None:
         return {}
     fields = _fields(model)
@@ -183,7 +183,7 @@ def _database_address(url: SecretStr) -> SecretStr:
 
 
 def possible_globs(globs: Mapping[Any, tuple[str, ...]]) -> Mapping[Any, tuple[str, ...]]:
-    """Refuses a glob that nothing can fit."""
+    """Returns the globs, or raises `ValueError` for one that can never match."""
     for label in ("dag_id", "task_id"):
         if any("," in glob for glob in globs.get(label, ())):
             raise ValueError(f"no {label} holds a comma. Write several as a list, as in [a, b].")

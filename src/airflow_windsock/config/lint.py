@@ -1,4 +1,4 @@
-"""What is valid in a configuration but probably not what its writer meant."""
+"""This module warns of what is valid in a configuration but probably not what its writer meant."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -13,8 +13,8 @@ from airflow_windsock.config.model import Config
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import LABELS, TASK_LABELS, labels_of
 
-# The labels, what a glob for them should not hold, and why. The first that fits is told.
-_GLOB_SLIPS = (
+# The labels, what a glob for them should not hold, and why. The first match is reported.
+_GLOB_MISTAKES = (
     (LABELS, "^[\u2018\u201c\u201e]", "has curly quotes, which count as text. Use straight ones"),
     (
         ("dag_id", "task_id"),
@@ -23,7 +23,7 @@ _GLOB_SLIPS = (
     ),
     (("dag_id", "task_id"), r"\s", "holds a space, and no id does. Give several as a list"),
     (("owner", "tag", "run_type", "error_type"), ",", "is read as one value. Give several as a list"),
-    (("run_type",), "[A-Z]", "fits nothing, as Airflow writes these in lower case"),
+    (("run_type",), "[A-Z]", "matches nothing, as Airflow writes these in lower case"),
 )
 
 
@@ -31,11 +31,11 @@ def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
     if not config.rules:
         yield 'there are no rules, so no failure opens an alert. Add one under "rules".'
     for rule in config.rules:
-        yield from (f"rule {quoted(rule.name)} {doubt}" for doubt in _doubts(rule))
-        for mistake in (*_glob_slips(rule.match), *_glob_slips(rule.exclude)):
+        yield from (f"rule {quoted(rule.name)} {text}" for text in _rule_warnings(rule))
+        for mistake in (*_glob_mistakes(rule.match), *_glob_mistakes(rule.exclude)):
             yield f"rule {quoted(rule.name)}: {mistake}"
     for number, route in enumerate(config.routes, 1):
-        yield from (f"route {number}: {mistake}" for mistake in _glob_slips(route.match))
+        yield from (f"route {number}: {mistake}" for mistake in _glob_mistakes(route.match))
     yield from coverage.uncovered(config.policy, dags)
     yield from coverage.unreachable(config.policy)
     for window in config.maintenance:
@@ -50,7 +50,7 @@ def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
 
 
 @runtime_checkable
-class _Warns(Protocol):
+class _HasWarnings(Protocol):
     """A channel's settings, whose class this package does not import."""
 
     def configuration_warnings(self, severities: Collection[Severity]) -> Iterable[str]: ...
@@ -60,29 +60,29 @@ def _channel_warnings(config: Config, receiver: str) -> Iterator[str]:
     is_routed_to = any(receiver in route.notify for route in config.routes)
     severities = {rule.severity for rule in config.rules if is_routed_to or receiver in rule.notify}
     for channel, settings in config.receivers[receiver].channels.items():
-        if isinstance(settings, _Warns):
+        if isinstance(settings, _HasWarnings):
             for text in settings.configuration_warnings(severities):
                 yield f"{channel} of receiver {quoted(receiver)}: {text}"
 
 
 def match_mistakes(policy: Policy | None, match: Matcher | None) -> Iterator[str]:
-    """Why a silence or a maintenance window may hold back less than its writer meant."""
-    yield from _glob_slips(match)
+    """Yields reasons why a silence or a maintenance window may match less than its writer meant."""
+    yield from _glob_mistakes(match)
     if policy and (mistake := coverage.misspelt_rule(policy, match)):
         yield mistake
 
 
-def _glob_slips(match: Matcher | None) -> Iterator[str]:
+def _glob_mistakes(match: Matcher | None) -> Iterator[str]:
     for label, globs in match.globs.items() if match else ():
         for glob in globs:
             causes = [
-                why for labels, mistake, why in _GLOB_SLIPS if label in labels and re.search(mistake, glob)
+                why for labels, mistake, why in _GLOB_MISTAKES if label in labels and re.search(mistake, glob)
             ]
             if causes:
                 yield f"the {label} {quoted(glob)} {causes[0]}."
 
 
-def _doubts(rule: Rule) -> Iterator[str]:
+def _rule_warnings(rule: Rule) -> Iterator[str]:
     if rule.distinct in rule.per and rule.threshold > 1:
         yield f'counts distinct {rule.distinct} in groups that each have one. Leave it out of "per".'
     for label in dict.fromkeys([*(rule.match.globs if rule.match else ()), rule.distinct]):

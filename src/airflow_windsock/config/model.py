@@ -1,4 +1,4 @@
-"""The configuration as the rest of Windsock sees it."""
+"""This module defines `Config`, the validated configuration that the rest of Windsock uses."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -41,7 +41,7 @@ class Metrics(Section):
     airflow_exporter_needs_token: bool = Field(default=False, description="Ask for the token there too.")
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> "Metrics":
+    def _check_access(self) -> "Metrics":
         if self.token and self.public:
             raise ValueError('"public: true" would make the token useless. Keep one of them.')
         if self.airflow_exporter_needs_token and not self.token:
@@ -61,17 +61,17 @@ class Heartbeat(Section):
 class SelfAlert(Section):
     notify: tuple[ReceiverName, ...] | None = Field(
         default=None,
-        description="Who hears that Windsock cannot work; else the rules' receivers. [] is nobody.",
+        description="Who is notified when Windsock cannot work; else the rules' receivers. [] is nobody.",
     )
-    after: Period = Field(default=timedelta(minutes=5), description="How long that must have lasted.")
+    after: Period = Field(default=timedelta(minutes=5), description="How long an outage lasts first.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Receiver:
     channels: Mapping[str, BaseModel] = field(default_factory=dict)  # a channel's name to its settings
-    fallback: str | None = None  # who gets a message that a channel refused for good
+    fallback: str | None = None  # the receiver to notify when a delivery fails permanently
     active_hours: Hours | None = None
-    report: Hours | None = None  # one is due whenever these start
+    report: Hours | None = None  # a report is due whenever these hours start
 
     @property
     def has_pager(self) -> bool:
@@ -80,6 +80,8 @@ class Receiver:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    """The whole configuration file, validated."""
+
     rules: tuple[Rule, ...] = ()
     receivers: Mapping[str, Receiver] = field(default_factory=dict)
     routes: tuple[Route, ...] = ()
@@ -92,7 +94,7 @@ class Config:
     error_text: bool = True  # false keeps only the exception's type
 
     def self_alert_receivers(self, rules: Collection[str] = ()) -> tuple[str, ...]:
-        """Who hears of an outage that stops some rules or, with none named, all."""
+        """Returns the receivers to notify of an outage that stops these rules, or all if none is given."""
         named = self.self_alert.notify
         return affected_receivers(self.policy, rules) if named is None else tuple(dict.fromkeys(named))
 

@@ -1,4 +1,4 @@
-"""From a file to a `Config`, or to every problem that it has."""
+"""This module turns a file into a `Config`, or raises a `ConfigError` that lists all its problems."""
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -37,18 +37,18 @@ def read_text(path: Path) -> str:
 
 
 def refuse_blank(text: str, source: str) -> None:
-    """What a full disk leaves of a saved file is nothing, or its opening comment."""
+    """Raises if the file is empty or all comments, which is what saving to a full disk can leave."""
     if all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.splitlines()):
         cause = 'the file is empty. To run with no rules, write "rules: []".'
         raise BlankFileError([Problem(source, None, cause)])
 
 
 def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, str]) -> Config:
-    """`source` names the file in errors, and `channels` has each channel's settings by its key."""
+    """Returns the `Config`. `source` names the file in errors; `channels` has each channel's settings."""
     document = YamlDocument(text, source, environ)
     section = document.at(("receivers",))
     receivers = tuple(section) if isinstance(section, dict) else ()
-    rules = _rule_places(document)
+    rules = _rule_indexes(document)
     _check_mutes(document, rules)
     _check_fallbacks(document, receivers)
     try:
@@ -63,25 +63,25 @@ def parse(text: str, source: str, channels: ChannelTypes, environ: Mapping[str, 
     return file.build()
 
 
-def _rule_places(document: YamlDocument) -> dict[str, int]:
-    """Each rule's index by its name. Reports a name that is used twice."""
+def _rule_indexes(document: YamlDocument) -> dict[str, int]:
+    """Returns each rule's index by its name, and reports a name that is used twice."""
     rules = document.at(("rules",))
-    places: dict[str, int] = {}
+    indexes: dict[str, int] = {}
     for index in range(len(rules) if isinstance(rules, list) else 0):
         location = ("rules", index, "name")
         name = document.at(location)
         if not isinstance(name, str) or location in document.faulty:
             continue
-        if name in places:
-            line = document.line(("rules", places[name], "name"))
+        if name in indexes:
+            line = document.line(("rules", indexes[name], "name"))
             shown = quoted(document.conceal(location, name))
             document.report(location, f"the rule on line {line} is named {shown} too. Rename one.")
-        places.setdefault(name, index)
-    return places
+        indexes.setdefault(name, index)
+    return indexes
 
 
 def _check_mutes(document: YamlDocument, rules: Mapping[str, int]) -> None:
-    """Rules that muted each other would all stay untold."""
+    """Reports rules that mute (inhibit) each other in a cycle, since none of them would notify."""
     muters: TopologicalSorter[str] = TopologicalSorter()
     for name, index in rules.items():
         muters.add(name)
@@ -95,7 +95,7 @@ def _check_mutes(document: YamlDocument, rules: Mapping[str, int]) -> None:
         cycle = error.args[1]
         first, *others = (quoted(document.conceal(("rules", rules[name], "name"), name)) for name in cycle)
         chain = ", which mutes ".join(others) if len(others) > 1 else "itself"
-        text = f"rule {first} mutes {chain}, so nobody would be told. Let only the broader rule mute."
+        text = f"rule {first} mutes {chain}, so nobody would be notified. Let only the broader rule mute."
         document.report(("rules", rules[cycle[0]], "mutes"), text)
 
 
@@ -107,16 +107,16 @@ def _check_fallbacks(document: YamlDocument, receivers: tuple[str, ...]) -> None
 
 
 def _check_empty_notify(document: YamlDocument, rules: Mapping[str, int]) -> None:
-    """It would leave the rule to the routes, though in a route it means nobody."""
+    """Reports a rule's empty `notify`. It would use the routes, though in a route it means nobody."""
     for index in rules.values() if document.at(("routes",)) else ():
         rule, location = document.at(("rules", index)), ("rules", index, "notify")
         if isinstance(rule, dict) and rule.get("notify", True) in (None, []):
-            hint = 'Remove it to use the routes, of which one with "notify: []" tells nobody.'
+            hint = 'Remove it to use the routes, of which one with "notify: []" notifies nobody.'
             document.report(location, f'this "notify" names no receiver. {hint}')
 
 
 def _check_channel_values(document: YamlDocument, receivers: tuple[str, ...], channels: ChannelTypes) -> None:
-    """YAML reads `channel: #data` as a key with no value, which would silently mean the default."""
+    """Reports a key with no value. YAML reads `channel: #data` so, which would mean the default."""
     for receiver, channel in product(receivers, channels):
         settings = document.at(("receivers", receiver, channel))
         for key, value in settings.items() if isinstance(settings, dict) else ():

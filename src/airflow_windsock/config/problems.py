@@ -1,4 +1,4 @@
-"""What is wrong with a configuration, and where."""
+"""This module defines the errors of a configuration, each with its file and line."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Problem:
     source: str
     line: int | None  # none where the whole file is at fault
-    text: str  # the cause and the way out; never a secret
+    text: str  # the cause and the fix; never a secret
 
     def __str__(self) -> str:
         place = f"{self.source}:{self.line}" if self.line else self.source
@@ -16,7 +16,7 @@ class Problem:
 
 
 class ConfigError(Exception):
-    """Reads as one line for each problem, in the file's order."""
+    """A configuration cannot be used. Its text has one line for each problem, in the file's order."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0))
@@ -27,4 +27,4 @@ class ConfigError(Exception):
 
 
 class BlankFileError(ConfigError):
-    pass
+    """The file is empty, or holds only comments."""

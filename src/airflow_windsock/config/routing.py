@@ -1,4 +1,4 @@
-"""The keys that say who is told, and when."""
+"""This module defines the keys that say who is notified, and when."""
 
 from datetime import time
 from typing import Annotated, Any, Literal, get_args
@@ -30,8 +30,8 @@ ReportPeriod = Literal["day", "week", "daily", "weekly"]
 class RouteSection(Section):
     """Chooses the receivers for rules that name none."""
 
-    match: AlertGlobs | None = Field(default=None, description="Globs for any label, severity and rule.")
-    notify: tuple[ReceiverName, ...] = Field(description="The receivers to tell. [] tells nobody.")
+    match: AlertGlobs | None = Field(default=None, description="Globs on any label, severity or rule.")
+    notify: tuple[ReceiverName, ...] = Field(description="The receivers to notify. [] is nobody.")
     carries_on: bool = Field(default=False, alias="continue", description="Try the later routes too.")
 
     def build(self) -> Route:
@@ -40,10 +40,10 @@ class RouteSection(Section):
 
 
 class EscalationSection(Section):
-    """Tells more receivers of an alert that nobody has acknowledged."""
+    """Notifies more receivers of an alert that nobody has acknowledged."""
 
     after: Period = Field(description="How long to wait for an acknowledgement.")
-    notify: tuple[ReceiverName, ...] = Field(min_length=1, description="The receivers to tell then.")
+    notify: tuple[ReceiverName, ...] = Field(min_length=1, description="The receivers to notify then.")
 
     def build(self) -> Escalation:
         return Escalation(self.after, tuple(dict.fromkeys(self.notify)))
@@ -55,7 +55,7 @@ class HoursSection(Section):
     days: Days | None = Field(default=None, description="The days on which they start. By default, all.")
     start: StartTime = Field(default=time(0), alias="from", description="When they start.")
     end: TimeOfDay = Field(default=time(0), alias="to", description="When they end, perhaps the next day.")
-    timezone: TimeZone = Field(default_factory=utc, description="Whose clocks these times are on.")
+    timezone: TimeZone = Field(default_factory=utc, description="The time zone of these times.")
 
     @model_validator(mode="after")
     def _is_not_always(self) -> "HoursSection":
@@ -68,10 +68,10 @@ class HoursSection(Section):
 
 
 class MaintenanceSection(HoursSection):
-    """A silence that recurs."""
+    """A maintenance window: a silence that recurs."""
 
-    name: ConfigName = Field(description="Shown as the reason why a failure was held back.")
-    match: AlertGlobs | None = Field(default=None, description="Globs for any label, severity and rule.")
+    name: ConfigName = Field(description="Shown as the reason why a failure was silenced.")
+    match: AlertGlobs | None = Field(default=None, description="Globs on any label, severity or rule.")
 
     def build(self) -> Maintenance:
         match = Matcher(self.match) if self.match else None
@@ -84,7 +84,7 @@ class ReportSection(Section):
     every: ReportPeriod = Field(description="The period that it covers.")
     at: StartTime = Field(default=time(9), description="When it is sent.")
     day: Day | None = Field(default=None, description="The day of a weekly report. By default, Monday.")
-    timezone: TimeZone = Field(default_factory=utc, description="Whose clocks that time is on.")
+    timezone: TimeZone = Field(default_factory=utc, description="The time zone of that time.")
 
     @property
     def is_weekly(self) -> bool:
@@ -102,7 +102,7 @@ class ReportSection(Section):
 
 
 def _period_alone(value: object) -> object:
-    """An empty `report:` is taken for a wish to have one, which then lacks its period."""
+    """Expands `report: daily`. An empty `report:` becomes a section, so its missing period is reported."""
     return {"every": value} if isinstance(value, str) else value or {}
 
 

@@ -1,4 +1,4 @@
-"""The keys that every rule has, and those of a rule that counts failures."""
+"""This module defines the keys that every rule has, and those of a rule that counts failures."""
 
 import re
 from dataclasses import fields
@@ -46,16 +46,16 @@ class RuleSection(Section):
     """The keys that every kind of rule has."""
 
     name: ConfigName = Field(description="Unique. Alerts belong to it, so a renamed rule is a new rule.")
-    match: Globs | None = Field(default=None, description="Take only what fits these globs on every label.")
-    exclude: Globs | None = Field(default=None, description="Leave out what fits these globs on every label.")
-    per: tuple[Label, ...] = Field(default=Rule.per, description="One alert for each combination of these.")
-    settle: Duration = Field(default=Rule.settle, description="How long a recovery holds before it is told.")
+    match: Globs | None = Field(default=None, description="Include only what matches on every label.")
+    exclude: Globs | None = Field(default=None, description="Exclude what matches on every label.")
+    per: tuple[Label, ...] = Field(default=Rule.per, description="Group by these labels, one alert each.")
+    settle: Duration = Field(default=Rule.settle, description="How long to wait before notifying a recovery.")
     severity: Severity = Rule.severity
-    notify: tuple[ReceiverName, ...] | None = Field(default=None, description="Whom to tell; else routes.")
+    notify: tuple[ReceiverName, ...] | None = Field(default=None, description="Receivers; else the routes.")
     runbook: LinkUrl | None = Field(default=None, description="A link for its messages.")
     remind_every: Period | None = Field(default=None, description="Repeat an alert until it is acknowledged.")
     escalate: EscalationSection | None = None
-    mutes: tuple[RuleName, ...] | None = Field(default=None, description="Rules to hush while it is open.")
+    mutes: tuple[RuleName, ...] | None = Field(default=None, description="Rules to inhibit while open.")
 
     def own_arguments(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -80,7 +80,7 @@ class CountingRule(RuleSection):
     threshold: int = Field(default=Rule.threshold, ge=1, description="How many events open an alert.")
     within: Period = Field(default=Rule.within, description="The window in which they are counted.")
     distinct: Label | None = Field(default=None, description="Count this label's values instead of events.")
-    resolve: Resolve | None = Field(default=None, description="Close on success, or after a quiet window.")
+    resolve: Resolve | None = Field(default=None, description="Resolve on success or after a quiet window.")
     expire_after: Period = Field(default=Rule.expire_after, description="Give up waiting for a recovery.")
     consecutive: int | None = Field(default=None, ge=1, description="Open at this many failures in a row.")
     rate: Share | None = Field(default=None, description="Open when this share of outcomes are failures.")
@@ -94,7 +94,7 @@ class CountingRule(RuleSection):
                 raise ValueError(f'"{key}" and "{clash[0]}" are different ways to count. Keep one of them.')
             if key in given and (lacking := sorted(set(self.per) & {*labels_of("failure", "mark")})):
                 raise ValueError(
-                    f'"{key}" weighs successes too, and they have no {lacking[0]}. Leave it out of "per".'
+                    f'"{key}" counts successes too, and they have no {lacking[0]}. Leave it out of "per".'
                 )
         if "min_outcomes" in given and "rate" not in given:
             raise ValueError('"min_outcomes" belongs to a rate. Add one, as in "rate: 20%", or remove it.')

@@ -1,4 +1,7 @@
-"""The file's JSON Schema, for editors. It allows what they see: YAML's types and unexpanded variables."""
+"""This module generates the file's JSON Schema, for editors.
+
+An editor sees YAML's own types and unexpanded variables, so the schema allows those.
+"""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The keys of the file. Each section builds the value that the rest of Windsock uses."""
+"""This module defines the file's top-level keys. Each section builds its part of the `Config`."""
 
 from collections.abc import Mapping
 from functools import cache, partial
@@ -16,10 +16,10 @@ ChannelTypes = Mapping[str, type[BaseModel]]
 
 
 class ReceiverSection(Section):
-    """`file_model` adds a key for each channel."""
+    """The keys of a receiver. `file_model` adds one for each installed channel."""
 
-    fallback: ReceiverName | None = Field(default=None, description="Gets what is refused here for good.")
-    active_hours: HoursSection | None = Field(default=None, description="When it hears what is not critical.")
+    fallback: ReceiverName | None = Field(default=None, description="Notified if delivery fails for good.")
+    active_hours: HoursSection | None = Field(default=None, description="When non-critical alerts notify.")
     report: ReportOrPeriod = None
 
     @model_validator(mode="after")
@@ -43,11 +43,9 @@ ReceiverT = TypeVar("ReceiverT", bound=ReceiverSection)
 
 
 class File(Section, Generic[ReceiverT]):
-    receivers: dict[ConfigName, ReceiverT] | None = Field(
-        default=None, description="Who can be told, and how."
-    )
+    receivers: dict[ConfigName, ReceiverT] | None = Field(default=None, description="Who to notify, and how.")
     rules: tuple[AnyRule, ...] | None = Field(default=None, description="What opens an alert.")
-    routes: tuple[RouteSection, ...] | None = Field(default=None, description="Who is told, tried in order.")
+    routes: tuple[RouteSection, ...] | None = Field(default=None, description="Who to notify, in order.")
     maintenance: tuple[MaintenanceSection, ...] | None = Field(default=None, description="Weekly silences.")
     metrics: Metrics = Field(default_factory=Metrics)
     store: StoreSettings = Field(default_factory=StoreSettings)
@@ -66,7 +64,7 @@ class File(Section, Generic[ReceiverT]):
 
 
 def file_model(channels: ChannelTypes) -> type[File[ReceiverSection]]:
-    """The whole file, for the channels that are installed."""
+    """Returns the model of the whole file, with a key for each installed channel."""
     return _file_model(tuple(channels.items()))
 
 

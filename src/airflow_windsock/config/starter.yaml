@@ -4,7 +4,7 @@
 #   windsock check        finds mistakes in this file
 #   windsock test team    sends a sample message to the receiver "team"
 
-# Who can be told. A receiver has one or more channels, and each gets every message.
+# Who can be notified. A receiver has one or more channels, and each gets every message.
 receivers:
   team:
     console:  # prints to the engine's output; replace it with a channel that people read
@@ -17,7 +17,7 @@ receivers:
     # email:
     #   to: [data@example.com]
 
-# What opens an alert. Between them, the first two tell each failure once.
+# What opens an alert. Between them, the first two notify of each failure once.
 rules:
   # A task failed with no retry left. One alert for each DAG, open until its tasks succeed again.
   - name: task-failures
@@ -47,7 +47,7 @@ rules:
     when: dag_auto_paused
     notify: team
 
-  # No scheduler is alive. That explains every missed run, so those are held back meanwhile.
+  # No scheduler is alive. That explains every missed run, so those are muted (inhibited) meanwhile.
   - name: scheduler-down
     when: scheduler_down
     match: {component: scheduler}
@@ -63,7 +63,7 @@ rules:
     for: 5m
     notify: team
 
-  # A deadline.
+  # A deadline, or SLA.
   # - name: morning-reports
   #   when: dag_late
   #   match: {tag: reports}

@@ -1,4 +1,4 @@
-"""YAML's syntax: text in, a tree of nodes out, or the slip that the writer most likely made."""
+"""This module parses YAML into nodes, and explains a syntax error by its most likely cause."""
 
 import re
 from typing import Any
@@ -17,14 +17,14 @@ _TOO_MANY = (
     f"the file holds more than {MAX_VALUES:,} keys and values, which is the limit. Use globs for long lists."
 )
 
-# These make a key read as text, so YAML may stumble only on the next line.
-_KEY_SLIPS = (
+# These make a key read as text, so YAML may fail only on the next line.
+_KEY_MISTAKES = (
     (r"^ *\xa0|^[\s-]*\w+(\xa0:|:\xa0)", NO_BREAK_SPACE),
     (r"^[\s-]*\w+:[^\s/]", "a key needs a space after its colon."),
 )
-# What a line that YAML refused looks like, and the way out. The first that fits is told.
-_SLIPS = (
-    *_KEY_SLIPS,
+# What a line that YAML refused looks like, and the fix. The first match is reported.
+_MISTAKES = (
+    *_KEY_MISTAKES,
     (r"^ *\t|[:-] *\t|\t\s*(#|$)", "YAML does not allow a tab here. Use spaces."),
     (r"^```", "this is a Markdown fence, not YAML. Remove it, and the one that closes it."),
     (r"""[\[{][^#]*(?<!["'])\$\{""", 'inside { } or [ ], a variable needs quotes. Write "${NAME}".'),
@@ -41,7 +41,7 @@ _SLIPS = (
 
 
 class _Composer(yaml.SafeLoader):
-    """Stops at a limit as soon as it is passed, before the rest is read."""
+    """A YAML loader that stops as soon as a size limit is passed, before it reads the rest."""
 
     def __init__(self, text: str, source: str) -> None:
         super().__init__(text)
@@ -85,8 +85,8 @@ def _diagnose(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
         return marks[0].line + 1, 'a second YAML document starts here. Remove the "---" and join the two.'
     if "duplicate anchor" in context:
         return marks[0].line + 1, "this &anchor is already defined. Give it another name."
-    suspects = [(mark.line, _SLIPS) for mark in marks]
-    for index, mistakes in [*suspects, (marks[0].line - 1, _KEY_SLIPS)]:
+    candidates = [(mark.line, _MISTAKES) for mark in marks]
+    for index, mistakes in [*candidates, (marks[0].line - 1, _KEY_MISTAKES)]:
         line = "".join(lines[index : index + 1])[:1000]
         for pattern, cause in mistakes:
             if re.search(pattern, line):

@@ -1,4 +1,4 @@
-"""Times of day, days of the week and time zones, as people write them."""
+"""This module parses times of day, days of the week and time zones, as people write them."""
 
 import re
 from datetime import time, timezone, tzinfo
@@ -15,7 +15,7 @@ _DAY_RANGE = re.compile(r"[-\u2013]| to ")
 
 
 def parse_time_of_day(text: str) -> time:
-    """Raises `ValueError`, in words for the person who typed the text, as the others here do."""
+    """Parses a time such as 17:30 or 5pm. Like the others here, it raises a `ValueError` for users."""
     match = _TIME.fullmatch(text.strip().lower())
     if match and (match[2] or match[3]):
         hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
@@ -27,7 +27,7 @@ def parse_time_of_day(text: str) -> time:
 
 
 def parse_days(text: str) -> frozenset[int]:
-    """Monday is 0. A range may pass the end of the week, as `fri-mon` does."""
+    """Parses days into numbers, with Monday as 0. A range may wrap around, as `fri-mon` does."""
     days: set[int] = set()
     for part in _DAY_LIST.split(" ".join(text.lower().split())):
         group = next((name for name in _DAY_GROUPS if part.strip() in (name, name.rstrip("s"))), None)

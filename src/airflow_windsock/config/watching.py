@@ -1,4 +1,4 @@
-"""Follows the configuration file as it is edited."""
+"""This module reloads the configuration file when it is edited."""
 
 import time
 from collections.abc import Callable
@@ -8,11 +8,13 @@ from airflow_windsock.config.model import Config
 from airflow_windsock.config.parsing import read_text, refuse_blank
 from airflow_windsock.config.problems import BlankFileError, ConfigError, Problem
 
-LOOK_EVERY = 0.5
+POLL_EVERY = 0.5
 SETTLED_AFTER = 5  # seconds since the last write
 
 
 class WatchedFile:
+    """A configuration file that is polled for edits. It keeps the last valid `Config`."""
+
     def __init__(
         self, path: Path, parse: Callable[[str], Config], monotonic: Callable[[], float] = time.monotonic
     ) -> None:
@@ -25,12 +27,12 @@ class WatchedFile:
         self._monotonic = monotonic
         self._polled_at: float | None = None
         self._seen: object = None
-        self._adopted: object = None
+        self._loaded: object = None
 
     def refresh(self) -> None:
-        """A file that is half written can still be valid YAML, so a fresh edit must be seen twice."""
+        """Loads an edit once it has been read twice, since a half-written file can still be valid YAML."""
         first = self._polled_at is None
-        if self._polled_at is not None and self._monotonic() - self._polled_at < LOOK_EVERY:
+        if self._polled_at is not None and self._monotonic() - self._polled_at < POLL_EVERY:
             return
         self._polled_at = self._monotonic()
         content: str | tuple[Problem, ...]
@@ -38,12 +40,12 @@ class WatchedFile:
             content = read_text(self.path)
         except ConfigError as error:
             content = error.problems
-        if content != self._adopted and (first or content == self._seen or self._has_settled()):
-            self._adopt(content)
+        if content != self._loaded and (first or content == self._seen or self._has_settled()):
+            self._load(content)
         self._seen = content
 
     def _has_settled(self) -> bool:
-        """An API server looks only when it is asked something, so its second look may be long in coming."""
+        """Returns whether the last write is old enough to trust. An API server polls only on a request."""
         try:
             return time.time() - self.path.stat().st_ctime > SETTLED_AFTER
         except OSError:
@@ -56,8 +58,8 @@ class WatchedFile:
             return isinstance(error, FileNotFoundError)
         return False
 
-    def _adopt(self, content: str | tuple[Problem, ...]) -> None:
-        self._adopted = content
+    def _load(self, content: str | tuple[Problem, ...]) -> None:
+        self._loaded = content
         if not isinstance(content, str):
             self.problem, self.absent = ConfigError(content), self._is_missing()
             return

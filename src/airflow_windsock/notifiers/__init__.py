@@ -1,4 +1,7 @@
-"""The channels: each renders a message, sends it and classifies the error. Retrying is the engine's job."""
+"""This package holds the channels, such as Slack and email, that deliver messages to receivers.
+
+A channel renders a message, sends it once and classifies any error. The engine does the retrying.
+"""
 
 import pluggy
 

@@ -1,4 +1,4 @@
-"""The Alertmanager channel, through its API v2. A thread is one of its alerts."""
+"""This channel fires and resolves alerts through Alertmanager's API v2, one alert for each thread."""
 
 import re
 from collections.abc import Sequence
@@ -19,12 +19,14 @@ from airflow_windsock.wording.alert import runbook_of
 PATH = "/api/v2/alerts"
 # Alertmanager resolves an alert that is not sent again within this time. It outlasts a restart of Airflow.
 FIRES_FOR = timedelta(minutes=15)
-# An end that is still in Alertmanager's future resolves nothing, so a closing is dated back by so much.
+# An `endsAt` in Alertmanager's future resolves nothing, so a resolved alert's is moved back by this much.
 CLOCK_SKEW = timedelta(minutes=1)
-BATCH = 100
+BATCH_SIZE = 100
 
 # Alertmanager refuses a whole request for one link whose host or port it cannot parse.
-_PARSES = re.compile(r"https?://([\w.:-]+@)?([\w.-]+|\[[\da-f:]+\])(:\d*)?([/?]|$)", re.ASCII | re.IGNORECASE)
+_PARSABLE_URL = re.compile(
+    r"https?://([\w.:-]+@)?([\w.-]+|\[[\da-f:]+\])(:\d*)?([/?]|$)", re.ASCII | re.IGNORECASE
+)
 
 
 def _label_name(name: str) -> str:
@@ -71,15 +73,15 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
             for each in sorted(deliveries, key=lambda each: each.message.kind not in CLOSINGS)
         }
         alerts = [self._alert(delivery, wall_clock()) for delivery in latest.values()]
-        for start in range(0, len(alerts), BATCH):
-            http.post("Alertmanager", url, http.encode(alerts[start : start + BATCH]), self._login())
+        for start in range(0, len(alerts), BATCH_SIZE):
+            http.post("Alertmanager", url, http.encode(alerts[start : start + BATCH_SIZE]), self._login())
 
     def _labels(self, message: AnyMessage) -> dict[str, str]:
-        """Whatever changes during a thread is an annotation instead."""
+        """Returns the labels, which identify the alert. What can change during a thread is an annotation."""
         assert isinstance(message, Message)
         heading = message.heading
         own = {"alertname": heading.rule, "severity": heading.severity, "receiver": message.receiver}
-        return _given(heading.labels | own | self.settings.labels)
+        return _non_empty(heading.labels | own | self.settings.labels)
 
     def _alert(self, delivery: Delivery, now: datetime) -> dict[str, Any]:
         message, wording = delivery.message, self.word(delivery)
@@ -94,10 +96,12 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
         }
         return {
             "labels": self._labels(message),
-            "annotations": _given(annotations),
+            "annotations": _non_empty(annotations),
             "startsAt": timestamp(min(heading.opened_at, now, ends_at)),
             "endsAt": timestamp(ends_at),
-            "generatorURL": next((link.url for link in wording.all_links if _PARSES.match(link.url)), ""),
+            "generatorURL": next(
+                (link.url for link in wording.all_links if _PARSABLE_URL.match(link.url)), ""
+            ),
         }
 
     def _login(self) -> dict[str, str]:
@@ -105,5 +109,5 @@ class AlertmanagerChannel(Channel[AlertmanagerSettings]):
         return http.basic_auth(username, password.get_secret_value()) if username and password else {}
 
 
-def _given(values: dict[str, Any]) -> dict[str, str]:
+def _non_empty(values: dict[str, Any]) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}

@@ -1,4 +1,4 @@
-"""The Apprise channel, for the many services that Apprise knows. It needs the extra `apprise`."""
+"""This channel sends to any service that the Apprise library supports. It needs the extra `apprise`."""
 
 import logging
 import re
@@ -18,13 +18,13 @@ from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError,
 from airflow_windsock.wording import Room, Wording, body_text
 
 # Apprise cuts a body at its service's limit, which is 2,000 characters for Discord.
-_ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 400, groups=6, names=300), Room(1, 300, 3, 260))
+_SIZE_LIMITS = (Room(5, 1200, groups=12, names=2500), Room(3, 400, groups=6, names=300), Room(1, 300, 3, 260))
 _TYPES = {"critical": "failure", "warning": "warning", "recovered": "success"}
-# Apprise cannot find a pager's alert again, to close it. These channels take the place of its schemes.
+# Apprise cannot resolve a pager's alert. This maps each such scheme to the channel to use instead.
 _PAGERS = {"opsgenie": "jira_service_management", "jira": "jira_service_management", "pagerduty": "pagerduty"}
 _BROADCAST = re.compile(r"@(?=(everyone|here|channel|all|room)\b)", re.IGNORECASE)
-# Apprise sends on threads of its own, and takes the context along.
-_HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+# A context variable, because Apprise sends on its own threads and copies the context to them.
+_CAPTURED: ContextVar[list[str] | None] = ContextVar("captured", default=None)
 
 
 class AppriseSettings(Settings):
@@ -42,7 +42,7 @@ class AppriseSettings(Settings):
 
     def configuration_warnings(self, severities: Collection[Severity]) -> Iterator[str]:
         if scheme := _pager_scheme(_service(self.url)):
-            yield f'{scheme}:// cannot close a page on recovery. Use the channel "{_PAGERS[scheme]}".'
+            yield f'{scheme}:// cannot resolve a page on recovery. Use the channel "{_PAGERS[scheme]}".'
 
 
 class AppriseChannel(Channel[AppriseSettings]):
@@ -57,22 +57,22 @@ class AppriseChannel(Channel[AppriseSettings]):
         from apprise import Apprise
 
         service = _service(self.settings.url)
-        # Told that the body is text, Apprise escapes it for a service that takes Markdown or HTML. In
+        # Apprise escapes a body that is declared as text for a service that takes Markdown or HTML. In
         # Markdown that would put backslashes into links, so there the text around them is escaped here.
         body_format = "markdown" if service.resolve_format("text") == "markdown" else "text"
-        for room in _ROOMS:
+        for room in _SIZE_LIMITS:
             wording = self.word(delivery, room)
             title, body = _markdown(wording, service) if body_format == "markdown" else _plain(wording)
             if len(title + body) <= service.body_maxlen:
                 break
         notify_type = _TYPES.get(wording.tone, "info")
         _require_effect(service, notify_type)
-        with _overhearing() as complaints:
+        with _capture_warnings() as warnings:
             if Apprise(service).notify(body, title, notify_type, body_format=body_format):
                 return {}
         name = f"{service.service_name} (through Apprise)"
         # Apprise gives the answer's status only in its log.
-        if status := re.search(r"\berror=(\d{3})\b", " ".join(complaints)):
+        if status := re.search(r"\berror=(\d{3})\b", " ".join(warnings)):
             raise http.refusal(name, int(status[1]))
         raise DeliveryError(f"{name} did not take the message. Try the address with Apprise's own command.")
 
@@ -81,7 +81,7 @@ def _service(url: SecretStr) -> Any:
     from apprise import Apprise, AppriseAsset
 
     asset = AppriseAsset(async_mode=False, http_redirects=False)
-    with _overhearing():
+    with _capture_warnings():
         service = Apprise.instantiate(url.get_secret_value().strip(), asset=asset)
     if service is None:
         raise ValueError("Apprise does not take this address. Give one, such as discord://id/token")
@@ -111,21 +111,23 @@ def _require_effect(service: Any, notify_type: str) -> None:
 
 
 def _plain(wording: Wording) -> tuple[str, str]:
-    return _inert(wording.title), _body(wording, _inert, "{}")
+    return _without_mentions(wording.title), _body(wording, _without_mentions, "{}")
 
 
 def _markdown(wording: Wording, service: Any) -> tuple[str, str]:
     from apprise.conversion import convert_between
 
     def escape(text: str) -> str:
-        return str(convert_between("text", "markdown", _inert(text)))  # type: ignore[no-untyped-call]
+        return str(convert_between("text", "markdown", _without_mentions(text)))  # type: ignore[no-untyped-call]
 
     # A service with no field for a title gets it as the body's first line.
-    return (escape if service.title_maxlen <= 0 else _inert)(wording.title), _body(wording, escape, "<{}>")
+    return (escape if service.title_maxlen <= 0 else _without_mentions)(wording.title), _body(
+        wording, escape, "<{}>"
+    )
 
 
 def _body(wording: Wording, escape: Callable[[str], str], link_format: str) -> str:
-    """The message's own links stay whole, and all else is escaped."""
+    """Returns the body with everything escaped except the message's own links."""
     urls = {link.url for link in wording.all_links}
     return "".join(
         link_format.format(_BROADCAST.sub("%40", word)) if word in urls else escape(word)
@@ -133,26 +135,26 @@ def _body(wording: Wording, escape: Callable[[str], str], link_format: str) -> s
     )
 
 
-def _inert(text: str) -> str:
-    """A zero-width space keeps @everyone and its like from being a mention."""
+def _without_mentions(text: str) -> str:
+    """Adds a zero-width space after each @, so that @everyone and the like mention nobody."""
     return text.replace("@", "@\u200b")
 
 
 @contextmanager
-def _overhearing() -> Iterator[list[str]]:
-    """Gives the warnings that Apprise logs in the block. No log gets a line of it, as they quote secrets."""
+def _capture_warnings() -> Iterator[list[str]]:
+    """Collects Apprise's warnings and keeps all its log lines out of the log, since they quote secrets."""
     for name in ("apprise", "urllib3.connectionpool", "urllib3.connection"):
-        logging.getLogger(name).addFilter(_overhear)
-    heard: list[str] = []
-    token = _HEARD.set(heard)
+        logging.getLogger(name).addFilter(_capture_filter)
+    captured: list[str] = []
+    token = _CAPTURED.set(captured)
     try:
-        yield heard
+        yield captured
     finally:
-        _HEARD.reset(token)
+        _CAPTURED.reset(token)
 
 
-def _overhear(record: logging.LogRecord) -> bool:
-    heard = _HEARD.get()
-    if heard is not None and record.levelno >= logging.WARNING:
-        heard.append(record.getMessage())
-    return heard is None
+def _capture_filter(record: logging.LogRecord) -> bool:
+    captured = _CAPTURED.get()
+    if captured is not None and record.levelno >= logging.WARNING:
+        captured.append(record.getMessage())
+    return captured is None

@@ -1,4 +1,4 @@
-"""One attempt at sending, by any channel: it ends in time, and fails only with a `DeliveryError`."""
+"""This module runs one attempt to send, so that it ends in time and raises only `DeliveryError`."""
 
 import logging
 from collections.abc import Callable
@@ -14,9 +14,9 @@ T = TypeVar("T")
 
 
 def attempt(send: Callable[[], T], limit: float | None = Channel.time_limit) -> T:
-    """Gives up on a send that outlasts its sockets' timeouts, as it does where a server drips bytes.
+    """Calls `send`, and gives up after `limit` seconds. As with a lost reply, the message may still arrive.
 
-    As with a lost reply, that message may still arrive.
+    Socket timeouts are not enough, because they never expire while a server sends a byte at a time.
     """
     try:
         return call_within(limit, send)

@@ -1,4 +1,4 @@
-"""What a channel is to the engine."""
+"""This module defines the interface between the engine and a channel, whether built in or a plugin."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ from airflow_windsock.notifiers.templates import Template
 from airflow_windsock.wording import AMPLE, Room, Wording, overview, word
 from airflow_windsock.wording.text import line
 
-# What a channel wants to remember about a thread, such as the id of the post that opened it.
+# What a channel stores about a thread between messages, such as the id of the post that opened it.
 Receipt = Mapping[str, str]
 # The kinds of warning on a message that was delivered. "Flaw" is the name that plugins use.
 Flaw = Literal["template", "recipients"]
@@ -32,12 +32,12 @@ def is_silent(message: AnyMessage) -> bool:
 
 
 def receipt_for(url: str, key: str) -> Receipt:
-    """A receipt that says where a thread's alert was opened, and holds neither secret."""
+    """Returns a receipt that identifies where an alert was opened, as a hash: URL and key are secrets."""
     return {"opened_in": blake2b(f"{url} {key}".encode(), digest_size=8).hexdigest()}
 
 
 def acknowledged(receipt: Receipt) -> Receipt:
-    """The receipt of an alert that Windsock has acknowledged at the service."""
+    """Returns the receipt, marked to say that Windsock has acknowledged the alert at the service."""
     return {**receipt, "acknowledged": "yes"}
 
 
@@ -59,7 +59,7 @@ class DeliveryError(Exception):
 
 
 class Host(Protocol):
-    """What a channel may ask of the Airflow that it runs in."""
+    """The Airflow in which a channel runs, as the source of its Connections and settings."""
 
     def connection(self, conn_id: str) -> Connection | None: ...
 
@@ -83,7 +83,7 @@ def require_connection(host: Host, conn_id: str) -> Connection:
 class Settings(BaseModel):
     """A channel's keys under a receiver. Secrets are `SecretStr`, which keeps them out of logs and errors."""
 
-    is_pager: ClassVar[bool] = False  # a closing resolves an incident there, so the failure is out of sight
+    is_pager: ClassVar[bool] = False  # closing an alert resolves its incident, which hides the failure
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
@@ -95,12 +95,14 @@ class Settings(BaseModel):
         return {} if keys is None else keys
 
     def configuration_warnings(self, severities: Collection[Severity]) -> Iterable[str]:
-        """What is valid here but may not do what is meant. `severities` are of the rules that notify it."""
+        """Returns warnings about valid but doubtful settings, given the severities that notify them."""
         return ()
 
 
 @dataclass(frozen=True)
 class Delivery:
+    """One attempt to send one message through one channel."""
+
     id: str  # 32 hexadecimal digits, the same on every attempt
     message: AnyMessage
     receipt: Receipt  # the last one that this channel returned for the thread; empty at first
@@ -109,11 +111,11 @@ class Delivery:
     skipped: list[str] = field(default_factory=list)  # why nothing was sent
 
     def note_skipped(self, reason: str) -> None:
-        """For a message that turns out to need no request, so that it is not counted as sent."""
+        """Records that the message needed no request, so that it is not counted as sent."""
         self.skipped.append(reason)
 
     def note_flaw(self, flaw: Flaw, text: str) -> None:
-        """For what went wrong without stopping the message. The text is stored and shown."""
+        """Records a warning about a problem that did not stop the message. It is stored and shown."""
         if text not in self.flaws.get(flaw, ""):
             self.flaws[flaw] = f"{self.flaws.get(flaw, '')} {text}".strip()
 
@@ -122,23 +124,25 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 class Channel(ABC, Generic[SettingsT]):
+    """A channel is one way to deliver messages, such as Slack. Each receiver has its own instance."""
+
     name: ClassVar[str]  # its key under a receiver
     settings_type: ClassVar[type[Settings]]
     # A pager or a program keeps each alert's state. It takes no digests or reports, but every opening,
     # acknowledgement and closing, so that each closing resolves what it opened.
     tracks_state: ClassVar[bool] = False
-    restate_every: ClassVar[timedelta | None] = None  # for a service that forgets what it is not told again
-    restate_closings_for: ClassVar[timedelta | None] = None  # so long, `restate` also gets each closing
+    restate_every: ClassVar[timedelta | None] = None  # how often to resend, where alerts expire
+    restate_closings_for: ClassVar[timedelta | None] = None  # how long to resend a closing message too
     # Seconds after which a send is given up. None is for a channel that limits each of its steps itself.
     time_limit: ClassVar[float | None] = 2 * time_budget.TIME_LIMIT
 
     def __init__(self, settings: SettingsT, host: Host) -> None:
-        """Does no I/O: Connections are read when sending, so that a changed one takes effect."""
+        """Stores the settings and does no I/O. Connections are read on each send, so edits take effect."""
         self.settings = settings
         self.host = host
 
     def wants(self, message: AnyMessage) -> bool:
-        """Whether the message belongs in this channel's outbox. Does no I/O."""
+        """Returns whether the message belongs in this channel's outbox. Does no I/O."""
         if not self.tracks_state:
             return not is_silent(message)
         if not isinstance(message, Message) or message.kind == "refreshed":
@@ -149,7 +153,7 @@ class Channel(ABC, Generic[SettingsT]):
         """Raises `DeliveryError` if a Connection or setting does not resolve. Sends nothing."""
 
     def word(self, delivery: Delivery, room: Room = AMPLE, *, whole_thread: bool = False) -> Wording:
-        """What to say: the user's template where there is one and it works, else the built-in wording."""
+        """Returns the message's wording: the user's template if it renders, or else the built-in text."""
         message, template = delivery.message, self.settings.template
         if not isinstance(message, Message) or is_outage(message):
             return template.decorate(message, word(message, room)) if template else word(message, room)
@@ -159,14 +163,12 @@ class Channel(ABC, Generic[SettingsT]):
         try:
             return template.apply(replace(message, news=()) if whole_thread else message, wording, room)
         except TemplateError as error:
-            delivery.note_flaw(
-                "template", f"The built-in text stands in for the template: {line(str(error))}."
-            )
+            delivery.note_flaw("template", f"The built-in text replaces the template: {line(str(error))}.")
             return wording
 
     def restate(self, deliveries: Sequence[Delivery]) -> None:
-        """Gets the last message of each thread that has not ended, once in `restate_every`."""
+        """Resends the last message of each open thread. The engine calls it once in `restate_every`."""
 
     @abstractmethod
     def send(self, delivery: Delivery) -> Receipt:
-        """Tries once, within a time limit. Raises `DeliveryError`."""
+        """Sends the message once and returns the thread's new receipt. Raises `DeliveryError`."""

@@ -1,4 +1,4 @@
-"""The console channel: plain text on the engine's standard output."""
+"""This channel prints messages as plain text on the engine's standard output."""
 
 import sys
 

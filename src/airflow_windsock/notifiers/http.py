@@ -1,4 +1,4 @@
-"""The HTTP request that channels share, and what its failure means. An address is a secret, never shown.
+"""This module is the HTTP client of all channels. No error shows a URL, since that may be a secret.
 
 It uses httpx's transport without its client, which logs each address. A transport follows no redirect.
 """
@@ -24,12 +24,14 @@ MAX_ANSWER = 1_000_000  # bytes; the rest is not read
 
 @dataclass(frozen=True)
 class Answer:
+    """An HTTP response, with its body read."""
+
     status: int
     headers: Mapping[str, str]
     text: str
 
     def json(self) -> dict[str, Any]:
-        """The JSON object in the body. It is empty for anything else, such as a proxy's error page."""
+        """Returns the JSON object in the body, or {} for anything else, such as a proxy's error page."""
         try:
             found = json.loads(self.text)
         except ValueError:
@@ -66,7 +68,7 @@ def request(
     proxy: str | None = None,
     budget: TimeBudget | None = None,
 ) -> Answer:
-    """One POST, or with no body one GET. Raises `DeliveryError` only if there is no answer."""
+    """Sends one POST, or a GET if there is no body. Raises `DeliveryError` only if no answer comes."""
     with _exchange(service, url, body, headers or {}, proxy, budget or TimeBudget()) as response:
         content = bytearray()
         for chunk in response.iter_bytes():
@@ -124,7 +126,7 @@ def _exchange(
         with _transport(address, proxy) as transport, closing(transport.handle_request(outgoing)) as response:
             yield response
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-        # Only the system's words and a proxy's status are repeated: the others may quote a secret.
+        # Only an OS error or a proxy's status is repeated, as other errors may quote a secret.
         is_safe = isinstance(error, OSError | httpx.NetworkError | httpx.TimeoutException | httpx.ProxyError)
         reason = (is_safe and str(error).rstrip(".")) or type(error).__name__
         through = "the proxy answered " if isinstance(error, httpx.ProxyError) else ""
@@ -132,13 +134,13 @@ def _exchange(
 
 
 def _transport(address: "httpx.URL", proxy: str | None) -> "httpx.HTTPTransport":
-    """Trusts the system's authorities and picks a proxy as Python's own urllib does, which httpx does not."""
+    """Returns a transport that, like urllib and unlike httpx, uses the system's authorities and proxies."""
     import httpx
 
     proxy = proxy or getproxies().get(address.scheme)
     if not proxy or proxy_bypass(address.netloc.decode()):
         return httpx.HTTPTransport(verify=address.scheme == "https" and ssl.create_default_context())
-    # urllib asks for a tunnel without TLS, so that many a plain proxy is written as https://proxy.
+    # urllib asks for a tunnel without TLS, so a plain proxy is often written as https://proxy.
     if address.scheme == "https" or "://" not in proxy:
         proxy = "http://" + proxy.split("://", 1)[-1]
     trust = ssl.create_default_context()

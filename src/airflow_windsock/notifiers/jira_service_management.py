@@ -1,4 +1,4 @@
-"""The Jira Service Management channel. A thread is one of its alerts. Opsgenie has the same API."""
+"""This channel keeps one Jira Service Management alert for each thread. Opsgenie has the same API."""
 
 import re
 import time
@@ -33,7 +33,7 @@ OPSGENIE_URL = "https://api.opsgenie.com"
 MESSAGE_LIMIT = 130
 DESCRIPTION_LIMIT = 15_000
 USER_LIMIT = 100
-# The service answers first and acts later. Windsock asks how it went so often, and so many seconds apart.
+# The service handles requests asynchronously, so their status is polled. The interval is in seconds.
 STATUS_POLLS = 8
 STATUS_INTERVAL = 0.25
 
@@ -48,7 +48,7 @@ class JiraServiceManagementSettings(Settings):
 
     api_key: SecretStr | None = Field(None, description="The key of an API integration.")
     conn_id: str | None = Field(None, description="A Connection with that key as its password.")
-    url: SecretUrl | None = Field(None, description=f"Takes the place of {API_URL}, as {OPSGENIE_URL} may.")
+    url: SecretUrl | None = Field(None, description=f"Replaces {API_URL}. Opsgenie: {OPSGENIE_URL}.")
     priorities: dict[Severity, Priority] = Field(
         default_factory=dict, description="The priority for a severity; by default P1, P3 and P5."
     )
@@ -80,12 +80,12 @@ class _JiraApi(NamedTuple):
         answer.require_success(SERVICE)
         return answer
 
-    def close_for_successor(self, alias: str) -> None:
-        """Waits a moment, as a new alert that overtook the closing would count as a repeat of this one."""
+    def close_to_replace(self, alias: str) -> None:
+        """Closes the alert and waits, as a new one that overtook the closing would count as a repeat."""
         self._has_failed(self.act(alias, "close", note="A new alert takes the place of this one."))
 
     def create(self, alert: dict[str, Any]) -> None:
-        """Waits a moment for the alert to exist, as an action that overtook it would be accepted and lost."""
+        """Creates the alert and waits, as an action that overtook it would be accepted and then lost."""
         answer = self.request("", alert)
         answer.require_success(SERVICE)
         if self._has_failed(answer):
@@ -93,7 +93,7 @@ class _JiraApi(NamedTuple):
             raise DeliveryError(text, permanent=True)
 
     def _has_failed(self, accepted: http.Answer) -> bool:
-        """False where it cannot be learned, as with a key that may not read."""
+        """Polls the request's status. Returns False if it is unknown, as with a key that may not read."""
         request_id = str(accepted.json().get("requestId", ""))
         if not re.fullmatch(r"[\w-]+", request_id, re.ASCII):
             return False
@@ -129,7 +129,7 @@ class JiraServiceManagementChannel(Channel[JiraServiceManagementSettings]):
         was_acknowledged = delivery.receipt == acknowledged(created)
         was_created = message.kind != "opened" and (was_acknowledged or delivery.receipt == created)
         if was_acknowledged and message.has_new_problem and not message.heading.acknowledged_by:
-            api.close_for_successor(alias)  # an integration's API cannot take an acknowledgement back
+            api.close_to_replace(alias)  # an integration's API cannot take an acknowledgement back
             was_created = False
         # Creating it again pages anew if someone has closed it there, and otherwise only raises its count.
         if message.has_new_problem or not was_created:
@@ -181,5 +181,5 @@ def _description(wording: Wording) -> str:
 
 
 def _no_html(text: str) -> str:
-    """The service's pages read HTML, and its text messages do not. A zero-width space suits both."""
+    """Adds a zero-width space after each <. The service's pages read HTML, but its SMS would show &lt;."""
     return text.replace("<", "<\u200b")

@@ -1,4 +1,4 @@
-"""The PagerDuty channel, through the Events API v2. A thread is one PagerDuty alert."""
+"""This channel keeps one PagerDuty alert for each thread, through the Events API v2."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, Literal
@@ -39,7 +39,7 @@ class PagerDutySettings(Settings):
     routing_key: SecretStr | None = Field(None, description="The key of an Events API v2 integration.")
     conn_id: str | None = Field(None, description="A Connection of type pagerduty_events or pagerduty.")
     eu: bool = Field(False, description="Whether the account is in PagerDuty's EU region.")
-    url: SecretUrl | None = Field(None, description=f"Takes the place of {US_URL}.")
+    url: SecretUrl | None = Field(None, description=f"Replaces {US_URL}.")
     severities: dict[Severity, PagerDutySeverity] = Field(
         default_factory=dict,
         description="PagerDuty's severity for each of Windsock's, as in {warning: error}.",

@@ -1,4 +1,4 @@
-"""A message as plain JSON values, for the webhook's body and users' templates. Keys may be added, no more."""
+"""This module turns a message into JSON values for webhooks and templates. Keys may only be added."""
 
 from datetime import datetime, timezone
 from typing import Any

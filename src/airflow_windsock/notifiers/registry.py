@@ -1,4 +1,4 @@
-"""The channels that are installed. The built-in ones come through the same hook as any other package's."""
+"""This module finds the installed channels. The built-in ones use the same hook as a plugin's."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ PROJECT = hookimpl.project_name  # also the entry-point group
 class Hooks:
     @pluggy.HookspecMarker(PROJECT)
     def windsock_channels(self) -> Iterable[type[Channel[Any]]]:
-        """The channel classes that this plugin adds."""
+        """Returns the channel classes that this plugin adds."""
         return ()
 
 
@@ -52,7 +52,7 @@ class _BuiltInChannels:
 
 @cache
 def channel_types() -> Mapping[str, type[Channel[Any]]]:
-    """Each channel by its key under a receiver."""
+    """Returns each channel's class by its key under a receiver."""
     found: dict[str, type[Channel[Any]]] = {}
     # Called one by one, as pluggy's own call would stop at the first plugin that raises.
     for hook in _plugins().hook.windsock_channels.get_hookimpls():

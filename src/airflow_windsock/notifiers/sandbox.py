@@ -1,4 +1,4 @@
-"""Runs a user's Jinja template in bounded time and memory.
+"""This module runs a user's Jinja template in bounded time and memory.
 
 Jinja's own sandbox keeps Python out of reach, but not `"x" * 10**10` or endless loops. So a template may use
 only the parts of the language that cannot multiply their input, and its loops and output are counted.
@@ -16,7 +16,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 MAX_SOURCE = 4000
 MAX_OUTPUT = 20_000
-MAX_TURNS = 200  # of all loops together
+MAX_ITERATIONS = 200  # of all loops together
 
 _FILTERS = ("capitalize", "default", "first", "join", "last", "length", "lower", "trim", "truncate", "upper")
 _ALLOWED = (
@@ -24,15 +24,15 @@ _ALLOWED = (
     *(nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Filter, nodes.Test),
     *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Neg, nodes.Sub),
 )
-_TURNS = "loop turns"  # no template can write this name
+_ITERATIONS = "loop iterations"  # no template can write this name
 
 
 class TemplateError(ValueError):
-    pass
+    """A template is not valid, or failed to render."""
 
 
 class _Missing(jinja2.StrictUndefined):
-    """An error to print, but `{% if error %}` may ask for it."""
+    """An undefined value that raises when it is printed, but is false in `{% if error %}`."""
 
     def __bool__(self) -> bool:  # type: ignore[override]
         return False
@@ -47,8 +47,8 @@ def _join(items: Iterable[object], separator: str = "") -> str:
 @jinja2.pass_context
 def _counted(context: Context, items: Iterable[object]) -> Iterator[object]:
     for item in items:
-        if next(context[_TURNS]) >= MAX_TURNS:
-            raise TemplateError(f"its loops turn more than {MAX_TURNS} times")
+        if next(context[_ITERATIONS]) >= MAX_ITERATIONS:
+            raise TemplateError(f"its loops run more than {MAX_ITERATIONS} times")
         yield item
 
 
@@ -63,12 +63,12 @@ def _bounded(parts: Iterable[str]) -> str:
 
 _JINJA = ImmutableSandboxedEnvironment(undefined=_Missing, trim_blocks=True, lstrip_blocks=True)
 _JINJA.globals.clear()
-_JINJA.filters.update({"join": _join, _TURNS: _counted})
+_JINJA.filters.update({"join": _join, _ITERATIONS: _counted})
 
 
 @lru_cache(maxsize=256)
 def compiled(source: str) -> jinja2.Template:
-    """Raises `TemplateError` with the cause and the way out."""
+    """Returns the compiled template. Raises `TemplateError` with the cause and the fix."""
     if len(source) > MAX_SOURCE:
         raise TemplateError(f"a template has at most {MAX_SOURCE:,} characters. Shorten it")
     try:
@@ -76,7 +76,7 @@ def compiled(source: str) -> jinja2.Template:
         for node in tree.find_all(nodes.Node):
             _refuse_unsafe(node)
         for loop in list(tree.find_all(nodes.For)):
-            loop.iter = nodes.Filter(loop.iter, _TURNS, [], [], None, None, lineno=loop.lineno)
+            loop.iter = nodes.Filter(loop.iter, _ITERATIONS, [], [], None, None, lineno=loop.lineno)
         return _JINJA.from_string(tree.set_environment(_JINJA))  # type: ignore[arg-type]
     except jinja2.TemplateSyntaxError as error:
         raise TemplateError(f"line {error.lineno} of the template is not Jinja: {error.message}") from None
@@ -99,9 +99,9 @@ def _refuse_unsafe(node: nodes.Node) -> None:
 
 
 def render(source: str, values: Mapping[str, Any]) -> str:
-    """Raises `TemplateError`."""
+    """Returns the template's output for these values. Raises `TemplateError`."""
     try:
-        return _bounded(compiled(source).generate({**values, _TURNS: count()}))
+        return _bounded(compiled(source).generate({**values, _ITERATIONS: count()}))
     except TemplateError:
         raise
     except Exception as error:

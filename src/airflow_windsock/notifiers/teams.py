@@ -1,4 +1,4 @@
-"""The Microsoft Teams channel: an Adaptive Card, posted to a Workflows webhook."""
+"""This channel posts an Adaptive Card to a Microsoft Teams Workflows webhook."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -18,7 +18,11 @@ Element = dict[str, Any]
 
 # Teams allows about 28 KB once it has wrapped the card, and drops a larger one after accepting the request.
 REQUEST_LIMIT = 20_000
-_ROOMS = (Room(5, 1200, groups=12, names=2500), Room(3, 500, groups=12, names=500), Room(1, 300, 3, 260))
+_SIZE_LIMITS = (
+    Room(5, 1200, groups=12, names=2500),
+    Room(3, 500, groups=12, names=500),
+    Room(1, 300, 3, 260),
+)
 _CARD_TYPE = "application/vnd.microsoft.card.adaptive"
 _COLOURS = {"critical": "attention", "warning": "warning", "info": "accent", "recovered": "good"}
 
@@ -43,11 +47,11 @@ class TeamsChannel(Channel[TeamsSettings]):
     settings_type = TeamsSettings
 
     def send(self, delivery: Delivery) -> Receipt:
-        for room in _ROOMS:
+        for room in _SIZE_LIMITS:
             elements = list(_elements(self.word(delivery, room)))
             if len(_request(elements)) <= REQUEST_LIMIT:
                 break
-        # Long ids beyond ASCII can overflow even the least room. What matters most comes first.
+        # Long ids beyond ASCII can exceed even the smallest limits. The last elements matter least.
         while len(_request(elements)) > REQUEST_LIMIT:
             elements.pop()
         if self.settings.owner:
@@ -57,7 +61,7 @@ class TeamsChannel(Channel[TeamsSettings]):
 
 
 def _count_card(owner: str) -> None:
-    """Raises `DeliveryError` if the owner's flows have reached the rate limit."""
+    """Counts one card toward the owner's rate limit. Raises `DeliveryError` if that is reached."""
     with _posted_lock:
         times, now = _posted_at[owner], wall_clock()
         if len(times) == RATE_LIMIT and times[0] <= now < times[0] + RATE_PERIOD:
@@ -74,28 +78,28 @@ def _request(elements: list[Element]) -> bytes:
 
 def _elements(wording: Wording) -> Iterator[Element]:
     colour = _COLOURS.get(wording.tone, "default")
-    yield _paragraph(_run(wording.title, weight="bolder", size="medium", color=colour))
+    yield _paragraph(_text_run(wording.title, weight="bolder", size="medium", color=colour))
     if wording.lead:
-        yield _paragraph(_run(wording.lead))
+        yield _paragraph(_text_run(wording.lead))
     for failure in wording.failures:
         if wording.needs_name(failure):
-            yield _paragraph(_run(failure.name, weight="bolder"), separator=True)
+            yield _paragraph(_text_run(failure.name, weight="bolder"), separator=True)
         if failure.cause:
-            yield _paragraph(_run(failure.cause))
+            yield _paragraph(_text_run(failure.cause))
         if failure.error:
-            yield _paragraph(_run(failure.error, fontType="monospace"))
+            yield _paragraph(_text_run(failure.error, fontType="monospace"))
         yield from _buttons(failure.link)
         for label, value in failure.facts:
-            yield _paragraph(_run(f"{label}: ", isSubtle=True), _run(value), spacing="none")
+            yield _paragraph(_text_run(f"{label}: ", isSubtle=True), _text_run(value), spacing="none")
     for passage in wording.passages:
         if passage.heading:
-            yield _paragraph(_run(passage.heading, weight="bolder"), separator=True)
-        yield from (_paragraph(_run(text), spacing="small") for text in passage.lines if text)
+            yield _paragraph(_text_run(passage.heading, weight="bolder"), separator=True)
+        yield from (_paragraph(_text_run(text), spacing="small") for text in passage.lines if text)
         yield from _buttons(passage.link)
     if wording.rest:
-        yield _paragraph(_run(wording.rest))
+        yield _paragraph(_text_run(wording.rest))
     yield from _buttons(*wording.links)
-    yield _paragraph(_run(wording.footer, isSubtle=True, size="small"))
+    yield _paragraph(_text_run(wording.footer, isSubtle=True, size="small"))
 
 
 def _paragraph(*runs: Element, **style: object) -> Element:
@@ -103,7 +107,7 @@ def _paragraph(*runs: Element, **style: object) -> Element:
     return {"type": "RichTextBlock", "inlines": runs, **style}
 
 
-def _run(text: str, **style: object) -> Element:
+def _text_run(text: str, **style: object) -> Element:
     # Even a TextRun turns {{DATE(...)}} into a date.
     return {"type": "TextRun", "text": text.replace("{{", "{\u200b{"), **style}
 

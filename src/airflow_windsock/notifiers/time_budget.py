@@ -1,4 +1,4 @@
-"""The time limit that the steps of one send share."""
+"""This module limits the time that the requests of one send take together."""
 
 import time
 
@@ -10,7 +10,7 @@ class TimeBudget:
         self._ends_at = time.monotonic() + TIME_LIMIT
 
     def remaining(self) -> float:
-        """The seconds left, for a socket's timeout. With none left, it raises as the socket would."""
+        """Returns the seconds left, for a socket's timeout. With none left, it raises as a socket would."""
         seconds = self._ends_at - time.monotonic()
         if seconds <= 0:
             raise TimeoutError("timed out")

@@ -1,4 +1,4 @@
-"""The webhook channel: JSON for a program, signed as Standard Webhooks lays down."""
+"""This channel posts JSON to a program, signed as the Standard Webhooks specification says."""
 
 import hmac
 import time

@@ -1,4 +1,4 @@
-"""What a message says, for every channel. A channel only lays it out and escapes it."""
+"""This package writes the text of messages for all channels. A channel only lays it out and escapes it."""
 
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Message, Report
 from airflow_windsock.alerts.outages import is_outage
@@ -25,7 +25,7 @@ __all__ = [
 
 
 def word(message: AnyMessage, room: Room = AMPLE) -> Wording:
-    """What the message has to tell."""
+    """Returns the wording of a message, within the size limits in `room`."""
     if isinstance(message, Digest):
         return digest.word(message, room)
     if isinstance(message, Report):
@@ -34,7 +34,7 @@ def word(message: AnyMessage, room: Room = AMPLE) -> Wording:
 
 
 def overview(message: Message, room: Room = AMPLE) -> Wording:
-    """The whole thread as it stands: an opening, or the post that a channel keeps up to date."""
+    """Returns the wording of the alert's whole state, for a first post or for an edit of that post."""
     return outage.word(message) if is_outage(message) else alert.overview(message, room)
 
 

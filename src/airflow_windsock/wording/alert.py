@@ -1,4 +1,4 @@
-"""The wording of a message about one alert."""
+"""This module writes the text of a message about one alert."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.messages import AlertInfo, Entry, Message
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.wording.failures import describe, name_of
-from airflow_windsock.wording.parts import AMPLE, Room, Tone, Wording, link, sentences, standing_in
+from airflow_windsock.wording.parts import AMPLE, Room, Tone, Wording, fallback_notice, link, sentences
 from airflow_windsock.wording.text import line, listing, moment, span
 from airflow_windsock.wording.titles import CONDITIONS, noun, subject, what_went_wrong
 
@@ -35,12 +35,13 @@ def word(message: Message, room: Room) -> Wording:
 
 
 def overview(message: Message, room: Room = AMPLE) -> Wording:
-    """The whole thread as it stands: an opening, or the post that a channel keeps up to date."""
+    """Returns the wording of the alert's whole state, for a first post or for an edit of that post."""
     heading = message.heading
-    title = what_went_wrong(message.entries, heading) + _since(heading)
+    title = what_went_wrong(message.entries, heading) + _closed_suffix(heading)
     total = _total(heading) if heading.count > 1 else ""
-    lead = sentences(_attention(heading), total, _threshold(heading), _closing(heading))
-    return _listing_failures(_framed(message, title, lead), message.entries, heading.count, heading, room)
+    response = _acknowledgement(heading) or _escalation(heading)
+    lead = sentences(response, total, _threshold(heading), _closing(heading))
+    return _with_failures(_base_wording(message, title, lead), message.entries, heading.count, heading, room)
 
 
 def _follow_up(message: Message, room: Room) -> Wording:
@@ -51,16 +52,16 @@ def _follow_up(message: Message, room: Room) -> Wording:
         what = subject(message.news, message.news_count, heading).text
         title = f"{what}: {counted(message.news_count, 'more ' + noun(heading))}"
     lead = sentences(_acknowledgement(heading), _total(heading), _closing(heading))
-    wording = _framed(message, title + _since(heading), lead)
-    return _listing_failures(wording, message.news, message.news_count, heading, room)
+    wording = _base_wording(message, title + _closed_suffix(heading), lead)
+    return _with_failures(wording, message.news, message.news_count, heading, room)
 
 
 def _reminder(message: Message, room: Room) -> Wording:
     heading = message.heading
     title = f"Still open: {what_went_wrong(message.entries, heading)}"
     age = f"Open for {span(message.at - heading.opened_at)}, and nobody has acknowledged it."
-    wording = _framed(message, title, sentences(age, _total(heading) if heading.count > 1 else ""))
-    return _listing_failures(wording, message.entries, heading.count, heading, room)
+    wording = _base_wording(message, title, sentences(age, _total(heading) if heading.count > 1 else ""))
+    return _with_failures(wording, message.entries, heading.count, heading, room)
 
 
 def _recovery(message: Message, room: Room) -> Wording:
@@ -75,7 +76,9 @@ def _recovery(message: Message, room: Room) -> Wording:
         f": {held}." if held else f", with {counted(heading.count, noun(heading))}."
     )
     lead = sentences(_closing(heading), history, unnotified if message.news_count else "")
-    return _listing_failures(_framed(message, title, lead), message.news, message.news_count, heading, room)
+    return _with_failures(
+        _base_wording(message, title, lead), message.news, message.news_count, heading, room
+    )
 
 
 def _test(message: Message, room: Room) -> Wording:
@@ -92,7 +95,7 @@ def runbook_of(message: Message) -> str | None:
     return message.heading.runbook or next(filter(None, own), None)
 
 
-def _framed(message: Message, title: str, lead: str) -> Wording:
+def _base_wording(message: Message, title: str, lead: str) -> Wording:
     heading = message.heading
     tone: Tone = heading.severity
     if heading.reason:
@@ -109,13 +112,13 @@ def _framed(message: Message, title: str, lead: str) -> Wording:
     return Wording(
         tone=tone,
         title=title,
-        lead=sentences(standing_in(message), lead),
+        lead=sentences(fallback_notice(message), lead),
         links=tuple(filter(None, links)),
         footer=" · ".join([f"Windsock rule {line(heading.rule)}", heading.severity, *labels]),
     )
 
 
-def _listing_failures(
+def _with_failures(
     wording: Wording, entries: Sequence[Entry], count: int, heading: AlertInfo, room: Room
 ) -> Wording:
     shown, others = entries[: room.failures], entries[room.failures :]
@@ -128,10 +131,9 @@ def _listing_failures(
     return replace(wording, failures=tuple(describe(entry, room.error) for entry in shown), rest=rest)
 
 
-def _attention(heading: AlertInfo) -> str:
-    if heading.escalated_after and not heading.acknowledged_by:
-        return f"Escalated: nobody acknowledged it within {span(heading.escalated_after)}."
-    return _acknowledgement(heading)
+def _escalation(heading: AlertInfo) -> str:
+    after = heading.escalated_after
+    return f"Escalated: nobody acknowledged it within {span(after)}." if after else ""
 
 
 def _acknowledgement(heading: AlertInfo) -> str:
@@ -155,7 +157,7 @@ def _threshold(heading: AlertInfo) -> str:
     return f"The threshold is {counted(heading.threshold, counts)} in {span(heading.within)}."
 
 
-def _since(heading: AlertInfo) -> str:
+def _closed_suffix(heading: AlertInfo) -> str:
     if heading.reason is None:
         return ""
     return ", since recovered" if heading.reason == "recovered" else ", alert closed"

@@ -1,4 +1,4 @@
-"""The wording of a storm's digest, and of the summary of a receiver's inactive hours."""
+"""This module writes the text of a digest, which batches a burst of alerts or those outside active hours."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from airflow_windsock.alerts.messages import Digest, DigestGroup, DigestState
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.wording.failures import error_summary, link_to
-from airflow_windsock.wording.parts import Passage, Room, Tone, Wording, sentences, standing_in
+from airflow_windsock.wording.parts import Passage, Room, Tone, Wording, fallback_notice, sentences
 from airflow_windsock.wording.text import line, listing
 
 _STATES: Mapping[DigestState, str] = {
@@ -22,18 +22,20 @@ _DAG_ID = re.compile(r"[\w.-]+")
 def word(digest: Digest, room: Room) -> Wording:
     shown, others = digest.groups[: room.groups], digest.groups[room.groups :]
     alerts, failures = _alerts(digest.groups), sum(group.failures for group in digest.groups)
-    lone = len(digest.groups) == 1
-    title = _heading(digest.groups[0]) if lone else f"{counted(alerts, 'alert')}: {_by_state(digest.groups)}"
+    is_single = len(digest.groups) == 1
+    title = (
+        _heading(digest.groups[0]) if is_single else f"{counted(alerts, 'alert')}: {_by_state(digest.groups)}"
+    )
     size = counted(alerts, "alert") + (f" with {counted(failures, 'new failure')}" if failures else "")
     if digest.kind == "summary":
         title, lead = f"While you were away, {title}", f"Held for your active hours: {size}."
     else:
-        lead = f"Too much happened to tell one by one: {size}."
+        lead = f"Too much happened to notify one by one: {size}."
     return Wording(
         tone=_tone({group.state for group in digest.groups}),
         title=title,
-        lead=sentences(standing_in(digest), lead),
-        passages=tuple(_passage(group, room, "" if lone else _heading(group)) for group in shown),
+        lead=sentences(fallback_notice(digest), lead),
+        passages=tuple(_passage(group, room, "" if is_single else _heading(group)) for group in shown),
         rest=f"And {counted(_alerts(others), 'more alert')}: {_by_state(others)}." if others else "",
         footer=f"Windsock {digest.kind}",
     )
@@ -47,7 +49,7 @@ def _passage(group: DigestGroup, room: Room, heading: str) -> Passage:
 
 
 def _heading(group: DigestGroup) -> str:
-    """Such as "41 DAGs: connection refused"."""
+    """Returns a heading such as "41 DAGs: connection refused"."""
     are_dags = len(set(group.names)) == len(group.names) and all(map(_DAG_ID.fullmatch, group.names))
     subject = counted(len(group.names), "DAG" if are_dags else "alert")
     how = line(error_summary(group.example), 160) if group.example else "various errors"

@@ -1,4 +1,4 @@
-"""What is said about one entry of a message: what failed, how, and where to look."""
+"""This module describes one entry of a message: what failed, how, and where to look."""
 
 from collections.abc import Iterator, Mapping
 
@@ -46,7 +46,7 @@ def name_of(event: Event) -> str:
 
 
 def error_summary(event: Event) -> str:
-    """How it failed, in a few words."""
+    """Returns how it failed, in a few words."""
     if event.marked_by:
         return f"Marked failed by {event.marked_by}"
     if event.check:

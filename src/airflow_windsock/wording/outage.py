@@ -1,7 +1,7 @@
-"""The wording of a message about Windsock's own outage."""
+"""This module writes the text of a message about an outage of Windsock itself."""
 
 from airflow_windsock.alerts.messages import Message
-from airflow_windsock.wording.parts import Passage, Wording, link, sentences, standing_in
+from airflow_windsock.wording.parts import Passage, Wording, fallback_notice, link, sentences
 from airflow_windsock.wording.text import line, moment, span
 
 LONGEST_LINE = 500
@@ -18,13 +18,13 @@ def word(message: Message) -> Wording:
         lead, passage = sentences(lasted, follows), Passage("The cause was", tuple(fault[:1]))
     else:
         title = "Windsock cannot check some rules" if rules else "Windsock is not working"
-        effect = f"these rules have not been checked: {rules}" if rules else "nobody hears of new failures"
+        effect = f"these rules have not been checked: {rules}" if rules else "nobody is notified of failures"
         lead = f"Since {since}, {effect}. One more message will say when that is over."
         passage = Passage("", tuple(fault))
     return Wording(
         tone="recovered" if heading.closed_at else heading.severity,
         title=title,
-        lead=sentences(standing_in(message), lead),
+        lead=sentences(fallback_notice(message), lead),
         passages=(passage,),
         links=tuple(filter(None, [link("Windsock's overview", heading.url)])),
         footer="Windsock self-alert",

@@ -1,4 +1,4 @@
-"""What a wording is made of."""
+"""This module defines `Wording` and its parts: a message's text before a channel lays it out."""
 
 import re
 import sys
@@ -43,20 +43,20 @@ class Passage:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Wording:
-    """Free of control characters, but not escaped. Only errors span lines."""
+    """The text of one message. It has no control characters but is not escaped. Only errors span lines."""
 
     tone: Tone
     title: str
     lead: str = ""
     failures: tuple[Failure, ...] = ()
     passages: tuple[Passage, ...] = ()
-    rest: str = ""  # accounts for what is not described
+    rest: str = ""  # such as "And 3 more failures."
     links: tuple[Link, ...] = ()
     footer: str = ""
 
     @property
     def summary(self) -> str:
-        """One line, for a phone's lock screen."""
+        """The title and the first error in one line, for a phone's lock screen."""
         first = self.failures[0] if self.failures and self.tone != "recovered" else None
         how = first and (first.error or first.cause)
         return f"{self.title}: {line(how, 150)}" if how else self.title
@@ -67,13 +67,13 @@ class Wording:
         return list(dict.fromkeys([*filter(None, within), *self.links]))
 
     def needs_name(self, failure: Failure) -> bool:
-        """Whether the title leaves open what this failure is of."""
+        """Returns whether the failure must be named, because the title does not identify it."""
         return len(self.failures) > 1 or f" {failure.name} " not in f" {self.title.replace(': ', ' ')} "
 
 
 @dataclass(frozen=True, slots=True)
 class Room:
-    """How much a channel can show."""
+    """The size limits of a channel. `Room` and `room` are the names that plugins use."""
 
     failures: int = 5
     error: int = 2000  # characters for each failure
@@ -96,5 +96,5 @@ def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
-def standing_in(message: AnyMessage) -> str:
+def fallback_notice(message: AnyMessage) -> str:
     return f"Sent here because {line(message.instead_of)} could not be reached." if message.instead_of else ""

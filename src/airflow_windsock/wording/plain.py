@@ -1,4 +1,4 @@
-"""A wording as plain text."""
+"""This module lays out a message's wording as plain text."""
 
 from collections.abc import Iterator
 from textwrap import indent
@@ -11,7 +11,7 @@ def as_text(wording: Wording) -> str:
 
 
 def body_text(wording: Wording) -> str:
-    """All but the title."""
+    """Returns the text without its title."""
     return "\n".join(_lines(wording)).lstrip("\n")
 
 

@@ -1,11 +1,11 @@
-"""The wording of a daily or weekly report."""
+"""This module writes the text of a daily or weekly report."""
 
 from collections.abc import Sequence
 
 from airflow_windsock.alerts.messages import AlertInfo, Ranked, Report
 from airflow_windsock.base.plurals import counted
-from airflow_windsock.wording.parts import Passage, Room, Wording, link, sentences, standing_in
-from airflow_windsock.wording.text import fitting, line, moment, span
+from airflow_windsock.wording.parts import Passage, Room, Wording, fallback_notice, link, sentences
+from airflow_windsock.wording.text import first_within, line, moment, span
 
 
 def word(report: Report, room: Room) -> Wording:
@@ -20,7 +20,7 @@ def word(report: Report, room: Room) -> Wording:
     return Wording(
         tone="info",
         title=f"Report: {counted(report.open_count, 'open alert')}, {counted(report.failures, 'failure')}",
-        lead=sentences(standing_in(report), period, _recoveries(report)),
+        lead=sentences(fallback_notice(report), period, _recoveries(report)),
         passages=tuple(passage for passage in passages if passage.lines),
         links=(oldest,) if oldest else (),
         footer=f"Windsock report for {line(report.instead_of or report.receiver)}",
@@ -47,6 +47,6 @@ def _ranking(heading: str, ranking: Sequence[Ranked], noun: str, room: Room) -> 
 
 
 def _passage(heading: str, lines: Sequence[str], total: int, room: Room) -> Passage:
-    shown = fitting(lines, room.names)
+    shown = first_within(lines, room.names)
     more = [f"And {total - len(shown):,} more"] if total > len(shown) else []
     return Passage(heading, (*shown, *more))

@@ -1,4 +1,4 @@
-"""The message that `windsock test` sends."""
+"""This module builds the message that `windsock test` sends."""
 
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -8,7 +8,7 @@ from airflow_windsock.model.events import Context, Event
 
 
 def sample_message(receiver: str, now: datetime) -> Message:
-    """A made-up failure that says it is a test, in a thread of its own."""
+    """Returns a made-up failure that says it is a test, in a thread of its own."""
     event = Event(
         kind="task",
         state="failed",

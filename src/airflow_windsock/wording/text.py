@@ -1,4 +1,4 @@
-"""Values as text for people: harmless, and of a size that can be read."""
+"""This module formats values for people to read, without control characters and at a bounded length."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def harmless(text: str) -> str:
-    """Drops terminal colours, and spells out any other character that is not text."""
+    """Removes terminal colours, and escapes any other character that is not printable text."""
     text = "\n".join(_COLOUR.sub("", text).splitlines())
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
@@ -26,7 +26,7 @@ def line(text: str, limit: int = ID_LIMIT) -> str:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """Keeps both ends: an exception starts with its type, and a traceback or log ends with the cause."""
+    """Shortens text in the middle: an exception starts with its type, and a log ends with the cause."""
     text = harmless(text).strip()
     if len(text) <= limit:
         return text
@@ -39,8 +39,8 @@ def _gap(size: int) -> str:
     return f"\n… shortened by {size:,} characters …\n"
 
 
-def fitting(texts: Iterable[str], room: int) -> list[str]:
-    """The first texts, whole, that fit in so many characters with a separator each."""
+def first_within(texts: Iterable[str], room: int) -> list[str]:
+    """Returns as many of the first texts as take at most `room` characters, with separators."""
     shown = []
     for text in texts:
         room -= len(text) + 2
@@ -51,8 +51,8 @@ def fitting(texts: Iterable[str], room: int) -> list[str]:
 
 
 def listing(names: Sequence[object], total: int | None = None, *, most: int = 10, room: int = 300) -> str:
-    """The first names, and how many more there are."""
-    shown = fitting((line(str(name)) for name in names[:most]), room)
+    """Returns the first names, and how many more there are."""
+    shown = first_within((line(str(name)) for name in names[:most]), room)
     more = (total or len(names)) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
 
@@ -62,7 +62,7 @@ def moment(at: datetime) -> str:
 
 
 def span(duration: timedelta) -> str:
-    """The two largest units, such as "1 hour 30 minutes"."""
+    """Formats a duration in its two largest units, such as "1 hour 30 minutes"."""
     seconds = max(int(duration.total_seconds()), 0)
     parts: list[tuple[int, str]] = []
     for unit, size in _UNITS:

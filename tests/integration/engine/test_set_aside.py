@@ -314,7 +314,10 @@ def test_a_bare_message_is_still_mailed_to_the_address_of_each_task(store, monke
     rig.tick(0, *(failed(0, task_id=name, context=context) for name, context in contexts.items()))
 
     [notified] = rig.notified()
-    assert (list(owners.shares(notified.message)), len(put_aside(rig))) == (["a@x.org", "b@x.org"], 1)
+    assert (list(owners.split_by_address(notified.message)), len(put_aside(rig))) == (
+        ["a@x.org", "b@x.org"],
+        1,
+    )
 
 
 @on_sqlite

@@ -96,7 +96,7 @@ def test_a_mailbox_that_was_not_granted_is_explained(mailer, failure_of):
     assert "SMTP.SendAsApp" in str(error)
 
 
-def test_a_kept_token_that_is_refused_is_replaced(mailer, server, microsoft, failure_of):
+def test_a_cached_token_that_is_refused_is_replaced(mailer, server, microsoft, failure_of):
     email = mailer()
     email.send(delivery())
     microsoft.tokens.clear()
@@ -105,7 +105,7 @@ def test_a_kept_token_that_is_refused_is_replaced(mailer, server, microsoft, fai
     assert len(server.mails) == 2
 
 
-def test_a_password_is_refused_with_the_way_out(mailer, failure_of):
+def test_a_password_is_refused_with_the_fix(mailer, failure_of):
     error = failure_of(mailer(password="StandInSecret", auth_type="basic"))
     assert "(550 5.7.30)" in str(error)
     assert "auth_type oauth2" in str(error)

@@ -28,7 +28,7 @@ def mailer(server, **keys):
     return channel("email", {"to_task": True, "host": server.host, "port": server.port} | keys)
 
 
-def test_each_address_hears_only_of_its_own_tasks_in_a_thread_of_its_own(server):
+def test_each_address_is_notified_only_of_its_own_tasks_in_a_thread_of_its_own(server):
     email = mailer(server, to="all@x.org")
     receipt = email.send(delivery(message(*TWO_TEAMS)))
     email.send(delivery(message(*TWO_TEAMS, kind="recovered", reason="recovered"), receipt))
@@ -70,7 +70,7 @@ def test_an_address_in_to_gets_one_mail(server):
     assert len(server.mails) == 1
 
 
-def test_a_retry_sends_only_the_mails_that_are_still_owed(server):
+def test_a_retry_sends_only_the_mails_that_have_not_arrived(server):
     server.refuse["a@x.org"] = "451 Try later"
     first = delivery(message(*TWO_TEAMS))
     with pytest.raises(DeliveryError) as raised:

@@ -161,7 +161,7 @@ def test_a_follow_up_pages_a_service_that_never_got_the_opening(service, sender)
         ({"severities": {"warning": "error"}}, {}, "high"),
     ],
 )
-def test_a_warning_pages_when_it_escalates_or_is_told_to(service, keys, heading, urgency):
+def test_a_warning_pages_when_it_escalates_or_severities_says_so(service, keys, heading, urgency):
     channel("pagerduty", service.config | keys).send(delivery(message(**heading)))
     assert service.incidents[0].urgency == urgency
 

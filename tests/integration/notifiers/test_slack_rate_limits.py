@@ -17,7 +17,7 @@ def bot(slack):
     return channel("slack", {"token": slack.token, "base_url": slack.base_url, "channel": "#data"})
 
 
-def test_a_folded_opening_posts_nothing_and_a_later_message_posts_afresh(slack, bot):
+def test_a_rate_limited_opening_posts_nothing_and_a_later_message_posts_afresh(slack, bot):
     receipt = bot.send(delivery(message(folded=True)))
     assert slack.requests == []
     bot.send(delivery(follow_up(), receipt))

@@ -47,7 +47,7 @@ def test_a_named_receiver_must_exist():
 def test_the_first_message_has_the_cause_and_the_way_out():
     assert plain_text(BEGUN).splitlines() == [
         "Windsock is not working",
-        f"Since {START:%Y-%m-%d %H:%M} UTC, nobody hears of new failures."
+        f"Since {START:%Y-%m-%d %H:%M} UTC, nobody is notified of failures."
         " One more message will say when that is over.",
         "",
         "  It broke.",

@@ -25,7 +25,7 @@ PLACES = [
         ("{run_type: Manual}", "lower case"),
     ],
 )
-def test_a_glob_that_would_silently_fit_nothing_is_warned_of(load, place, match, cause):
+def test_a_glob_that_would_silently_match_nothing_is_warned_of(load, place, match, cause):
     [warning] = warnings(load(RECEIVERS + place.replace("MATCH", match)))
 
     assert cause in warning

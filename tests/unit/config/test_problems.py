@@ -9,7 +9,7 @@ from airflow_windsock.config import ConfigError, read_text
 RULE = "rules:\n  - name: a\n    when: task_failed\n"
 
 
-def test_all_problems_are_told_at_once_in_the_order_of_the_file(problems):
+def test_all_problems_are_reported_at_once_in_the_order_of_the_file(problems):
     assert problems("""
         receivers:
           on-call:
@@ -76,7 +76,7 @@ def test_all_problems_are_told_at_once_in_the_order_of_the_file(problems):
         ("<<: text", "merges keys"),
     ],
 )
-def test_a_slip_in_a_rule_is_named_once_at_its_line(problems, line, cause, newline):
+def test_a_mistake_in_a_rule_is_named_once_at_its_line(problems, line, cause, newline):
     [problem] = problems(f"{RULE}    {line}\nretention: 1d\n".replace("\n", newline), EMPTY="")
 
     assert problem.startswith("w.yaml:4: ")
@@ -139,7 +139,7 @@ def test_a_slip_in_a_rule_is_named_once_at_its_line(problems, line, cause, newli
         ("error_text: maybe", 1, "true or false"),
     ],
 )
-def test_a_slip_in_the_file_is_named_once_at_its_line(problems, text, line, cause):
+def test_a_mistake_in_the_file_is_named_once_at_its_line(problems, text, line, cause):
     [problem] = problems(text)
 
     assert problem.startswith(f"w.yaml:{line}: ")

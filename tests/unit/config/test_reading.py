@@ -130,7 +130,7 @@ def test_variables_expand_once_and_only_in_values(load, typed, token):
         ("when: dag_failed, notify: t, match: {task_id: load}", "needs a task_id"),
     ],
 )
-def test_a_rule_that_can_tell_nothing_draws_a_warning(load, keys, warning):
+def test_a_rule_that_can_never_notify_draws_a_warning(load, keys, warning):
     [text] = warnings(load(f"receivers: {{t: {{bell: }}}}\nrules: [{{name: a, {keys}}}]"))
 
     assert text.startswith(f'rule "a" {warning}')

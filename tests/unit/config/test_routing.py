@@ -145,7 +145,7 @@ def test_a_report_is_due_daily_or_weekly(load, typed, at, days, zone):
         ),
     ],
 )
-def test_a_mistake_is_told_once_with_its_way_out(problems, text, problem):
+def test_a_mistake_is_reported_once_with_its_fix(problems, text, problem):
     [notified] = problems(text)
 
     assert problem in notified

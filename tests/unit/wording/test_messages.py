@@ -89,7 +89,7 @@ def test_no_other_closing_reads_as_a_recovery(kind, reason):
         ({"kind": "dag", "context": Context(failed_tasks=("load",))}, None),
     ],
 )
-def test_the_cause_is_told_and_never_guessed(event, cause):
+def test_the_cause_is_stated_and_never_guessed(event, cause):
     assert word(message(entry(**{"error": None} | event))).failures[0].cause == cause
 
 
@@ -120,14 +120,14 @@ def test_failures_that_are_not_described_are_counted_and_named():
     assert word(sent).rest == "And 95 more failures, among them etl.t5, etl.t6."
 
 
-def test_a_follow_up_tells_only_what_is_new():
+def test_a_follow_up_lists_only_what_is_new():
     text = plain_text(follow_up())
     assert "ValueError: bad row" in text
     assert "KeyError" not in text
     assert "2 failures in all" in text
 
 
-def test_a_recovery_tells_the_failures_that_were_not_yet_told():
+def test_a_recovery_lists_the_failures_that_were_not_yet_notified():
     assert "KeyError" not in plain_text(recovery())
     text = plain_text(message(entry(3), kind="recovered", reason="recovered", news=[entry(2)]))
     assert "2 failures came before it recovered" in text
@@ -193,7 +193,7 @@ def test_a_message_says_why_it_came_and_where_to_go(sent, words):
     assert words in plain_text(sent)
 
 
-def test_what_is_known_around_a_failure_is_told():
+def test_what_is_known_around_a_failure_is_included():
     context = Context(
         last_success_at=AT - timedelta(days=1),
         version_changed=True,

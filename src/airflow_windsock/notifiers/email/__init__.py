@@ -1,4 +1,4 @@
-"""The email channel."""
+"""This channel sends email through an SMTP server."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,13 +28,13 @@ class EmailChannel(Channel[EmailSettings]):
         self._tokens = TokenCache()
 
     def wants(self, message: AnyMessage) -> bool:
-        return super().wants(message) and bool(self.settings.to or owners.shares(message))
+        return super().wants(message) and bool(self.settings.to or owners.split_by_address(message))
 
     def check(self) -> None:
         smtp.check(resolve(self.settings, self.host))
 
     def send(self, delivery: Delivery) -> Receipt:
-        """One mail for `to`, and one for each of the tasks' addresses. A retry writes to those still owed."""
+        """Sends one mail to `to`, and one to each task's address. A retry skips those already reached."""
         mails = list(self._mails(delivery))
         if not mails:
             reason = delivery.flaws.get("recipients", "There is nobody to write to.")
@@ -43,11 +43,11 @@ class EmailChannel(Channel[EmailSettings]):
         progress = MailProgress(delivery.receipt)
         for prefix, to, message in mails:
             part = _part(delivery, prefix, message)
-            owed = progress.unreached(part.id, (address.addr_spec for address in to))
-            if not owed:
+            unreached = progress.unreached(part.id, (address.addr_spec for address in to))
+            if not unreached:
                 continue
             mail, thread = compose(part, self.word(part), server.sender, to)
-            send = partial(smtp.send, server, mail, owed, self._tokens)
+            send = partial(smtp.send, server, mail, unreached, self._tokens)
             try:
                 refused = attempt(send, smtp.time_limit(server))
             except DeliveryError as error:
@@ -57,31 +57,35 @@ class EmailChannel(Channel[EmailSettings]):
                 continue
             if refused:
                 progress.refusals.append(smtp.refusal(refused))
-            if taken := [address for address in owed if address not in refused]:
-                progress.note_reached(part.id, taken, {prefix + key: value for key, value in thread.items()})
+            if accepted := [address for address in unreached if address not in refused]:
+                progress.note_reached(
+                    part.id, accepted, {prefix + key: value for key, value in thread.items()}
+                )
         progress.require_finished()
         for refusal in progress.refusals:
             delivery.note_flaw("recipients", str(refusal))
         return progress.receipt
 
     def _mails(self, delivery: Delivery) -> Iterator[tuple[str, list[Address], AnyMessage]]:
-        """Each mail's prefix among the receipt's keys, its recipients and what it tells."""
+        """Yields each mail's prefix for the receipt's keys, its recipients and its message."""
         to = [mailbox(address) for address in self.settings.to]
         if to:
             yield "", to, delivery.message
         notified = {address.addr_spec.lower() for address in to}
-        for text, share in (owners.shares(delivery.message) if self.settings.to_task else {}).items():
+        for text, own_message in (
+            owners.split_by_address(delivery.message) if self.settings.to_task else {}
+        ).items():
             try:
                 address = mailbox(text)
             except ValueError:
                 delivery.note_flaw("recipients", f'A task has the email "{line(text)}", which is no address.')
                 continue
             if address.addr_spec.lower() not in notified:
-                yield f"{text} ", [address], share
+                yield f"{text} ", [address], own_message
 
 
 def _part(delivery: Delivery, prefix: str, message: AnyMessage) -> Delivery:
-    """One mail of a delivery, with an id and a thread of its own."""
+    """Returns the delivery of one mail, which has an id and a thread of its own."""
     id = blake2b(f"{prefix}{delivery.id}".encode(), digest_size=16).hexdigest()
     receipt = delivery.receipt
     thread = {key: receipt[prefix + key] for key in ("message_id", "subject") if prefix + key in receipt}

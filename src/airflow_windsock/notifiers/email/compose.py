@@ -1,4 +1,4 @@
-"""A delivery as an email, in text and HTML."""
+"""This module builds the email for a delivery, in text and HTML."""
 
 from collections.abc import Mapping, Sequence
 from email.headerregistry import Address
@@ -42,7 +42,7 @@ def compose(
     mail["Message-ID"] = message_id
     mail["Auto-Submitted"] = "auto-generated"  # no out-of-office replies
     thread = delivery.receipt
-    # A first mail that is sent again, to those who were put off, is no reply to itself.
+    # A first mail that is sent again, to deferred recipients, is no reply to itself.
     if thread.get("message_id", message_id) != message_id and isinstance(delivery.message, Message):
         # Gmail starts a new conversation when the subject changes.
         mail["Subject"] = f"Re: {thread['subject']}"
@@ -58,7 +58,7 @@ def compose(
 
 
 def _root_id(thread: Receipt) -> str:
-    """An id that all mails of a thread refer to. It links them where Amazon SES replaces `Message-ID`."""
+    """Returns an id that a thread's mails all cite. It links them if Amazon SES replaces `Message-ID`."""
     return thread["message_id"].replace("<", "<thread.", 1)
 
 

@@ -1,4 +1,4 @@
-"""OAuth2 access tokens for a mail server, from the extras of Airflow's SMTP Connection."""
+"""This module gets OAuth2 tokens for a mail server, using the extras of Airflow's SMTP Connection."""
 
 import re
 from dataclasses import dataclass, field
@@ -53,25 +53,25 @@ class TokenCache:
     """Keeps the last token until shortly before it expires, so that a storm of mails asks for one."""
 
     def __init__(self) -> None:
-        self._kept: tuple[OAuth2Client, str, datetime] | None = None
+        self._cached: tuple[OAuth2Client, str, datetime] | None = None
         self._was_reused = False
 
     def get(self, login: OAuth2Login) -> str:
         self._was_reused = False
         if isinstance(login.source, str):
             return login.source
-        if self._kept:
-            client, token, renew_at = self._kept
+        if self._cached:
+            client, token, renew_at = self._cached
             if client == login.source and wall_clock() < renew_at:
                 self._was_reused = True
                 return token
         token, lifetime = _request_token(login.source)
-        self._kept = login.source, token, wall_clock() + lifetime - RENEW_EARLY
+        self._cached = login.source, token, wall_clock() + lifetime - RENEW_EARLY
         return token
 
     def clear(self) -> bool:
-        """Forgets the token. Returns whether it had served before, so that a new one may do better."""
-        self._kept = None
+        """Forgets the token. Returns whether it came from the cache, in which case a new one may work."""
+        self._cached = None
         return self._was_reused
 
 

@@ -1,4 +1,4 @@
-"""What the addresses in tasks' own `email` lists are told: each hears only of its own tasks."""
+"""This module splits a message among the addresses in tasks' `email` lists: each gets only its tasks."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,8 +6,8 @@ from dataclasses import replace
 from airflow_windsock.alerts.messages import MAX_LISTED, AnyMessage, Digest, DigestGroup, Entry, Message
 
 
-def shares(message: AnyMessage) -> dict[str, AnyMessage]:
-    """By address, as the DAG wrote it: the part of the message that concerns it."""
+def split_by_address(message: AnyMessage) -> dict[str, AnyMessage]:
+    """Returns the part of the message that concerns each address, keyed as the DAG wrote it."""
     if isinstance(message, Message):
         entries = _by_address(message.entries + message.unlisted)
         news = _by_address(message.news + message.unlisted_news)
@@ -28,12 +28,14 @@ def _distinct(lists: Iterable[Sequence[str]]) -> list[str]:
 def _of_message(message: Message, entries: Sequence[Entry], news: Sequence[Entry]) -> Message:
     if _count(entries) >= message.heading.count and _count(news) >= message.news_count:
         return message
-    held = entries or news  # a full list of entries takes no more
-    heading = replace(message.heading, count=_count(held), dags=len({entry.latest.dag_id for entry in held}))
+    listed = entries or news  # entries are capped, so a new one may be only in the news
+    heading = replace(
+        message.heading, count=_count(listed), dags=len({entry.latest.dag_id for entry in listed})
+    )
     return replace(
         message,
         heading=heading,
-        entries=tuple(held[:MAX_LISTED]),
+        entries=tuple(listed[:MAX_LISTED]),
         news=tuple(news[:MAX_LISTED]),
         news_count=_count(news),
         unlisted=(),
@@ -64,7 +66,7 @@ def _of_group(group: DigestGroup, address: str) -> DigestGroup:
     if example and address not in example.context.emails:
         # The text and the log are another team's. Only the type of the error is common to the group.
         example = replace(example, error=None, marked_by=None, context=replace(example.context, url=None))
-    # How the failures divide among the alerts is not known, and 0 is left unsaid.
+    # How the failures divide among the alerts is not known, and a count of 0 is not shown.
     return replace(
         group, names=names, example=example, failures=group.failures if names == group.names else 0
     )

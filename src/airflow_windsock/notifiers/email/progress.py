@@ -1,10 +1,10 @@
-"""Whom the mails of one delivery have reached so far, so that a retry writes only to the others."""
+"""This module records whom a delivery's mails have reached, so that a retry sends only to the others."""
 
 from collections.abc import Iterable
 
 from airflow_windsock.notifiers.channel import DeliveryError, Receipt
 
-# A recipient who is put off holds up the alert's later mails to everyone. So many retries take about a
+# A deferred recipient (4xx) delays the alert's later mails to everyone. This many retries take about a
 # quarter of an hour, which outlasts the usual greylisting.
 MAX_DEFERRALS = 10
 

@@ -1,4 +1,7 @@
-"""Which mail server to use, and how: the receiver's keys, then a Connection, then Airflow's settings."""
+"""This module picks the mail server and login from the receiver's keys, a Connection and `[smtp]`.
+
+They take precedence in that order.
+"""
 
 import ssl
 from dataclasses import dataclass, field
@@ -30,7 +33,7 @@ class Server:
     context: ssl.SSLContext
     sender: Address
     login: Login | None = field(repr=False)
-    login_optional: bool  # it is `[smtp]`'s, and the server may want none
+    login_optional: bool  # it is borrowed from `[smtp]`, and the server may require none
     timeout: float  # seconds, for each step
     # Airflow mails through another backend and nothing names a server, so localhost is only a guess.
     is_guess: bool
@@ -89,14 +92,14 @@ def _connection(
 
 
 def _may_be_for_smtp(conn_id: str, connection: Connection) -> bool:
-    """Airflow 2 takes a login from any type of Connection, so many were given whichever type came first."""
+    """Returns whether the Connection may hold an SMTP login. Airflow 2 takes one from any type."""
     if conn_id == _DEFAULT_CONN_ID:
         return connection.conn_type != "aws"
     return (connection.conn_type or "generic") in ("smtp", "email", "generic")
 
 
 def _decides_port(connection: Connection, settings: EmailSettings, airflow: Host, airflow_host: str) -> bool:
-    """A Connection without a port yields to `[smtp]`, unless that says nothing of use about its server."""
+    """Returns whether the Connection sets port and TLS. Without a port, it yields to a usable `[smtp]`."""
     if connection.port:
         return True
     is_named_elsewhere = connection.host in (airflow_host, settings.host)
@@ -104,7 +107,7 @@ def _decides_port(connection: Connection, settings: EmailSettings, airflow: Host
 
 
 def _airflow_login(airflow: Host, port: int, tls: Tls) -> Login | None:
-    """`[smtp]`'s login is for its own port, and goes without TLS only where Airflow sends it so."""
+    """Returns `[smtp]`'s login, but only for its own port, and without TLS only if Airflow uses none."""
     login = airflow.smtp_login()
     if login and port == _airflow_port(airflow) and (tls != "none" or _airflow_tls(airflow) == "none"):
         return login
@@ -114,7 +117,7 @@ def _airflow_login(airflow: Host, port: int, tls: Tls) -> Login | None:
 def _for_another_server(
     settings: EmailSettings, port: int | None, tls: Tls, *, has_login: bool
 ) -> tuple[int | None, Tls]:
-    """Airflow's port and TLS as defaults for the receiver's own server, as far as they can be right there."""
+    """Adapts Airflow's port and TLS mode, so that they can be defaults for the receiver's own server."""
     plain_ports = (_PORTS["none"], _PORTS["starttls"])
     if (tls == "none" and has_login) or (tls == "implicit" and settings.port in plain_ports):
         tls = "starttls"

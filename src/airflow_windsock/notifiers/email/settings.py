@@ -1,4 +1,4 @@
-"""A receiver's `email` keys."""
+"""This module validates a receiver's `email` keys."""
 
 import re
 from email.headerregistry import Address
@@ -49,7 +49,7 @@ class EmailSettings(Settings):
     @field_validator("to", mode="before")
     @classmethod
     def _split_addresses(cls, value: Any) -> Any:
-        """One variable often holds several addresses, parted by commas or semicolons as in Airflow."""
+        """Splits values at commas and semicolons, as Airflow does: one variable often holds several."""
         items = [value] if isinstance(value, str) else value or []
         if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
             raise ValueError("this is not an address or a list of them. Write it like to: [data@example.com]")

@@ -1,4 +1,4 @@
-"""One conversation with a mail server, and what its failure means."""
+"""This module sends one mail over SMTP, and classifies a failure as transient or permanent."""
 
 import logging
 import re
@@ -37,7 +37,7 @@ class _BorrowedLoginError(DeliveryError):
 
 
 class _Client(smtplib.SMTP):
-    """Connects at once, with or without TLS."""
+    """An SMTP client that connects when it is created, with or without implicit TLS."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -70,12 +70,12 @@ class _Client(smtplib.SMTP):
 
 
 def time_limit(server: Server) -> float:
-    """Seconds for one mail in all. Only a server that drips its answers gets near it."""
+    """Returns the seconds allowed for one mail. Only a server that answers byte by byte gets near it."""
     return ACCEPTANCE_TIMEOUT + 10 * server.timeout
 
 
 def check(server: Server) -> None:
-    """Raises `DeliveryError` if the server is a guess, and there is none."""
+    """Raises `DeliveryError` if the server is only a guess and nothing listens there."""
     if server.is_guess:
         try:
             socket.create_connection((server.host, server.port), server.timeout).close()
@@ -148,14 +148,14 @@ def _log_in(client: _Client, server: Server, tokens: TokenCache) -> None:
 
 
 def _may_stay_plain(client: _Client, server: Server) -> bool:
-    """Airflow asks for STARTTLS by default. A relay on this machine seldom has it, and needs none."""
+    """Returns whether to skip Airflow's default STARTTLS, which a local relay seldom has or needs."""
     if server.tls_chosen or client.has_extn("starttls") or not client.sock:
         return False
     return ip_address(client.sock.getpeername()[0]).is_loopback
 
 
 def _login_refusal(server: Server, error: smtplib.SMTPAuthenticationError) -> str:
-    # Of its own words only the status code is repeated, as a server may quote the encoded password.
+    # Only the status code is repeated, as a server may quote the encoded password.
     found = re.match(r"\d+ [45]\.\d{1,3}\.\d{1,3}\b|\d+", _reply(error.smtp_code, error.smtp_error))
     status = found[0] if found else ""
     hint = "Check the username and password. Gmail takes only an app password."

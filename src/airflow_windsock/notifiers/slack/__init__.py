@@ -1,4 +1,4 @@
-"""The Slack channel."""
+"""This channel posts to Slack, through an incoming webhook or as a bot."""
 
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ class SlackChannel(Channel[SlackSettings]):
     settings_type = SlackSettings
 
     def wants(self, message: AnyMessage) -> bool:
-        # Only reading a Connection tells whether it is a bot's, which edits its post silently.
+        # A bot edits its post for a silent message. A Connection may be a bot's, and is not read here.
         return not (is_silent(message) and self.settings.webhook_url)
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""A wording as Slack's blocks, within Slack's limits."""
+"""This module lays out a message's wording as Slack blocks, within Slack's size limits."""
 
 import html
 import re
@@ -13,7 +13,7 @@ SECTION_LIMIT = SectionBlock.text_max_length
 # Slack does not document a limit for all blocks together, but has refused 11,341 characters.
 MESSAGE_LIMIT = 9000
 # Tried in order. With the last, a name and an error fit a section even if each character is escaped as five.
-_ROOMS = (
+_SIZE_LIMITS = (
     Room(5, 1200, groups=12, names=2500),
     Room(5, 500, groups=12, names=1000),
     Room(3, 500, groups=12, names=300),
@@ -31,13 +31,13 @@ _MARKUP = re.compile(r"[*~`]|(?<!\w)_|:[a-z0-9_+-]+:")
 
 
 def render(word: Callable[[Room], Wording], mentions: str) -> dict[str, Any]:
-    """The `text` and `blocks` of a post."""
-    for room in _ROOMS:
+    """Returns the `text` and `blocks` of a post, with the most detail that Slack will accept."""
+    for room in _SIZE_LIMITS:
         wording = word(room)
         texts = list(_texts(wording, mentions))
         if max(map(len, texts)) <= SECTION_LIMIT and sum(map(len, texts)) <= MESSAGE_LIMIT:
             break
-    # Ids full of characters to escape can overflow even the least room. What matters most comes first.
+    # Ids full of characters to escape can exceed even the smallest limits. The last sections matter least.
     *sections, footer = (_mrkdwn(_clip(text)) for text in texts)
     while sum(len(text.text) for text in (*sections, footer)) > MESSAGE_LIMIT:
         sections.pop()
@@ -102,7 +102,7 @@ def _code(text: str) -> str:
 
 
 def _literal(text: str) -> str:
-    """Slack cannot escape *, _ or ~ either, but shows them as they are in code."""
+    """Escapes text. Slack has no escape for *, _ or ~, so a word that has one is set as code."""
     return " ".join(f"`{_code(word)}`" if _MARKUP.search(word) else _escape(word) for word in text.split(" "))
 
 

@@ -1,4 +1,4 @@
-"""One call to Slack, and what its failure means."""
+"""This module makes one call to Slack, and classifies a failure as transient or permanent."""
 
 import re
 from collections.abc import Mapping
@@ -64,9 +64,9 @@ def post_to_webhook(webhook: Webhook, body: Mapping[str, Any]) -> None:
 
 
 class BotClient(WebClient):
-    """slack-sdk's client, with its requests made by Windsock. All its calls share one time limit.
+    """This is slack-sdk's `WebClient`, sending through `notifiers.http` with one time limit for all calls.
 
-    slack-sdk's own requests follow a redirect, which takes the token along, and there is no switch for that.
+    slack-sdk's own transport follows a redirect with the token, and has no option to turn that off.
     """
 
     def __init__(self, bot: Bot) -> None:
@@ -75,7 +75,7 @@ class BotClient(WebClient):
         self._budget = TimeBudget()
 
     def api_call(self, api_method: str, **arguments: Any) -> SlackResponse:
-        """Each method of the Web API comes through here, with `json` or `params`. Raises `DeliveryError`."""
+        """Sends a Web API call that has a JSON body, as the `chat_*` methods do. Raises `DeliveryError`."""
         url = self.base_url + api_method
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json; charset=utf-8"}
         body, proxy = http.encode(arguments["json"]), _proxy(url, self._bot.proxy)
@@ -95,6 +95,6 @@ class BotClient(WebClient):
 
 
 def _proxy(url: str, own: str | None) -> str | None:
-    """Like Airflow's own Slack hooks, it falls back on HTTP_PROXY for an HTTPS address."""
+    """Returns the proxy to use. Like Airflow's Slack hooks, it falls back on HTTP_PROXY for HTTPS."""
     proxies = getproxies()
     return own or proxies.get(url.partition(":")[0].lower()) or proxies.get("http")

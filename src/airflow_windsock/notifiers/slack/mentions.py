@@ -1,4 +1,4 @@
-"""Whom a post calls on: the owners of what failed, where the receiver knows their Slack ids."""
+"""This module mentions the owners of what failed, where the receiver has their Slack ids."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from airflow_windsock.alerts.messages import AnyMessage, Message
 
 
 def mentions(message: AnyMessage, ids: Mapping[str, str], *, whole_thread: bool) -> str:
-    """Good news and digests call on nobody."""
+    """Returns the mentions in Slack's markup. Closed alerts and digests mention nobody."""
     if not isinstance(message, Message) or message.heading.reason:
         return ""
     is_reply = message.kind == "follow_up" and not whole_thread

@@ -1,4 +1,4 @@
-"""Which calls a message takes: one post for a webhook; for a bot, an edit and a reply in the thread."""
+"""This module posts a message: once for a webhook, or as an edit and a thread reply for a bot."""
 
 from typing import Any, Literal, Protocol
 
@@ -7,7 +7,7 @@ from airflow_windsock.notifiers.channel import Delivery, Receipt, is_silent
 from airflow_windsock.notifiers.slack.client import BotClient, SlackRefusalError, post_to_webhook
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
 
-# What has become of a thread's first post. A stale one stands, but no longer says how things are.
+# The state of a thread's first post. A stale one exists, but could not be updated.
 PostState = Literal["current", "stale", "gone"]
 
 _GONE = ("message_not_found", "channel_not_found", "is_inactive")
@@ -21,7 +21,7 @@ _NO_REPLIES = (
 
 class Draft(Protocol):
     def __call__(self, *, whole_thread: bool) -> dict[str, Any]:
-        """The `text` and `blocks` of a post."""
+        """Returns the `text` and `blocks` of a post."""
 
 
 def send_by_webhook(webhook: Webhook, delivery: Delivery, draft: Draft) -> None:
@@ -37,14 +37,14 @@ def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft) -> Receipt:
     state: PostState = "gone"
     # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
     if has_post and isinstance(delivery.message, Message):
-        # An old message must not put the post back to how things stood.
+        # A retried, older message must not overwrite the post with an earlier state.
         state = "current" if delivery.overtaken else _edit(client, delivery, draft)
     if is_silent(delivery.message):
         if state != "current" or delivery.overtaken:
             delivery.note_skipped("there is no post to bring up to date")
         return receipt
     if state != "gone":
-        # Under a stale post the news would go unseen, so it is shown in the channel too.
+        # A reply under a stale post would go unseen, so it is shown in the channel too.
         _reply(client, receipt, _post(draft), broadcast=state == "stale")
         return receipt
     posted = client.chat_postMessage(channel=bot.channel, **_post(draft))
@@ -60,7 +60,7 @@ def _edit(client: BotClient, delivery: Delivery, draft: Draft) -> PostState:
     except SlackRefusalError as refusal:
         if refusal.code in _GONE:
             return "gone"
-        # News must not wait for an edit, but for a silent message the edit is all there is to send.
+        # A refused edit must not block the reply. A silent message has no reply, so it fails.
         if refusal.code in _NOT_EDITABLE or (refusal.permanent and not is_silent(delivery.message)):
             return "stale"
         raise

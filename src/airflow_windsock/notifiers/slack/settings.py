@@ -1,4 +1,4 @@
-"""A receiver's `slack` keys, and the webhook or bot that they lead to."""
+"""This module validates a receiver's `slack` keys, and resolves them to a webhook or a bot."""
 
 import re
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class SlackSettings(Settings):
     @field_validator("webhook_url", mode="before")
     @classmethod
     def _allow_empty(cls, url: object) -> object:
-        """An empty variable counts as not given."""
+        """Treats an empty value as not given."""
         return None if url == "" else url
 
     @field_validator("token")
@@ -120,7 +120,7 @@ def _from_connection(settings: SlackSettings, connection: Connection) -> Webhook
 
 
 def _webhook_url(connection: Connection, path: str) -> str:
-    """The address that Airflow's SlackWebhookHook makes of the same Connection."""
+    """Returns the URL that Airflow's SlackWebhookHook builds from the same Connection."""
     base = connection.host or "hooks.slack.com/services"
     if "://" not in base:
         base = f"{connection.schema or 'https'}://{base}"
