@@ -6,6 +6,7 @@ from fnmatch import translate
 from typing import Any, Literal, Protocol
 
 from airflow_windsock.model.events import Label
+from airflow_windsock.model.safe_events import IDS, unescaped
 
 # Routes and silences also see which rule took an event.
 AlertLabel = Literal[Label, "rule", "severity"]
@@ -20,7 +21,7 @@ class Matcher:
 
     def __init__(self, globs: Mapping[Label, Sequence[str]] | Mapping[AlertLabel, Sequence[str]]) -> None:
         self.globs: dict[AlertLabel, tuple[str, ...]] = {label: tuple(each) for label, each in globs.items()}
-        self._tests = {label: _any_glob(patterns) for label, patterns in self.globs.items()}
+        self._tests = {label: _any_glob(label, patterns) for label, patterns in self.globs.items()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Matcher) and self.globs == other.globs
@@ -51,6 +52,8 @@ def globs_of(match: Matcher | None) -> dict[str, list[str]]:
     return {label: list(globs) for label, globs in match.globs.items()} if match else {}
 
 
-def _any_glob(patterns: Sequence[str]) -> Callable[[str], object]:
+def _any_glob(label: AlertLabel, patterns: Sequence[str]) -> Callable[[str], object]:
     tests = [re.compile(translate(pattern)).match for pattern in patterns]
+    if label in IDS and not "".join(patterns).isascii():  # an id outside the store's encoding is escaped
+        return lambda value: any(test(unescaped(value)) for test in tests)
     return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)

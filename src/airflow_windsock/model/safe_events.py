@@ -1,5 +1,6 @@
 """Makes odd events safe to store, count and word."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from datetime import datetime, timedelta, timezone
@@ -15,7 +16,8 @@ LONGEST_DURATION = timedelta(days=3650).total_seconds()
 LONGEST_TEXT = 250  # in the barest form; as long as the store's columns
 MOST_VALUES = 50  # of a label in the barest form
 LONGEST_ERROR = 10_000  # in the bare form
-_IDS = ("dag_id", "run_id", "run_key", "task_id")
+IDS = ("dag_id", "run_id", "run_key", "task_id")
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 
 
 def plausible(event: Event, now: datetime) -> Event:
@@ -53,12 +55,14 @@ def bare_forms(event: Event) -> Iterator[Event]:
     """Ever plainer forms to offer a store. The labels are the last to change."""
     form = bare(event)
     yield form
-    yield replace(form, error=form.error and as_ascii(form.error))
+    # Ids have columns of their own. The other labels are stored only as JSON, which any encoding holds.
+    ids: dict[str, Any] = {name: as_ascii(text) for name, text in _ids(form).items()}
+    yield replace(form, **ids)
     yield barest(event)
 
 
 def _ids(event: Event) -> dict[str, Any]:
-    return {name: text for name in _IDS if (text := getattr(event, name))}
+    return {name: text for name in IDS if (text := getattr(event, name))}
 
 
 def _with_texts(event: Event, change: Callable[[str], str], most_values: int | None) -> Event:
@@ -90,3 +94,8 @@ def as_ascii(text: str) -> str:
     """Other characters are escaped, so a reader can still tell what they were."""
     escaped = text[:LONGEST_TEXT].replace("\0", "").encode("ascii", "backslashreplace")
     return escaped[:LONGEST_TEXT].decode()
+
+
+def unescaped(text: str) -> str:
+    """Restores the characters that `as_ascii` escaped."""
+    return _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), text)

@@ -1,5 +1,7 @@
 """Values to JSON and back, for the columns that hold a whole value."""
 
+import json
+import re
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -8,6 +10,8 @@ from pydantic_core import SchemaSerializer, SchemaValidator
 from airflow_windsock.store.keys import keys_of
 
 T = TypeVar("T")
+
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 class Codec(Generic[T]):
@@ -22,7 +26,9 @@ class Codec(Generic[T]):
         self._validator = SchemaValidator(self.schema)
 
     def dump(self, value: T) -> str:
-        return self._serializer.to_json(value, by_alias=True, exclude_defaults=True).decode()
+        """Returns JSON in ASCII, which a database in any encoding can hold."""
+        text = self._serializer.to_json(value, by_alias=True, exclude_defaults=True).decode()
+        return text if text.isascii() else _NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
 
     def load(self, text: str | bytes) -> T:
         value: T = self._validator.validate_json(text)

@@ -67,16 +67,13 @@ def test_a_value_that_is_too_long_for_its_column_is_cut(store):
     assert (openings(rig).keys(), len(put_aside(rig))) == ({"a", "etl"}, 1)
 
 
-@pytest.mark.parametrize(
-    ("encoding", "error", "refused"),
-    [("SQL_ASCII", CURLY, 0), ("LATIN1", r"KeyError: the table isn\u2019t there", 1)],
-)
-def test_a_database_that_is_not_in_utf8(postgres, encoding, error, refused):
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_that_is_not_in_utf8(postgres, encoding):
     with closing(Store(postgres.create_database(encoding=encoding))) as store:
         rig = Rig(store, one_rule())
         rig.tick(0, failed(0, error=CURLY))
 
-        assert (openings(rig)["etl"].error, len(put_aside(rig))) == (error, refused)
+        assert (openings(rig)["etl"].error, len(put_aside(rig))) == (CURLY, 0)
         assert [row.status for row in rig.rows(tables.outbox)] == ["sent"]
 
 
@@ -298,7 +295,7 @@ def test_an_error_outside_the_databases_encoding_changes_no_label(postgres):
         rig = Rig(store, BY_LABELS)
         rig.tick(0, failed(0, error=CURLY, **LABELS))
 
-        assert ([each.message.receiver for each in rig.notified()], len(put_aside(rig))) == (["team"], 1)
+        assert ([each.message.receiver for each in rig.notified()], len(put_aside(rig))) == (["team"], 0)
 
 
 @on_sqlite

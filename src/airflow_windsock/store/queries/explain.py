@@ -110,7 +110,8 @@ def messages(db: Connection, of_alerts: Collection[int], since: datetime) -> lis
 def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) -> list[Posted]:
     """Those that have a text which starts with one of these."""
     is_digest = outbox.c.alert_id.is_(None) & outbox.c.kind.in_(["digest", "summary"])
-    starts = (json.dumps(start, ensure_ascii=False).removesuffix('"') for start in mentioning)
+    # The first release stored characters outside ASCII without escapes.
+    starts = {json.dumps(start, ensure_ascii=on)[:-1] for start in mentioning for on in (True, False)}
     mentions = sa.or_(sa.false(), *(outbox.c.body.contains(start, autoescape=True) for start in starts))
     unfinished_then = outbox.c.finished_at.is_(None) | (outbox.c.finished_at >= since)  # which has an index
     return _posted(db, is_digest & unfinished_then & (outbox.c.created_at >= since) & mentions)
