@@ -1,29 +1,3 @@
-"""The earlier import path of `airflow_windsock.model.events`, kept for channel plugins."""
+"""Re-exports `airflow_windsock.model.events` under the path that channel plugins import."""
 
-from airflow_windsock.model.events import (
-    DAG_LABELS,
-    FAILURE_LABELS,
-    LABELS,
-    Cause,
-    Context,
-    Event,
-    EventKind,
-    Identity,
-    Kind,
-    Label,
-    State,
-)
-
-__all__ = [
-    "DAG_LABELS",
-    "FAILURE_LABELS",
-    "LABELS",
-    "Cause",
-    "Context",
-    "Event",
-    "EventKind",
-    "Identity",
-    "Kind",
-    "Label",
-    "State",
-]
+from airflow_windsock.model.events import *  # noqa: F403

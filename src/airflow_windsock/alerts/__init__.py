@@ -1,1 +1,1 @@
-"""Rules, windows and what people are told. Values and a clock in, decisions out; no I/O, no Airflow."""
+"""Evaluates rules on events, opens and closes alerts, and decides who is notified. It does no I/O."""

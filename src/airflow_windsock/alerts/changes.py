@@ -1,4 +1,4 @@
-"""An alert, and the changes that the tracker reports. The store and the teller both follow them."""
+"""Defines an alert and the changes that the tracker reports to the store and the dispatcher."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,6 +16,8 @@ CloseReason = Literal[
 
 @dataclass(eq=False, slots=True)
 class Alert:
+    """An alert holds the failures of one rule and group, from reaching the threshold until it closes."""
+
     id: int
     rule: Rule
     group: Group
@@ -76,7 +78,7 @@ class FailureResolved:
 
 @dataclass(frozen=True, slots=True)
 class Updated:
-    """A condition that an alert holds has a new sentence."""
+    """The description of a condition in an open alert has changed."""
 
     alert: Alert
     event: Event

@@ -1,4 +1,4 @@
-"""Hours that recur each week, on the clocks of one time zone."""
+"""Defines weekly recurring hours, as maintenance windows and receivers' active hours use them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ EVERY_DAY = frozenset(range(7))
 
 @dataclass(frozen=True, kw_only=True)
 class Hours:
-    """From `start` up to `end`. An end that is not after the start is on the next day."""
+    """The hours run from `start` up to `end`, local time. An end not after the start is on the next day."""
 
     start: time = time(0)
     end: time = time(0)

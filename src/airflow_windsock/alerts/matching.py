@@ -1,4 +1,4 @@
-"""Globs for labels, as rules, routes and silences use them."""
+"""Matches labels against globs, for rules, routes and silences."""
 
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from airflow_windsock.model.events import Label
 from airflow_windsock.model.safe_events import IDS, unescaped
 
-# Routes and silences also see which rule took an event.
+# Routes and silences can also match the rule that counted an event.
 AlertLabel = Literal[Label, "rule", "severity"]
 
 
@@ -17,7 +17,7 @@ class Labelled(Protocol):
 
 
 class Matcher:
-    """Every label must fit; any of its globs may."""
+    """A matcher holds globs by label. It matches if each label has a value that matches one of its globs."""
 
     def __init__(self, globs: Mapping[Label, Sequence[str]] | Mapping[AlertLabel, Sequence[str]]) -> None:
         self.globs: dict[AlertLabel, tuple[str, ...]] = {label: tuple(each) for label, each in globs.items()}
@@ -33,9 +33,9 @@ class Matcher:
         return f"Matcher({self.globs})"
 
     def mismatch(self, labelled: Labelled, ignoring: Container[str] = ()) -> AlertLabel | None:
-        """The first label that does not fit, if there is one."""
-        for label, fits in self._tests.items():
-            if label not in ignoring and not any(map(fits, labelled.values(label))):
+        """Returns the first label that does not match, if there is one."""
+        for label, test in self._tests.items():
+            if label not in ignoring and not any(map(test, labelled.values(label))):
                 return label
         return None
 
@@ -43,12 +43,11 @@ class Matcher:
         return self.mismatch(labelled, ignoring) is None
 
     def allows(self, label: AlertLabel, value: str) -> bool:
-        """Whether something with this value could fit, whatever its other labels."""
+        """Returns whether this value of a label matches, ignoring all other labels."""
         return label not in self._tests or bool(self._tests[label](value))
 
 
 def globs_of(match: Matcher | None) -> dict[str, list[str]]:
-    """As plain values."""
     return {label: list(globs) for label, globs in match.globs.items()} if match else {}
 
 

@@ -1,4 +1,4 @@
-"""A message: what one receiver is to be told, as plain values that each channel words in its own way."""
+"""Defines the messages that a receiver gets, as plain values that each channel renders in its own way."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -17,14 +17,14 @@ MessageKind = Literal[
     "acknowledged",
     "recovered",
     "closed",  # for a reason other than recovery
-    "refreshed",  # the counts have changed, and nothing is due to be told
+    "refreshed",  # the counts have changed, and no notification is due
     "test",
 ]
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """Failures of one task, or of one DAG's runs, with one error."""
+    """An entry stands for the failures of one task, or of one DAG's runs, that share an error."""
 
     latest: Event
     count: int = 1
@@ -33,7 +33,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AlertInfo:
-    """The alert that a message is about, as far as it concerns the receiver."""
+    """This describes the alert of a message, counting only the failures that are routed to its receiver."""
 
     alert_id: str
     rule: str
@@ -51,7 +51,7 @@ class AlertInfo:
     consecutive: bool = False
     rate: float | None = None  # the rule's, from 0 to 1
     runbook: str | None = None  # the rule's
-    escalated_after: timedelta | None = None  # the receiver hears of it because nobody acknowledged it
+    escalated_after: timedelta | None = None  # the receiver is notified because nobody acknowledged it
     acknowledged_by: str | None = None
     url: str | None = None  # the alert's page
 
@@ -81,10 +81,12 @@ Heading = AlertInfo  # its earlier name, which channel plugins import
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
+    """A message is one notification to one receiver about one alert."""
+
     kind: MessageKind
     receiver: str
     at: datetime
-    # The same from an opening to its told recovery, across reopenings. It is 32 hexadecimal digits.
+    # 32 hexadecimal digits that stay the same from the opening to the recovery message, across reopenings.
     thread: str
     heading: AlertInfo
     # What the thread holds, first failure first. The list is capped, so it may sum to less than the count.
@@ -95,9 +97,9 @@ class Message:
     # Past those caps, the entries that name more people to reach: another owner, or the task's own addresses.
     unlisted: tuple[Entry, ...] = ()
     unlisted_news: tuple[Entry, ...] = ()
-    # A silent message disturbs nobody: a channel may edit what it posted or resolve what it opened, no more.
+    # A silent message notifies nobody: a channel may edit what it posted or resolve what it opened, no more.
     silent: bool = False
-    # A folded message is silent because a digest tells it. A channel that takes no digests sends it as it is.
+    # Silent because a digest includes it; a channel without digests sends it as it is. Plugins use this name.
     folded: bool = False
     instead_of: str | None = None  # the receiver that could not be reached, for a fallback
     why: str = field(default="", compare=False)
@@ -110,19 +112,19 @@ DigestState = Literal["failing", "recovered", "failed_and_recovered", "closed"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DigestGroup:
-    """The alerts of a digest that are in one state and share an error."""
+    """A group holds the alerts of a digest that are in the same state and share an error."""
 
     state: DigestState
     example: Event | None  # none for the group that takes the errors past the cap
     names: tuple[str, ...]  # one for each alert: its DAG, or else its rule and labels
-    failures: int  # not told before
+    failures: int  # not notified before
     emails: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by name: the tasks' own, where any
     alert_ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Digest:
-    """Many messages in one: those of a storm, or of the hours in which a receiver was not active."""
+    """A digest batches the messages that were over a receiver's rate limit or outside its active hours."""
 
     kind: Literal["digest", "summary"]
     receiver: str
@@ -140,7 +142,7 @@ class Ranked:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    """A day or a week, as far as it concerns the receiver. Each list is capped."""
+    """A report sums up a day or a week of one receiver's alerts and failures. Each list is capped."""
 
     kind: Literal["report"]
     receiver: str

@@ -1,4 +1,4 @@
-"""An outage: a time in which Windsock itself cannot do its job, and the messages that say so."""
+"""Defines an outage, a time in which Windsock itself cannot work, and builds the messages about it."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ RULE = "windsock:outage"
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """Why Windsock cannot work. It holds no secret."""
+    """A fault says why Windsock cannot work. It holds no secret."""
 
     cause: str
     hint: str
@@ -37,13 +37,13 @@ def is_outage(message: AnyMessage) -> bool:
 
 
 def affected_receivers(policy: Policy, names: Collection[str] = ()) -> tuple[str, ...]:
-    """Those that the named rules, or else all rules, could notify before any escalation."""
+    """Returns the receivers that the named rules, or else all rules, could notify before any escalation."""
     rules = [rule for rule in policy.rules if not names or rule.name in names]
     return tuple(dict.fromkeys(name for rule in rules for name in rule.notify or _routed(policy, rule)))
 
 
 def messages(outage: Outage, now: datetime, *, over: bool = False) -> list[Message]:
-    """For each notified receiver, that the outage has begun or that it is over.
+    """Returns a message for each notified receiver, saying that the outage has begun or is over.
 
     They have the shape of any alert on a component that is down, so a channel needs no code for them.
     """
@@ -84,7 +84,7 @@ def messages(outage: Outage, now: datetime, *, over: bool = False) -> list[Messa
 
 
 def _routed(policy: Policy, rule: Rule) -> Iterator[str]:
-    """With no event to go by, a route counts unless the rule's name or severity rules it out."""
+    """Yields the receivers of every route that could match, judging only by the rule's name and severity."""
     for route in policy.routes:
         match = route.match
         if not match or (match.allows("rule", rule.name) and match.allows("severity", rule.severity)):

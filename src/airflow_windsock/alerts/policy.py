@@ -1,4 +1,4 @@
-"""All that the configuration says about alerts and who hears of them."""
+"""Holds the alerting part of the configuration: rules, routes, maintenance windows and active hours."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from airflow_windsock.alerts.silences import Alerted, Maintenance
 class Route:
     notify: tuple[str, ...]
     match: Matcher | None = None
-    carries_on: bool = False  # later routes are tried too
+    carries_on: bool = False  # `continue` in YAML: later routes are tried too
 
 
 @dataclass(frozen=True, kw_only=True)

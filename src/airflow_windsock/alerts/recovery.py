@@ -1,4 +1,4 @@
-"""Which successes mend which failures."""
+"""Decides which successes resolve which failures."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from typing import Protocol
 
 from airflow_windsock.model.events import Event
 
-# A task id, a map index and, in a loop, the number of an iteration.
+# What a success must share with a failure to resolve it: task id, map index and, in a loop, iteration number.
 RecoveryKey = tuple[str | None, int, int | None]
-RUNS: RecoveryKey = (None, -1, None)  # the slot of a DAG's runs
-CONDITION = -2  # in place of a map index: each spell of a condition is a slot, which only its own end mends
+RUNS: RecoveryKey = (None, -1, None)  # the key of a DAG's runs
+CONDITION = -2  # in place of a map index: an occurrence of a condition is resolved only by its own end
 
 
 def recovery_key_of(event: Event) -> RecoveryKey:
@@ -21,7 +21,7 @@ def recovery_key_of(event: Event) -> RecoveryKey:
 
 @dataclass(eq=False, slots=True)
 class TrackedFailure:
-    """As much of a failure as mending needs. An alert can hold thousands for weeks, so it has no text."""
+    """This is the part of a failure that resolving needs. It has no text, as an alert can hold thousands."""
 
     seq: int  # order of arrival
     at: datetime
@@ -42,21 +42,21 @@ class TrackedFailure:
 
 
 class EventHistory(Protocol):
-    """The events that have been counted so far."""
+    """A history answers questions about the events that have been counted so far."""
 
     def successes_after(self, failure: TrackedFailure) -> Iterable[Event]:
-        """Successes of its slot or of its DAG's runs that arrived before it but happened later, by time."""
+        """Returns, by time, the successes of its key or its DAG's runs that arrived first but are later."""
 
     def keys_in_run(self, run: Event) -> set[RecoveryKey]:
-        """The slots for which a run has had an event."""
+        """Returns the recovery keys for which a run has had an event."""
 
 
 class UnresolvedFailures:
-    """The unmended failures that some window or alert holds."""
+    """This index finds the unresolved failures, held by a window or an alert, that a success resolves."""
 
     def __init__(self, history: EventHistory) -> None:
         self._history = history
-        # DAG, then slot, then how many holders each failure has.
+        # By DAG and recovery key: how many windows and alerts hold each failure.
         self._unresolved: dict[str, dict[RecoveryKey, dict[TrackedFailure, int]]] = {}
 
     def hold(self, failure: TrackedFailure) -> None:
@@ -75,7 +75,7 @@ class UnresolvedFailures:
         return list(self._unresolved.get(event.dag_id, {}).get(recovery_key_of(event), ()))
 
     def resolve(self, success: Event) -> list[TrackedFailure]:
-        """Marks the failures that a success mends, and returns them."""
+        """Marks the failures that a success resolves, and returns them."""
         recovery_keys = self._unresolved.get(success.dag_id)
         if not recovery_keys:
             return []
@@ -92,7 +92,7 @@ class UnresolvedFailures:
         return resolved
 
     def catch_up(self, failure: TrackedFailure) -> None:
-        """Marks a failure that was mended before it was learned."""
+        """Marks a failure as resolved if it arrived after the success that resolves it."""
         for success in self._history.successes_after(failure):
             if self._resolved_by(success, [failure]):
                 failure.resolved_at = success.at
@@ -108,7 +108,7 @@ class UnresolvedFailures:
         ]
         if all(failure.recovery_key == own_key for failure in superseded):
             return superseded
-        # A whole run mends a task's failure only if the task is gone from it.
+        # A successful run resolves a task's failure only if the run does not have that task.
         still_there = self._history.keys_in_run(success) - {own_key}
         return [failure for failure in superseded if failure.recovery_key not in still_there]
 

@@ -1,4 +1,4 @@
-"""Runs the rules over past events, on a clock of their own."""
+"""Runs the rules over past events, using the events' own times as the clock."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ class Transition:
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
-    """Each event once, at its earliest time. Equal times keep their order."""
+    """Sorts events by time, and keeps only the earliest of each identity. Equal times keep their order."""
     first: dict[Identity, Event] = {}
     for event in sorted(events, key=attrgetter("at")):
         first.setdefault(event.identity, event)
@@ -37,11 +37,11 @@ def in_order(events: Iterable[Event]) -> list[Event]:
 
 
 class OrderedHistory:
-    """The history of events that come in order of time, so that none is late."""
+    """This is an in-memory `EventHistory` for events that arrive in order of time."""
 
     def __init__(self) -> None:
         self._open: dict[int, set[RecoveryKey]] = defaultdict(set)
-        # An ended run may yet be cleared. Most runs of a DAG have the same slots, and share one set.
+        # An ended run may yet be cleared. Most runs of a DAG have the same keys, and share one set.
         self._ended: dict[int, frozenset[RecoveryKey]] = {}
         self._shapes: dict[frozenset[RecoveryKey], frozenset[RecoveryKey]] = {}
 
@@ -62,7 +62,7 @@ class OrderedHistory:
 
 
 def _run_of(event: Event) -> int:
-    """Every run is remembered to the end, and 64 bits tell them apart in a quarter of the names' memory."""
+    """Returns a 64-bit key for the run. Every run is kept, and this takes a quarter of the names' memory."""
     return hash((event.dag_id, event.run_id, event.run_key))
 
 
@@ -88,7 +88,7 @@ class Replay:
             yield from self._notify(now)
 
     def _advance(self, until: datetime) -> list[Transition | AnyMessage]:
-        """Stops wherever something is due. What is due at `until` is told after that moment's events."""
+        """Moves the clock from timer to timer. One that is due at `until` waits for that time's events."""
         steps: list[Transition | AnyMessage] = []
         while self._dispatcher and (due := earlier(self._tracker.next_deadline, self._dispatcher.next_due)):
             if due >= until:

@@ -1,4 +1,4 @@
-"""What keeps a failure from being told: silences, maintenance windows, and broad alerts that mute."""
+"""Decides whether a silence, a maintenance window or a muting (inhibiting) alert suppresses a failure."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ AFTERMATH = timedelta(minutes=2)
 
 
 class Alerted(NamedTuple):
-    """An event under the rule that took it, which is what routes and silences match."""
+    """This pairs an event with the rule that counted it. Routes and silences match the pair."""
 
     event: Event
     rule: str
@@ -32,8 +32,6 @@ SilenceReasonKind = Literal["silence", "maintenance", "mute"]
 
 
 class SilenceReason(NamedTuple):
-    """What holds a failure back."""
-
     kind: SilenceReasonKind
     text: str  # names the silence, the window or the muting alert
 
@@ -49,7 +47,7 @@ class Silence:
     until_success: bool = False  # ends sooner, at the next success of what it matches
 
     def is_ended_by(self, success: Event) -> bool:
-        """Whether this is a success of the narrowest thing that it names: a check, a task or a whole run."""
+        """Returns whether the success is of the narrowest thing that it matches: a check, a task or a run."""
         if not self.starts_at < success.at < self.ends_at:
             return False
         if "check" in self.match.globs:  # any task of the DAG may clear a check
@@ -66,6 +64,8 @@ class Maintenance:
 
 
 class Silencer:
+    """The silencer holds the current silences, maintenance windows and muting alerts."""
+
     def __init__(
         self,
         maintenance: Iterable[Maintenance] = (),
@@ -73,7 +73,7 @@ class Silencer:
         alerts: Iterable[Alert] = (),
     ) -> None:
         """`alerts` are the open ones, and any that closed less than AFTERMATH ago."""
-        self.changed = True  # since the teller last looked
+        self.changed = True  # since the dispatcher last reviewed its threads
         self._maintenance = tuple(maintenance)
         self._silences = list(silences)
         self._muting: dict[str | None, dict[int, Alert]] = {}  # by DAG, where an alert is about one
@@ -84,7 +84,7 @@ class Silencer:
                 self.note_closed(alert, alert.closed_at)
 
     def reason(self, alerted: Alerted, now: datetime) -> SilenceReason | None:
-        """Why a failure is not to be told now, if it is not."""
+        """Returns what suppresses a failure at this time, if anything does."""
         for silence in self._silences:
             if now < silence.ends_at and silence.match.matches(alerted):
                 return SilenceReason("silence", f"silence {silence.id}")
@@ -138,7 +138,7 @@ def _dag_of(alert: Alert) -> str | None:
 
 
 def _is_under(event: Event, broad: Alert) -> bool:
-    """Within the broad rule's `match` and group, as far as the event has those labels."""
+    """Returns whether an event matches the muting alert's rule and group, ignoring labels that it lacks."""
     lacking = {label for label in LABELS if not event.values(label)} - {"tag", "owner", *FAILURE_LABELS}
     rule = broad.rule
     if (rule.match and not rule.match.matches(event, lacking)) or rule.excludes(event):

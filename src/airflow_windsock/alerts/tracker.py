@@ -26,7 +26,7 @@ from airflow_windsock.alerts.windows import Counted, Window, window_for
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.model.events import Event
 
-# A failure learned later than this still counts, but the window around it has been dropped.
+# A failure that arrives later than this still counts, but the window around it has been dropped.
 LATENESS = timedelta(days=1)
 SWEEP_EVERY = timedelta(hours=6)
 # A deadline that is missed this long after the last needs an acknowledgement of its own.
@@ -35,7 +35,7 @@ NEW_DEADLINE_AFTER = timedelta(hours=4)
 
 @dataclass(slots=True)
 class Progress:
-    """How far a tracker has come."""
+    """This records how far a tracker has counted, so that the next one can continue from there."""
 
     seq: int = 0
     last_alert_id: int = 0
@@ -43,6 +43,8 @@ class Progress:
 
 
 class Tracker:
+    """The tracker holds the windows and open alerts of all rules, and reports what each event changes."""
+
     def __init__(self, rulebook: Rulebook, history: EventHistory, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
         self._rulebook = rulebook
@@ -61,11 +63,11 @@ class Tracker:
 
     @property
     def next_deadline(self) -> datetime | None:
-        """No alert closes by the passing of time before this."""
+        """Returns the earliest time at which an alert may close without a further event."""
         return self._deadlines[0][0] if self._deadlines else None
 
     def drain(self) -> list[Change]:
-        """The changes since the last call."""
+        """Returns the changes since the last call."""
         changes, self._changes = self._changes, []
         return changes
 
@@ -80,7 +82,7 @@ class Tracker:
             self._unresolved_failures.hold(counted.failure)
 
     def restore_successes(self, successes: Iterable[Event]) -> None:
-        """Rates need the recent successes too, which are not stored with the windows."""
+        """Adds recent successes to the windows of rate rules, since only failures are stored with them."""
         for success in successes:
             for rule, group in self._rulebook.counting_success(success):
                 if rule.rate:
@@ -108,7 +110,7 @@ class Tracker:
         if event.state == "success":
             self.progress.last_success_at = max(self.progress.last_success_at, event.at)
             self._resolve(event)
-            self._weigh(event)
+            self._count_success(event)
         elif event.kind == "condition" and event.state == "skipped":
             self._resolve(event)
         elif rules := self._rulebook.matching(event):
@@ -138,7 +140,7 @@ class Tracker:
         self._changes.append(Closed(alert, at, reason))
 
     def close_outside(self, dag_ids: Container[str], at: datetime) -> None:
-        """Closes the alerts that wait for nothing but DAGs which are gone."""
+        """Closes the alerts that wait only for removed DAGs. `dag_ids` are the DAGs that exist."""
         for alert in self.open_alerts:
             gone = [
                 failure for failure in alert.unresolved if failure.dag_id and failure.dag_id not in dag_ids
@@ -225,7 +227,7 @@ class Tracker:
             elif not alert.unresolved:
                 self.close(alert, success.at, "no_longer_applies")
 
-    def _weigh(self, success: Event) -> None:
+    def _count_success(self, success: Event) -> None:
         for rule, group in self._rulebook.counting_success(success):
             # A rate keeps each success, but without failures there is no streak to end.
             window = self._window(rule, group) if rule.rate else self._windows.get((rule.name, group))
@@ -285,7 +287,7 @@ def _note_resolved(alert: Alert, at: datetime) -> None:
 
 
 def _deadline(alert: Alert) -> tuple[datetime, CloseReason]:
-    """When and why an alert closes if no more events come."""
+    """Returns when and why an alert closes if no more events come."""
     rule = alert.rule
     if rule.resolves_by == "quiet":
         return alert.last_event_at + rule.within, "quiet"

@@ -1,4 +1,4 @@
-"""A window: the failures of one rule and group that no alert has taken yet."""
+"""Defines the windows in which the failures of one rule and group wait until they reach its threshold."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right, insort
@@ -28,7 +28,7 @@ def _between(failures: list[Counted], first: Counted, last: Counted) -> slice:
 
 
 class Window:
-    """Full at `threshold` failures."""
+    """A window is full, and so opens an alert, when `threshold` failures fall within the rule's period."""
 
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
@@ -41,18 +41,18 @@ class Window:
         insort(self._waiting, counted, key=_order)
 
     def add_success(self, success: Event) -> list[Counted]:
-        """Returns the failures that it takes out."""
+        """Records a success, and returns the failures that it removes from the window."""
         return []
 
     def level(self, at: datetime) -> int:
-        """What the rule's threshold is held against at a time."""
+        """Returns the number that is compared with the rule's threshold at a given time."""
         start, end = self._start(at), bisect_right(self._waiting, at, key=_time)
         return self._level(start, end) if start < end else 0
 
     def take_if_full(self, counted: Counted) -> tuple[list[Counted], list[Counted]]:
         """Removes the first full window that holds `counted`, and all that is later, and returns both.
 
-        Only a failure that was learned late has anything after it.
+        Only a failure that arrived late has anything after it.
         """
         own = self._place(counted)
         for last in self._may_fill(own):
@@ -81,7 +81,7 @@ class Window:
         return cut
 
     def _may_fill(self, own: int) -> Iterable[int]:
-        """The last places of the windows that the failure at a place may have filled."""
+        """Returns the last index of each window that the failure at index `own` may have filled."""
         return range(own, len(self._waiting))
 
     def _is_full(self, start: int, end: int) -> bool:
@@ -92,7 +92,7 @@ class Window:
 
 
 class KeyedWindow(Window, ABC):
-    """Holds any number of failures without being full, so it keeps them by key too."""
+    """A keyed window also indexes its failures by key, since it can hold any number without being full."""
 
     def __init__(self, rule: Rule) -> None:
         super().__init__(rule)
@@ -117,7 +117,7 @@ class KeyedWindow(Window, ABC):
 
 
 class DistinctWindow(KeyedWindow):
-    """Full at `threshold` different values of a label."""
+    """This window is full at `threshold` different values of a label."""
 
     def __init__(self, rule: Rule, label: Label) -> None:
         super().__init__(rule)
@@ -146,7 +146,7 @@ class DistinctWindow(KeyedWindow):
 
 
 class StreakWindow(KeyedWindow):
-    """Full when one task, or one DAG's runs, has failed `threshold` times with no success in between."""
+    """This window is full when one task, or one DAG's runs, has failed `threshold` times in a row."""
 
     def add_success(self, success: Event) -> list[Counted]:
         streak = self._by_key.get((success.dag_id, recovery_key_of(success)))
@@ -174,14 +174,14 @@ class StreakWindow(KeyedWindow):
         return self._by_key[counted.failure.dag_id, counted.failure.recovery_key]
 
     def _length(self, streak: list[Counted], start: int, end: int) -> int:
-        """A failure that was learned after the success which followed it is here, but in no later streak."""
+        """Counts a streak's failures in a range, without late arrivals that were resolved before its end."""
         first, last = self._waiting[start], self._waiting[end - 1]
-        mendings = (failure.resolved_at for failure, _ in streak[_between(streak, first, last)])
-        return sum(at is None or at > _time(last) for at in mendings)
+        resolved_ats = (failure.resolved_at for failure, _ in streak[_between(streak, first, last)])
+        return sum(at is None or at > _time(last) for at in resolved_ats)
 
 
 class RateWindow(Window):
-    """Full when failures are a large enough share of enough outcomes."""
+    """This window is full when failures are a large enough share of enough outcomes."""
 
     def __init__(self, rule: Rule, rate: Rate) -> None:
         super().__init__(rule)

@@ -1,1 +1,1 @@
-"""Small general tools that import nothing else of Windsock."""
+"""Holds small general tools that import nothing else of Windsock."""

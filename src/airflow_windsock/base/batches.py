@@ -1,4 +1,4 @@
-"""Work in batches. Python has `itertools.batched` only from 3.12."""
+"""Splits work into batches. Python has `itertools.batched` only from 3.12."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Time as a value that tests can supply."""
+"""Defines the clock as a function, so that tests can supply the time."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
@@ -14,7 +14,7 @@ def wall_clock() -> datetime:
 
 
 class Every:
-    """Work that is due once in a period, and at first."""
+    """This timer is due at once, and then one period after each call of `done`."""
 
     def __init__(self, period: timedelta) -> None:
         self.period = period

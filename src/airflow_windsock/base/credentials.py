@@ -43,7 +43,7 @@ _NO_SECRETS = ("none", "null", "true", "false")
 
 
 class _Form(NamedTuple):
-    """One way to write a credential. The last named group that matches holds it."""
+    """A form is one way to write a credential. The last named group that matches holds it."""
 
     words: tuple[str, ...]
     pattern: str
@@ -136,7 +136,7 @@ def mask_secrets(text: str, secrets: Iterable[str]) -> str:
 
 
 def secrets_among(values: Mapping[str, object]) -> list[str]:
-    """The values that stand under a secret's name, such as an environment's `DB_PASSWORD`."""
+    """Returns the values whose names mark them as secrets, such as an environment's `DB_PASSWORD`."""
     return [
         value
         for name, value in values.items()
@@ -149,7 +149,7 @@ def secrets_among(values: Mapping[str, object]) -> list[str]:
 
 
 def is_distinctive(value: str) -> bool:
-    """Whether it can be masked wherever it stands. A password such as `postgres` is a word of many errors."""
+    """Returns whether a secret is safe to mask everywhere. One such as `postgres` occurs in many errors."""
     return len(value) >= SHORTEST_SECRET and not (value.isalpha() and value.islower())
 
 
@@ -157,13 +157,12 @@ def _with_mask(match: re.Match[str]) -> str:
     group = match.lastgroup or 0
     if match[group].lower() in _NO_SECRETS:
         return match[0]
-    return (
-        match.string[match.start() : match.start(group)] + MASK + match.string[match.end(group) : match.end()]
-    )
+    start, end = match.span(group)
+    return match.string[match.start() : start] + MASK + match.string[end : match.end()]
 
 
 def _spellings(part: str) -> str:
-    """A pattern for one part of a secret: a run of letters and digits, a run of backslashes, or a sign."""
+    """Returns a pattern for any encoding of a secret's part: letters and digits, backslashes, or a sign."""
     if part.isascii() and part.isalnum():
         return part
     if part[0] == "\\":  # one repeat for the run, since one for each would take exponential time to fail

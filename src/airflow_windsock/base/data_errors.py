@@ -1,4 +1,4 @@
-"""Tells an item that is refused from a database that is failing, and finds that item in a batch."""
+"""Distinguishes a bad item from a failing database, and finds the bad items of a batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -10,10 +10,12 @@ T = TypeVar("T")
 # Drivers class these as operational, though only a value is at fault.
 _POSTGRESQL_TOO_LARGE = "54000"
 _MYSQL_BAD_VALUE = (1153, 1292, 1366, 3819, 4025)  # too large, not a time, not text, against a check
+_BAD_VALUE = (ArithmeticError, RecursionError, ValueError)
+_BUG = (AssertionError, AttributeError, LookupError, TypeError)  # in code that meets an unexpected item
 
 
 def is_refusal(error: Exception) -> bool:
-    """Whether the same work would fail again, while work on other items could succeed.
+    """Returns whether the same work would fail again, while work on other items could succeed.
 
     A database that is down, full, slow, read-only or without its tables refuses nothing: the work must wait.
     """
@@ -25,16 +27,7 @@ def is_refusal(error: Exception) -> bool:
         return state == _POSTGRESQL_TOO_LARGE or number in _MYSQL_BAD_VALUE
     if isinstance(error, sa.exc.StatementError):  # a value could not be bound
         return True
-    return isinstance(
-        error,
-        ArithmeticError
-        | AssertionError
-        | AttributeError
-        | LookupError
-        | RecursionError
-        | TypeError
-        | ValueError,
-    )
+    return isinstance(error, _BAD_VALUE + _BUG)
 
 
 def refused_among(items: Sequence[T], work: Callable[[Sequence[T]], object]) -> Iterator[tuple[T, Exception]]:

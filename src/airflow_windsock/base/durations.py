@@ -1,4 +1,4 @@
-"""Durations as people write them: `90s`, `1h30m`, `15 minutes`."""
+"""Parses and formats durations as people write them: `90s`, `1h30m`, `15 minutes`."""
 
 import re
 from datetime import timedelta
@@ -19,7 +19,7 @@ _DURATION = re.compile(rf"{_PART.pattern}(?:,?\s*(?:and\s+)?{_PART.pattern}){{0,
 
 
 def parse_duration(text: str) -> timedelta:
-    """Raises `ValueError`, in words for the person who typed the text."""
+    """Parses a duration, or raises `ValueError` with a message for the person who typed it."""
     text = text.strip()
     if re.fullmatch(_NUMBER, text):
         raise ValueError(f"{text} has no unit. Write {text}s, {text}m, {text}h or {text}d.")
@@ -40,7 +40,7 @@ def _seconds_in(unit: str) -> int:
 
 
 def format_duration(duration: timedelta, *, parts: int = 4) -> str:
-    """Whole seconds, as in `1h30m`. `parts` keeps only that many units, from the largest that is needed."""
+    """Formats a duration like `1h30m`, in whole seconds. `parts` keeps that many of the largest units."""
     rest = max(0, int(duration.total_seconds()))
     amounts: list[tuple[int, str]] = []
     for unit in "dhms":

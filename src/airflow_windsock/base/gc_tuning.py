@@ -1,4 +1,4 @@
-"""Python's collector of cycles, for processes that go through events by the hundred thousand.
+"""Tunes Python's garbage collector for processes that handle hundreds of thousands of events.
 
 Events form no cycles, yet by default the collector takes a quarter of the time, in walking them and Airflow's
 modules again and again.
@@ -12,14 +12,14 @@ YOUNG_OBJECTS = 50_000
 
 
 def collect_seldom() -> None:
-    """For a process that has made its imports. What exists by now is never walked again."""
+    """Makes collections rare, and exempts all existing objects. Call it after the process's imports."""
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
 
 
 @contextmanager
 def kept_to_the_end() -> Iterator[None]:
-    """What is made in the block is never walked."""
+    """Exempts the objects that are created in the block from garbage collection."""
     gc.disable()
     try:
         yield

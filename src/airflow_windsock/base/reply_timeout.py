@@ -1,4 +1,4 @@
-"""A limit on how long a PostgreSQL client waits for a reply, which neither libpq nor its drivers offer.
+"""Limits how long a PostgreSQL client waits for a reply. Neither libpq nor its drivers offer such a limit.
 
 The server's `statement_timeout` needs a server process that runs, and TCP's timers are satisfied by the
 kernel of one that does not. So a thread shuts down the socket of a call that is overdue, which ends the call.

@@ -1,4 +1,4 @@
-"""Words for an unexpected exception that are safe to log, store and show."""
+"""Describes an unexpected exception in a form that is safe to log, store and show."""
 
 import re
 import traceback
@@ -8,7 +8,7 @@ _URL = re.compile(r"\b([a-z][a-z0-9+.-]*://)\S+", re.IGNORECASE)
 
 
 def describe(error: BaseException) -> str:
-    """Its type and first line. An address may hold a password or be one, so none is kept."""
+    """Returns the exception's type and first line, without URLs, which may hold a secret or be one."""
     cause = getattr(error, "orig", None) or error  # SQLAlchemy's wrapper adds the statement
     line = next(iter(str(cause).strip().splitlines()), "")
     line = line.replace("\0", "").encode(errors="backslashreplace").decode()  # or the store would refuse it
@@ -16,7 +16,7 @@ def describe(error: BaseException) -> str:
 
 
 def place(error: BaseException) -> str:
-    """Its traceback, without the texts of the exceptions."""
+    """Returns the traceback without the exceptions' messages."""
     return "".join(traceback.format_tb(error.__traceback__))
 
 
@@ -28,7 +28,7 @@ class FaultLog:
         self._log = log
 
     def note(self, fault: str | None, detail: str = "") -> None:
-        """None says that the fault is over."""
+        """Records the current fault, or None when there is none."""
         if fault and fault != self.current:
             self._log("%s", f"{fault}\n{detail}".rstrip())
         self.current = fault

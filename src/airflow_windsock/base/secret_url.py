@@ -1,4 +1,4 @@
-"""The type of a setting that holds a web address which is itself a secret, such as a webhook's."""
+"""Defines the type of a setting whose URL is itself a secret, such as a webhook's."""
 
 import re
 from typing import Annotated

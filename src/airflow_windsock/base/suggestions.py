@@ -1,4 +1,4 @@
-"""Words for a name that someone mistyped."""
+"""Suggests the right name for one that was mistyped."""
 
 import json
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ _MOST_LISTED = 20
 
 
 def quoted(text: str) -> str:
-    """The text on one line, in quotes, cut to size."""
+    """Returns the text on one line, in quotes, cut to size."""
     return json.dumps(text if len(text) <= _MOST_SHOWN else text[:_MOST_SHOWN] + "…", ensure_ascii=False)
 
 
@@ -20,7 +20,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the likeliest of the choices, or else lists them."""
+    """Returns a sentence that offers the likeliest of the choices, or else lists them."""
     choices = list(choices)
     if match := closest(word, choices):
         return f"Did you mean {quoted(match)}?"

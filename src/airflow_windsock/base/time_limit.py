@@ -1,4 +1,4 @@
-"""A call with a time limit, for code that may hang and cannot be interrupted."""
+"""Calls a function with a time limit, for code that may hang and cannot be interrupted."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait

@@ -1,4 +1,4 @@
-"""Times as people and programs write them."""
+"""Parses times as people and programs write them."""
 
 import re
 from datetime import datetime, timezone
@@ -14,7 +14,7 @@ _TIME = re.compile(
 
 
 def parse_time(text: object) -> datetime:
-    """ISO 8601 with a zone, as UTC. Raises `ValueError`, in words for the person who wrote the text."""
+    """Parses ISO 8601 with a zone into UTC, or raises `ValueError` with a message for its author."""
     return _parse(str(text).strip())
 
 

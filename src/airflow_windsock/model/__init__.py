@@ -1,1 +1,1 @@
-"""The values that all packages share, such as events, DAGs and access rights."""
+"""Defines the values that all packages share, such as events, DAGs and access rights."""

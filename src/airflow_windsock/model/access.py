@@ -1,4 +1,4 @@
-"""Who is asking, and which DAGs Airflow lets them read and edit."""
+"""Describes a user, and which DAGs Airflow lets them read and edit."""
 
 from dataclasses import dataclass
 

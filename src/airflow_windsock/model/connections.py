@@ -1,7 +1,7 @@
-"""An Airflow Connection as a plain value."""
+"""Holds an Airflow Connection as a plain value, so that its users need not import Airflow."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 
@@ -16,14 +16,7 @@ class Connection:
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def copy_of(cls, airflows: Any, **more: Any) -> "Connection":
-        """Of one of Airflow's own, without its extra."""
-        return cls(
-            conn_type=airflows.conn_type,
-            host=airflows.host,
-            port=airflows.port,
-            schema=airflows.schema,
-            login=airflows.login,
-            password=airflows.password,
-            **more,
-        )
+    def copy_of(cls, original: Any, **more: Any) -> "Connection":
+        """Copies Airflow's own Connection object, without its `extra`."""
+        names = (each.name for each in fields(cls) if each.name != "extra")
+        return cls(**{name: getattr(original, name) for name in names}, **more)

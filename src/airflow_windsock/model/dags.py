@@ -1,4 +1,4 @@
-"""What Windsock knows of a DAG, apart from its outcomes."""
+"""Describes a DAG by its labels, its tasks and whether it is paused."""
 
 from dataclasses import dataclass
 
@@ -12,5 +12,5 @@ class Dag:
     paused: bool = False
 
     def values(self, label: str) -> tuple[str, ...]:
-        """Of one of the labels that its events take from it."""
+        """Returns the values of a label that events inherit from their DAG."""
         return {"dag_id": (self.dag_id,), "owner": self.owners, "tag": self.tags}[label]

@@ -1,14 +1,14 @@
-"""The event: one outcome that Airflow recorded, or the start or end of a condition, and its identity."""
+"""Defines the event, which rules evaluate, with its labels and its identity."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from airflow_windsock.model.loops import Iteration
 
 Kind = Literal["task", "dag"]
-# A condition begins as "failed", and is "updated" when its sentence changes. It ends as "success", or as
+# A condition begins as "failed", and is "updated" when its description changes. It ends as "success", or as
 # "skipped" where it no longer applies.
 EventKind = Literal["task", "dag", "condition"]
 State = Literal["success", "failed", "retry", "skipped", "upstream_failed", "updated"]
@@ -35,55 +35,36 @@ Label = Literal[
     "component",
     "check",
 ]
-# What a label describes, and so which events have it.
-Scope = Literal[
-    "dag",  # all events of a DAG
-    "run",  # those of a run and of its tasks
-    "task",  # those of a task
-    "failure",  # no success
-    "mark",  # those whose state a person set
-    "condition",  # some conditions, and no outcome of a task or a run
-]
-SCOPES: Mapping[Label, Scope] = {
-    "dag_id": "dag",
-    "task_id": "task",
-    "run_id": "run",
-    "run_type": "run",
-    "owner": "dag",
-    "tag": "dag",
-    "pool": "task",
-    "queue": "task",
-    "operator": "task",
-    "error": "failure",
-    "error_type": "failure",
-    "cause": "failure",
-    "fingerprint": "failure",
-    "marked_by": "mark",
-    "file": "condition",
-    "asset": "condition",
-    "component": "condition",
-    "check": "condition",
+# A label's scope is what it describes, and so decides which events have it.
+Scope = Literal["dag", "run", "task", "failure", "mark", "condition"]
+SCOPES: Mapping[Scope, tuple[Label, ...]] = {
+    "dag": ("dag_id", "owner", "tag"),  # all events of a DAG
+    "run": ("run_id", "run_type"),  # those of a run and of its tasks
+    "task": ("task_id", "pool", "queue", "operator"),  # those of a task
+    "failure": ("error", "error_type", "cause", "fingerprint"),  # never a success
+    "mark": ("marked_by",),  # those whose state a person set
+    "condition": ("file", "asset", "component", "check"),  # some conditions, and no task's or run's outcome
 }
 
 
 def labels_of(*scopes: Scope) -> tuple[Label, ...]:
-    """The labels of these scopes, one scope after another."""
-    return tuple(label for scope in scopes for label in SCOPES if SCOPES[label] == scope)
+    """Returns the labels of these scopes, one scope after another."""
+    return tuple(label for scope in scopes for label in SCOPES[scope])
 
 
 def field_of(label: str) -> str:
-    """The name of the field of `Event` that holds a label."""
+    """Returns the name of the field of `Event` that holds a label."""
     return {"owner": "owners", "tag": "tags"}.get(label, label)
 
 
-LABELS: tuple[Label, ...] = tuple(SCOPES)
+LABELS: tuple[Label, ...] = get_args(Label)
 DAG_LABELS = labels_of("dag")
 TASK_LABELS = labels_of("task")
 FAILURE_LABELS = frozenset(labels_of("failure"))
 
 
 def task_labels(task: object) -> dict[str, Any]:
-    """A task's labels as arguments for `Event`, from anything with attributes of their names."""
+    """Returns a task's labels as arguments for `Event`, from anything with attributes of their names."""
     return {label: getattr(task, label, None) for label in TASK_LABELS}
 
 
@@ -102,7 +83,7 @@ class Identity(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """What a message says about a failure beyond its labels. No rule reads it."""
+    """The context is what a message says about a failure beyond its labels. No rule reads it."""
 
     url: str | None = None  # the try's log, or the run's page
     max_attempts: int | None = None
@@ -122,6 +103,8 @@ class Context:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
+    """An event is one outcome of a try or a run, or the start, update or end of a condition."""
+
     kind: EventKind
     state: State
     dag_id: str
@@ -131,7 +114,7 @@ class Event:
     task_id: str | None = None
     map_index: int = -1
     attempt: int = 1  # a task's try number; a run's clear number plus one
-    run_key: str | None = None  # tells a run from a deleted one with the same id
+    run_key: str | None = None  # distinguishes a run from a deleted one with the same id
     run_type: str | None = None
     owners: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -161,14 +144,7 @@ class Event:
         if self.iteration:  # each of which has the same map index, and starts again at try 1
             key = f"{key}/{self.iteration.region_id}/{self.iteration.region_index}"
         return Identity(
-            self.kind,
-            self.dag_id,
-            self.run_id,
-            key,
-            self.task_id,
-            self.map_index,
-            self.attempt,
-            self.state,
+            self.kind, self.dag_id, self.run_id, key, self.task_id, self.map_index, self.attempt, self.state
         )
 
     @property
@@ -180,7 +156,7 @@ class Event:
         return self.state in ("failed", "retry")
 
     def values(self, label: Label) -> tuple[str, ...]:
-        """A label's values: none where it is missing, and perhaps several owners or tags."""
+        """Returns a label's values: none where it is missing, and perhaps several owners or tags."""
         if label == "owner":
             return self.owners
         if label == "tag":
@@ -189,6 +165,6 @@ class Event:
         return (value,) if value else ()
 
     def as_run(self) -> "Event":
-        """The event as it would be for the task's whole run, without the task's labels."""
+        """Returns the event as it would be for the task's whole run, without the task's labels."""
         blank: dict[str, Any] = dict.fromkeys(TASK_LABELS)
         return replace(self, kind="dag", map_index=-1, iteration=None, **blank)

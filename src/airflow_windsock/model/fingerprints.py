@@ -1,4 +1,4 @@
-"""The fingerprint: what two failures share when their error is the same.
+"""Computes an error's fingerprint: a hash that ignores ids, times and other parts that vary.
 
 People keep fingerprints in rules and silences, so no release may change what a text gives.
 """
@@ -37,7 +37,7 @@ _NOISE = re.compile(
     r"|\bip(?:-\d{1,3}){4}\b"  # AWS names a host for its address
     r"|(?<![a-z0-9])tmp[a-z0-9_]{8}\b"  # from `tempfile`
 )
-# The first that fits at a place wins, and only its group is kept. Repeats that can fail are bounded.
+# The first to match at a position wins, and only its group is kept. Repeats that can fail are bounded.
 _PARTS = re.compile(
     "|".join(
         [
@@ -71,9 +71,9 @@ _VARIES_IN_A_NAME = re.compile(r"\d{3}|\d[a-z]+\d")  # db1 and db2 are two hosts
 
 
 def fingerprint(error: str | None, error_type: str | None, cause: str | None) -> str:
-    """Twelve hexadecimal digits."""
+    """Returns twelve hexadecimal digits. A failure without a text is identified by its cause and type."""
     if not error:
-        return _digest(f"{cause or 'unknown'}/{error_type or ''}")
+        return _hash(f"{cause or 'unknown'}/{error_type or ''}")
     error = error.partition("\n[SQL: ")[0]  # SQLAlchemy appends the statement and its parameters
     if len(error) > 2 * CHARACTERS_AT_EACH_END:
         error = f"{error[:CHARACTERS_AT_EACH_END]}\n[… left out …]\n{error[-CHARACTERS_AT_EACH_END:]}"
@@ -81,7 +81,7 @@ def fingerprint(error: str | None, error_type: str | None, cause: str | None) ->
 
 
 def fingerprinted(event: Event) -> Event:
-    """A failure with a cause and a fingerprint, where it lacks them."""
+    """Returns the event with a cause and a fingerprint, if it is a failure that lacks them."""
     if not event.is_failure or (event.cause and event.fingerprint):
         return event
     own = event.fingerprint or fingerprint(event.error, event.error_type, event.cause)
@@ -98,8 +98,8 @@ def _of_text(error: str) -> str:
             varies = _VARIES_IN_A_NAME if "host" in part.lastgroup or part.lastgroup == "name" else _VARIES
             words += (word for word in _WORD.findall(part[part.lastgroup].lower()) if not varies.search(word))
     del words[WORDS_AT_EACH_END:-WORDS_AT_EACH_END]
-    return _digest(" ".join(words))
+    return _hash(" ".join(words))
 
 
-def _digest(text: str) -> str:
+def _hash(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""Where a task instance is in a loop of tasks, which Airflow has from 3.4 on."""
+"""Describes where a task instance is in a loop of tasks, which Airflow has from 3.4 on."""
 
 from dataclasses import dataclass
 

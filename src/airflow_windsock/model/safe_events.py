@@ -1,4 +1,4 @@
-"""Makes odd events safe to store, count and word."""
+"""Repairs implausible events, and simplifies those that cannot be stored, counted or rendered."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f
 
 
 def plausible(event: Event, now: datetime) -> Event:
-    """The event without a time or duration that cannot be true. One from the future is dated `now`."""
+    """Returns the event without impossible times or durations. An event from the future is dated `now`."""
     if not EARLIEST <= event.at <= now + FURTHEST_AHEAD:
         event = replace(event, at=now, duration=None)
     if not EARLIEST <= event.run_at <= LATEST:
@@ -36,9 +36,9 @@ def plausible(event: Event, now: datetime) -> Event:
 
 
 def bare(event: Event) -> Event:
-    """An event's labels and error as they are, for rules and routes to match, and little of its context.
+    """Returns the event with little of its context, but with the labels that rules and routes match.
 
-    Only what no database takes is changed.
+    Text is changed only where no database would accept it.
     """
     event = _with_texts(event, _as_unicode, most_values=None)
     ids: dict[str, Any] = {name: text[:LONGEST_TEXT] for name, text in _ids(event).items()}
@@ -46,13 +46,13 @@ def bare(event: Event) -> Event:
 
 
 def barest(event: Event, *, keep_ids: bool = False) -> Event:
-    """The bare form in short ASCII that any database takes. A rule may no longer match it."""
+    """Returns the bare form in short ASCII, which any database accepts. A rule may fail to match it."""
     ids = _ids(event) if keep_ids else {}
     return replace(_with_texts(event, as_ascii, MOST_VALUES), **ids)
 
 
 def bare_forms(event: Event) -> Iterator[Event]:
-    """Ever plainer forms to offer a store. The labels are the last to change."""
+    """Yields ever simpler forms of an event that the store has refused. The labels change last."""
     form = bare(event)
     yield form
     # Ids have columns of their own. The other labels are stored only as JSON, which any encoding holds.
@@ -77,7 +77,7 @@ def _with_texts(event: Event, change: Callable[[str], str], most_values: int | N
 
 
 def _bare_context(context: Context) -> Context:
-    """The link, and what decides who is told."""
+    """Keeps only the link and the fields that decide who is notified."""
     url = context.url
     return Context(
         url=url if url and url.isascii() and url.isprintable() else None,
@@ -91,7 +91,7 @@ def _as_unicode(text: str) -> str:
 
 
 def as_ascii(text: str) -> str:
-    """Other characters are escaped, so a reader can still tell what they were."""
+    """Cuts a text to size, and escapes characters outside ASCII so that they can still be identified."""
     escaped = text[:LONGEST_TEXT].replace("\0", "").encode("ascii", "backslashreplace")
     return escaped[:LONGEST_TEXT].decode()
 

@@ -58,11 +58,11 @@ def restart_at(rig, *minutes):
         rig.tick(minute)
 
 
-def heard(rig):
+def notifications(rig):
     return [(message.minute, message.receiver, message.kind) for message in rig.notified()]
 
 
-def test_a_check_that_passes_ends_its_silence_and_is_told_when_it_fails_again(start):
+def test_a_check_that_passes_ends_its_silence_and_notifies_when_it_fails_again(start):
     check = {"kind": "condition", "check": "rows", "run_key": "rows"}
     rig = start(routes=[{"notify": "old"}])
     silence(rig, until_success=True, dag_id="etl", check="rows")
@@ -70,7 +70,7 @@ def test_a_check_that_passes_ends_its_silence_and_is_told_when_it_fails_again(st
     rig.tick(2, succeeded(2, **check))
     rig.tick(30)
     rig.tick(31, failed(31, rule="windsock:check_warning", **check))
-    assert heard(rig) == [(31, "old", "opened")]
+    assert notifications(rig) == [(31, "old", "opened")]
 
 
 @pytest.mark.parametrize("label", ["run_type", "run_id", "pool", "queue", "error", "marked_by"])
@@ -87,7 +87,7 @@ def test_a_silence_on_later_failures_leaves_an_earlier_one_reminded(start, label
     assert [entry.count for entry in rig.notified()[0].entries] == [later + 1]
 
 
-def test_a_thread_that_the_release_merged_is_judged_by_all_of_its_failures(start):
+def test_a_thread_that_the_release_merged_is_matched_by_all_of_its_failures(start):
     rig = start(remind_every="1h")
     backfill = failed(1, run_type="backfill")
     rig.tick(1, failed(0, run_type="scheduled"), backfill)
@@ -112,7 +112,7 @@ def test_a_silence_on_warnings_does_not_hide_a_rule_that_has_become_critical(sta
     assert rig.briefs() == [(0, "opened"), (30, "follow_up")]
 
 
-def test_after_an_edit_the_new_receiver_is_told_and_the_old_one_gets_only_the_closing(start):
+def test_after_an_edit_the_new_receiver_is_notified_and_the_old_one_gets_only_the_closing(start):
     rig = start(remind_every="1h")
     rig.tick(0, failed(0))
     rig.tick(1, failed(1))
@@ -120,7 +120,7 @@ def test_after_an_edit_the_new_receiver_is_told_and_the_old_one_gets_only_the_cl
     rig.tick(2)
     restart_at(rig, 3, 20, 62)
     rig.tick(70, succeeded(70))
-    assert sorted(heard(rig)) == [
+    assert sorted(notifications(rig)) == [
         (0, "old", "opened"),
         (2, "new", "opened"),
         (62, "new", "reminder"),
@@ -136,18 +136,18 @@ def test_an_edit_that_is_undone_brings_back_the_reminders_and_no_second_opening(
     for minute, receiver in ((1, "new"), (2, "old"), (70, "old")):
         rig.configure(config(notify=receiver, remind_every="1h"))
         rig.tick(minute)
-    assert heard(rig) == [(0, "old", "opened"), (1, "new", "opened"), (70, "old", "reminder")]
+    assert notifications(rig) == [(0, "old", "opened"), (1, "new", "opened"), (70, "old", "reminder")]
 
 
-def test_a_new_route_tells_of_an_open_alert_that_reached_nobody(start):
+def test_a_new_route_notifies_of_an_open_alert_that_reached_nobody(start):
     rig = start(routes=[{"notify": []}])
     rig.tick(0, failed(0))
     rig.configure(config(routes=[{"notify": "new"}]))
     restart_at(rig, 1, 2)
-    assert heard(rig) == [(1, "new", "opened")]
+    assert notifications(rig) == [(1, "new", "opened")]
 
 
-def test_a_receiver_that_takes_over_a_part_of_an_alert_hears_of_that_part(start):
+def test_a_receiver_that_takes_over_a_part_of_an_alert_is_notified_of_that_part(start):
     def routes(*dag_ids):
         return [{"match": {"dag_id": dag_ids}, "notify": "new"}, {"notify": "old"}]
 
@@ -164,16 +164,16 @@ def test_an_escalation_that_is_added_counts_from_the_edit(start):
     rig.tick(0, failed(0))
     rig.configure(config(escalate={"after": "30m", "notify": "new"}))
     restart_at(rig, 10, 30, 40)
-    assert heard(rig) == [(0, "old", "opened"), (40, "new", "opened")]
+    assert notifications(rig) == [(0, "old", "opened"), (40, "new", "opened")]
 
 
-def test_a_receiver_that_waited_for_the_escalation_is_told_at_once_when_the_rule_names_it(start):
+def test_a_receiver_that_waited_for_the_escalation_is_notified_at_once_when_the_rule_names_it(start):
     escalate = {"after": "30m", "notify": "new"}
     rig = start(escalate=escalate)
     rig.tick(0, failed(0))
     rig.configure(config(notify=["old", "new"], escalate=escalate))
     restart_at(rig, 1, 40)
-    assert heard(rig) == [(0, "old", "opened"), (1, "new", "opened")]
+    assert notifications(rig) == [(0, "old", "opened"), (1, "new", "opened")]
 
 
 def test_owners_and_addresses_past_the_25th_failure_are_mentioned_and_mailed(start, team):
@@ -258,4 +258,4 @@ def test_a_condition_that_has_just_recovered_still_mutes_in_lists_and_after_a_re
 
     assert (silenced_by(11), silenced_by(12)) == (('alert 1 of rule "down"',), ())
     restart_at(rig, 11, 12)
-    assert [each for each in heard(rig) if each[1] == "old"] == [(12, "old", "opened")]
+    assert [each for each in notifications(rig) if each[1] == "old"] == [(12, "old", "opened")]

@@ -14,7 +14,9 @@ RULE = {"name": "late", "when": "dag_late", "by": "07:00", "severity": "critical
 
 
 def missed(minute):
-    return failed(minute, kind="condition", rule="late", run_key=f"spell {minute}", error_type="dag_late")
+    return failed(
+        minute, kind="condition", rule="late", run_key=f"occurrence {minute}", error_type="dag_late"
+    )
 
 
 class Pager:

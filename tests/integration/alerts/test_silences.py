@@ -48,7 +48,7 @@ def test_silences_and_actions_are_stored_on_every_database(store):
     assert rig.briefs() == [(1, "opened")]
 
 
-def test_a_silenced_alert_is_recorded_and_told_if_it_outlasts_the_silence(start):
+def test_a_silenced_alert_is_recorded_and_notified_if_it_outlasts_the_silence(start):
     rig = start(one_rule())
     silence(rig, 60, error="*refused*")
     rig.tick(1, *(failed(1, dag_id=dag_id, error="connection refused") for dag_id in "ab"), failed(1))
@@ -72,7 +72,7 @@ def test_a_silence_stops_follow_ups_reminders_and_the_recovery(start):
     assert rig.rows(tables.threads) == []
 
 
-def test_a_failure_under_a_silence_that_ended_between_recovery_and_relapse_is_told(start):
+def test_a_failure_under_a_silence_that_ended_between_recovery_and_relapse_is_notified(start):
     rig = start(one_rule())
     rig.tick(0, failed(0))
     silence(rig, 5, dag_id="etl")
@@ -117,7 +117,7 @@ def test_an_alert_closed_by_hand_is_no_recovery_and_the_next_failure_opens_anoth
     assert rig.briefs() == [(0, "opened"), (2, "opened")]
 
 
-def test_a_storm_is_folded_across_restarts(start):
+def test_a_storm_is_rate_limited_across_restarts(start):
     rig = start(one_rule(per="[task_id]"))
     rig.tick(0, *(failed(0, task_id=f"t{n}") for n in range(10)))
     rig.tick(0.5, *(failed(0.5, task_id=f"t{n}") for n in range(10, 40)))
@@ -150,7 +150,7 @@ def test_a_failure_in_the_pass_that_closes_an_alert_by_hand_is_news_and_unacknow
     assert rig.briefs() == [(0, "opened"), (2, "follow_up"), (22, "reminder")]
 
 
-def test_two_late_callbacks_for_a_failure_whose_alert_has_closed_are_each_told(start):
+def test_two_late_callbacks_for_a_failure_whose_alert_has_closed_are_each_notified(start):
     rig = start(one_rule().replace("other:", "third: {console: }, other:"))
     rig.tick(0, failed(0))
     ask(rig, "close")
@@ -206,7 +206,7 @@ def test_a_reminder_that_was_called_off_at_night_does_not_turn_a_recovery_by_day
     assert rig.briefs() == [(0, "opened"), (1450, "recovered")]
 
 
-def test_a_late_failure_that_was_mended_long_ago_does_not_hasten_the_recovery(start):
+def test_a_late_failure_that_was_resolved_long_ago_does_not_hasten_the_recovery(start):
     rig = start(one_rule(settle="30m"))
     rig.tick(20, succeeded(2), failed(20))
     rig.tick(25, succeeded(25))

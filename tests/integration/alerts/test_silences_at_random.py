@@ -1,4 +1,4 @@
-"""Under any silences, windows, mutes, edits and restarts, a failure that none fits is told as without them.
+"""Silences, windows and mutes change nothing for a failure that they do not match, across edits and restarts.
 
 Each seed makes a history, which runs through a real engine and must agree with a naive reference.
 Some also run with nothing that silences, to check the reference. `SILENCE_SEEDS=500` tries more.
@@ -33,13 +33,13 @@ REMIND_EVERY = 30
 
 @dataclass(frozen=True)
 class RandomFile:
-    routes: tuple  # of (globs, receiver); the last fits all
+    routes: tuple  # of (globs, receiver); the last matches all
     severity: str
     window: tuple | None  # globs, and its first and last minute
     mutes: bool
 
     def receiver(self, failure):
-        return next(receiver for globs, receiver in self.routes if fits(globs, failure, self.severity))
+        return next(receiver for globs, receiver in self.routes if matches(globs, failure, self.severity))
 
 
 @dataclass
@@ -51,7 +51,7 @@ class RandomStep:
     silence: tuple | None = None  # globs, and its end
 
 
-def fits(globs, failure, severity):
+def matches(globs, failure, severity):
     values = {label: getattr(failure, label) for label in VALUES} | {"severity": severity}
     return all(fnmatchcase(values[label], glob) for label, glob in globs.items())
 
@@ -74,7 +74,7 @@ def some_file(random, minute):
 
 
 def some_failure(random, minute, number):
-    """Most differ from the usual one in a label or two. The map index tells each from all others."""
+    """Most differ from the usual one in a label or two. The map index distinguishes each from all others."""
     labels = USUAL | {label: random.choice(VALUES[label]) for label in random.sample([*VALUES], 3)}
     return failed(minute, map_index=number, fingerprint=labels["error"][:7], **labels)
 
@@ -150,21 +150,21 @@ def is_silenced(failure, steps, minute):
     spans += [file.window] if file.window else []
     failed_runs = {event.dag_id for step in begun for event in step.events if event.kind == "dag"}
     return (file.mutes and failure.dag_id in failed_runs) or any(
-        start <= minute < end and fits(globs, failure, file.severity) for globs, start, end in spans
+        start <= minute < end and matches(globs, failure, file.severity) for globs, start, end in spans
     )
 
 
-def tells_of(entries, failure):
+def lists(entries, failure):
     return any(failure.map_index in entry.map_indexes for entry in entries)
 
 
 def check(failure, steps, messages):
-    """What a failure is owed if nothing silences it."""
+    """Asserts that a failure which nothing silences got its messages."""
     minute, last = minute_of(failure.at), steps[-1]
     receiver = last.file.receiver(failure)
     own = [message for message in messages if message.receiver == receiver]
     if all(step.file.receiver(failure) == receiver for step in steps if step.minute >= minute):
-        [message] = [message for message in messages if tells_of(message.news, failure)]
+        [message] = [message for message in messages if lists(message.news, failure)]
         assert message.receiver == receiver
         earlier = [event for step in steps if step.minute < minute for event in step.events]
         source = (failure.dag_id, failure.task_id, failure.run_type)
@@ -185,7 +185,7 @@ def check(failure, steps, messages):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SILENCE_SEEDS", "15"))))
-def test_a_failure_that_nothing_silences_is_told_as_if_there_were_no_silences(seed, tmp_path):
+def test_a_failure_that_nothing_silences_is_notified_as_if_there_were_no_silences(seed, tmp_path):
     random = Random(seed)
     steps, per = history(random), random.choice((["dag_id"], []))
     plain = run(steps, per, tmp_path / "plain.db", silencing=False) if seed % 5 == 0 else None
@@ -201,4 +201,4 @@ def test_a_failure_that_nothing_silences_is_told_as_if_there_were_no_silences(se
         if not any(held):
             check(failure, steps, silenced)
         elif all(held):
-            assert not any(tells_of(message.entries, failure) for message in silenced)
+            assert not any(lists(message.entries, failure) for message in silenced)

@@ -86,11 +86,11 @@ def test_what_is_no_recovery(no_recovery):
     assert changes([failed(10, map_index=0), *no_recovery]) == [(10, "opened", 1)]
 
 
-def test_a_whole_run_without_the_task_mends_it():
+def test_a_whole_run_without_the_task_resolves_it():
     assert changes([failed(0), succeeded(9, kind="dag")])[-1] == (9, "recovered", 1)
 
 
-def test_a_backfill_failure_is_mended_only_in_its_own_run():
+def test_a_backfill_failure_is_resolved_only_in_its_own_run():
     events = [failed(0, run_type="backfill"), succeeded(5), succeeded(9, run=0, attempt=2)]
     assert changes(events)[-1] == (9, "recovered", 1)
 

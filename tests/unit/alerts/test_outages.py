@@ -44,7 +44,7 @@ def test_a_named_receiver_must_exist():
         read(ROUTED + "self_alert: {notify: bos}")
 
 
-def test_the_first_message_has_the_cause_and_the_way_out():
+def test_the_first_message_has_the_cause_and_a_hint():
     assert plain_text(BEGUN).splitlines() == [
         "Windsock is not working",
         f"Since {START:%Y-%m-%d %H:%M} UTC, nobody is notified of failures."

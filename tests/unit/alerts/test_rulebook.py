@@ -17,7 +17,7 @@ def tried_on_events(monkeypatch, method):
     return tried
 
 
-def test_only_the_rules_that_fit_its_dag_are_tried_on_an_event(monkeypatch):
+def test_only_the_rules_that_match_its_dag_are_tried_on_an_event(monkeypatch):
     keys = [(label, value) for label in ("dag_id", "owner", "tag") for value in ("etl", "other")]
     rules = (
         rule(f"{label}={value}", match=Matcher({label: [value]}), rate=Rate(0.5)) for label, value in keys
@@ -37,7 +37,7 @@ def test_only_the_rules_that_fit_its_dag_are_tried_on_an_event(monkeypatch):
 
 @pytest.mark.parametrize("place", ["match", "exclude", "per"])
 @pytest.mark.parametrize("label", ["task_id", "run_type", "queue", "owner", "tag"])
-def test_a_success_is_weighed_anew_only_if_it_differs_in_what_a_rule_reads(monkeypatch, label, place):
+def test_a_success_is_matched_anew_only_if_it_differs_in_what_a_rule_reads(monkeypatch, label, place):
     def success(value, **more):
         return succeeded(
             0, **({f"{label}s": (value,)} if label in ("owner", "tag") else {label: value}), **more

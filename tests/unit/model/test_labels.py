@@ -5,12 +5,12 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.silences import Silence
-from airflow_windsock.model.events import LABELS, TASK_LABELS, Event, Label, field_of, labels_of, task_labels
+from airflow_windsock.model.events import LABELS, TASK_LABELS, Event, Scope, field_of, labels_of, task_labels
 from tests.support.timeline import at, failed, succeeded
 
 
 def test_each_label_has_a_scope_and_a_field():
-    assert get_args(Label) == LABELS
+    assert sorted(labels_of(*get_args(Scope))) == sorted(LABELS)
     assert set(map(field_of, LABELS)) <= {field.name for field in fields(Event)}
 
 

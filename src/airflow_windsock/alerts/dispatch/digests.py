@@ -1,4 +1,4 @@
-"""A desk: all that reaches one receiver passes over it, and what is too much piles up for a digest."""
+"""Rate limits each receiver's messages, and batches the excess into a digest."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -15,11 +15,11 @@ MAX_ERRORS = 20  # further ones share a group
 
 @dataclass(frozen=True, slots=True)
 class DigestItem:
-    """What a digest says of one alert, and of those of its rule and group that followed it."""
+    """An item is a digest's line about one alert, and about later alerts of the same rule and group."""
 
     state: DigestState
     name: str
-    error: str | None  # its key among the pile's examples
+    error: str | None  # its key in `PendingDigest.examples`
     failures: int
     emails: tuple[str, ...] = ()
     alert_ids: tuple[str, ...] = ()
@@ -38,12 +38,12 @@ class PendingDigest:
         error = event.fingerprint or event.error_type or event.error or event.cause or ""
         if len(self.examples) < MAX_ERRORS:
             self.examples.setdefault(error, event)
-        earlier = self.items.get(_subject(message))
+        earlier = self.items.get(_group_key(message))
         failures = message.news_count + (earlier.failures if earlier else 0)
         emails = {
             email for entry in message.entries + message.unlisted for email in entry.latest.context.emails
         }
-        self.items[_subject(message)] = DigestItem(
+        self.items[_group_key(message)] = DigestItem(
             _state(message, failures),
             _name(message),
             error if error in self.examples else None,
@@ -53,10 +53,10 @@ class PendingDigest:
         )
 
     def note_relapse(self, opening: Message) -> None:
-        """An opening that goes out first must not be followed by word that its DAG has recovered."""
-        item = self.items.pop(_subject(opening), None)
+        """Withdraws a pending recovery when its alert opens again, since the opening is sent first."""
+        item = self.items.pop(_group_key(opening), None)
         if item and item.failures:
-            self.items[_subject(opening)] = replace(item, state="failing")
+            self.items[_group_key(opening)] = replace(item, state="failing")
 
     def groups(self) -> tuple[DigestGroup, ...]:
         grouped: dict[tuple[DigestState, str | None], list[DigestItem]] = {}
@@ -78,14 +78,16 @@ class PendingDigest:
 
 @dataclass(eq=False, slots=True)
 class DigestBuffer:
+    """A buffer holds one receiver's rate limit and its pending digests."""
+
     receiver: str
-    recent: list[datetime] = field(default_factory=list)  # the last messages, folded or not
+    recent: list[datetime] = field(default_factory=list)  # times of the last messages, rate limited or not
     burst: PendingDigest = field(default_factory=PendingDigest)
     off_hours: PendingDigest = field(default_factory=PendingDigest)
-    digest_at: datetime | None = None  # when the storm's pile is due, or last was
+    digest_at: datetime | None = None  # when the digest of `burst` is due, or last was
 
     def rate_limit(self, message: Message) -> Message:
-        """Returns the message as it is, or folded if it belongs to a storm."""
+        """Returns the message unchanged, or adds it to the digest and returns a silent copy."""
         if message.silent:
             return message
         if message.kind == "opened":
@@ -96,8 +98,8 @@ class DigestBuffer:
         if message.kind == "opened" and message.heading.severity == "critical":
             self.burst.note_relapse(message)
             return message
-        # No message may overtake one of its own alert that waits in the pile.
-        if not (is_burst or _subject(message) in self.burst.items):
+        # No message may overtake one of its own alert that waits in the digest.
+        if not (is_burst or _group_key(message) in self.burst.items):
             return message
         if not self.burst:
             self.digest_at = max(
@@ -111,12 +113,12 @@ class DigestBuffer:
         return replace(ending, silent=True, folded=True, why="it ended outside the active hours")
 
 
-def _subject(message: Message) -> str:
+def _group_key(message: Message) -> str:
     return json.dumps([message.heading.rule, message.heading.labels], sort_keys=True)
 
 
 def _emails_by_name(items: list[DigestItem]) -> dict[str, tuple[str, ...]]:
-    """The alerts of two rules can share a name."""
+    """Merges the items' addresses by name, since the alerts of two rules can share one."""
     emails: dict[str, set[str]] = {}
     for item in items:
         emails.setdefault(item.name, set()).update(item.emails)
@@ -132,9 +134,9 @@ def _state(message: Message, failures: int) -> DigestState:
 
 
 def _name(message: Message) -> str:
-    """A DAG's id where the alert is about one DAG. Any other name has a space in it, which no id has."""
+    """Names an alert by its DAG or rule, and its labels. Only a DAG's id alone has no space in it."""
     heading = message.heading
-    unsaid = ("dag_id", "error", "fingerprint")
-    labels = [value for label, value in heading.labels.items() if value and label not in unsaid]
+    omitted = ("dag_id", "error", "fingerprint")
+    labels = [value for label, value in heading.labels.items() if value and label not in omitted]
     dag_id = message.entries[0].latest.dag_id if heading.dags == 1 else None
     return " ".join([dag_id or f"rule {heading.rule}", *labels])

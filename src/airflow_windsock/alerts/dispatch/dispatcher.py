@@ -20,7 +20,7 @@ from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.dispatch.digests import DigestBuffer, PendingDigest
 from airflow_windsock.alerts.dispatch.notified import NotifiedFailures
 from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary
-from airflow_windsock.alerts.dispatch.threads import DISTURBING, ENDINGS, Thread
+from airflow_windsock.alerts.dispatch.threads import ENDINGS, NOTIFYING, Thread
 from airflow_windsock.alerts.dispatch.timers import Timers, earlier
 from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Message, MessageKind
 from airflow_windsock.alerts.rulebook import Rulebook
@@ -32,6 +32,8 @@ GroupKey = tuple[str, frozenset[tuple[str, str | None]]]  # a rule's name and a 
 
 
 class Dispatcher:
+    """The dispatcher routes each alert's failures into a thread per receiver, and returns what is due."""
+
     def __init__(self, rulebook: Rulebook, deployment: UUID, silencer: Silencer | None = None) -> None:
         """`deployment` keeps the thread ids of two Airflows apart where they share a pager."""
         self.silencer = silencer or Silencer(rulebook.policy.maintenance)
@@ -46,16 +48,16 @@ class Dispatcher:
 
     @property
     def next_due(self) -> datetime | None:
-        """No message is due before this."""
+        """Returns the earliest time at which a message may be due."""
         return earlier(self._timers.first, self._review_at)
 
     def drain(self) -> list[Thread | DigestBuffer]:
-        """What has changed since the last call."""
+        """Returns the threads and buffers that have changed since the last call."""
         touched, self._touched = self._touched, {}
         return list(touched)
 
     def restore(self, threads: Iterable[Thread], buffers: Iterable[DigestBuffer], now: datetime) -> None:
-        """Takes over from an earlier teller, whose configuration may have been another."""
+        """Takes over from an earlier dispatcher, whose configuration may have been different."""
         for buffer in buffers:
             self._buffers[buffer.receiver] = buffer
             self._timers.schedule(buffer, now)
@@ -67,22 +69,22 @@ class Dispatcher:
                 continue
             if thread.waits_until:
                 thread.waits_until = self._held_until(thread, now) or now
-            self._threads.setdefault(_subject(thread.heading), {})[thread.receiver] = thread
+            self._threads.setdefault(_group_key(thread.heading), {})[thread.receiver] = thread
             self._schedule(thread, now)
 
     def reroute(self, alert: Alert, unresolved: FailureSummary, now: datetime) -> None:
-        """Brings an open alert to the receivers that are configured now. With no edit it changes nothing."""
-        owed = [unresolved]
+        """Routes an open alert by the current configuration. Without an edit, this changes nothing."""
+        to_route = [unresolved]
         for thread in self._open_threads(alert):
             is_routed_here = partial(self._is_routed_to, thread.receiver, alert.rule)
             thread.add_samples(filter(is_routed_here, unresolved.examples))
             if given_up := thread.keep_only(is_routed_here):
-                owed.append(given_up)
+                to_route.append(given_up)
             if given_up or thread.remind_every != alert.rule.remind_every:
                 self._touch(thread, now)
             if thread.ended:
                 self._forget(thread)
-        for failures in owed:
+        for failures in to_route:
             self._offer(alert, failures, now)
 
     def follow(self, changes: Iterable[Change], now: datetime) -> None:
@@ -108,24 +110,24 @@ class Dispatcher:
             self._add_to(self._thread(alert, receiver, wait=None), FailureSummary.of(event), now)
 
     def notify(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
-        """The messages that are due."""
+        """Returns the messages that are due. All events up to `known_until` have been counted."""
         if self._review_at and self._review_at <= now:
             self._review(now)
         messages: list[AnyMessage] = []
         due = self._timers.pop_due(now)
         threads = (item for item in due if isinstance(item, Thread) and not item.ended)
-        # The oldest alert first, so that a storm folds the same ones with or without a restart.
-        served = sorted(threads, key=lambda thread: int(thread.heading.alert_id))
-        for thread in served:
-            messages += self._serve(thread, now, known_until)
+        # The oldest alert first, so that the same ones are rate limited with or without a restart.
+        in_order = sorted(threads, key=lambda thread: int(thread.heading.alert_id))
+        for thread in in_order:
+            messages += self._messages_of(thread, now, known_until)
         # Not as soon as a task recovers: its run may succeed a moment later, and end the lateness too.
-        if any(thread.ended for thread in served):
-            for of_subject in self._threads.values():
-                for thread in of_subject.values():
+        if any(thread.ended for thread in in_order):
+            for of_group in self._threads.values():
+                for thread in of_group.values():
                     self._release_known(thread, now)
         # A digest also holds what the threads have just added.
         for buffer in (item for item in due if isinstance(item, DigestBuffer)):
-            messages += self._clear(buffer, now)
+            messages += self._flush(buffer, now)
         return messages
 
     def _take(self, alert: Alert, event: Event, now: datetime) -> None:
@@ -133,7 +135,7 @@ class Dispatcher:
             self._add_to(self._thread(alert, receiver, wait), FailureSummary.of(event), now)
 
     def _recipients(self, rule: Rule, event: Event) -> dict[str, timedelta | None]:
-        """The receivers of a failure, each with the wait for its escalation if it hears only by that."""
+        """Returns a failure's receivers, each with the escalation's delay if only that notifies it."""
         waits: dict[str, timedelta | None] = dict.fromkeys(self._rulebook.receivers(rule, event))
         if rule.escalate:
             waits |= {
@@ -154,13 +156,13 @@ class Dispatcher:
         for receiver, wait in waits.items():
             thread = threads.get(receiver)
             holds = thread.holds() if thread else None
-            lacking, _ = failures.split(partial(self._is_spared, receiver, alert.rule, holds))
+            lacking, _ = failures.split(partial(self._is_skipped, receiver, alert.rule, holds))
             waits_no_more = thread and thread.heading.escalated_after and not (wait or thread.notified)
             if lacking or waits_no_more:
                 self._add_to(self._thread(alert, receiver, wait), lacking, now)
 
-    def _is_spared(self, receiver: str, rule: Rule, holds: EventPredicate | None, event: Event) -> bool:
-        """A receiver that a callback named has heard already, perhaps through another rule."""
+    def _is_skipped(self, receiver: str, rule: Rule, holds: EventPredicate | None, event: Event) -> bool:
+        """Returns whether rerouting skips a failure. A receiver that its callback named has it already."""
         if receiver in event.notify or (holds and holds(event)):
             return True
         return receiver not in self._recipients(rule, event)
@@ -168,14 +170,14 @@ class Dispatcher:
     def _add_to(self, thread: Thread, failures: FailureSummary, now: datetime) -> None:
         failures, known = failures.split(partial(self._is_known, thread, now))
         thread.already_known.add(known)
-        audible, suppressed = failures.split(partial(self._is_suppressed, thread.heading, now))
+        unsuppressed, suppressed = failures.split(partial(self._is_suppressed, thread.heading, now))
         thread.suppressed.add(suppressed)
-        if audible:
-            thread.add(audible, now)
+        if unsuppressed:
+            thread.add(unsuppressed, now)
         self._touch(thread, now)
 
     def _is_known(self, thread: Thread, now: datetime, event: Event) -> bool:
-        """Whether a missed deadline would repeat a failure. A reminder or an escalation is meant to."""
+        """Returns whether a missed deadline repeats a notified failure. Reminders and escalations may."""
         if thread.heading.escalated_after or not event.context.failed_at:
             return False
         if (reminder_at := thread.first_reminder_at(event)) and reminder_at <= now:
@@ -183,7 +185,7 @@ class Dispatcher:
         return self.notified.covers(thread.receiver, self._severity(thread.heading), event)
 
     def _release_known(self, thread: Thread, now: datetime) -> None:
-        """Queues the missed deadlines that the receiver no longer has a reason to be left out of."""
+        """Queues the withheld missed deadlines that have stopped being repeats of a notified failure."""
         if thread.already_known and thread.is_open:
             released, thread.already_known = thread.already_known.split(partial(self._is_known, thread, now))
             if released:
@@ -221,29 +223,27 @@ class Dispatcher:
         return self.silencer.reason(Alerted(event, heading.rule, self._severity(heading)), now) is not None
 
     def _severity(self, heading: AlertInfo) -> Severity:
-        """The rule's, as a thread that has been told keeps the one from before an edit."""
+        """Returns the rule's current severity. A notified thread keeps the one from before an edit."""
         rule = self._rulebook.get(heading.rule)
         return rule.severity if rule else heading.severity
 
-    def _serve(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
+    def _messages_of(self, thread: Thread, now: datetime, known_until: datetime) -> Iterator[Message]:
         buffer = self._buffers.setdefault(thread.receiver, DigestBuffer(thread.receiver))
-        wake = self._held_until(thread, now)
+        held_until = self._held_until(thread, now)
         if thread.heading.when in DEADLINES:
             self._release_known(thread, now)
             if thread.withhold(partial(self._is_known, thread, now)):
                 self._touched[thread] = None
         while not thread.ended and (due := thread.next_due(now, known_until)):
             self._touched[thread] = None
-            if wake and due.kind in DISTURBING:
-                thread.waits_until = wake
+            if held_until and due.kind in NOTIFYING:
+                thread.waits_until = held_until
                 continue
-            was_notified, slept_through = (
-                thread.notified_at is not None,
-                thread.waits_until and thread.unnotified,
-            )
+            was_notified = thread.notified_at is not None
+            was_held = thread.waits_until and thread.unnotified
             self._note_notified(thread, due.kind, now)
             message = thread.notify(due, now)
-            if due.kind in ENDINGS and (slept_through or (wake and was_notified and not message.silent)):
+            if due.kind in ENDINGS and (was_held or (held_until and was_notified and not message.silent)):
                 message = buffer.defer(message)
             elif was_notified or due.kind == "opened":
                 message = buffer.rate_limit(message)
@@ -257,32 +257,32 @@ class Dispatcher:
             self._schedule(thread, now)
 
     def _note_notified(self, thread: Thread, kind: MessageKind, now: datetime) -> None:
-        if kind in DISTURBING and thread.heading.reason != "recovered":
+        if kind in NOTIFYING and thread.heading.reason != "recovered":
             self.notified.add(thread.receiver, thread.heading.severity, thread.unnotified.examples, now)
         elif kind in ENDINGS and thread.receiver in self._rulebook.policy.pagers:
             self.notified.forget_for(thread.receiver, thread.notified.examples)
 
-    def _clear(self, buffer: DigestBuffer, now: datetime) -> Iterator[Digest]:
+    def _flush(self, buffer: DigestBuffer, now: datetime) -> Iterator[Digest]:
         thread_id = uuid5(self._deployment, f"{now.isoformat()}/{buffer.receiver}").hex
         digest = partial(Digest, receiver=buffer.receiver, at=now, thread=thread_id)
         if buffer.burst and buffer.digest_at and buffer.digest_at <= now:
             yield digest(kind="digest", groups=buffer.burst.groups())
             buffer.burst, buffer.digest_at, self._touched[buffer] = PendingDigest(), now, None
-        if buffer.off_hours and not self._asleep_until(buffer.receiver, now):
+        if buffer.off_hours and not self._inactive_until(buffer.receiver, now):
             yield digest(kind="summary", groups=buffer.off_hours.groups())
             buffer.off_hours, self._touched[buffer] = PendingDigest(), None
         self._schedule_buffer(buffer, now)
 
     def _held_until(self, thread: Thread, now: datetime) -> datetime | None:
         is_critical = self._severity(thread.heading) == "critical"
-        return None if is_critical else self._asleep_until(thread.receiver, now)
+        return None if is_critical else self._inactive_until(thread.receiver, now)
 
-    def _asleep_until(self, receiver: str, now: datetime) -> datetime | None:
+    def _inactive_until(self, receiver: str, now: datetime) -> datetime | None:
         hours = self._rulebook.policy.active_hours.get(receiver)
         return hours.next_start(now) if hours and not hours.contains(now) else None
 
     def _open_threads(self, alert: Alert) -> list[Thread]:
-        """A closed one belongs to an earlier alert, and waits for its recovery to hold."""
+        """Returns an alert's threads. A closed thread belongs to an earlier alert that is still settling."""
         threads = self._threads.get((alert.rule.name, frozenset(alert.group)), {})
         return [thread for thread in threads.values() if thread.is_open]
 
@@ -316,14 +316,14 @@ class Dispatcher:
         if buffer.burst:
             self._timers.schedule(buffer, buffer.digest_at)
         if buffer.off_hours:
-            self._timers.schedule(buffer, self._asleep_until(buffer.receiver, now) or now)
+            self._timers.schedule(buffer, self._inactive_until(buffer.receiver, now) or now)
 
     def _forget(self, thread: Thread) -> None:
-        subject = _subject(thread.heading)
-        del self._threads[subject][thread.receiver]
-        if not self._threads[subject]:
-            del self._threads[subject]
+        key = _group_key(thread.heading)
+        del self._threads[key][thread.receiver]
+        if not self._threads[key]:
+            del self._threads[key]
 
 
-def _subject(heading: AlertInfo) -> GroupKey:
+def _group_key(heading: AlertInfo) -> GroupKey:
     return heading.rule, frozenset(heading.labels.items())

@@ -1,4 +1,4 @@
-"""Which receivers know of which runs' failures, so that a missed deadline does not notify them again."""
+"""Records who was notified of a run's failure, so that its missed deadline does not notify them again."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -36,7 +36,7 @@ class NotifiedFailures:
                 runs[event.run_id], self.changed = (now, receivers | {receiver: severity}), True
 
     def forget(self, recovered: TrackedFailure) -> None:
-        """After a recovery, the run's receivers have reason to think that it is well."""
+        """Drops the run of a resolved failure, since its receivers no longer expect it to be late."""
         (run_id, _), (_, index, _) = recovered.run, recovered.recovery_key
         runs = self.notifications.get(recovered.dag_id, {})
         if index != CONDITION and run_id in runs:
@@ -44,7 +44,7 @@ class NotifiedFailures:
             self.changed = True
 
     def forget_for(self, receiver: str, events: Iterable[Event]) -> None:
-        """For a receiver that no longer shows these failures, as a pager whose incident is resolved."""
+        """Drops these failures for one receiver, such as a pager whose incident has been resolved."""
         for event in events:
             _, receivers = self.notifications.get(event.dag_id, {}).get(event.run_id, (None, {}))
             if event.kind != "condition" and receiver in receivers:
@@ -52,7 +52,7 @@ class NotifiedFailures:
                 self.changed = True
 
     def covers(self, receiver: str, severity: Severity, event: Event) -> bool:
-        """Whether this is a deadline missed by a failure that the receiver knows of, as severe or more."""
+        """Returns whether the receiver knows of a missed deadline's cause, at this severity or higher."""
         if not event.context.failed_at:
             return False
         _, receivers = self.notifications.get(event.dag_id, {}).get(event.run_id, (None, {}))

@@ -1,7 +1,7 @@
-"""Failures folded into a summary of bounded size.
+"""Summarizes any number of failures in bounded space.
 
-Silences and routes judge a failure by its labels, so only failures with equal labels share an entry. As a
-tally grows, more labels may differ within an entry. It then keeps samples with the lowest and the highest
+Silences and routes match a failure by its labels, so only failures with equal labels share an entry. As a
+summary grows, more labels may differ within an entry. It then keeps samples with the lowest and the highest
 value of each such label, and a test holds for the entry only if it holds for all of them.
 """
 
@@ -58,12 +58,12 @@ class FailureSummary:
 
     @property
     def representatives(self) -> list[Event]:
-        """The failures by which all that it holds is judged."""
+        """Returns the failures that stand for all the others when silences and routes are matched."""
         return [*self.examples, *chain.from_iterable(self.samples.values())]
 
     @property
     def by_problem(self) -> tuple[Entry, ...]:
-        """One entry for each task and error, as a message lists them."""
+        """Returns one entry for each task and error, as a message lists them."""
         merged: dict[str, Entry] = {}
         for entry in self.entries.values():
             key = _problem(entry.latest)
@@ -71,7 +71,7 @@ class FailureSummary:
         return tuple(merged.values())
 
     def has_problem(self, event: Event) -> bool:
-        """Whether it holds a failure of the same task with the same error."""
+        """Returns whether it holds a failure of the same task with the same error."""
         return _problem(event) in self.entries
 
     def add(self, other: "FailureSummary") -> None:
@@ -89,7 +89,7 @@ class FailureSummary:
                 self._sample(key, (entry.latest, event))
 
     def update(self, condition: Event) -> bool:
-        """Gives a condition its new sentence. Returns whether that has changed an entry."""
+        """Updates a condition's description. Returns whether that has changed an entry."""
         for key, entry in self.entries.items():
             if entry.latest.run_key == condition.run_key and entry.latest.error != condition.error:
                 self.entries[key] = replace(entry, latest=replace(entry.latest, error=condition.error))
@@ -97,7 +97,7 @@ class FailureSummary:
         return False
 
     def split(self, test: EventPredicate) -> tuple["FailureSummary", "FailureSummary"]:
-        """The failures for which a test does not hold, or may not, and those for which it does."""
+        """Returns the failures for which a test does not hold, or may not, and those for which it does."""
         passes = {
             key: test(entry.latest) and all(map(test, self.samples.get(key, ())))
             for key, entry in self.entries.items()
@@ -120,7 +120,7 @@ class FailureSummary:
         return parts[False], parts[True]
 
     def _key(self, event: Event) -> str:
-        """The first entry of each task and error has those as its key. Further ones have a hash."""
+        """Returns an entry's key: the task and error for the first such entry, and a hash for the rest."""
         size, problem = len(self.entries), _problem(event)
         labels = _all_labels if size < MAX_EXACT else _error_labels if size < MAX_ERRORS else _task_labels
         first = self.entries.get(problem)
@@ -142,7 +142,7 @@ class FailureSummary:
             self._sample(key, samples)
 
     def _sample(self, key: str, events: Iterable[Event]) -> None:
-        """A glob for a whole value, or for its start, that fits the lowest and the highest fits all."""
+        """Keeps each label's lowest and highest value. A prefix glob that matches both matches all."""
         distinct = {_all_labels(event): event for event in (*self.samples.get(key, ()), *events)}
         columns = zip(LABELS, zip(*distinct, strict=True), strict=True)
         differing = [label for label, values in columns if len(set(values)) > 1] or LABELS[:1]
@@ -155,7 +155,7 @@ class FailureSummary:
 
 
 def held_by(*summaries: FailureSummary) -> EventPredicate:
-    """Makes a test of whether the tallies hold a failure like a given one, in whatever run."""
+    """Makes a test of whether the summaries hold a failure like a given one, in whatever run."""
     if any(len(summary.entries) >= MAX_ERRORS for summary in summaries):
         return lambda event: True
     # One without an error stands for any, as a late snapshot may have given it one since.

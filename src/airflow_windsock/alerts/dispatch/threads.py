@@ -1,6 +1,6 @@
-"""A thread: what one receiver has been told of one alert, and what it is owed.
+"""Defines a thread: what one receiver has been sent about one alert, and which messages are due next.
 
-A thread outlives its alert until the closing has been told, so an alert that reopens continues it.
+A thread outlives its alert until the closing has been sent, so an alert that reopens continues it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,17 +12,18 @@ from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary, held_by
 from airflow_windsock.alerts.messages import MAX_LISTED, AlertInfo, Entry, Message, MessageKind
 from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.model.events import Event
 
 GATHER_NEWS = timedelta(seconds=30)
 FIRST_PAUSE = timedelta(minutes=10)
 LONGEST_PAUSE = timedelta(hours=4)
 REFRESH_EVERY = timedelta(seconds=10)
-# How many changed errors or new spells get a prompt reply. The count restarts after LONGEST_PAUSE with none.
+# How many changed errors or new occurrences get a prompt reply. LONGEST_PAUSE with none resets the count.
 MAX_ERROR_REPLIES = 3
 
 ENDINGS = ("recovered", "closed")
-DISTURBING = ("opened", "follow_up", "reminder")
+NOTIFYING = ("opened", "follow_up", "reminder")
 # Where several messages are overdue, one that carries the others' news goes first.
 PRECEDENCE = ("opened", "acknowledged", "recovered", "follow_up", "closed", "reminder", "refreshed")
 
@@ -35,6 +36,8 @@ class Due(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Thread:
+    """A thread is the series of messages to one receiver about one alert, like a thread in Slack."""
+
     id: str
     receiver: str
     heading: AlertInfo
@@ -42,12 +45,8 @@ class Thread:
     remind_every: timedelta | None = None
     notified: FailureSummary = field(default_factory=FailureSummary)
     unnotified: FailureSummary = field(default_factory=FailureSummary)
-    suppressed: FailureSummary = field(
-        default_factory=FailureSummary
-    )  # under a silence, and told only if the alert outlasts it
-    already_known: FailureSummary = field(
-        default_factory=FailureSummary
-    )  # deadlines missed by failures that it was told of
+    suppressed: FailureSummary = field(default_factory=FailureSummary)  # sent if the silence ends first
+    already_known: FailureSummary = field(default_factory=FailureSummary)  # deadlines of notified failures
     dag_ids: set[str] = field(default_factory=set)
     sources: set[tuple[str, str | None, str | None]] = field(default_factory=set)  # DAG, task, run type
     notified_at: datetime | None = None
@@ -57,10 +56,10 @@ class Thread:
     acknowledged_at: datetime | None = None  # until that has been passed on
     waits_until: datetime | None = None  # for the receiver's active hours
     last_closed_at: datetime | None = None  # outlasts a reopening
-    silenced: bool = False  # all that was told is now under a silence
+    silenced: bool = False  # every notified failure is silenced
     notified_recovered: bool = False  # its opening read "since recovered"
     ended: bool = False
-    error_changed_at: datetime | None = None  # when a task that was told of last failed in a new way
+    error_changed_at: datetime | None = None  # when a task in the thread last failed in a new way
     error_replies: int = 0  # the prompt replies that such changes have had
 
     @property
@@ -68,7 +67,7 @@ class Thread:
         return self.heading.closed_at is None
 
     def adopt(self, rule: Rule) -> None:
-        """Follows an edit. A told opening keeps its severity, by which a pager may know it."""
+        """Applies an edited rule. A sent opening keeps its severity, by which a pager may identify it."""
         self.settle, self.remind_every = rule.settle, rule.remind_every
         if self.notified:
             return
@@ -84,9 +83,7 @@ class Thread:
             source = _source(event)
             if source not in self.sources or self.notified_recovered or not self.notified:
                 self.news_at = self.news_at or now
-            elif _is_spell(event) or not (
-                self.notified.has_problem(event) or self.unnotified.has_problem(event)
-            ):
+            elif _is_new_occurrence(event) or not self._has_problem(event):
                 self._note_changed_error(now)
             self.sources.add(source)
             self.dag_ids.add(event.dag_id)
@@ -98,17 +95,17 @@ class Thread:
 
     def review(self, is_suppressed: Callable[[Event], bool], now: datetime) -> bool:
         """Moves failures in and out of silence. Returns whether anything has changed."""
-        self.unnotified, quietened = self.unnotified.split(is_suppressed)
+        self.unnotified, suppressed = self.unnotified.split(is_suppressed)
         freed, self.suppressed = self.suppressed.split(lambda event: not self.is_open or is_suppressed(event))
-        self.suppressed.add(quietened)
-        if quietened and not self.unnotified:
+        self.suppressed.add(suppressed)
+        if suppressed and not self.unnotified:
             self.news_at = self.stale_at = None
         was_silenced = self.silenced
         if freed:
             self.news_at = self.news_at or now
             self.add(freed, now)
         self.silenced = not self.unnotified and all(map(is_suppressed, self.notified.representatives))
-        return bool(quietened or freed) or self.silenced != was_silenced
+        return bool(suppressed or freed) or self.silenced != was_silenced
 
     def holds(self) -> EventPredicate:
         """Makes a test of whether it has a failure like a given one."""
@@ -122,7 +119,7 @@ class Thread:
         self.unnotified.add_samples(merged)
 
     def keep_only(self, is_routed_here: EventPredicate) -> FailureSummary:
-        """Gives up the untold failures that now go elsewhere. If all do, only its closing is left to tell."""
+        """Removes and returns unsent failures routed elsewhere. If all are, only a closing follows."""
         self.unnotified, unnotified = self.unnotified.split(lambda event: not is_routed_here(event))
         self.suppressed, suppressed = self.suppressed.split(lambda event: not is_routed_here(event))
         if unnotified and not self.unnotified:
@@ -133,7 +130,7 @@ class Thread:
         return unnotified + suppressed
 
     def update(self, condition: Event, now: datetime) -> None:
-        """A condition's new sentence edits what was posted, and notifies nobody."""
+        """Updates a condition's description. That edits what was posted, and notifies nobody."""
         self.suppressed.update(condition)
         self.already_known.update(condition)
         if any([self.notified.update(condition), self.unnotified.update(condition)]):
@@ -149,13 +146,13 @@ class Thread:
         self.heading, self.acknowledged_at = replace(self.heading, acknowledged_by=None), None
 
     def first_reminder_at(self, deadline: Event) -> datetime | None:
-        """When a receiver that knows of the failure hears of its missed deadline all the same."""
+        """Returns when a missed deadline that was withheld as a repeat is sent after all."""
         if self.remind_every and self.is_open and not self.heading.acknowledged_by:
             return deadline.at + self.remind_every
         return None
 
     def withhold(self, is_known: EventPredicate) -> bool:
-        """Moves what the receiver has learned elsewhere out of the untold. Returns whether there was any."""
+        """Withholds unsent failures that repeat another alert. Returns whether there were any."""
         self.unnotified, known = self.unnotified.split(is_known)
         self.already_known.add(known)
         if known and not self.unnotified:
@@ -165,46 +162,47 @@ class Thread:
     def reopen(self, alert_id: str) -> None:
         self.already_known = FailureSummary()
         if self.heading.reason != "recovered":
-            # That was no relapse but a new alert, which came before the closing could be told.
+            # That was no relapse but a new alert, which came before the closing was sent.
             self.heading = replace(self.heading, acknowledged_by=None)
             self.acknowledged_at, self.pause, self.sources = None, FIRST_PAUSE, set()
         self.heading = replace(self.heading, alert_id=alert_id, closed_at=None, reason=None)
 
     def close(self, at: datetime, reason: CloseReason) -> None:
-        """A failure that is learned late can reopen the thread, and close it at an earlier time."""
+        """Closes the thread, never earlier than before: a late failure can reopen it with an older time."""
         self.last_closed_at = max(at, self.last_closed_at or at)
         self.heading = replace(self.heading, closed_at=self.last_closed_at, reason=reason)
 
     def upcoming(self) -> list[Due]:
-        """The messages that will fall due if nothing more happens."""
-        owed = self._owed_since(self.notified_at) if self.notified_at else self._owed_at_first()
-        wake = self.waits_until
-        return [
-            due._replace(at=max(due.at, wake)) if wake and due.kind in DISTURBING else due for due in owed
-        ]
+        """Returns the messages that will fall due if nothing more happens."""
+        dues = self._due_since(self.notified_at) if self.notified_at else self._due_at_first()
+        held = self.waits_until or LONG_AGO
+        return [due._replace(at=held) if due.kind in NOTIFYING and due.at < held else due for due in dues]
 
     def next_due(self, now: datetime, known_until: datetime) -> Due | None:
-        """A recovery has held only as far as events are known."""
+        """Returns the message to send now. A recovery settles by `known_until`, not by the clock."""
         ready = (
             due for due in self.upcoming() if due.at <= (known_until if due.kind == "recovered" else now)
         )
         return min(ready, key=lambda due: PRECEDENCE.index(due.kind), default=None)
 
     def notify(self, due: Due, now: datetime) -> Message:
-        """Makes a message that is due, and notes that it has been told."""
+        """Makes a message that is due, and records it as sent."""
         message = self._message(due, now)
         self.stale_at = None
         if due.kind == "acknowledged":
             self.acknowledged_at = None
         elif due.kind in ENDINGS:
             self.ended = True
-        elif due.kind in DISTURBING:
+        elif due.kind in NOTIFYING:
             if due.kind == "follow_up" and self.news_at is None:
                 self.pause = min(self.pause * 2, LONGEST_PAUSE)
             self.notified_recovered = due.kind == "opened" and self.heading.reason == "recovered"
             self.notified, self.unnotified = self.notified + self.unnotified, FailureSummary()
             self.notified_at, self.news_at, self.waits_until = now, None, None
         return message
+
+    def _has_problem(self, event: Event) -> bool:
+        return self.notified.has_problem(event) or self.unnotified.has_problem(event)
 
     def _note_changed_error(self, now: datetime) -> None:
         if self.error_changed_at and now - self.error_changed_at >= LONGEST_PAUSE:
@@ -214,7 +212,7 @@ class Thread:
             self.news_at = now
             self.error_replies += 1
 
-    def _owed_at_first(self) -> Iterator[Due]:
+    def _due_at_first(self) -> Iterator[Due]:
         heading, wait = self.heading, self.heading.escalated_after
         if heading.closed_at and self.waits_until:
             ending = self._ending(heading.closed_at)
@@ -226,10 +224,10 @@ class Thread:
         elif self.news_at and wait and not heading.acknowledged_by:
             yield Due(self.news_at + wait, "opened", "nobody acknowledged it")
 
-    def _owed_since(self, notified_at: datetime) -> Iterator[Due]:
+    def _due_since(self, notified_at: datetime) -> Iterator[Due]:
         heading = self.heading
         if heading.closed_at and heading.reason != "recovered" and self.unnotified and not self.waits_until:
-            yield Due(heading.closed_at, "follow_up", "the alert closed with failures untold")
+            yield Due(heading.closed_at, "follow_up", "the alert closed with failures not yet notified")
         elif heading.closed_at:
             yield self._ending(heading.closed_at)
         elif self.remind_every and not (heading.acknowledged_by or self.silenced):
@@ -255,7 +253,7 @@ class Thread:
             # A recovery that has not held yet must not show.
             heading = replace(heading, closed_at=None, reason=None)
         is_news = due.kind == "recovered" and not (self.notified_recovered or self.silenced)
-        silent = not (is_news or due.kind in DISTURBING)
+        silent = not (is_news or due.kind in NOTIFYING)
         entries, news = whole.by_problem, self.unnotified.by_problem
         return Message(
             kind=due.kind,
@@ -270,12 +268,12 @@ class Thread:
             unlisted_news=_unlisted(news, is_mailed=not silent),
             silent=silent,
             why=due.why,
-            has_new_problem=due.kind in DISTURBING and self.news_at is not None,
+            has_new_problem=due.kind in NOTIFYING and self.news_at is not None,
         )
 
 
-def _is_spell(event: Event) -> bool:
-    """Whether a condition has begun anew, as with the next day's deadline. A failed check only repeats."""
+def _is_new_occurrence(event: Event) -> bool:
+    """Returns whether a condition has begun anew, like the next day's deadline. A failed check repeats."""
     return event.kind == "condition" and event.check is None
 
 
@@ -284,7 +282,7 @@ def _source(event: Event) -> tuple[str, str | None, str | None]:
 
 
 def _unlisted(entries: Sequence[Entry], *, is_mailed: bool) -> tuple[Entry, ...]:
-    """The entries past a message's cap that name more people to reach."""
+    """Returns the entries past a message's cap that name more people to reach."""
     owners = {owner for entry in entries[:MAX_LISTED] for owner in entry.latest.owners}
     found = []
     for entry in entries[MAX_LISTED:]:

@@ -1,4 +1,4 @@
-"""When each thread and desk next needs a look."""
+"""Keeps the time at which each thread and digest buffer may next have a message due."""
 
 import heapq
 from datetime import datetime
@@ -16,17 +16,17 @@ class Timers:
     def __init__(self) -> None:
         self._heap: list[tuple[datetime, int, Thread | DigestBuffer]] = []
         self._scheduled: dict[Thread | DigestBuffer, datetime] = {}
-        self._tickets = count()
+        self._tie_breaker = count()
 
     @property
     def first(self) -> datetime | None:
         return self._heap[0][0] if self._heap else None
 
     def schedule(self, item: Thread | DigestBuffer, at: datetime | None) -> None:
-        """An earlier booking stands, as a look that finds nothing due is harmless."""
+        """Sets an item's timer, unless it has an earlier one. A timer that fires too early is harmless."""
         if at and (item not in self._scheduled or at < self._scheduled[item]):
             self._scheduled[item] = at
-            heapq.heappush(self._heap, (at, next(self._tickets), item))
+            heapq.heappush(self._heap, (at, next(self._tie_breaker), item))
 
     def pop_due(self, now: datetime) -> list[Thread | DigestBuffer]:
         due = []

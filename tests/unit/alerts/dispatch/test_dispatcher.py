@@ -20,19 +20,19 @@ def test_more_of_the_same_is_summed_up_at_doubling_intervals_up_to_four_hours():
     assert sum(message.news_count for message in messages) == 800
 
 
-def test_a_failure_after_a_long_pause_is_told_at_once():
+def test_a_failure_after_a_long_pause_is_notified_at_once():
     assert [message.brief for message in notified([failed(0), failed(1440)])] == [
         (0, "opened"),
         (1440, "follow_up"),
     ]
 
 
-def test_a_new_task_or_run_type_is_told_within_a_minute():
+def test_a_new_task_or_run_type_is_notified_within_a_minute():
     messages = notified([failed(0), failed(2, task_id="other"), failed(4, run_type="manual")])
     assert [message.minute for message in messages] == [0, 2.5, 4.5]
 
 
-def test_a_recovery_is_told_once_it_has_held():
+def test_a_recovery_is_notified_once_it_has_held():
     assert [message.brief for message in notified([failed(0), succeeded(5)])] == [
         (0, "opened"),
         (15, "recovered"),
@@ -46,12 +46,12 @@ def test_a_reopening_cancels_the_recovery_and_joins_the_same_thread():
     assert messages[1].heading.reason is None, "the recovery had not held yet"
 
 
-def test_a_recovery_carries_the_failures_not_yet_told():
+def test_a_recovery_carries_the_failures_not_yet_notified():
     _, recovery = notified([failed(0), failed(1), succeeded(2)], settle=minutes(1))
     assert (recovery.kind, recovery.news_count) == ("recovered", 1)
 
 
-def test_a_quiet_closing_tells_what_is_left_and_is_no_recovery():
+def test_a_quiet_closing_reports_what_is_left_and_is_no_recovery():
     messages = notified([failed(0), failed(1)], per=(), within=minutes(5), silent=True)
     assert [(*message.brief, message.silent) for message in messages if message.kind != "refreshed"] == [
         (0, "opened", False),
@@ -82,7 +82,7 @@ def test_a_callback_adds_its_receiver_once():
     ]
 
 
-def test_a_callback_is_heard_where_no_rule_would_tell_at_once():
+def test_a_callback_notifies_where_no_rule_would_at_once():
     messages = notified([failed(0, notify=("owner",)), succeeded(1)], threshold=5)
     assert [(message.receiver, message.kind) for message in messages] == [
         ("owner", "opened"),

@@ -15,7 +15,9 @@ from tests.support.dispatching import notified, rule
 from tests.support.timeline import at, failed, minutes, succeeded
 
 FAILURE = failed(10, run=0)
-STILL_RUNNING = failed(180, run=0, kind="condition", rule="late", run_key="spell", error="It is running.")
+STILL_RUNNING = failed(
+    180, run=0, kind="condition", rule="late", run_key="occurrence", error="It is running."
+)
 MISSED = replace(STILL_RUNNING, error="It failed.", context=Context(failed_at=at(10)))
 
 
@@ -93,7 +95,7 @@ def timeline(*arguments, **keys):
 
 
 def missed_again(minute):
-    return replace(MISSED, run_id=f"run {minute}", run_key=f"spell {minute}", at=at(minute))
+    return replace(MISSED, run_id=f"run {minute}", run_key=f"occurrence {minute}", at=at(minute))
 
 
 def test_the_next_days_deadline_is_a_new_problem_and_a_reminder_is_not():

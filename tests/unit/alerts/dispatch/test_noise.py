@@ -27,7 +27,7 @@ def burst(count, error="refused"):
     return [failed(n * 5 / count, dag_id=f"dag_{n}", error=error) for n in range(count)]
 
 
-def test_the_first_route_that_fits_decides_unless_it_continues():
+def test_the_first_route_that_matches_decides_unless_it_continues():
     routes = (
         Route(match=Matcher({"severity": ["warning"], "tag": ["prod"]}), notify=("ops",), carries_on=True),
         Route(match=Matcher({"owner": ["finance"]}), notify=("finance",)),
@@ -42,7 +42,7 @@ def test_the_first_route_that_fits_decides_unless_it_continues():
     ]
 
 
-def test_in_an_alert_that_spans_teams_each_hears_only_of_its_own_dags():
+def test_in_an_alert_that_spans_teams_each_is_notified_only_of_its_own_dags():
     routes = tuple(Route(match=Matcher({"owner": [name]}), notify=(name,)) for name in "xy")
     events = [failed(0, dag_id="a", owners=("x",)), failed(0, dag_id="b", owners=("y",))]
     messages = notified(events, Policy(rules=(rule(notify=(), per=()),), routes=routes))
@@ -54,7 +54,7 @@ def test_a_rule_with_its_own_receivers_skips_the_routes():
     assert message.receiver == "team"
 
 
-def test_a_storm_and_its_recovery_are_folded_and_account_for_every_dag():
+def test_a_storm_and_its_recovery_are_rate_limited_and_account_for_every_dag():
     recoveries = [succeeded(60 + n / 120, dag_id=f"dag_{n}") for n in range(600)]
     messages = notified(burst(600) + recoveries)
     assert len(messages) <= 40
@@ -105,14 +105,14 @@ def test_what_is_not_urgent_waits_for_the_morning_and_what_has_recovered_is_one_
     assert [(group.state, group.names) for group in summary.groups] == [("failed_and_recovered", ("a", "b"))]
 
 
-def test_a_recovery_at_night_resolves_the_pager_at_once_and_is_told_in_the_morning():
+def test_a_recovery_at_night_resolves_the_pager_at_once_and_is_notified_in_the_morning():
     policy = Policy(rules=(rule(),), active_hours={"team": NINE_TO_TEN})
     _, resolve, summary = notified([failed(0), succeeded(100)], policy, silent=True)
     assert (resolve.brief, resolve.silent) == ((110, "recovered"), True)
     assert (summary.brief, summary.groups[0].state) == ((1440, "summary"), "recovered")
 
 
-def test_what_is_still_open_after_maintenance_is_told_and_what_has_recovered_is_not():
+def test_what_is_still_open_after_maintenance_is_notified_and_what_has_recovered_is_not():
     window = Maintenance(name="upgrade", hours=NINE_TO_TEN, match=Matcher({"dag_id": ["a", "b"]}))
     events = [*(failed(5, dag_id=dag_id) for dag_id in "abc"), succeeded(55, dag_id="a")]
     messages = notified(events, Policy(rules=(rule(),), maintenance=(window,)), silent=True)
@@ -122,7 +122,7 @@ def test_what_is_still_open_after_maintenance_is_told_and_what_has_recovered_is_
     ]
 
 
-def test_a_broad_alert_mutes_those_under_it_and_what_outlasts_it_is_told():
+def test_a_broad_alert_mutes_those_under_it_and_what_outlasts_it_is_notified():
     broad = rule("outage", per=("tag",), threshold=2, within=minutes(15), mutes=("rule",), notify=("ops",))
     events = [failed(n, dag_id=dag_id, tags=("warehouse",)) for n, dag_id in enumerate("abc")]
     events += [failed(3, dag_id="elsewhere", tags=("crm",)), succeeded(9, dag_id="b")]
@@ -162,7 +162,7 @@ def test_hours_follow_the_local_clock_across_its_change_and_past_midnight():
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(strategies.timelines, strategies.rules)
-def test_every_failure_that_an_alert_takes_is_told_once_and_every_thread_ends_once(events, rule):
+def test_every_failure_that_an_alert_takes_is_notified_once_and_every_thread_ends_once(events, rule):
     asleep_at_first = {"team": Hours(start=time(9, 12), end=time(9, 20))} if rule.settle else {}
     messages = notified(events, Policy(rules=(rule,), active_hours=asleep_at_first), until=5000, silent=True)
 
@@ -215,7 +215,7 @@ def test_a_summary_names_once_a_dag_that_failed_and_recovered_all_night():
 
 
 @pytest.mark.parametrize(("first_failure", "summed_up"), [(0, []), (90, [("failing", 1)])])
-def test_a_summary_tells_no_recovery_of_what_has_failed_again(first_failure, summed_up):
+def test_a_summary_reports_no_recovery_of_what_has_failed_again(first_failure, summed_up):
     events = [failed(first_failure), succeeded(100), failed(200)]
     messages = notified(events, Policy(rules=(rule(),), active_hours={"team": NINE_TO_TEN}))
     assert (1440, "opened") in briefs(messages)

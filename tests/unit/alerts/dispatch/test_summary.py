@@ -1,4 +1,4 @@
-"""Changed errors, and tallies that are too large to keep each failure apart."""
+"""Changed errors, and summaries that are too large to keep each failure apart."""
 
 import pytest
 
@@ -27,7 +27,7 @@ def test_a_thousand_new_errors_make_few_replies_and_a_change_on_the_next_day_is_
     assert sum(message.news_count for message in messages) == 1002
 
 
-def test_endless_runs_of_one_task_take_bounded_room_and_one_line_of_a_message():
+def test_endless_runs_of_one_task_take_bounded_space_and_one_line_of_a_message():
     summary = summary_of(failed(n, error=f"refused at {n}", fingerprint="f") for n in range(500))
     assert len(summary.representatives) <= MAX_EXACT + 4
     assert [(entry.count, entry.latest.run_id) for entry in summary.by_problem] == [(500, "r499")]
@@ -42,7 +42,7 @@ def test_a_task_with_endless_errors_leaves_room_for_another_task():
 
 
 @pytest.mark.parametrize(("last_dag", "shown"), [("etl", []), ("other", ["other"])])
-def test_failures_past_the_cap_are_silenced_only_if_they_fit_too(last_dag, shown):
+def test_failures_past_the_cap_are_silenced_only_if_they_match_too(last_dag, shown):
     tasks = (failed(0, task_id=f"t{n}") for n in range(MAX_ENTRIES))
     audible, silenced = summary_of([*tasks, failed(1, dag_id=last_dag)]).split(
         lambda event: event.dag_id == "etl"
