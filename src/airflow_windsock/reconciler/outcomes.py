@@ -11,7 +11,7 @@ from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.records import Instance, LogEntry, RunRow, TryRow
 from airflow_windsock.host.db.user_actions import CLEARED, UserAction
 from airflow_windsock.model.dags import Dag
-from airflow_windsock.model.events import Context, Event
+from airflow_windsock.model.events import Context, Event, task_labels
 from airflow_windsock.reconciler import run_outcomes, try_outcomes
 from airflow_windsock.reconciler.run_outcomes import RunOutcome
 from airflow_windsock.reconciler.try_outcomes import TryOutcome
@@ -176,15 +176,12 @@ def _task_outcome(run: RunRow, dag: Dag, graph: Graph, try_outcome: TryOutcome) 
         run_at=run.run_at,
         run_type=run.run_type,
         at=try_outcome.at,
-        task_id=row.task_id,
         map_index=row.map_index,
         iteration=row.iteration,
         attempt=row.number,
         owners=graph.owners.get(row.task_id) or dag.owners,
         tags=dag.tags,
-        pool=row.pool,
-        queue=row.queue,
-        operator=row.operator,
+        **task_labels(row),
         error=try_outcome.reason.error,
         error_type=try_outcome.reason.error_type,
         cause=try_outcome.reason.cause,

@@ -153,7 +153,7 @@ def _encoding(installation: Installation) -> Iterator[Diagnosis]:
     elif encoding in (None, "UTF8"):
         yield Diagnosis("ok", "The store takes any text.")
     else:
-        text = f"The store's database is in {encoding}, so a failure with other characters loses its details."
+        text = f"The store's database is in {encoding}, so ids with other characters are stored escaped."
         yield Diagnosis("warning", text, "Set store.url to a database in UTF8.")
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
-from airflow_windsock.model.events import State
+from airflow_windsock.model.events import TASK_LABELS, State
 from airflow_windsock.model.loops import Iteration
 
 TAKES_EFFECT = timedelta(seconds=30)  # from the logging of a person's request to the change of a row
@@ -95,6 +95,10 @@ def iteration_of(row: Any) -> Iteration | None:
     if row.iteration_number is None:
         return None
     return Iteration(row.iteration_number, row.region_id, row.region_index)
+
+
+# The labels that Airflow's `task_instance` has as columns of the same name.
+LABEL_COLUMNS = " ".join(label for label in TASK_LABELS if label in TryRow._fields)
 
 
 class TryResult(NamedTuple):

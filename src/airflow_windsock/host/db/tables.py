@@ -6,6 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection, Dialect
 
+from airflow_windsock.host.db.records import LABEL_COLUMNS
+
 
 class AirflowDateTime(sa.types.TypeDecorator[datetime]):
     """A time in UTC, which MySQL and SQLite keep without a zone."""
@@ -38,10 +40,7 @@ def _table(name: str, plain: str, times: str = "", **typed: Any) -> Any:
     )
 
 
-_TRY = (
-    "dag_id run_id task_id map_index try_number state max_tries duration pool queue operator next_method"
-    " job_id"
-)
+_TRY = f"dag_id run_id {LABEL_COLUMNS} map_index try_number state max_tries duration next_method job_id"
 _TRY_TIMES = "queued_dttm start_date end_date updated_at"
 
 # These two are as Airflow has them up to 3.3. Queries take their task tables from `Reading.layout`.

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.host.db.placeholders import unless_placeholder
-from airflow_windsock.host.db.records import LogEntry, TryReport, TryRow
+from airflow_windsock.host.db.records import LABEL_COLUMNS, LogEntry, TryReport, TryRow
 from airflow_windsock.host.db.tables import Schema
 
 # The columns that Windsock reads in every layout.
 COMMON = {
-    "task_instance": "dag_id run_id task_id try_number state max_tries duration pool pool_slots queue"
-    " operator next_method queued_dttm start_date end_date updated_at",
+    "task_instance": f"dag_id run_id {LABEL_COLUMNS} try_number state max_tries duration pool_slots"
+    " next_method queued_dttm start_date end_date updated_at",
     "log": "event dttm dag_id run_id task_id map_index try_number owner extra",
     "dag_run": "id dag_id run_id run_type state clear_number log_template_id queued_at start_date end_date"
     " updated_at last_scheduling_decision",
@@ -72,7 +72,7 @@ def try_columns(table: Any, place: Place, current: Any, **special: Any) -> list[
     """The columns of a `TryTable`. `special` gives those that are not simply the table's own."""
     row = table.c
     fields = {
-        "task_id": row.task_id,
+        **{label: row[label] for label in LABEL_COLUMNS.split()},
         "number": sa.func.coalesce(row.try_number, sa.literal_column("0")),
         "state": row.state,
         "max_tries": row.max_tries,
@@ -81,9 +81,6 @@ def try_columns(table: Any, place: Place, current: Any, **special: Any) -> list[
         "ended_at": unless_placeholder(row.end_date),
         "updated_at": row.updated_at,
         "duration": row.duration,
-        "pool": row.pool,
-        "queue": row.queue,
-        "operator": row.operator,
         "resumes_at": row.next_method,
         "current": current,
         "replaced_at": sa.null(),

@@ -18,7 +18,15 @@ from airflow_windsock.host.db.layouts import pokes
 from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
 from airflow_windsock.host.db.layouts.history_table import report_on_copy
 from airflow_windsock.host.db.layouts.try_log import TryLog
-from airflow_windsock.host.db.records import TAKES_EFFECT, LogEntry, TimeRange, TryReport, TryResult, TryRow
+from airflow_windsock.host.db.records import (
+    LABEL_COLUMNS,
+    TAKES_EFFECT,
+    LogEntry,
+    TimeRange,
+    TryReport,
+    TryResult,
+    TryRow,
+)
 from airflow_windsock.host.db.tables import AirflowDateTime, Schema
 
 
@@ -41,7 +49,7 @@ def _table(name: str, plain: str, times: str = "", uuids: str = "") -> Any:
 
 _task_instance = _table(
     "task_instance",
-    "dag_id run_id task_id region_index try_number state max_tries duration pool pool_slots queue operator"
+    f"dag_id run_id {LABEL_COLUMNS} region_index try_number state max_tries duration pool_slots"
     " next_method working_set archived_reason",
     times="scheduled_dttm queued_dttm start_date end_date updated_at",
     uuids="id region_id",
