@@ -47,7 +47,7 @@ class Past:
         conditions = [PastConditions(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:
             # With graphs of its own, as it is read in a thread.
-            for bare in ahead(past_outcomes.batches(metadata, Graphs(), since, beyond)):
+            for bare in ahead(past_outcomes.batches(metadata, since, beyond)):
                 batch = self._as_recorded(bare) if has_store else bare
                 failures = [event for event in batch if event.is_failure]
                 self.outcomes += len(batch)
