@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import datetime, time, timedelta, timezone, tzinfo
 
 EVERY_DAY = frozenset(range(7))
 
@@ -33,7 +33,6 @@ class Hours:
         for day in (today + timedelta(days=offset) for offset in range(-1, 9)):
             if day.weekday() in self.days:
                 last_day = day if self.end > self.start else day + timedelta(days=1)
-                yield self._moment(day, self.start), self._moment(last_day, self.end)
-
-    def _moment(self, day: date, clock: time) -> datetime:
-        return datetime.combine(day, clock, self.zone).astimezone(timezone.utc)
+                start = datetime.combine(day, self.start, self.zone)
+                end = datetime.combine(last_day, self.end, self.zone)
+                yield start.astimezone(timezone.utc), end.astimezone(timezone.utc)

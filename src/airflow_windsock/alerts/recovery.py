@@ -36,9 +36,8 @@ class TrackedFailure:
     def of(cls, seq: int, event: Event, resolved_at: datetime | None = None) -> "TrackedFailure":
         run = (event.run_id, event.run_key)
         backfill = event.run_type == "backfill"
-        return cls(
-            seq, event.at, event.dag_id, recovery_key_of(event), run, event.run_at, backfill, resolved_at
-        )
+        key = recovery_key_of(event)
+        return cls(seq, event.at, event.dag_id, key, run, event.run_at, backfill, resolved_at)
 
 
 class EventHistory(Protocol):

@@ -261,8 +261,7 @@ class Tracker:
         self._unresolved_failures.release(failure)
 
     def _window(self, rule: Rule, group: Group) -> Window:
-        window = self._windows.get((rule.name, group))
-        if window is None:
+        if (window := self._windows.get((rule.name, group))) is None:
             window = self._windows[rule.name, group] = window_for(rule)
         return window
 

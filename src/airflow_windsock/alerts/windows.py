@@ -137,9 +137,7 @@ class DistinctWindow(KeyedWindow):
 
     def _level(self, start: int, end: int) -> int:
         if end - start <= 10 * len(self._by_key):  # looking a value up costs as much as reading ten
-            return len(
-                {value for _, event in self._waiting[start:end] for value in event.values(self._label)}
-            )
+            return len({key for _, event in self._waiting[start:end] for key in event.values(self._label)})
         first, last = self._waiting[start], self._waiting[end - 1]
         spans = (_between(alike, first, last) for alike in self._by_key.values())
         return sum(span.start < span.stop for span in spans)

@@ -7,7 +7,6 @@ repeat that can fail is bounded, which keeps the time linear.
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 MASK = "***"
 SHORTEST_SECRET = 8  # of a value that nothing but its form or its name marks as one
@@ -41,63 +40,54 @@ _LIKE_A_TOKEN = (
 )
 _NO_SECRETS = ("none", "null", "true", "false")
 
-
-class _Form(NamedTuple):
-    """A form is one way to write a credential. The last named group that matches holds it."""
-
-    words: tuple[str, ...]
-    pattern: str
-
-
+# Each way to write a credential: words that announce it, and a pattern whose last matched group holds it.
 _FORMS = (
-    _Form(
-        ("private key",), r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?P<key>(?:[^-]|-(?!----))+)"
-    ),
+    (("private key",), r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?P<key>(?:[^-]|-(?!----))+)"),
     # A URL's password, perhaps with an "@" or a "/" that should have been encoded. Digits alone are a port.
-    _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?P<password>(?:[^\s/'"]|'(?=\w)){1,2000})@"""),
-    _Form(("@",), r"""://[^\s/:@\[]{0,200}:(?!\d{1,5}[/?#,])(?P<password>[^\s@'"]{1,200})@"""),
-    _Form(("@",), r"https?://(?=[\w-]{0,200}\d)(?P<token>[\w-]{20,200})[:@]"),
-    _Form(("jdbc:oracle",), r"jdbc:oracle:\w{1,9}:\w{1,200}/(?P<password>[^\s@]{1,200})@"),
-    _Form(("key=", "sig=", "code="), rf"[?&](?:sig=|(?:key|code)={_LIKE_A_TOKEN}){_BARE}"),
-    _Form(("bearer ",), rf"\bbearer (?:(?-i:(?=\w{{1,200}}[a-z][A-Z]))|{_LIKE_A_TOKEN}){_BARE}"),
-    _Form(("basic ",), r"\b(?-i:Basic) (?![a-z]{1,40}\b)(?P<base64>[a-z0-9+/]{8,2000}={0,2})(?![\w=])"),
-    _Form(("authorization:",), rf"\bauthorization: ?(?:[a-z]{{3,12}} )?{_NO_WORD}(?=\S{{8}}){_BARE}"),
-    _Form(("cookie:",), r"""\bcookie: ?(?=[\w.-]{1,200}=)(?P<cookies>[^\n'"\\]+)"""),
+    (("@",), r"""://[^\s/:@\[]{0,200}:(?P<password>(?:[^\s/'"]|'(?=\w)){1,2000})@"""),
+    (("@",), r"""://[^\s/:@\[]{0,200}:(?!\d{1,5}[/?#,])(?P<password>[^\s@'"]{1,200})@"""),
+    (("@",), r"https?://(?=[\w-]{0,200}\d)(?P<token>[\w-]{20,200})[:@]"),
+    (("jdbc:oracle",), r"jdbc:oracle:\w{1,9}:\w{1,200}/(?P<password>[^\s@]{1,200})@"),
+    (("key=", "sig=", "code="), rf"[?&](?:sig=|(?:key|code)={_LIKE_A_TOKEN}){_BARE}"),
+    (("bearer ",), rf"\bbearer (?:(?-i:(?=\w{{1,200}}[a-z][A-Z]))|{_LIKE_A_TOKEN}){_BARE}"),
+    (("basic ",), r"\b(?-i:Basic) (?![a-z]{1,40}\b)(?P<base64>[a-z0-9+/]{8,2000}={0,2})(?![\w=])"),
+    (("authorization:",), rf"\bauthorization: ?(?:[a-z]{{3,12}} )?{_NO_WORD}(?=\S{{8}}){_BARE}"),
+    (("cookie:",), r"""\bcookie: ?(?=[\w.-]{1,200}=)(?P<cookies>[^\n'"\\]+)"""),
     # name=value, {"name": "value"} and ("name", "value")
-    _Form(("pass",), rf"passw(?:or)?d={_PASSWORD}"),
-    _Form(("pwd={", "password={"), r"(?:pwd|password)=\{(?P<odbc>(?:[^}\n]|\}\}){1,500})"),
-    _Form(_WORDS, rf"{_NAME}(?:=|%3D|{_QUOTE} ?: ?\[?(?=b?{_QUOTE})){_VALUE}"),
-    _Form(_WORDS, rf"{_SURE_NAME}{_QUOTE} ?: ?(?P<number>\d+)"),
-    _Form(
+    (("pass",), rf"passw(?:or)?d={_PASSWORD}"),
+    (("pwd={", "password={"), r"(?:pwd|password)=\{(?P<odbc>(?:[^}\n]|\}\}){1,500})"),
+    (_WORDS, rf"{_NAME}(?:=|%3D|{_QUOTE} ?: ?\[?(?=b?{_QUOTE})){_VALUE}"),
+    (_WORDS, rf"{_SURE_NAME}{_QUOTE} ?: ?(?P<number>\d+)"),
+    (
         _WORDS,
         rf"(?:{_SURE_NAME}|authorization){_QUOTE}, (?=b?{_QUOTE}[^'\"]{{1,2000}}{_QUOTE}\)){_IN_QUOTES}",
     ),
     # name: value and name = value, which is also how a sentence goes on
-    _Form(_WORDS, rf"{_SURE_NAME}(?:: ?| = )(?:{_IN_QUOTES}|(?:{_NO_WORD}|{_ENDS_LINE})(?!/){_PASSWORD})"),
-    _Form(_WORDS, rf"{_NAME}(?:: ?| = )(?=(?:{_QUOTE})?{_LIKE_A_TOKEN}){_VALUE}"),
-    _Form(("</",), rf"<[\w:-]{{0,40}}{_NAME}>(?P<xml>[^<]{{1,8000}})</"),
-    _Form(_WORDS, rf"{_NAME}{_QUOTE},\s{{1,200}}{_QUOTE}value{_QUOTE}: {_IN_QUOTES}"),  # a pod's environment
-    _Form(("auth=(",), rf"auth=\({_QUOTE}[^,]{{0,200}}, ?{_IN_QUOTES}"),
+    (_WORDS, rf"{_SURE_NAME}(?:: ?| = )(?:{_IN_QUOTES}|(?:{_NO_WORD}|{_ENDS_LINE})(?!/){_PASSWORD})"),
+    (_WORDS, rf"{_NAME}(?:: ?| = )(?=(?:{_QUOTE})?{_LIKE_A_TOKEN}){_VALUE}"),
+    (("</",), rf"<[\w:-]{{0,40}}{_NAME}>(?P<xml>[^<]{{1,8000}})</"),
+    (_WORDS, rf"{_NAME}{_QUOTE},\s{{1,200}}{_QUOTE}value{_QUOTE}: {_IN_QUOTES}"),  # a pod's environment
+    (("auth=(",), rf"auth=\({_QUOTE}[^,]{{0,200}}, ?{_IN_QUOTES}"),
     # A command line, as one string or as a list.
-    _Form(_WORDS, rf"--[\w-]{{0,40}}{_NAME}(?: |{_QUOTE}, )(?!['\"]?-){_VALUE}"),
-    _Form(("curl",), rf"\bcurl\b[^\n]{{0,500}}?[ '](?:-u|--user)(?: |', )['\"]?[^\s:]{{1,200}}:{_BARE}"),
-    _Form(("mysql", "sshpass"), rf"\b(?:mysql\w{{0,9}}\b[^\n]{{0,300}}?[ '](?-i:-p)|sshpass -p ?){_VALUE}"),
+    (_WORDS, rf"--[\w-]{{0,40}}{_NAME}(?: |{_QUOTE}, )(?!['\"]?-){_VALUE}"),
+    (("curl",), rf"\bcurl\b[^\n]{{0,500}}?[ '](?:-u|--user)(?: |', )['\"]?[^\s:]{{1,200}}:{_BARE}"),
+    (("mysql", "sshpass"), rf"\b(?:mysql\w{{0,9}}\b[^\n]{{0,300}}?[ '](?-i:-p)|sshpass -p ?){_VALUE}"),
     # SQL
-    _Form(
+    (
         ("password", "identified", "_key", "_token"),
         rf"(?:password|identified by|(?:access|secret|api|private)_key|_token) {_IN_QUOTES}",
     ),
-    _Form(("eyj",), r"(?<![\w.-])(?-i:(?P<jwt>eyJ[\w-]{5,2000}\.[\w-]{5,}(?:\.[\w-]+)*))"),
+    (("eyj",), r"(?<![\w.-])(?-i:(?P<jwt>eyJ[\w-]{5,2000}\.[\w-]{5,}(?:\.[\w-]+)*))"),
     # Tokens that their issuers mark: Slack, GitHub, GitLab, Google, Stripe, OpenAI, Databricks.
-    _Form(
+    (
         ("xox", "xapp-", "ghp_", "ghs_", "gho_", "_pat_", "glpat-", "aiza", "_live_", "sk-", "dapi"),
         r"(?<![\w.-])(?-i:(?P<token>dapi[0-9a-f]{32}|(?:xox[a-z]-|xapp-|gh[pso]_|github_pat_|glpat-|AIza"
         r"|[rs]k_live_|sk-(?=[\w-]{0,200}[A-Z]))(?=[\w.-]{0,200}\d)[\w.-]{19,}[\w-]))",
     ),
     # Addresses that are a credential themselves.
-    _Form(("/services/t",), r"(?-i:/services/T\w{8,20}/B\w{8,20}/)(?P<token>\w+)"),
-    _Form(("/incomingwebhook/",), r"/IncomingWebhook/(?P<token>[\w/-]+)"),
-    _Form(("/webhooks/", "/bot"), r"(?:/api/webhooks/\d{1,30}/|/bot\d{5,20}:)(?P<token>[\w-]{20,})"),
+    (("/services/t",), r"(?-i:/services/T\w{8,20}/B\w{8,20}/)(?P<token>\w+)"),
+    (("/incomingwebhook/",), r"/IncomingWebhook/(?P<token>[\w/-]+)"),
+    (("/webhooks/", "/bot"), r"(?:/api/webhooks/\d{1,30}/|/bot\d{5,20}:)(?P<token>[\w-]{20,})"),
 )
 
 _ESCAPES = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.messages import DigestGroup, DigestState, Message
+from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.model.events import Event
 
 BURST_MESSAGES = 15
@@ -102,9 +103,7 @@ class DigestBuffer:
         if not (is_burst or _group_key(message) in self.burst.items):
             return message
         if not self.burst:
-            self.digest_at = max(
-                now + GATHER_DIGEST, self.digest_at + BURST_PERIOD if self.digest_at else now
-            )
+            self.digest_at = max(now + GATHER_DIGEST, (self.digest_at or LONG_AGO) + BURST_PERIOD)
         self.burst.add(message)
         return replace(message, silent=True, folded=True, why="it was part of a storm")
 

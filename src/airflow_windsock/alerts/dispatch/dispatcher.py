@@ -138,9 +138,8 @@ class Dispatcher:
         """Returns a failure's receivers, each with the escalation's delay if only that notifies it."""
         waits: dict[str, timedelta | None] = dict.fromkeys(self._rulebook.receivers(rule, event))
         if rule.escalate:
-            waits |= {
-                receiver: rule.escalate.after for receiver in rule.escalate.notify if receiver not in waits
-            }
+            for receiver in rule.escalate.notify:
+                waits.setdefault(receiver, rule.escalate.after)
         return waits
 
     def _is_routed_to(self, receiver: str, rule: Rule, event: Event) -> bool:

@@ -3,7 +3,7 @@
 A thread outlives its alert until the closing has been sent, so an alert that reopens continues it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -93,13 +93,11 @@ class Thread:
         self.stale_at = self.stale_at or now
         self.notified_recovered = self.silenced = False
 
-    def review(self, is_suppressed: Callable[[Event], bool], now: datetime) -> bool:
+    def review(self, is_suppressed: EventPredicate, now: datetime) -> bool:
         """Moves failures in and out of silence. Returns whether anything has changed."""
-        self.unnotified, suppressed = self.unnotified.split(is_suppressed)
+        suppressed = self._withdraw(is_suppressed)
         freed, self.suppressed = self.suppressed.split(lambda event: not self.is_open or is_suppressed(event))
         self.suppressed.add(suppressed)
-        if suppressed and not self.unnotified:
-            self.news_at = self.stale_at = None
         was_silenced = self.silenced
         if freed:
             self.news_at = self.news_at or now
@@ -120,10 +118,8 @@ class Thread:
 
     def keep_only(self, is_routed_here: EventPredicate) -> FailureSummary:
         """Removes and returns unsent failures routed elsewhere. If all are, only a closing follows."""
-        self.unnotified, unnotified = self.unnotified.split(lambda event: not is_routed_here(event))
+        unnotified = self._withdraw(lambda event: not is_routed_here(event))
         self.suppressed, suppressed = self.suppressed.split(lambda event: not is_routed_here(event))
-        if unnotified and not self.unnotified:
-            self.news_at = self.stale_at = None
         kept = (*self.notified.representatives, *self.already_known.representatives)
         if not (self.unnotified or self.suppressed or any(map(is_routed_here, kept))):
             self.remind_every, self.ended = None, not self.notified
@@ -153,10 +149,8 @@ class Thread:
 
     def withhold(self, is_known: EventPredicate) -> bool:
         """Withholds unsent failures that repeat another alert. Returns whether there were any."""
-        self.unnotified, known = self.unnotified.split(is_known)
+        known = self._withdraw(is_known)
         self.already_known.add(known)
-        if known and not self.unnotified:
-            self.news_at = self.stale_at = None
         return bool(known)
 
     def reopen(self, alert_id: str) -> None:
@@ -200,6 +194,12 @@ class Thread:
             self.notified, self.unnotified = self.notified + self.unnotified, FailureSummary()
             self.notified_at, self.news_at, self.waits_until = now, None, None
         return message
+
+    def _withdraw(self, test: EventPredicate) -> FailureSummary:
+        self.unnotified, withdrawn = self.unnotified.split(test)
+        if withdrawn and not self.unnotified:
+            self.news_at = self.stale_at = None
+        return withdrawn
 
     def _has_problem(self, event: Event) -> bool:
         return self.notified.has_problem(event) or self.unnotified.has_problem(event)
