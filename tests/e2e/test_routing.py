@@ -139,7 +139,7 @@ def test_check_names_the_dags_that_no_route_takes(airflow):
     [result] = command(airflow, "check", "--config", draft)
 
     assert result["warnings"] == [
-        'rule "all" tells nobody of 2 DAGs: campaigns, warehouse. Add a last route with no "match".'
+        'rule "all" notifies nobody of 2 DAGs: campaigns, warehouse. Add a last route with no "match".'
     ]
 
 

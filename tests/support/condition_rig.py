@@ -1,4 +1,4 @@
-"""A real engine on a real metadata database, with no server running and the clock in the test's hands.
+"""`ConditionRig` is a real engine on a real metadata database, with no server and a clock that tests set.
 
 It lives in a process of its own, because it imports Airflow for the timetables.
 """
@@ -60,7 +60,7 @@ class ConditionRig(Rig):
     # Time
 
     def poll_at(self, moment, *outcomes):
-        """One pass. After more than two minutes, that is a pass after an outage."""
+        """Runs one tick. More than two minutes after the last, it counts as a tick after an outage."""
         self.now = moment
         self.airflow.recorded += outcomes
         present = {"is_stale": False} if "is_stale" in self._schema.tables["dag"].c else {"is_active": True}
@@ -69,7 +69,7 @@ class ConditionRig(Rig):
         self.engine.delivery_worker.wait(30)
 
     def runs_read_at(self, moment):
-        """The ids of the runs that a pass reads from Airflow's database."""
+        """Runs one tick and returns the ids of the runs that it reads from Airflow's database."""
         read, read_runs = set(), live_state._runs
 
         def spy(*arguments):
@@ -145,7 +145,7 @@ class ConditionRig(Rig):
     # What came of it
 
     def alerts(self):
-        """The rule of each, what it is about, and why it closed."""
+        """Returns each alert's rule, its label values and why it closed."""
         rows = self.rows(tables.alerts)
         return [(row.rule, *json.loads(row.labels).values(), row.reason) for row in rows]
 

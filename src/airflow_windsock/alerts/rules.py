@@ -1,4 +1,4 @@
-"""A rule: which events it counts, and in which groups."""
+"""A `Rule` says which events or conditions open an alert, how they are grouped, and who is notified."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Condition:
-    """The terms of a rule whose `when` is a condition. It has a limit, or one of the others in its place."""
+    """The settings of a condition rule: a limit, or one of the other fields in its place."""
 
     limit: timedelta = timedelta(0)  # `grace`, `after`, `longer_than` or `for`
     times_median: float | None = None
@@ -65,6 +65,8 @@ class Escalation:
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
+    """One rule of the configuration, or a built-in one, after validation."""
+
     name: str
     when: When
     match: Matcher | None = None
@@ -92,17 +94,17 @@ class Rule:
 
     @property
     def is_counting(self) -> bool:
-        """As opposed to watching for a condition."""
+        """Whether the rule counts failures, as opposed to watching for a condition."""
         return self.when in OUTCOMES
 
     @property
     def labels(self) -> set[AlertLabel]:
-        """All that it reads of an event."""
+        """The labels of an event that the rule reads."""
         matched = (label for matcher in (self.match, self.exclude) if matcher for label in matcher.globs)
         return {*matched, *self.per, *([self.distinct] if self.distinct else [])}
 
     def selects(self, event: Event) -> bool:
-        """Whether `match` and `exclude` let the event through."""
+        """Returns whether the event passes both `match` and `exclude`."""
         if self.match and not self.match.matches(event):
             return False
         return not self.excludes(event)
@@ -111,7 +113,7 @@ class Rule:
         return bool(self.exclude and self.exclude.globs and self.exclude.matches(event))
 
     def may_select(self, dag: Dag) -> bool:
-        """Whether some event of this DAG could be let through, going by its labels and its tasks' ids."""
+        """Returns whether the rule could select an event of this DAG, judged by its labels and task ids."""
         if self.match and not self.match.matches(dag, ignoring=NOT_OF_A_DAG):
             return False
         task_ids = [each for each in dag.task_ids if not self.match or self.match.allows("task_id", each)]
@@ -126,7 +128,7 @@ class Rule:
         return bool(undecided)
 
     def counts_success(self, success: Event) -> bool:
-        """Whether a success belongs to the outcomes that a rate is taken of."""
+        """Returns whether a success counts toward the total of the rule's rate."""
         if self.match and not self.match.matches(success, ignoring=FAILURE_LABELS):
             return False
         return not self.excludes(success)

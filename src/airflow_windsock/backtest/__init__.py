@@ -1,1 +1,1 @@
-"""Runs a configuration over Airflow's history, to show what it would have alerted on."""
+"""A backtest runs a configuration over Airflow's history, to show what it would have alerted on."""

@@ -1,4 +1,4 @@
-"""Runs a configuration over past events, as the engine would have. Stores nothing and sends nothing."""
+"""`DryRun` replays past events through a configuration as the engine would, and stores and sends nothing."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -27,18 +27,18 @@ class DryRun:
         }
 
     def run(self, events: Iterable[Event], until: datetime | None = None) -> Iterator[DryRunItem]:
-        """Takes events in order of time. A further call goes on from where this one ends."""
-        for step in self._replay.run(map(self._as_stored, events), until):
-            if isinstance(step, Transition) or self._goes_out(step):
-                yield step
+        """Yields what the events cause. They must be in order of time; a later call continues from here."""
+        for item in self._replay.run(map(self._as_stored, events), until):
+            if isinstance(item, Transition) or self._is_sent(item):
+                yield item
 
     def _as_stored(self, event: Event) -> Event:
-        if event.kind == "condition":  # whose sentence is Windsock's own
+        if event.kind == "condition":  # its text is Windsock's own, and holds no error to redact
             return event
         return fingerprinted(event if self._error_text else without_error_text(event))
 
-    def _goes_out(self, message: AnyMessage) -> bool:
-        """All that a chat channel does with a silent message is to edit its post."""
+    def _is_sent(self, message: AnyMessage) -> bool:
+        """Returns whether a channel would send the message. For a silent one, chat only edits its post."""
         return any(
             channel.wants(message) and (channel.tracks_state or not is_silent(message))
             for channel in self._channels.get(message.receiver, ())

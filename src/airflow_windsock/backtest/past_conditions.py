@@ -1,4 +1,4 @@
-"""The conditions that Airflow's past runs still show: what was late, and what was slow."""
+"""`PastConditions` finds the conditions that held in the past, for the kinds that have a backtest."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,12 +28,12 @@ _Durations = list[tuple[str, float]]  # seconds, by task, and "" for the run
 
 
 class PastConditions:
-    """Goes through the runs by `run_at`, before which none is in trouble, so its events come in order."""
+    """A stream of past condition events. It reads runs by `run_at`, as no violation precedes that time."""
 
     def __init__(
         self, metadata: Metadata, graphs: Graphs, rules: Sequence[Rule], since: datetime, until: datetime
     ) -> None:
-        """From `since` up to, but not including, `until`."""
+        """Covers the time from `since` up to, but not including, `until`."""
         self._metadata, self._graphs, self._since, self._until = metadata, graphs, since, until
         self._rules = [rule for rule in rules if rule.when in KINDS and KINDS[rule.when].backtest]
         self._deadlines = PastDeadlines(self._rules, since, until)
@@ -46,7 +46,7 @@ class PastConditions:
         )
 
     def up_to(self, moment: datetime, outcomes: Iterable[Event] = ()) -> list[Event]:
-        """Those not yet given. Takes the outcomes since the last call. Beginnings come first, as live."""
+        """Returns the new events up to `moment`, beginnings first. Takes the outcomes since the last call."""
         while self._reached <= moment and (past := next(self._runs, None)):
             self._reached = max(self._reached, past.run.run_at)
             self._deadlines.add_run(past)
@@ -120,7 +120,7 @@ class PastConditions:
                 row, dag = wanted[run.dag_id, run.run_id], dags[run.dag_id]
                 is_open = run.state not in runs.ENDED
                 if is_open and (dag.paused or not present[dag.dag_id]):
-                    continue  # it may stay open for ever, and nobody is told of that
+                    continue  # it may stay open for ever, and the engine does not alert on that
                 yield PastRun(
                     run=run,
                     ended_at=NEVER if is_open else row.ended_at or LONG_AGO,
@@ -135,7 +135,7 @@ class PastConditions:
 def _on_assets(
     reading: Reading, schedules: Schedules, graphs: Mapping[str, Graph], dag_ids: Sequence[str]
 ) -> list[str]:
-    """Those of the DAGs that are scheduled on assets, and have had such a run."""
+    """Returns the DAGs that are scheduled on assets and have had such a run."""
     since = {dag_id: LONG_AGO for dag_id in dag_ids if dag_id in graphs}
     found = schedules.read(reading, graphs, plans(reading), since) if since else {}
     return [dag_id for dag_id, schedule in found.items() if schedule.on_assets and schedule.last_due_at]

@@ -1,4 +1,4 @@
-"""Runs the live deadline checks over past runs, at each moment at which their answer can change."""
+"""This module implements `DeadlineBacktest`: it runs the live evaluator whenever its result can change."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,18 +17,18 @@ from airflow_windsock.alerts.conditions.occurrences import Occurrence, evaluate
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
-from airflow_windsock.backtest.past_slowness import PastRun, end_of
+from airflow_windsock.backtest.past_slowness import PastRun, end_of, task_of
 from airflow_windsock.base.clock import NEVER
 from airflow_windsock.host.db.records import TryRow
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
 
-_Failures = dict[tuple[str, str], dict[str, tuple[datetime, str]]]  # by DAG and run, then task
+_Failures = dict[tuple[str, str], dict[str, tuple[datetime, str]]]  # by DAG and run, facts task
 
 
 @dataclass(eq=False)
 class _Series:
-    """The successive runs of one DAG under one rule. Under `task_late` each task has a series of its own."""
+    """The successive runs of one DAG under one rule. Under a rule for tasks, each task has its own series."""
 
     rule: Rule
     dag: Dag
@@ -39,14 +39,16 @@ class _Series:
     runs: list[PastRun] = field(default_factory=list)  # with the tries of that task alone
     occurrences: dict[str, Occurrence] = field(default_factory=dict)
     first_seen_times: FirstSeenTimes = field(default_factory=dict)
-    # Failed runs that are late already. Only a success changes them, so no other moment pays for them.
+    # Failed runs that are late already. Only a success changes them, so other evaluations skip them.
     dormant_runs: list[PastRun] = field(default_factory=list)
     dormant_occurrences: dict[str, Occurrence] = field(default_factory=dict)
 
 
 class PastDeadlines:
+    """A simulation of deadline rules, which is fed past runs and failures and yields condition events."""
+
     def __init__(self, rules: Sequence[Rule], since: datetime, until: datetime) -> None:
-        """From `since` up to, but not including, `until`."""
+        """Covers the time from `since` up to, but not including, `until`."""
         self._evaluators = {
             rule.name: backtest.evaluator
             for rule in rules
@@ -62,14 +64,14 @@ class PastDeadlines:
         self._arrival = count()
 
     def add_dag_on_assets(self, dag: Dag, appeared_at: datetime) -> None:
-        """Such a DAG can be late without any run."""
+        """Adds a DAG that is scheduled on assets, which can be late without having any run."""
         self._on_assets.add(dag.dag_id)
         for rule in self._rules_for(dag.dag_id):
             for task_id in dag.task_ids if KINDS[rule.when].scope == "task" else [None]:
                 self._start_series(rule, dag, appeared_at, task_id)
 
     def add_run(self, past: PastRun) -> None:
-        """Runs must come before `up_to` passes their `run_at`."""
+        """Adds a run. Call it before `up_to` passes the run's `run_at`."""
         tries: dict[str | None, list[TryRow]] = defaultdict(list)
         for row in past.tries:
             tries[row.task_id].append(row)
@@ -86,16 +88,16 @@ class PastDeadlines:
                 of_run[event.task_id or ""] = (event.at, short_error(event))
                 for series in self._series[event.dag_id].values():
                     if event.task_id in (None, series.task_id):
-                        self._look_at(event.at, series)
+                        self._schedule(event.at, series)
 
     def up_to(self, moment: datetime) -> Iterator[Event]:
-        """The events that have not been given yet."""
+        """Yields the events up to `moment` that no earlier call has yielded."""
         while self._moments and self._moments[0][0] <= moment:
             self._now, due = self._moments[0][0], {}
             while self._moments and self._moments[0][0] == self._now:
                 due[heappop(self._moments)[-1]] = True
             for series in due:
-                yield from self._look(series)
+                yield from self._evaluate(series)
         self._now = max(self._now, moment)
 
     def _rules_for(self, dag_id: str) -> list[Rule]:
@@ -108,7 +110,7 @@ class PastDeadlines:
             series = _Series(rule, dag, appeared_at, task_id, on_assets, last_due_at=appeared_at)
             of_dag[rule.name, task_id] = series
             if on_assets:
-                self._look_at(self._now, series)
+                self._schedule(self._now, series)
 
     def _add_to(self, series: _Series, past: PastRun) -> None:
         series.runs.append(past)
@@ -129,46 +131,38 @@ class PastDeadlines:
             started_at = min((row.running_since or NEVER for row in past.tries), default=NEVER)
             moments |= {deadline, failed_at, started_at, past.run.started_at or NEVER}
         for moment in moments:
-            self._look_at(moment, series)
+            self._schedule(moment, series)
 
-    def _look_at(self, moment: datetime, series: _Series) -> None:
+    def _schedule(self, moment: datetime, series: _Series) -> None:
         if moment < self._until:
             heappush(self._moments, (max(moment, self._now), next(self._arrival), series))
 
-    def _look(self, series: _Series) -> list[Event]:
+    def _evaluate(self, series: _Series) -> list[Event]:
         if (self._now, series) in self._successes:
             self._successes.remove((self._now, series))
             series.runs, series.dormant_runs = series.dormant_runs + series.runs, []
-            series.occurrences, series.dormant_occurrences = (
-                series.dormant_occurrences | series.occurrences,
-                {},
-            )
-        then = _SeriesFacts(series, self._failures, self._now)
+            series.occurrences = series.dormant_occurrences | series.occurrences
+            series.dormant_occurrences = {}
+        facts = _SeriesFacts(series, self._failures, self._now)
         occurrences, events = evaluate(
-            series.rule, self._evaluators[series.rule.name], then, series.occurrences
+            series.rule, self._evaluators[series.rule.name], facts, series.occurrences
         )
-        series.occurrences, series.first_seen_times = dict(occurrences), then.first_seen.times
-        self._tidy(series, then)
+        series.occurrences, series.first_seen_times = dict(occurrences), facts.first_seen.times
+        self._prune(series, facts)
         if series.on_assets and (by := series.rule.condition.by) is not None:
-            self._look_at(Hours(start=by, zone=series.rule.condition.zone).next_start(self._now), series)
+            self._schedule(Hours(start=by, zone=series.rule.condition.zone).next_start(self._now), series)
         return events
 
-    def _tidy(self, series: _Series, then: "_SeriesFacts") -> None:
-        """Keeps the runs that may still matter: from the oldest that is open, failed or owed."""
-        owed = [since for by_dag in series.first_seen_times.values() for since in by_dag.values()]
-        owed += [
-            occurrence.event.run_at
-            for occurrence in series.occurrences.values()
-            if not occurrence.event.run_id
-        ]
-        needed = [*then.open_runs, *late.runs_to_remember(series.rule, then)]
-        needed += [
-            run for occurrence in series.occurrences.values() if (run := then.run_of(occurrence.event))
-        ]
-        oldest = min([*owed, *(run.due_at for run in needed)], default=NEVER)
-        series.last_due_at = then.last_due_at
+    def _prune(self, series: _Series, facts: "_SeriesFacts") -> None:
+        """Drops the runs before the oldest that is open, failed or overdue, and sets dormant ones aside."""
+        overdue = [since for by_dag in series.first_seen_times.values() for since in by_dag.values()]
+        overdue += [each.event.run_at for each in series.occurrences.values() if not each.event.run_id]
+        needed = [*facts.open_runs, *late.runs_to_remember(series.rule, facts)]
+        needed += [run for each in series.occurrences.values() if (run := facts.run_of(each.event))]
+        oldest = min([*overdue, *(run.due_at for run in needed)], default=NEVER)
+        series.last_due_at = facts.last_due_at
         series.runs = [past for past in series.runs if past.ended_at > self._now or past.run.due_at >= oldest]
-        if not owed:
+        if not overdue:
             ended = {past.run.run_id for past in series.runs if past.ended_at <= self._now}
             dormant = {
                 key: occurrence
@@ -178,14 +172,12 @@ class PastDeadlines:
             run_ids = {occurrence.event.run_id for occurrence in dormant.values()}
             series.dormant_occurrences |= dormant
             series.dormant_runs += [past for past in series.runs if past.run.run_id in run_ids]
-            series.occurrences = {
-                key: occurrence for key, occurrence in series.occurrences.items() if key not in dormant
-            }
+            series.occurrences = {key: each for key, each in series.occurrences.items() if key not in dormant}
             series.runs = [past for past in series.runs if past.run.run_id not in run_ids]
 
 
 class _SeriesFacts:
-    """Those of the `Facts` that the deadline checks read, in an Airflow that has only one series."""
+    """The `DeadlineFacts` at a past moment, as if Airflow had only this one series."""
 
     def __init__(self, series: _Series, failures: _Failures, now: datetime) -> None:
         self.now, self.first_seen, self._series = now, FirstSeen(series.first_seen_times), series
@@ -241,19 +233,12 @@ class _SeriesFacts:
             begun = {row.map_index for row in past.tries if (row.running_since or NEVER) <= self.now}
             for row in (row for row in past.tries if row.current):
                 is_over = min(end_of(row) if row.state in FINISHED else NEVER, past.ended_at) <= self.now
-                task = Task(
-                    run=run,
-                    task_id=row.task_id,
-                    map_index=row.map_index,
-                    attempt=row.number,
-                    state=row.state if is_over else "running" if row.map_index in begun else None,
-                    ended_at=row.ended_at if is_over else None,
-                    updated_at=row.updated_at if is_over else None,
-                    pool=row.pool,
-                    queue=row.queue,
-                    operator=row.operator,
-                )
-                tasks.append(task)
+                if is_over:
+                    tasks.append(
+                        task_of(row, run, row.state, ended_at=row.ended_at, updated_at=row.updated_at)
+                    )
+                else:
+                    tasks.append(task_of(row, run, "running" if row.map_index in begun else None))
         return tasks
 
 

@@ -1,10 +1,11 @@
-"""One past run or try, put to the live checks for slowness as it stood at each moment."""
+"""This module implements `SpanBacktest`: it runs the live evaluator on one past run or try at a time."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from math import ceil
+from typing import Any
 
 from airflow_windsock.alerts.conditions.definition import KindEvaluator, SpanBacktest
 from airflow_windsock.alerts.conditions.facts import FINISHED, UNDER_WAY, Run, Schedule, SpanFacts, Task
@@ -22,6 +23,8 @@ Medians = Mapping[tuple[str, str], timedelta]
 
 @dataclass(frozen=True, kw_only=True)
 class PastRun:
+    """A run from Airflow's history, with what is needed to rebuild its earlier states."""
+
     run: Run  # as it is today
     ended_at: datetime  # NEVER while it is open
     tries: Sequence[TryRow]
@@ -33,9 +36,11 @@ class PastRun:
 
 @dataclass(frozen=True)
 class PastSpan:
+    """The lifetime of one run, or of one try in it."""
+
     past: PastRun
     ended_at: datetime
-    tries: Sequence[TryRow] = ()  # of one task
+    row: TryRow | None = None
 
 
 def span_events(rule: Rule, past: PastRun, since: datetime, until: datetime) -> Iterator[Event]:
@@ -76,7 +81,7 @@ def _each_try(past: PastRun) -> Iterator[PastSpan]:
     latest_first = sorted(past.tries, key=lambda row: (-row.number, not row.current))
     started = {(row.instance, row.started_at): row for row in latest_first if row.started_at}
     for row in started.values():
-        yield PastSpan(past, min(end_of(row), past.ended_at), [row])
+        yield PastSpan(past, min(end_of(row), past.ended_at), row)
 
 
 def end_of(row: TryRow) -> datetime:
@@ -87,29 +92,38 @@ def end_of(row: TryRow) -> datetime:
     return row.ended_at or (row.updated_at if row.state in FINISHED else None) or NEVER
 
 
+def task_of(row: TryRow, run: Run, state: str | None, **fields: Any) -> Task:
+    """Returns a try as the task that it was while in this state."""
+    return Task(
+        run=run,
+        task_id=row.task_id,
+        map_index=row.map_index,
+        attempt=row.number,
+        state=state,
+        pool=row.pool,
+        queue=row.queue,
+        operator=row.operator,
+        **fields,
+    )
+
+
 class _PastSpanFacts:
-    """Those of the `SpanFacts` that the checks for slowness read, in an Airflow that has only this."""
+    """The `SpanFacts` at a past moment, as if Airflow had only this one run or try."""
 
     def __init__(self, span: PastSpan, now: datetime) -> None:
         self.now = now
-        self._past, self._tries, self._over = span.past, span.tries, now >= span.ended_at
+        self._past, self._row = span.past, span.row
         run, dag = self._past.run, self._past.dag
         if now < self._past.ended_at:
             run = replace(run, state="running" if run.started_at and run.started_at <= now else None)
         self._run = run
-        self.dags = {dag.dag_id: replace(dag, task_ids=tuple(row.task_id for row in self._tries[:1]))}
+        self.dags = {dag.dag_id: replace(dag, task_ids=(span.row.task_id,) if span.row else ())}
         self.resumed_at = {dag.dag_id: self._past.dag_appeared_at}
-        self.open_runs = [] if self._over else [run]
+        self.open_runs = [] if now >= span.ended_at else [run]
 
     @property
     def tasks_under_way(self) -> Sequence[Task]:
-        if not self.open_runs:
-            return []
-        begun = [row for row in self._tries if row.running_since and row.running_since <= self.now]
-        row = max(begun, key=end_of, default=self._tries[0])
-        if not begun:
-            return [self._task(row, None)]
-        return [self._task(row, "running" if self.now < end_of(row) else "waiting")]
+        return self._tasks("running") if self.open_runs else []
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Medians:
         return self._past.medians
@@ -121,20 +135,9 @@ class _PastSpanFacts:
         return self._run
 
     def tasks_of(self, occurrence: Event) -> Sequence[Task]:
-        """Asked only at the end."""
-        last = [row for row in self._tries if row.current] or self._tries
-        return [self._task(row, row.state if end_of(row) <= self.now else "running") for row in last]
+        return self._tasks(self._row.state if self._row and end_of(self._row) <= self.now else "running")
 
-    def _task(self, row: TryRow, state: str | None) -> Task:
-        return Task(
-            run=self._run,
-            task_id=row.task_id,
-            map_index=row.map_index,
-            iteration=row.iteration,
-            attempt=row.number,
-            state=state,
-            since=row.running_since,
-            pool=row.pool,
-            queue=row.queue,
-            operator=row.operator,
-        )
+    def _tasks(self, state: str | None) -> list[Task]:
+        if (row := self._row) is None:
+            return []
+        return [task_of(row, self._run, state, iteration=row.iteration, since=row.running_since)]

@@ -1,4 +1,4 @@
-"""What a configuration would have done over Airflow's own history."""
+"""This module reads Airflow's history in batches for a backtest, and totals the alerts and messages."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -33,20 +33,19 @@ class Batch(NamedTuple):
 
 
 class Past:
-    """Airflow's outcomes, with what Windsock learned of them at the time, if it was there."""
+    """The outcomes in Airflow's history, with the details of any failure that Windsock stored at the time."""
 
     def __init__(self, store: Store) -> None:
         self.outcomes = self.failures = self.unexplained = 0
         self._store = store
 
     def batches(self, configs: Sequence[Config], since: datetime, until: datetime) -> Iterator[Batch]:
-        """Up to and including `until`."""
+        """Yields the outcomes and conditions in order of time, up to and including `until`."""
         has_store = self._store.exists()
         metadata, graphs = Metadata.of_airflow(), Graphs()
         beyond = until + datetime.resolution
         conditions = [PastConditions(metadata, graphs, config.rules, since, beyond) for config in configs]
         try:
-            # With graphs of its own, as it is read in a thread.
             for bare in ahead(past_outcomes.batches(metadata, since, beyond)):
                 batch = self._as_recorded(bare) if has_store else bare
                 failures = [event for event in batch if event.is_failure]
@@ -63,7 +62,7 @@ class Past:
         with self._store.reading() as db:
             stored = events.load(db, [event.identity for event in batch if event.is_failure])
         recorded = (stored.get(event.identity) if event.is_failure else None for event in batch)
-        # The batch is in order by history's times.
+        # Keep the times from history, by which the batch is sorted.
         return [
             replace(full, at=bare.at) if full else bare for bare, full in zip(batch, recorded, strict=True)
         ]
@@ -82,28 +81,28 @@ class Totals:
     days: Counts = field(default_factory=Counts)  # in UTC
     dags: Counts = field(default_factory=Counts)
 
-    def add(self, step: DryRunItem) -> None:
-        day = step.at.date().isoformat()
-        if not isinstance(step, Transition):
+    def add(self, item: DryRunItem) -> None:
+        day = item.at.date().isoformat()
+        if not isinstance(item, Transition):
             self.days.messages[day] += 1
-            self.receivers[step.receiver] += 1
-            self.rules.messages[step.heading.rule if isinstance(step, Message) else DIGESTS] += 1
-        if isinstance(step, Message):
-            self.dags.messages.update({entry.latest.dag_id for entry in step.entries})
-        elif isinstance(step, Transition) and step.kind == "opened":
+            self.receivers[item.receiver] += 1
+            self.rules.messages[item.heading.rule if isinstance(item, Message) else DIGESTS] += 1
+        if isinstance(item, Message):
+            self.dags.messages.update({entry.latest.dag_id for entry in item.entries})
+        elif isinstance(item, Transition) and item.kind == "opened":
             self.days.alerts[day] += 1
-            self.rules.alerts[step.rule] += 1
-            if dag_id := step.labels.get("dag_id"):
+            self.rules.alerts[item.rule] += 1
+            if dag_id := item.labels.get("dag_id"):
                 self.dags.alerts[dag_id] += 1
 
 
 def unanswerable(config: Config) -> list[Rule]:
-    """The rules that history cannot answer: Airflow keeps how things ended, not how they stood."""
+    """Returns the rules that cannot be backtested, as Airflow keeps outcomes but not earlier states."""
     return [rule for rule in config.rules if rule.when in KINDS and not KINDS[rule.when].backtest]
 
 
 def deadlines(config: Config) -> list[Rule]:
-    """The rules that history answers only in part."""
+    """Returns the rules whose backtest is approximate, as history lacks pauses and runs never created."""
     return [
         rule
         for rule in config.rules
@@ -112,7 +111,7 @@ def deadlines(config: Config) -> list[Rule]:
 
 
 def readers_of_errors(config: Config) -> dict[str, list[str]]:
-    """For each rule, route and maintenance window that has any, its labels that come from an error."""
+    """Returns each rule, route and maintenance window that reads labels of an error, with those labels."""
     labels = {f'rule "{rule.name}"': rule.labels for rule in config.rules if rule.is_counting}
     for number, route in enumerate(config.routes, start=1):
         labels[f"route {number}"] = {*(route.match.globs if route.match else ())}

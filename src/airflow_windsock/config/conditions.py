@@ -1,4 +1,4 @@
-"""The keys of each kind of condition, and `AnyRule`, which reads a rule of any kind."""
+"""These models define the YAML keys of each kind of condition. `AnyRule` validates a rule of any kind."""
 
 import re
 from collections.abc import Mapping
@@ -177,9 +177,9 @@ def _leaves(section: type[RuleSection]) -> list[type[RuleSection]]:
 
 
 def _by_its_when() -> GetPydanticSchema:
-    """An annotation that reads a rule with the section for its `when`.
+    """Returns an annotation that validates a rule with the section for its `when`.
 
-    Pydantic's own tagged union would put the tag into the place of each error, where the file has none.
+    Pydantic's own tagged union would put the tag into each error's location, and the file has no such key.
     """
     sections = (CountingRule, *_leaves(_ConditionRule))
     by_when = {when: each for each in sections for when in get_args(each.model_fields["when"].annotation)}

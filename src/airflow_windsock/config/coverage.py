@@ -1,4 +1,4 @@
-"""Which routes take which alerts, as far as that can be known before anything fails."""
+"""These checks warn of alerts that no route matches, and of routes that no alert can reach."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,8 @@ _MOST_NAMED = 10
 _CATCH_ALL = 'Add a last route with no "match".'
 
 
-class _Prospect:
-    """The alerts that a rule may come to open, for one DAG or for any."""
+class _PossibleAlerts:
+    """The alerts that a rule can open, for one DAG or for any, with the labels that are known beforehand."""
 
     def __init__(self, rule: Rule, dag: Dag | None = None) -> None:
         self.rule = rule
@@ -39,20 +39,20 @@ class _Prospect:
     def may_match(self, match: Matcher | None) -> bool:
         return match is None or match.matches(self, ignoring=self._unknown)
 
-    def must_fit(self, match: Matcher | None, given: Matcher | None = None) -> bool:
-        """Whether all of them fit, or all of those that fit `given`."""
+    def must_match(self, match: Matcher | None, given: Matcher | None = None) -> bool:
+        """Returns whether all of these alerts match, or all of those that match `given`."""
         if match is None:
             return True
-        facts = [fact.globs for fact in (self.rule.match, given) if fact]
+        assumed = [each.globs for each in (self.rule.match, given) if each]
         return self.may_match(match) and all(
-            any(label in fact and _includes(globs, fact[label]) for fact in facts)
+            any(label in each and _includes(globs, each[label]) for each in assumed)
             for label, globs in match.globs.items()
             if label in self._unknown
         )
 
 
 def depends_on_dags(policy: Policy) -> bool:
-    """Whether it takes the list of DAGs to know that each one's alerts reach somebody."""
+    """Returns whether the list of DAGs is needed to know that every DAG's alerts have a receiver."""
     rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
     return bool(rules) and (
         all(rule.match for rule in rules) or any(_has_gaps(policy, rule) for rule in rules)
@@ -60,21 +60,23 @@ def depends_on_dags(policy: Policy) -> bool:
 
 
 def uncovered(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
-    """Warnings of alerts that would reach nobody. A route with `notify: []` says that this is meant."""
+    """Yields warnings of alerts that would notify nobody. A route with `notify: []` is taken as intended."""
     for rule in policy.rules:
         if _has_gaps(policy, rule):
             yield from (f"rule {quoted(rule.name)} {gap}" for gap in _gaps(policy, rule, dags))
     rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
-    unwatched = [dag for dag in dags if not any(_Prospect(rule, dag).may_match(rule.match) for rule in rules)]
+    unwatched = [
+        dag for dag in dags if not any(_PossibleAlerts(rule, dag).may_match(rule.match) for rule in rules)
+    ]
     if rules and unwatched:
         yield f'no rule matches {_named(unwatched)}. Add a rule with no "match".'
 
 
 def unreachable(policy: Policy) -> Iterator[str]:
-    """Warnings of routes that no alert can come to."""
-    prospects = [_Prospect(rule) for rule in policy.rules if not rule.notify]
-    checks = [_Prospect(rule) for rule in CHECK_RULES.values()]
-    if not prospects and not any(map(_is_for_checks, policy.routes)):
+    """Yields warnings of routes that no alert can reach."""
+    routed = [_PossibleAlerts(rule) for rule in policy.rules if not rule.notify]
+    checks = [_PossibleAlerts(rule) for rule in CHECK_RULES.values()]
+    if not routed and not any(map(_is_for_checks, policy.routes)):
         if policy.routes and policy.rules:
             yield (
                 'the routes are never used, as every rule has its own "notify". Remove that from a rule. '
@@ -82,16 +84,16 @@ def unreachable(policy: Policy) -> Iterator[str]:
             )
         return
     for index, route in enumerate(policy.routes):
-        candidates = prospects + checks if _is_for_checks(route) else prospects
-        fitting = [prospect for prospect in candidates if prospect.may_match(route.match)]
-        takers = [_first_taker(policy.routes[:index], prospect, route.match) for prospect in fitting]
-        if not fitting:
+        candidates = routed + checks if _is_for_checks(route) else routed
+        matching = [alerts for alerts in candidates if alerts.may_match(route.match)]
+        earlier = [_first_stopping_route(policy.routes[:index], alerts, route.match) for alerts in matching]
+        if not matching:
             hint = misspelt_rule(policy, route.match) or 'Check its "match".'
-            yield f'route {index + 1} is never used: it fits no rule that is without "notify". {hint}'
-        elif all(takers):
+            yield f'route {index + 1} is never used: it matches no rule that is without "notify". {hint}'
+        elif all(earlier):
             yield (
-                f"route {index + 1} is never reached: route {takers[0]} takes its alerts first. "
-                f'Move it up, or give route {takers[0]} "continue: true".'
+                f"route {index + 1} is never reached: route {earlier[0]} takes its alerts first. "
+                f'Move it up, or give route {earlier[0]} "continue: true".'
             )
 
 
@@ -104,7 +106,7 @@ def misspelt_rule(policy: Policy, match: Matcher | None) -> str | None:
 
 
 def _is_for_checks(route: Route) -> bool:
-    """Any route may take a raised alert, but few DAGs raise any, so only one that says so counts."""
+    """Returns whether a route names raised alerts. Any route can match them, but few DAGs raise any."""
     globs = route.match.globs if route.match else {}
     return "check" in globs or any(map(_names_checks, globs.get("rule", ())))
 
@@ -114,48 +116,50 @@ def _names_checks(glob: str) -> bool:
 
 
 def _has_gaps(policy: Policy, rule: Rule) -> bool:
-    prospect = _Prospect(rule)
-    return not rule.notify and not any(prospect.must_fit(route.match) for route in policy.routes)
+    alerts = _PossibleAlerts(rule)
+    return not rule.notify and not any(alerts.must_match(route.match) for route in policy.routes)
 
 
 def _gaps(policy: Policy, rule: Rule, dags: Sequence[Dag]) -> Iterator[str]:
-    any_dag = _Prospect(rule)
+    any_dag = _PossibleAlerts(rule)
     matches = [route.match for route in policy.routes if any_dag.may_match(route.match)]
     if not matches:
-        yield 'tells nobody. Add "notify", or a route that fits it.'
+        yield 'notifies nobody. Add "notify", or a route that matches it.'
         return
     if rule.when in WITHOUT_A_DAG:
         yield f"has a route for only some of its alerts. {_CATCH_ALL}"
         return
     lost, at_risk = [], []
     for dag in dags:
-        prospect = _Prospect(rule, dag)
-        if not prospect.may_match(rule.match) or (rule.exclude and prospect.must_fit(rule.exclude)):
+        alerts = _PossibleAlerts(rule, dag)
+        if not alerts.may_match(rule.match) or (rule.exclude and alerts.must_match(rule.exclude)):
             continue
-        if not any(map(prospect.may_match, matches)):
+        if not any(map(alerts.may_match, matches)):
             lost.append(dag)
-        elif not any(map(prospect.must_fit, matches)):
+        elif not any(map(alerts.must_match, matches)):
             at_risk.append(dag)
     if lost:
-        yield f"tells nobody of {_named(lost)}. {_CATCH_ALL}"
+        yield f"notifies nobody of {_named(lost)}. {_CATCH_ALL}"
     if at_risk:
         yield f"has a route for only some failures of {_named(at_risk)}. {_CATCH_ALL}"
 
 
-def _first_taker(routes: Sequence[Route], prospect: _Prospect, given: Matcher | None) -> int | None:
-    """The number of the first route that surely takes these alerts and passes none on."""
+def _first_stopping_route(
+    routes: Sequence[Route], alerts: _PossibleAlerts, given: Matcher | None
+) -> int | None:
+    """Returns the number of the first route that matches all of these alerts and does not continue."""
     for number, route in enumerate(routes, 1):
-        if not route.carries_on and prospect.must_fit(route.match, given):
+        if not route.carries_on and alerts.must_match(route.match, given):
             return number
     return None
 
 
 def _includes(wide: Sequence[str], narrow: Sequence[str]) -> bool:
-    """Whether whatever fits `narrow` surely fits `wide`."""
+    """Returns whether every value that matches `narrow` is sure to match `wide`."""
     # Only a star can stand for another glob's wildcard.
-    starry = [glob for glob in wide if not re.search(r"[?\[]", glob)]
+    star_only = [glob for glob in wide if not re.search(r"[?\[]", glob)]
     return all(
-        glob in wide or ("[" not in glob and any(fnmatchcase(glob, each) for each in starry))
+        glob in wide or ("[" not in glob and any(fnmatchcase(glob, each) for each in star_only))
         for glob in narrow
     )
 

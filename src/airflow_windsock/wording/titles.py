@@ -1,4 +1,4 @@
-"""How a title names what an alert is about, and what is wrong with it."""
+"""These functions write an alert's title: what it is about, and what went wrong."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Subject(NamedTuple):
 
 
 def subject(entries: Sequence[Entry], count: int, heading: AlertInfo, *, more_dags: bool = False) -> Subject:
-    """The entries may be capped, and then only the heading speaks for all of them."""
+    """Returns the subject of a title. If the entries are capped, the heading's counts stand in for them."""
     if heading.when == "check_failed":
         check, dag = (line(heading.labels.get(label) or "") for label in ("check", "dag_id"))
         return Subject(f"Check {check} of {dag}", True)
@@ -52,7 +52,7 @@ def subject(entries: Sequence[Entry], count: int, heading: AlertInfo, *, more_da
 
 
 def what_went_wrong(entries: Sequence[Entry], heading: AlertInfo, *, more_dags: bool = False) -> str:
-    """Such as "etl.load failed 3 times" or "DAG etl is late". `more_dags`: some may be uncounted."""
+    """Returns a title such as "DAG etl is late". `more_dags` says that some DAGs may be uncounted."""
     what = subject(entries, heading.count, heading, more_dags=more_dags)
     if condition := CONDITIONS.get(heading.when):
         present = condition.one if what.single else condition.several
@@ -66,7 +66,7 @@ def what_went_wrong(entries: Sequence[Entry], heading: AlertInfo, *, more_dags: 
 
 
 def noun(heading: AlertInfo) -> str:
-    """What the alert's count is a count of."""
+    """Returns the noun for what the alert counts."""
     if heading.when in CONDITIONS:
         return "occurrence"
     return "retried failure" if heading.when == "task_retried" else "failure"

@@ -166,7 +166,7 @@ def test_each_configuration_is_tried_with_its_own_limit(airflow_db, backtest, co
 
 
 @pytest.mark.parametrize("more", ["", "error_text: false"])
-def test_a_message_has_the_words_of_the_live_check(airflow_db, backtest, more):
+def test_a_message_has_the_words_of_the_live_evaluator(airflow_db, backtest, more):
     airflow_db.ran(0, 2, 3)
     shown = " ".join(backtest("dag_late, after: 1h", "--messages", more=more).stdout.split())
     assert "Not done by 2026-03-01 01:00 UTC, 1 hour after its run could start; it has not started." in shown

@@ -11,11 +11,11 @@ rules:
 """
 
 
-def test_check_shows_each_rules_terms_and_warns_where_airflow_has_no_sla(windsock, config):
+def test_check_shows_each_rules_settings_and_warns_where_airflow_has_no_sla(windsock, config):
     config.write_text(RULES)
 
     output = windsock("check").output
 
-    for terms in ("07:00 Asia/Tokyo", "3x its median", "3 in a row in 35d", "20% of 10 or more in 1h"):
-        assert terms in output
+    for settings in ("07:00 Asia/Tokyo", "3x its median", "3 in a row in 35d", "20% of 10 or more in 1h"):
+        assert settings in output
     assert ("Airflow 3 has none" in output) == is_airflow_3()

@@ -98,7 +98,7 @@ def test_a_warning_does_not_fail_check(windsock, config):
     result = windsock("check")
 
     assert result.exit_code == 0
-    assert 'warning: rule "a" tells nobody' in result.output
+    assert 'warning: rule "a" notifies nobody' in result.output
 
 
 def test_replay_prints_each_change_once_whatever_the_order_of_lines(windsock):

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_windsock.alerts.conditions.violations import spoken
+from airflow_windsock.alerts.conditions.violations import duration_text
 from airflow_windsock.alerts.rules import Condition, Rate
 
 
@@ -36,7 +36,7 @@ def text(keys):
         ("when: scheduler_down", Condition(timedelta(minutes=5)), "component"),
     ],
 )
-def test_a_condition_has_its_own_terms_and_ends_by_recovery(load, keys, condition, per):
+def test_a_condition_has_its_own_settings_and_ends_by_recovery(load, keys, condition, per):
     (rule,) = load(text(keys)).rules
 
     assert (rule.condition, rule.per, rule.threshold, rule.resolves_by) == (condition, (per,), 1, "recovery")
@@ -107,5 +107,5 @@ def test_a_mistake_is_one_problem_on_its_line(problems, keys, line, part):
         (180_060, "2 days 2 hours"),
     ],
 )
-def test_a_duration_is_spoken_in_its_largest_units(seconds, words):
-    assert spoken(timedelta(seconds=seconds)) == words
+def test_a_duration_is_written_in_its_largest_units(seconds, words):
+    assert duration_text(timedelta(seconds=seconds)) == words

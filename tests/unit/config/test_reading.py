@@ -125,7 +125,7 @@ def test_variables_expand_once_and_only_in_values(load, typed, token):
 @pytest.mark.parametrize(
     ("keys", "warning"),
     [
-        ("when: task_failed", "tells nobody"),
+        ("when: task_failed", "notifies nobody"),
         ("when: task_failed, notify: t, distinct: dag_id, threshold: 2", "counts distinct dag_id"),
         ("when: dag_failed, notify: t, match: {task_id: load}", "needs a task_id"),
     ],

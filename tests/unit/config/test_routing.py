@@ -161,7 +161,7 @@ def test_the_manuals_example_passes_check_and_the_schema():
 
 
 @pytest.mark.parametrize(
-    ("when", "warning"), [("scheduler_down", "tells nobody"), ("import_error", "only some of its alerts")]
+    ("when", "warning"), [("scheduler_down", "notifies nobody"), ("import_error", "only some of its alerts")]
 )
 def test_check_knows_which_alerts_have_no_dag_to_be_routed_by(load, when, warning):
     routes = "routes: [{match: {tag: finance}, notify: team}]"
@@ -177,16 +177,16 @@ DAGS = [Dag("ledger", tags=("finance", "prod")), Dag("ads", owners=("ana",)), Da
     [
         ("", ["{}"], []),
         ("", ["{tag: finance}", "{owner: ana}", "{dag_id: tmp_*}"], []),
-        ("", ["{tag: finance}"], ['rule "a" tells nobody of 2 DAGs: ads, tmp_1.']),
-        ("exclude: {dag_id: tmp_*}", ["{tag: finance}"], ['rule "a" tells nobody of the DAG ads.']),
+        ("", ["{tag: finance}"], ['rule "a" notifies nobody of 2 DAGs: ads, tmp_1.']),
+        ("exclude: {dag_id: tmp_*}", ["{tag: finance}"], ['rule "a" notifies nobody of the DAG ads.']),
         ("", ["{pool: big}", "{tag: prod}"], ["only some failures of 2 DAGs: ads, tmp_1."]),
         ("match: {pool: big_1}", ["{pool: big_*}"], []),
         ("match: {tag: prod}", ["{}"], ["no rule matches 2 DAGs: ads, tmp_1."]),
-        ("", ["{severity: critical}"], ['rule "a" tells nobody. Add', "route 1 is never used"]),
+        ("", ["{severity: critical}"], ['rule "a" notifies nobody. Add', "route 1 is never used"]),
         ("", ["{rule: A}", "{}"], ['No rule is named "A". Did you mean "a"?']),
         ("notify: team", ["{}"], ["the routes are never used"]),
         ("notify: team", ["{check: rows}", "{rule: 'windsock:check_critical'}"], []),
-        ("", ["{check: '*'}"], ['rule "a" tells nobody. Add']),
+        ("", ["{check: '*'}"], ['rule "a" notifies nobody. Add']),
         ("", ["{}", "{check: rows}"], ["route 2 is never reached"]),
         ("", ["{}", "{tag: x}"], ["route 2 is never reached: route 1 takes"]),
         ("", ["{dag_id: a_*}", "{dag_id: a_b*, tag: x}", "{}"], ["route 2 is never reached"]),

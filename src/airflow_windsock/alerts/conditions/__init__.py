@@ -1,4 +1,5 @@
-"""Conditions: trouble that holds over time and raises no failure.
+"""A condition is a problem that lasts and that Airflow reports no failure for, such as a late run.
 
-A check finds the trouble in Airflow's facts, and `spells` turns it into events that begin and end.
+Each kind in `kinds` finds violations in Airflow's `facts`. `occurrences` turns them into the events that open
+and resolve alerts. Nothing here does I/O, so the engine and a backtest run the same code.
 """

@@ -1,16 +1,16 @@
-"""When a run's deadline is, and which runs are expected before Airflow has made them."""
+"""These functions compute a run's deadline, and the runs that are expected before Airflow creates them."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Run
-from airflow_windsock.alerts.conditions.violations import dated, spoken
+from airflow_windsock.alerts.conditions.violations import duration_text, time_text
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
 
 
 def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetime:
-    """The time runs from when the run could have begun, and anew if it is cleared after its deadline."""
+    """Returns the deadline, counted from when the run could start, or from a clear after the deadline."""
 
     def counted_from(start: datetime) -> datetime:
         if condition.by is None:
@@ -22,50 +22,51 @@ def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetim
 
 
 def missed_deadline(condition: Condition, run: Run, facts: DeadlineFacts) -> str | None:
-    """The deadline in words, once it has passed."""
+    """Returns the deadline in words if it has passed, or else None."""
     deadline = deadline_of(condition, run, facts.resumed_at[run.dag_id])
     if deadline > facts.now:
         return None
     if condition.by is None:
-        return f"{dated(deadline)}, {spoken(condition.limit)} after its run could start"
-    return dated(deadline, condition.zone)
+        return f"{time_text(deadline)}, {duration_text(condition.limit)} after its run could start"
+    return time_text(deadline, condition.zone)
 
 
 def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str]) -> list[Run]:
-    """A DAG that waits for assets has no timetable, so `by` asks it for a run in each day up to that time.
+    """Returns the overdue runs of DAGs that are scheduled on assets.
 
-    A run that comes after a missed deadline belongs to that one, and the next deadline needs another.
+    Such a DAG has no timetable, so `by` expects one run in the day before each deadline. A run that comes
+    after a missed deadline counts for that deadline, and the next deadline needs another run.
     """
     if rule.condition.by is None:
         return []
     deadlines = Hours(start=rule.condition.by, zone=rule.condition.zone)
     day_before = deadlines.last_start(deadlines.last_start(facts.now) - timedelta(seconds=1))
     # For each DAG that has missed a deadline, the time from which a run would have met it.
-    topic = f"runs owed to {rule.name}"
-    owed = {dag_id: since for dag_id, since in facts.first_seen.recall(topic).items() if dag_id in dag_ids}
+    topic = f"runs owed to {rule.name}"  # a stored key, so its wording stays
+    overdue = {id_: since for id_, since in facts.first_seen.recall(topic).items() if id_ in dag_ids}
     expected, starting = [], about_to_start(facts)
     for dag_id, schedule in facts.schedules(dag_ids).items():
         if not schedule.on_assets or schedule.last_due_at is None:
             continue
         due = day_before
-        if since := owed.get(dag_id):
+        if since := overdue.get(dag_id):
             belated = facts.first_run_since(dag_id, since)
             due = max(due, belated.due_at + datetime.resolution if belated else since)
             if belated and belated.due_at < max(day_before, schedule.last_due_at):
-                del owed[dag_id]  # it no longer counts anyway, or another has followed it
+                del overdue[dag_id]  # the belated run is too old to count, or another has followed it
         run = Run(dag_id=dag_id, run_id="", run_at=due, due_at=due, run_type="asset_triggered")
         if (
             schedule.last_due_at < due
             and dag_id not in starting
             and missed_deadline(rule.condition, run, facts)
         ):
-            owed[dag_id] = due
+            overdue[dag_id] = due
             expected.append(run)
-    facts.first_seen.note(topic, owed)
+    facts.first_seen.note(topic, overdue)
     return expected
 
 
 def about_to_start(facts: DeadlineFacts) -> set[str]:
-    """The DAGs for which Airflow has made the run that their schedule still shows as the next."""
+    """Returns the DAGs with a queued run that their schedule still shows as the next one."""
     queued = (run for run in facts.open_runs if run.state == "queued")
     return {run.dag_id for run in queued if run.run_type not in ("manual", "backfill")}

@@ -1,7 +1,7 @@
-"""Failed runs that are late already, and that a look can leave out, so that a long outage does not slow it.
+"""A dormant run has failed and is late already. A poll skips it, so a long outage does not slow polling.
 
 The latest late run of each DAG or task is always read. A success or a pause that ends an earlier run's
-lateness ends that one's too, and the next look then reads them all.
+occurrence also ends the latest one, and the next poll then reads them all.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,21 +18,18 @@ from airflow_windsock.model.events import Event
 READ_ALL_EVERY = timedelta(minutes=10)  # finds an earlier run that was deleted or marked
 
 RunKey = tuple[str, str]  # the ids of a DAG and a run
-Dormant = dict[str, RunKey]  # by the key of a spell
+Dormant = dict[str, RunKey]  # by the key of an occurrence
 
 
 def newly_dormant(rules: Sequence[Rule], facts: Facts, occurrences: Occurrences) -> Dormant:
-    """The spells of the failed runs that have missed all their deadlines, and are not the latest to."""
+    """Returns the occurrences of failed runs that have missed all their deadlines, except the latest run."""
     runs: Dormant = {}
     late: dict[str, Run] = {}
     for key, occurrence in occurrences.items():
         if occurrence.event.error_type in DEADLINES:
             runs[key] = (occurrence.event.dag_id, occurrence.event.run_id)
-            if (
-                not occurrence.over
-                and (run := facts.run_of(occurrence.event))
-                and run.state in ("failed", "success")
-            ):
+            run = None if occurrence.over else facts.run_of(occurrence.event)
+            if run and run.state in ("failed", "success"):
                 runs[key], late[key] = (run.dag_id, run.run_id), run
     latest = {
         (occurrences[key].rule_hash, run.dag_id, occurrences[key].event.task_id): run
@@ -49,7 +46,7 @@ def without_cleared(dormant: Dormant, facts: Facts) -> Dormant:
 
 
 def without_ended(dormant: Dormant, events: Iterable[Event]) -> Dormant:
-    """Leaves out the DAGs in which a run or a task has stopped being late."""
+    """Returns the dormant runs, except those of DAGs in which a run or a task has stopped being late."""
     endings = (event for event in events if event.state in ("success", "skipped"))
     dag_ids = {event.dag_id for event in endings if event.error_type in DEADLINES}
     return {key: run for key, run in dormant.items() if run[0] not in dag_ids}

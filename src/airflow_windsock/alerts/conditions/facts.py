@@ -1,4 +1,4 @@
-"""What the checks know of Airflow at one moment."""
+"""The facts are the state of Airflow at one moment, in the form in which conditions are evaluated on it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,9 +50,11 @@ class Task:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
+    """Where a DAG stands in its schedule: which run started last, and which is due next."""
+
     last_due_at: datetime | None = None  # of the latest run that the schedule has started
     next_due_at: datetime | None = None  # of the run that is to start after that one
-    on_assets: bool = False  # and on no clock
+    on_assets: bool = False  # it is scheduled on assets alone, and not on time
     assets_ready_at: datetime = LONG_AGO  # where the next run needs assets as well as its time
     max_active_runs: int | None = None
     broken: bool = False  # the DAG's file does not import

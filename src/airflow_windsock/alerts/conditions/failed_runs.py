@@ -1,6 +1,6 @@
-"""The runs in which something has failed, and which may therefore miss a deadline after they have ended.
+"""These classes track runs with a failure, which can still miss a deadline after they have ended.
 
-Airflow has no index that finds them, so they are noted as their failures arrive.
+Airflow has no index that finds such runs, so they are recorded as their failures arrive.
 """
 
 from collections import defaultdict
@@ -39,7 +39,7 @@ class FailureLog:
         return replace(self, seq=seq, errors=errors)
 
     def keeping(self, runs: Iterable[Run], unread: Iterable[tuple[str, str]] = ()) -> "FailureLog":
-        """`unread` has the DAG and run ids of those that the look left out."""
+        """Returns the log with only these runs, and the dormant ones whose ids are in `unread`."""
         errors: Errors = {}
         for dag_id, run_id in (*((run.dag_id, run.run_id) for run in runs), *unread):
             if run_id in self.errors.get(dag_id, ()):
@@ -48,7 +48,7 @@ class FailureLog:
 
 
 def short_error(failure: Event) -> str:
-    """The first line of its error."""
+    """Returns the first line of a failure's error, or who marked it failed."""
     if failure.marked_by:
         return f"marked by {failure.marked_by}"
     error = (failure.error or failure.error_type or "").strip().partition("\n")[0]
@@ -56,7 +56,7 @@ def short_error(failure: Event) -> str:
 
 
 class FailedRuns:
-    """The runs with a noted failure as they are now, and what has succeeded since."""
+    """The current state of the runs in the `FailureLog`, and what has succeeded since."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class FailedRuns:
         runs: Collection[Run],
         read_unsuccessful_tasks: Callable[[Collection[Run]], Sequence[Task]],
     ) -> None:
-        """`runs` has the noted runs, and all that their DAGs have made since."""
+        """Takes the logged runs and all later runs of their DAGs."""
         self.runs = [run for run in runs if run.run_id in errors.get(run.dag_id, ())]
         self._errors = errors
         self._all = runs
@@ -72,15 +72,15 @@ class FailedRuns:
         self._successes: dict[tuple[str, str], list[Run]] = {}
 
     def error(self, run: Run, task_id: str | None = None) -> str:
-        """Of the task, or else of the run."""
+        """Returns the error of the task, or of the run if no task is given."""
         return self._errors.get(run.dag_id, {}).get(run.run_id, {}).get(task_id or "", "")
 
     def failed_tasks(self, run: Run) -> list[Task]:
-        """One for each task, mapped or not."""
+        """Returns the run's failed tasks, with one entry for all the map indexes of a task."""
         return [task for task in self._tasks.get((run.dag_id, run.run_id), {}).values() if has_failed(task)]
 
     def later_success(self, run: Run, task_id: str | None = None) -> Run | None:
-        """The first later run that succeeded, or in which the task succeeded or was skipped."""
+        """Returns the first later run that succeeded, or in which the task succeeded or was skipped."""
         subject = (run.dag_id, task_id or "")
         if subject not in self._successes:
             of_dag = self._by_dag.get(run.dag_id, ())
@@ -106,7 +106,7 @@ class FailedRuns:
 
     @cached_property
     def _tasks(self) -> Mapping[tuple[str, str], dict[str, Task]]:
-        """By run and task, the map index that decides for all."""
+        """The map index that represents each task, by run and task id."""
         by_run: dict[tuple[str, str], dict[str, Task]] = defaultdict(dict)
         for task in sorted(self._read_unsuccessful_tasks(self._all), key=precedence):
             by_run[task.run.dag_id, task.run.run_id].setdefault(task.task_id, task)
@@ -114,7 +114,7 @@ class FailedRuns:
 
 
 def has_failed(task: Task) -> bool:
-    """Whether it will not succeed without a rerun, though nothing chose to skip it."""
+    """Returns whether the task needs a rerun to succeed. A task that was skipped on purpose does not."""
     run = task.run
     if task.state in FAILED:
         return True
@@ -126,7 +126,7 @@ def has_failed(task: Task) -> bool:
 
 
 def precedence(task: Task) -> tuple[object, ...]:
-    """Orders the map indexes of a task so that the first stands for the whole."""
+    """Returns a sort key that puts first the map index that represents the whole task."""
     ended_at = task.ended_at.timestamp() if task.ended_at else 0
     if has_failed(task):
         return (0, task.state != "failed", ended_at)
@@ -136,5 +136,5 @@ def precedence(task: Task) -> tuple[object, ...]:
 
 
 def _is_later(run: Run, than: Run) -> bool:
-    """A run that someone triggers for an earlier logical date does not make up for this one."""
+    """Returns whether `run` follows `than`. A manual run for an earlier logical date does not."""
     return run.due_at > than.due_at and (run.run_type != "manual" or run.run_at >= than.run_at)

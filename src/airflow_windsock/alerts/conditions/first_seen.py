@@ -1,4 +1,4 @@
-"""The times that Airflow does not record, and that only watching it can tell."""
+"""These classes keep the times that Airflow does not record, and that only polling can observe."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ FirstSeenTimes = dict[str, dict[str, datetime]]  # by topic, then by what was se
 
 @dataclass(frozen=True)
 class PollingUptime:
+    """The times of the last two polls, and since when polling has had no gap."""
+
     polling_since: datetime
     polled_before_at: datetime
     polled_at: datetime
@@ -20,7 +22,7 @@ class PollingUptime:
 
 
 class FirstSeen:
-    """Since when things have been as they are. What a look no longer sees is forgotten."""
+    """The time at which each key of a topic was first seen. A key that a poll does not see is forgotten."""
 
     def __init__(self, earlier: FirstSeenTimes) -> None:
         self._earlier = earlier
@@ -30,7 +32,7 @@ class FirstSeen:
         return topic not in self._earlier
 
     def recall(self, topic: str) -> Mapping[str, datetime]:
-        """What the last look saw or noted."""
+        """Returns the times that the previous poll kept."""
         return self._earlier.get(topic, {})
 
     def note(self, topic: str, times: Mapping[str, datetime]) -> None:
@@ -38,7 +40,7 @@ class FirstSeen:
             self.times[topic] = dict(times)
 
     def see(self, topic: str, seen: Mapping[str, datetime]) -> dict[str, datetime]:
-        """Takes each thing with the time that holds if it is new, and returns the times that hold."""
-        earlier = self._earlier.get(topic, {})
+        """Returns when each key was first seen. A new key gets the time given."""
+        earlier = self.recall(topic)
         self.times[topic] = {key: earlier.get(key, at) for key, at in seen.items()}
         return self.times[topic]

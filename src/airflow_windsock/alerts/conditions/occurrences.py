@@ -1,4 +1,4 @@
-"""A spell is one stretch of one trouble under one rule. It begins with an event and ends with another."""
+"""An occurrence is one violation of one rule, from the event that begins it to the event that ends it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -31,28 +31,33 @@ FactsT = TypeVar("FactsT", bound=RunFacts)
 class Occurrence:
     rule_hash: str  # of its rule, when it began
     event: Event  # that began it
-    over: bool = False  # it is remembered while its trouble is still found, which must not begin it again
-    sentence: str | None = None  # what is true now, where that is no longer what the event says
+    over: bool = False  # ended, but kept while its violation is still found, so that it does not begin again
+    sentence: str | None = None  # the current description, if it differs from the event's
 
 
-Occurrences = Mapping[str, Occurrence]  # by a key for the rule and the trouble's subject
+Occurrences = Mapping[str, Occurrence]  # by a key for the rule and the violation's subject
+
+
+def open_events(occurrences: Occurrences) -> list[Event]:
+    """Returns the event that began each occurrence that has not ended."""
+    return [occurrence.event for occurrence in occurrences.values() if not occurrence.over]
 
 
 def rule_hash_of(rule: Rule) -> str:
-    """Changes when an edit makes a rule ask another question, and not when it only tells someone else."""
-    return _digest(rule.name, rule.when, sorted(rule.per), _hashed_text(rule.condition))
+    """Returns a hash of the rule's name, `when`, `per` and limits. Other edits keep its occurrences."""
+    return _hash(rule.name, rule.when, sorted(rule.per), _hashed_text(rule.condition))
 
 
 def evaluate(
     rule: Rule, evaluator: KindEvaluator[FactsT], facts: FactsT, occurrences: Occurrences
 ) -> tuple[Occurrences, list[Event]]:
-    """Returns a rule's spells as they are now, with the events that begin, update and end some.
+    """Returns a rule's current occurrences, and the events that begin, update or end any of them.
 
-    Beginnings come first, so that an alert which passes from one spell to the next stays open.
+    Beginnings come first, so that an alert which passes from one occurrence to the next stays open.
     """
     rule_hash = rule_hash_of(rule)
     found = {
-        _digest(rule_hash, *subject): labelled
+        _hash(rule_hash, *subject): labelled
         for subject, event in evaluator.violations(rule, facts)
         if _applies(rule, labelled := replace(event, rule=rule.name, error_type=rule.when), facts)
     }
@@ -74,7 +79,7 @@ def evaluate(
 def _continue(
     rule: Rule, evaluator: KindEvaluator[FactsT], facts: FactsT, occurrence: Occurrence
 ) -> tuple[Occurrence, Event | None]:
-    """The spell as it is now, with the event that ends or updates it, if any."""
+    """Returns the occurrence's current state, and the event that ends or updates it, if any."""
     before = _latest(occurrence, facts.now)
     ending: OccurrenceEnd | None = "skipped"
     if _applies(rule, occurrence.event, facts):
@@ -94,12 +99,9 @@ def end(occurrence: Occurrence, ending: OccurrenceEnd, now: datetime) -> Event:
 
 
 def _latest(occurrence: Occurrence, now: datetime) -> Event:
+    event = occurrence.event
     # The engine that began it may have had a clock that was ahead.
-    return replace(
-        occurrence.event,
-        at=max(now, occurrence.event.at),
-        error=occurrence.sentence or occurrence.event.error,
-    )
+    return replace(event, at=max(now, event.at), error=occurrence.sentence or event.error)
 
 
 def _applies(rule: Rule, event: Event, facts: RunFacts) -> bool:
@@ -111,7 +113,10 @@ def _applies(rule: Rule, event: Event, facts: RunFacts) -> bool:
 
 
 def _hashed_text(condition: Condition) -> str:
-    """A changed text would end every stored spell and begin it anew. Values must be of built-in types."""
+    """Returns the text that is hashed for a condition, whose values must be of built-in types.
+
+    A change to this text would end every stored occurrence and begin it again.
+    """
     defaults = {field.name: field.default for field in fields(condition)}
     if unnamed := defaults.keys() ^ HASHED_NAMES.keys():
         raise TypeError(
@@ -126,5 +131,5 @@ def _hashed_text(condition: Condition) -> str:
     return f"Condition({', '.join(parts)})"
 
 
-def _digest(*parts: object) -> str:
+def _hash(*parts: object) -> str:
     return blake2b("\n".join(map(str, parts)).encode(), digest_size=16).hexdigest()

@@ -1,4 +1,4 @@
-"""What every check is made of."""
+"""A violation is a condition that holds now. These are the helpers that evaluators share to report one."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,11 +10,11 @@ from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Event, Label, task_labels
 
-OccurrenceEnd = Literal["success", "skipped"]  # recovered, or no longer applies
+OccurrenceEnd = Literal["success", "skipped"]  # resolved, or no longer applies
 
 
 class Violation(NamedTuple):
-    subject: tuple[object, ...]  # the same for as long as it is the same trouble
+    subject: tuple[object, ...]  # identifies the violation from one poll to the next; hashed into the store
     event: Event
 
 
@@ -24,7 +24,7 @@ def violation(facts: RunFacts, subject: tuple[object, ...], sentence: str, **lab
 
 
 def of_dags(facts: RunFacts, dag_ids: Iterable[str]) -> dict[str, Any]:
-    """The labels that something takes from the DAGs that it belongs to."""
+    """Returns the owners and tags of these DAGs, as arguments for `Event`."""
     dags = [facts.dags[dag_id] for dag_id in dag_ids if dag_id in facts.dags]
     return {
         "owners": tuple(sorted({owner for dag in dags for owner in dag.owners})),
@@ -50,12 +50,12 @@ def task_violation(facts: RunFacts, task: Task, subject: tuple[object, ...], sen
 
 
 def may_match(rule: Rule, label: Label, value: str) -> bool:
-    """Spares reading facts about what the rule's `match` would leave out anyway."""
+    """Returns whether `match` allows this value. Asking first avoids reading facts for nothing."""
     return rule.match is None or rule.match.allows(label, value)
 
 
 def elapsed(facts: RunFacts, dag_id: str, since: datetime) -> timedelta:
-    """Nothing moves on while a DAG is paused, so the time runs from no earlier than when it resumed."""
+    """Returns the time since `since` or since the DAG was unpaused, as a paused DAG makes no progress."""
     return facts.now - max(since, facts.resumed_at.get(dag_id, facts.now))
 
 
@@ -70,26 +70,20 @@ def run_ending(occurrence: Event, facts: RunFacts) -> OccurrenceEnd | None:
 
 
 def try_key(task: Task) -> tuple[object, ...]:
-    """What tells a try from the others of its task, as a trouble's subject."""
+    """Returns what distinguishes a try from the others of its task, for a violation's subject."""
     key = (task.run.run_id, task.map_index, task.attempt)
     return (*key, task.iteration.region_id, task.iteration.region_index) if task.iteration else key
 
 
 def try_of(occurrence: Event, facts: RunFacts) -> Task | None:
-    """The very try that a spell is about, unless it has been retried, cleared or removed."""
+    """Returns an occurrence's own try, or None if it has been retried, cleared or removed."""
     own = (occurrence.map_index, occurrence.iteration, occurrence.attempt)
-    return next(
-        (
-            task
-            for task in facts.tasks_of(occurrence)
-            if (task.map_index, task.iteration, task.attempt) == own
-        ),
-        None,
-    )
+    tasks = facts.tasks_of(occurrence)
+    return next((task for task in tasks if (task.map_index, task.iteration, task.attempt) == own), None)
 
 
-def spoken(duration: timedelta) -> str:
-    """Such as "26 hours" or "1 hour 30 minutes"."""
+def duration_text(duration: timedelta) -> str:
+    """Returns text such as "26 hours" or "1 hour 30 minutes"."""
     seconds = max(int(duration.total_seconds()), 0)
     days, seconds = divmod(seconds, 86400) if seconds >= 2 * 86400 else (0, seconds)
     amounts = [
@@ -103,5 +97,5 @@ def spoken(duration: timedelta) -> str:
     return " ".join(counted(amount, unit) for amount, unit in shown if amount) or "0 seconds"
 
 
-def dated(moment: datetime, zone: tzinfo = timezone.utc) -> str:
+def time_text(moment: datetime, zone: tzinfo = timezone.utc) -> str:
     return f"{moment.astimezone(zone):%Y-%m-%d %H:%M} {zone}"

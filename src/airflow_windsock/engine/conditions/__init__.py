@@ -1,1 +1,1 @@
-"""Reads Airflow's current state and evaluates the condition rules on it."""
+"""This package polls Airflow's current state and evaluates the condition rules on it."""

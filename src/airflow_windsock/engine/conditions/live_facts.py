@@ -1,4 +1,4 @@
-"""Airflow's facts as the conditions ask for them: each read once in a look, and only on demand."""
+"""`LiveFacts` reads the facts for conditions from Airflow's database, on demand and once in each poll."""
 
 import re
 import zlib
@@ -38,7 +38,7 @@ from airflow_windsock.model.events import Context, Event
 from airflow_windsock.reconciler.dag_list import DagList
 
 MEDIANS_LAST = timedelta(minutes=10)
-RETIRED = timedelta(days=1)  # an optional component that fell silent this long before the install is not run
+RETIRED = timedelta(days=1)  # an optional component with no heartbeat this long before install is not in use
 SLOWEST_COMMIT = timedelta(minutes=1)
 MAX_IMPORT_ERROR = 1000
 _NO_GRAPH = Graph()
@@ -47,19 +47,19 @@ _LINKS_TO_LOG = {name for name, kind in KINDS.items() if kind.links_to_log}
 
 @dataclass(frozen=True, kw_only=True)
 class Poll:
-    """What the engine brings to one look at Airflow."""
+    """The engine's own inputs to one poll of Airflow."""
 
     uptime: PollingUptime
     first_seen: FirstSeen
     installed_at: datetime
-    occurrences: Sequence[Event]  # the beginnings of those in progress
+    occurrences: Sequence[Event]  # the events that began the open ones
     error_text: bool = True
     failures: Errors = field(default_factory=dict)  # those that deadline rules may need
 
 
 @dataclass
 class FactsCache:
-    """Keeps what is costly to read from one look to the next."""
+    """The source of `LiveFacts`. It keeps what is costly to read from one poll to the next."""
 
     metadata: Metadata
     base_url: Callable[[], str] = settings.base_url
@@ -80,18 +80,18 @@ class FactsCache:
 
 
 class LiveFacts:
-    """The `Facts` of one look."""
+    """The `Facts` of one poll, read on one connection."""
 
     def __init__(self, facts_cache: FactsCache, reading: Reading, poll: Poll) -> None:
         self.now, self.polling_since = poll.uptime.polled_at, poll.uptime.polling_since
         self.first_seen = poll.first_seen
-        self._facts_cache = facts_cache
+        self._cache = facts_cache
         self._reading = reading
         self._poll = poll
         self._schedules: dict[str, Schedule | None] = {}
 
     def narrow(self, occurrences: Sequence[Event], unread: Collection[live_state.RunIds]) -> None:
-        """Limits the look to these spells, and leaves those failed runs out. Call it before any check."""
+        """Limits the poll to these occurrences and skips the `unread` runs. Call it before evaluating."""
         failures = {
             dag_id: {run_id: errors for run_id, errors in of_dag.items() if (dag_id, run_id) not in unread}
             for dag_id, of_dag in self._poll.failures.items()
@@ -99,12 +99,9 @@ class LiveFacts:
         self._poll = replace(self._poll, occurrences=occurrences, failures=failures)
 
     def apart(self) -> AbstractContextManager[Any]:
-        """On PostgreSQL, a query that fails would otherwise fail all that follow it."""
-        return (
-            self._reading.connection.begin_nested()
-            if self._reading.dialect == "postgresql"
-            else nullcontext()
-        )
+        """Opens a savepoint on PostgreSQL, where a failed query would fail all that follow it."""
+        is_postgresql = self._reading.dialect == "postgresql"
+        return self._reading.connection.begin_nested() if is_postgresql else nullcontext()
 
     # DAGs and their schedules
 
@@ -112,12 +109,12 @@ class LiveFacts:
     def dags(self) -> Mapping[str, Dag]:
         # Airflow's row for a DAG that left a file long ago still names that file.
         departed = self._broken and self._broken - {each.dag_id for each in self._files_of_dags}
-        listed = self._facts_cache.dag_list.dags(self._reading, self._listings, self.now)
+        listed = self._cache.dag_list.dags(self._reading, self._listings, self.now)
         return {dag.dag_id: dag for dag in listed if dag.dag_id not in departed}
 
     @cached_property
     def resumed_at(self) -> Mapping[str, datetime]:
-        at = LONG_AGO if self._poll.first_seen.is_new("unpaused") else self.now
+        at = LONG_AGO if self.first_seen.is_new("unpaused") else self.now
         return self._scheduled_since("unpaused", self._unpaused, lambda _: at)
 
     def slas(self, dag_id: str) -> Mapping[str, timedelta]:
@@ -129,30 +126,30 @@ class LiveFacts:
             inputs = {
                 id_: ScheduleInputs(self._graphs.get(id_), self._plans[id_], at) for id_, at in new.items()
             }
-            found = self._facts_cache.schedule_cache.schedules(inputs, self.now, self._read_schedules)
+            found = self._cache.schedule_cache.schedules(inputs, self.now, self._read_schedules)
             for id_, each in found.items():
                 if each.last_due_at and new[id_] < each.last_due_at <= self.now:
-                    self._facts_cache.reached[id_] = each.last_due_at
+                    self._cache.reached[id_] = each.last_due_at
             self._schedules |= dict.fromkeys(new)
             self._schedules |= found
             self._schedules |= {id_: replace(found[id_], broken=True) for id_ in self._broken & found.keys()}
         return {id_: schedule for id_ in dag_ids if (schedule := self._schedules.get(id_))}
 
     def _read_schedules(self, since: Mapping[str, datetime]) -> dict[str, Schedule]:
-        return self._facts_cache.schedules.read(self._reading, self._graphs, self._plans, since)
+        return self._cache.schedules.read(self._reading, self._graphs, self._plans, since)
 
     @cached_property
     def _due_from(self) -> Mapping[str, datetime]:
-        """No run is owed for a pause, a drain or an earlier timetable, or because one was deleted."""
+        """Since when each DAG's runs count as due: after any pause, drain, old timetable or deleted run."""
 
         def if_new(dag_id: str) -> datetime:
-            # At the first look, only Airflow knows which are behind.
+            # At the first poll, only Airflow knows which DAGs are behind.
             is_behind = (self._plans[dag_id].due_at or LONG_AGO) <= self.now
-            return LONG_AGO if is_behind and self._poll.first_seen.is_new("timetables") else self.now
+            return LONG_AGO if is_behind and self.first_seen.is_new("timetables") else self.now
 
         taking_runs = [id_ for id_ in self._unpaused if not self._plans[id_].draining]
         since = self._scheduled_since("timetables", taking_runs, if_new)
-        return {id_: max(at, self._facts_cache.reached.get(id_, at)) for id_, at in since.items()}
+        return {id_: max(at, self._cache.reached.get(id_, at)) for id_, at in since.items()}
 
     @cached_property
     def _unpaused(self) -> Sequence[str]:
@@ -161,17 +158,17 @@ class LiveFacts:
     def _scheduled_since(
         self, topic: str, dag_ids: Collection[str], if_new: Callable[[str], datetime]
     ) -> dict[str, datetime]:
-        """Since when each of these DAGs has been among them, with the timetable that it has now."""
+        """Returns since when each DAG has been listed under this topic with its current timetable."""
         keys = {
             id_: f"{id_} {zlib.crc32(str(self._graphs.get(id_, _NO_GRAPH).timetable).encode())}"
             for id_ in dag_ids
         }
-        since = self._poll.first_seen.see(topic, {key: if_new(id_) for id_, key in keys.items()})
+        since = self.first_seen.see(topic, {key: if_new(id_) for id_, key in keys.items()})
         return {id_: since[key] for id_, key in keys.items()}
 
     @cached_property
     def _graphs(self) -> Mapping[str, Graph]:
-        return self._facts_cache.graphs.last_read(self.dags.keys())  # listing the DAGs has read them
+        return self._cache.graphs.last_read(self.dags.keys())  # listing the DAGs has read them
 
     @cached_property
     def _plans(self) -> Mapping[str, Plan]:
@@ -188,12 +185,9 @@ class LiveFacts:
     @cached_property
     def auto_paused(self) -> Mapping[str, int]:
         # Not every way to unpause is logged, so an old entry must not explain a new pause.
-        at = (
-            LONG_AGO
-            if self._poll.first_seen.is_new("paused")
-            else self._poll.uptime.polled_before_at - SLOWEST_COMMIT
-        )
-        since = self._poll.first_seen.see("paused", {id_: at for id_, dag in self.dags.items() if dag.paused})
+        earliest = self._poll.uptime.polled_before_at - SLOWEST_COMMIT
+        at = LONG_AGO if self.first_seen.is_new("paused") else earliest
+        since = self.first_seen.see("paused", {id_: at for id_, dag in self.dags.items() if dag.paused})
         pauses = airflow_health.automatic_pauses(self._reading, since.keys())
         return {id_: pause.allowed_failures for id_, pause in pauses.items() if pause.at >= since[id_]}
 
@@ -207,11 +201,7 @@ class LiveFacts:
     def failed_runs(self) -> FailedRuns:
         errors = self._poll.failures
         keys = [(dag_id, run_id) for dag_id, of_dag in errors.items() for run_id in of_dag]
-        late = (
-            self.run_of(occurrence)
-            for occurrence in self._poll.occurrences
-            if occurrence.error_type in DEADLINES
-        )
+        late = (self.run_of(each) for each in self._poll.occurrences if each.error_type in DEADLINES)
         failed = self._dated(live_state.named_runs(self._reading, keys))
         failed += [run for run in late if run and run.state in runs.ENDED]
         since = {run.dag_id: run.due_at for run in sorted(failed, key=lambda run: run.due_at, reverse=True)}
@@ -236,12 +226,10 @@ class LiveFacts:
         return live_state.unfinished_tasks(self._reading, _by_key(runs))
 
     def medians(self, subjects: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], timedelta]:
-        known = {
-            key: each for key, each in self._facts_cache.medians.items() if self.now - each[0] < MEDIANS_LAST
-        }
+        known = {key: each for key, each in self._cache.medians.items() if self.now - each[0] < MEDIANS_LAST}
         new = set(subjects) - known.keys()
         found = live_state.medians(self._reading, new)
-        known = self._facts_cache.medians = known | {key: (self.now, found.get(key)) for key in new}
+        known = self._cache.medians = known | {key: (self.now, found.get(key)) for key in new}
         return {key: median for key in subjects if (median := known[key][1]) is not None}
 
     def run_of(self, occurrence: Event) -> Run | None:
@@ -255,26 +243,18 @@ class LiveFacts:
 
     @cached_property
     def _named_runs(self) -> Mapping[live_state.RunIds, Run]:
-        keys = {
-            (occurrence.dag_id, occurrence.run_id)
-            for occurrence in self._poll.occurrences
-            if occurrence.run_id
-        }
+        keys = {(each.dag_id, each.run_id) for each in self._poll.occurrences if each.run_id}
         return _by_key(self._dated(live_state.named_runs(self._reading, keys)))
 
     @cached_property
     def _later_runs(self) -> Mapping[str, list[Run]]:
-        """By DAG, the runs made since those that spells only expected."""
-        occurrences = [
-            occurrence
-            for occurrence in self._poll.occurrences
-            if occurrence.run_type and not occurrence.run_id
-        ]
-        latest_first = sorted(occurrences, key=lambda occurrence: occurrence.run_at, reverse=True)
-        return self._runs_made_since({occurrence.dag_id: occurrence.run_at for occurrence in latest_first})
+        """The runs that were created since an occurrence expected one, by DAG."""
+        expected = (each for each in self._poll.occurrences if each.run_type and not each.run_id)
+        latest_first = sorted(expected, key=lambda each: each.run_at, reverse=True)
+        return self._runs_made_since({each.dag_id: each.run_at for each in latest_first})
 
     def _runs_made_since(self, since: Mapping[str, datetime]) -> Mapping[str, list[Run]]:
-        """By DAG, in the order that they were due."""
+        """Returns each DAG's runs since the time given, in order of due time and without backfills."""
         made = self._dated(live_state.runs_made_since(self._reading, since))
         later = defaultdict(list)
         for run in sorted(made, key=lambda run: run.due_at):
@@ -296,7 +276,7 @@ class LiveFacts:
         return tasks
 
     def _dated(self, runs: list[Run]) -> list[Run]:
-        return [self._facts_cache.schedules.dated(self._reading, self._graphs, run) for run in runs]
+        return [self._cache.schedules.dated(self._reading, self._graphs, run) for run in runs]
 
     # Files, assets and components
 
@@ -304,11 +284,11 @@ class LiveFacts:
     def broken_files(self) -> Mapping[str, BrokenFile]:
         failures = airflow_health.import_failures(self._reading)
         # Airflow dates an import error anew at each parse.
-        since = self._poll.first_seen.see("import_errors", dict.fromkeys(failures, self.now))
+        since = self.first_seen.see("import_errors", dict.fromkeys(failures, self.now))
         held = defaultdict(list)
         for each in self._files_of_dags if failures else ():
             held[each.file].append(each.dag_id)
-        errors = self._safe({error for error, _ in failures.values()})
+        errors = self._storable({error for error, _ in failures.values()})
         return {
             file: BrokenFile(since=since[file], error=errors[error], line=line, dag_ids=tuple(held[file]))
             for file, (error, line) in failures.items()
@@ -325,17 +305,15 @@ class LiveFacts:
     def _files_of_dags(self) -> list[airflow_health.FileOfDag]:
         return sorted(airflow_health.files_of_dags(self._reading))
 
-    def _safe(self, errors: Collection[str]) -> Mapping[str, str]:
-        """What may be stored of each import error."""
+    def _storable(self, errors: Collection[str]) -> Mapping[str, str]:
+        """Returns the text that may be stored for each import error."""
         if not self._poll.error_text:
             return {error: _type_of(error) for error in errors}
-        known = self._facts_cache.masked_errors
+        known = self._cache.masked_errors
         # Airflow's masker in this process does not know the secrets that a DAG file has read.
         secrets = stored_secrets(self._reading) if errors - known.keys() else ()
-        self._facts_cache.masked_errors = {
-            error: known.get(error) or _masked(error, secrets) for error in errors
-        }
-        return self._facts_cache.masked_errors
+        self._cache.masked_errors = {error: known.get(error) or _masked(error, secrets) for error in errors}
+        return self._cache.masked_errors
 
     @cached_property
     def assets(self) -> Mapping[str, Asset]:
@@ -343,18 +321,16 @@ class LiveFacts:
 
     @cached_property
     def heartbeats(self) -> Mapping[str, datetime]:
-        essential, cutoff = (
-            airflow_health.essential_components(self._reading),
-            self._poll.installed_at - RETIRED,
-        )
+        essential = airflow_health.essential_components(self._reading)
+        cutoff = self._poll.installed_at - RETIRED
         beats = airflow_health.heartbeats(self._reading).items()
         return {component: at for component, at in beats if component in essential or at > cutoff}
 
     # What a message adds
 
     def described(self, beginnings: Sequence[Event]) -> list[Event]:
-        """Each with its link, and with when its task or DAG last succeeded."""
-        pages = self._reading.pages(self._facts_cache.base_url())
+        """Returns the events, each with its link and the last success of its task or DAG."""
+        pages = self._reading.pages(self._cache.base_url())
         tasks = {(each.dag_id, each.task_id, each.map_index) for each in beginnings if each.task_id}
         dag_ids = {each.dag_id for each in beginnings if each.dag_id and not each.task_id}
         of_tasks = tries.last_successes(self._reading, tasks, self.now)

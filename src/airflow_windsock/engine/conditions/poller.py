@@ -1,4 +1,4 @@
-"""Looks at Airflow every few seconds, and stores the events with which conditions begin and end."""
+"""`ConditionEvaluator` polls Airflow and stores the events that begin and end conditions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,13 @@ from airflow_windsock.alerts.conditions.dormant import (
 from airflow_windsock.alerts.conditions.failed_runs import FailureLog
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen, FirstSeenTimes, PollingUptime
 from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS, late
-from airflow_windsock.alerts.conditions.occurrences import Occurrence, end, evaluate, rule_hash_of
+from airflow_windsock.alerts.conditions.occurrences import (
+    Occurrence,
+    end,
+    evaluate,
+    open_events,
+    rule_hash_of,
+)
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.suggestions import quoted
@@ -32,7 +38,7 @@ LONGEST_BACKOFF = timedelta(seconds=30)
 
 @dataclass(frozen=True)
 class _StoredState:
-    """A copy of what is stored."""
+    """A copy in stored of what the last poll stored."""
 
     installed_at: datetime
     uptime: PollingUptime
@@ -42,12 +48,14 @@ class _StoredState:
 
 
 class ConditionEvaluator:
+    """The engine's step that evaluates every condition rule. One rule's error does not stop the others."""
+
     def __init__(self, lease: Lease, facts_cache: FactsCache) -> None:
         self.step = Step("check conditions", POLL_EVERY, LONGEST_BACKOFF)
         self._lease = lease
         self._facts_cache = facts_cache
         self._config: Config | None = None
-        self._memory: _StoredState | None = None
+        self._stored: _StoredState | None = None
         self._dormant: Dormant = {}
         self._read_all_at: datetime | None = None
 
@@ -57,18 +65,15 @@ class ConditionEvaluator:
 
     @property
     def unchecked_rules(self) -> dict[str, Exception]:
-        """Those that the last attempt could not check, by name, each with its error."""
+        """The error of each rule that the last poll could not evaluate, by the rule's name."""
         errors = self.step.errors
-        names = (
-            [rule.name for rule in self._config.rules if rule.when in KINDS]
-            if self._config and errors
-            else []
-        )
+        rules = self._config.rules if self._config and errors else ()
+        names = [rule.name for rule in rules if rule.when in KINDS]
         found = {name: errors.get(_checking(name), errors.get(self.step.action)) for name in names}
         return {name: error for name, error in found.items() if error}
 
     def poll(self, config: Config, now: datetime) -> None:
-        """Checks the condition rules, if that is due. A fault begins and ends no condition."""
+        """Evaluates the condition rules if a poll is due. An error neither begins nor ends an occurrence."""
         if config is not self._config:
             self._config, self._dormant = config, {}
             self.step.hurry()
@@ -77,12 +82,12 @@ class ConditionEvaluator:
     def _check(self, config: Config, now: datetime) -> None:
         errors: dict[str, Exception] = {}
         # Where a commit fails, only the store knows whether it took effect.
-        memory, self._memory = self._memory, None
-        self._memory = self._poll(config, memory or self._recall(now), now, errors)
+        stored, self._stored = self._stored, None
+        self._stored = self._poll(config, stored or self._load(now), now, errors)
         if errors:
             raise PartialError(errors)
 
-    def _recall(self, now: datetime) -> _StoredState:
+    def _load(self, now: datetime) -> _StoredState:
         with self._lease.store.reading() as db:
             return _StoredState(
                 key_values.INSTALLED_AT.get(db) or now,
@@ -101,9 +106,7 @@ class ConditionEvaluator:
             uptime=before.uptime.continued(now),
             first_seen=FirstSeen(before.first_seen_times),
             installed_at=before.installed_at,
-            occurrences=[
-                occurrence.event for occurrence in before.occurrences.values() if not occurrence.over
-            ],
+            occurrences=open_events(before.occurrences),
             error_text=config.error_text,
             failures=failures.errors if failures else {},
         )
@@ -114,10 +117,8 @@ class ConditionEvaluator:
             unread = set(dormant.values())
             active = {key: occurrence for key, occurrence in before.occurrences.items() if key not in dormant}
             if dormant:
-                facts.narrow(
-                    [occurrence.event for occurrence in active.values() if not occurrence.over], unread
-                )
-            current, found = _follow_all(rules, facts, active, errors)
+                facts.narrow(open_events(active), unread)
+            current, found = _evaluate_all(rules, facts, active, errors)
             left_out = {key: before.occurrences[key] for key in dormant}
             if failures and not errors:
                 needed = (run for rule in deadlines for run in late.runs_to_remember(rule, facts))
@@ -125,7 +126,7 @@ class ConditionEvaluator:
                 continued = {key: occurrence for key, occurrence in current.items() if key in active}
                 dormant |= newly_dormant(deadlines, facts, continued)
         current |= left_out
-        # A rule that could not be checked has not had its say on what to remember.
+        # A rule that raised an error has not renewed its times, so the earlier ones are kept.
         first_seen_times = (
             before.first_seen_times | poll.first_seen.times if errors else poll.first_seen.times
         )
@@ -142,7 +143,7 @@ class ConditionEvaluator:
         return _StoredState(before.installed_at, poll.uptime, first_seen_times, current, failures)
 
     def _take_dormant(self, now: datetime) -> Dormant:
-        """The spells that this look may leave out. After a look that fails, there are none."""
+        """Returns the occurrences that this poll may skip. After a failed poll there are none."""
         dormant, self._dormant = self._dormant, {}
         if dormant and self._read_all_at and abs(now - self._read_all_at) < READ_ALL_EVERY:
             return dormant
@@ -150,7 +151,7 @@ class ConditionEvaluator:
         return {}
 
     def _read_failures(self, rules: Sequence[Rule], before: FailureLog | None, now: datetime) -> FailureLog:
-        """The log starts with the first look under a deadline rule, so what failed earlier is never late."""
+        """Updates the log. It starts at the first poll with a deadline rule: no earlier failure is late."""
         with self._lease.store.reading() as db:
             seq = events.last_seq(db)
             if before is None:
@@ -164,7 +165,7 @@ def _checking(rule: str) -> str:
     return f"check rule {quoted(rule)}"
 
 
-def _follow_all(
+def _evaluate_all(
     rules: Sequence[Rule], facts: LiveFacts, before: dict[str, Occurrence], errors: dict[str, Exception]
 ) -> tuple[dict[str, Occurrence], list[Event]]:
     by_rule_hash: dict[str, dict[str, Occurrence]] = defaultdict(dict)
@@ -176,19 +177,15 @@ def _follow_all(
         own = by_rule_hash.pop(rule_hash_of(rule), {})
         try:
             with facts.apart():
-                followed, changes = evaluate(rule, KINDS[rule.when].evaluator, facts, own)
+                evaluated, changes = evaluate(rule, KINDS[rule.when].evaluator, facts, own)
         except Exception as error:
             errors[_checking(rule.name)] = error
-            followed, changes = own, []
-        current |= followed
+            evaluated, changes = own, []
+        current |= evaluated
         found += changes
-    # What is left began under a rule that has been removed, or now asks something else.
-    found += [
-        end(occurrence, "skipped", facts.now)
-        for own in by_rule_hash.values()
-        for occurrence in own.values()
-        if not occurrence.over
-    ]
+    # What is left began under a rule that has been removed, or whose hash has changed.
+    for own in by_rule_hash.values():
+        found += [end(occurrence, "skipped", facts.now) for occurrence in own.values() if not occurrence.over]
     beginnings = [event for event in found if event.is_failure]
     others = [event for event in found if not event.is_failure]
     return current, (facts.described(beginnings) if beginnings else []) + others

@@ -1,4 +1,4 @@
-"""The schedules that need not be read again yet. At any moment, most DAGs are waiting for their next run."""
+"""`ScheduleCache` avoids reading a schedule again while its DAG waits for its next run, as most DAGs do."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -10,7 +10,7 @@ from airflow_windsock.host.db.schedules import Plan
 
 
 class ScheduleInputs(NamedTuple):
-    """What a schedule is worked out from, apart from the DAG's runs. Making a run changes the plan."""
+    """The inputs of a schedule, apart from the DAG's runs. Creating a run changes the plan."""
 
     graph: Graph | None
     plan: Plan
@@ -27,7 +27,7 @@ class ScheduleCache:
         now: datetime,
         read: Callable[[Mapping[str, datetime]], dict[str, Schedule]],
     ) -> dict[str, Schedule]:
-        """A schedule is read again once its next run is due, or its premises change."""
+        """Returns the schedules, reading only those whose next run is due or whose inputs have changed."""
         self._known = {id_: known for id_, known in self._known.items() if _is_ahead(known[1], now)}
         kept = {id_: schedule for id_, (was, schedule) in self._known.items() if wanted.get(id_) == was}
         found = read({id_: inputs.due_from for id_, inputs in wanted.items() if id_ not in kept})

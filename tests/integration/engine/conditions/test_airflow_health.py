@@ -12,7 +12,7 @@ KeyError: 'region'
 """
 
 
-def test_an_import_error_is_told_once_it_has_lasted_and_not_for_each_parse(rig_with):
+def test_an_import_error_is_notified_once_it_has_lasted_and_not_for_each_parse(rig_with):
     rig = rig_with({"when": "import_error", "for": "15m", "match": {"file": "*route_dags.py"}})
     column = "relative_fileloc" if AIRFLOW_3 else "fileloc"
     [(file,)] = rig.sql(f"SELECT {column} FROM dag WHERE dag_id = 'routes'")
@@ -62,7 +62,7 @@ def test_an_import_error_loses_the_secrets_of_connections_and_variables(rig_with
     assert event.error.endswith("OSError: postgres in eu-north-1 refused ***, ***, ***, ***")
 
 
-def test_a_pause_by_airflow_is_open_until_it_is_lifted_and_one_by_hand_is_not_told(rig_with):
+def test_a_pause_by_airflow_is_open_until_it_is_lifted_and_one_by_hand_is_not_notified(rig_with):
     rig = rig_with({"when": "dag_auto_paused"})
     rig.poll_at(START)
     for dag_id, owner in (("crm_sync", "scheduler"), ("old_demo", "admin")):
@@ -93,7 +93,7 @@ def test_an_asset_is_stale_from_its_last_update_until_its_next(rig_with):
     assert [(each.asset, each.owners) for each in rig.beginnings()] == [("s3://lake/orders", ("sales",))]
 
 
-def test_a_dead_scheduler_is_told_but_not_a_restart_or_a_component_that_is_not_run(rig_with):
+def test_a_dead_scheduler_is_notified_but_not_a_restart_or_a_component_that_is_not_run(rig_with):
     rig = rig_with({"when": "scheduler_down", "for": "5m"})
     rig.insert("job", job_type="TriggererJob", state="success", latest_heartbeat=at(-60 * 24 * 90))
     rig.insert(

@@ -16,7 +16,7 @@ RULES = [
 ]
 
 
-def test_history_shows_the_spells_that_were_seen_live(rig_with, parsed, tmp_path):
+def test_history_shows_the_occurrences_that_were_seen_live(rig_with, parsed, tmp_path):
     rules = [rule | {"match": {"dag_id": "by_hand"}} for rule in RULES]
     rig = rig_with(*rules)
     for due in (-300, -200, -100):
@@ -25,7 +25,7 @@ def test_history_shows_the_spells_that_were_seen_live(rig_with, parsed, tmp_path
     task = rig.add_task(run, "wait", "running", start_date=START)
     for minute in (0, 9, 10, 15, 15 + 1 / 60, 19, 20, 30, 30 + 1 / 60):
         rig.poll_at(at(minute))
-        rig.configure(rules)  # which makes it look again at once
+        rig.configure(rules)  # which makes it poll again at once
     rig.update("task_instance", task, state="success", end_date=at(40))
     rig.update("dag_run", run, state="success", end_date=at(41))
 

@@ -169,7 +169,7 @@ def test_a_closed_alert_does_not_speak_in_the_present(rig):
     assert sentences(rig) == changes(rig) == [f"{MISSED}; it was still running."]
 
 
-def test_a_run_that_failed_before_the_install_wakes_nobody(rig_with, rule):
+def test_a_run_that_failed_before_the_install_notifies_nobody(rig_with, rule):
     rig = rig_with(rule, now=at(20))
     failures = finish(rig, start(rig, 0), 10, "failed")
     rig.poll_at(at(20))
@@ -179,7 +179,7 @@ def test_a_run_that_failed_before_the_install_wakes_nobody(rig_with, rule):
     assert rig.alerts() == []
 
 
-def test_a_run_that_failed_before_the_upgrade_wakes_nobody_but_the_next_does(rig):
+def test_a_run_that_failed_before_the_upgrade_notifies_nobody_but_the_next_does(rig):
     end(rig, start(rig, 0), 10, "failed")
     # Which leaves what the first release stored: the failure's events, and no log of failures.
     assert rig.sql("DELETE FROM windsock_notes WHERE name = 'failure_log' RETURNING name")
@@ -286,7 +286,7 @@ def test_a_run_that_comes_late_for_assets_and_fails_leaves_the_deadline_missed(r
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_backtest_finds_what_the_engine_found(rig_with, parsed, seed):
-    """Runs overlap, fail, and come late or never. Everything happens on the hour, when the engine looks."""
+    """Runs overlap, fail, and come late or never. Everything happens on the hour, when the engine polls."""
     hours, choose = 75, random.Random(seed)
     rules = [
         {

@@ -29,7 +29,7 @@ def queue_update(rig, asset, when):
     return event_id
 
 
-def test_a_draining_dag_owes_no_run_but_the_one_that_it_has_can_be_late(rig_with):
+def test_a_draining_dag_misses_no_run_but_the_one_that_it_has_can_be_late(rig_with):
     rig = rig_with(MISSED, LATE, now=at(1))
     run = add_scheduled(rig, "preset", START, "running")
     rig.update("dag", PRESET, is_draining=True)
@@ -38,7 +38,7 @@ def test_a_draining_dag_owes_no_run_but_the_one_that_it_has_can_be_late(rig_with
     assert [(each.rule, each.run_id) for each in rig.beginnings()] == [("dag_late", run["run_id"])]
 
 
-def test_a_drain_ends_a_missed_run_and_once_cancelled_only_later_runs_are_owed(rig_with):
+def test_a_drain_ends_a_missed_run_and_once_cancelled_only_later_runs_are_due(rig_with):
     rig = rig_with(MISSED, now=at(59))
     add_scheduled(rig, "preset", START, "running")
     rig.run_until(at(76))

@@ -22,11 +22,11 @@ def add_scheduled(rig, dag_id, due, every=HOUR, state="success"):
 
 
 @pytest.mark.parametrize("since", [utc(2026, 3, 6), utc(2026, 10, 30)], ids=["spring", "autumn"])
-def test_a_clock_change_misses_nothing_and_a_withheld_run_is_told_after_the_grace(rig_with, since):
+def test_a_clock_change_misses_nothing_and_a_withheld_run_is_notified_after_the_grace(rig_with, since):
     rig = rig_with(MISSED, now=since)
     *ordinary, (withheld, _) = rig.timetable("payroll_prep", since, 5)
     for due, interval in ordinary:
-        rig.poll_at(due - minutes(16))  # time enough to tell of any run that was expected earlier
+        rig.poll_at(due - minutes(16))  # time enough to notify of any run that was expected earlier
         rig.run_until(due)
         rig.add_run("payroll_prep", due, "success", interval=interval)
     rig.poll_at(withheld - minutes(1))
@@ -65,7 +65,7 @@ def test_paused_new_unscheduled_and_ended_dags_miss_nothing(rig_with):
     add_scheduled(rig, "retired", at(0 if AIRFLOW_3 else 60))
     rig.add_run("by_hand", at(0), "success", run_type="manual")
     rig.run_until(at(140))
-    rig.update("dag", {"dag_id": "hourly"}, is_paused=False)  # it is owed nothing for its pause
+    rig.update("dag", {"dag_id": "hourly"}, is_paused=False)  # no run is due for the time that it was paused
     rig.run_until(at(170))
 
     assert rig.alerts() == []

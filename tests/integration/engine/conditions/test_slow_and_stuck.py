@@ -1,4 +1,4 @@
-"""`dag_slow`, `task_slow` and `task_stuck`, and what holds for the spells of every kind."""
+"""`dag_slow`, `task_slow` and `task_stuck`, and what holds for the occurrences of every kind."""
 
 import uuid
 
@@ -12,14 +12,14 @@ SLOW = {"when": "dag_slow", "longer_than": "6h"}
 
 @pytest.fixture
 def slow(rig_with):
-    """A watch that has told of a run which has been going for 26 hours."""
+    """A rig that has notified of a run which has been going for 26 hours."""
     rig = rig_with(SLOW)
     rig.add_run("by_hand", at(-26 * 60), run_type="manual")
     rig.poll_at(START)
     return rig
 
 
-def test_a_run_of_26_hours_is_measured_and_told_as_that(slow):
+def test_a_run_of_26_hours_is_measured_and_reported_as_that(slow):
     assert Scrape(slow.metrics()).total("windsock_dag_run_age_seconds", dag_id="by_hand") == 93_600
     (event,) = slow.beginnings()
     assert event.error == "Still running after 26 hours; the limit is 6 hours."
@@ -58,7 +58,7 @@ def test_only_a_success_is_a_recovery(slow, change):
     assert slow.messages() == [("opened", START)]
 
 
-def test_a_restart_or_a_new_severity_tells_nothing_twice(slow):
+def test_a_restart_or_a_new_severity_notifies_nothing_twice(slow):
     slow.restart()
     slow.run_until(at(2))
     slow.configure([SLOW | {"severity": "critical"}])
@@ -68,7 +68,7 @@ def test_a_restart_or_a_new_severity_tells_nothing_twice(slow):
     assert slow.messages() == [("opened", START)]
 
 
-def test_an_alert_closed_by_hand_stays_closed_for_that_spell(slow):
+def test_an_alert_closed_by_hand_stays_closed_for_that_occurrence(slow):
     slow.close_by_hand()
     slow.run_until(at(3))
 
@@ -95,7 +95,7 @@ def test_an_unreadable_airflow_resolves_nothing(slow):
     assert len(slow.beginnings()) == 1
 
 
-def test_a_faulty_check_shows_in_the_status_and_stops_no_other_rule(rig_with):
+def test_a_faulty_evaluator_shows_in_the_status_and_stops_no_other_rule(rig_with):
     rig = rig_with({"when": "import_error"}, {"when": "scheduler_down"}, SLOW, {"when": "task_failed"})
     rig.add_run("by_hand", at(-600), run_type="manual")
     rig.sql("ALTER TABLE job RENAME TO away")
@@ -105,7 +105,7 @@ def test_a_faulty_check_shows_in_the_status_and_stops_no_other_rule(rig_with):
     assert rig.fault().startswith('Cannot check rule "scheduler_down": UndefinedTable')
 
 
-def test_trouble_that_was_over_before_the_install_is_not_told(rig_with):
+def test_a_violation_that_was_over_before_the_install_is_not_notified(rig_with):
     rig = rig_with(SLOW, {"when": "dag_late", "after": "1h"}, {"when": "task_slow", "longer_than": "1h"})
     run = rig.add_run("by_hand", at(-600), "success", run_type="manual", end_date=at(-1))
     rig.add_task(run, "wait", "success", start_date=at(-600), end_date=at(-1))

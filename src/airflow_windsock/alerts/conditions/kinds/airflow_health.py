@@ -1,4 +1,4 @@
-"""The conditions that belong to no run: of files, pauses, assets and Airflow's own components."""
+"""These kinds belong to no run: import errors, automatic pauses, stale assets and dead components."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,9 +11,9 @@ from airflow_windsock.alerts.conditions.facts import Facts
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
-    dated,
+    duration_text,
     of_dags,
-    spoken,
+    time_text,
     violation,
 )
 from airflow_windsock.alerts.rules import Rule
@@ -61,14 +61,14 @@ def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for name, asset in facts.assets.items():
         since = asset.updated_at or asset.created_at
         if facts.now - since >= limit:
-            age = spoken(facts.now - since)
+            age = duration_text(facts.now - since)
             fact = f"No update since it appeared {age} ago"
             if asset.updated_at:
-                fact = f"No update for {age}, since {dated(asset.updated_at)}"
+                fact = f"No update for {age}, since {time_text(asset.updated_at)}"
             source = (
                 f"It is produced by {_named(asset.producers)}" if asset.producers else "No DAG produces it"
             )
-            sentence = f"{fact}; the limit is {spoken(limit)}. {source}."
+            sentence = f"{fact}; the limit is {duration_text(limit)}. {source}."
             labels = of_dags(facts, asset.producers)
             yield violation(facts, (name, since), sentence, asset=name, run_at=since, **labels)
 
@@ -80,10 +80,10 @@ def _asset_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
     return "success" if asset.updated_at and asset.updated_at > occurrence.run_at else None
 
 
-def _silent_components(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _dead_components(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for component, beat in facts.heartbeats.items():
         if facts.now - max(beat, facts.polling_since) >= rule.condition.limit:
-            sentence = f"No {component} has had a heartbeat for {spoken(facts.now - beat)}."
+            sentence = f"No {component} has had a heartbeat for {duration_text(facts.now - beat)}."
             yield violation(facts, (component, beat), sentence, component=component, run_at=beat)
 
 
@@ -137,7 +137,7 @@ DEFINED = (
         name="scheduler_down",
         scope="component",
         labels=("component",),
-        evaluator=KindEvaluator(_silent_components, _component_ending),
+        evaluator=KindEvaluator(_dead_components, _component_ending),
         phrases=Phrases(
             one="is down",
             several="are down",

@@ -1,4 +1,4 @@
-"""`dag_late` and `task_late`: a run or a task has not succeeded by its deadline, whatever the reason."""
+"""`dag_late` and `task_late` hold when a run or a task has not succeeded by its deadline, for any reason."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,11 +16,11 @@ from airflow_windsock.alerts.conditions.failed_runs import has_failed, precedenc
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
-    dated,
     may_match,
     run_ending,
     run_violation,
     task_violation,
+    time_text,
 )
 from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.model.events import Context, Event, labels_of
@@ -62,15 +62,15 @@ def _late_tasks(rule: Rule, facts: DeadlineFacts) -> Iterator[Violation]:
 
 
 def runs_to_remember(rule: Rule, facts: DeadlineFacts) -> list[Run]:
-    """The runs whose noted failures this rule may still need."""
-    still_open = [run for run in _noted_runs(rule, facts) if run.state not in FINISHED]
+    """Returns the runs whose logged failures this rule may still need."""
+    still_open = [run for run in _logged_runs(rule, facts) if run.state not in FINISHED]
     if rule.when == "dag_late":
         return still_open + _failed_runs(rule, facts)
     return still_open + [task.run for task in _failed_tasks(rule, facts)]
 
 
 def _awaited_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
-    """The open runs, and each DAG's next one where Airflow has not made it."""
+    """Returns the open runs, and each DAG's next run if Airflow has not created it."""
     dag_ids = {dag_id for dag_id in facts.resumed_at if may_match(rule, "dag_id", dag_id)}
     runs = [run for run in facts.open_runs if run.dag_id in dag_ids and run.run_type != "backfill"]
     for dag_id, schedule in facts.schedules(dag_ids - about_to_start(facts)).items():
@@ -79,23 +79,23 @@ def _awaited_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     return runs + expected_on_assets(rule, facts, dag_ids)
 
 
-def _noted_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
+def _logged_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     runs = (run for run in facts.failed_runs.runs if run.run_type != "backfill")
     return [run for run in runs if run.dag_id in facts.resumed_at and may_match(rule, "dag_id", run.dag_id)]
 
 
 def _failed_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
-    """Those that no later run has made up for."""
-    failed = (run for run in _noted_runs(rule, facts) if run.state == "failed")
+    """Returns the failed runs with no later success."""
+    failed = (run for run in _logged_runs(rule, facts) if run.state == "failed")
     return [run for run in failed if not facts.failed_runs.later_success(run)]
 
 
 def _failed_tasks(rule: Rule, facts: DeadlineFacts) -> list[Task]:
-    """Those that no later run has made up for. Their own run may be open, or may even have succeeded."""
-    task_ids = {run.dag_id: set(facts.dags[run.dag_id].task_ids) for run in _noted_runs(rule, facts)}
+    """Returns the failed tasks with no later success. Their own run may be open, or have succeeded."""
+    task_ids = {run.dag_id: set(facts.dags[run.dag_id].task_ids) for run in _logged_runs(rule, facts)}
     return [
         task
-        for run in _noted_runs(rule, facts)
+        for run in _logged_runs(rule, facts)
         for task in facts.failed_runs.failed_tasks(run)
         if task.task_id in task_ids[run.dag_id]
         and may_match(rule, "task_id", task.task_id)
@@ -114,7 +114,7 @@ def _missed_by_task(rule: Rule, run: Run, facts: DeadlineFacts) -> dict[str, str
 
 
 def _subject(run: Run) -> tuple[object, ...]:
-    """A scheduled run is the same run before Airflow has made it."""
+    """Identifies a run. A scheduled one goes by its due time, which is known before Airflow creates it."""
     return (run.run_id,) if run.run_id and run.run_type != "scheduled" else (run.due_at,)
 
 
@@ -153,7 +153,7 @@ def _task_ending(occurrence: Event, facts: DeadlineFacts) -> OccurrenceEnd | Non
 
 
 def _ending_by(later: Run, failed_at: datetime | None) -> OccurrenceEnd:
-    """A failure is no recovery, even where a later run has overtaken the one that fails."""
+    """Returns how a later success ends the occurrence. It resolves it only if it followed the failure."""
     return "skipped" if later.ended_at and failed_at and later.ended_at < failed_at else "success"
 
 
@@ -181,11 +181,8 @@ def _sentence(missed: str, rule: Rule, facts: DeadlineFacts, run: Run, task: Tas
         if moment is None:
             return ""
         local = moment.astimezone(rule.condition.zone)
-        return (
-            f" at {local:%H:%M}"
-            if f"{local:%Y-%m-%d}" in missed
-            else f" at {dated(moment, rule.condition.zone)}"
-        )
+        is_same_day = f"{local:%Y-%m-%d}" in missed
+        return f" at {local:%H:%M}" if is_same_day else f" at {time_text(moment, rule.condition.zone)}"
 
     def failed(who: str, moment: datetime | None, task_id: str | None) -> str:
         error = facts.failed_runs.error(run, task_id)
@@ -200,11 +197,7 @@ def _sentence(missed: str, rule: Rule, facts: DeadlineFacts, run: Run, task: Tas
         status = failed("its run", run.ended_at, None)
     elif state == "success":
         status = f"it succeeded{at(ended_at)}."
-    elif (
-        not run.run_id
-        and (schedule := facts.schedules([run.dag_id]).get(run.dag_id))
-        and schedule.lacks_assets
-    ):
+    elif not run.run_id and any(each.lacks_assets for each in facts.schedules([run.dag_id]).values()):
         status = "it is waiting for its assets."
     else:
         status = _STATUSES.get(state, f"it is {state}") + "."

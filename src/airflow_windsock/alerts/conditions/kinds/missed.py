@@ -1,4 +1,4 @@
-"""`dag_missed`: a run that the DAG's timetable called for has not started."""
+"""`dag_missed` holds when a run that the DAG's timetable called for has not started."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +12,10 @@ from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
-    dated,
+    duration_text,
     may_match,
     run_violation,
-    spoken,
+    time_text,
 )
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.plurals import counted
@@ -29,9 +29,9 @@ def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for dag_id, schedule in schedules.items():
         due = schedule.next_due_at
         if due and facts.now - max(due, schedule.assets_ready_at, facts.polling_since) >= grace:
-            waited = spoken(facts.now - max(due, schedule.assets_ready_at))
+            waited = duration_text(facts.now - max(due, schedule.assets_ready_at))
             when = f"{waited} after its assets came" if schedule.assets_ready_at > due else f"after {waited}"
-            sentence = f"The run due at {dated(due)} has not started {when}"
+            sentence = f"The run due at {time_text(due)} has not started {when}"
             run = Run(dag_id=dag_id, run_id="", run_at=due, due_at=due)
             yield run_violation(facts, run, (due,), f"{sentence}{_why(schedule, running[dag_id], facts)}.")
 
@@ -39,9 +39,9 @@ def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
 def _why(schedule: Schedule, running: int, facts: Facts) -> str:
     if schedule.broken:
         return ": the DAG's file has an import error"
-    silence = facts.now - facts.heartbeats.get("scheduler", facts.now)
-    if silence.total_seconds() >= 60:
-        return f": no scheduler has had a heartbeat for {spoken(silence)}"
+    heartbeat_age = facts.now - facts.heartbeats.get("scheduler", facts.now)
+    if heartbeat_age.total_seconds() >= 60:
+        return f": no scheduler has had a heartbeat for {duration_text(heartbeat_age)}"
     if schedule.max_active_runs is not None and running >= schedule.max_active_runs:
         return f": {counted(running, 'run')} still going, and max_active_runs is {schedule.max_active_runs}"
     return ""
@@ -56,9 +56,9 @@ def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
         return "success"
     if schedule.lacks_assets:  # someone has deleted the updates that were queued for it
         return "skipped"
-    # An edited timetable no longer calls for it. A file that does not import calls for nothing.
-    is_still_owed = schedule.broken or (schedule.next_due_at and schedule.next_due_at <= facts.now)
-    return None if is_still_owed else "skipped"
+    # An edited timetable may have dropped the run. While the file does not import, that cannot be known.
+    is_still_due = schedule.broken or (schedule.next_due_at and schedule.next_due_at <= facts.now)
+    return None if is_still_due else "skipped"
 
 
 def _past_sentence(sentence: str) -> str:

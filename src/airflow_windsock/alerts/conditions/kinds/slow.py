@@ -1,4 +1,4 @@
-"""`dag_slow` and `task_slow`: it is still running past a limit, or past a multiple of its own median."""
+"""`dag_slow` and `task_slow` hold when a run or a try outlasts a limit or a multiple of its median."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
@@ -14,11 +14,11 @@ from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, SpanFac
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
+    duration_text,
     elapsed,
     may_match,
     run_ending,
     run_violation,
-    spoken,
     task_violation,
     try_key,
     try_of,
@@ -47,7 +47,7 @@ def _slow_tasks(rule: Rule, facts: SpanFacts) -> Iterator[Violation]:
 def _over_the_limit(
     rule: Rule, facts: SpanFacts, running: Iterable[tuple[T, tuple[str, str], datetime | None]]
 ) -> Iterator[tuple[T, str]]:
-    """Takes each run or task with its DAG and task ids and its start."""
+    """Yields each slow run or task with its sentence. `running` has each with its ids and its start."""
     times = rule.condition.times_median
     least = SHORTEST_RELATIVE_LIMIT if times else rule.condition.limit
     long = [
@@ -59,10 +59,10 @@ def _over_the_limit(
     for each, ids, start in long:
         age = facts.now - start
         if not times:
-            yield each, f"Still running after {spoken(age)}; the limit is {spoken(least)}."
+            yield each, f"Still running after {duration_text(age)}; the limit is {duration_text(least)}."
         elif ids in medians and elapsed(facts, ids[0], start) > times * medians[ids]:
-            limit = f"{times:g} times its recent median of {spoken(medians[ids])}"
-            yield each, f"Still running after {spoken(age)}; the limit is {limit}."
+            limit = f"{times:g} times its recent median of {duration_text(medians[ids])}"
+            yield each, f"Still running after {duration_text(age)}; the limit is {limit}."
 
 
 def _task_ending(occurrence: Event, facts: SpanFacts) -> OccurrenceEnd | None:

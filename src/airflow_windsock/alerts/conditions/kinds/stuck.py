@@ -1,4 +1,4 @@
-"""`task_stuck`: a task sits in scheduled or queued."""
+"""`task_stuck` holds when a task has been scheduled or queued for too long."""
 
 from collections.abc import Iterator
 
@@ -11,9 +11,9 @@ from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
+    duration_text,
     elapsed,
     run_ending,
-    spoken,
     task_violation,
     try_key,
     try_of,
@@ -27,7 +27,7 @@ def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
     for task in facts.waiting_tasks:
         if task.since and elapsed(facts, task.run.dag_id, max(task.since, facts.polling_since)) >= limit:
             place = f"the queue {task.queue}" if task.state == "queued" else f"the pool {task.pool}"
-            sentence = f"Still {task.state} after {spoken(facts.now - task.since)}, in {place}."
+            sentence = f"Still {task.state} after {duration_text(facts.now - task.since)}, in {place}."
             yield task_violation(facts, task, try_key(task), sentence)
 
 
