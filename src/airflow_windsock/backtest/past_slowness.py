@@ -68,9 +68,8 @@ def _events(
     seconds = range(ceil(since.timestamp()), ceil(min(span.ended_at, until).timestamp()))
     if not seconds or not is_violated(seconds[-1]):
         return []
-    occurrences, events = evaluate(
-        rule, evaluator, facts_at(seconds[bisect_left(seconds, True, key=is_violated)]), {}
-    )
+    began = seconds[bisect_left(seconds, True, key=is_violated)]
+    occurrences, events = evaluate(rule, evaluator, facts_at(began), {})
     if span.ended_at < until:
         events += evaluate(rule, evaluator, _PastSpanFacts(span, span.ended_at), occurrences)[1]
     return events

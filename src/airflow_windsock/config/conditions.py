@@ -181,7 +181,7 @@ def _by_its_when() -> GetPydanticSchema:
 
     Pydantic's own tagged union would put the tag into each error's location, and the file has no such key.
     """
-    sections = (CountingRule, *_leaves(_ConditionRule))
+    sections: list[type[RuleSection]] = [CountingRule, *_leaves(_ConditionRule)]
     by_when = {when: each for each in sections for when in get_args(each.model_fields["when"].annotation)}
     unknown = create_model("Rule", __base__=CountingRule, when=(When, ...))
     of_conditions = {key for each in sections for key in _keys(each)} - _keys(unknown)
