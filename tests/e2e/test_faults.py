@@ -20,13 +20,12 @@ import sqlalchemy as sa
 
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
-from airflow_windsock.metrics import page
 from airflow_windsock.store import counters, key_values, outbox, tables
 from airflow_windsock.store.database import Store
 from tests.support import http
 from tests.support.receivers import FakeReceiver
 from tests.support.rows import Rows
-from tests.support.scrape import Scrape
+from tests.support.scrape import Scrape, render
 from tests.support.waiting import wait_for
 
 SEED = int(os.environ.get("FAULT_SEED", "1"))
@@ -217,7 +216,7 @@ class Ordeal:
         highest = {}
         while not self._over.wait(0.5):
             with suppress(sa.exc.DBAPIError):
-                text = page.render(self.store, Config(), wall_clock()).decode()
+                text = render(self.store, Config(), wall_clock()).decode()
                 series = dict(re.findall(r"^(\w+_(?:total|count|bucket)\{.*\}) (\S+)$", text, re.MULTILINE))
                 self.dips += [name for name in highest if float(series.get(name, 0)) < float(highest[name])]
                 highest |= series
@@ -277,7 +276,7 @@ def ordeal(request, make_airflow, postgres):
 
 def test_every_outcome_is_counted_once(ordeal):
     expected = outcomes_of(ordeal.plan)
-    scrape = Scrape(page.render(ordeal.store, Config(), wall_clock()).decode())
+    scrape = Scrape(render(ordeal.store, Config(), wall_clock()).decode())
     served = Counter()
     for name in ("windsock_task_outcomes_total", "windsock_dag_run_outcomes_total"):
         for _, labels, value, *_ in scrape.samples(name):
@@ -343,7 +342,7 @@ def test_another_engine_is_deciding_within_15_seconds(ordeal):
 def test_the_webhooks_address_is_in_no_log_stored_error_or_metric(ordeal):
     logs = "".join(ordeal.airflow.logs().values())
     stored = [ordeal.airflow.sql(f"SELECT * FROM {table.name}") for table in (tables.outbox, tables.counters)]
-    metrics = page.render(ordeal.store, Config(), wall_clock()).decode()
+    metrics = render(ordeal.store, Config(), wall_clock()).decode()
 
     assert "Cannot tell" in logs
     assert ordeal.receiver.slack.webhook_path not in logs + str(stored) + metrics

@@ -70,7 +70,7 @@ def add_what_the_morning_lacks(db):
         outbox.add(db, [outbox.Addressed(message.thread, lane, message)], now)
         outbox.mark_failed(db, outbox.claim(db, lane, now).id, "It was refused.", now)
     rejections.add(db, {"bad_signature": 2}, now)
-    occurrences.SAMPLE.put(db, filled(occurrences.Sample))
+    key_values.SAMPLE.put(db, filled(key_values.Sample))
     key_values.ENGINE_STATUS.put(db, filled(key_values.EngineStatus))
     key_values.POSITION.put(db, _Position(now, at(5)).dump())
     key_values.IMPORTED_FROM.put(db, at(-9000))

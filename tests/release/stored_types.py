@@ -34,7 +34,7 @@ STORED_VALUES = [
     outages.OF_ALL_RULES,
     outages.OF_SOME_RULES,
     reports.UPCOMING,
-    occurrences.SAMPLE,
+    key_values.SAMPLE,
     occurrences.FIRST_SEEN,
     occurrences.POLLING_UPTIME,
 ]

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from airflow_windsock.base.databases import parse_store_url
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.metrics.exposition import write
-from airflow_windsock.metrics.page import Page, render
+from airflow_windsock.metrics.page import Page
 from airflow_windsock.store import (
     counters,
     dags,
@@ -29,7 +29,7 @@ from airflow_windsock.store.columns import Moment
 from airflow_windsock.store.migrations import VERSION_TABLE
 from airflow_windsock.store.migrations.versions.v0001_first_schema import schema as first_schema
 from tests.support.rig import Rig
-from tests.support.scrape import Scrape
+from tests.support.scrape import Scrape, render
 from tests.support.timeline import START, at, failed, succeeded
 
 STORES = Path(__file__).parent / "stores"

@@ -18,10 +18,10 @@ from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host.db import live_state
 from airflow_windsock.host.db.metadata import Metadata
-from airflow_windsock.metrics.page import render
 from airflow_windsock.store import events, key_values, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import NoAirflow, Rig
+from tests.support.scrape import render
 
 STEP = timedelta(minutes=1)
 _TABLES = (

@@ -2,6 +2,14 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from airflow_windsock.metrics import exposition
+from airflow_windsock.metrics.page import Page
+
+
+def render(store, config, now):
+    """Returns the whole metrics page, with nothing cached."""
+    return exposition.write(Page().read(store, config, now))
+
 
 class Scrape:
     def __init__(self, text):

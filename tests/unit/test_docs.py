@@ -12,10 +12,10 @@ from airflow_windsock.cli import app
 from airflow_windsock.config import Config, parse
 from airflow_windsock.config.problems import ConfigError
 from airflow_windsock.config.schema import json_schema
-from airflow_windsock.metrics.page import render
 from airflow_windsock.model.events import LABELS
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store.database import Store
+from tests.support.scrape import render
 
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "src/airflow_windsock"

@@ -9,10 +9,10 @@ import yaml
 
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
-from airflow_windsock.metrics.page import render
 from airflow_windsock.store.database import Store
 from tests.support.processes import program, run
 from tests.support.prometheus import DASHBOARD, RULES, dashboard_queries
+from tests.support.scrape import render
 
 RULE_TESTS = RULES.with_suffix(".test.yaml")
 

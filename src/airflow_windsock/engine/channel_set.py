@@ -87,9 +87,6 @@ class ChannelSet:
         """The lanes whose open alerts must be told again and again, and how often."""
         return {lane: each.restate_every for lane, each in self._channels.items() if each.restate_every}
 
-    def address(self, db: Connection, message: AnyMessage) -> list[Addressed]:
-        return self.address_all(db, [message])
-
     def address_all(self, db: Connection, messages: Sequence[AnyMessage]) -> list[Addressed]:
         heard = outbox.lanes_of_threads(db, {each.thread for each in messages if each.kind in _SEQUELS})
         return [each for message in messages for each in self._address(db, message, heard)]
@@ -121,7 +118,7 @@ class ChannelSet:
 
     def address_late(self, db: Connection, message_id: str, message: AnyMessage) -> list[Addressed]:
         """The receiver's channels that have not been given the message, and still have a use for it."""
-        passed_over = outbox.lanes_of_thread(db, message.thread, message_id)
+        passed_over = outbox.lanes_of_message(db, message.thread, message_id)
         if message.kind not in CLOSINGS and outbox.has_ended(db, message.thread):
             # No closing would follow to resolve it.
             passed_over |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
@@ -167,7 +164,7 @@ class ChannelSet:
                 redirected = self._for(message_id, _redirect(message, stand_in))
                 addressed += [each for each in redirected if each.lane in lanes]
             if removed := heard[message.thread] & self._removed.keys():
-                for lane in sorted(removed & explain.lanes_that_got(db, message.thread)):
+                for lane in sorted(removed & outbox.lanes_that_delivered(db, message.thread)):
                     own = message if lane.receiver == message.receiver else _redirect(message, lane.receiver)
                     addressed.append(Addressed(message_id, lane, own))
         return addressed

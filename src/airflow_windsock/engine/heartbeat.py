@@ -6,8 +6,8 @@ from threading import Thread
 
 import httpx
 
-from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Heartbeat
+from airflow_windsock.engine.steps import Step
 
 log = logging.getLogger(__name__)
 
@@ -15,19 +15,20 @@ TIMEOUT = 10
 
 
 class Pinger:
+    """Requests `heartbeat.url` once in each period, in a thread, so that the pass never waits for it."""
+
     def __init__(self) -> None:
-        self._pings = Every(Heartbeat().every)
-        self._thread: Thread | None = None
+        self.step = Step("ping heartbeat.url", Heartbeat().every)
+        self._thread = Thread()
 
     def ping(self, heartbeat: Heartbeat, now: datetime) -> None:
-        """Returns at once."""
-        self._pings.period = heartbeat.every
-        if heartbeat.url and self._pings.is_due(now) and not (self._thread and self._thread.is_alive()):
-            self._pings.done(now)
-            self._thread = Thread(
-                target=_get, args=[heartbeat.url.get_secret_value()], name="heartbeat", daemon=True
-            )
-            self._thread.start()
+        self.step.period = heartbeat.every
+        if (url := heartbeat.url) and not self._thread.is_alive():
+            self.step.run(now, lambda: self._start(url.get_secret_value()))
+
+    def _start(self, url: str) -> None:
+        self._thread = Thread(target=_get, args=[url], name="heartbeat", daemon=True)
+        self._thread.start()
 
 
 def _get(url: str) -> None:

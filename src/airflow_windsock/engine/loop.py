@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_windsock.base.clock import Clock, Every
+from airflow_windsock.base.clock import Clock
 from airflow_windsock.config import Config
 from airflow_windsock.engine.alerting.runner import AlertRunner
 from airflow_windsock.engine.channel_set import ChannelSet
@@ -20,7 +20,7 @@ from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.engine.retention import Pruner
 from airflow_windsock.engine.steps import Step, fault_of
 from airflow_windsock.notifiers.channel import Host
-from airflow_windsock.store import key_values, revisions
+from airflow_windsock.store import key_values
 from airflow_windsock.store.key_values import EngineStatus
 from airflow_windsock.store.leases import Lease
 
@@ -46,11 +46,8 @@ class Engine:
         self._clock = clock
         with lease.writing() as db:
             key_values.INSTALLED_AT.setdefault(db, started_at)
-            engine_status = key_values.ENGINE_STATUS.get(db) or EngineStatus("")
-            revisions.revise_all(db)
-        self._engine_status = replace(
-            engine_status, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True
-        )
+            status = key_values.ENGINE_STATUS.get(db) or EngineStatus("")
+        self._status = replace(status, engine=f"{socket.gethostname()}:{os.getpid()}", revises=True)
         self._config = Config()
         self._collector = Collector(lease, make_source)
         self._evaluator = ConditionEvaluator(lease, facts_cache) if facts_cache else None
@@ -60,14 +57,14 @@ class Engine:
         self._reporter = Reporter(lease)
         self._pruner = Pruner(lease)
         self._gauges = Gauges(lease, facts_cache) if facts_cache else None
-        self._dag_ids: Collection[str] | None = None  # a listing that the decider has not seen
-        self._status_saves = Every(SAVE_STATUS_EVERY)
+        self._dag_ids: Collection[str] | None = None  # a listing that the alert runner has not seen
 
         # While one of these three fails, nobody is notified of a new failure.
         self.collecting = Step("collect events", SCAN_EVERY, LONGEST_BACKOFF)
         self.deciding = Step("decide on alerts", timedelta(0), LONGEST_BACKOFF)
         self.delivering = Step("start deliveries", DELIVER_EVERY, LONGEST_BACKOFF)
         self._listing = Step("list Airflow's DAGs", LIST_DAGS_EVERY, 8 * LIST_DAGS_EVERY)
+        self._saving = Step("save the engine's status", SAVE_STATUS_EVERY)
 
     @property
     def steps(self) -> list[Step]:
@@ -78,6 +75,7 @@ class Engine:
             self._listing,
             self.deciding,
             self.delivering,
+            self._pinger.step,
             self._reporter.step,
             self._pruner.step,
             *(self._gauges.steps if self._gauges else []),
@@ -91,7 +89,7 @@ class Engine:
     @property
     def blocking_error(self) -> Exception | None:
         """What keeps everybody from being notified of a new failure, if anything does."""
-        steps = (self.collecting, self.deciding, self.delivering)
+        steps = (self.collecting, self.deciding, self.delivering, self._saving)
         return next((step.errors[step.action] for step in steps if step.action in step.errors), None)
 
     @property
@@ -100,20 +98,20 @@ class Engine:
         return self._evaluator.unchecked_rules if self._evaluator else {}
 
     def tick(self, config: Config, config_problem: str | None = None) -> None:
-        """Does what is due. A step that fails keeps its fault, and the others go on.
+        """Runs each step that is due. One that fails keeps its fault, and the others go on.
 
-        Raises if the lease is lost, or if the store does not even take the engine's status.
+        Raises if the lease is lost, or if the store cannot be asked for new snapshots.
         """
         self._configure(config)
-        collected = self._collect_events()  # snapshots, Airflow's tables -> events
+        collected = self._collect_events()  # snapshots, Airflow's tables -> reconciler -> events
         if collected:
-            self._check_conditions()  # Airflow's state -> events
+            self._evaluate_conditions()  # Airflow's state -> conditions -> events
             self._list_dags()
-        decided = self._decide(collected)  # events -> alerts -> outbox
-        self._deliver()  # outbox -> channels
+        decided = self._decide(collected)  # events -> tracker -> alerts -> dispatcher -> outbox
+        self.delivering.run(self._clock(), self.delivery_worker.dispatch)  # outbox -> channels
         if collected and decided:
-            self._finish_pass()
-        self._save_status(config_problem)
+            self._finish_pass()  # heartbeat, reports, retention, metrics
+        self._saving.run(self._clock(), lambda: self._save_status(config_problem))
 
     def _configure(self, config: Config) -> None:
         if config is not self._config:
@@ -128,7 +126,7 @@ class Engine:
             now, lambda: self._collector.collect(now, error_text=self._config.error_text)
         )
 
-    def _check_conditions(self) -> None:
+    def _evaluate_conditions(self) -> None:
         if self._evaluator:
             self._evaluator.poll(self._config, self._clock())
 
@@ -141,22 +139,18 @@ class Engine:
         self._dag_ids = self._collector.list_dags(now)
 
     def _decide(self, collected: bool) -> bool:
-        now = self._clock()
         self._alert_runner.has_backlog |= collected
-        return self.deciding.run(now, self._count_and_notify)
+        return self.deciding.run(self._clock(), self._count_and_notify)
 
     def _count_and_notify(self) -> None:
         dag_ids, self._dag_ids = self._dag_ids, None
         if self._alert_runner.decide(self.delivery_worker.channel_set, self._collector, dag_ids):
             self.delivering.hurry()
 
-    def _deliver(self) -> None:
-        self.delivering.run(self._clock(), self.delivery_worker.dispatch)
-
     def _finish_pass(self) -> None:
         """Does what no notification waits for."""
         config, now, counted_until = self._config, self._clock(), self._alert_runner.counted_until
-        self._engine_status = replace(self._engine_status, passed_at=now, known_until=counted_until)
+        self._status = replace(self._status, passed_at=now, known_until=counted_until)
         if self._is_healthy(now):
             self._pinger.ping(config.heartbeat, now)
         self._reporter.send_due(self.delivery_worker.channel_set, now, counted_until)
@@ -169,11 +163,7 @@ class Engine:
         return not self.blocking_error and (since is None or now - since < self._config.self_alert.after)
 
     def _save_status(self, config_problem: str | None) -> None:
-        now = self._clock()
-        if self._status_saves.is_due(now):
-            self._status_saves.done(now)
-            rules, fault = len(self._config.rules), fault_of(self.steps)
-            with self._lease.writing() as db:
-                key_values.ENGINE_STATUS.put(
-                    db, replace(self._engine_status, rules=rules, fault=fault, config_problem=config_problem)
-                )
+        rules, fault = len(self._config.rules), fault_of(self.steps)
+        status = replace(self._status, rules=rules, fault=fault, config_problem=config_problem)
+        with self._lease.writing() as db:
+            key_values.ENGINE_STATUS.put(db, status)

@@ -53,7 +53,7 @@ class Reporter:
         if upcoming != stored:
             self._upcoming = None  # a commit can succeed and still raise
             with self._lease.writing() as db:
-                outbox.add(db, [each for report in due for each in channel_set.address(db, report)], now)
+                outbox.add(db, channel_set.address_all(db, due), now)
                 UPCOMING.put(db, upcoming)
             self._upcoming = upcoming
 

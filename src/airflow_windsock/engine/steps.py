@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 
 from airflow_windsock.base import safe_errors
-from airflow_windsock.base.clock import Every
 from airflow_windsock.store.leases import LeaseLostError
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ class Step:
         self,
         action: str,
         period: timedelta,
-        longest_backoff: timedelta,
+        longest_backoff: timedelta | None = None,
         *,
         first_backoff: timedelta = timedelta(seconds=1),
     ) -> None:
@@ -38,11 +37,12 @@ class Step:
         self.action = action
         self.errors: Mapping[str, Exception] = {}  # of the last attempt, by what could not be done
         self.failing_since: datetime | None = None  # every attempt has had a fault since
-        self._period = period
+        self.period = period
         self._first_backoff = max(period, first_backoff)
-        self._longest_backoff = longest_backoff
+        self._longest_backoff = longest_backoff or period
         self._backoff: timedelta | None = None
-        self._attempts = Every(period)
+        self._attempted_at: datetime | None = None
+        self._wait: timedelta | None = None  # replaces the period until the next attempt
         self._log = safe_errors.FaultLog(log.error)
 
     @property
@@ -52,18 +52,19 @@ class Step:
     def hurry(self, wait: timedelta = timedelta(0)) -> None:
         """Makes the next attempt due `wait` after the last one. A back-off is not cut short."""
         if self._backoff is None:
-            self._attempts.period = wait
+            self._wait = wait
 
     def is_due(self, now: datetime) -> bool:
-        return self._attempts.is_due(now)
+        """Returns whether the wait since the last attempt is over, or the clock has gone back."""
+        last, wait = self._attempted_at, self.period if self._wait is None else self._wait
+        return last is None or not last <= now < last + wait
 
     def run(self, now: datetime, work: Callable[[], object]) -> bool:
         """Does the work if it is due, and returns whether it was done. Only a lost lease is raised."""
         if not self.is_due(now):
             return False
         backoff, self._backoff = self._backoff, None
-        self._attempts.done(now)
-        self._attempts.period = self._period
+        self._attempted_at, self._wait = now, None
         try:
             work()
         except LeaseLostError:
@@ -72,7 +73,7 @@ class Step:
             self._note(partial.errors, now)
         except Exception as error:
             doubled = 2 * backoff if backoff else self._first_backoff
-            self._backoff = self._attempts.period = min(doubled, self._longest_backoff)
+            self._backoff = self._wait = min(doubled, self._longest_backoff)
             self._note({self.action: error}, now)
         else:
             self._note({}, now)

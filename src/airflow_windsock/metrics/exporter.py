@@ -10,11 +10,11 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
 from airflow_windsock.metrics import state
-from airflow_windsock.metrics.exposition import Chunk, Family, FamilyChunks, escaped, labelled
+from airflow_windsock.metrics.exposition import Family, Section, chunk, escaped, labelled
 from airflow_windsock.metrics.render_cache import DagSeries, RenderCache
 from airflow_windsock.store import state_counts
 from airflow_windsock.store.database import Store
-from airflow_windsock.store.occurrences import SAMPLE, Sample
+from airflow_windsock.store.key_values import SAMPLE, Sample
 from airflow_windsock.store.state_counts import StateCounts
 
 RUNS = Family("airflow_dag_status", "gauge", "Runs that Airflow holds, by state.")
@@ -33,7 +33,7 @@ class ExporterPage:
         self._lock = Lock()
         self._cache = RenderCache((RUNS, LAST_RUN, TASKS))
 
-    def read(self, store: Store, config: Config, now: datetime) -> list[FamilyChunks]:
+    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
         with self._lock, store.reading() as db:
             self._cache.update(state_counts.revisions(db), partial(_series_by_dag, db))
             running_since = (SAMPLE.get(db) or Sample()).running_since
@@ -62,7 +62,7 @@ def _dag_series(dag_id: str, count: StateCounts) -> DagSeries:
         f'{TASKS.name}{{{of_tasks},status="{escaped(status)}",task_id="{escaped(task_id)}"}} {number}.0\n'
         for task_id, status, number in count.tasks
     )
-    return DagSeries(labelled(own), [Chunk(runs), Chunk(last), Chunk(tasks)])
+    return DagSeries(labelled(own), [chunk(runs), chunk(last), chunk(tasks)])
 
 
 def _usable(labels: dict[str, str]) -> dict[str, str]:

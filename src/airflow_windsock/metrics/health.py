@@ -7,7 +7,7 @@ from typing import get_args
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
-from airflow_windsock.metrics.exposition import Family, FamilyChunks
+from airflow_windsock.metrics.exposition import Family, Section
 from airflow_windsock.metrics.state import age
 from airflow_windsock.store import counters
 from airflow_windsock.store.key_values import EngineStatus
@@ -39,9 +39,7 @@ CONFIG_VALID = Family(
 )
 
 
-def sections(
-    db: Connection, config: Config, engine_status: EngineStatus, now: datetime
-) -> Iterator[FamilyChunks]:
+def sections(db: Connection, config: Config, engine_status: EngineStatus, now: datetime) -> Iterator[Section]:
     zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
     yield ALERTS.section(["rule", "severity"], zeros | summaries.open_alert_counts(db))
     totals = counters.totals_by_name(db, ["deliveries", "template_faults", "rejections", "set_aside"])
@@ -57,7 +55,7 @@ def sections(
 
 def _deliveries(
     db: Connection, config: Config, totals: dict[str, counters.CounterTotals], now: datetime
-) -> Iterator[FamilyChunks]:
+) -> Iterator[Section]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
     zeros = {
         (*lane, result): 0 for lane in lanes for result in ("sent", "partial", "skipped", "retried", "failed")

@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Metrics
-from airflow_windsock.metrics.exposition import Chunk, Family, escaped, labelled
+from airflow_windsock.metrics.exposition import Family, chunk, escaped, labelled
 from airflow_windsock.metrics.render_cache import DagSeries
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.store import counters, dags, revisions
@@ -49,7 +49,7 @@ def series_of_dags(db: Connection, options: Metrics, dag_ids: Collection[str] | 
             _histogram(RUN_DURATION, labels, buckets.get(("dag", dag_id))),
             _last_success(labels, successes.get(dag_id)),
         )
-        written[dag_id] = DagSeries(labels, [Chunk(each) for each in lines])
+        written[dag_id] = DagSeries(labels, [chunk(each) for each in lines])
     return written
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from airflow_windsock.metrics.exposition import Chunk, Family, FamilyChunks
+from airflow_windsock.metrics.exposition import Family, Section
 
 
 class DagSeries(NamedTuple):
     labels: str  # those that all of the DAG's series have
-    chunks: Sequence[Chunk]  # one for each family
+    chunks: Sequence[bytes]  # one for each family
 
 
 # Gives the chapters of the DAGs named, or with None of all. A DAG that it leaves out has no series.
@@ -21,22 +21,21 @@ class RenderCache:
         self._families = families
         self._revisions: Mapping[str, str] | None = None
 
-    def update(self, revisions: Mapping[str, str] | None, write: Writer) -> None:
-        """Writes again the DAGs whose revision has changed, or all where there are no revisions to go by.
+    def update(self, revisions: Mapping[str, str], write: Writer) -> None:
+        """Renders the DAGs whose revision has changed, or all of them at first and when a revision is gone.
 
-        The revisions must be read first: what is committed between the two is then only written twice.
+        Read the revisions first: a change that is committed meanwhile is then rendered twice, and not missed.
         """
         before = self._revisions
-        if revisions is None or before is None or before.keys() - revisions.keys():
+        if before is None or before.keys() - revisions.keys():
             self.series_by_dag = dict(sorted(write(None).items()))
         elif changed := {dag_id for dag_id, each in revisions.items() if each != before.get(dag_id)}:
             kept = {dag_id: each for dag_id, each in self.series_by_dag.items() if dag_id not in changed}
             self.series_by_dag = dict(sorted({**kept, **write(changed)}.items()))
         self._revisions = revisions
 
-    def sections(self) -> list[FamilyChunks]:
-        series_by_dag = self.series_by_dag.values()
+    def sections(self) -> list[Section]:
         return [
-            (family, [dag_series.chunks[place] for dag_series in series_by_dag])
-            for place, family in enumerate(self._families)
+            family.prewritten([each.chunks[index] for each in self.series_by_dag.values()])
+            for index, family in enumerate(self._families)
         ]

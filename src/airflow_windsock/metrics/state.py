@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from math import inf
 
-from airflow_windsock.metrics.exposition import Chunk, Family, FamilyChunks
+from airflow_windsock.metrics.exposition import Family, Section, chunk
 from airflow_windsock.metrics.render_cache import DagSeries
-from airflow_windsock.store.occurrences import Sample
+from airflow_windsock.store.key_values import Sample
 
 RUN_AGE = Family(
     "windsock_dag_run_age_seconds", "gauge", "For how long the oldest running run has been going."
@@ -22,7 +22,7 @@ BEAT = Family("windsock_scheduler_heartbeat_age_seconds", "gauge", "Time since a
 IMPORT_ERRORS = Family("windsock_import_errors", "gauge", "DAG files that fail to import.")
 
 
-def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: datetime) -> Iterator[FamilyChunks]:
+def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: datetime) -> Iterator[Section]:
     yield ages(RUN_AGE, sample.running_since, series_by_dag, now)
     tasks = (
         TASKS.line(f'{dag_series.labels},state="{state}"', number)
@@ -30,7 +30,7 @@ def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: dateti
         if dag_id in sample.tasks
         for state, number in sample.tasks[dag_id].items()
     )
-    yield TASKS, [Chunk(tasks)]
+    yield TASKS.prewritten([chunk(tasks)])
     yield ages(QUEUED, sample.queued_since, series_by_dag, now)
 
     pools = {(name,): pool for name, pool in sample.pools.items()}
@@ -45,11 +45,11 @@ def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: dateti
 
 def ages(
     family: Family, since: Mapping[str, datetime], series_by_dag: Mapping[str, DagSeries], now: datetime
-) -> FamilyChunks:
+) -> Section:
     lines = (
         family.line(each.labels, age(since[id_], now)) for id_, each in series_by_dag.items() if id_ in since
     )
-    return family, [Chunk(lines)]
+    return family.prewritten([chunk(lines)])
 
 
 def age(since: datetime, now: datetime) -> float:

@@ -184,7 +184,7 @@ def add_silence(
 
 def list_silences(store: Store, ended_since: datetime) -> list[Silence]:
     with store.reading() as db:
-        return silences.recent(db, ended_since)
+        return silences.current(db, ended_since)
 
 
 def find_silence(store: Store, silence_id: int) -> Silence | None:

@@ -75,9 +75,7 @@ class RestoredState:
         self.alerts: list[Alert] = []
         self.orphans: list[Alert] = []  # open, but their rule is gone or now counts something else
         self.outdated: list[tuple[int, str]] = []  # likewise for windows
-        self.unresolved: dict[int, FailureSummary] = defaultdict(
-            FailureSummary
-        )  # the failures of each open alert, by its id
+        self.unresolved: dict[int, FailureSummary] = defaultdict(FailureSummary)  # by open alert
         self._load_alerts(db)
         self.waiting = list(self._load_windows(db))
 

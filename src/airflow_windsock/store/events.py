@@ -95,10 +95,7 @@ def after(db: Connection, seq: int, limit: int) -> list[tuple[int, Event | None]
 
 def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int, Event]]:
     query = sa.select(events.c.id, events.c.body).where(
-        events.c.dag_id == dag_id,
-        events.c.run_id == run_id,
-        IS_FAILURE,
-        sa.not_(events.c.imported),
+        events.c.dag_id == dag_id, events.c.run_id == run_id, IS_FAILURE, ~events.c.imported
     )
     return [(seq, CODEC.load(body)) for seq, body in db.execute(query.order_by(events.c.id))]
 
@@ -153,20 +150,10 @@ def run_of(event: Event) -> RunIdentity:
     return event.dag_id, event.run_id, event.run_key
 
 
-def keys_in_run(db: Connection, run: Event) -> set[RecoveryKey]:
-    return keys_of_runs(db, [run_of(run)])[run_of(run)]
-
-
 def keys_of_runs(db: Connection, runs: Collection[RunIdentity]) -> dict[RunIdentity, set[RecoveryKey]]:
     recovery_keys: dict[RunIdentity, set[RecoveryKey]] = {run: set() for run in runs}
-    query = sa.select(
-        events.c.dag_id,
-        events.c.run_id,
-        events.c.run_key,
-        events.c.task_id,
-        events.c.map_index,
-        events.c.iteration,
-    )
+    of_run = (events.c.dag_id, events.c.run_id, events.c.run_key)
+    query = sa.select(*of_run, events.c.task_id, events.c.map_index, events.c.iteration)
     for some in among(db, [events.c.dag_id, events.c.run_id], {run[:2] for run in runs}):
         for dag_id, run_id, run_key, task_id, map_index, iteration in db.execute(query.where(some)).all():
             if (dag_id, run_id, run_key) in recovery_keys:

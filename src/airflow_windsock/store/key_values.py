@@ -1,6 +1,6 @@
 """Single values that the store keeps under a name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
@@ -45,7 +45,26 @@ class EngineStatus:
     rules: int = 0
     fault: str | None = None
     config_problem: str | None = None
-    revises: bool = False  # during an upgrade, an engine from before `revisions` may still be the active one
+    revises: bool = False  # every engine sets it, or a server of release 0.1.0 would not use its render cache
+
+
+@dataclass(frozen=True)
+class Pool:
+    slots: int | None  # None for no limit
+    used: int
+    wanted: int  # by the tasks that are scheduled
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Airflow's state at the last look, from which a scrape takes its gauges. A new field needs a default."""
+
+    running_since: dict[str, datetime] = field(default_factory=dict)  # each DAG's oldest running run
+    tasks: dict[str, dict[str, int]] = field(default_factory=dict)  # the active ones, by DAG and state
+    queued_since: dict[str, datetime] = field(default_factory=dict)  # each DAG's oldest queued task
+    pools: dict[str, Pool] = field(default_factory=dict)
+    scheduler_beat_at: datetime | None = None
+    import_errors: int | None = None
 
 
 DEPLOYMENT: StoredValue[UUID] = StoredValue("deployment", UUID)
@@ -56,6 +75,7 @@ PRUNED_UNTIL: StoredValue[datetime] = StoredValue("pruned_until", datetime)
 POSITION: StoredValue[dict[str, Any]] = StoredValue("position", dict[str, Any])  # the reconciler's
 PROGRESS: StoredValue[Progress] = StoredValue("progress", Progress)  # the tracker's
 ENGINE_STATUS: StoredValue[EngineStatus] = StoredValue("pulse", EngineStatus)
+SAMPLE: StoredValue[Sample] = StoredValue("sample", Sample)
 ENCRYPTED_CONFIG: StoredValue[str] = StoredValue("sealed_config", str)
 # Earlier files, sealed and newest first, each with a channel that is gone and still has incidents open.
 EARLIER_CONFIGS: StoredValue[list[str]] = StoredValue("earlier_configs", list[str])

@@ -48,11 +48,8 @@ def add(db: Connection, addressed: Iterable[Addressed], now: datetime) -> None:
     insert(db, outbox, (_row(each, now) for each in addressed))
 
 
-def due_lanes(db: Connection, now: datetime) -> list[Lane]:
-    query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
-    return [
-        Lane(*row) for row in db.execute(query.where(outbox.c.status == "pending", outbox.c.due_at <= now))
-    ]
+def due_lanes(db: Connection, now: datetime) -> set[Lane]:
+    return _lanes(db, outbox.c.status == "pending", outbox.c.due_at <= now)
 
 
 def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
@@ -145,12 +142,12 @@ def retry_failed(db: Connection, now: datetime, receiver: str | None = None) -> 
     return db.execute(update.values(status="pending", due_at=now, finished_at=None)).rowcount
 
 
-def lanes_of_thread(db: Connection, thread: str, message_id: str | None = None) -> set[Lane]:
-    """The lanes that have been given any of a thread's messages, or one of them."""
-    query = sa.select(outbox.c.receiver, outbox.c.channel).where(outbox.c.thread == thread).distinct()
-    if message_id:
-        query = query.where(outbox.c.message_id == message_id)
-    return {Lane(*row) for row in db.execute(query)}
+def lanes_of_message(db: Connection, thread: str, message_id: str) -> set[Lane]:
+    return _lanes(db, outbox.c.thread == thread, outbox.c.message_id == message_id)
+
+
+def lanes_that_delivered(db: Connection, thread: str) -> set[Lane]:
+    return _lanes(db, outbox.c.thread == thread, outbox.c.status == "sent")
 
 
 def lanes_of_threads(db: Connection, thread_ids: Collection[str]) -> dict[str, set[Lane]]:
@@ -165,6 +162,11 @@ def lanes_of_threads(db: Connection, thread_ids: Collection[str]) -> dict[str, s
 def has_ended(db: Connection, thread: str) -> bool:
     """Whether the thread's closing has been addressed."""
     return db.scalar(sa.select(threads.c.id).where(threads.c.id == thread)) is None
+
+
+def _lanes(db: Connection, *conditions: Any) -> set[Lane]:
+    query = sa.select(outbox.c.receiver, outbox.c.channel).where(*conditions).distinct()
+    return {Lane(*row) for row in db.execute(query)}
 
 
 def _in(lane: Lane, table: Any = outbox) -> tuple[Any, Any]:

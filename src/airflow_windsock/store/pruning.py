@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.model.events import State
 from airflow_windsock.store import key_values
-from airflow_windsock.store.statements import BATCH
+from airflow_windsock.store.statements import BATCH, delete
 from airflow_windsock.store.tables import (
     actions,
     alert_events,
@@ -50,14 +50,14 @@ def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
     """Deletes some of what ended before a time and is no longer held. Returns whether more may be left."""
     key_values.PRUNED_UNTIL.put(db, max(before, key_values.PRUNED_UNTIL.get(db) or before))
     progress = key_values.PROGRESS.get(db)
-    delete = partial(_delete, db, batch)
+    delete_some = partial(_delete_some, db, batch)
 
     in_open_alert = sa.exists().where(
         alert_events.c.event_id == events.c.id,
         alerts.c.id == alert_events.c.alert_id,
         alerts.c.closed_at.is_(None),
     )
-    old_events = delete(
+    old_events = delete_some(
         events,
         events.c.state.in_(get_args(State)),  # the index on the time starts with the state
         events.c.at < before,
@@ -67,25 +67,23 @@ def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
         ~in_open_alert,
         ~sa.exists().where(window_events.c.event_id == events.c.id),
     )
-    if old_events:
-        db.execute(alert_events.delete().where(alert_events.c.event_id.in_(old_events)))
+    delete(db, alert_events.c.event_id, old_events)
 
     holds_events = sa.exists().where(alert_events.c.alert_id == alerts.c.id)
-    old_alerts = delete(alerts, alerts.c.closed_at < before, ~holds_events)
+    old_alerts = delete_some(alerts, alerts.c.closed_at < before, ~holds_events)
     # A thread needs the receipt of its opening until its last message has gone out.
     in_live_thread = sa.exists().where(threads.c.id == outbox.c.thread)
     later = outbox.alias("later")
     in_recent_thread = sa.exists().where(
         later.c.thread == outbox.c.thread, later.c.finished_at.is_(None) | (later.c.finished_at >= before)
     )
-    old_messages = delete(outbox, outbox.c.finished_at < before, ~in_live_thread, ~in_recent_thread)
-    old_silences = delete(silences, silences.c.ends_at < before)
-    old_actions = delete(actions, actions.c.at < before, actions.c.done)
+    old_messages = delete_some(outbox, outbox.c.finished_at < before, ~in_live_thread, ~in_recent_thread)
+    old_silences = delete_some(silences, silences.c.ends_at < before)
+    old_actions = delete_some(actions, actions.c.at < before, actions.c.done)
     return batch in map(len, (old_events, old_alerts, old_messages, old_silences, old_actions))
 
 
-def _delete(db: Connection, batch: int, table: sa.Table, *conditions: Any) -> list[int]:
+def _delete_some(db: Connection, batch: int, table: sa.Table, *conditions: Any) -> list[int]:
     ids: list[int] = list(db.scalars(sa.select(table.c.id).where(*conditions).limit(batch)))
-    if ids:
-        db.execute(table.delete().where(table.c.id.in_(ids)))
+    delete(db, table.c.id, ids)
     return ids

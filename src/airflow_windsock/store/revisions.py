@@ -10,19 +10,13 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.store.statements import upsert
-from airflow_windsock.store.tables import dags, outcomes, revisions
+from airflow_windsock.store.tables import dags, revisions
 
 
 def revise(db: Connection, dag_ids: Iterable[str], *, removed: bool | None = None) -> None:
     """Belongs in the transaction that changes the DAGs. With no `removed`, that stays as it is."""
     values = {"revision": uuid4().hex} | ({} if removed is None else {"removed": removed})
     upsert(db, revisions, [{"dag_id": dag_id, **values} for dag_id in dag_ids])
-
-
-def revise_all(db: Connection) -> None:
-    """Makes up for what an engine from before revisions has written."""
-    revise(db, db.scalars(sa.select(outcomes.c.dag_id).distinct()).all())
-    revise(db, db.scalars(sa.select(dags.c.dag_id)).all(), removed=False)
 
 
 def remove_unlisted(db: Connection) -> None:

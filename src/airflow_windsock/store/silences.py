@@ -52,13 +52,9 @@ def get(db: Connection, id: int) -> Silence | None:
     return next(iter(_read(db, silences.c.id == id)), None)
 
 
-def current(db: Connection, now: datetime) -> list[Silence]:
-    return recent(db, now)
-
-
-def recent(db: Connection, since: datetime) -> list[Silence]:
-    """Those that had not ended by a time."""
-    return _read(db, silences.c.ends_at > since)
+def current(db: Connection, at: datetime) -> list[Silence]:
+    """Returns the silences that had not ended by a time."""
+    return _read(db, silences.c.ends_at > at)
 
 
 def _read(db: Connection, condition: Any) -> list[Silence]:

@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from airflow_windsock.store.statements import batches
+from airflow_windsock.store.statements import delete
 from airflow_windsock.store.tables import snapshots
 
 
@@ -24,5 +24,4 @@ def waiting(db: Connection) -> list[tuple[int, datetime, str]]:
 
 
 def remove(db: Connection, ids: Iterable[int]) -> None:
-    for batch in batches(ids):
-        db.execute(snapshots.delete().where(snapshots.c.id.in_(batch)))
+    delete(db, snapshots.c.id, ids)

@@ -9,7 +9,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.queries.filters import of_dags
-from airflow_windsock.store.statements import batches, upsert
+from airflow_windsock.store.statements import delete, upsert
 from airflow_windsock.store.tables import census
 
 
@@ -42,5 +42,4 @@ def save(db: Connection, counted: Mapping[str, StateCounts], stored: Mapping[str
 
 
 def remove(db: Connection, dag_ids: Iterable[str]) -> None:
-    for batch in batches(dag_ids):
-        db.execute(census.delete().where(census.c.dag_id.in_(batch)))
+    delete(db, census.c.dag_id, dag_ids)

@@ -74,6 +74,12 @@ def update(db: Connection, table: sa.Table, key: str, column: str, values: Mappi
         db.execute(table.update().where(table.c[key].in_(batch)).values({column: chosen}))
 
 
+def delete(db: Connection, column: "sa.Column[Any]", keys: Iterable[Any]) -> None:
+    """Deletes the rows that have one of these keys in the column."""
+    for batch in batches(keys):
+        db.execute(column.table.delete().where(column.in_(batch)))
+
+
 def among(
     db: Connection, columns: Sequence["sa.Column[Any]"], keys: Collection[Sequence[Any]]
 ) -> Iterator[Any]:

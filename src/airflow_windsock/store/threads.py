@@ -10,7 +10,7 @@ from airflow_windsock.alerts.dispatch.notified import Notifications
 from airflow_windsock.alerts.dispatch.threads import Thread
 from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.key_values import StoredValue
-from airflow_windsock.store.statements import among, batches, insert, upsert
+from airflow_windsock.store.statements import batches, delete, insert, upsert
 from airflow_windsock.store.tables import desks, threads
 
 CODEC: Codec[Thread] = Codec(Thread)
@@ -29,17 +29,12 @@ def load_buffers(db: Connection) -> list[DigestBuffer]:
 def save(db: Connection, changed: Collection[Thread | DigestBuffer]) -> None:
     changed_threads = [each for each in changed if isinstance(each, Thread)]
     # A storm makes bodies large. An insert can stream them, where an upsert would hold several copies.
-    for some in among(db, [threads.c.id], [(thread.id,) for thread in changed_threads]):
-        db.execute(threads.delete().where(some))
+    delete(db, threads.c.id, (thread.id for thread in changed_threads))
     live = (thread for thread in changed_threads if not thread.ended)
     for batch in batches(live):  # so that the transaction is never idle for long
         insert(db, threads, map(_row, batch))
-    changed_buffers = [each for each in changed if isinstance(each, DigestBuffer)]
-    upsert(
-        db,
-        desks,
-        [{"receiver": buffer.receiver, "body": BUFFER_CODEC.dump(buffer)} for buffer in changed_buffers],
-    )
+    buffers = (each for each in changed if isinstance(each, DigestBuffer))
+    upsert(db, desks, [{"receiver": each.receiver, "body": BUFFER_CODEC.dump(each)} for each in buffers])
 
 
 def _row(thread: Thread) -> dict[str, object]:

@@ -92,7 +92,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
             own = (entry.latest for entry in seen.entries)
             deliveries = visibility.own_deliveries(viewer, alert.rule, own, deliveries)
         covering = [
-            each for each in silences.recent(db, viewer.now) if any(map(each.match.matches, seen.alerted))
+            each for each in silences.current(db, viewer.now) if any(map(each.match.matches, seen.alerted))
         ]
         return AlertDetail(
             **vars(summary),

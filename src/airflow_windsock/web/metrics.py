@@ -1,5 +1,6 @@
 """The metrics route, and the answer at airflow-exporter's path."""
 
+import gzip
 import hmac
 import logging
 from collections.abc import Callable, Mapping
@@ -7,12 +8,13 @@ from collections.abc import Callable, Mapping
 import anyio
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
+from prometheus_client.exposition import gzip_accepted
 
 from airflow_windsock.base import safe_errors
 from airflow_windsock.base.clock import Clock, wall_clock
 from airflow_windsock.config import Config, ConfigError, Metrics
 from airflow_windsock.installation import Installation
-from airflow_windsock.metrics import exposition, negotiation
+from airflow_windsock.metrics import exposition
 from airflow_windsock.metrics.exporter import ExporterPage
 from airflow_windsock.metrics.page import Page
 
@@ -70,11 +72,12 @@ def exporter(
 def _serve(
     page: Page | ExporterPage, installation: Installation, config: Config, clock: Clock, headers: Headers
 ) -> Response:
-    content_type = negotiation.content_type(headers.get("Accept", ""))
-    gzip = negotiation.wants_gzip(headers.get("Accept-Encoding", ""))
-    body = exposition.write(page.read(installation.store(), config, clock()), content_type, gzip=gzip)
-    about = {"Vary": "Accept, Accept-Encoding"} | ({"Content-Encoding": "gzip"} if gzip else {})
-    return Response(body, media_type=content_type, headers=about)
+    content_type = exposition.content_type_for(headers.get("Accept", ""))
+    body = exposition.write(page.read(installation.store(), config, clock()), content_type)
+    sent = {"Vary": "Accept, Accept-Encoding"}
+    if gzip_accepted(headers.get("Accept-Encoding", "")):
+        body, sent["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+    return Response(body, media_type=content_type, headers=sent)
 
 
 def _refusal(access: Metrics, headers: Headers) -> Response | None:

@@ -8,7 +8,6 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.base.clock import wall_clock
-from airflow_windsock.metrics import page
 from airflow_windsock.model.events import Context
 from airflow_windsock.notifiers.payload import timestamp
 from airflow_windsock.store import actions, outbox, silences, tables
@@ -19,7 +18,7 @@ from tests.support.http import SERVER_ERROR, Response, StandIn, rate_limited
 from tests.support.pagerduty import FakePagerDuty
 from tests.support.receivers import FakeReceiver
 from tests.support.rig import Rig
-from tests.support.scrape import Scrape
+from tests.support.scrape import Scrape, render
 from tests.support.timeline import at, failed, succeeded
 
 
@@ -54,7 +53,7 @@ def backlogs(rig):
 
 
 def metric(rig, name, **labels):
-    return Scrape(page.render(rig.store, rig.config, rig.now).decode()).total(f"windsock_{name}", **labels)
+    return Scrape(render(rig.store, rig.config, rig.now).decode()).total(f"windsock_{name}", **labels)
 
 
 def retry(rig):

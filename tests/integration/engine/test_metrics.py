@@ -19,12 +19,11 @@ from airflow_windsock.host.db.tables import AirflowDateTime
 from airflow_windsock.installation import Installation
 from airflow_windsock.metrics import exposition
 from airflow_windsock.metrics.exporter import ExporterPage
-from airflow_windsock.metrics.page import render
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.leases import LeaderElector
 from airflow_windsock.web.metrics import exporter
 from tests.support import queries
-from tests.support.scrape import Scrape
+from tests.support.scrape import Scrape, render
 from tests.support.timeline import START, at
 
 SCHEMA = sa.MetaData()

@@ -5,15 +5,14 @@ import pytest
 from fastapi.testclient import TestClient
 
 from airflow_windsock.installation import Installation
-from airflow_windsock.metrics import page
 from airflow_windsock.web.app import create_app
 from tests.support.rig import Rig, one_rule
-from tests.support.scrape import Scrape
+from tests.support.scrape import Scrape, render
 from tests.support.timeline import at, event, failed, succeeded
 
 
 def scrape(rig):
-    return Scrape(page.render(rig.store, rig.config, rig.now).decode())
+    return Scrape(render(rig.store, rig.config, rig.now).decode())
 
 
 @pytest.fixture

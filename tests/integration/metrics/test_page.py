@@ -1,7 +1,6 @@
 """The page that a server keeps between scrapes."""
 
 import re
-import zlib
 from dataclasses import replace
 
 import pytest
@@ -11,15 +10,15 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families 
 from airflow_windsock.config import Config, Metrics
 from airflow_windsock.installation import Installation
 from airflow_windsock.metrics import exposition
-from airflow_windsock.metrics.page import Page, render
+from airflow_windsock.metrics.page import Page
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.store import dags, events, key_values, tables
-from airflow_windsock.store.occurrences import SAMPLE, Pool, Sample
+from airflow_windsock.store.key_values import SAMPLE, Pool, Sample
 from airflow_windsock.web.app import create_app
 from tests.support import queries
 from tests.support.processes import program, run
 from tests.support.rig import Rig, one_rule
-from tests.support.scrape import Scrape
+from tests.support.scrape import Scrape, render
 from tests.support.timeline import START, at, failed, succeeded
 
 TASKS = "windsock_task_outcomes_total"
@@ -31,11 +30,10 @@ class Replica:
         self.store, self.config, self._page = store, Config(metrics=Metrics(**options)), Page()
 
     def scrape(self):
-        """What it has kept must give just what a fresh page does, with gzip too."""
+        """Scrapes, and checks that the cached page equals a fresh one."""
         sections = self._page.read(self.store, self.config, START)
         text = exposition.write(sections)
         assert text == render(self.store, self.config, START)
-        assert zlib.decompress(exposition.write(sections, gzip=True), wbits=31) == text
         return Scrape(text.decode())
 
     def queries(self):

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from airflow_windsock.host.db import airflow_health, live_state, workload
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.store import counters
+from airflow_windsock.store.key_values import SAMPLE, Pool, Sample
 from airflow_windsock.store.leases import Lease
-from airflow_windsock.store.occurrences import SAMPLE, Pool, Sample
 
 SAMPLE_EVERY = timedelta(seconds=5)
 LOOK_UPS_PER_SAMPLE = 200

@@ -10,10 +10,10 @@ from threading import RLock, Thread
 from typing import Any, cast
 
 from airflow_windsock.alerts.messages import AnyMessage
-from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Config
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.delivery import backoff
+from airflow_windsock.engine.steps import Step
 from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import Delivery, DeliveryError, Host, Receipt
@@ -39,7 +39,7 @@ class DirectSender:
     def __init__(self, host: Host) -> None:
         self._host = _CachingHost(host)
         self.channel_set = ChannelSet(Config(), host)
-        self._readings = Every(READ_CONNECTIONS_EVERY)
+        self._reading = Step("read the self-alert's Connections", READ_CONNECTIONS_EVERY)
         self._lock = RLock()  # for the next three, and never held during a send
         self._pending: list[_Pending] = []
         self._busy: set[Lane] = set()
@@ -49,17 +49,16 @@ class DirectSender:
     def configure(self, config: Config) -> None:
         if config is not self.channel_set.config:
             self.channel_set = ChannelSet(config, cast(Host, self._host))
-            self._readings = Every(READ_CONNECTIONS_EVERY)
+            self._reading.hurry()
 
     def read_connections(self, now: datetime) -> None:
         """Keeps a copy of the channels' Connections, which are often in the very database that goes down."""
-        if self._readings.is_due(now):
-            self._readings.done(now)
-            for channel in self.channel_set.channels_for_people(
-                self.channel_set.config.self_alert_receivers()
-            ):
-                with suppress(DeliveryError):  # a send will meet the same fault, and log it
-                    attempt(channel.check)
+        self._reading.run(now, self._check_channels)
+
+    def _check_channels(self) -> None:
+        for channel in self.channel_set.channels_for_people(self.channel_set.config.self_alert_receivers()):
+            with suppress(DeliveryError):  # a send will meet the same fault, and log it
+                attempt(channel.check)
 
     def add(self, messages: Iterable[AnyMessage]) -> None:
         self.add_addressed(each for message in messages for each in self.channel_set.address_afresh(message))

@@ -9,10 +9,10 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.outages import Fault, Outage, messages
-from airflow_windsock.base.clock import Every
 from airflow_windsock.config import Config
 from airflow_windsock.engine.self_alert import faults
 from airflow_windsock.engine.self_alert.direct_sender import DirectSender
+from airflow_windsock.engine.steps import Step
 from airflow_windsock.store import key_values, outages, outbox
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.key_values import StoredValue
@@ -36,7 +36,7 @@ class SharedOutage:
         self._sender = sender
         self._queued: list[Addressed] = []
         self._queued_at: datetime | None = None
-        self._resolutions = Every(RECENT)
+        self._resolving = Step("resolve the self-alert", RECENT, longest_backoff=timedelta(seconds=1))
 
     def count_start(self, lease: Lease, now: datetime) -> None:
         """Leaves a mark that only an engine which dies fails to take back."""
@@ -73,9 +73,7 @@ class SharedOutage:
 
     def resolve(self, lease: Lease, now: datetime) -> None:
         """Does so again once a minute, as another engine may have begun an outage since."""
-        if self._resolutions.is_due(now):
-            self._update(lease.store, lease, lambda _: None, now)
-            self._resolutions.done(now)
+        self._resolving.run(now, lambda: self._update(lease.store, lease, lambda _: None, now))
 
     def withdraw(self, lease: Lease, now: datetime) -> None:
         """For an engine that is stopped on purpose: the time until the next one starts is no outage."""
@@ -105,13 +103,14 @@ class SharedOutage:
         change: Callable[[Outage | None], Outage | None],
         now: datetime,
     ) -> None:
-        self._resolutions = Every(RECENT)
         # Not through the tenure, whose turn a thread that hangs may be holding.
         with writing_beside_engine(store) as db:
             if _another_works(db, lease, now):
                 return
             before = self._note.get(db)
             after = change(before)
+            if after:
+                self._resolving.hurry()
             if after != before:
                 self._note.put(db, after)
             if after is None:

@@ -106,7 +106,7 @@ class RuleExplainer:
         )
         self._unknown = set(LABELS) - {*DAG_LABELS, *(["task_id"] if task_id else [])}
         since = min((stored.event.at for stored in self._latest.values()), default=now)
-        self._silences = silences.recent(db, since)
+        self._silences = silences.current(db, since)
         self._muting = mutes.since(db, policy.rules, since)
         self.has_failures = bool(self._latest)
         self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})

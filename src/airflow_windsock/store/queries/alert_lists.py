@@ -161,6 +161,5 @@ def retries_before(db: Connection, failures: Collection[Event]) -> list[Event]:
 
 
 def _is(state: AlertState) -> Any:
-    return {"open": alerts.c.closed_at.is_(None), "closed": alerts.c.closed_at.is_not(None)}.get(
-        state, sa.true()
-    )
+    is_open = alerts.c.closed_at.is_(None)
+    return {"open": is_open, "closed": ~is_open, "all": sa.true()}[state]

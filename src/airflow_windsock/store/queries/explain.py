@@ -131,14 +131,6 @@ def still_open(db: Connection, alert_ids: Collection[int]) -> set[int]:
     return {id_ for batch in batches(alert_ids) for id_ in db.scalars(query.where(earlier.c.id.in_(batch)))}
 
 
-def lanes_that_got(db: Connection, thread: str) -> set[Lane]:
-    """The lanes that have delivered any of a thread's messages."""
-    query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
-    return {
-        Lane(*row) for row in db.execute(query.where(outbox.c.thread == thread, outbox.c.status == "sent"))
-    }
-
-
 def lanes_in_use(db: Connection) -> set[Lane]:
     """The lanes with a message that is waiting, or whose thread has not ended."""
     query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
