@@ -344,5 +344,5 @@ def test_the_webhooks_address_is_in_no_log_stored_error_or_metric(ordeal):
     stored = [ordeal.airflow.sql(f"SELECT * FROM {table.name}") for table in (tables.outbox, tables.counters)]
     metrics = render(ordeal.store, Config(), wall_clock()).decode()
 
-    assert "Cannot tell" in logs
+    assert "Cannot notify" in logs
     assert ordeal.receiver.slack.webhook_path not in logs + str(stored) + metrics

@@ -1,1 +1,1 @@
-"""The engine: holds the lease, collects events, decides, and delivers."""
+"""The engine is the background process that collects events, decides on alerts and delivers messages."""

@@ -1,4 +1,4 @@
-"""The engine as the supervisor starts it."""
+"""Runs the engine with the arguments that the supervisor gives it."""
 
 from argparse import ArgumentParser
 from datetime import datetime, timezone

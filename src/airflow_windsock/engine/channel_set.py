@@ -1,4 +1,4 @@
-"""Which channels get a message."""
+"""Decides which channels get each message, fallbacks and removed pagers included."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -30,11 +30,11 @@ from airflow_windsock.store.queries import explain
 from airflow_windsock.store.statements import batches
 
 NO_CHANNEL = "none"  # in the lane of a receiver that the configuration lacks
-_SEQUELS = ("acknowledged", *CLOSINGS)
+_AFTER_OPENING = ("acknowledged", *CLOSINGS)  # kinds that go wherever their opening went
 
 
 class _Removed(Channel[Any]):
-    """A pager that has left the configuration. It resolves what it opened, and opens nothing more."""
+    """A pager that was removed from the configuration. It resolves what it opened, and opens nothing."""
 
     tracks_state = True
 
@@ -43,19 +43,19 @@ class _Removed(Channel[Any]):
         self._channel = channel
 
     def send(self, delivery: Delivery) -> Receipt:
-        if delivery.message.kind not in _SEQUELS:
+        if delivery.message.kind not in _AFTER_OPENING:
             receiver = delivery.message.receiver
             raise DeliveryError(
-                f'Receiver "{receiver}" has no {self._channel.name} channel now.', permanent=True
+                f'Receiver "{receiver}" has no {self._channel.name} channel any more.', permanent=True
             )
         return self._channel.send(delivery)
 
 
 class ChannelSet:
-    """The channels of one configuration."""
+    """The channels of one configuration, and the addressing of messages to them."""
 
     def __init__(self, config: Config, host: Host, earlier: Iterable[Config] = ()) -> None:
-        """`earlier` ones, newest first, supply the removed pagers, which must resolve what they opened."""
+        """Takes removed pagers from the `earlier` configurations, newest first, to resolve their alerts."""
         self.config = config
         self._host = host
         self._channels = _channels_of(config, host)
@@ -84,17 +84,19 @@ class ChannelSet:
 
     @property
     def restating(self) -> dict[Lane, timedelta]:
-        """The lanes whose open alerts must be told again and again, and how often."""
+        """The lanes whose open alerts must be sent repeatedly, each with its period."""
         return {lane: each.restate_every for lane, each in self._channels.items() if each.restate_every}
 
     def address_all(self, db: Connection, messages: Sequence[AnyMessage]) -> list[Addressed]:
-        heard = outbox.lanes_of_threads(db, {each.thread for each in messages if each.kind in _SEQUELS})
-        return [each for message in messages for each in self._address(db, message, heard)]
+        notified = outbox.lanes_of_threads(
+            db, {each.thread for each in messages if each.kind in _AFTER_OPENING}
+        )
+        return [each for message in messages for each in self._address(db, message, notified)]
 
     def address_afresh(self, message: AnyMessage) -> list[Addressed]:
-        """Without the store, and so with no regard to who has heard of the message's thread."""
+        """Addresses a message without the store, so regardless of who got its thread's earlier ones."""
         is_known = message.receiver in self.config.receivers
-        return self._for(uuid4().hex, self._with_links(message)) if is_known else []
+        return self._to_own_channels(uuid4().hex, self._with_links(message)) if is_known else []
 
     def channels_for_people(self, receivers: Collection[str]) -> list[Channel[Any]]:
         return [
@@ -104,7 +106,7 @@ class ChannelSet:
         ]
 
     def address_fallback(self, db: Connection, refused: Addressed) -> list[Addressed]:
-        """For a message that was refused for good. A fallback's own refusal goes no further."""
+        """Addresses a permanently refused message to the fallback, unless a fallback refused it."""
         message_id, lane, message = refused
         receiver = self.config.receivers.get(message.receiver)
         if message.instead_of or receiver is None or receiver.fallback is None:
@@ -117,15 +119,15 @@ class ChannelSet:
         return addressed
 
     def address_late(self, db: Connection, message_id: str, message: AnyMessage) -> list[Addressed]:
-        """The receiver's channels that have not been given the message, and still have a use for it."""
-        passed_over = outbox.lanes_of_message(db, message.thread, message_id)
+        """Addresses a message to those of its receiver's channels that lack it and can still use it."""
+        excluded = outbox.lanes_of_message(db, message.thread, message_id)
         if message.kind not in CLOSINGS and outbox.has_ended(db, message.thread):
             # No closing would follow to resolve it.
-            passed_over |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
-        return [each for each in self._for(message_id, message) if each.lane not in passed_over]
+            excluded |= {lane for lane, channel in self._channels.items() if channel.tracks_state}
+        return [each for each in self._to_own_channels(message_id, message) if each.lane not in excluded]
 
     def _address_alerts_of(self, db: Connection, digest: Digest, fallback: str) -> Iterator[Addressed]:
-        """A channel that tracks state takes no digest, so it gets the digest's open alerts one by one."""
+        """Addresses a digest's open alerts one by one to the fallback's pagers, which take no digest."""
         pagers = {
             lane for lane, each in self._channels.items() if lane.receiver == fallback and each.tracks_state
         }
@@ -137,33 +139,33 @@ class ChannelSet:
                 for thread in explain.live_threads(db, batch)
                 if thread.receiver == digest.receiver and thread.notified and not thread.silenced
             ]
-            heard = outbox.lanes_of_threads(db, [thread.id for thread in threads])
+            notified = outbox.lanes_of_threads(db, [thread.id for thread in threads])
             for thread in threads:
                 opening = self._with_links(thread.notify(due, digest.at))  # of a copy, which is not saved
-                addressed = self._for(uuid4().hex, _redirect(opening, fallback))
-                yield from (each for each in addressed if each.lane in pagers - heard[thread.id])
+                addressed = self._to_own_channels(uuid4().hex, _redirect(opening, fallback))
+                yield from (each for each in addressed if each.lane in pagers - notified[thread.id])
 
     def _address(
-        self, db: Connection, message: AnyMessage, heard: Mapping[str, set[Lane]]
+        self, db: Connection, message: AnyMessage, notified: Mapping[str, set[Lane]]
     ) -> list[Addressed]:
         message_id, message = uuid4().hex, self._with_links(message)
         if message.receiver in self.config.receivers:
-            addressed = self._for(message_id, message)
+            addressed = self._to_own_channels(message_id, message)
         else:
             # A callback can name anyone. The delivery fails, which `status` and the metrics show.
             nowhere = Addressed(message_id, Lane(message.receiver, NO_CHANNEL), message)
-            was_removed = message.kind in _SEQUELS and any(
+            was_removed = message.kind in _AFTER_OPENING and any(
                 lane.receiver == message.receiver and lane.channel != NO_CHANNEL
-                for lane in heard[message.thread]
+                for lane in notified[message.thread]
             )
             addressed = [] if is_silent(message) or was_removed else [nowhere]
-        if message.kind in _SEQUELS:
-            # Whoever heard of the opening in the receiver's place must hear of the end.
-            lanes = heard[message.thread] & self._channels.keys()
-            for stand_in in sorted({lane.receiver for lane in lanes} - {message.receiver}):
-                redirected = self._for(message_id, _redirect(message, stand_in))
+        if message.kind in _AFTER_OPENING:
+            # A fallback that was notified of the opening must be notified of the end too.
+            lanes = notified[message.thread] & self._channels.keys()
+            for fallback in sorted({lane.receiver for lane in lanes} - {message.receiver}):
+                redirected = self._to_own_channels(message_id, _redirect(message, fallback))
                 addressed += [each for each in redirected if each.lane in lanes]
-            if removed := heard[message.thread] & self._removed.keys():
+            if removed := notified[message.thread] & self._removed.keys():
                 for lane in sorted(removed & outbox.lanes_that_delivered(db, message.thread)):
                     own = message if lane.receiver == message.receiver else _redirect(message, lane.receiver)
                     addressed.append(Addressed(message_id, lane, own))
@@ -185,7 +187,7 @@ class ChannelSet:
     def _pages(self) -> Pages:
         return Pages.current(self._host.base_url())
 
-    def _for(self, message_id: str, message: AnyMessage) -> list[Addressed]:
+    def _to_own_channels(self, message_id: str, message: AnyMessage) -> list[Addressed]:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         if is_outage(message):  # never a pager, whatever a channel's own `wants` says
             lanes = (lane for lane in lanes if not self._channels[lane].tracks_state)
@@ -209,7 +211,7 @@ def _wants(channel: Channel[Any], message: AnyMessage) -> bool:
         return True  # a plugin's fault then shows in its own lane, if at all, and stops no other
 
 
-def _redirect(message: AnyMessage, stand_in: str) -> AnyMessage:
+def _redirect(message: AnyMessage, fallback: str) -> AnyMessage:
     if isinstance(message, Message) and message.folded:
-        message = replace(message, folded=False, silent=False)  # no digest tells the stand-in of it
-    return replace(message, receiver=stand_in, instead_of=message.receiver)
+        message = replace(message, folded=False, silent=False)  # the fallback gets no digest that includes it
+    return replace(message, receiver=fallback, instead_of=message.receiver)

@@ -1,4 +1,4 @@
-"""Stores what the reconciler finds, and what data checks report."""
+"""Stores as events the outcomes that the reconciler finds and the results that data checks send."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -31,6 +31,8 @@ _CLOCK_AHEAD = "This machine's clock is ahead of the database server's, so Airfl
 
 
 class OutcomeSource(Protocol):
+    """What the collector needs of the reconciler."""
+
     def scan(
         self,
         position: Mapping[str, Any] | None,
@@ -52,6 +54,8 @@ class Waiting(NamedTuple):
 
 
 class Collector:
+    """Runs the reconciler on the waiting snapshots, and stores its events and its position."""
+
     def __init__(self, lease: Lease, make_source: OutcomeSourceFactory) -> None:
         self.known_until: datetime | None = None
         self.late: list[Waiting] = []  # snapshots that no new event took; their event may be counted already
@@ -59,7 +63,7 @@ class Collector:
         self._source = make_source(self._known)
         self._clock_error = timedelta(0)
         self._clock_fault = safe_errors.FaultLog(log.warning)
-        self._hurry = False
+        self._has_more = False
         self._newest_snapshot = 0
         with lease.store.reading() as db:
             self._position = key_values.POSITION.get(db)
@@ -69,14 +73,14 @@ class Collector:
         return self.known_until is not None and now - self._clock_error - self.known_until < BEHIND
 
     def has_more(self) -> bool:
-        """Whether there is a reason to collect before the period is over."""
-        if self._hurry:
+        """Returns whether there is a reason to collect before the period is over."""
+        if self._has_more:
             return True
         with self._lease.store.reading() as db:
             return snapshots.newest_id(db) > self._newest_snapshot
 
     def collect(self, now: datetime, *, error_text: bool) -> None:
-        self._hurry = False
+        self._has_more = False
         since, now = self._span(now)
         with self._lease.store.reading() as db:
             rows = snapshots.waiting(db)
@@ -96,7 +100,7 @@ class Collector:
             with self._lease.writing() as db:
                 snapshots.remove(db, (id for id, _, _ in rows if id not in kept))
                 key_values.POSITION.put(db, scan.position)
-        self._position, self._hurry, self.known_until = scan.position, scan.pending, scan.complete_until
+        self._position, self._has_more, self.known_until = scan.position, scan.pending, scan.complete_until
 
     def list_dags(self, now: datetime) -> Collection[str]:
         """Stores Airflow's DAGs, and returns their ids."""
@@ -109,7 +113,7 @@ class Collector:
         return current.keys()
 
     def _span(self, now: datetime) -> tuple[datetime, datetime]:
-        """From when and until when to read. A clock that is ahead would pass over rows not yet written."""
+        """Returns the times to read between. A clock that is ahead would skip rows not yet written."""
         with self._lease.store.reading() as db:
             server_now = time_repairs.server_time(db)
             since = time_repairs.start_of_reading(db, now, server_now)
@@ -124,9 +128,9 @@ class Collector:
             self._position = None
         return since, now
 
-    def _record(self, findings: Mapping[int, CheckResult], now: datetime) -> None:
-        for ids in batches(findings, RECORD_BATCH):
-            self._store((findings[id].event() for id in ids), now)
+    def _record(self, results: Mapping[int, CheckResult], now: datetime) -> None:
+        for ids in batches(results, RECORD_BATCH):
+            self._store((results[id].event() for id in ids), now)
             with self._lease.writing() as db:
                 snapshots.remove(db, ids)
 
@@ -136,7 +140,7 @@ class Collector:
                 self._store_bare(event, error, now)
 
     def _store_bare(self, event: Event, cause: Exception, now: datetime) -> None:
-        """Stores the first bare form that the store takes. If it refuses them all, it is at fault."""
+        """Stores the first reduced form of the event that the store accepts. Raises if it accepts none."""
         forms = list(bare_forms(event))
         for form in forms:
             try:
@@ -150,9 +154,9 @@ class Collector:
 
     def _store_all(self, batch: Sequence[Event]) -> None:
         with self._lease.store.reading() as db:  # outside the transaction, which may not idle for long
-            judged = new_errors.flagged(db, batch)
+            flagged = new_errors.flagged(db, batch)
         with self._lease.writing() as db:
-            events.record(db, judged)
+            events.record(db, flagged)
 
     def _known(self, identities: Collection[Identity]) -> set[Identity]:
         with self._lease.store.reading() as db:
@@ -163,7 +167,7 @@ def _read(body: str, error_text: bool) -> Snapshot | CheckResult | None:
     try:
         report = read_report(body)
     except ValueError:
-        log.warning("A stored snapshot is unreadable, so a failure may be told without its details.")
+        log.warning("A stored snapshot is unreadable, so a failure may be reported without its details.")
         return None
     # Whoever stored it may have had no configuration to follow.
     return redacted(report, error_text=error_text)

@@ -1,4 +1,4 @@
-"""Empties the outbox. Each lane has a thread while it has work, so a dead channel delays no other."""
+"""Sends the outbox's messages through their channels, and retries those that fail."""
 
 import logging
 import time
@@ -29,8 +29,8 @@ STORE_RETRY = 0.5
 
 
 @dataclass
-class _Pace:
-    """A lane rests after a failure, so that a backlog does not hammer a service that is down."""
+class _Pause:
+    """A lane's pause after failures, which keeps a backlog from flooding a service that is down."""
 
     # One message that fails again and again says nothing of the service, so only different ones count.
     failed_ids: set[int] = field(default_factory=set)
@@ -38,21 +38,23 @@ class _Pace:
 
 
 class DeliveryWorker:
+    """Empties the outbox, with a thread for each lane that has work, so a dead channel delays no other."""
+
     def __init__(self, lease: Lease, channel_set: ChannelSet, clock: Clock) -> None:
         self.channel_set = channel_set
         self._lease = lease
         self._clock = clock
-        self._paces: dict[Lane, _Pace] = {}
+        self._pauses: dict[Lane, _Pause] = {}
         self._restated_at: dict[Lane, datetime] = {}
         self._threads: dict[Lane, Thread] = {}
         self._stopping = Signal()
 
     def dispatch(self) -> None:
-        """Starts on each lane that has something due. Returns at once."""
+        """Starts a thread for each lane that has something due, and returns at once."""
         with self._lease.store.reading() as db:
             lanes = outbox.due_lanes(db, self._clock())
         for lane in {*lanes, *filter(self._must_restate, self.channel_set.restating)}:
-            if not (lane in self._threads and self._threads[lane].is_alive()) and not self._is_resting(lane):
+            if not (lane in self._threads and self._threads[lane].is_alive()) and not self._is_paused(lane):
                 self._threads[lane] = Thread(target=self._drain, args=[lane], daemon=True)
                 self._threads[lane].start()
 
@@ -62,12 +64,12 @@ class DeliveryWorker:
             thread.join(max(deadline - time.monotonic(), 0))
 
     def stop(self) -> None:
-        """Sends that are under way are finished and recorded."""
+        """Starts no more sends. Those in progress are finished and recorded."""
         self._stopping.set()
 
-    def _is_resting(self, lane: Lane) -> bool:
-        resume_at = self._paces.setdefault(lane, _Pace()).resume_at
-        # A longer rest than any that is given means that the clock has gone back.
+    def _is_paused(self, lane: Lane) -> bool:
+        resume_at = self._pauses.setdefault(lane, _Pause()).resume_at
+        # A pause longer than any that is set means that the clock has gone back.
         return (
             resume_at is not None and 0 < (resume_at - self._clock()).total_seconds() <= LONGEST_RETRY_AFTER
         )
@@ -78,7 +80,7 @@ class DeliveryWorker:
 
     def _drain(self, lane: Lane) -> None:
         try:
-            while not self._stopping.is_set() and not self._is_resting(lane):
+            while not self._stopping.is_set() and not self._is_paused(lane):
                 if self._must_restate(lane):
                     self._restate(lane)
                 with self._lease.writing() as db:
@@ -95,7 +97,7 @@ class DeliveryWorker:
             log.warning("Cannot work on the outbox of %s by %s: %s", *lane, safe_errors.describe(error))
 
     def _restate(self, lane: Lane) -> None:
-        """Runs between the lane's sends, so that it cannot overtake a closing."""
+        """Sends the lane's open alerts again. It runs between sends, so it cannot overtake a closing."""
         self._restated_at[lane] = self._clock()
         channel = self.channel_set.channel(lane)
         with self._lease.writing() as db:  # not for writing, but to be sure of the lease
@@ -109,11 +111,11 @@ class DeliveryWorker:
             if deliveries:
                 attempt(lambda: channel.restate(deliveries), channel.time_limit)
         except DeliveryError as error:
-            log.warning("Cannot tell %s by %s what is still open: %s", *lane, error)
+            log.warning("Cannot send the open alerts again to %s by %s: %s", *lane, error)
             self._record(lambda db: counters.increment(db, "deliveries", *lane, "retried"))
 
     def _readdress(self, claimed: Claimed) -> None:
-        """For a message that is retried now that its receiver is in the configuration."""
+        """Addresses a retried message to a receiver that has since been added to the configuration."""
         with self._lease.writing() as db:
             outbox.remove(db, claimed.id)
             addressed = self.channel_set.address_late(db, claimed.message_id, claimed.message)
@@ -131,17 +133,17 @@ class DeliveryWorker:
             else:
                 receipt = attempt(lambda: channel.send(delivery), channel.time_limit)
         except DeliveryError as error:
-            log.warning("Cannot tell %s by %s: %s", *lane, error)
+            log.warning("Cannot notify %s by %s: %s", *lane, error)
             refusal = error
             self._record(lambda db: self._note_failure(db, lane, claimed, refusal))
         else:
-            self._paces[lane] = _Pace()
-            for flaw in delivery.flaws.values():
-                log.warning("Told %s by %s, with a flaw. %s", *lane, flaw)
+            self._pauses[lane] = _Pause()
+            for warning in delivery.flaws.values():
+                log.warning("Notified %s by %s, with a warning. %s", *lane, warning)
             self._record(lambda db: self._note_done(db, lane, claimed, receipt, delivery))
 
     def _record(self, write: Callable[[Connection], None]) -> None:
-        """Waits for a store that is down: a send that goes unrecorded is repeated."""
+        """Writes a send's result, and waits if the store is down, since an unrecorded send is repeated."""
         while True:
             try:
                 with self._lease.writing() as db:
@@ -153,13 +155,13 @@ class DeliveryWorker:
     def _note_done(
         self, db: Connection, lane: Lane, claimed: Claimed, receipt: Receipt, delivery: Delivery
     ) -> None:
-        flaws = delivery.flaws
+        warnings = delivery.flaws
         if delivery.skipped:
             if outbox.mark_skipped(db, claimed.id, "; ".join(delivery.skipped), self._clock()):
                 counters.increment(db, "deliveries", *lane, "skipped")
-        elif outbox.mark_sent(db, claimed.id, receipt, self._clock(), " ".join(flaws.values()) or None):
-            counters.increment(db, "deliveries", *lane, "partial" if "recipients" in flaws else "sent")
-            if "template" in flaws:
+        elif outbox.mark_sent(db, claimed.id, receipt, self._clock(), " ".join(warnings.values()) or None):
+            counters.increment(db, "deliveries", *lane, "partial" if "recipients" in warnings else "sent")
+            if "template" in warnings:
                 counters.increment(db, "template_faults", *lane)
 
     def _note_failure(self, db: Connection, lane: Lane, claimed: Claimed, error: DeliveryError) -> None:
@@ -171,9 +173,9 @@ class DeliveryWorker:
             outbox.add(db, self.channel_set.address_fallback(db, refused), now)
             return
         if not error.progress:  # a service that took a part of the message is not down
-            pace = self._paces[lane]
-            pace.failed_ids.add(claimed.id)
-            pace.resume_at = now + backoff(len(pace.failed_ids), error.retry_after)
+            pause = self._pauses[lane]
+            pause.failed_ids.add(claimed.id)
+            pause.resume_at = now + backoff(len(pause.failed_ids), error.retry_after)
         due_at = now + backoff(claimed.attempt, error.retry_after)
         outbox.postpone(db, claimed.id, str(error), due_at, error.progress)
 

@@ -1,4 +1,4 @@
-"""One pass of the engine that holds the lease."""
+"""Runs the steps of one pass, from Airflow's tables to the channels, in the engine that holds the lease."""
 
 import os
 import socket
@@ -68,7 +68,7 @@ class Engine:
 
     @property
     def steps(self) -> list[Step]:
-        """All of them, in the order of a pass. Each has its own fault."""
+        """Every step, in the order of a pass."""
         return [
             self.collecting,
             *([self._evaluator.step] if self._evaluator else []),
@@ -83,12 +83,12 @@ class Engine:
 
     @property
     def unreadable_since(self) -> datetime | None:
-        """Every attempt to collect events has failed since this time."""
+        """The time since which every attempt to collect events has failed."""
         return self.collecting.failing_since
 
     @property
     def blocking_error(self) -> Exception | None:
-        """What keeps everybody from being notified of a new failure, if anything does."""
+        """The error, if any, that keeps everybody from being notified of a new failure."""
         steps = (self.collecting, self.deciding, self.delivering, self._saving)
         return next((step.errors[step.action] for step in steps if step.action in step.errors), None)
 
@@ -148,7 +148,7 @@ class Engine:
             self.delivering.hurry()
 
     def _finish_pass(self) -> None:
-        """Does what no notification waits for."""
+        """Runs the steps that no notification waits for."""
         config, now, counted_until = self._config, self._clock(), self._alert_runner.counted_until
         self._status = replace(self._status, passed_at=now, known_until=counted_until)
         if self._is_healthy(now):

@@ -1,4 +1,4 @@
-"""The engine's process: stands by, takes the lease when it is free, and works until told to stop."""
+"""Runs an engine's process, which stands by, takes the lease when it is free, and works until stopped."""
 
 import logging
 import os
@@ -36,9 +36,9 @@ RENEW_EVERY = 1.5
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
 # Well over the time for which a new engine that is behind keeps its messages, or they would never go out.
 LONGEST_UNREADABLE = timedelta(minutes=1)
-STAND_BACK = 3  # lets each standby look at the lease before its last holder does
+STAND_BACK = 3  # lets each standby try for the lease before its last holder does
 FINISH_SENDS = 4  # the supervisor kills after five seconds
-NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have told yet
+NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have notified anyone of
 
 
 def run(
@@ -47,7 +47,7 @@ def run(
     started_at: datetime | None = None,
     component: int | None = None,
 ) -> None:
-    """Returns on SIGINT or SIGTERM, or when the parent is gone. A new install begins at `started_at`.
+    """Runs until SIGINT or SIGTERM, or until the parent is gone. A new install begins at `started_at`.
 
     With a `component`, the parent is that process's supervisor, and is replaced if it alone ends.
     """
@@ -56,7 +56,7 @@ def run(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: process.stop())
     if parent:
-        Thread(target=_follow, args=[parent, component, started_at, process], daemon=True).start()
+        Thread(target=_stop_with_parent, args=[parent, component, started_at, process], daemon=True).start()
     exit_on_hang(process.idle_seconds)
     metadata = Metadata.of_airflow()
     _set_up_logging()
@@ -65,11 +65,13 @@ def run(
     process.run(metadata)
 
 
-class _BlindError(Exception):
-    """The cause may lie with this machine alone, such as an old password or a broken route."""
+class _UnreadableError(Exception):
+    """This engine cannot read Airflow. Another may be able to, if the cause is a local password or route."""
 
 
 class Process:
+    """Competes for the lease, runs an `Engine` while it holds it, and reports its health to the monitor."""
+
     def __init__(
         self,
         installation: Installation,
@@ -94,13 +96,13 @@ class Process:
         self._stopping = True
 
     def idle_seconds(self) -> float:
-        """How long ago the loop last came round. A migration of the store counts as progress."""
+        """Returns the time since the loop last ran. A migration of the store counts as progress."""
         if self.monitor.store and self.monitor.store.is_upgrading:
             self._upgrading_at = time.monotonic()
         return time.monotonic() - max(self._ticked_at, self._upgrading_at)
 
     def monitor_health(self) -> None:
-        """For a thread of its own, which goes on while the loop hangs."""
+        """Runs the self-alert's checks. It needs a thread of its own, to go on while the loop hangs."""
         while not self._stopping:
             time.sleep(CHECK_HEALTH_EVERY)
             idle = time.monotonic() - self._ticked_at
@@ -109,7 +111,7 @@ class Process:
     def run(self, metadata: Metadata) -> None:
         elector = None
         while not self._stopping:
-            rest, self._ticked_at = STAND_BY, time.monotonic()
+            pause, self._ticked_at = STAND_BY, time.monotonic()
             try:
                 self._config()  # without rules that it can trust, an engine leaves the lease to others
                 if elector is None or elector.store is not self._installation.store():
@@ -123,23 +125,23 @@ class Process:
                     self._note_covered()
             except LeaseLostError:
                 log.warning("Another engine has taken over; this one stands by.")
-            except _BlindError:
+            except _UnreadableError:
                 log.warning("This engine cannot collect events, so it offers the lease to the others.")
-                rest = STAND_BACK
+                pause = STAND_BACK
             except ConfigError as error:
                 self._store_fault.note(f"The engine waits for a configuration that it can use:\n{error}")
             except Exception as error:
                 self._store_fault.note(f"The engine cannot work: {safe_errors.describe(error)}")
                 self._note_failure(error)
             if not self._stopping:
-                self._sleep(rest)
+                self._sleep(pause)
 
     def _serve(self, lease: Lease, metadata: Metadata) -> None:
         log.info("This engine is now the active one, on the store %s.", lease.store)
         self._ticked_at = time.monotonic()
         self._saved_text = None  # the store may be new, or hold an older file's
         over = Signal()
-        Thread(target=self._keep, args=[lease, over], daemon=True).start()
+        Thread(target=self._renew_lease, args=[lease, over], daemon=True).start()
         engine = None
         try:
             self.monitor.note_start(lease)
@@ -155,7 +157,7 @@ class Process:
             while not self._stopping and lease.store is self._installation.store():
                 self._sleep(self._tick(engine))
                 if engine.unreadable_since and self._clock() - engine.unreadable_since >= LONGEST_UNREADABLE:
-                    raise _BlindError
+                    raise _UnreadableError
         finally:
             if engine:
                 engine.delivery_worker.stop()
@@ -167,7 +169,7 @@ class Process:
                 lease.release()
 
     def _tick(self, engine: Engine) -> float:
-        """Returns how long to rest."""
+        """Runs one pass, and returns how long to sleep."""
         self._ticked_at = time.monotonic()
         try:
             config = self._config()
@@ -199,11 +201,11 @@ class Process:
         self.monitor.note_fault(faults.of_error(error, error_text=self.monitor.config.error_text))
 
     def _note_covered(self) -> None:
-        """If the store is dropped or moved, all that failed since Airflow started must not be told again."""
+        """Advances the time at which a new store would begin, so that losing this one repeats little."""
         self._unnotified_from = max(self._unnotified_from, self._clock() - NEW_STORE_OVERLAP)
 
-    def _keep(self, lease: Lease, over: Signal) -> None:
-        """A pass can spend longer on Airflow's tables than the lease lasts."""
+    def _renew_lease(self, lease: Lease, over: Signal) -> None:
+        """Renews the lease in the background, since a pass can take longer than the lease lasts."""
         while not over.wait(RENEW_EVERY):
             if time.monotonic() - self._ticked_at < LONGEST_TICK:
                 with suppress(Exception):  # the next pass meets the same fault, and reports it
@@ -226,12 +228,14 @@ class Process:
         if problem is None:
             return None
         effect = (
-            "Events are recorded and nobody is told." if config is NO_RULES else "The last good rules run."
+            "Events are recorded and nobody is notified."
+            if config is NO_RULES
+            else "The last good rules run."
         )
         return f"{problem}\n{effect}"
 
 
-def _follow(parent: int, component: int | None, started_at: datetime, process: Process) -> None:
+def _stop_with_parent(parent: int, component: int | None, started_at: datetime, process: Process) -> None:
     if component:
         supervisor.wait_and_replace(parent, component, started_at.timestamp())
     while os.getppid() == parent:
@@ -242,7 +246,7 @@ def _follow(parent: int, component: int | None, started_at: datetime, process: P
 
 
 def _set_up_logging() -> None:
-    """After Airflow's import, which sets up its own."""
+    """Sends Windsock's log to stderr. It must follow Airflow's import, which sets up logging too."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("%(asctime)s windsock %(levelname)s %(message)s"))
     ours = logging.getLogger("airflow_windsock")

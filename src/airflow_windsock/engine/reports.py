@@ -1,4 +1,4 @@
-"""Daily and weekly reports: one for each period, with only what concerns its receiver."""
+"""Composes the daily and weekly reports, each with only what concerns its receiver."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -27,6 +27,8 @@ LONGEST_BACKOFF = timedelta(minutes=5)
 
 
 class Reporter:
+    """Puts each receiver's report in the outbox, once for each period of its schedule."""
+
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._upcoming: dict[str, Upcoming] | None = None  # as stored
@@ -34,7 +36,7 @@ class Reporter:
         self.step = Step("send reports", timedelta(0), LONGEST_BACKOFF, first_backoff=LONGEST_BACKOFF)
 
     def send_due(self, channel_set: ChannelSet, now: datetime, known_until: datetime) -> None:
-        """A report waits until all of its period has been counted."""
+        """Sends the reports that are due. Each waits until all of its period has been counted."""
         self.step.run(now, lambda: self._send_due(channel_set, now, known_until))
 
     def _send_due(self, channel_set: ChannelSet, now: datetime, known_until: datetime) -> None:
@@ -65,12 +67,12 @@ class Reporter:
 
     def _compose(self, rulebook: Rulebook, periods: dict[str, tuple[datetime, datetime]]) -> list[Report]:
         with self._lease.store.reading() as db:
-            reviews = {period: ReportData(db, rulebook, *period) for period in set(periods.values())}
-        return [reviews[period].report_for(receiver) for receiver, period in periods.items()]
+            data = {period: ReportData(db, rulebook, *period) for period in set(periods.values())}
+        return [data[period].report_for(receiver) for receiver, period in periods.items()]
 
 
 def _plan(hours: Hours, stored: Upcoming | None, now: datetime) -> Upcoming:
-    """A schedule that is new, or has changed, is first due at its next time."""
+    """Returns a receiver's next report. A new or changed schedule is first due at its next time."""
     if stored is None:
         return Upcoming(hours.last_start(now), hours.next_start(now))
     if stored.due_at <= now and hours.last_start(stored.due_at) == stored.due_at:
@@ -79,7 +81,7 @@ def _plan(hours: Hours, stored: Upcoming | None, now: datetime) -> Upcoming:
 
 
 class ReportData:
-    """One period, read once and sorted by receiver."""
+    """The failures and alerts of one period, read once and grouped by receiver."""
 
     def __init__(self, db: Connection, rulebook: Rulebook, since: datetime, until: datetime) -> None:
         self._rulebook = rulebook
@@ -89,7 +91,7 @@ class ReportData:
         self._flaky = self._by_task(reports.flaky_runs(db, since, until))
         self._open: dict[str, list[AlertInfo]] = defaultdict(list)
         for receiver, alert, held in self._shares(db, alert_records.still_open(db)):
-            self._open[receiver].append(_heading(alert, held))
+            self._open[receiver].append(_alert_info(alert, held))
         self._recoveries: dict[str, list[float]] = defaultdict(list)
         recovered = [alert for alert in alert_records.closed_since(db, since) if alert.reason == "recovered"]
         for receiver, alert, _ in self._shares(db, recovered):
@@ -116,7 +118,7 @@ class ReportData:
     def _shares(
         self, db: Connection, alerts: list[AlertRecord]
     ) -> Iterator[tuple[str, AlertRecord, list[Example]]]:
-        """Each receiver's part of each alert."""
+        """Yields each receiver's part of each alert."""
         examples = alert_records.examples(db, [alert.id for alert in alerts])
         for alert in alerts:
             shares = defaultdict(list)
@@ -134,19 +136,19 @@ class ReportData:
         return totals
 
     def _concerned(self, event: Event) -> set[str]:
-        """Who would hear of this task's retry, of its failure, or of its run's failure."""
+        """Returns who would be notified of this task's retry, its failure, or its run's failure."""
         failed = replace(event, state="failed")
         return {
             receiver
             for outcome in (replace(event, state="retry"), failed, failed.as_run())
             for rule in self._rulebook.matching(outcome)
-            # To be told of an outage does not make every DAG one's own.
+            # A rule that counts across DAGs does not make each of them its receivers' concern.
             if "dag_id" in rule.per or (rule.threshold == 1 and not rule.rate)
             for receiver in self._rulebook.receivers(rule, outcome)
         }
 
 
-def _heading(alert: AlertRecord, held: list[Example]) -> AlertInfo:
+def _alert_info(alert: AlertRecord, held: list[Example]) -> AlertInfo:
     dags = {example.event.dag_id for example in held}
     return alert.info(sum(example.total for example in held), len(dags))
 

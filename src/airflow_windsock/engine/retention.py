@@ -1,4 +1,4 @@
-"""Deletes what is older than the retention, a batch at a pass."""
+"""Deletes what is older than the retention, one batch in each pass."""
 
 from datetime import datetime, timedelta
 
@@ -11,7 +11,7 @@ LONGEST_BACKOFF = timedelta(hours=1)
 
 
 class Pruner:
-    """After a failure it takes a smaller batch, in case the last one ran out of time."""
+    """Prunes the store. After a failure it takes a smaller batch, in case the last one timed out."""
 
     def __init__(self, lease: Lease) -> None:
         self.step = Step("prune the store", PRUNE_EVERY, LONGEST_BACKOFF)

@@ -1,4 +1,4 @@
-"""A part of the engine's pass, with its period, its back-off and its fault."""
+"""Defines `Step`, a periodic part of the engine's work that owns its period, its back-off and its fault."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -11,10 +11,10 @@ log = logging.getLogger(__name__)
 
 
 class PartialError(Exception):
-    """A step did its work except for some parts, so it has a fault and need not back off."""
+    """Raised by a step of which only some parts failed. The step has a fault, but does not back off."""
 
     def __init__(self, errors: Mapping[str, Exception]) -> None:
-        """Each key completes "Cannot ...", as a step's action does."""
+        """Takes the errors by action. Each action completes "Cannot ...", as a step's does."""
         super().__init__(*errors)
         self.errors = errors
 
@@ -33,7 +33,7 @@ class Step:
         *,
         first_backoff: timedelta = timedelta(seconds=1),
     ) -> None:
-        """`action` completes "Cannot ..." in the fault's text."""
+        """Takes an `action` that completes "Cannot ..." in the fault's text."""
         self.action = action
         self.errors: Mapping[str, Exception] = {}  # of the last attempt, by what could not be done
         self.failing_since: datetime | None = None  # every attempt has had a fault since
@@ -89,5 +89,5 @@ class Step:
 
 
 def fault_of(steps: Iterable[Step]) -> str | None:
-    """The faults of several steps in one line."""
+    """Returns the faults of several steps in one line."""
     return "; ".join(step.fault for step in steps if step.fault) or None

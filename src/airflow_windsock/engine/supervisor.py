@@ -1,4 +1,4 @@
-"""A small process that keeps one engine running for as long as one Airflow component lives.
+"""The supervisor is a small process that keeps one engine running while one Airflow component lives.
 
 It is not the component's child. Airflow 2 counts every child of gunicorn as a web worker, gunicorn halts
 on some exit codes of any child, and a thread that watched the engine would be unsafe across Airflow's forks.
@@ -28,7 +28,7 @@ ENGINE = (sys.executable, "-m", "airflow_windsock.engine")
 
 
 def launch(component: int, engine: Sequence[str] = ENGINE, started: float | None = None) -> None:
-    """Returns at once. Of several launches for one component, one stays."""
+    """Starts a supervisor and returns at once. If a component launches several, only one keeps running."""
     options = ["--started", str(started or time.time()), "--component", str(component)]
     command = [sys.executable, "-m", __name__, str(component), *engine, *options]
     subprocess.run(
@@ -39,7 +39,7 @@ def launch(component: int, engine: Sequence[str] = ENGINE, started: float | None
 
 
 def wait_and_replace(supervisor: int, component: int, started: float, engine: Sequence[str] = ENGINE) -> None:
-    """For an engine: returns when its supervisor is gone, having launched another if the component lives."""
+    """Waits in an engine until its supervisor is gone, and launches another if the component lives."""
     try:
         process = psutil.Process(component)
     except psutil.NoSuchProcess:
@@ -69,7 +69,7 @@ def supervise(engine: Sequence[str], is_wanted: Callable[[], bool]) -> None:
 
 
 def _run(engine: Sequence[str], is_wanted: Callable[[], bool]) -> str:
-    """Run the engine until it ends or is no longer wanted, and say how it ended."""
+    """Runs the engine until it ends or is not wanted, and returns how it ended."""
     try:
         process = subprocess.Popen([*engine, "--parent", str(os.getpid())])
     except OSError as error:  # such as no memory left for a fork
@@ -103,7 +103,7 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _claim(lock: Path) -> bool:
-    """Take the lock for the rest of this process's life, unless another supervisor has it."""
+    """Takes the lock for the rest of this process's life, unless another supervisor has it."""
     try:
         fcntl.flock(os.open(lock, os.O_CREAT | os.O_NOFOLLOW, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,1 +1,1 @@
-"""Prometheus metrics. They are read from the store, so every replica serves the same numbers."""
+"""This package renders Prometheus metrics from the store, so every replica serves the same numbers."""

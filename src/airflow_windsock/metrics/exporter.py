@@ -1,4 +1,4 @@
-"""The page of airflow-exporter, from the census that the engine keeps."""
+"""Renders airflow-exporter's metrics from the state counts that the engine stores."""
 
 import re
 from collections.abc import Collection
@@ -29,6 +29,8 @@ _IDENTIFYING = ("dag_id", "task_id", "status")  # with one of these overridden, 
 
 
 class ExporterPage:
+    """The page at airflow-exporter's path. It renders only the DAGs that changed since the last scrape."""
+
     def __init__(self) -> None:
         self._lock = Lock()
         self._cache = RenderCache((RUNS, LAST_RUN, TASKS))
@@ -66,7 +68,7 @@ def _dag_series(dag_id: str, count: StateCounts) -> DagSeries:
 
 
 def _usable(labels: dict[str, str]) -> dict[str, str]:
-    """A character that cannot stand in a name becomes an underscore, as in the exporter."""
+    """Returns the labels that a DAG may add. An invalid character becomes "_", as in airflow-exporter."""
     named = {re.sub("^[0-9]|[^a-zA-Z0-9_]", "_", name): value for name, value in labels.items()}
     return {
         name: value

@@ -1,4 +1,4 @@
-"""The metrics of Windsock itself: alerts, deliveries and the engine."""
+"""Renders the metrics of Windsock itself: alerts, deliveries and the engine."""
 
 from collections.abc import Iterator
 from datetime import datetime

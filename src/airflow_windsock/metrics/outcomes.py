@@ -1,4 +1,4 @@
-"""The metrics that count how each DAG's tasks and runs ended."""
+"""Renders the metrics that count how each DAG's tasks and runs ended."""
 
 import re
 from collections import Counter, defaultdict
@@ -54,7 +54,7 @@ def series_of_dags(db: Connection, options: Metrics, dag_ids: Collection[str] | 
 
 
 def _labels(dag: Dag, from_tags: Collection[str]) -> dict[str, str]:
-    """The tag team:data, or team=data, gives team="data". The bare tag team gives team="true"."""
+    """Returns a DAG's labels. The tag team:data or team=data gives team="data"; team gives team="true"."""
     values = defaultdict(set)
     for tag in dag.tags if from_tags else ():
         key, *value = re.split("[:=]", tag, maxsplit=1)

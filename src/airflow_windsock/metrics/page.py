@@ -1,4 +1,4 @@
-"""The page that Prometheus scrapes."""
+"""Assembles the page that Prometheus scrapes."""
 
 from datetime import datetime
 from functools import partial
@@ -14,7 +14,7 @@ from airflow_windsock.store.key_values import ENGINE_STATUS, SAMPLE, EngineStatu
 
 
 class Page:
-    """Shows all that the store has counted, and renders only the DAGs that changed since it was last read."""
+    """The page of Windsock's own metrics. It renders only the DAGs that changed since the last scrape."""
 
     def __init__(self) -> None:
         self._lock = Lock()

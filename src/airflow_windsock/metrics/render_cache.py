@@ -1,4 +1,4 @@
-"""Each DAG's passages, kept from one scrape to the next."""
+"""Keeps each DAG's rendered series from one scrape to the next."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -11,11 +11,13 @@ class DagSeries(NamedTuple):
     chunks: Sequence[bytes]  # one for each family
 
 
-# Gives the chapters of the DAGs named, or with None of all. A DAG that it leaves out has no series.
+# Renders the named DAGs, or all for None. A DAG that it leaves out has no series.
 Writer = Callable[[Collection[str] | None], Mapping[str, DagSeries]]
 
 
 class RenderCache:
+    """The rendered series of some metric families, by DAG, with the revisions that they reflect."""
+
     def __init__(self, families: Sequence[Family]) -> None:
         self.series_by_dag: dict[str, DagSeries] = {}
         self._families = families

@@ -1,4 +1,4 @@
-"""The gauges of Airflow's own state, from the sample that the engine last stored."""
+"""Renders the gauges of Airflow's own state from the sample that the engine last stored."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -53,5 +53,5 @@ def ages(
 
 
 def age(since: datetime, now: datetime) -> float:
-    """Another machine's clock may be ahead."""
+    """Returns the seconds since a time, and never less than 0: another machine's clock may be ahead."""
     return max((now - since).total_seconds(), 0)

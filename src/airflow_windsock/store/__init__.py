@@ -1,1 +1,1 @@
-"""Windsock's own tables. Each module holds the queries for one of them, and takes an open connection."""
+"""The store is Windsock's own tables. Its modules hold the queries, which take an open connection."""

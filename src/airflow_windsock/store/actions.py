@@ -1,4 +1,4 @@
-"""What people ask of the engine. The rows stay, as the record of who did what."""
+"""Stores what people ask the engine to do. The rows stay, as the record of who did what."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def waiting(db: Connection) -> list[AlertAction]:
 
 
 def on_alert(db: Connection, alert_id: int) -> list[tuple[AlertAction, bool]]:
-    """Each with whether it is done, oldest first."""
+    """Returns an alert's actions, oldest first, each with whether it is done."""
     query = sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
     return [(_action(row), row.done) for row in db.execute(query.order_by(actions.c.id).limit(BATCH))]
 

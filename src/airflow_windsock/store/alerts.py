@@ -1,4 +1,4 @@
-"""The tracker's memory: alerts, the events that they hold, and windows."""
+"""Saves and restores the tracker's state: alerts, the events that they hold, and windows."""
 
 import json
 from collections import defaultdict
@@ -32,7 +32,7 @@ from airflow_windsock.store.tables import alert_events, alerts, events, window_e
 
 
 def subject(rule: str, labels: Iterable[tuple[str, str | None]]) -> str:
-    """What successive alerts of one rule and group have in common."""
+    """Returns the hash that successive alerts of one rule and group have in common."""
     return hash_of(rule, sorted(labels))
 
 
@@ -67,7 +67,7 @@ def save(db: Connection, changes: Iterable[Change]) -> None:
 
 
 class RestoredState:
-    """What an earlier tracker left, read against today's rules."""
+    """The open alerts and windows in the store, matched against the current rules."""
 
     def __init__(self, db: Connection, rulebook: Rulebook) -> None:
         self._rulebook = rulebook
@@ -85,10 +85,10 @@ class RestoredState:
             labels = json.loads(row.labels)
             rule = self._rulebook.get(row.rule)
             if rule and rule.when == row.rule_when and set(rule.per) == set(labels):
-                home = self.alerts
+                target = self.alerts
             else:
                 rule = Rule(name=row.rule, when=row.rule_when, per=tuple(labels), severity=row.severity)
-                home = self.orphans
+                target = self.orphans
             by_id[row.id] = Alert(
                 row.id,
                 rule,
@@ -99,11 +99,11 @@ class RestoredState:
                 acknowledged_by=row.acknowledged_by,
                 acknowledged_at=row.acknowledged_at,
             )
-            home.append(by_id[row.id])
+            target.append(by_id[row.id])
 
         held = alert_events.join(alerts, alerts.c.id == alert_events.c.alert_id)
-        mendings = sa.select(alerts.c.id, sa.func.max(alert_events.c.mended_at)).select_from(held)
-        for alert_id, at in db.execute(mendings.where(alerts.c.closed_at.is_(None)).group_by(alerts.c.id)):
+        resolved = sa.select(alerts.c.id, sa.func.max(alert_events.c.mended_at)).select_from(held)
+        for alert_id, at in db.execute(resolved.where(alerts.c.closed_at.is_(None)).group_by(alerts.c.id)):
             by_id[alert_id].last_resolved_at = at
         unresolved = (
             sa.select(alerts.c.id, alert_events.c.event_id, events.c.body)
@@ -125,9 +125,9 @@ class RestoredState:
             else:
                 self.outdated.append((row.event_id, row.subject))
 
-    def _counted(self, seq: int, body: str, mended_at: datetime | None) -> Counted:
+    def _counted(self, seq: int, body: str, resolved_at: datetime | None) -> Counted:
         event = CODEC.load(body)
-        return Counted(self._failures.setdefault(seq, TrackedFailure.of(seq, event, mended_at)), event)
+        return Counted(self._failures.setdefault(seq, TrackedFailure.of(seq, event, resolved_at)), event)
 
 
 def _group(rule: Rule, labels: dict[str, str | None]) -> Group:

@@ -1,4 +1,4 @@
-"""Values to JSON and back, for the columns that hold a whole value."""
+"""Converts values to JSON and back, for the columns that hold a whole value."""
 
 import json
 import re

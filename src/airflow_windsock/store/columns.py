@@ -1,4 +1,4 @@
-"""Column types that mean the same on PostgreSQL, MySQL and SQLite."""
+"""Defines column types that mean the same on PostgreSQL, MySQL and SQLite."""
 
 import hashlib
 import json
@@ -47,5 +47,5 @@ TABLE_OPTIONS: dict[str, Any] = {
 
 
 def hash_of(*parts: object) -> str:
-    """A short key for values that together are too long to index."""
+    """Returns a short key for values that together are too long to index."""
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()

@@ -1,4 +1,4 @@
-"""The numbers behind the metrics. They only ever rise, and outlive the events that they count."""
+"""Stores the counters behind the metrics. They only rise, and outlive the events that they count."""
 
 import json
 from bisect import bisect_left
@@ -65,7 +65,7 @@ def totals_by_name(db: Connection, names: Collection[str]) -> dict[str, CounterT
 
 
 def outcome_totals(db: Connection, dag_ids: Collection[str] | None = None) -> dict[tuple[str, str, str], int]:
-    """By DAG, task (empty for runs) and state."""
+    """Returns the totals by DAG, task (empty for runs) and state."""
     rows = of_dags(db, outcomes, ["task_id", "state", "total"], dag_ids)
     return {(dag_id, task_id, state): total for dag_id, task_id, state, total in rows}
 
@@ -73,7 +73,7 @@ def outcome_totals(db: Connection, dag_ids: Collection[str] | None = None) -> di
 def duration_buckets(
     db: Connection, dag_ids: Collection[str] | None = None
 ) -> dict[tuple[str, str], dict[int, tuple[int, float]]]:
-    """By kind and DAG, then by upper bound: how many fell in that bucket alone, and their sum."""
+    """Returns each bucket's own count and sum, by kind and DAG and then by upper bound."""
     found: dict[tuple[str, str], dict[int, tuple[int, float]]] = {}
     rows = of_dags(db, durations, ["kind", "bound", "total", "seconds"], dag_ids)
     for dag_id, kind, bound, total, seconds in rows:
@@ -82,13 +82,13 @@ def duration_buckets(
 
 
 def last_successes(db: Connection, dag_ids: Collection[str] | None = None) -> dict[str, datetime]:
-    """When a run of each DAG last succeeded."""
+    """Returns when a run of each DAG last succeeded."""
     of_runs = sa.select(outcomes).where(outcomes.c.task_id == "", outcomes.c.state == "success").subquery()
     return dict(of_dags(db, of_runs, ["last_at"], dag_ids))
 
 
 def note_last_successes(db: Connection, times: Mapping[str, datetime]) -> None:
-    """For runs that were not counted, having ended before the install."""
+    """Stores the times of successes that were not counted, because they came before the install."""
     rows = {(dag_id, "", "success"): {"total": 0, "last_at": at} for dag_id, at in times.items()}
     upsert(db, outcomes, _rows(outcomes, rows), add=["total"], greatest=["last_at"])
     revisions.revise(db, times)

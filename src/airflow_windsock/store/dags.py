@@ -1,4 +1,4 @@
-"""The DAGs that Airflow has now, kept so that pages and scrapes need not ask it."""
+"""Stores the list of Airflow's DAGs, so that pages and scrapes need not query Airflow."""
 
 from collections.abc import Collection, Iterable
 

@@ -25,10 +25,11 @@ _SETTINGS = f"set_config('statement_timeout', '{STATEMENT_SECONDS}s', true), set
 
 
 class Store:
+    """Windsock's database. It migrates its tables on first use, and connects to nothing before that."""
+
     def __init__(
         self, url: str, connect_args: Mapping[str, Any] | None = None, schema: str | None = None
     ) -> None:
-        """Connects to nothing until it is used."""
         self._engine = _create_engine(parse_store_url(url), connect_args or {}, schema)
         self.is_upgrading = False  # a migration is under way, and may rightly take any time
         self._migrated = False
@@ -39,12 +40,12 @@ class Store:
         return self._engine.url.set(query={}).render_as_string(hide_password=True)
 
     def exists(self) -> bool:
-        """Like `is_current`, but it does not even make SQLite's file."""
+        """Returns what `is_current` does, without creating SQLite's file."""
         url = self._engine.url
         return (url.get_backend_name() != "sqlite" or Path(url.database or "").exists()) and self.is_current()
 
     def is_current(self) -> bool:
-        """Whether the tables are today's. Makes none."""
+        """Returns whether the tables have the latest schema, without creating any."""
         with self._engine.connect() as db:
             return migrations.version(db) == migrations.HEAD
 
@@ -57,7 +58,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """One transaction, committed if the block ends without an exception."""
+        """Opens a transaction, which is committed if the block ends without an exception."""
         with self._prepared(), self._transaction() as db:
             yield db
 
@@ -114,7 +115,7 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _use_write_ahead_log(driver: sqlite3.Connection, _record: object) -> None:
-    """Where two processes switch a new file at once, SQLite refuses one without waiting for the lock."""
+    """Turns WAL on, with retries: if two processes switch a new file at once, SQLite refuses one at once."""
     deadline = time.monotonic() + SILENCE_SECONDS
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Events, each stored once. Only one writer at a time may add them, so ids are in order of arrival."""
+"""Stores each event once. Only one writer at a time may add events, so ids are in order of arrival."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -22,7 +22,7 @@ RunIdentity = tuple[str, str, str | None]  # its DAG, id and key
 
 
 def identity_key(identity: Identity) -> str:
-    """The unique key of an event's row. Any change would make stored events look new, and notify again."""
+    """Returns an event's unique key. Changing it would make stored events look new, and notify again."""
     run = (identity.dag_id, identity.run_id, identity.run_key)
     return hash_of(
         identity.kind, *run, identity.task_id, identity.map_index, identity.attempt, identity.state
@@ -30,8 +30,8 @@ def identity_key(identity: Identity) -> str:
 
 
 def known(db: Connection, identities: Collection[Identity]) -> set[Identity]:
-    by_digest = {identity_key(identity): identity for identity in identities}
-    return {by_digest[found] for found in _stored(db, by_digest)}
+    by_key = {identity_key(identity): identity for identity in identities}
+    return {by_key[found] for found in _stored(db, by_key)}
 
 
 def load(db: Connection, identities: Collection[Identity]) -> dict[Identity, Event]:
@@ -60,7 +60,7 @@ def amend(db: Connection, seq: int, event: Event) -> None:
 
 
 def update_sentences(db: Connection, conditions: Iterable[Event]) -> None:
-    """Gives the event that began each condition the sentence of this later one. The pages show that event."""
+    """Copies each condition's latest sentence to the event that began it, which is what pages show."""
     sentences = {replace(event, state="failed").identity: event.error for event in conditions}
     for identity, beginning in load(db, sentences).items():
         if beginning.error != sentences[identity]:
@@ -73,7 +73,7 @@ def last_seq(db: Connection) -> int:
 
 
 def final_failures_between(db: Connection, after_seq: int, until_seq: int) -> list[Event]:
-    """Of each run, and of each of its tasks, the last to arrive."""
+    """Returns the last final failure to arrive of each run and of each of its tasks."""
     last = (
         sa.select(sa.func.max(events.c.id))
         .where(events.c.id > after_seq, events.c.id <= until_seq, ~events.c.imported)
@@ -85,7 +85,7 @@ def final_failures_between(db: Connection, after_seq: int, until_seq: int) -> li
 
 
 def after(db: Connection, seq: int, limit: int) -> list[tuple[int, Event | None]]:
-    """The next events in order of arrival, with None in place of an imported one."""
+    """Returns the next events in order of arrival, with None in place of an imported one."""
     body = sa.case((events.c.imported, None), else_=events.c.body)
     rows = db.execute(
         sa.select(events.c.id, body).where(events.c.id > seq).order_by(events.c.id).limit(limit)
@@ -124,7 +124,7 @@ def successes_since(db: Connection, since: datetime, counted_until: int) -> Iter
 
 
 def successes_overtaking(db: Connection, failures: Collection[int]) -> list[tuple[int, Event]]:
-    """All that `successes_after` gives for any of these stored failures, by time."""
+    """Returns, in order of time, all that `successes_after` would for any of these stored failures."""
     success, found = events.alias("success"), events.alias("found")
     overtakes = sa.and_(
         success.c.dag_id == events.c.dag_id,
@@ -161,8 +161,8 @@ def keys_of_runs(db: Connection, runs: Collection[RunIdentity]) -> dict[RunIdent
     return recovery_keys
 
 
-def _stored(db: Connection, digests: Collection[str]) -> list[str]:
-    wanted = among(db, [events.c.identity], [(each,) for each in digests])
+def _stored(db: Connection, keys: Collection[str]) -> list[str]:
+    wanted = among(db, [events.c.identity], [(each,) for each in keys])
     return [found for some in wanted for found in db.scalars(sa.select(events.c.identity).where(some))]
 
 

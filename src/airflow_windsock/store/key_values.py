@@ -1,4 +1,4 @@
-"""Single values that the store keeps under a name."""
+"""Stores single values, each as JSON under a name. The names are stored, so they never change."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class StoredValue(Generic[T]):
+    """One named value in the store, with the type that it is read as."""
+
     def __init__(self, name: str, value_type: Any) -> None:
         self._name = name
         self._codec: Codec[T] = Codec(value_type)
@@ -37,7 +39,7 @@ class StoredValue(Generic[T]):
 
 @dataclass(frozen=True)
 class EngineStatus:
-    """The active engine's report on itself."""
+    """What the active engine last stored about its own health."""
 
     engine: str  # host and process id
     passed_at: datetime | None = None  # its last whole pass
@@ -57,7 +59,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Sample:
-    """Airflow's state at the last look, from which a scrape takes its gauges. A new field needs a default."""
+    """The last sample of Airflow's state, which the gauges show. A new field needs a default."""
 
     running_since: dict[str, datetime] = field(default_factory=dict)  # each DAG's oldest running run
     tasks: dict[str, dict[str, int]] = field(default_factory=dict)  # the active ones, by DAG and state
@@ -77,5 +79,5 @@ PROGRESS: StoredValue[Progress] = StoredValue("progress", Progress)  # the track
 ENGINE_STATUS: StoredValue[EngineStatus] = StoredValue("pulse", EngineStatus)
 SAMPLE: StoredValue[Sample] = StoredValue("sample", Sample)
 ENCRYPTED_CONFIG: StoredValue[str] = StoredValue("sealed_config", str)
-# Earlier files, sealed and newest first, each with a channel that is gone and still has incidents open.
+# Earlier files, encrypted and newest first, each with a channel that is gone and still has incidents open.
 EARLIER_CONFIGS: StoredValue[list[str]] = StoredValue("earlier_configs", list[str])

@@ -1,4 +1,4 @@
-"""The key under which each field of a stored dataclass is written as JSON.
+"""Lists the key under which each field of a stored dataclass is written as JSON.
 
 A key never changes, because users' stores and older workers hold it. Python names may:
 
@@ -12,7 +12,7 @@ from dataclasses import fields
 
 
 def _keys(same: str, /, **renamed: str) -> dict[str, str]:
-    """Keys by field: `same` names the fields whose key is their name."""
+    """Returns keys by field. `same` names the fields whose key is their name."""
     return {name: name for name in same.split()} | renamed
 
 
@@ -61,7 +61,7 @@ KEYS: dict[str, dict[str, str]] = {
         "median_time_to_recover instead_of"
     ),
     "Ranked": _keys("name count"),
-    # Notes
+    # Single values
     "EngineStatus": _keys("engine passed_at known_until rules fault config_problem revises"),
     "Progress": _keys("seq last_alert_id last_success_at"),
     "PollingUptime": _keys(
@@ -85,7 +85,7 @@ KEYS: dict[str, dict[str, str]] = {
 
 
 def keys_of(cls: type) -> dict[str, str]:
-    """The keys of a dataclass, by field. Raises TypeError unless `KEYS` gives each field one of its own."""
+    """Returns a dataclass's keys by field. Raises TypeError unless `KEYS` gives each field its own."""
     name, keys = cls.__name__, KEYS.get(cls.__name__, {})
     names = [field.name for field in fields(cls)]
     if missing := [each for each in names if each not in keys]:

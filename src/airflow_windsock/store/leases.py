@@ -1,4 +1,4 @@
-"""The lease that picks the one engine which may write."""
+"""Elects the one engine that may write, by a lease in the store."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -18,19 +18,19 @@ class LeaseLostError(Exception):
 
 
 class Lease:
-    """One engine's time as the holder. Once lost it stays lost, along with all that the engine remembers."""
+    """One engine's hold on the lease. Once lost it stays lost, and the engine must drop what it remembers."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.token = uuid4().hex
         # Threads queue here and not in the database, where each of a frozen engine's would get the row's
-        # lock in turn and keep it for a term.
-        self._turn = Lock()
+        # lock in turn and keep it until the server timed it out.
+        self._lock = Lock()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """A transaction that renews the lease and locks it, so nobody takes over before the commit."""
-        with self._turn, self.store.writing() as db:
+        """Opens a transaction that renews and locks the lease, so nobody takes over before the commit."""
+        with self._lock, self.store.writing() as db:
             renewal = (
                 tables.lease.update()
                 .where(tables.lease.c.holder == self.token)
@@ -50,7 +50,7 @@ class Lease:
 
 
 class LeaderElector:
-    """Takes the lease once its beat has stood still for a term. No two machines' clocks are compared."""
+    """Takes the lease once its holder has stopped renewing it. No two machines' clocks are compared."""
 
     def __init__(self, store: Store, monotonic: Callable[[], float] = time.monotonic) -> None:
         self.store = store
@@ -59,7 +59,7 @@ class LeaderElector:
         self._still_since = 0.0
 
     def try_acquire(self) -> Lease | None:
-        # If the store is down the holder cannot beat either, so the term starts again.
+        # If the store is down the holder cannot renew either, so the wait starts again.
         last_beat, self._beat = self._beat, None
         with self.store.reading() as db:
             holder, beat = db.execute(sa.select(tables.lease.c.holder, tables.lease.c.beat)).one()
@@ -79,14 +79,14 @@ class LeaderElector:
 
 
 def holder(db: Connection) -> str | None:
-    """The token of the tenure that last took the lease, unless it has resigned."""
+    """Returns the token of the `Lease` that was last acquired, unless it was released."""
     token: str | None = db.scalar(sa.select(tables.lease.c.holder))
     return token
 
 
 @contextmanager
 def writing_beside_engine(store: Store) -> Iterator[Connection]:
-    """A transaction that runs between the engine's, for a command that writes the engine's tables."""
+    """Opens a transaction between the engine's, for a command that writes the engine's tables."""
     with store.writing() as db:
         db.execute(sa.select(tables.lease.c.beat).with_for_update())
         yield db

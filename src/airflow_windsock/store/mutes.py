@@ -1,4 +1,4 @@
-"""The stored alerts that mute others."""
+"""Reads the stored alerts that inhibit others, through their rule's `mutes`."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -12,7 +12,7 @@ from airflow_windsock.store.queries import alert_records
 
 
 def since(db: Connection, rules: Iterable[Rule], start: datetime) -> list[Alert]:
-    """Those that may have muted anything since a time: the open ones, and those that had just closed."""
+    """Returns the alerts that may have inhibited any since a time: those open, or closed shortly before."""
     by_name = {rule.name: rule for rule in rules if rule.mutes}
     if not by_name:
         return []

@@ -1,4 +1,4 @@
-"""Whether a failure's error is new for its task or DAG, as far as the store remembers."""
+"""Decides whether a failure's error is new for its task or DAG, among the stored events."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,18 +18,16 @@ Runs = dict[tuple[str | None, ...], set[str]]
 def flagged(db: Connection, new: Sequence[Event]) -> list[Event]:
     """Sets `new_error` in events that are about to be stored, oldest first."""
     runs = _stored(db, [event for event in new if _has_error(event)])
-    return [_judge(event, runs) if _has_error(event) else event for event in new]
+    return [_flag(event, runs) if _has_error(event) else event for event in new]
 
 
 def _has_error(event: Event) -> bool:
     return event.is_failure and event.kind != "condition" and event.error is not None
 
 
-def _judge(event: Event, runs: Runs) -> Event:
-    of_task, of_error = (
-        runs[event.dag_id, event.task_id],
-        runs[event.dag_id, event.task_id, event.fingerprint],
-    )
+def _flag(event: Event, runs: Runs) -> Event:
+    of_task = runs[event.dag_id, event.task_id]
+    of_error = runs[event.dag_id, event.task_id, event.fingerprint]
     of_task.add(event.run_id)
     of_error.add(event.run_id)
     if len(of_task) == 1 and "failed" in event.context.recent:
@@ -43,7 +41,7 @@ def _stored(db: Connection, failures: Sequence[Event]) -> Runs:
     task = (events.c.dag_id, events.c.task_id)
 
     def read(key: Sequence["sa.Column[str]"], *conditions: "sa.ColumnElement[bool]") -> None:
-        # The least and the greatest tell whether there is any run but a given one.
+        # The least and the greatest show whether there is any run but a given one.
         query = sa.select(*key, sa.func.min(events.c.run_id), sa.func.max(events.c.run_id)).group_by(*key)
         counted = (IS_FAILURE, events.c.kind != "condition", ~events.c.imported)
         for *found, least, greatest in db.execute(query.where(*counted, *conditions)):

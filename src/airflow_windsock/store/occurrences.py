@@ -1,4 +1,4 @@
-"""The spells of conditions that are in progress, and what the engine's watch over Airflow remembers."""
+"""Stores the conditions' occurrences in progress, and what their evaluator keeps between polls."""
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection

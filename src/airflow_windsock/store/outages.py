@@ -1,4 +1,4 @@
-"""Windsock's own outages, as all engines share them."""
+"""Stores Windsock's own outages, which all engines share."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ OF_SOME_RULES: StoredValue[Outage | None] = StoredValue("partial_outage", Outage
 
 
 def untried(db: Connection, addressed: Sequence[Addressed]) -> dict[int, Addressed]:
-    """Those of some messages that wait in the outbox for their first attempt, by row."""
+    """Returns, by row id, those of the messages that wait in the outbox for their first attempt."""
     by_key = {(each.message_id, *each.lane): each for each in addressed}
     query = sa.select(outbox.c.id, outbox.c.message_id, outbox.c.receiver, outbox.c.channel).where(
         outbox.c.thread.in_({each.message.thread for each in addressed}),

@@ -1,4 +1,4 @@
-"""The outbox: a row for each message and channel, kept until long after it is sent."""
+"""The outbox holds a row for each message and channel, and keeps it until long after it is sent."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
@@ -53,9 +53,9 @@ def due_lanes(db: Connection, now: datetime) -> set[Lane]:
 
 
 def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
-    """The lane's longest due message that has no earlier one of its alert waiting, with the attempt noted.
+    """Returns the lane's longest due message that waits for no earlier one, and counts the attempt.
 
-    One that has just failed thus goes to the back, and cannot take every turn that a resting lane gets.
+    A message that has just failed thus goes to the back, and cannot use up every attempt of a paused lane.
     """
     earlier = outbox.alias("earlier")
     blocked = sa.exists().where(
@@ -87,7 +87,7 @@ def claim(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
 
 
 def last_of_live_threads(db: Connection, lane: Lane) -> list[Addressed]:
-    """The last message that the lane has sent in each thread that has not ended."""
+    """Returns the last message that the lane has sent in each thread that has not ended."""
     last = (
         sa.select(sa.func.max(outbox.c.id).label("id"))
         .select_from(threads.join(outbox, outbox.c.thread == threads.c.id))
@@ -110,9 +110,9 @@ def sent_since(db: Connection, lane: Lane, kinds: Collection[str], since: dateti
 
 
 def mark_sent(
-    db: Connection, id: int, receipt: Mapping[str, str], now: datetime, flaws: str | None = None
+    db: Connection, id: int, receipt: Mapping[str, str], now: datetime, warnings: str | None = None
 ) -> bool:
-    return _update(db, id, status="sent", finished_at=now, error=flaws, receipt=json.dumps(dict(receipt)))
+    return _update(db, id, status="sent", finished_at=now, error=warnings, receipt=json.dumps(dict(receipt)))
 
 
 def mark_skipped(db: Connection, id: int, reason: str, now: datetime) -> bool:
@@ -135,7 +135,7 @@ def remove(db: Connection, id: int) -> None:
 
 
 def retry_failed(db: Connection, now: datetime, receiver: str | None = None) -> int:
-    """Puts permanently refused messages back in line, and returns how many."""
+    """Makes permanently refused messages pending again, and returns how many."""
     update = outbox.update().where(outbox.c.status == "failed")
     if receiver is not None:
         update = update.where(outbox.c.receiver == receiver)
@@ -160,7 +160,7 @@ def lanes_of_threads(db: Connection, thread_ids: Collection[str]) -> dict[str, s
 
 
 def has_ended(db: Connection, thread: str) -> bool:
-    """Whether the thread's closing has been addressed."""
+    """Returns whether the thread's closing has been addressed."""
     return db.scalar(sa.select(threads.c.id).where(threads.c.id == thread)) is None
 
 
@@ -186,7 +186,7 @@ def _row(addressed: Addressed, now: datetime) -> dict[str, Any]:
         "message_id": addressed.message_id,
         "receiver": addressed.lane.receiver,
         "channel": addressed.lane.channel,
-        # Messages with one subject keep their order. A digest may tell the end of what a summary began.
+        # Messages with one subject keep their order. A digest may resolve what a summary began.
         "subject": subject(heading.rule, heading.labels.items())
         if heading
         else hash_of(_SUBJECTS.get(message.kind, message.kind)),

@@ -1,4 +1,4 @@
-"""What the tracker asks about stored events, read for a whole batch at once."""
+"""Answers the tracker's questions about stored events, with few queries for a whole batch."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,8 @@ from airflow_windsock.store.events import RunIdentity, run_of
 
 
 class StoredHistory:
+    """The tracker's `EventHistory`, read from the store through the connection in `db`."""
+
     db: Connection
 
     def __init__(self, progress: Progress) -> None:
@@ -21,14 +23,14 @@ class StoredHistory:
         self.forget()
 
     def forget(self) -> None:
-        """What was read ahead holds only until more events are stored."""
+        """Drops what was read ahead, which is valid only until more events are stored."""
         self._late: set[int] = set()
         self._successes: dict[tuple[str, RecoveryKey], list[tuple[int, Event]]] = defaultdict(list)
         self._ended_runs: set[RunIdentity] = set()
         self._recovery_keys: dict[RunIdentity, set[RecoveryKey]] = {}
 
     def read_ahead(self, batch: Sequence[tuple[int, Event]]) -> None:
-        """For events that are about to be counted."""
+        """Reads what the tracker will ask about the events that it is about to count."""
         last_success_at = self._progress.last_success_at
         for seq, event in batch:
             if event.state == "success":
@@ -43,11 +45,8 @@ class StoredHistory:
     def successes_after(self, failure: TrackedFailure) -> Iterable[Event]:
         if failure.seq not in self._late:
             return events.successes_after(self.db, failure, self._progress.seq)
-        of_slots = (
-            self._successes.get((failure.dag_id, recovery_key), ())
-            for recovery_key in {failure.recovery_key, RUNS}
-        )
-        in_order = merge(*of_slots, key=lambda each: (each[1].at, each[0]))
+        by_key = (self._successes.get((failure.dag_id, key), ()) for key in {failure.recovery_key, RUNS})
+        in_order = merge(*by_key, key=lambda each: (each[1].at, each[0]))
         return (success for seq, success in in_order if seq < failure.seq and success.at > failure.at)
 
     def keys_in_run(self, run: Event) -> set[RecoveryKey]:

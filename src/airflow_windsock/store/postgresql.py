@@ -1,7 +1,7 @@
-"""Many rows to PostgreSQL as one text for each column. Binding each value costs more than storing it.
+"""Sends many rows to PostgreSQL as one text for each column, which `unnest` turns back into rows.
 
-Not by COPY: no time limit holds while the server waits for its rows, so an engine that froze there would keep
-the lease locked.
+Binding each value costs more than storing it, even in an array. COPY is not used: no time limit applies while
+the server waits for its rows, so an engine that froze there would keep the lease locked.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,19 +23,19 @@ Values = Sequence[Any]  # one row's, in the order of the columns
 
 
 def insert_in_chunks(db: Connection, table: sa.Table, columns: ColumnList, rows: Iterable[Values]) -> None:
-    """The server stores one chunk while a thread makes the next."""
+    """Inserts rows in chunks. The server stores one chunk while a thread builds the next."""
     statements = (table.insert().from_select(columns, selected(columns, chunk)) for chunk in _chunks(rows))
     for statement in ahead(statements):
         db.execute(statement)
 
 
 def selected(columns: ColumnList, rows: Iterable[Values]) -> Any:
-    """A query that gives the rows, under the names and types of these columns."""
+    """Returns a query that yields the rows, under the names and types of these columns."""
     return sa.select(*map(_unpacked, columns, zip(*rows, strict=True)))
 
 
 def text_array(values: Sequence[str | None]) -> Any:
-    """Parted by a random mark. In an array's own syntax, each quote of a document would need escaping."""
+    """Returns an array of texts, joined by a random separator. Array syntax would escape every quote."""
     between, null = f"|{token_hex(8)}", token_hex(8)
     joined = between.join([null if text is None else text for text in values])
     # The empty text would give no element.
@@ -55,7 +55,7 @@ def _chunks(rows: Iterable[Values]) -> Iterator[list[Values]]:
 
 
 def _unpacked(column: "sa.Column[Any]", values: Sequence[Any]) -> Any:
-    """Several of these in one query advance together, row by row."""
+    """Returns one column of the rows. Several `unnest` calls in one query advance together, row by row."""
     if isinstance(column.type, Moment):
         value = sa.func.timezone("UTC", _unnested(_scalars(values, sa.DateTime(timezone=True))))
     elif isinstance(column.type, sa.String) or column.type is Document:  # no String in SQLAlchemy 1.4
@@ -71,5 +71,5 @@ def _unnested(array: Any) -> Any:
 
 
 def _scalars(values: Sequence[Any], of_type: Any) -> Any:
-    """Numbers, truth values, times and nulls are spelled in an array as they are in JSON."""
+    """Returns an array of numbers, booleans or times. JSON writes these, and nulls, as an array does."""
     return sa.cast(sa.literal(f"{{{to_json(values).decode()[1:-1]}}}", sa.Text), sa.ARRAY(of_type))

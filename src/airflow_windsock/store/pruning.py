@@ -1,4 +1,4 @@
-"""Retention. Each call deletes a small batch, so that no lock is held for long."""
+"""Deletes what is older than the retention, in small batches, so that no lock is held for long."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

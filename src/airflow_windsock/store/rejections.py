@@ -1,4 +1,4 @@
-"""The requests that the ingest route refused: how many for each reason, and when the last one came."""
+"""Counts the requests that the ingest route refused, by reason, with the time of the last one."""
 
 from collections.abc import Mapping
 from datetime import datetime

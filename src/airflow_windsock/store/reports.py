@@ -1,4 +1,4 @@
-"""What a report is made of, and when each receiver's next one is due. The database does the counting."""
+"""Counts failures for the reports, in SQL, and stores when each receiver's next report is due."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -25,7 +25,7 @@ UPCOMING: StoredValue[dict[str, Upcoming]] = StoredValue("reports", dict[str, Up
 
 
 def failures(db: Connection, since: datetime, until: datetime) -> list[Example]:
-    """The final failures of tasks."""
+    """Returns the final failures of tasks, grouped by task and error."""
     query = (
         sa.select(sa.func.max(events.c.id), sa.func.count().label("total"))
         .where(events.c.state == "failed", events.c.kind == "task", events.c.at >= since, events.c.at < until)
@@ -35,7 +35,7 @@ def failures(db: Connection, since: datetime, until: datetime) -> list[Example]:
 
 
 def flaky_runs(db: Connection, since: datetime, until: datetime, dag_id: str | None = None) -> list[Example]:
-    """For each task, a retry, and the number of runs in which retrying was what made it succeed."""
+    """Returns for each task a retry, and the number of runs in which it succeeded only by retrying."""
     runs = (
         sa.select(events.c.dag_id, events.c.run_id)
         .where(events.c.state == "retry", events.c.at >= since - LONGEST_RETRY, events.c.at < until)
@@ -45,20 +45,20 @@ def flaky_runs(db: Connection, since: datetime, until: datetime, dag_id: str | N
     )
     retry = _latest(events.c.id, "retry")
     succeeded_at = _latest(events.c.at, "success")
-    recovery_key = (events.c.dag_id, events.c.task_id, events.c.run_id)
-    slots = (
-        sa.select(*recovery_key, retry.label("retry"))
+    task_in_run = (events.c.dag_id, events.c.task_id, events.c.run_id)
+    flaky = (
+        sa.select(*task_in_run, retry.label("retry"))
         .select_from(
             runs.join(events, (events.c.dag_id == runs.c.dag_id) & (events.c.run_id == runs.c.run_id))
         )
-        .group_by(*recovery_key, events.c.map_index, events.c.iteration)
+        .group_by(*task_in_run, events.c.map_index, events.c.iteration)
         .having(retry.is_not(None) & _latest(events.c.id, "failed").is_(None))
         .having((succeeded_at >= since) & (succeeded_at < until))
         .subquery()
     )
-    total = sa.func.count(slots.c.run_id.distinct()).label("total")
+    total = sa.func.count(flaky.c.run_id.distinct()).label("total")
     return _most_frequent(
-        db, sa.select(sa.func.max(slots.c.retry), total).group_by(slots.c.dag_id, slots.c.task_id)
+        db, sa.select(sa.func.max(flaky.c.retry), total).group_by(flaky.c.dag_id, flaky.c.task_id)
     )
 
 

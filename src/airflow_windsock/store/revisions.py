@@ -1,4 +1,4 @@
-"""A mark for each DAG that changes with its metrics, so that a scrape reads only the DAGs that changed.
+"""Stores for each DAG a revision that changes with its metrics, so a scrape reads only what changed.
 
 A revision is random rather than counted: a store that is restored or made anew never repeats one.
 """
@@ -14,13 +14,13 @@ from airflow_windsock.store.tables import dags, revisions
 
 
 def revise(db: Connection, dag_ids: Iterable[str], *, removed: bool | None = None) -> None:
-    """Belongs in the transaction that changes the DAGs. With no `removed`, that stays as it is."""
+    """Gives the DAGs a new revision, in the transaction that changes them. None keeps `removed` as it is."""
     values = {"revision": uuid4().hex} | ({} if removed is None else {"removed": removed})
     upsert(db, revisions, [{"dag_id": dag_id, **values} for dag_id in dag_ids])
 
 
 def remove_unlisted(db: Connection) -> None:
-    """For DAGs that were counted and never listed, as by an import of history. It follows a listing."""
+    """Marks as removed, after a listing, the DAGs that were counted but never listed, as by an import."""
     listed = sa.exists().where(dags.c.dag_id == revisions.c.dag_id)
     unlisted = sa.select(revisions.c.dag_id).where(revisions.c.removed.is_not(True), ~listed)
     revise(db, db.scalars(unlisted).all(), removed=True)

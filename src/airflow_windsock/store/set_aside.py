@@ -1,4 +1,4 @@
-"""The record of what the engine could not handle as it was: a count of all, and the latest few."""
+"""Records the items that the engine could not handle as they were: a count of all, and the latest few."""
 
 import logging
 from dataclasses import dataclass
@@ -45,13 +45,13 @@ def since(db: Connection, start: datetime) -> list[SetAside]:
 
 
 def name_of(event: Event) -> str:
-    """Such as "etl.load (failed) in run r1"."""
+    """Returns a name for the event, such as "etl.load (failed) in run r1"."""
     subject = ".".join(filter(None, (event.dag_id, event.task_id))) or event.rule
     return f"{subject} ({event.state})" + (f" in run {event.run_id}" if event.run_id else "")
 
 
 def next_event(db: Connection, seq: int) -> tuple[int, Event | None]:
-    """The event after `seq`, or what its columns say if its body is unreadable. An imported one is None."""
+    """Returns the event after `seq`: from its columns if its body is unreadable, and None if imported."""
     row = db.execute(sa.select(tables.events).where(tables.events.c.id > seq).order_by("id").limit(1)).one()
     if row.imported:
         return row.id, None

@@ -1,4 +1,4 @@
-"""Silences. Each change also leaves an action, which is how the engine hears of it."""
+"""Stores silences. Each change also adds an action, from which the engine learns of it."""
 
 import json
 from datetime import datetime
@@ -36,7 +36,7 @@ def add(
 
 
 def expire(db: Connection, id: int, author: str, now: datetime) -> bool:
-    """Returns whether there was such a silence to end."""
+    """Ends a silence at a person's request, and returns whether it was still in force."""
     found = end(db, id, now)
     if found:
         actions.request(db, "unsilence", id, author, "", now)

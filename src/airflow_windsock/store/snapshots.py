@@ -1,4 +1,4 @@
-"""Snapshots wait here for the reconciler."""
+"""Stores the hooks' snapshots until the reconciler has used them."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""How many of each DAG's runs and tasks Airflow holds in each state, for airflow-exporter's metrics."""
+"""Stores how many of each DAG's runs and tasks are in each state, for airflow-exporter's metrics."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def load(db: Connection, dag_ids: Collection[str] | None = None) -> dict[str, St
 
 
 def save(db: Connection, counted: Mapping[str, StateCounts], stored: Mapping[str, str]) -> None:
-    """Writes those that differ from the `stored` revisions."""
+    """Writes the counts that differ from the `stored` revisions."""
     bodies = {dag_id: CODEC.dump(each) for dag_id, each in counted.items()}
     rows = [{"dag_id": dag_id, "revision": hash_of(body), "body": body} for dag_id, body in bodies.items()]
     upsert(db, census, [row for row in rows if row["revision"] != stored.get(row["dag_id"])])

@@ -1,4 +1,4 @@
-"""Statements that each database spells in its own way, and batches that all of them accept."""
+"""Runs the bulk statements that differ between databases, in batches that all of them accept."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -22,7 +22,7 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 
 def insert(db: Connection, table: sa.Table, rows: Iterable[Row]) -> None:
-    """All rows have the same columns. They may be drawn in another thread."""
+    """Inserts rows, which all have the same columns. Another thread may iterate over them."""
     rest = iter(rows)
     first = next(rest, None)
     if first and db.dialect.name == "postgresql":
@@ -83,7 +83,7 @@ def delete(db: Connection, column: "sa.Column[Any]", keys: Iterable[Any]) -> Non
 def among(
     db: Connection, columns: Sequence["sa.Column[Any]"], keys: Collection[Sequence[Any]]
 ) -> Iterator[Any]:
-    """Conditions for a statement each, which between them take the rows with one of these keys."""
+    """Yields conditions, one for each statement, that together select the rows with one of these keys."""
     if keys and db.dialect.name == "postgresql":
         yield sa.tuple_(*columns).in_(selected(columns, keys))
         return

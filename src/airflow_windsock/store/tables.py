@@ -1,4 +1,4 @@
-"""The tables as they are today. A change here needs a migration."""
+"""Defines the store's tables in their latest schema. A change here needs a migration."""
 
 from typing import Any
 
@@ -21,6 +21,8 @@ lease = _table(
     Column("beat", sa.BigInteger, nullable=False),
 )
 
+# Released names never change: `notes` holds single values, `census` state counts, `spells` occurrences and
+# `desks` digest buffers. `mended_at` is when a failure was resolved.
 notes = _table(
     "notes",
     Column("name", Word, primary_key=True),

@@ -1,4 +1,4 @@
-"""The teller's memory: its threads and desks."""
+"""Saves and restores the dispatcher's state: its threads and digest buffers."""
 
 from collections.abc import Collection
 

@@ -27,7 +27,7 @@ _TIMES_OF_EVENTS = (
 
 
 def server_time(db: Connection) -> datetime | None:
-    """The database server's clock. SQLite has none but this machine's."""
+    """Returns the database server's time, or None for SQLite, which has no clock of its own."""
     if db.dialect.name == "sqlite":
         return None
     in_utc = "now() AT TIME ZONE 'UTC'" if db.dialect.name == "postgresql" else "UTC_TIMESTAMP(6)"
@@ -55,7 +55,7 @@ def redate_events(db: Connection, now: datetime) -> None:
 
 
 def start_of_reading(db: Connection, now: datetime, server_now: datetime | None) -> datetime | None:
-    """The time before which nothing becomes an event. None if a wrong clock has left it in the future."""
+    """Returns the time before which nothing becomes an event, or None if it is wrongly in the future."""
     installed_at = key_values.INSTALLED_AT.get(db) or now
     start = max(installed_at, key_values.PRUNED_UNTIL.get(db) or installed_at)
     if server_now is None and now < installed_at:
@@ -64,7 +64,7 @@ def start_of_reading(db: Connection, now: datetime, server_now: datetime | None)
 
 
 def lower_start_of_reading(db: Connection, now: datetime) -> datetime:
-    """Moves it to just after the newest counted outcome, so that nothing is missed or counted again."""
+    """Moves the start to just after the newest counted outcome, so nothing is missed or counted again."""
     outcomes = tables.outcomes.c  # these outlive pruned events
     counted = sa.select(sa.func.max(outcomes.last_at)).where(outcomes.total > 0, outcomes.last_at <= now)
     newest: datetime | None = db.scalar(counted)
@@ -86,7 +86,7 @@ def hasten_outbox(db: Connection, now: datetime) -> None:
 
 
 def rewind(threads: Collection[Thread], buffers: Collection[DigestBuffer], now: datetime) -> None:
-    """Brings back to `now` the times left by a clock that was ahead. Notifications count from them."""
+    """Resets to `now` the times left by a clock that was ahead, since notifications are timed from them."""
     latest = now + CLOCK_SLACK
     for thread in threads:
         for name in ("notified_at", "news_at", "stale_at", "acknowledged_at", "last_closed_at"):

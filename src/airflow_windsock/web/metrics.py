@@ -1,4 +1,4 @@
-"""The metrics route, and the answer at airflow-exporter's path."""
+"""Serves the metrics, at Windsock's own route and at airflow-exporter's path."""
 
 import gzip
 import hmac
@@ -49,7 +49,7 @@ def router(installation: Installation, clock: Clock) -> APIRouter:
 def exporter(
     installation: Installation | None = None, clock: Clock = wall_clock
 ) -> Callable[[Headers], Response | None]:
-    """What answers at airflow-exporter's path. Its None leaves the request to Airflow."""
+    """Returns the handler for airflow-exporter's path. It returns None to leave a request to Airflow."""
     found = installation or Installation.locate()
     page = ExporterPage()
 

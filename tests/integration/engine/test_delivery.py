@@ -196,7 +196,7 @@ def test_an_acknowledgement_and_a_closing_by_hand_reach_the_pager(start, pager):
     assert pager.actions == ["trigger", "acknowledge", "resolve"]
 
 
-def test_a_storm_is_folded_for_people_and_not_for_the_pager(start, team, pager):
+def test_a_storm_is_batched_for_people_and_not_for_the_pager(start, team, pager):
     rig = start({"team": {**team.config, "pagerduty": pager.config}})
     dags = rig.airflow.dag_ids = {f"dag_{number:02}" for number in range(25)}
     rig.tick(0, *(failed(0, dag_id=dag_id, error="connection refused") for dag_id in dags))
@@ -262,7 +262,7 @@ def test_alertmanager_resolves_though_windsocks_clock_is_ahead_and_a_link_is_mal
         assert alertmanager.firing() == []
 
 
-def test_alertmanager_is_told_a_resolve_for_five_minutes_unless_the_alert_fires_again(start):
+def test_alertmanager_is_sent_a_resolve_for_five_minutes_unless_the_alert_fires_again(start):
     class Listener(StandIn):
         def answer(self, request):
             return Response(200)
@@ -329,7 +329,7 @@ def test_a_recipient_who_is_put_off_gets_the_same_mail_later_and_delays_no_other
     assert metric(rig, "deliveries_total", result="partial") == 0
 
 
-def test_a_recipient_who_is_always_put_off_is_given_up_so_that_the_others_hear_the_end(start, team):
+def test_a_recipient_who_is_always_put_off_is_given_up_so_that_the_others_get_the_closing(start, team):
     team.smtp.refuse["full@x.org"] = "452 Mailbox full"
     rig = start({"team": {"email": team.config["email"] | {"to": ["a@x.org", "full@x.org"]}}})
     rig.tick(0, failed(0))
@@ -354,7 +354,7 @@ def test_a_refusal_that_comes_after_the_closing_leaves_no_page_open_at_the_fallb
 
 
 @pytest.mark.parametrize("kept", [True, False], ids=["no longer the fallback", "receiver removed"])
-def test_a_fallback_hears_the_end_whatever_the_configuration_has_become(start, team, pager, kept):
+def test_a_fallback_gets_the_closing_whatever_the_configuration_has_become(start, team, pager, kept):
     slack, backup = {"slack": team.config["slack"]}, {"backup": {"pagerduty": pager.config}}
     rig = start({"team": slack | {"fallback": "backup"}} | backup)
     team.slack.fail_next(Response(404, "no_service"))

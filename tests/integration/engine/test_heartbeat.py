@@ -1,3 +1,5 @@
+"""The engine pings `heartbeat.url` only while it is healthy."""
+
 import threading
 
 import pytest

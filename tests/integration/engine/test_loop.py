@@ -123,7 +123,7 @@ def test_a_late_failure_counts_in_the_windows_after_it(store):
     assert (minute_of(alert.opened_at), alert.event_count) == (28, 3)
 
 
-def test_a_failure_that_is_mended_when_it_is_learned_is_told_once_as_since_recovered(store):
+def test_a_failure_that_is_resolved_when_it_is_learned_is_reported_once_as_since_recovered(store):
     rig = Rig(store, one_rule())
     rig.tick(5, succeeded(5))
     rig.restart()
@@ -133,7 +133,7 @@ def test_a_failure_that_is_mended_when_it_is_learned_is_told_once_as_since_recov
     assert (message.kind, message.heading.reason, message.heading.closed_at) == ("opened", "recovered", at(5))
 
 
-def test_what_failed_while_the_engine_was_down_for_a_day_is_told_folded(store):
+def test_what_failed_while_the_engine_was_down_for_a_day_is_sent_as_digests(store):
     rig = Rig(store, one_rule())
     rig.tick(0)
     rig.restart()
@@ -156,7 +156,7 @@ def test_an_unreadable_airflow_resolves_nothing(store):
     ]
 
 
-def test_a_recovery_is_not_told_while_a_failure_may_be_unread(store):
+def test_a_recovery_is_not_reported_while_a_failure_may_be_unread(store):
     rig = Rig(store, one_rule())
     rig.tick(0, failed(0))
     rig.tick(1, succeeded(1))
@@ -194,7 +194,7 @@ def test_an_edited_rule_keeps_its_alert(store):
     assert rig.alerts() == [(2, None)]
 
 
-def test_imported_history_tells_nobody(store):
+def test_imported_history_notifies_nobody(store):
     with store.writing() as db:
         events.record(db, [failed(-60)], imported=True)
     rig = Rig(store, one_rule())
@@ -203,7 +203,7 @@ def test_imported_history_tells_nobody(store):
 
 
 @pytest.mark.parametrize("threshold", [1, 5])
-def test_a_receiver_that_a_late_callback_names_is_told_once(store, threshold):
+def test_a_receiver_that_a_late_callback_names_is_notified_once(store, threshold):
     rig = Rig(store, one_rule(threshold=threshold))
     rig.tick(0, failed(0))
     late = Snapshot(kind="task", dag_id="etl", run_id="r0", task_id="load", at=at(0.2), notify=("other",))

@@ -263,7 +263,7 @@ def test_a_cleaning_is_counted_a_part_at_a_time(rig, no_routine, monkeypatch):
     for dag_id in "aabbcc":
         rig.add_run(dag_id, "success", "success")
     rig.settle()
-    monkeypatch.setattr(state_counter, "SUSPECT_ROWS", 1)
+    monkeypatch.setattr(state_counter, "DIRTY_ROWS", 1)
 
     rig.add(LOG, event="cli_cleanup_tables", dttm=rig.now)
     for number in (1, 3, 5):

@@ -41,7 +41,7 @@ class World(Rig):
     """Airflow goes by `true_now`, and the engine's clock is wrong by `skew`."""
 
     def __init__(self, store, folder, began_at=START):
-        self.site = ReconcilerRig(f"sqlite:///{folder / 'airflow.db'}")
+        self.deployment = ReconcilerRig(f"sqlite:///{folder / 'airflow.db'}")
         self.true_now = self._began_at = began_at
         self.skew = timedelta(0)
         self._ids = count(1)
@@ -49,7 +49,7 @@ class World(Rig):
 
     def restart(self):
         def source(known):
-            return Reconciler(Metadata(self.site.url), known, NoAirflow().base_url)
+            return Reconciler(Metadata(self.deployment.url), known, NoAirflow().base_url)
 
         self.engine = Engine(self.lease, source, NoAirflow(), self.clock, self._began_at)
 
@@ -67,11 +67,11 @@ class World(Rig):
         number, now = next(self._ids), self.true_now
         names = {"dag_id": f"dag_{number}", "run_id": (run or {}).get("run_id", "r")}
         times = {"start_date": now - MINUTE, "end_date": now, "updated_at": now}
-        self.site.add(airflows.dag, dag_id=names["dag_id"], is_stale=False, last_parsed_time=now)
+        self.deployment.add(airflows.dag, dag_id=names["dag_id"], is_stale=False, last_parsed_time=now)
         row = {"id": number, "state": state, "run_type": "manual", "clear_number": 0, "run_after": now}
-        self.site.add(airflows.dag_run, **names | times | row | (run or {}))
+        self.deployment.add(airflows.dag_run, **names | times | row | (run or {}))
         row = {"task_id": "load", "state": state, "map_index": -1, "try_number": 1, "max_tries": 0}
-        self.site.add(airflows.task_instance, **names | times | row | task)
+        self.deployment.add(airflows.task_instance, **names | times | row | task)
         return names["dag_id"]
 
     def notifications(self, dag_id):

@@ -1,4 +1,4 @@
-"""An engine's process on real databases, with a clock that moves only while it rests."""
+"""An engine's process on real databases, with a clock that moves only while it sleeps."""
 
 from datetime import timedelta
 from threading import current_thread, main_thread
@@ -15,7 +15,7 @@ from airflow_windsock.store.leases import LeaderElector
 from tests.support.reconciler_rig import INSTALLED, ReconcilerRig
 
 pytestmark = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
-BLIND = LONGEST_UNREADABLE.total_seconds()
+UNREADABLE = LONGEST_UNREADABLE.total_seconds()
 
 
 class ProcessMachine:
@@ -83,43 +83,43 @@ def test_an_idle_engine_only_asks_for_snapshots_and_actions_between_its_passes(m
     tables = [[statement.partition("FROM ")[2].split()[:1] for statement in step] for step in steps]
     others = [step for step in tables if step != [["windsock_snapshots"], ["windsock_actions"]]]
     assert len(steps) > 90
-    assert len(others) <= 20  # once a second, it also looks in the outbox or makes a pass
+    assert len(others) <= 20  # once a second, it also checks the outbox or makes a pass
 
 
 def takeover(machine, store, seconds, meanwhile=lambda: None):
     """When a standby gets the lease, if it does. Its own clock stands still, so no lease lapses."""
     standby, taken_at = LeaderElector(store, lambda: 0), []
 
-    def look():
+    def try_to_acquire():
         meanwhile()
         if machine.seconds >= STAND_BY and not taken_at and standby.try_acquire():
             taken_at.append(machine.seconds)
 
-    machine.run(seconds, look)
+    machine.run(seconds, try_to_acquire)
     return next(iter(taken_at), None)
 
 
 def test_an_engine_that_cannot_read_airflow_offers_the_lease_after_a_minute(machine, store):
-    assert takeover(machine, store, 2 * BLIND) == pytest.approx(BLIND, abs=STAND_BY)
+    assert takeover(machine, store, 2 * UNREADABLE) == pytest.approx(UNREADABLE, abs=STAND_BY)
 
 
 def test_an_engine_that_reads_airflow_again_in_time_keeps_the_lease(machine, store):
-    sites = []
+    deployments = []
 
-    def mend():
-        if machine.seconds > BLIND - 5 and not sites:
-            sites.append(ReconcilerRig(machine.airflows_url))
+    def repair():
+        if machine.seconds > UNREADABLE - 5 and not deployments:
+            deployments.append(ReconcilerRig(machine.airflows_url))
 
-    assert takeover(machine, store, BLIND + 5, mend) is None
+    assert takeover(machine, store, UNREADABLE + 5, repair) is None
 
 
 def test_with_no_standby_it_takes_the_lease_back_and_still_reports_the_fault(machine, store):
     def forget_engine_status():
-        if abs(machine.seconds - BLIND) < 1:
+        if abs(machine.seconds - UNREADABLE) < 1:
             with store.writing() as db:
                 key_values.ENGINE_STATUS.put(db, key_values.EngineStatus(""))
 
-    machine.run(BLIND + 10, forget_engine_status)
+    machine.run(UNREADABLE + 10, forget_engine_status)
 
     with store.reading() as db:
         assert key_values.ENGINE_STATUS.get(db).fault

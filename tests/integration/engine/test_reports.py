@@ -78,7 +78,7 @@ def test_a_new_schedule_is_first_due_at_its_next_time(rig):
 
 
 @on_one_database
-def test_no_report_is_owed_for_the_time_before_it_was_configured(rig):
+def test_no_report_is_due_for_the_time_before_it_was_configured(rig):
     rig.configure("receivers: {finance: {console: }}")
     rig.tick(1)
     rig.configure(CONFIG % "10:00")

@@ -49,16 +49,18 @@ class RetentionRig:
 
 
 @pytest.fixture
-def site(tmp_path, store, monkeypatch):
-    site = RetentionRig(f"sqlite:///{tmp_path / 'airflow.db'}", store)
-    monkeypatch.setattr(settings, "metadata_url", lambda: site.url)
-    return site
+def deployment(tmp_path, store, monkeypatch):
+    deployment = RetentionRig(f"sqlite:///{tmp_path / 'airflow.db'}", store)
+    monkeypatch.setattr(settings, "metadata_url", lambda: deployment.url)
+    return deployment
 
 
 @pytest.fixture
-def rig(site, store):
+def rig(deployment, store):
     rig = Rig(store, one_rule() + ONE_DAY)
-    rig.airflow.scan = Reconciler(Metadata(site.url), lambda identities: set(), lambda: "http://airflow").scan
+    rig.airflow.scan = Reconciler(
+        Metadata(deployment.url), lambda identities: set(), lambda: "http://airflow"
+    ).scan
     return rig
 
 
@@ -118,8 +120,8 @@ def test_an_event_that_no_rule_has_seen_yet_is_not_pruned(store):
     assert kept(rig) == [at(0)]
 
 
-def test_a_pruned_event_is_not_counted_again_even_if_the_position_is_lost(site, rig):
-    site.succeed(1)
+def test_a_pruned_event_is_not_counted_again_even_if_the_position_is_lost(deployment, rig):
+    deployment.succeed(1)
     rig.tick(2)
     rig.tick(2 * DAY)
     assert kept(rig) == []
@@ -130,51 +132,51 @@ def test_a_pruned_event_is_not_counted_again_even_if_the_position_is_lost(site, 
     rig.restart()
     rig.tick(2 * DAY + 1)
 
-    assert site.counted() == 1
+    assert deployment.counted() == 1
 
 
-def test_a_very_short_retention_does_not_hide_a_late_commit(site, rig):
+def test_a_very_short_retention_does_not_hide_a_late_commit(deployment, rig):
     rig.configure(one_rule() + "\nretention: 1m")
     rig.tick(60)
-    site.succeed(55)
+    deployment.succeed(55)
     rig.tick(66)
 
-    assert site.counted() == 1
+    assert deployment.counted() == 1
 
 
-def test_history_is_imported_once_however_often_it_is_asked_for(site, rig):
-    site.succeed(-5 * DAY, -3 * DAY, -1, 1)
+def test_history_is_imported_once_however_often_it_is_asked_for(deployment, rig):
+    deployment.succeed(-5 * DAY, -3 * DAY, -1, 1)
     rig.tick(2)
 
-    assert [site.import_since(-4 * DAY), site.import_since(-4 * DAY)] == [2, 0]
+    assert [deployment.import_since(-4 * DAY), deployment.import_since(-4 * DAY)] == [2, 0]
     rig.tick(3 * DAY)
     assert kept(rig) == []
-    assert [site.import_since(-4 * DAY), site.import_since(-6 * DAY)] == [0, 1]
-    assert site.counted() == 4
+    assert [deployment.import_since(-4 * DAY), deployment.import_since(-6 * DAY)] == [0, 1]
+    assert deployment.counted() == 4
 
 
-def test_an_import_that_was_cut_short_is_finished_by_the_next(site, rig):
+def test_an_import_that_was_cut_short_is_finished_by_the_next(deployment, rig):
     def interrupt(done, total):
         if done:
             raise KeyboardInterrupt
 
-    site.succeed(-3 * DAY, -2 * DAY)
+    deployment.succeed(-3 * DAY, -2 * DAY)
     with pytest.raises(KeyboardInterrupt):
-        site.import_since(-4 * DAY, interrupt)
+        deployment.import_since(-4 * DAY, interrupt)
     rig.tick(2)
-    site.import_since(-4 * DAY)
+    deployment.import_since(-4 * DAY)
 
-    assert site.counted() == 2
+    assert deployment.counted() == 2
 
 
-def test_an_import_that_another_overtakes_counts_nothing_twice(site, rig):
+def test_an_import_that_another_overtakes_counts_nothing_twice(deployment, rig):
     def overtake(done, total):
         if not done:
-            site.import_since(-4 * DAY)
+            deployment.import_since(-4 * DAY)
             rig.tick(2)
             assert kept(rig) == []
 
-    site.succeed(-3 * DAY)
+    deployment.succeed(-3 * DAY)
 
-    assert site.import_since(-4 * DAY, overtake) == 0
-    assert site.counted() == 1
+    assert deployment.import_since(-4 * DAY, overtake) == 0
+    assert deployment.counted() == 1

@@ -1,4 +1,4 @@
-"""The self-alert: engines' processes on PostgreSQL, with a clock that moves only while they rest."""
+"""The self-alert: engines' processes on PostgreSQL, with a clock that moves only while they sleep."""
 
 import signal
 import threading
@@ -41,7 +41,7 @@ class Anything(http.StandIn):
 
 
 class ClusterMachine:
-    """An engine's process, in a thread that runs from one rest to the next when told to."""
+    """An engine's process, in a thread that runs from one sleep to the next on request."""
 
     def __init__(self, cluster, home):
         self.installation = Installation(home / "windsock.yaml")
@@ -269,7 +269,9 @@ def test_the_time_for_which_airflow_was_shut_down_is_no_outage(cluster):
         ("full but for the lease", "No space left"),
     ],
 )
-def test_a_store_that_does_not_work_is_told_directly(cluster, server, stack, fault, error, from_the_start):
+def test_a_store_that_does_not_work_is_reported_directly(
+    cluster, server, stack, fault, error, from_the_start
+):
     cluster.start()
     cluster.run(1)
     if from_the_start:
@@ -297,7 +299,7 @@ def test_a_store_that_does_not_work_is_told_directly(cluster, server, stack, fau
     assert cluster.titles() == [DOWN, UP]
 
 
-def test_a_full_store_whose_last_engine_died_with_the_lease_is_told(cluster, stack):
+def test_a_full_store_whose_last_engine_died_with_the_lease_is_reported(cluster, stack):
     assert LeaderElector(cluster.start().installation.store()).try_acquire()
     fill(cluster, stack)
 
@@ -306,7 +308,7 @@ def test_a_full_store_whose_last_engine_died_with_the_lease_is_told(cluster, sta
     assert cluster.titles() == [DOWN]
 
 
-def test_a_server_process_that_froze_with_the_leases_lock_is_told(cluster, stack, monkeypatch):
+def test_a_server_process_that_froze_with_the_leases_lock_is_reported(cluster, stack, monkeypatch):
     monkeypatch.setattr(database, "REPLY_SECONDS", 2)
     monitor = cluster.start().process.monitor
     cluster.run(1)
@@ -389,7 +391,9 @@ def test_a_direct_message_that_is_refused_goes_to_the_fallback(cluster, server, 
     ("owner", "method"),
     [(AlertPipeline, "apply_actions"), (DeliveryWorker, "dispatch"), (DeliveryWorker, "__init__")],
 )
-def test_a_pass_that_keeps_failing_is_told_even_where_it_cannot_deliver(cluster, monkeypatch, owner, method):
+def test_a_pass_that_keeps_failing_is_reported_even_where_it_cannot_deliver(
+    cluster, monkeypatch, owner, method
+):
     cluster.start()
     with monkeypatch.context() as patch:
         patch.setattr(owner, method, lambda *_: 1 / 0)
@@ -414,7 +418,7 @@ def test_without_error_text_an_unknown_error_gives_only_its_type(cluster, monkey
 
 
 @pytest.mark.parametrize("has_standby", [False, True], ids=["alone", "with a standby"])
-def test_an_engine_that_hangs_is_told_unless_another_has_taken_over(cluster, has_standby):
+def test_an_engine_that_hangs_is_reported_unless_another_has_taken_over(cluster, has_standby):
     hanging = cluster.start()
     cluster.run(1)
     cluster.machines.clear()
@@ -431,7 +435,7 @@ def test_an_engine_that_hangs_is_told_unless_another_has_taken_over(cluster, has
     assert all("hangs" in post.text for post in cluster.team.slack.posts)
 
 
-def test_an_engine_that_keeps_dying_is_told_by_its_successor(cluster):
+def test_an_engine_that_keeps_dying_is_reported_by_its_successor(cluster):
     for _ in range(8):
         machine = cluster.start()
         machine.process.monitor.config = machine.installation.config()
@@ -448,7 +452,7 @@ def test_an_engine_that_keeps_dying_is_told_by_its_successor(cluster):
     assert cluster.titles() == [DOWN, UP]
 
 
-def test_conditions_that_cannot_be_checked_are_told_only_to_their_receivers(cluster, stack, monkeypatch):
+def test_conditions_that_cannot_be_checked_are_reported_only_to_their_receivers(cluster, stack, monkeypatch):
     slack, heartbeat = stack.enter_context(FakeSlack()), stack.enter_context(Anything())
     cluster.config["heartbeat"] = {"url": heartbeat.url}
     cluster.config["receivers"]["platform"] = {"slack": {"webhook_url": slack.webhook_url}}
@@ -468,7 +472,7 @@ def test_conditions_that_cannot_be_checked_are_told_only_to_their_receivers(clus
 
 
 @pytest.mark.parametrize("store_works", [True, False], ids=["by the outbox", "directly"])
-def test_no_pager_or_program_hears_of_it(cluster, server, stack, store_works):
+def test_no_pager_or_program_is_notified_of_it(cluster, server, stack, store_works):
     pager = stack.enter_context(Anything())
     cluster.config["receivers"]["team"] |= {
         "pagerduty": {"routing_key": "k" * 32, "url": pager.url},
@@ -485,8 +489,8 @@ def test_no_pager_or_program_hears_of_it(cluster, server, stack, store_works):
     assert (cluster.titles(), pager.requests) == ([DOWN], [])
 
 
-@pytest.mark.parametrize(("notify", "heard"), [("ops", [DOWN]), ([], [])])
-def test_one_key_names_other_receivers_or_none(cluster, stack, notify, heard):
+@pytest.mark.parametrize(("notify", "titles"), [("ops", [DOWN]), ([], [])])
+def test_one_key_names_other_receivers_or_none(cluster, stack, notify, titles):
     slack = stack.enter_context(FakeSlack())
     cluster.config["receivers"]["ops"] = {"slack": {"webhook_url": slack.webhook_url}}
     cluster.config["self_alert"] = {"notify": notify}
@@ -495,7 +499,7 @@ def test_one_key_names_other_receivers_or_none(cluster, stack, notify, heard):
 
     cluster.run(7)
 
-    assert (titles_in(slack), cluster.titles(), cluster.is_healthy()) == (heard, [], False)
+    assert (titles_in(slack), cluster.titles(), cluster.is_healthy()) == (titles, [], False)
 
 
 def test_a_slow_receiver_holds_up_neither_the_engine_nor_other_receivers(cluster, server, stack, monkeypatch):
@@ -507,7 +511,7 @@ def test_a_slow_receiver_holds_up_neither_the_engine_nor_other_receivers(cluster
             may_answer.wait(60)
             return http.Response(200, "ok")
 
-    monkeypatch.setattr(direct_sender, "PATIENCE", 60)
+    monkeypatch.setattr(direct_sender, "WAIT_FOR_SENDS", 60)
     cluster.config["receivers"]["slow"] = {"slack": {"webhook_url": stack.enter_context(Slow()).url}}
     cluster.config["self_alert"] = {"notify": ["slow", "team"]}
     stop(server, stack)

@@ -319,7 +319,7 @@ def test_a_bare_message_is_still_mailed_to_the_address_of_each_task(store, monke
 
 @on_sqlite
 @pytest.mark.parametrize("fault", ["its rule fails", "it is unreadable"])
-def test_a_condition_that_no_rule_can_count_is_told_and_recovers(store, monkeypatch, fault):
+def test_a_condition_that_no_rule_can_count_is_reported_and_recovers(store, monkeypatch, fault):
     def groups(rule, event, groups=Rule.groups):
         return 1 / 0 if rule.name == "slow" else groups(rule, event)
 

@@ -139,7 +139,7 @@ def test_routes_and_notify_decide_else_whoever_would_hear_of_a_failure(
     report(rig, 0, raised(0, **fields))
 
     assert sorted(each.receiver for each in rig.notified()) == sorted(receivers)
-    assert "nobody is told" not in caplog.text
+    assert "nobody is notified" not in caplog.text
 
 
 @one_store
@@ -149,7 +149,7 @@ def test_an_alert_that_reaches_nobody_is_kept_and_logged_once(store, caplog, key
     report(rig, 1, raised(0), raised(1))
 
     assert (rig.alerts(), rig.notified()) == ([(2, None)], [])
-    assert caplog.text.count("nobody is told") == 1
+    assert caplog.text.count("nobody is notified") == 1
 
 
 def test_with_error_text_off_the_message_is_not_kept(store):

@@ -1,1 +1,1 @@
-"""The engine's step that turns stored events into alerts and outgoing messages."""
+"""This package is the engine's step that turns stored events into alerts and outgoing messages."""

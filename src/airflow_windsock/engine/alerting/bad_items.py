@@ -1,4 +1,4 @@
-"""What takes the place of an event or a message that is refused, so that people still hear of the failure."""
+"""Replaces a refused event or message with a reduced form, so that people are still notified."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from airflow_windsock.store import events, outbox, set_aside
 
 
 class RefusedEventsError(Exception):
-    """Counting a batch of events failed, and would fail again."""
+    """Counting a batch of events failed because of its content, and would fail again."""
 
     def __init__(self, count: int, cause: Exception) -> None:
         super().__init__(count)
@@ -28,13 +28,13 @@ class RefusedEventsError(Exception):
 
 
 class Fallback(NamedTuple):
-    """How to count an event that was refused: in its bare form, and failing that without the rules."""
+    """The way to count a refused event: in its bare form, or if that fails too, without the rules."""
 
     cause: Exception
     by_rules: bool
 
     def form_of(self, event: Event, rulebook: Rulebook, now: datetime) -> Event | None:
-        """None where nothing is left to count."""
+        """Returns the event to count in place of this one, or None if nothing is left to count."""
         event = bare(plausible(event, now))
         is_condition = event.kind == "condition"
         has_lost_its_rule = is_condition and event.is_failure and event.rule is None  # it was unreadable
@@ -56,7 +56,7 @@ class Fallback(NamedTuple):
 
 
 def _as_check(condition: Event, form: Event, rulebook: Rulebook) -> Event | None:
-    """The form as a failed check with the name of the condition's rule. The condition's end resolves it."""
+    """Returns the form as a failed check named after the rule. The condition's end resolves it."""
     if condition.rule is None:
         names = [rule.name for rule in rulebook.rules if not rule.is_counting]
         receivers = affected_receivers(rulebook.policy, names) if names else ()
@@ -73,7 +73,7 @@ def _as_check(condition: Event, form: Event, rulebook: Rulebook) -> Event | None
 
 
 def _receivers(failure: Event, rulebook: Rulebook) -> Iterator[str]:
-    """Those of each rule that notifies of a first failure, and that matches this one or cannot tell."""
+    """Yields the receivers of each rule that notifies of a first failure and may match this one."""
     for rule in rulebook.rules:
         if rule.is_counting and rule.threshold == 1 and rule.distinct is None and rule.rate is None:
             kind, states = OUTCOMES[rule.when]
@@ -85,7 +85,7 @@ def _receivers(failure: Event, rulebook: Rulebook) -> Iterator[str]:
 
 
 def _likely_receivers(rule: Rule, rulebook: Rulebook) -> tuple[str, ...]:
-    """With no event to go by: its own, else those of the routes for everything, else all it could have."""
+    """Returns the rule's own receivers, else those of the catch-all routes, else all that it could have."""
     routes = (route for route in rulebook.policy.routes if route.match is None)
     routed = tuple(name for route in routes for name in route.notify)
     return rule.notify or routed or affected_receivers(rulebook.policy, [rule.name])
@@ -110,7 +110,7 @@ def _bare_message(message: AnyMessage) -> AnyMessage:
         return tuple(replace(entry, latest=barest(entry.latest)) for entry in entries)
 
     def mailed(entries: Sequence[Entry]) -> tuple[Entry, ...]:
-        """Those whose tasks have addresses of their own, which must still be written to."""
+        """Keeps the entries whose tasks have email addresses of their own, which must still get mail."""
         return plain(entry for entry in entries if entry.latest.context.emails)
 
     if isinstance(message, Message):

@@ -1,8 +1,7 @@
-"""Keeps the tracker and the teller in step with the store.
+"""Runs the tracker and the dispatcher on stored events, and saves what they decide.
 
 Each method decides in memory, and then writes in one transaction. Deciding can take longer than a transaction
-may idle, and needs none, as only the lease's holder writes what it reads. If a method fails, memory may be
-ahead of the store, and the decider is discarded.
+may idle, and needs none, as only the lease's holder writes what it reads.
 """
 
 import logging
@@ -51,6 +50,8 @@ LATE_SNAPSHOT = timedelta(minutes=15)
 
 
 class AlertPipeline:
+    """The tracker and the dispatcher, restored from the store. Discard it after any method has failed."""
+
     def __init__(self, lease: Lease, channel_set: ChannelSet, now: datetime) -> None:
         self.channel_set = channel_set
         self._lease = lease
@@ -59,39 +60,39 @@ class AlertPipeline:
         with lease.writing() as db:
             deployment = key_values.DEPLOYMENT.setdefault(db, uuid4())
         with lease.store.reading() as db:
-            memory = alerts.RestoredState(db, self._rulebook)
-            self._restore_tracker(db, memory, now)
+            restored = alerts.RestoredState(db, self._rulebook)
+            self._restore_tracker(db, restored, now)
             just_closed = [each for each in mutes.since(db, self._rulebook.rules, now) if each.closed_at]
             silencer = Silencer(
-                self._rulebook.policy.maintenance, silences.current(db, now), memory.alerts + just_closed
+                self._rulebook.policy.maintenance, silences.current(db, now), restored.alerts + just_closed
             )
             self._dispatcher = Dispatcher(self._rulebook, deployment, silencer)
             stored_threads, buffers = threads.load(db), threads.load_buffers(db)
             time_repairs.rewind(stored_threads, buffers, now)
             self._dispatcher.restore(stored_threads, buffers, now)
             self._dispatcher.notified.notifications = threads.NOTIFIED.get(db) or {}
-        for alert in memory.alerts:
-            self._dispatcher.reroute(alert, memory.unresolved[alert.id], now)
-        for alert in memory.orphans:
+        for alert in restored.alerts:
+            self._dispatcher.reroute(alert, restored.unresolved[alert.id], now)
+        for alert in restored.orphans:
             self._tracker.close(alert, now, "rule_removed")
         with self._saving(now) as db:
-            alerts.leave_windows(db, memory.outdated)
+            alerts.leave_windows(db, restored.outdated)
 
     def apply_actions(self, now: datetime) -> None:
-        """Does what people have asked for."""
+        """Applies the acknowledgements, closings and silences that people have requested."""
         with self._lease.store.reading() as db:
-            asked = actions.waiting(db)
-            if not asked:
+            requested = actions.waiting(db)
+            if not requested:
                 return
             self._dispatcher.silencer.replace_silences(silences.current(db, now))
         open_alerts = {alert.id: alert for alert in self._tracker.open_alerts}
-        for action in asked:
+        for action in requested:
             if action.verb == "ack" and action.target in open_alerts:
                 self._tracker.acknowledge(open_alerts[action.target], action.author, action.at)
             elif action.verb == "close" and action.target in open_alerts:
                 self._tracker.close(open_alerts.pop(action.target), now, "by_hand")
         with self._saving(now) as db:
-            actions.mark_done(db, asked)
+            actions.mark_done(db, requested)
 
     def count(
         self, now: datetime, known_until: datetime, limit: int = COUNT_BATCH, fallback: Fallback | None = None
@@ -126,7 +127,7 @@ class AlertPipeline:
     def _counting(
         self, batch: Sequence[tuple[int, Event | None]], now: datetime, known_until: datetime
     ) -> Iterator[Connection]:
-        """Counts the events, and gives the transaction that stores the result."""
+        """Counts the events, and yields the transaction that stores the result."""
         ended_silences = []
         with self._reading():
             to_count = [(seq, event) for seq, event in batch if event]
@@ -136,7 +137,7 @@ class AlertPipeline:
                 self._tracker.advance(min(event.at, known_until))
                 self._tracker.count(seq, event)
                 if event.check and event.is_failure:
-                    self._follow_raise(event)
+                    self._follow_check(event)
                 ended_silences += self._dispatcher.silencer.note(event)
         self._tracker.progress.seq = batch[-1][0]
         with self._saving(now) as db:
@@ -145,7 +146,7 @@ class AlertPipeline:
             yield db
 
     def amend(self, snapshot: Snapshot, now: datetime) -> None:
-        """Adds what a late snapshot knows to an event that is counted: a DAG's callback always comes late."""
+        """Adds a late snapshot's error and receivers to its event. A DAG's callback is always late."""
         with self._lease.store.reading() as db:
             failures = events.failures_of_run(db, snapshot.dag_id, snapshot.run_id)
         for seq, event in failures[::-1]:
@@ -159,29 +160,29 @@ class AlertPipeline:
             pass
 
     def notify(self, now: datetime, known_until: datetime) -> bool:
-        """Closes what time has closed, and fills the outbox. Returns whether anything was put there."""
+        """Closes the alerts that have expired, and fills the outbox. Returns whether anything was added."""
         deadline, due = self._tracker.next_deadline, self._dispatcher.next_due
         if not (deadline and deadline <= known_until) and not (due and due <= now):
             return False
         self._tracker.advance(known_until)
-        self._follow(now)
+        self._pass_on_changes(now)
         messages = self._dispatcher.notify(now, known_until)
         with self._saving(now) as db:
             for batch in batches(messages):
                 add_to_outbox(db, self.channel_set, batch, now)
         return bool(messages)
 
-    def _restore_tracker(self, db: Connection, memory: alerts.RestoredState, now: datetime) -> None:
+    def _restore_tracker(self, db: Connection, restored: alerts.RestoredState, now: datetime) -> None:
         progress = key_values.PROGRESS.get(db) or Progress()
         self._history = StoredHistory(progress)
         self._tracker = Tracker(self._rulebook, self._history, progress)
-        self._tracker.restore(memory.alerts + memory.orphans, memory.waiting)
+        self._tracker.restore(restored.alerts + restored.orphans, restored.waiting)
         if spans := [rule.within for rule in self._rulebook.rules if rule.rate]:
             since = min(now, progress.last_success_at) - max(spans)
             self._tracker.restore_successes(events.successes_since(db, since, progress.seq))
 
-    def _follow_raise(self, event: Event) -> None:
-        """A check has a rule for each severity, so the alert of its new one replaces that of its last."""
+    def _follow_check(self, event: Event) -> None:
+        """Closes a check's alert of another severity, and warns if the new alert has no receiver."""
         for rule in CHECK_RULES.values():
             alert = self._tracker.alert_for(rule, rule.groups(event)[0])
             if alert is None:
@@ -194,7 +195,7 @@ class AlertPipeline:
                     self._tracker.close(alert, max(event.at, alert.last_event_at), "no_longer_applies")
             elif alert.count == 1 and self._rulebook.overlooks(rule, event):
                 log.warning(
-                    "Check %r of DAG %s raised alert %d, and nobody is told. Add a route, or pass notify=.",
+                    "Check %r of DAG %s raised alert %d; nobody is notified. Add a route, or pass notify=.",
                     event.check,
                     event.dag_id,
                     alert.id,
@@ -213,30 +214,30 @@ class AlertPipeline:
             events.amend(db, seq, amended)
 
     def _notify_named(self, seq: int, event: Event, now: datetime) -> None:
-        """Through an open alert that holds the event, or else through one for callbacks."""
-        owed, delivering_rule = self._rulebook.due_by_callback(event), self._rulebook.delivering_rule(event)
+        """Notifies a callback's receivers, through an open alert that holds the event or a new one."""
+        due, delivering_rule = self._rulebook.due_by_callback(event), self._rulebook.delivering_rule(event)
         for_callbacks = CALLBACK_RULES[event.kind, event.state]
         with self._reading() as db:
             holders = explain.holders(db, seq)
             for rule in (delivering_rule, for_callbacks):
                 alert = self._tracker.alert_for(rule, rule.groups(event)[0])
                 if alert and alert.id in holders:
-                    self._dispatcher.add(alert, event, owed, now)
+                    self._dispatcher.add(alert, event, due, now)
                     return
-            if owed:
+            if due:
                 self._tracker.count_under([for_callbacks], seq, event)
 
     @contextmanager
     def _reading(self) -> Iterator[Connection]:
-        """The tracker may ask about history meanwhile."""
+        """Opens a connection through which the tracker can query stored events."""
         with self._lease.store.reading() as self._history.db:
             yield self._history.db
         self._history.forget()
 
     @contextmanager
     def _saving(self, now: datetime) -> Iterator[Connection]:
-        """The transaction that stores all that has been decided."""
-        self._follow(now)
+        """Opens the transaction that stores all that has been decided."""
+        self._pass_on_changes(now)
         changes, self._unsaved = self._unsaved, []
         with self._lease.writing() as db:
             alerts.save(db, changes)
@@ -247,7 +248,7 @@ class AlertPipeline:
             key_values.PROGRESS.put(db, self._tracker.progress)
             yield db
 
-    def _follow(self, now: datetime) -> None:
+    def _pass_on_changes(self, now: datetime) -> None:
         changes = self._tracker.drain()
         self._dispatcher.follow(changes, now)
         self._unsaved += changes

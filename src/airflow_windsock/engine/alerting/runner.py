@@ -1,4 +1,4 @@
-"""The step from events to the outbox, which gets past an event that is refused."""
+"""Runs the alert pipeline in each pass, and isolates any event that it refuses."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -15,12 +15,12 @@ from airflow_windsock.store.leases import Lease
 
 # After this long, a pass leaves the rest of its events to the next, so that all its other steps get a turn.
 LONGEST_COUNT = timedelta(seconds=10)
-# Messages wait for the end of a backlog, so that it is told folded, but not for longer than this.
+# Messages wait for the end of a backlog, so that it goes out as digests, but no longer than this.
 LONGEST_CATCH_UP = timedelta(seconds=30)
 
 
 class AlertRunner:
-    """Drives a `AlertPipeline`, and makes a new one whenever its memory may differ from the store."""
+    """Drives an `AlertPipeline`, and makes a new one whenever its memory may differ from the store."""
 
     def __init__(self, lease: Lease, clock: Clock) -> None:
         self.counted_until = LONG_AGO  # all that Airflow recorded before this has been counted
@@ -91,7 +91,7 @@ class AlertRunner:
         return pipeline
 
     def _narrow(self, refused: RefusedEventsError) -> None:
-        """Halves the batch until one event is left, and then tries less and less of that."""
+        """Halves the batch until one event is left, and then picks ever more reduced forms of that event."""
         self._batch = max(refused.count // 2, 1)
         if refused.count > 1:
             return
@@ -100,7 +100,7 @@ class AlertRunner:
         elif self._fallback and self._fallback.by_rules:
             self._fallback = self._fallback._replace(by_rules=False)
         else:
-            # Nothing odd is left of the event, so the fault is not its own, and it must not be lost.
+            # Even the barest form fails, so the event is not the cause, and it must not be lost.
             raise refused.cause
 
     def _amend(self, pipeline: AlertPipeline, late: Collection[Snapshot], now: datetime) -> AlertPipeline:

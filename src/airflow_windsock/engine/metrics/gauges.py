@@ -1,4 +1,4 @@
-"""Keeps the metrics that come from Airflow's state, not from events. A fault here holds up no alert."""
+"""Updates the metrics that come from Airflow's state, not from events. A fault here delays no alert."""
 
 from datetime import datetime, timedelta
 
@@ -14,12 +14,14 @@ LONGEST_BACKOFF = timedelta(minutes=2)
 
 
 class Gauges:
+    """The two steps that store Airflow's state for the metrics: sampling, and counting for the exporter."""
+
     def __init__(self, lease: Lease, facts_cache: FactsCache) -> None:
         self._lease = lease
         self._facts_cache = facts_cache
         self._sampler = Sampler(lease, facts_cache.metadata)
         self._state_counter: StateCounter | None = None
-        self._census_may_be_stored = True
+        self._may_have_counts = True
         self._sampling = Step("sample Airflow's tasks for the metrics", SAMPLE_EVERY, LONGEST_BACKOFF)
         self._counting = Step("count Airflow's tasks for the metrics", COUNT_EVERY, LONGEST_BACKOFF)
         self.steps = (self._sampling, self._counting)
@@ -29,25 +31,23 @@ class Gauges:
         return fault_of(self.steps)
 
     def update(self, options: Metrics, now: datetime) -> None:
-        """Does what is due."""
+        """Runs the steps that are due."""
         self._sampling.run(now, self._sampler.sample)
         if options.airflow_exporter:
             self._counting.run(now, lambda: self._count(now))
-        elif self._census_may_be_stored:
-            self._counting.run(now, self._drop_census)
+        elif self._may_have_counts:
+            self._counting.run(now, self._drop_counts)
 
     def _count(self, now: datetime) -> None:
-        facts_cache = self._facts_cache
-        self._state_counter = self._state_counter or StateCounter(
-            self._lease, facts_cache.metadata, facts_cache.graphs
-        )
-        self._census_may_be_stored = True
+        facts = self._facts_cache
+        self._state_counter = self._state_counter or StateCounter(self._lease, facts.metadata, facts.graphs)
+        self._may_have_counts = True
         if self._state_counter.count(now):
             self._counting.hurry(CATCH_UP_EVERY)
 
-    def _drop_census(self) -> None:
+    def _drop_counts(self) -> None:
         """Removes the stored counts, which would be served for a moment if they were switched on again."""
         self._state_counter = None
         with self._lease.writing() as db:
             state_counts.remove(db, state_counts.revisions(db))
-        self._census_may_be_stored = False
+        self._may_have_counts = False

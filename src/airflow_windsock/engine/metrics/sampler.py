@@ -15,6 +15,8 @@ LOOK_UPS_PER_SAMPLE = 200
 
 
 class Sampler:
+    """Reads Airflow's active runs, tasks and pools, and stores them when they have changed."""
+
     def __init__(self, lease: Lease, metadata: Metadata) -> None:
         self._lease = lease
         self._metadata = metadata
@@ -35,7 +37,7 @@ class Sampler:
             self._asked_about.update(new)
 
     def _look_up_successes(self, dag_ids: Collection[str]) -> None:
-        """Or a monthly DAG would have no last success for up to a month after the install."""
+        """Stores last successes from before the install, which a monthly DAG would lack for weeks."""
         with self._lease.store.reading() as db:
             unknown = set(dag_ids) - counters.last_successes(db, dag_ids).keys()
         with self._metadata.read() as reading:

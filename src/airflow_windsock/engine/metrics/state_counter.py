@@ -1,8 +1,8 @@
-"""Keeps count of the rows of Airflow's runs and tasks, at a cost that follows what changed.
+"""Counts Airflow's runs and tasks by state, at a cost that grows only with what changed.
 
-A DAG's count is that of its *settled* runs, which is remembered, and of its *followed* ones, the open and
-the newly ended, which are read at every pass. The settled runs are counted again only when there is a sign
-that one changed, and else in turn, a few DAGs at a pass, for changes that leave no sign.
+A DAG's count is the sum of its *settled* runs, which is remembered, and its *followed* runs (open or newly
+ended), which are read in every pass. Settled runs are counted again when a sign of change marks the DAG
+*dirty*, and otherwise in rotation, a few DAGs in each pass, to catch changes that leave no sign.
 """
 
 from collections import Counter, defaultdict
@@ -23,12 +23,12 @@ from airflow_windsock.store.state_counts import StateCounts
 COUNT_EVERY = timedelta(seconds=10)
 CATCH_UP_EVERY = timedelta(seconds=1)
 LOG_OVERLAP = timedelta(seconds=30)  # Airflow logs a request before it acts
-# A run's tasks can end after it. Longer than the overlap, or its own entries in the log would look like news.
+# A run's tasks can end after it. Longer than the overlap, or its log entries would mark its DAG dirty.
 FOLLOW_ENDED = timedelta(minutes=1)
 # How many task rows a pass may count again, so that no alert waits long behind it.
-SUSPECT_ROWS = 100_000
-ROUTINE_ROWS = 20_000  # on average: a larger DAG is paid off over the next passes
-ROWS_PER_DAG = 500  # what asking costs, however few there are
+DIRTY_ROWS = 100_000
+ROUTINE_ROWS = 20_000  # on average: a larger DAG uses up the budget of the next passes
+ROWS_PER_DAG = 500  # the cost of a query, however few rows it finds
 
 
 @dataclass
@@ -46,12 +46,12 @@ class _Count:
         self.tasks.update(run.tasks)
 
 
-class _Ledger:
-    """The counts as of one reading."""
+class _AllCounts:
+    """The counts of all DAGs, as of the last read of Airflow's tables."""
 
     def __init__(self, newest_id: int, now: datetime) -> None:
-        self.headings: dict[str, DagInfo] = {}
-        self.suspects: dict[str, None] = {}  # the DAGs to count again, the longest waiting first
+        self.dags: dict[str, DagInfo] = {}
+        self.dirty: dict[str, None] = {}  # the DAGs to count again, the longest waiting first
         self._settled: dict[str, _Count] = {}  # the longest uncounted first
         self._followed: dict[str, dict[RunName, RunCount]] = defaultdict(dict)
         self._changed_at: dict[RunName, datetime] = {}  # has every followed run
@@ -60,22 +60,20 @@ class _Ledger:
         self._routine_credit = 0
 
     def update(self, reading: Reading, now: datetime) -> set[str]:
-        """Returns the DAGs whose counts may have changed."""
-        self.headings = queries.dag_infos(reading)
+        """Reads what changed, and returns the DAGs whose counts may have changed."""
+        self.dags = queries.dag_infos(reading)
         mentions = queries.mentions(reading, min(self._read_at, now) - LOG_OVERLAP)
         self._read_at = now
         changed = self._follow(reading, now)
 
         followed = {(name.dag_id, name.run_id) for name in self._changed_at}
-        suspects = mentions.dag_ids | {dag_id for dag_id, _ in mentions.runs - followed}
-        suspects |= (
-            self.headings.keys() if mentions.everything else self.headings.keys() - self._settled.keys()
-        )
-        self.suspects = {id_: None for id_ in [*self.suspects, *suspects] if id_ in self.headings}
-        self._settled = {id_: count for id_, count in self._settled.items() if id_ in self.headings}
+        dirty = mentions.dag_ids | {dag_id for dag_id, _ in mentions.runs - followed}
+        dirty |= self.dags.keys() if mentions.everything else self.dags.keys() - self._settled.keys()
+        self.dirty = {id_: None for id_ in [*self.dirty, *dirty] if id_ in self.dags}
+        self._settled = {id_: count for id_, count in self._settled.items() if id_ in self.dags}
 
-        routine = [dag_id for dag_id in self._settled if dag_id not in self.suspects]
-        self._recount(reading, list(self.suspects), SUSPECT_ROWS, changed)
+        routine = [dag_id for dag_id in self._settled if dag_id not in self.dirty]
+        self._recount(reading, list(self.dirty), DIRTY_ROWS, changed)
         self._routine_credit = self._recount(
             reading, routine, min(self._routine_credit, 0) + ROUTINE_ROWS, changed
         )
@@ -83,15 +81,15 @@ class _Ledger:
         return changed
 
     def dag_counts(self, dag_id: str, labels: Mapping[str, str]) -> StateCounts | None:
-        """None until the DAG's count can be trusted."""
-        if dag_id in self.suspects or (settled := self._settled.get(dag_id)) is None:
+        """Returns a DAG's counts, or None while it waits to be counted."""
+        if dag_id in self.dirty or (settled := self._settled.get(dag_id)) is None:
             return None
         count = _Count(settled.runs.copy(), settled.tasks.copy(), settled.last)
         for run in self._followed[dag_id].values():
             count.add(run)
         return StateCounts(
-            owner=self.headings[dag_id].owner,
-            paused=self.headings[dag_id].paused,
+            owner=self.dags[dag_id].owner,
+            paused=self.dags[dag_id].paused,
             labels=dict(labels),
             runs=dict(sorted(count.runs.items())),
             last_state=count.last[1] or None,
@@ -107,17 +105,17 @@ class _Ledger:
         changed = set()
         for name in self._changed_at.keys() - found.keys():  # deleted
             del self._followed[name.dag_id][name], self._changed_at[name]
-            self.suspects[name.dag_id] = None  # SQLite may have given its id to a new run
+            self.dirty[name.dag_id] = None  # SQLite may have given its id to a new run
         for name, run in found.items():
             if name not in self._changed_at and name.id not in new:  # it had settled, and was cleared
-                self.suspects[name.dag_id] = None
+                self.dirty[name.dag_id] = None
             if run != self._followed[name.dag_id].get(name):
                 self._followed[name.dag_id][name], self._changed_at[name] = run, now
                 changed.add(name.dag_id)
         return changed
 
     def _recount(self, reading: Reading, dag_ids: Collection[str], rows: int, counted: set[str]) -> int:
-        """Counts DAGs, and adds them to `counted`, until the rows are spent. Returns how many are left."""
+        """Counts DAGs, and adds them to `counted`, within a budget of rows. Returns what is left of it."""
         for dag_id in dag_ids:
             if rows <= 0:
                 break
@@ -130,7 +128,7 @@ class _Ledger:
                 count.add_runs(*group)
             self._settled.pop(dag_id, None)
             self._settled[dag_id] = count
-            self.suspects.pop(dag_id, None)
+            self.dirty.pop(dag_id, None)
             counted.add(dag_id)
         return rows
 
@@ -144,33 +142,33 @@ class _Ledger:
 
 
 class StateCounter:
+    """Keeps the stored counts behind airflow-exporter's metrics up to date."""
+
     def __init__(self, lease: Lease, metadata: Metadata, graphs: Graphs) -> None:
         self._lease = lease
         self._metadata = metadata
         self._graphs = graphs
-        self._ledger: _Ledger | None = None
+        self._counts: _AllCounts | None = None
         self._described: dict[str, tuple[DagInfo, Mapping[str, str]]] = {}
 
     def count(self, now: datetime) -> bool:
-        """Returns whether some DAGs still wait to be counted."""
-        # A pass that fails leaves the ledger half done, so the next starts a new one.
-        ledger, self._ledger = self._ledger, None
+        """Updates the stored counts, and returns whether some DAGs still wait to be counted."""
+        # A pass that fails leaves the counts half done, so the next starts again.
+        counts, self._counts = self._counts, None
         with self._metadata.read() as reading:
-            ledger = ledger or _Ledger(queries.newest_id(reading), now)
-            changed = ledger.update(reading, now)
-            graphs = self._graphs.latest(reading, ledger.headings.keys())
-        described = {
-            id_: (heading, graphs.get(id_, Graph()).labels) for id_, heading in ledger.headings.items()
-        }
+            counts = counts or _AllCounts(queries.newest_id(reading), now)
+            changed = counts.update(reading, now)
+            graphs = self._graphs.latest(reading, counts.dags.keys())
+        described = {id_: (dag, graphs.get(id_, Graph()).labels) for id_, dag in counts.dags.items()}
         counted = {
             dag_id: each
-            for dag_id, (heading, labels) in described.items()
-            if dag_id in changed or (heading, labels) != self._described.get(dag_id)
-            if (each := ledger.dag_counts(dag_id, labels))
+            for dag_id, (dag, labels) in described.items()
+            if dag_id in changed or (dag, labels) != self._described.get(dag_id)
+            if (each := counts.dag_counts(dag_id, labels))
         }
         with self._lease.writing() as db:
             stored = state_counts.revisions(db)
             state_counts.save(db, counted, stored)
             state_counts.remove(db, stored.keys() - described.keys())
-        self._ledger, self._described = ledger, described
-        return bool(ledger.suspects)
+        self._counts, self._described = counts, described
+        return bool(counts.dirty)

@@ -1,4 +1,4 @@
-"""The self-alert: Windsock notifies people when it has been unable to do its job, and when it works again."""
+"""The self-alert notifies people when Windsock cannot do its job, and again when it has recovered."""
 
 from airflow_windsock.engine.self_alert.monitor import Monitor
 

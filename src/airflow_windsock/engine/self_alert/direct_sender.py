@@ -1,4 +1,4 @@
-"""Sends the self-alert's messages where the outbox cannot, from memory."""
+"""Sends the self-alert's messages from memory when the outbox cannot be used."""
 
 import logging
 import time
@@ -23,7 +23,7 @@ from airflow_windsock.store.outbox import Addressed, Lane
 log = logging.getLogger(__name__)
 
 READ_CONNECTIONS_EVERY = timedelta(hours=1)
-PATIENCE = 5.0  # seconds for which a caller waits for the sends that it starts
+WAIT_FOR_SENDS = 5.0  # seconds for which a caller waits for the sends that it starts
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _Pending:
 
 
 class DirectSender:
-    """Retries, keeps each lane in order and uses fallbacks as the outbox does, while this process lives."""
+    """An outbox in this process's memory. It retries, keeps each lane in order, and uses fallbacks."""
 
     def __init__(self, host: Host) -> None:
         self._host = _CachingHost(host)
@@ -78,10 +78,10 @@ class DirectSender:
             lanes = [lane for lane in idle if self._next(lane, now)]
             threads = [Thread(target=self._drain, args=[lane, now], daemon=True) for lane in lanes]
             for lane, thread in zip(lanes, threads, strict=True):
-                with suppress(RuntimeError):  # no thread is to be had now, and the next call tries again
+                with suppress(RuntimeError):  # no thread can be started; the next call tries again
                     thread.start()
                     self._busy.add(lane)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + WAIT_FOR_SENDS
         for thread in filter(Thread.is_alive, threads):
             thread.join(max(deadline - time.monotonic(), 0))
 
@@ -100,7 +100,7 @@ class DirectSender:
                 self._busy.discard(lane)
 
     def _send(self, pending: _Pending, now: datetime) -> bool:
-        """Returns whether the message is done with."""
+        """Sends one message, and returns False if it must be retried."""
         message_id, lane, message = pending.addressed
         delivery = Delivery(
             hash_of(message_id, *lane), message, self._receipts.get((message.thread, lane), {})
@@ -126,7 +126,7 @@ class DirectSender:
 
 
 class _CachingHost:
-    """A host that gives the last copy of a Connection where reading it fails, or an earlier read hangs."""
+    """A host that returns the last copy of a Connection if reading it fails or an earlier read hangs."""
 
     def __init__(self, host: Host) -> None:
         self._host = host

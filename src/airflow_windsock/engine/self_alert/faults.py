@@ -1,4 +1,4 @@
-"""What has stopped the engine and how to mend it, in words for the people who are notified."""
+"""Describes what has stopped the engine, and how to fix it, for the people who are notified."""
 
 import re
 import socket
@@ -42,7 +42,7 @@ def of_store(error: BaseException) -> Fault:
 
 
 def of_error(error: BaseException, *, error_text: bool, rules: Collection[str] = ()) -> Fault:
-    """Without `error_text`, an unknown error gives only its type, as it could quote a task's error."""
+    """Describes an error. Without `error_text`, an unknown one is only named: it may quote a task's."""
     if isinstance(error, UnsupportedAirflowError):
         cause = f"The engine on {_HOST} does not know Airflow's tables."
         return Fault(cause, f"{error}.", rules=tuple(rules))

@@ -1,4 +1,4 @@
-"""An outage that the store could not take, and that this machine has notified people of directly."""
+"""Records an outage that could not be written to the store, and notifies people of it directly."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -12,7 +12,7 @@ _CODEC: Codec[Outage] = Codec(Outage)
 
 
 class LocalOutage:
-    """A file, where one can be written, carries it across restarts and between the engines of one machine."""
+    """This machine's outage. A file, if writable, shares it across restarts and the machine's engines."""
 
     def __init__(self, path: Path, sender: DirectSender) -> None:
         self._path = path

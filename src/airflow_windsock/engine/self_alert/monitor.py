@@ -1,4 +1,4 @@
-"""Follows how one engine is doing, and decides when an outage begins and ends."""
+"""Tracks one engine's health, and decides when an outage begins and ends."""
 
 import logging
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ class _LoopState:
 
 
 class Monitor:
-    """The loop reports to it, which does no I/O. Another thread calls `check`, also while the loop hangs."""
+    """Takes the loop's reports, and sends the self-alert from `check`, which runs even if the loop hangs."""
 
     def __init__(self, host: Host, clock: Clock, outage_file: Path) -> None:
         self.config = Config()
@@ -64,12 +64,12 @@ class Monitor:
         self._faults = safe_errors.FaultLog(log.warning)
 
     def note_fault(self, fault: Fault) -> None:
-        """No rule works."""
+        """Notes a fault that stops every rule."""
         self._health = self._health.after_pass(fault, self._clock())
         self._conditions = replace(self._conditions, fault=None, working_since=None)
 
     def note_pass(self, partial: Fault | None = None) -> None:
-        """Every rule works, but for those that a partial fault names."""
+        """Notes a pass in which every rule worked, except those that a `partial` fault names."""
         now = self._clock()
         self._health = self._health.after_pass(None, now)
         self._conditions = self._conditions.after_pass(partial, now)
@@ -78,22 +78,22 @@ class Monitor:
         self._health, self._conditions = replace(self._health, fault=None, working_since=None), _LoopState()
 
     def note_start(self, lease: Lease) -> None:
-        """Before the first pass under a lease, as that pass may be what kills the engine."""
+        """Notes a start. Call it before the first pass under a lease, which may kill the engine."""
         self._lease = lease
         self.note_standby()
-        with self._turn() as now:
+        with self._updating() as now:
             self._total.count_start(lease, now)
 
     def note_stop(self, lease: Lease) -> None:
-        """The engine is stopped on purpose."""
+        """Notes that the engine is being stopped on purpose."""
         self.note_standby()
-        with self._turn() as now:
+        with self._updating() as now:
             for shared in (self._total, self._partial):
                 shared.withdraw(lease, now)
 
     def check(self, hung_for: timedelta | None = None) -> None:
-        """Sends what is due. It never raises."""
-        with self._turn() as now:
+        """Begins or resolves an outage, and sends what is due. It never raises."""
+        with self._updating() as now:
             health = self._health
             if hung_for:
                 fault = faults.UPGRADING if self.store and self.store.is_upgrading else faults.HANGING
@@ -105,12 +105,12 @@ class Monitor:
                 self._total.resolve(self._lease, now)
                 self._check_conditions(self._lease, now)
             elif health.working_since is None and (health.failing_since or self._local.current):
-                self._look_for_active_engine(health, now)
+                self._check_active_engine(health, now)
         if health.fault is None:
             self._sender.read_connections(now)  # outside the lock, which the loop must not wait long for
 
     @contextmanager
-    def _turn(self) -> Iterator[datetime]:
+    def _updating(self) -> Iterator[datetime]:
         with self._lock:
             now = self._clock()
             try:
@@ -145,15 +145,12 @@ class Monitor:
         elif health.is_steady(now):
             self._partial.resolve(lease, now)
 
-    def _look_for_active_engine(self, health: _LoopState, now: datetime) -> None:
-        """A standby learns from the store that another engine has ended the outage."""
+    def _check_active_engine(self, health: _LoopState, now: datetime) -> None:
+        """Resolves a standby's outage once the store shows that another engine works."""
         if self.store:
             with self.store.reading() as db:
                 engine_status = key_values.ENGINE_STATUS.get(db)
-            if (
-                engine_status
-                and engine_status.passed_at
-                and engine_status.passed_at >= (health.failed_at or self._started_at) + STEADY
-            ):
+            steady_at = (health.failed_at or self._started_at) + STEADY
+            if engine_status and engine_status.passed_at and engine_status.passed_at >= steady_at:
                 self._health, self._total.is_notified = _LoopState(), False
                 self._local.resolve(now)

@@ -1,4 +1,4 @@
-"""Which receivers the self-alert cannot reach, for `windsock check`."""
+"""Finds the receivers that the self-alert cannot reach, for `windsock check`."""
 
 from contextlib import suppress
 
@@ -11,7 +11,7 @@ from airflow_windsock.notifiers.channel import Host
 
 
 def unreached_receivers(config: Config, host: Host) -> list[str]:
-    """Those of the self-alert that have no channel which wants its message."""
+    """Returns the self-alert's receivers that have no channel which accepts its message."""
     now, channel_set = wall_clock(), ChannelSet(config, host)
     outage = Outage(id="", since=now, fault=Fault("", ""), notified=config.self_alert_receivers())
     return [message.receiver for message in messages(outage, now) if not _is_wanted(message, channel_set)]

@@ -1,4 +1,4 @@
-"""An outage that is kept in the store, so that several engines make one message of it."""
+"""Keeps an outage in the store, so that several engines notify people of it only once."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,27 +19,29 @@ from airflow_windsock.store.key_values import StoredValue
 from airflow_windsock.store.leases import Lease, holder, writing_beside_engine
 from airflow_windsock.store.outbox import Addressed
 
-OUTBOX_PATIENCE = timedelta(seconds=30)
+LONGEST_UNTRIED = timedelta(seconds=30)
 RECENT = timedelta(minutes=1)
+
+_Change = Callable[[Outage | None], Outage | None]
 
 
 class SharedOutage:
-    """Any engine may change it, unless another holds the lease and is working.
+    """An outage in the store. Any engine may change it, unless another holds the lease and is working.
 
-    Its messages go to the outbox. The engine that should empty that may be what is broken, so one that
+    Its messages go to the outbox. The active engine may be too broken to deliver them, so a message that
     nobody has tried in time is taken out again and sent directly.
     """
 
-    def __init__(self, note: StoredValue[Outage | None], sender: DirectSender) -> None:
+    def __init__(self, stored: StoredValue[Outage | None], sender: DirectSender) -> None:
         self.is_notified = False  # as this engine last saw it
-        self._note = note
+        self._stored = stored
         self._sender = sender
         self._queued: list[Addressed] = []
         self._queued_at: datetime | None = None
         self._resolving = Step("resolve the self-alert", RECENT, longest_backoff=timedelta(seconds=1))
 
     def count_start(self, lease: Lease, now: datetime) -> None:
-        """Leaves a mark that only an engine which dies fails to take back."""
+        """Counts a start. A working engine clears the count, so it grows only while engines keep dying."""
 
         def change(outage: Outage | None) -> Outage:
             outage = outage or Outage(id=uuid4().hex, since=now, fault=faults.RESTARTING)
@@ -48,7 +50,7 @@ class SharedOutage:
             return replace(outage, starts=outage.starts + 1)
 
         self._update(lease.store, lease, change, now)
-        self.rescue(lease.store, now, patience=timedelta(0))  # this engine may not live to empty the outbox
+        self.rescue(lease.store, now, timedelta(0))  # this engine may not live to empty the outbox
 
     def fail(
         self,
@@ -60,7 +62,7 @@ class SharedOutage:
         *,
         notified: bool,
     ) -> None:
-        """`told` says that this engine has notified people directly, which nobody need repeat."""
+        """Begins or continues the outage. `notified` means that this engine has notified people directly."""
 
         def change(outage: Outage | None) -> Outage:
             outage = replace(outage or Outage(id=uuid4().hex, since=since, fault=fault), starts=0)
@@ -72,18 +74,18 @@ class SharedOutage:
         self._update(store, lease, change, now)
 
     def resolve(self, lease: Lease, now: datetime) -> None:
-        """Does so again once a minute, as another engine may have begun an outage since."""
+        """Resolves the outage, and again once a minute, as another engine may have begun one since."""
         self._resolving.run(now, lambda: self._update(lease.store, lease, lambda _: None, now))
 
     def withdraw(self, lease: Lease, now: datetime) -> None:
-        """For an engine that is stopped on purpose: the time until the next one starts is no outage."""
+        """Drops an outage of which nobody was notified, since a deliberate stop is no outage."""
         self._update(lease.store, lease, lambda outage: outage if outage and outage.notified else None, now)
 
-    def rescue(self, store: Store, now: datetime, patience: timedelta = OUTBOX_PATIENCE) -> None:
+    def rescue(self, store: Store, now: datetime, wait: timedelta = LONGEST_UNTRIED) -> None:
         """Takes over the messages that have waited too long in the outbox for their first attempt."""
         if not self._queued or self._queued_at is None:
             return
-        is_overdue = now - self._queued_at >= patience
+        is_overdue = now - self._queued_at >= wait
         with suppress(Exception), writing_beside_engine(store) as db:  # else they count as untried
             untried = outages.untried(db, self._queued)
             self._queued = list(untried.values())
@@ -96,23 +98,17 @@ class SharedOutage:
     def _notified_if_due(self, outage: Outage, now: datetime) -> Outage:
         return notified_if_due(outage, self._sender.channel_set.config, now)
 
-    def _update(
-        self,
-        store: Store,
-        lease: Lease | None,
-        change: Callable[[Outage | None], Outage | None],
-        now: datetime,
-    ) -> None:
-        # Not through the tenure, whose turn a thread that hangs may be holding.
+    def _update(self, store: Store, lease: Lease | None, change: _Change, now: datetime) -> None:
+        # Not through the lease, whose lock may be held by a thread that hangs.
         with writing_beside_engine(store) as db:
             if _another_works(db, lease, now):
                 return
-            before = self._note.get(db)
+            before = self._stored.get(db)
             after = change(before)
             if after:
                 self._resolving.hurry()
             if after != before:
-                self._note.put(db, after)
+                self._stored.put(db, after)
             if after is None:
                 due = messages(before, now, over=True) if before else []
             else:
@@ -132,7 +128,7 @@ def _another_works(db: Connection, lease: Lease | None, now: datetime) -> bool:
 
 
 def notified_if_due(outage: Outage, config: Config, now: datetime) -> Outage:
-    """The outage with its receivers, if it has lasted long enough."""
+    """Returns the outage, with its receivers set if it has lasted long enough."""
     if now - outage.since < config.self_alert.after:
         return outage
     return replace(outage, notified=config.self_alert_receivers(outage.fault.rules))

@@ -1,4 +1,4 @@
-"""Brings a store up to today's schema. Alembic is imported only when there is something to do."""
+"""Migrates a store to the latest schema. Alembic is imported only when there is something to do."""
 
 from pathlib import Path
 

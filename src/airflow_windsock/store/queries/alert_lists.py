@@ -1,4 +1,4 @@
-"""Alerts a page at a time, narrowed to some DAGs. An alert is a DAG's if it holds one of its failures."""
+"""Lists alerts a page at a time, filtered by DAG. An alert belongs to each DAG whose failure it holds."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -69,7 +69,7 @@ class Firing(NamedTuple):
 def page(
     db: Connection, wanted: AlertFilter, state: AlertState, limit: int, offset: int
 ) -> list[AlertRecord]:
-    """The newest first. Open ones are by urgency before that, and closed ones by their closing."""
+    """Returns alerts, newest first. Open ones are sorted by severity first, and closed ones by closing."""
     first: dict[AlertState, list[Any]] = {
         "open": [_URGENCY],
         "closed": [alerts.c.closed_at.desc()],
@@ -105,7 +105,7 @@ def firings(db: Connection, wanted: AlertFilter, starts: Sequence[datetime]) -> 
 def newest_held(
     db: Connection, of_alerts: Sequence[AlertRecord], dag_ids: DagIds, limit: int
 ) -> dict[int, list[Held]]:
-    """By alert, newest first. One query serves all the small alerts; a large one needs a limit of its own."""
+    """Returns each alert's newest events. One query serves all small alerts; a large one needs its own."""
     columns = (events.c.id, events.c.dag_id, events.c.task_id, events.c.fingerprint, events.c.map_index)
     query = (
         sa.select(alert_events.c.alert_id, *columns, alert_events.c.mended_at)
@@ -128,7 +128,7 @@ def newest_held(
 
 
 def count_held(db: Connection, alert_ids: Collection[int], dag_ids: Collection[str]) -> dict[int, int]:
-    """How many of each alert's events are of these DAGs."""
+    """Returns how many of each alert's events belong to these DAGs."""
     query = sa.select(alert_events.c.alert_id, sa.func.count()).select_from(_HELD)
     query = query.where(alert_events.c.alert_id.in_(alert_ids), *in_dags(db, dag_ids))
     return dict(db.execute(query.group_by(alert_events.c.alert_id)).all()) if alert_ids and dag_ids else {}
@@ -141,7 +141,7 @@ def first_held_at(db: Connection, alert_id: int, dag_ids: DagIds) -> datetime | 
 
 
 def retries_before(db: Connection, failures: Collection[Event]) -> list[Event]:
-    """The earlier tries of the same task instances."""
+    """Returns the earlier tries of the same task instances."""
 
     def instance(event: Event) -> tuple[object, ...]:
         return event.dag_id, event.run_id, event.run_key, event.task_id, event.map_index, event.iteration

@@ -1,4 +1,4 @@
-"""Alerts with examples of what they hold, for lists and reports."""
+"""Reads alerts, with examples of the events that they hold, for lists and reports."""
 
 import json
 from collections import defaultdict
@@ -77,7 +77,7 @@ def closed_since(db: Connection, since: datetime, rules: Collection[str] | None 
 
 
 def examples(db: Connection, alert_ids: Collection[int]) -> dict[int, list[Example]]:
-    """By alert, newest first."""
+    """Returns the examples of each alert, newest first."""
     alike = (alert_events.c.alert_id, events.c.dag_id, events.c.task_id, events.c.fingerprint)
     query = (
         sa.select(alert_events.c.alert_id, sa.func.max(events.c.id).label("latest"), sa.func.count())
@@ -97,7 +97,7 @@ def examples(db: Connection, alert_ids: Collection[int]) -> dict[int, list[Examp
 
 
 def load_events(db: Connection, seqs: Iterable[int]) -> dict[int, Event]:
-    """Without those that have been pruned meanwhile."""
+    """Returns events by id, without those that have been pruned meanwhile."""
     query = sa.select(events.c.id, events.c.body)
     return {
         seq: CODEC.load(body)

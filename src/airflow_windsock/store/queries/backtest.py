@@ -1,4 +1,4 @@
-"""As few of the stored events as a rule needs to be replayed."""
+"""Reads as few of the stored events as the replay of a rule needs."""
 
 from datetime import datetime
 from typing import Literal, get_args
@@ -18,7 +18,7 @@ Successes = Literal["none", "resolving", "all"]  # "resolving": of whatever has 
 def around_failures(
     db: Connection, since: datetime, dag_ids: DagIds, kind: str, successes: Successes, limit: int
 ) -> list[Event] | None:
-    """The failures of tasks or of runs, with some of the successes, in order. None if they are too many."""
+    """Returns failures of tasks or runs, with some successes, in order, or None if there are too many."""
     failed = [*failed_since(db, since, dag_ids), events.c.kind == kind]
     # The index on the time starts with the state.
     recent = [events.c.state.in_(get_args(State)), events.c.at >= since]
@@ -28,9 +28,9 @@ def around_failures(
         selections = [[*recent, events.c.kind.in_(sorted({kind, "dag"})), *in_dags(db, dag_ids)]]
     else:
         failing = sa.select(events.c.dag_id, events.c.task_id).where(*failed).distinct()
-        slots = db.execute(failing.limit(limit + 1)).all()
-        tasks = among(db, [events.c.dag_id, events.c.task_id], slots if kind == "task" else ())
-        of_runs = [events.c.kind == "dag", *in_dags(db, {dag_id for dag_id, _ in slots})]
+        failed_tasks = db.execute(failing.limit(limit + 1)).all()
+        tasks = among(db, [events.c.dag_id, events.c.task_id], failed_tasks if kind == "task" else ())
+        of_runs = [events.c.kind == "dag", *in_dags(db, {dag_id for dag_id, _ in failed_tasks})]
         selections = [[*recent, *of_runs], *([*recent, events.c.kind == "task", some] for some in tasks)]
     seqs: list[int] = []
     for conditions in selections:

@@ -1,4 +1,4 @@
-"""Counts for charts. Each query reads one stretch of time through an index, whatever came before it."""
+"""Counts events for charts. Each query reads one time range through an index, however long the history."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -36,7 +36,7 @@ class TaskCount(NamedTuple):
 
 
 def step_of(column: Any, starts: Sequence[datetime]) -> Any:
-    """The index of the step that a time is in. Databases share no arithmetic on times."""
+    """Returns the index of the step that a time is in. The databases share no arithmetic on times."""
     later_steps = [(column >= start, index) for index, start in enumerate(starts) if index]
     return sa.case(*reversed(later_steps), else_=0).label("step")
 
@@ -50,12 +50,12 @@ def failures(db: Connection, starts: Sequence[datetime], dag_ids: DagIds) -> lis
 def outcomes(
     db: Connection, starts: Sequence[datetime], dag_ids: Collection[str]
 ) -> dict[str, list[StepCount]]:
-    """Of runs, and of the tasks that failed."""
+    """Counts each DAG's runs and failed tries, by step."""
     key = (events.c.dag_id, step_of(events.c.at, starts), events.c.kind, events.c.state)
     query = sa.select(*key).where(IS_NOTABLE, events.c.dag_id.in_(dag_ids), events.c.at >= starts[0])
     found: dict[str, list[StepCount]] = {dag_id: [] for dag_id in dag_ids}
-    for dag_id, *tally in db.execute(_counting(query)):
-        found[dag_id].append(StepCount(*tally))
+    for dag_id, *counted in db.execute(_counting(query)):
+        found[dag_id].append(StepCount(*counted))
     return found
 
 
@@ -92,7 +92,7 @@ def tasks(db: Connection, dag_id: str, since: datetime) -> list[TaskCount]:
 
 
 def last_runs(db: Connection, dag_id: str, since: datetime, limit: int) -> list[Event]:
-    """Oldest first."""
+    """Returns a DAG's latest runs, oldest first."""
     query = sa.select(events.c.body).where(
         events.c.dag_id == dag_id, events.c.at >= since, events.c.kind == "dag"
     )
@@ -100,6 +100,6 @@ def last_runs(db: Connection, dag_id: str, since: datetime, limit: int) -> list[
 
 
 def _counting(keys: Any) -> Any:
-    """Through a subquery: PostgreSQL cannot group by an expression that has parameters."""
+    """Counts rows by key, in a subquery: PostgreSQL cannot group by an expression that has parameters."""
     inner = keys.subquery()
     return sa.select(*inner.c, sa.func.count()).group_by(*inner.c)

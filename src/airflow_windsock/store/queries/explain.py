@@ -1,4 +1,4 @@
-"""What the store remembers of one DAG or task: its failures, and where they went."""
+"""Reads the stored failures of one DAG or task, and the alerts and messages that they led to."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -62,7 +62,7 @@ def latest_in_alert(db: Connection, alert_id: int, dag_id: str, task_id: str | N
 
 
 def alert_ids(db: Connection, dag_id: str, task_id: str | None) -> dict[str, list[int]]:
-    """By rule, the alerts that hold a failure of it or of its runs, newest first."""
+    """Returns by rule, newest first, the alerts that hold a failure of the DAG, or the task or its runs."""
     held = events.join(alert_events, alert_events.c.event_id == events.c.id)
     query = (
         sa.select(alerts.c.rule, alerts.c.id)
@@ -83,7 +83,7 @@ def holders(db: Connection, seq: int) -> set[int]:
 
 
 def windows_with(db: Connection, seq: int) -> set[str]:
-    """Their subjects."""
+    """Returns the subjects of the windows that hold an event."""
     return set(db.scalars(sa.select(window_events.c.subject).where(window_events.c.event_id == seq)))
 
 
@@ -108,7 +108,7 @@ def messages(db: Connection, of_alerts: Collection[int], since: datetime) -> lis
 
 
 def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) -> list[Posted]:
-    """Those that have a text which starts with one of these."""
+    """Returns the digests that have a text which starts with one of `mentioning`."""
     is_digest = outbox.c.alert_id.is_(None) & outbox.c.kind.in_(["digest", "summary"])
     # The first release stored characters outside ASCII without escapes.
     starts = {json.dumps(start, ensure_ascii=on)[:-1] for start in mentioning for on in (True, False)}
@@ -124,7 +124,7 @@ def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:
 
 
 def still_open(db: Connection, alert_ids: Collection[int]) -> set[int]:
-    """The open ones of these alerts, and those that have opened again in the place of the others."""
+    """Returns those of the alerts that are open, and the open successors of the others."""
     earlier = alerts.alias("earlier")
     query = sa.select(alerts.c.id).join(earlier, earlier.c.subject == alerts.c.subject)
     query = query.where(alerts.c.closed_at.is_(None))
@@ -132,7 +132,7 @@ def still_open(db: Connection, alert_ids: Collection[int]) -> set[int]:
 
 
 def lanes_in_use(db: Connection) -> set[Lane]:
-    """The lanes with a message that is waiting, or whose thread has not ended."""
+    """Returns the lanes with a message that is waiting, or whose thread has not ended."""
     query = sa.select(outbox.c.receiver, outbox.c.channel).distinct()
     waiting = query.where(outbox.c.status == "pending")
     live = query.select_from(threads.join(outbox, outbox.c.thread == threads.c.id))

@@ -15,7 +15,7 @@ DagIds = Collection[str] | None  # None for all
 
 
 def of_dags(db: Connection, table: Any, columns: Sequence[str], dag_ids: DagIds) -> Sequence[Any]:
-    """Each row has the DAG's id, and then the columns."""
+    """Returns the rows of these DAGs, each with the DAG's id and then the columns."""
     query = sa.select(table.c.dag_id, *(table.c[name] for name in columns))
     if dag_ids is None:
         return db.execute(query).all()
@@ -25,7 +25,7 @@ def of_dags(db: Connection, table: Any, columns: Sequence[str], dag_ids: DagIds)
 
 
 def in_dags(db: Connection, dag_ids: DagIds) -> list[Any]:
-    """Conditions on events."""
+    """Returns the conditions that select the events of these DAGs."""
     if dag_ids is None:
         return []
     if dag_ids and db.dialect.name == "postgresql":  # one parameter, as a user may have thousands of DAGs

@@ -1,4 +1,4 @@
-"""Small summaries of the store, for `status` and the metrics."""
+"""Summarizes open alerts and the outbox, for `status` and the metrics."""
 
 import json
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class DeliveryWarnings:
     receiver: str
     channel: str
     messages: int
-    flaw: str  # the latest
+    flaw: str  # the latest warning; `status --json` has it under this name
 
 
 def open_alerts(db: Connection) -> list[OpenAlert]:
@@ -51,7 +51,7 @@ def open_alerts(db: Connection) -> list[OpenAlert]:
 
 
 def open_alert_counts(db: Connection) -> dict[tuple[str, str], int]:
-    """By rule and severity."""
+    """Returns the number of open alerts by rule and severity."""
     query = sa.select(alerts.c.rule, alerts.c.severity, sa.func.count()).where(alerts.c.closed_at.is_(None))
     rows = db.execute(query.group_by(alerts.c.rule, alerts.c.severity))
     return {(rule, severity): count for rule, severity, count in rows}
