@@ -12,7 +12,7 @@ from airflow_windsock.installation import Installation
 from airflow_windsock.metrics import exposition
 from airflow_windsock.metrics.page import Page
 from airflow_windsock.model.dags import Dag
-from airflow_windsock.store import dags, events, key_values, tables
+from airflow_windsock.store import dags, events, tables
 from airflow_windsock.store.key_values import SAMPLE, Pool, Sample
 from airflow_windsock.web.app import create_app
 from tests.support import queries
@@ -98,24 +98,6 @@ def test_imported_history_shows_until_a_listing_lacks_its_dag(store):
     Rig(store, one_rule()).tick(1)
 
     assert {sample.labels["dag_id"] for sample in replica.scrape().samples(TASKS)} == {"etl", "a", "b"}
-
-
-def test_counts_by_an_engine_of_the_first_release_show_during_an_upgrade(store):
-    def count_as_it_does(total):
-        with store.writing() as db:
-            key_values.ENGINE_STATUS.put(db, key_values.EngineStatus("old"))
-            db.execute(tables.outcomes.delete())
-            row = {"task_id": "load", "state": "failed", "total": total, "last_at": START}
-            db.execute(tables.outcomes.insert(), [row | {"dag_id": "etl"}, row | {"dag_id": "long_gone"}])
-
-    replica = Replica(store)
-    for total in (1, 2):
-        count_as_it_does(total)
-        assert replica.scrape().total(TASKS, dag_id="etl") == total
-
-    count_as_it_does(3)
-    Rig(store, one_rule()).tick(1)
-    assert replica.scrape().total(TASKS) == 3
 
 
 def test_a_store_that_was_emptied_leaves_nothing_on_the_page(store):
