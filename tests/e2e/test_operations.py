@@ -107,9 +107,12 @@ def test_a_new_store_does_not_tell_again_what_failed_since_airflow_started(airfl
 
 def test_tables_that_windsock_does_not_know_are_told_and_so_is_what_failed_meanwhile(airflow, slack):
     config = yaml.safe_load((airflow.home / "windsock.yaml").read_text())
-    airflow.write_config(config | {"self_alert": {"after": "3s"}})
+    # Time for two passes: the first meets a failing query, and only the second looks at the tables again.
+    airflow.write_config(config | {"self_alert": {"after": "8s"}})
     restart_until_it_says(airflow, "now the active one")
-    wait_for(lambda: airflow.status()["healthy"], "a pass", 60)
+    # Until it has worked steadily, an outage would date from the engine's start.
+    steady = "SELECT name FROM windsock_notes WHERE name = 'outage' AND body = 'null'"
+    wait_for(lambda: airflow.store_sql(steady), "the engine to work steadily", 60)
 
     rows, now = Rows(airflow.engine), wall_clock()
     with airflow.engine.begin() as db:  # one transaction, so that the failure cannot be read first
