@@ -1,4 +1,4 @@
-"""Registers Windsock with Airflow. Every task process imports this, so the web app is built on demand."""
+"""This is the plugin that Airflow loads. Every task process imports it, so the web app is built on demand."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
+    """Registers the listener, macros, routes and menu entries, and starts the engine with Airflow."""
+
     name = "windsock"
     # Any listener at all makes Airflow refuse a DAG that uses `end_from_trigger`.
     listeners = [] if is_switched_off("listeners") else [hooks]

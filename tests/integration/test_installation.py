@@ -30,7 +30,7 @@ class Machine:
     def restart(self):
         self.installation = Installation(self.file)
 
-    def look(self):
+    def refresh(self):
         self._monkeypatch.setenv("AIRFLOW_HOME", str(self.home))
         config, file = self.installation.config(), self.installation.file
         if file.text and not file.problem:
@@ -38,8 +38,8 @@ class Machine:
         return config
 
     def rules(self):
-        self.look()
-        return "".join(rule.name for rule in self.look().rules)
+        self.refresh()
+        return "".join(rule.name for rule in self.refresh().rules)
 
     def write(self, text):
         self.file.unlink() if text is None else self.file.write_text(text)
@@ -74,17 +74,17 @@ def test_a_broken_missing_or_emptied_file_leaves_the_last_good_rules_also_after_
 
 def test_an_engine_with_no_file_follows_the_one_that_has_it(machine):
     first, second = machine(), machine("second")
-    assert second.look() is NO_RULES
+    assert second.refresh() is NO_RULES
 
     first.write(GOOD).rules()
     assert second.rules() == "ab"
-    assert second.look() is second.look()
+    assert second.refresh() is second.refresh()
     first.write(GOOD.replace("name: b", "name: c")).rules()
     assert second.rules() == "ac"
 
 
 @on_sqlite
-def test_a_file_that_was_never_good_is_no_licence_to_run_without_rules(machine):
+def test_a_file_that_was_never_good_raises_rather_than_run_without_rules(machine):
     with pytest.raises(ConfigError, match=r"windsock.yaml:\d"):
         machine().write(BROKEN).rules()
 
@@ -111,9 +111,9 @@ def test_a_file_caught_half_written_is_not_adopted(machine):
 
 
 @on_sqlite
-def test_an_edit_made_a_while_ago_holds_from_the_first_look(machine, monkeypatch):
+def test_an_edit_made_a_while_ago_holds_from_the_first_read(machine, monkeypatch):
     first = machine().write(GOOD)
-    first.look()
+    first.refresh()
     first.write("rules: []")
     monkeypatch.setattr(watching, "SETTLED_AFTER", -1)
 
@@ -166,7 +166,7 @@ def test_a_credential_that_a_worker_left_in_a_snapshot_is_not_stored(machine):
     assert Snapshot.from_json(body).error.startswith("HTTPError: 401 for /v1?api_key=*** xxx")
 
 
-def test_a_file_with_a_removed_pager_is_kept_for_as_long_as_that_is_owed_a_closing(machine):
+def test_a_file_with_a_removed_pager_is_kept_while_that_has_an_incident_to_resolve(machine):
     def text(name, channels):
         rule = {"name": name, "when": "task_failed", "notify": name, "settle": "0s"}
         return json.dumps({"receivers": {name: channels}, "rules": [rule]})

@@ -1,1 +1,1 @@
-"""The one place that tells Airflow 2 from Airflow 3."""
+"""This package adapts Windsock to the Airflow that hosts it. No other package asks for Airflow's version."""

@@ -1,4 +1,4 @@
-"""What Windsock's hook, operators and sensor are built on, from wherever the installed Airflow keeps it."""
+"""Imports the base classes of Windsock's hook, operators and sensor from where this Airflow keeps them."""
 
 from airflow_windsock.host.version import airflow_version, is_airflow_3
 

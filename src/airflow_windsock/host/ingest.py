@@ -1,4 +1,4 @@
-"""How this machine reaches the ingest route: address, secret and certificates."""
+"""Reads the settings with which this machine reaches the ingest route: address, secret and certificates."""
 
 import ssl
 from pathlib import Path
@@ -24,7 +24,7 @@ def ingest_secret() -> str | None:
 
 
 def tls_context() -> ssl.SSLContext:
-    """Trusts what Airflow's own client does, such as the server's self-signed certificate."""
+    """Return a context that trusts what Airflow's client does, such as a self-signed server certificate."""
     context = ssl.create_default_context()
     if is_airflow_3():
         trusted = [option("api", "ssl_cert"), option("api", "ssl_ca_file")]

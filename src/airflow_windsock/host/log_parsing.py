@@ -1,4 +1,4 @@
-"""How a try ended, by the end of its log. Only Airflow's own lines count: a task may print anything."""
+"""Finds how a try ended from its log. Only Airflow's own lines count, since a task may print anything."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ _EXCEPTION = re.compile(r"^(?:[\w<>]+\.)*(\w+)(?:: |$)", re.MULTILINE)
 
 
 def of_records(records: Sequence[Mapping[str, Any]]) -> LogEnding | None:
-    """From Airflow 3's structured log. An exception counts for more than the exit that follows it."""
+    """Parse Airflow 3's structured log. An exception takes precedence over the exit that follows it."""
     exited = None
     for record in reversed(records):
         event, details = str(record.get("event")), record.get("error_detail")
@@ -52,7 +52,7 @@ def of_records(records: Sequence[Mapping[str, Any]]) -> LogEnding | None:
 
 
 def of_text(log: str) -> LogEnding | None:
-    """From Airflow 2's log, in the default `log_format` or one that begins like it."""
+    """Parse Airflow 2's log, in the default `log_format` or one that begins like it."""
     exited = None
     for text in reversed(_own_records(log)):
         if text.startswith(_PROCESS_STARTS):  # a sensor or a deferred task has had others before
@@ -69,7 +69,7 @@ def of_text(log: str) -> LogEnding | None:
 
 
 def _own_records(log: str) -> list[str]:
-    """Their texts. One that is older than those before it is from another log, which the task printed."""
+    """Return the texts of Airflow's records. One that is out of order is from a log the task printed."""
     starts = [match.start() for match in _RECORD_START.finditer(log)]
     texts, latest = [], ""
     for start, end in pairwise([*starts, len(log)]):
@@ -81,7 +81,7 @@ def _own_records(log: str) -> list[str]:
 
 
 def _last_exception(record: str) -> Raised | None:
-    """Frames are indented, so the first line after them that is not begins the exception."""
+    """Return a traceback's last exception, which begins at the first unindented line after the frames."""
     _, found, traceback = _CHAINED.split(record)[-1].partition("Traceback (most recent call last):\n")
     match = _EXCEPTION.search(traceback) if found else None
     return Raised(match[1], traceback[match.end() :].rstrip()) if match else None

@@ -1,4 +1,4 @@
-"""A try's log, through Airflow's own reader. It takes the whole log, from a store that may hang."""
+"""Reads a try's log through Airflow's own reader, which loads all of it from a store that may hang."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from airflow_windsock.host.version import is_airflow_3
 LAST_RECORDS = 1000  # on Airflow 3
 LAST_CHARACTERS = 1024 * 1024  # on Airflow 2
 
-_UNMASKED = re.compile(r"3\.0\.[0-4]\b")  # whose supervisor writes the log without knowing all the secrets
+_UNMASKED = re.compile(r"3\.0\.[0-4]\b")  # their supervisor writes the log without knowing all the secrets
 
 
 def open_reader() -> Any:
@@ -37,7 +37,7 @@ def ending(
     attempt: int,
     region_id: str | None = None,
 ) -> LogEnding | None:
-    """`index` is the try's map index or, where a loop's region is given, its index in that."""
+    """Return how the try ended. `index` is its map index or, with `region_id`, its index in that loop."""
     row = _row(attempt, index, region_id, dag_id=dag_id, run_id=run_id, task_id=task_id)
     if row is None:
         return None
@@ -56,7 +56,7 @@ def ending(
 
 
 def _chunks(reader: Any, row: Any, attempt: int) -> Iterator[Any]:
-    """Files come whole. Search engines come in pages, and may never say that the log has ended."""
+    """Yield the log in chunks. Files come whole; search engines send pages, and may never report the end."""
     position: dict[str, Any] = {}
     while True:
         chunk, reached = reader.read_log_chunks(row, attempt, dict(position))
@@ -67,7 +67,7 @@ def _chunks(reader: Any, row: Any, attempt: int) -> Iterator[Any]:
 
 
 def _row(attempt: int, index: int, region_id: str | None, **task: str) -> Any:
-    """The task instance, loaded as Airflow's own log page loads it."""
+    """Load the task instance as Airflow's own log page does."""
     from airflow.utils.session import create_session
 
     with create_session() as session:

@@ -10,7 +10,7 @@ from airflow_windsock.host.version import airflow_version
 
 
 def mask(text: str, more_secrets: Iterable[str] = ()) -> str:
-    """Also masks the values of the environment's variables that have a secret's name."""
+    """Mask those secrets, `more_secrets`, and the environment variables that have a secret's name."""
     secrets = [*more_secrets, *secrets_among(os.environ)]
     maskers = [import_module(module)._secrets_masker() for module in _masker_modules()]
     # Airflow's masker finds a secret only as it was typed. It keeps each as an escaped pattern.

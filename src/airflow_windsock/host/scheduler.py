@@ -1,4 +1,4 @@
-"""Learn that this process has become a scheduler, without registering a listener."""
+"""Detects that this process has become a scheduler, without registering a listener."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ def when_scheduler_starts(callback: Callable[[int], None]) -> None:
 
 
 def _is_worker() -> bool:
-    """An executor's workers inherit the scheduler's command line."""
+    """Whether this is an executor's worker, which inherits the scheduler's command line."""
     from multiprocessing import parent_process
 
     return parent_process() is not None

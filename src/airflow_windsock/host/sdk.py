@@ -1,4 +1,4 @@
-"""The names that a DAG file needs, from wherever the installed Airflow keeps them."""
+"""Imports the names that a DAG file needs from where this Airflow keeps them."""
 
 from airflow_windsock.host.version import is_airflow_3
 

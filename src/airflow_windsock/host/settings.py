@@ -1,4 +1,4 @@
-"""Airflow's configuration, connections and Fernet key. Airflow is imported only when one is asked for."""
+"""Reads Airflow's configuration, connections and Fernet key. Airflow is imported only on first use."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ def airflow_home() -> Path:
 
 
 def option(section: str, key: str) -> str | None:
-    """A value from airflow.cfg or its environment variable; None where it is unset or empty."""
+    """Return a value from airflow.cfg or its environment variable, or None if it is unset or empty."""
     from airflow.configuration import conf
 
     value: str | None = conf.get(section, key, fallback=None)
@@ -34,12 +34,11 @@ def is_switched_off(key: str) -> bool:
 def metadata_url() -> str:
     from airflow.configuration import conf
 
-    url: str = conf.get_mandatory_value("database", "sql_alchemy_conn")
-    return url
+    return str(conf.get_mandatory_value("database", "sql_alchemy_conn"))
 
 
 def metadata_database() -> Database:
-    """All that it takes to reach Airflow's tables."""
+    """Return the URL, connection arguments and schema of Airflow's database."""
     url = metadata_url()
     if url.startswith("sqlite"):
         return Database(url)
@@ -50,7 +49,7 @@ def metadata_database() -> Database:
 
 
 def base_url() -> str:
-    """Where people reach Airflow's pages, with no slash at the end."""
+    """Return the address at which people reach Airflow's pages, with no slash at the end."""
     section, port = ("api", "port") if is_airflow_3() else ("webserver", "web_server_port")
     url = option(section, "base_url") or "/"
     if url.startswith("/"):
@@ -59,7 +58,7 @@ def base_url() -> str:
 
 
 def smtp_login() -> tuple[str, str] | None:
-    """The login in `[smtp]`, on which Airflow 2 falls back. Airflow 3 ignores one that was left there."""
+    """Return the login in `[smtp]`, on which Airflow 2 falls back. Airflow 3 ignores it."""
     if is_airflow_3():
         return None
     user, password = option("smtp", "smtp_user"), option("smtp", "smtp_password")
@@ -76,7 +75,7 @@ def tasks_have_slas() -> bool:
 
 
 def connection(conn_id: str) -> Connection | None:
-    """Look in Airflow's secrets backends, raising if one is at fault. It uses a session: not for hooks."""
+    """Look up a Connection, raising if a secrets backend fails. It uses a session, so hooks must not."""
     from airflow.configuration import ensure_secrets_loaded
     from airflow.exceptions import AirflowNotFoundException
     from airflow.models.connection import Connection as AirflowConnection
@@ -87,17 +86,15 @@ def connection(conn_id: str) -> Connection | None:
         # Airflow says the same of a backend that is down. Asked directly, that backend raises.
         answers = (backend.get_connection(conn_id=conn_id) for backend in ensure_secrets_loaded())
         found = next(filter(None, answers), None)
-    if found is None:
-        return None
-    return Connection.copy_of(found, extra=found.extra_dejson)
+    return None if found is None else Connection.copy_of(found, extra=found.extra_dejson)
 
 
 def encrypt(text: str) -> str:
     """Encrypt as Airflow encrypts a password: not at all where `[core] fernet_key` is empty."""
     from airflow.models.crypto import get_fernet
 
-    sealed: bytes = get_fernet().encrypt(text.encode())
-    return sealed.decode()
+    encrypted: bytes = get_fernet().encrypt(text.encode())
+    return encrypted.decode()
 
 
 def decrypt(text: str) -> str:

@@ -1,4 +1,4 @@
-"""How to run a throwaway Airflow for one person: on SQLite, on loopback, with no login."""
+"""Configures the demo's throwaway Airflow, for one person: on SQLite, on loopback, with no login."""
 
 import secrets
 from pathlib import Path
@@ -31,12 +31,12 @@ def configure(home: Path, port: int) -> dict[str, str]:
 
 
 def web_server(port: int) -> list[str]:
-    """The arguments of `airflow` that serve its pages."""
+    """Return the arguments of `airflow` that serve its pages."""
     address = ["-H", "127.0.0.1", "--port", str(port), "--workers", "1"]
     return ["api-server" if is_airflow_3() else "webserver", *address]
 
 
 def schedulers() -> list[list[str]]:
-    """The arguments of `airflow` for each component that it takes to parse and run DAGs."""
+    """Return the arguments of `airflow` for each component that parses and runs DAGs."""
     scheduler = ["scheduler", "--skip-serve-logs"]  # the log server would listen on every interface
     return [scheduler, ["dag-processor"]] if is_airflow_3() else [scheduler]

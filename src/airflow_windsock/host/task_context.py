@@ -1,4 +1,4 @@
-"""What a running task knows of itself, with no database."""
+"""Reads what a running task knows about itself, without a database."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -24,7 +24,7 @@ def map_index(task_instance: Any) -> int:
 
 
 def run_at(dag_run: Any) -> datetime:
-    """The run's logical date, else when it was due. Only Airflow 3 has runs without one."""
+    """Return the run's logical date, or else when it was due. Only Airflow 3 has runs without one."""
     at: datetime = dag_run.logical_date or dag_run.run_after
     return at
 

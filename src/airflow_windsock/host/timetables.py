@@ -1,4 +1,4 @@
-"""When a DAG's runs are due, asked of Airflow's own timetable classes."""
+"""Asks Airflow's own timetable classes when a DAG's runs are due."""
 
 import json
 import re
@@ -53,7 +53,7 @@ def waits_for_assets(timetable: str) -> bool:
 def next_timetable_run(
     timetable: str, last: TimetableRun | None, earliest: datetime | None, latest: datetime | None
 ) -> TimetableRun | None:
-    """The slot after `last`, as if the DAG caught up: without that, the answer would move with the clock."""
+    """Return the run after `last`, as if the DAG caught up. Otherwise it would move with the clock."""
     base = import_module("airflow.timetables.base")
     restriction = base.TimeRestriction(_pendulum(earliest), _pendulum(latest), catchup=True)
     interval = base.DataInterval(_pendulum(last.start), _pendulum(last.end)) if last and last.end else None
@@ -83,7 +83,8 @@ def _decode(timetable: str) -> Any:
 
 
 def in_time(timetable: str, question: Callable[[], Any], limit: float = TIME_LIMIT) -> Any:
-    """A custom class may wait on a network, and every alert with it. One that hangs is not asked again."""
+    """Call `question`, with a time limit for a custom timetable. A class that hung is not asked again."""
+    # A custom class may wait on a network, which would delay every alert.
     classes = set(_CUSTOM_CLASS.findall(timetable))
     if not classes:
         return question()

@@ -1,4 +1,4 @@
-"""Addresses of Airflow's own pages, and of Windsock's among them."""
+"""Builds the addresses of Airflow's own pages, and of Windsock's pages within them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -46,12 +46,8 @@ class Pages:
         run, task = self.run(dag_id, run_id, run_at), quote(task_id, safe="")
         if self.is_airflow_3:
             mapped = f"/mapped/{map_index}" if map_index >= 0 else ""
-            region = (
-                {"region_id": iteration.region_id, "region_index": iteration.region_index}
-                if iteration
-                else {}
-            )
-            query = urlencode(region | ({"try_number": attempt} if attempt else {}))
+            region = iteration and {"region_id": iteration.region_id, "region_index": iteration.region_index}
+            query = urlencode((region or {}) | ({"try_number": attempt} if attempt else {}))
             return f"{run}/tasks/{task}{mapped}" + (f"?{query}" if query else "")
         mapped = f"&map_index={map_index}" if map_index >= 0 else ""
         return f"{run}&task_id={task}{mapped}&tab=logs"

@@ -1,4 +1,4 @@
-"""Which Airflow is installed, learned without importing it."""
+"""Finds which Airflow version is installed, without importing Airflow."""
 
 import sys
 from functools import cache
@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 @cache
 def airflow_version() -> tuple[int, int]:
-    """Major and minor, such as (3, 3)."""
+    """Return the major and minor version, such as (3, 3)."""
     # Parsing Airflow's package metadata would cost each task some milliseconds.
     loaded = getattr(sys.modules.get("airflow"), "__version__", None)
     major, minor, *_ = (loaded or version("apache-airflow")).split(".")

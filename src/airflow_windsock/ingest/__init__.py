@@ -1,1 +1,1 @@
-"""What a task sends to Windsock's ingest route, and the client that sends it."""
+"""This package defines what tasks report to Windsock, the client that posts it, and the inbox for it."""

@@ -1,4 +1,4 @@
-"""A finding: what a DAG's own data check reports. Airflow's tables hold no such thing, so it is believed."""
+"""A check result is what a DAG's own data check reports. It is trusted, as no table can confirm it."""
 
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -50,31 +50,31 @@ class CheckResult:
             raise ValueError(" ".join(mistakes.values()))
         labels = filter(None, (self.run_type, self.pool, self.queue, self.operator, *self.owners, *self.tags))
         if not all(map(is_name, (self.dag_id, self.run_id, self.task_id, *labels))):
-            raise ValueError(f"A finding's ids and labels are text of up to {MAX_NAME} characters.")
+            raise ValueError(f"A check result's ids and labels are text of up to {MAX_NAME} characters.")
         if not (-1 <= self.map_index < 2**31 and 0 <= self.attempt < 2**31):
-            raise ValueError("A finding's map index or try number is out of range.")
+            raise ValueError("A check result's map index or try number is out of range.")
         if not all(each.tzinfo and 1900 < each.year < 9999 for each in (self.at, self.run_at)):
-            raise ValueError("A finding's times need a time zone, and a year after 1900.")
+            raise ValueError("A check result's times need a time zone, and a year after 1900.")
         if self.message and (len(self.message) > MAX_ERROR or UNSTORABLE.search(self.message)):
-            raise ValueError(f"A finding's message is text of up to {MAX_ERROR} characters.")
+            raise ValueError(f"A check result's message is text of up to {MAX_ERROR} characters.")
 
     def to_json(self) -> str:
         return as_json(self, keys_of(CheckResult))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "CheckResult":
-        """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
+        """Parse one, or raise ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
         return _codec().load(text)
 
     def event(self) -> Event:
-        """A raise begins a spell of a condition, and a clear ends those of its check and map index."""
+        """Return the event: a raise begins an occurrence, and a clear ends those of its check and index."""
         return Event(
             kind="condition",
             state="failed" if self.severity else "success",
             rule=CHECK_RULES[self.severity].name if self.severity else None,
             check=self.check,
-            run_key=_digest(f"{self.map_index} {self.check}"),
-            fingerprint=_digest(self.check)[:12],
+            run_key=_hash(f"{self.map_index} {self.check}"),
+            fingerprint=_hash(self.check)[:12],
             at=self.at.astimezone(timezone.utc),
             dag_id=self.dag_id,
             run_id=self.run_id,
@@ -93,7 +93,7 @@ class CheckResult:
 
 
 def read_report(text: str | bytes) -> Snapshot | CheckResult:
-    """Both come by one route and wait in one table. Raises ValueError."""
+    """Parse a snapshot or a check result, which share a route and a table. Raises ValueError."""
     try:
         return Snapshot.from_json(text)
     except ValueError:
@@ -101,7 +101,7 @@ def read_report(text: str | bytes) -> Snapshot | CheckResult:
 
 
 def find_mistakes(check: object, severity: object, notify: object) -> dict[str, str]:
-    """What is wrong with the fields that a DAG's author chooses, by their names."""
+    """Return what is wrong with the fields that a DAG's author chooses, by field name."""
     mistakes = {}
     if not is_name(check) or not check.strip() or not check.isprintable():
         mistakes["check"] = f"A check's name is one line of up to {MAX_NAME} characters, not {check!r}."
@@ -114,10 +114,10 @@ def find_mistakes(check: object, severity: object, notify: object) -> dict[str, 
 
 @cache
 def _codec() -> "Codec[CheckResult]":
-    from airflow_windsock.store.codec import Codec  # a task only writes findings, and is spared pydantic
+    from airflow_windsock.store.codec import Codec  # a task only writes, and need not import pydantic
 
     return Codec(CheckResult)
 
 
-def _digest(text: str) -> str:
+def _hash(text: str) -> str:
     return blake2b(text.encode(), digest_size=16).hexdigest()

@@ -1,4 +1,4 @@
-"""Posts to the ingest route. `http.client` is loaded in every task already, and heeds no proxy variable."""
+"""Posts to the ingest route. It uses `http.client`, which every task has loaded and which ignores proxies."""
 
 import time
 from contextlib import closing
@@ -11,7 +11,7 @@ from airflow_windsock.ingest import signing
 
 
 class IngestError(Exception):
-    """Says why the server did not take a request, in words fit for a log."""
+    """The server did not accept a request. The text says why, and is safe to log."""
 
 
 def probe(timeout: float = 5) -> None:
@@ -20,7 +20,7 @@ def probe(timeout: float = 5) -> None:
 
 
 def post(body: bytes, timeout: float) -> None:
-    """`timeout` is for each step on the socket. A caller with a deadline runs this on another thread."""
+    """Post a signed body. `timeout` is for each socket operation, so a deadline needs another thread."""
     try:
         key = signing.derive_key(ingest_secret())
     except signing.UnusableKeyError as error:

@@ -1,4 +1,4 @@
-"""Makes an error's text fit to store: without credentials, in characters that a database takes, and short."""
+"""Prepares an error's text for the store: masked, short, and in characters that every database accepts."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -29,7 +29,7 @@ def mask_and_truncate(text: str, more_secrets: Iterable[str] = ()) -> str | None
 
 
 def storable(text: str) -> str | None:
-    """Keeps both ends of a long one: an error opens with what failed, and often ends with why."""
+    """Mask credentials, and keep both ends of a long text: it opens with what failed and ends with why."""
     skipped = max(0, len(text) - 2 * SEARCHED)
     text = mask_credentials(text[:SEARCHED] + text[SEARCHED + skipped :])
     text = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text).strip()

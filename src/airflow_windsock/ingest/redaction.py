@@ -1,4 +1,4 @@
-"""What may be stored of an error that came from another process."""
+"""Removes what must not be stored from an error that another process sent."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -16,7 +16,7 @@ _OWN_WORDS = ("killed", "lost_worker", "never_started", "manual")
 
 
 def redacted(report: Snapshot | CheckResult, *, error_text: bool) -> Snapshot | CheckResult:
-    """Masks credentials once more, since a worker may run an earlier release."""
+    """Mask credentials once more, since a worker may run an earlier release, and apply `error_text`."""
     if isinstance(report, CheckResult):
         return replace(report, message=storable(report.message or "") if error_text else None)
     masked = replace(report, error=storable(report.error or ""))
@@ -24,7 +24,7 @@ def redacted(report: Snapshot | CheckResult, *, error_text: bool) -> Snapshot | 
 
 
 def without_error_text(report: ReportT) -> ReportT:
-    """What `error_text: false` leaves: the error's type and its fingerprint."""
+    """Return what `error_text: false` leaves: the error's type and its fingerprint."""
     if report.error is None or report.cause in _OWN_WORDS:
         return report
     of_text = report.fingerprint or fingerprint(report.error, report.error_type, report.cause)

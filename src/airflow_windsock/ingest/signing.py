@@ -1,4 +1,4 @@
-"""The signature on a request to the ingest route: an HMAC of its time and body."""
+"""Signs a request to the ingest route, with an HMAC of its time and body."""
 
 import hmac
 import re
@@ -18,7 +18,7 @@ class UnusableKeyError(Exception):
 
 
 def derive_key(secret: str | None) -> bytes:
-    """A key for this one purpose, so that no signature is good for anything else that Airflow signs."""
+    """Derive a key for ingest alone, so that no signature is valid for anything else that Airflow signs."""
     secret = (secret or "").strip()
     if not secret or _PLACEHOLDER.fullmatch(secret):
         raise UnusableKeyError(

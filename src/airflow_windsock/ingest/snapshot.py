@@ -1,6 +1,6 @@
-"""The snapshot: what a hook saw. It is a hint until the reconciler finds it in Airflow's tables.
+"""A snapshot is what a hook saw of a failure. It is a hint until Airflow's tables confirm the failure.
 
-A failing task imports this and waits for it, so `events`, which is slow to import, is left to the reader.
+A failing task imports this and waits for it, so slow imports (`events`, pydantic) are left to the server.
 """
 
 import json
@@ -49,7 +49,7 @@ class Snapshot:
     error: str | None = None  # masked and cut to size
     error_type: str | None = None
     cause: "Cause | None" = None
-    fingerprint: str | None = None  # of a text that is no longer here
+    fingerprint: str | None = None  # of the text, where `error_text: false` has removed that
     notify: tuple[str, ...] = ()  # receivers that a callback named
     # From Airflow 3.4 on. In a loop, only these tell one iteration's try from another's.
     region_id: str | None = None
@@ -60,7 +60,7 @@ class Snapshot:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Snapshot":
-        """Raises ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
+        """Parse one, or raise ValueError. Unknown keys are ignored, so that workers may be upgraded first."""
         from airflow_windsock.ingest.snapshot_schema import SnapshotSchema
 
         try:
@@ -70,7 +70,7 @@ class Snapshot:
 
 
 def as_json(value: object, keys: Mapping[str, str]) -> str:
-    """A flat dataclass as JSON, with a key for each field. It needs no pydantic, which is slow to import."""
+    """Return a flat dataclass as JSON under these keys, without pydantic, which is slow to import."""
     keyed = {key: getattr(value, name) for name, key in keys.items()}
     return json.dumps(keyed, default=lambda moment: moment.isoformat())
 

@@ -1,1 +1,1 @@
-"""Airflow's listener hooks, which send a snapshot of each failure's error."""
+"""This package holds Airflow's listener hooks, which send Windsock a snapshot of each failure's error."""

@@ -1,4 +1,4 @@
-"""Copy a failure out of Airflow's objects into a snapshot, reading plain columns only."""
+"""Copies a failure out of Airflow's objects into a snapshot, reading plain columns only."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from airflow_windsock.ingest.snapshot import MAX_NAME, Snapshot
 if TYPE_CHECKING:  # a failing task would wait for this import
     from airflow_windsock.model.events import Cause
 
-# Where no exception was raised, Airflow passes a remark of its own.
-_REMARK_CAUSES: dict[str, Cause] = {
+# Where no exception was raised, Airflow passes a message of its own.
+_MESSAGE_CAUSES: dict[str, Cause] = {
     "state was manually set": "manual",
 }
 _RUN_TIMEOUTS = ("timed_out", "")  # before Airflow 3.2 the listener is given no reason for a timeout
@@ -48,19 +48,19 @@ def failed_run(
         run_id=run_id,
         attempt=(clear_number or 0) + 1,
         at=datetime.now(timezone.utc),
-        cause="timeout" if reason in _RUN_TIMEOUTS else _remark_cause(reason or ""),
+        cause="timeout" if reason in _RUN_TIMEOUTS else _message_cause(reason or ""),
         notify=notify,
     )
 
 
 def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
-    """The error's text, its type and the failure's cause, as far as they are known."""
+    """Return the error's text, its type and the failure's cause, as far as they are known."""
     if isinstance(error, BaseException):
         error_type = type(error).__name__[:MAX_NAME]
         return _describe(error, error_type), error_type, _exception_cause(error)
-    remark = str(error or "")
-    # Of a remark, a reader can use only the executor's own account, such as why a pod died.
-    return mask_and_truncate(remark.partition(" Extra info: ")[2]), None, _remark_cause(remark)
+    message = str(error or "")
+    # Only the executor's part of Airflow's message helps a reader, such as why a pod died.
+    return mask_and_truncate(message.partition(" Extra info: ")[2]), None, _message_cause(message)
 
 
 def _exception_cause(error: BaseException) -> Cause:
@@ -68,8 +68,8 @@ def _exception_cause(error: BaseException) -> Cause:
     return next((EXCEPTION_CAUSES[name] for name in names if name in EXCEPTION_CAUSES), "exception")
 
 
-def _remark_cause(remark: str) -> Cause | None:
-    return next((cause for phrase, cause in _REMARK_CAUSES.items() if phrase in remark), None)
+def _message_cause(message: str) -> Cause | None:
+    return next((cause for phrase, cause in _MESSAGE_CAUSES.items() if phrase in message), None)
 
 
 def _describe(error: BaseException, error_type: str) -> str:

@@ -1,4 +1,4 @@
-"""Airflow's listener hooks. A success has no hook, and does not even import what a failure needs.
+"""These are the hooks that Airflow calls on a failure. A success has no hook, and imports nothing.
 
 One signature serves Airflow 2 and 3, as pluggy passes only the arguments that a hook names.
 """
@@ -32,7 +32,7 @@ def on_dag_run_failed(dag_run: Any, msg: str) -> None:
 
 
 def preload() -> None:
-    """For the scheduler: neither its first hook nor a task of the workers that it forks waits for imports."""
+    """Import the hooks' modules in the scheduler, so that neither it nor a forked worker waits for them."""
     with never_raises("prepare its hooks"):
         from airflow_windsock.ingest import client  # noqa: F401
         from airflow_windsock.listeners import capture, sender  # noqa: F401

@@ -1,6 +1,6 @@
-"""Carries snapshots away from Airflow's threads, which wait briefly or not at all.
+"""Sends snapshots from a background thread, so that Airflow's threads wait briefly or not at all.
 
-All I/O is on a thread of its own: only that puts one limit on DNS, a connection and a slow answer alike.
+Only a separate thread puts one time limit on DNS, connecting and a slow answer together.
 """
 
 import logging
@@ -18,21 +18,23 @@ from airflow_windsock.ingest.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 # A process waits this long in all each minute, however many hooks and callbacks it runs.
-PATIENCE = 1.8
-PATIENCE_PERIOD = 60
+WAIT_BUDGET = 1.8
+BUDGET_PERIOD = 60
 MAX_QUEUED = 1000
 
 
 class SnapshotSender:
+    """Queues snapshots for its thread, and limits how long callers wait for them."""
+
     def __init__(
         self, deliver: Callable[[Snapshot, bool], None], clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._deliver = deliver
         self._clock = clock
         self._queue: Queue[tuple[Snapshot, bool, Event]] = Queue(MAX_QUEUED)
-        self._patience = 0.0
+        self._budget = 0.0
         self._renews_at = clock()
-        Thread(target=self._run, name="windsock-handover", daemon=True).start()
+        Thread(target=self._run, name="windsock-sender", daemon=True).start()
 
     def send(self, snapshot: Snapshot, *, wait: bool) -> None:
         done = Event()
@@ -47,21 +49,21 @@ class SnapshotSender:
     def _wait_for(self, done: Event) -> bool:
         began = self._clock()
         if began >= self._renews_at:
-            self._patience, self._renews_at = PATIENCE, began + PATIENCE_PERIOD
-        finished = done.wait(max(self._patience, 0))
-        self._patience -= self._clock() - began
+            self._budget, self._renews_at = WAIT_BUDGET, began + BUDGET_PERIOD
+        finished = done.wait(max(self._budget, 0))
+        self._budget -= self._clock() - began
         return finished
 
     def _run(self) -> None:
         while True:
             snapshot, awaited, done = self._queue.get()
-            with never_raises("hand over a snapshot"):
+            with never_raises("send a snapshot"):
                 self._deliver(snapshot, awaited)
             done.set()
 
 
 def send_snapshot(snapshot: Snapshot, *, wait: bool) -> None:
-    """`wait` is for a process that may end at any moment, taking the courier's thread with it."""
+    """Queue a snapshot. Pass `wait` in a process that may exit at any moment, ending the thread."""
     _snapshot_sender().send(snapshot, wait=wait)
 
 

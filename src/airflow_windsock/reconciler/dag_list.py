@@ -1,4 +1,4 @@
-"""Which DAGs exist. Airflow also deactivates some that nobody removed."""
+"""Lists the DAGs that exist. Airflow's own flag is not enough: it deactivates some that nobody removed."""
 
 from datetime import datetime, timedelta
 
@@ -9,14 +9,14 @@ from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.model.dags import Dag
 
 # Shorter than the ten minutes after which Airflow 2 deactivates whatever nobody parses.
-SILENCE = timedelta(minutes=5)
+PARSING_STOPPED = timedelta(minutes=5)
 
 
 class DagList:
     def __init__(self, graphs: Graphs | None = None) -> None:
         self._graphs = graphs or Graphs()
         self._unparsed: set[str] = set()
-        self._silent_at: datetime | None = None
+        self._stopped_at: datetime | None = None
 
     def read(self, metadata: Metadata, now: datetime) -> list[Dag]:
         with metadata.read() as reading:
@@ -33,12 +33,12 @@ class DagList:
         ]
 
     def _awaiting_the_processor(self, listings: list[Listing], now: datetime) -> set[str]:
-        """The DAGs that were there when parsing stopped, until it has had time to reach them again."""
+        """Return the DAGs that existed when parsing stopped, until it has had time to reach them again."""
         parsed = {dag.dag_id: dag.parsed_at for dag in listings if dag.parsed_at}
         latest = max(parsed.values(), default=now)
-        if now - latest > SILENCE:
-            self._unparsed = {dag_id for dag_id, at in parsed.items() if latest - at < SILENCE}
-            self._silent_at = now
-        elif self._silent_at and now - self._silent_at > SILENCE:
+        if now - latest > PARSING_STOPPED:
+            self._unparsed = {dag_id for dag_id, at in parsed.items() if latest - at < PARSING_STOPPED}
+            self._stopped_at = now
+        elif self._stopped_at and now - self._stopped_at > PARSING_STOPPED:
             self._unparsed = set()
         return self._unparsed

@@ -1,4 +1,4 @@
-"""The background of a failure: how earlier runs went, what has changed, what waits, whom its DAG names."""
+"""Adds more context to a failure: recent runs, a changed version, waiting DAGs and the DAG's addresses."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,20 +11,20 @@ from airflow_windsock.model.events import Event
 from airflow_windsock.reconciler.context import blocked
 
 RECENT_RUNS = 5
-LOOK_BACK = 30  # a run that is older than this many of its DAG gets no list of recent ones
+LOOK_BACK = 30  # a run that is not among this many newest of its DAG gets no list of recent runs
 
 Option = Callable[[str, str], str | None]
 _WORST_FIRST = ("failed", "upstream_failed", "success", "skipped")
 
 
 def describe(reading: Reading, graphs: Graphs, option: Option, events: Sequence[Event]) -> list[Event]:
-    """For events that have their last success and blocked tasks already."""
+    """Add that context to events that have been through `context.describe`."""
     facts = _ExtraFacts(reading, graphs, option, [event for event in events if event.is_failure])
     return [facts.add_to(event) if event.is_failure else event for event in events]
 
 
 class _ExtraFacts:
-    """Each is read once for all the failures."""
+    """Reads each kind of fact once for all the failures."""
 
     def __init__(self, reading: Reading, graphs: Graphs, option: Option, failures: Sequence[Event]) -> None:
         dag_ids = {event.dag_id for event in failures}
@@ -80,9 +80,8 @@ class _ExtraFacts:
         context = event.context
         stopped = {event.task_id or "", *context.blocked, *context.cut_off, *context.failed_tasks}
         stopped.update(task for failed in context.failed_tasks for task in blocked(graph, failed))
-        return tuple(
-            sorted({dag for task in stopped for dag in self._consumers.get((event.dag_id, task), ())})
-        )
+        waiting = {dag for task in stopped for dag in self._consumers.get((event.dag_id, task), ())}
+        return tuple(sorted(waiting))
 
     def _emails(self, event: Event, graph: Graph) -> tuple[str, ...]:
         mailing = graph.mailings.get(event.task_id or "")

@@ -1,4 +1,4 @@
-"""From changed rows to events, the same way for a live pass and for history."""
+"""Turns changed rows into events, in the same way for a live pass and for history."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -21,16 +21,16 @@ _NO_GRAPH = Graph()
 
 
 class Outcome(NamedTuple):
-    """An event as the tables alone tell it."""
+    """An event as Airflow's tables alone describe it, before snapshots and logs are added."""
 
     event: Event
     began_at: datetime | None = None  # an earlier snapshot is of a deleted run with the same id
-    first_failure: "Outcome | None" = None  # the task that a failed run owes its error to
+    first_failure: "Outcome | None" = None  # the task whose error a failed run takes
     row: TryRow | None = None  # of a task
 
 
 class Profiles:
-    """What events take from their DAGs, each read once."""
+    """Caches each DAG's owners, tags and graph, which its events need."""
 
     def __init__(self, graphs: Graphs) -> None:
         self._graphs = graphs
@@ -55,7 +55,7 @@ def read(
     actions: Sequence[UserAction],
     cleared: Sequence[run_outcomes.Cleared] = (),
 ) -> list[Outcome]:
-    """The outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
+    """Return the outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
     by_id = runs.by_id(reading, {*run_ids, *(row.run for row in changed)})
     of_dag = profiles.of(reading, {run.dag_id for run in by_id.values()})
     ended = [by_id[id_] for id_ in run_ids if id_ in by_id]
@@ -64,22 +64,22 @@ def read(
     actions_on = _Actions(actions)
 
     rows = _complete(reading, by_id, changed, failed, actions_on)
-    judged = _classify(reading, by_id, rows, actions_on)
+    classified = _classify(reading, by_id, rows, actions_on)
     outcomes: list[Outcome] = []
     for run in by_id.values():
         dag, graph = of_dag[run.dag_id]
-        outcomes += [_task_outcome(run, dag, graph, try_outcome) for try_outcome in judged[run.id]]
+        outcomes += [_task_outcome(run, dag, graph, each) for each in classified[run.id]]
     for run in ended:
         dag, graph = of_dag[run.dag_id]
         found = run_outcomes.classify(
-            run, rows[run.id], judged[run.id], actions_on(run), graph.run_timeout, cleared
+            run, rows[run.id], classified[run.id], actions_on(run), graph.run_timeout, cleared
         )
-        outcomes += (_run_outcome(run, dag, graph, ending) for ending in found)
+        outcomes += (_run_outcome(run, dag, graph, outcome) for outcome in found)
     return outcomes
 
 
 class _Actions:
-    """Finds those on a run without going through all of them."""
+    """Indexes people's marks and clears by run."""
 
     def __init__(self, actions: Iterable[UserAction]) -> None:
         self._by_run: dict[tuple[str | None, str | None], list[UserAction]] = {}
@@ -95,9 +95,7 @@ class _Actions:
 
 
 def _is_plain(row: TryRow, actions: Sequence[UserAction]) -> bool:
-    acted_on = actions and any(
-        try_outcomes.follows(action, row.updated_at, row.ended_at) for action in actions
-    )
+    acted_on = actions and any(try_outcomes.follows(each, row.updated_at, row.ended_at) for each in actions)
     return not acted_on and try_outcomes.is_plain(row)
 
 
@@ -108,7 +106,7 @@ def _complete(
     failed: set[int],
     actions_on: _Actions,
 ) -> dict[int, list[TryRow]]:
-    """The rows by run, with the other tries of each task that needs them, and all of each failed run."""
+    """Return the rows by run, adding a task's other tries where needed, and every try of a failed run."""
     others = [row for row in changed if row.run in by_id and row.run not in failed]
     actions = {id_: actions_on(run) for id_, run in by_id.items()}
     involved = {(row.run, row.task_id) for row in others if not _is_plain(row, actions[row.run])}
@@ -126,7 +124,7 @@ def _complete(
 def _classify(
     reading: Reading, by_id: dict[int, RunRow], rows: dict[int, list[TryRow]], actions_on: _Actions
 ) -> dict[int, list[TryOutcome]]:
-    judged: dict[int, list[TryOutcome]] = defaultdict(list)
+    classified: dict[int, list[TryOutcome]] = defaultdict(list)
     involved: dict[tuple[int, Instance], list[TryRow]] = {}
     for id_, run in by_id.items():
         actions = actions_on(run)
@@ -135,7 +133,7 @@ def _classify(
             if instances and row.instance in instances:
                 involved.setdefault((id_, row.instance), []).append(row)
             elif try_outcome := try_outcomes.plain(row):
-                judged[id_].append(try_outcome)
+                classified[id_].append(try_outcome)
 
     logs: dict[object, list[LogEntry]] = defaultdict(list)
     keys = {(by_id[id_].dag_id, by_id[id_].run_id, task_id) for id_, (task_id, *_) in involved}
@@ -151,67 +149,65 @@ def _classify(
         actions = [action for action in actions_on(run) if action.reaches_task(task_id, map_index, iteration)]
         clears = [action.at for action in actions if action.state == CLEARED]
         reports = reading.layout.reports(own_rows, list(_since_creation(own, run)), clears)
-        judged[id_] += try_outcomes.classify(reports, actions)
-    return judged
+        classified[id_] += try_outcomes.classify(reports, actions)
+    return classified
 
 
 def _since_creation(entries: Sequence[LogEntry], run: RunRow) -> Iterator[LogEntry]:
-    """The log outlives a deleted run, whose entries look like those of its namesake."""
+    """Drop the entries of a deleted run with the same id, since the log outlives a run."""
     return (entry for entry in entries if run.created_at is None or entry.at >= run.created_at)
 
 
 def _task_outcome(run: RunRow, dag: Dag, graph: Graph, try_outcome: TryOutcome) -> Outcome:
-    row = try_outcome.row
-    failure = try_outcome.state in ("failed", "retry")
-    ran = try_outcome.reason.cause != "never_started" and try_outcome.state not in (
-        "skipped",
-        "upstream_failed",
-    )
+    row, state, at, reason, marked_by = try_outcome
+    failure = state in ("failed", "retry")
+    ran = reason.cause != "never_started" and state not in ("skipped", "upstream_failed")
     event = Event(
         kind="task",
-        state=try_outcome.state,
+        state=state,
         dag_id=run.dag_id,
         run_id=run.run_id,
         run_key=run.key,
         run_at=run.run_at,
         run_type=run.run_type,
-        at=try_outcome.at,
+        at=at,
         map_index=row.map_index,
         iteration=row.iteration,
         attempt=row.number,
         owners=graph.owners.get(row.task_id) or dag.owners,
         tags=dag.tags,
         **task_labels(row),
-        error=try_outcome.reason.error,
-        error_type=try_outcome.reason.error_type,
-        cause=try_outcome.reason.cause,
-        marked_by=try_outcome.marked_by,
+        error=reason.error,
+        error_type=reason.error_type,
+        cause=reason.cause,
+        marked_by=marked_by,
         duration=row.total_duration if ran else None,
         context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
     )
     return Outcome(event, run.created_at, row=row)
 
 
-def _run_outcome(run: RunRow, dag: Dag, graph: Graph, ending: RunOutcome) -> Outcome:
-    failure = ending.state == "failed"
+def _run_outcome(run: RunRow, dag: Dag, graph: Graph, outcome: RunOutcome) -> Outcome:
+    failure = outcome.state == "failed"
+    context = Context(failed_tasks=outcome.failed_tasks, cut_off=outcome.cut_off) if failure else _NO_CONTEXT
     event = Event(
         kind="dag",
-        state=ending.state,
+        state=outcome.state,
         dag_id=run.dag_id,
         run_id=run.run_id,
         run_key=run.key,
         run_at=run.run_at,
         run_type=run.run_type,
-        at=ending.at,
-        attempt=ending.attempt,
+        at=outcome.at,
+        attempt=outcome.attempt,
         owners=dag.owners,
         tags=dag.tags,
-        error=ending.reason.error,
-        error_type=ending.reason.error_type,
-        cause=ending.reason.cause,
-        marked_by=ending.marked_by,
-        duration=ending.duration,
-        context=Context(failed_tasks=ending.failed_tasks, cut_off=ending.cut_off) if failure else _NO_CONTEXT,
+        error=outcome.reason.error,
+        error_type=outcome.reason.error_type,
+        cause=outcome.reason.cause,
+        marked_by=outcome.marked_by,
+        duration=outcome.duration,
+        context=context,
     )
-    first = _task_outcome(run, dag, graph, ending.first_failure) if ending.first_failure else None
+    first = _task_outcome(run, dag, graph, outcome.first_failure) if outcome.first_failure else None
     return Outcome(event, run.created_at, first)

@@ -1,4 +1,4 @@
-"""Airflow's earlier outcomes, a stretch of time at once, so that no transaction is long."""
+"""Reads Airflow's earlier outcomes, one short period at a time, so that no transaction is long."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ BATCH = 2500  # tries
 BATCHES_PER_SCAN = 100
 
 
-class _Stretch(NamedTuple):
+class _Period(NamedTuple):
     start: datetime
     end: datetime
     with_tries: set[int]  # the runs in which a try may have ended in it
@@ -27,21 +27,21 @@ class _Stretch(NamedTuple):
 
 
 def batches(metadata: Metadata, since: datetime, until: datetime) -> Iterator[list[Event]]:
-    """Those from `since` up to, but not including, `until`."""
+    """Yield the events from `since` to just before `until`, oldest first, in batches, with no context."""
+    if since >= until:
+        return
     with metadata.read() as reading:
-        bounds = (
-            sorted({since, *tries.end_times(reading, since, until, BATCH), until}) if since < until else []
-        )
+        bounds = sorted({since, *tries.end_times(reading, since, until, BATCH), until})
         done_by_people = user_actions.since(reading, since - TAKES_EFFECT)
 
     # An outcome can be later than its row's `end_date`, as a mark is. It then waits for its own batch.
     waiting: list[Event] = []
     profiles = outcomes.Profiles(Graphs())
-    for start, end, with_tries, ended in _stretches(metadata, bounds):
+    for start, end, with_tries, ended in _periods(metadata, bounds):
         with metadata.read() as reading:
             changed = tries.ended_in_runs(reading, with_tries, start, end, or_changed=start == since)
             found = outcomes.read(reading, profiles, changed, ended, done_by_people)
-        fresh = (_bare(outcome.event) for outcome in found if start <= outcome.event.at < until)
+        fresh = (_without_context(outcome.event) for outcome in found if start <= outcome.event.at < until)
         events = {event.identity: event for event in sorted([*waiting, *fresh], key=outcomes.in_order)}
         waiting = [event for event in events.values() if event.at >= end]
         if batch := [event for event in events.values() if event.at < end]:
@@ -49,29 +49,30 @@ def batches(metadata: Metadata, since: datetime, until: datetime) -> Iterator[li
 
 
 def count(metadata: Metadata, since: datetime, until: datetime) -> int:
+    """Return about how many events `batches` yields."""
     with metadata.read() as reading:
         return tries.count_ended(reading, since, until) + runs.count_ended(reading, since, until)
 
 
-def _stretches(metadata: Metadata, bounds: list[datetime]) -> Iterator[_Stretch]:
-    """The first also has what ended before it, and has changed since."""
+def _periods(metadata: Metadata, bounds: list[datetime]) -> Iterator[_Period]:
+    """Yield the periods between the bounds. The first also has what ended earlier and changed since."""
     for place in range(0, len(bounds) - 1, BATCHES_PER_SCAN):
         some = bounds[place : place + BATCHES_PER_SCAN + 1]
         with metadata.read() as reading:
             of_tries = tries.spans(reading, some[0], some[-1], or_changed=place == 0)
             of_runs = runs.spans(reading, some[0], some[-1], or_changed=place == 0)
-        yield from map(_Stretch, some, some[1:], _reaching(of_tries, some), _reaching(of_runs, some))
+        yield from map(_Period, some, some[1:], _reaching(of_tries, some), _reaching(of_runs, some))
 
 
 def _reaching(spans: list[Span], bounds: list[datetime]) -> list[set[int]]:
-    """The runs that reach into each stretch. What is before the first bound belongs to the first."""
+    """Return the runs that overlap each period. What precedes the first bound belongs to the first."""
     cuts = bounds[1:-1]
     found: list[set[int]] = [set() for _ in bounds[1:]]
     for run, first, last in spans:
-        for stretch in found[bisect_right(cuts, first) : bisect_right(cuts, last) + 1]:
-            stretch.add(run)
+        for period in found[bisect_right(cuts, first) : bisect_right(cuts, last) + 1]:
+            period.add(run)
     return found
 
 
-def _bare(event: Event) -> Event:
+def _without_context(event: Event) -> Event:
     return fingerprinted(replace(event, context=Context())) if event.is_failure else event

@@ -1,4 +1,4 @@
-"""How a run ended, and why. No I/O."""
+"""Decides how a run ended, and why. It does no I/O."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from airflow_windsock.reconciler.try_outcomes import FailureReason, TryOutcome, 
 TIMED_OUT = FailureReason("run timed out", "RunTimeout", "timeout")
 DEADLOCK = FailureReason("deadlock: none of its remaining tasks can run", "Deadlock", "unknown")
 
-_ONE_LOOK = timedelta(seconds=5)  # the longest that the scheduler takes over one run
+_ONE_EXAMINATION = timedelta(seconds=5)  # the longest that the scheduler takes over one run
 _FINISHED = ("success", "failed", "skipped", "upstream_failed", "removed")
 
 
@@ -46,43 +46,43 @@ def classify(
     timeout: float | None,
     cleared: Sequence[Cleared],
 ) -> Iterator[RunOutcome]:
-    """For a run that has failed, `rows` and `verdicts` are those of all its tasks."""
+    """Yield the run's outcomes. For a failed run, `rows` and `classified` cover all of its tasks."""
     for past in cleared:
         if _was_cleared(run, past):
             failures = _failures([try_outcome for try_outcome in classified if try_outcome.at <= past.at])
-            ending = _blame(RunOutcome("failed", past.attempt, past.at), failures)
-            yield ending._replace(reason=TIMED_OUT, first_failure=None) if past.timed_out else ending
+            outcome = _with_failures(RunOutcome("failed", past.attempt, past.at), failures)
+            yield outcome._replace(reason=TIMED_OUT, first_failure=None) if past.timed_out else outcome
 
     ended_at = run.ended_at or run.updated_at
     if run.state not in ("success", "failed") or ended_at is None:
         return
     duration = (ended_at - run.started_at).total_seconds() if run.started_at else None
-    ending = RunOutcome("success" if run.state == "success" else "failed", run.attempt, ended_at, duration)
+    outcome = RunOutcome("success" if run.state == "success" else "failed", run.attempt, ended_at, duration)
     mark = _mark(run, actions)
     if mark:
         # The mark of a run that had already ended leaves its `end_date` alone.
-        ending = ending._replace(at=max(ended_at, mark.at), marked_by=mark.person)
+        outcome = outcome._replace(at=max(ended_at, mark.at), marked_by=mark.person)
     if run.state == "success":
-        yield ending._replace(reason=FailureReason(cause="manual")) if mark else ending
+        yield outcome._replace(reason=FailureReason(cause="manual")) if mark else outcome
         return
 
     current = [row for row in rows if row.current]
-    standing = {row.instance for row in current}  # a clear can take iterations of a loop away
+    remaining = {row.instance for row in current}  # a clear can take iterations of a loop away
     as_it_ended = [
-        try_outcome
-        for try_outcome in classified
-        if try_outcome.row.instance in standing and (not try_outcome.marked_by or try_outcome.at <= ending.at)
+        each
+        for each in classified
+        if each.row.instance in remaining and (not each.marked_by or each.at <= outcome.at)
     ]
-    ending = _blame(ending, _failures(as_it_ended))
+    outcome = _with_failures(outcome, _failures(as_it_ended))
     cut_off = _cut_off(current, ended_at)
     if mark:
-        yield ending._replace(reason=marked(mark), first_failure=None)
+        yield outcome._replace(reason=marked(mark), first_failure=None)
     elif cut_off or (timeout and duration and duration > timeout):
-        yield ending._replace(reason=TIMED_OUT, cut_off=cut_off, first_failure=None)
-    elif not ending.failed_tasks and _is_deadlocked(run, current, ended_at):
-        yield ending._replace(reason=DEADLOCK)
+        yield outcome._replace(reason=TIMED_OUT, cut_off=cut_off, first_failure=None)
+    elif not outcome.failed_tasks and _is_deadlocked(run, current, ended_at):
+        yield outcome._replace(reason=DEADLOCK)
     else:
-        yield ending
+        yield outcome
 
 
 def _was_cleared(run: RunRow, past: Cleared) -> bool:
@@ -100,20 +100,18 @@ def _mark(run: RunRow, actions: Sequence[UserAction]) -> UserAction | None:
 
 
 def _failures(classified: Sequence[TryOutcome]) -> list[TryOutcome]:
-    """Of the tasks whose latest outcome is a failure, oldest first."""
+    """Return the failures of the tasks whose latest outcome is one, oldest first."""
     in_order = sorted(classified, key=lambda try_outcome: try_outcome.at)
     latest = {try_outcome.row.instance: try_outcome for try_outcome in in_order}
     failures = (try_outcome for try_outcome in latest.values() if try_outcome.state == "failed")
     # Those that fail-fast stopped can be recorded before the failure that stopped them.
-    return sorted(
-        failures, key=lambda try_outcome: (try_outcome.reason.error_type == "FailFast", try_outcome.at)
-    )
+    return sorted(failures, key=lambda failure: (failure.reason.error_type == "FailFast", failure.at))
 
 
-def _blame(ending: RunOutcome, failures: Sequence[TryOutcome]) -> RunOutcome:
+def _with_failures(outcome: RunOutcome, failures: Sequence[TryOutcome]) -> RunOutcome:
     if not failures:
-        return ending._replace(reason=FailureReason(cause="unknown"))
-    return ending._replace(
+        return outcome._replace(reason=FailureReason(cause="unknown"))
+    return outcome._replace(
         reason=failures[0].reason._replace(error_type="TaskFailed"),
         failed_tasks=tuple(dict.fromkeys(failure.row.task_id for failure in failures)),
         first_failure=failures[0],
@@ -121,14 +119,13 @@ def _blame(ending: RunOutcome, failures: Sequence[TryOutcome]) -> RunOutcome:
 
 
 def _cut_off(rows: Sequence[TryRow], ended_at: datetime) -> tuple[str, ...]:
-    """Only a timeout skips tasks after it has ended their run."""
-    skipped = (row for row in rows if row.state == "skipped")
-    late = (
-        row for row in skipped if row.updated_at and ended_at <= row.updated_at <= ended_at + TAKES_EFFECT
-    )
-    return tuple(sorted({row.task_id for row in late}))
+    """Return the tasks that were skipped after their run ended, which only a timeout does."""
+    skipped = ((row.task_id, row.updated_at) for row in rows if row.state == "skipped")
+    return tuple(sorted({task for task, at in skipped if at and ended_at <= at <= ended_at + TAKES_EFFECT}))
 
 
 def _is_deadlocked(run: RunRow, rows: Sequence[TryRow], ended_at: datetime) -> bool:
-    by_scheduler = run.examined_at is not None and timedelta() <= ended_at - run.examined_at <= _ONE_LOOK
+    by_scheduler = (
+        run.examined_at is not None and timedelta() <= ended_at - run.examined_at <= _ONE_EXAMINATION
+    )
     return by_scheduler and any(row.state not in _FINISHED for row in rows)

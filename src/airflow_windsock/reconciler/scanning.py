@@ -1,8 +1,8 @@
-"""The reconciler: Airflow's tables in, events out.
+"""Scans Airflow's tables for outcomes that the store does not have yet.
 
-A pass follows the runs that can have changed, through indexes alone, and reads their rows that did. A sweep
-reads every row that changed, which scans the tables: it is for a start, an outage, and what leaves no trace
-to follow. Both overlap with the last one, because rows commit out of order; the store tells what is new.
+A pass uses indexes to find the runs that may have changed, and reads their changed rows. A sweep scans the
+tables for every changed row: at a start, after an outage, and for changes that no index reveals. Both
+overlap with the previous one, because rows commit out of order. The store says which events are new.
 """
 
 import logging
@@ -34,9 +34,9 @@ OVERLAP = timedelta(seconds=30)
 SWEEP_EVERY = timedelta(minutes=5)
 SWEEP_OVERLAP = timedelta(minutes=10)  # the limit on a late commit, and on a worker's slow clock
 SWEEP_ROWS = 20_000  # a longer backlog is read over several passes
-MOST_EVENTS = 10_000  # that one scan describes and returns; the next, at once, has the rest
+MOST_EVENTS = 10_000  # for one scan; the next one follows at once with the rest
 HOLD = timedelta(seconds=3)  # how long a failure waits for its snapshot
-COMMIT = timedelta(seconds=10)  # how long a snapshot or a request hurries the passes
+COMMIT = timedelta(seconds=10)  # how long Airflow may take to commit what a snapshot or a request announced
 REMEMBERED_ERRORS = 5000
 
 
@@ -55,27 +55,25 @@ class _Position:
 
     @classmethod
     def load(cls, stored: Mapping[str, Any]) -> "_Position":
-        return cls(
-            datetime.fromisoformat(stored["read_until"]), datetime.fromisoformat(stored["swept_until"])
-        )
+        return cls(*(datetime.fromisoformat(stored[key]) for key in ("read_until", "swept_until")))
 
     def dump(self) -> dict[str, Any]:
         return {"read_until": self.read_until.isoformat(), "swept_until": self.swept_until.isoformat()}
 
 
 @dataclass(frozen=True)
-class _Trail:
-    """What a pass leaves for the next in this process. Without it, the next one sweeps."""
+class _LastPass:
+    """What a pass keeps in memory for the next. Without it, the next one sweeps."""
 
     position: _Position
     open_runs: set[int]
     newest_run: int | None
     held_runs: set[tuple[str, str]]
-    done_with: set[TryRow]  # rows that the overlap will bring again, and that have nothing more to tell
+    done_with: set[TryRow]  # rows that the overlap will bring again, and that can give no new event
 
 
 @dataclass(frozen=True)
-class _Findings:
+class _Found:
     outcomes: list[Outcome]
     passed_over: set[TryRow]
     swept: bool
@@ -85,6 +83,8 @@ class _Findings:
 
 
 class Reconciler:
+    """Turns changed rows into events. `known` returns which of some identities the store has already."""
+
     def __init__(
         self,
         metadata: Metadata,
@@ -98,7 +98,7 @@ class Reconciler:
         self._log_lookups = LogLookups(logs)
         self._graphs = Graphs()
         self._dag_list = DagList(self._graphs)
-        self._trail: _Trail | None = None
+        self._last_pass: _LastPass | None = None
         self._errors: dict[Identity, Event] = {}  # recent task failures, for their runs' events
 
     def scan(
@@ -108,7 +108,7 @@ class Reconciler:
         since: datetime,
         now: datetime,
     ) -> Scan:
-        """The events that the store lacks, none earlier than `since`. Raises if Airflow's is unreadable."""
+        """Return the events from `since` on that the store lacks. Raises if Airflow cannot be read."""
         start = _Position.load(position) if position else _Position(since, since)
         start = _Position(*(min(max(at, since), now) for at in (start.read_until, start.swept_until)))
         with self._metadata.read() as reading:
@@ -123,14 +123,14 @@ class Reconciler:
         new, held = new[:MOST_EVENTS], held + [outcome.event for outcome in new[MOST_EVENTS:]]
         events = self._describe([self._complete(outcome, snapshot_index) for outcome in new])
 
-        # Staying put while nothing happens spares the store a write at every pass.
+        # Keeping the position while nothing happens spares the store a write at every pass.
         repeats = found.outcomes or found.passed_over
         moves = found.swept or events or (repeats and now - start.read_until > OVERLAP)
         read = min([until, *(event.at for event in held)])  # what is held must be found again, however old
         end = _Position(read if moves else start.read_until, read if found.swept else start.swept_until)
         held_runs = {(event.dag_id, event.run_id) for event in held}
-        trail = _Trail(end, found.open_runs, found.newest_run, held_runs, done_with)
-        self._trail = None if found.backlog_after else trail
+        last = _LastPass(end, found.open_runs, found.newest_run, held_runs, done_with)
+        self._last_pass = None if found.backlog_after else last
 
         confirmed = {snapshot_key(outcome.event) for outcome in found.outcomes if outcome.event.is_failure}
         awaited = any(
@@ -145,18 +145,18 @@ class Reconciler:
 
     def _find(
         self, reading: Reading, start: _Position, snapshots: Sequence[Snapshot], now: datetime
-    ) -> _Findings:
+    ) -> _Found:
         # Any other position means that the last pass was not stored, or was another engine's.
-        trail = self._trail if self._trail and self._trail.position == start else None
+        last = self._last_pass if self._last_pass and self._last_pass.position == start else None
         open_runs = runs.open_ids(reading)
-        newest = runs.newest_ids(reading, trail.newest_run if trail else None)
+        newest = runs.newest_ids(reading, last.newest_run if last else None)
         after = start.read_until - OVERLAP
         done = user_actions.since(reading, after - TAKES_EFFECT)
         untraceable = any(action.is_broad_mark and action.at + COMMIT > start.swept_until for action in done)
 
         backlog_after = None
-        if trail is None or untraceable or now - start.swept_until >= SWEEP_EVERY:
-            trail, after = None, start.swept_until - SWEEP_OVERLAP
+        if last is None or untraceable or now - start.swept_until >= SWEEP_EVERY:
+            last, after = None, start.swept_until - SWEEP_OVERLAP
             if now - start.swept_until > 2 * SWEEP_EVERY:
                 backlog_after = tries.time_of_change(reading, start.swept_until, SWEEP_ROWS)
                 backlog_after = backlog_after if backlog_after and backlog_after < now else None
@@ -168,24 +168,24 @@ class Reconciler:
             if seen.kind == "dag"
         ]
 
-        if trail is None:
+        if last is None:
             ended = runs.changed_ids(reading, after, backlog_after)
             changed = tries.changed(reading, after, backlog_after)
         else:
-            named = trail.held_runs | {(report.dag_id, report.run_id) for report in recent}
+            named = last.held_runs | {(report.dag_id, report.run_id) for report in recent}
             named |= {(action.dag_id, action.run_id) for action in done if action.dag_id and action.run_id}
-            followed = open_runs | trail.open_runs | newest
+            followed = open_runs | last.open_runs | newest
             followed |= runs.logged_ids(reading, after) | runs.named_ids(reading, named)
             ended = runs.changed_ids_among(reading, followed - open_runs, after)
             changed = tries.changed_in_runs(reading, followed, after)
         ended |= runs.named_ids(reading, {(past.dag_id, past.run_id) for past in cleared})
 
-        passed_over = trail.done_with.intersection(changed) if trail else set()
+        passed_over = last.done_with.intersection(changed) if last else set()
         changed = [row for row in changed if row not in passed_over]
         found = outcomes.read(reading, Profiles(self._graphs), changed, ended, done, cleared)
-        return _Findings(found, passed_over, trail is None, backlog_after, open_runs, max(newest, default=0))
+        return _Found(found, passed_over, last is None, backlog_after, open_runs, max(newest, default=0))
 
-    def _new(self, found: _Findings, since: datetime, now: datetime) -> list[Outcome]:
+    def _new(self, found: _Found, since: datetime, now: datetime) -> list[Outcome]:
         wanted: dict[Identity, Outcome] = {}
         for outcome in sorted(found.outcomes, key=lambda outcome: outcomes.in_order(outcome.event)):
             # A later part of a backlog brings what happened later, but not what is dated in the future.
@@ -216,12 +216,12 @@ class Reconciler:
                 events = context.describe(reading, self._graphs, pages, events)
                 events = extra_context.describe(reading, self._graphs, settings.option, events)
         except Exception:
-            log.exception("Cannot describe the new failures in full; they are told with what is known")
+            log.exception("Cannot describe the new failures in full; their messages will have less context")
         return events
 
 
 def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[TryRow]:
-    """The rows that tell their whole story by themselves, once the store is known to have their events."""
+    """Return the rows that need no other row to be classified, and whose events the store has."""
     unstored = {outcome.event.identity for outcome in new}
     plain = {outcome.row for outcome in found if outcome.row and is_plain(outcome.row)}
     return plain - {outcome.row for outcome in found if outcome.event.identity in unstored}
@@ -230,12 +230,12 @@ def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[TryRow]:
 def _hold(
     new: Sequence[Outcome], snapshot_index: SnapshotIndex, log_lookups: LogLookups, now: datetime
 ) -> tuple[list[Outcome], list[Event]]:
-    """Set aside each failure whose snapshot or log may be on its way, and all that follows it in its run."""
+    """Hold back each failure whose snapshot or log may still arrive, and all that follows it in its run."""
     ready, held, held_runs = [], [], set()
     for outcome in new:
         event = outcome.event
-        unwitnessed = event.is_failure and abs(now - event.at) < HOLD and not snapshot_index.of(outcome)
-        if unwitnessed or log_lookups.awaits(event, now):
+        awaits_snapshot = event.is_failure and abs(now - event.at) < HOLD and not snapshot_index.of(outcome)
+        if awaits_snapshot or log_lookups.awaits(event, now):
             held_runs.add(event.run_key)
         if event.run_key in held_runs:
             held.append(event)

@@ -1,4 +1,4 @@
-"""Adds what hooks saw to what the tables say. No I/O."""
+"""Matches snapshots to outcomes, and adds the errors that hooks saw to the events. It does no I/O."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def snapshot_key(event: Event) -> SnapshotKey:
 
 
 def snapshot_keys(snapshot: Snapshot) -> set[SnapshotKey]:
-    """What the snapshot may be of. A hook cannot tell a loop's region from a mapped task's."""
+    """Return the tries that the snapshot may be of. To a hook, a loop looks like a mapped task."""
     task = (snapshot.dag_id, snapshot.run_id, snapshot.task_id)
     found: set[SnapshotKey] = {(*task, snapshot.map_index, snapshot.attempt)}
     if snapshot.region_id and snapshot.region_index is not None:

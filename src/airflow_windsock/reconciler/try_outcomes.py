@@ -1,4 +1,4 @@
-"""The outcomes of a task's tries, from what Airflow's tables say and what people did. No I/O."""
+"""Decides how a task's tries ended, from Airflow's rows and people's marks. It does no I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -39,7 +39,7 @@ def marked(action: UserAction) -> FailureReason:
 
 
 def is_plain(row: TryRow) -> bool:
-    """Whether the row tells the whole story of its task, unless a person has acted on it."""
+    """Whether the row alone gives its task's outcome, provided that no person has acted on it."""
     return row.current and row.number <= 1 and row.state not in ("failed", "up_for_retry")
 
 
@@ -53,7 +53,7 @@ def plain(row: TryRow) -> TryOutcome | None:
 
 
 def classify(reports: Iterable[TryReport], actions: Sequence[UserAction]) -> list[TryOutcome]:
-    """All outcomes of one task instance, oldest first."""
+    """Return all outcomes of one task instance, oldest first."""
     classified = (try_outcome for report in reports for try_outcome in _classify_try(report, actions))
     return sorted(classified, key=lambda try_outcome: try_outcome.at)
 
@@ -77,7 +77,7 @@ def _classify_try(report: TryReport, actions: Sequence[UserAction]) -> Iterator[
 
 
 def _mark(report: TryReport, actions: Sequence[UserAction]) -> UserAction | None:
-    """The request that gave the try its state, if a person did."""
+    """Return the request that gave the try its state, if a person did."""
     if report.row.state not in ("success", "failed", "skipped"):
         return None
     marks = (action for action in reversed(actions) if action.state == report.row.state)

@@ -40,7 +40,7 @@ def make_tables(url, prefix="", **types):
     ("server", "lock_limit"), [("postgres", "lock_timeout = '20s'"), ("mysql", "lock_wait_timeout = 20")]
 )
 def test_a_reader_that_freezes_does_not_block_a_migration(request, monkeypatch, server, lock_limit):
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(module, "IDLE_SECONDS", 1)
     url = request.getfixturevalue(server).create_database()
     make_tables(url)
     with closing(Metadata(url)) as metadata:

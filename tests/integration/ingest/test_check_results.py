@@ -31,8 +31,8 @@ def cleared(minute, **fields):
     return raised(minute, severity=None, message=None, **fields)
 
 
-def report(rig, minute, *findings):
-    for check_result in findings:
+def report(rig, minute, *check_results):
+    for check_result in check_results:
         rig.hand_over(check_result)
     rig.tick(minute)
 
@@ -132,7 +132,7 @@ def test_a_silence_can_name_the_check(rig):
         (one_rule() + "routes: [{notify: []}]", {}, set()),
     ],
 )
-def test_routes_and_notify_decide_else_whoever_would_hear_of_a_failure(
+def test_routes_and_notify_decide_else_whoever_is_notified_of_a_failure(
     store, caplog, config, fields, receivers
 ):
     rig = Rig(store, config)

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_windsock.ingest import client
 from airflow_windsock.ingest.snapshot import Snapshot
-from airflow_windsock.listeners.sender import PATIENCE, SnapshotSender
+from airflow_windsock.listeners.sender import WAIT_BUDGET, SnapshotSender
 
 SNAPSHOT = Snapshot(kind="dag", dag_id="etl", run_id="r1", at=datetime(2026, 3, 1, tzinfo=timezone.utc))
 
@@ -37,15 +37,15 @@ def serve(monkeypatch):
 
 def test_an_answer_that_drips_for_ever_does_not_hold_the_task(serve):
     serve(iter(lambda: b"H", None))
-    over = Event()  # the courier's thread outlives this test, and must not post to the next one's server
-    delivery_worker = SnapshotSender(
+    over = Event()  # the sender's thread outlives this test, and must not post to the next one's server
+    sender = SnapshotSender(
         lambda snapshot, _: over.is_set() or client.post(snapshot.to_json().encode(), timeout=5)
     )
     began = time.monotonic()
-    delivery_worker.send(SNAPSHOT, wait=True)  # the callback
-    delivery_worker.send(SNAPSHOT, wait=True)  # the listener
+    sender.send(SNAPSHOT, wait=True)  # the callback
+    sender.send(SNAPSHOT, wait=True)  # the listener
     over.set()
-    assert PATIENCE <= time.monotonic() - began < 2 * PATIENCE
+    assert WAIT_BUDGET <= time.monotonic() - began < 2 * WAIT_BUDGET
 
 
 def test_a_probe_passes_on_the_servers_reason_and_no_password(serve):

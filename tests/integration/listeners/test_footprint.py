@@ -91,5 +91,5 @@ def test_a_task_that_succeeds_imports_nothing_more(imports):
     assert imports["success"] == set()
 
 
-def test_a_task_that_fails_imports_only_what_hands_over_its_snapshot(imports):
+def test_a_task_that_fails_imports_only_what_sends_its_snapshot(imports):
     assert imports["failure"] == ours(FAILING_TASK)

@@ -20,10 +20,10 @@ def sent(monkeypatch):
     """Each snapshot as the server would read it, and whether the caller waited."""
     sent = []
 
-    def hand_over(snapshot, wait):
+    def send_snapshot(snapshot, wait):
         sent.append((Snapshot.from_json(snapshot.to_json()), wait))
 
-    monkeypatch.setattr(sender, "send_snapshot", hand_over)
+    monkeypatch.setattr(sender, "send_snapshot", send_snapshot)
     monkeypatch.setattr(masking, "mask", lambda text, _: text.replace(SECRET, "***"))
     return sent
 
@@ -41,7 +41,7 @@ def raises(*_, **__):
     raise RuntimeError("a bug")
 
 
-def test_an_exception_is_told_with_its_type_and_waited_for(sent):
+def test_an_exception_is_sent_with_its_type_and_waited_for(sent):
     hooks.on_task_instance_failed(TRY, KeyError("id"))
     [(snapshot, waited)] = sent
     assert (snapshot.task_id, snapshot.map_index, snapshot.attempt) == ("load", -1, 2)
@@ -72,7 +72,7 @@ def test_the_scheduler_and_the_api_server_never_wait(sent):
     ],
     ids=["empty", "unstorable", "secret", "unprintable", "executor's account", "remark", "none"],
 )
-def test_the_error_is_fit_to_store(snapshot_of, error, text):
+def test_the_error_is_made_storable(snapshot_of, error, text):
     assert snapshot_of(error).error == text
 
 

@@ -3,11 +3,11 @@ from threading import Event
 import pytest
 
 from airflow_windsock.listeners import sender
-from airflow_windsock.listeners.sender import MAX_QUEUED, PATIENCE, PATIENCE_PERIOD, SnapshotSender
+from airflow_windsock.listeners.sender import BUDGET_PERIOD, MAX_QUEUED, WAIT_BUDGET, SnapshotSender
 
 
 class Time:
-    """A clock that moves only while the courier's caller waits, in vain."""
+    """A clock that moves only while the sender's caller waits, in vain."""
 
     def __init__(self):
         self.now = 0
@@ -41,11 +41,11 @@ def test_all_hooks_and_callbacks_of_a_process_share_one_limit(monkeypatch, stuck
 
     for _ in range(100):
         snapshot_sender.send("snapshot", wait=True)
-    assert time.now == PATIENCE < 2
+    assert time.now == WAIT_BUDGET < 2
 
-    time.now = PATIENCE_PERIOD
+    time.now = BUDGET_PERIOD
     snapshot_sender.send("snapshot", wait=True)
-    assert time.now == PATIENCE_PERIOD + PATIENCE
+    assert time.now == BUDGET_PERIOD + WAIT_BUDGET
 
 
 def test_a_full_queue_drops_the_snapshot_rather_than_block(stuck, caplog):

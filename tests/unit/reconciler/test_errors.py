@@ -62,7 +62,7 @@ def test_logs_that_never_come_cost_many_failures_one_wait(rig, asked, caplog):
         rig.task(f"load_{number}", "failed", ended=10)
     assert rig.scan(10) == rig.scan(29) == []
     assert len(rig.scan(30)) == 50
-    assert caplog.messages == ["Failures told without their error, as their logs took too long: 50."]
+    assert caplog.messages == ["Failures sent without their error, as their logs took too long: 50."]
     assert all(answer.cancelled() for answer in asked.values())
     assert {(event.cause, event.fingerprint) for event in rig.last.events} == {
         ("unknown", fingerprint(None, None, "unknown"))
@@ -120,7 +120,7 @@ def test_many_failures_are_described_in_as_many_queries_as_one(tmp_path):
 
 @pytest.mark.parametrize("code", ["import time; time.sleep(60)", "raise SystemExit(1)", "print('noise')"])
 def test_a_reader_that_hangs_or_breaks_answers_nothing(code):
-    logs = Logs([sys.executable, "-c", code], patience=0.3, idle=0)
+    logs = Logs([sys.executable, "-c", code], timeout=0.3, idle=0)
     answers = [logs.ask(("etl", "r1", "load", -1, attempt), 0) for attempt in (1, 2)]
     assert [answer.result(timeout=30) for answer in answers] == [None, None]
 

@@ -73,7 +73,7 @@ def test_listing_takes_as_many_queries_for_many_dags_as_for_one(rig, dags):
     assert len(made) == 5
 
 
-def test_a_stored_success_is_not_judged_again_at_each_pass_of_the_overlap(rig):
+def test_a_stored_success_is_not_classified_again_at_each_pass_of_the_overlap(rig):
     rig.run()
     rig.scan(0)
     rig.task("load", "success", ended=1)
@@ -97,7 +97,7 @@ def test_a_success_comes_again_until_the_store_has_it_even_where_the_position_st
         assert (len(scan.events), scan.position) == (1, rig.position)
 
 
-def test_a_success_that_is_then_marked_failed_is_judged_again(rig):
+def test_a_success_that_is_then_marked_failed_is_classified_again(rig):
     rig.run()
     rig.scan(0)
     rig.task("load", "success", ended=1)
@@ -135,7 +135,7 @@ def test_a_dags_latest_runs_are_the_same_however_many_are_among_the_recent_ids(r
     assert ids == {"busy": [10, 12], "rare": [2, 9]}
 
 
-class TestOutlook:
+class TestScheduleCache:
     inputs = ScheduleInputs(Graph(timetable="hourly"), Plan(at(60), at(60), 16), due_from=at(0))
 
     def is_read_again(self, schedule, seconds, **changes):

@@ -60,14 +60,14 @@ def test_snapshots_of_one_try_are_merged(rig):
     assert (event.error, event.cause, event.notify) == ("KeyError: 'id'", "exception", ("a", "b"))
 
 
-def test_an_unconfirmed_snapshot_is_no_event_and_hurries_only_briefly(rig):
+def test_an_unconfirmed_snapshot_is_no_event_and_speeds_up_passes_only_briefly(rig):
     assert rig.scan(10, snapshot(10)) == []
     assert rig.last.pending
     rig.scan(30, snapshot(10))
     assert not rig.last.pending
 
 
-def test_the_snapshot_of_a_deleted_run_does_not_describe_its_namesake(rig):
+def test_the_snapshot_of_a_deleted_run_does_not_describe_a_new_run_with_its_id(rig):
     rig.run(created_at=at(8))
     rig.task("load", "failed", ended=10)
     rig.scan(15, snapshot(5, error="old", cause="exception"))

@@ -1,1 +1,1 @@
-"""Read-only queries on Airflow's metadata database."""
+"""This package holds every query on Airflow's metadata database. All of them only read."""

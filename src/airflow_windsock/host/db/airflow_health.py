@@ -1,4 +1,4 @@
-"""Queries on Airflow's files, pauses, assets and components."""
+"""These queries read the health of Airflow itself: import errors, pauses, assets and heartbeats."""
 
 import json
 import re
@@ -12,10 +12,11 @@ import sqlalchemy as sa
 
 from airflow_windsock.alerts.conditions.facts import Asset
 from airflow_windsock.host.db import tables
+from airflow_windsock.host.db.catalog import archive_of
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.tables import dag, import_error, job, log
 
-DEPARTED = timedelta(days=1)  # a DAG that its file has been parsed without for this long has left it
+DEPARTED = timedelta(days=1)  # a DAG has left its file once parsing has not found it there for this long
 
 _COMPONENTS = {"SchedulerJob": "scheduler", "TriggererJob": "triggerer", "DagProcessorJob": "dag-processor"}
 _PAUSE_EVENTS = [
@@ -52,7 +53,7 @@ def import_failures(reading: Reading) -> dict[str, ImportFailure]:
 
 
 def _failure(file: str, trace: str) -> ImportFailure:
-    """The last exception of a traceback, and the last line of the file itself that it passed through."""
+    """Return a traceback's last exception, and the last line of the DAG file that it passed through."""
     frames = list(_FRAME.finditer(trace))
     own = [int(frame[2]) for frame in frames if PurePath(frame[1]).name == PurePath(file).name]
     exception = _UNINDENTED.search(trace, frames[-1].end()) if frames else None
@@ -60,7 +61,7 @@ def _failure(file: str, trace: str) -> ImportFailure:
 
 
 def files_of_dags(reading: Reading) -> list[FileOfDag]:
-    """A DAG in a zip comes twice: Airflow names either the zip or the file inside it."""
+    """Return each DAG's file. A DAG in a zip appears twice: Airflow names the zip or the file in it."""
     schema = reading.schema
     file = sa.func.coalesce(schema.dag_file, dag.c.fileloc)
     query = sa.select(dag.c.dag_id, file, schema.dag_is_active.label("active"), dag.c.last_parsed_time)
@@ -70,21 +71,19 @@ def files_of_dags(reading: Reading) -> list[FileOfDag]:
         FileOfDag(dag_id, name, bool(active), parsed_at)
         for dag_id, file, active, parsed_at in rows
         if active or not parsed_at or latest[file] - parsed_at < DEPARTED
-        for name in {file, re.sub(r"(?<=\.zip)/.*", "", file)}
+        for name in {file, archive_of(file)}
     ]
 
 
 def automatic_pauses(reading: Reading, paused: Collection[str]) -> dict[str, Pause]:
-    """Those of the paused DAGs that the scheduler, and no person after it, was the last to pause."""
+    """Return the DAGs among `paused` that the scheduler paused, and no person paused or resumed since."""
     limit = dag.c.max_consecutive_failed_dag_runs
-    allowed = {
-        id_: n for id_, n in reading.rows(sa.select(dag.c.dag_id, limit).where(limit > 0)) if id_ in paused
-    }
+    limits = reading.rows(sa.select(dag.c.dag_id, limit).where(limit > 0))
+    allowed = {dag_id: failures for dag_id, failures in limits if dag_id in paused}
     entry = log.c
     query = sa.select(entry.id, entry.dag_id, entry.event, entry.owner, entry.dttm)
     query = query.where(entry.event.in_(_PAUSE_EVENTS)).order_by(entry.id)
-    conditions = reading.among(entry.dag_id, allowed)
-    last = {row.dag_id: row for among in conditions for row in reading.rows(query.where(among))}
+    last = {row.dag_id: row for row in reading.rows_among(query, entry.dag_id, allowed)}
     automatic = [row for row in last.values() if (row.event, row.owner) == ("paused", "scheduler")]
     requests = _bulk_requests(reading, after=min(row.id for row in automatic)) if automatic else ()
     return {
@@ -95,14 +94,14 @@ def automatic_pauses(reading: Reading, paused: Collection[str]) -> dict[str, Pau
 
 
 def _bulk_requests(reading: Reading, after: int) -> Sequence[tuple[int, str]]:
-    """The id and body of each request to pause or resume several DAGs, which only that body names."""
+    """Return the id and body of each request to pause or resume several DAGs. Only the body names them."""
     entry = log.c
     query = sa.select(entry.id, entry.extra).where(entry.event == "bulk_dags", entry.id > after)
     return reading.rows(query.where(entry.extra.is_not(None)))
 
 
 def assets(reading: Reading) -> dict[str, Asset]:
-    """Those that some DAG still refers to, by name; on Airflow 2, by URI."""
+    """Return the assets that some DAG still refers to, by name or, on Airflow 2, by URI."""
     if reading.schema.is_airflow_3:
         asset, updates, outlets = tables.asset, tables.asset_event, tables.task_outlet_asset_reference
         key = "asset_id"
@@ -124,12 +123,12 @@ def assets(reading: Reading) -> dict[str, Asset]:
 
 
 def heartbeats(reading: Reading) -> dict[str, datetime]:
-    """The last of each component that has ever run."""
+    """Return the last heartbeat of each component that has ever run."""
     latest = sa.select(sa.func.max(job.c.latest_heartbeat))
     query = sa.select(*(latest.where(job.c.job_type == type_).scalar_subquery() for type_ in _COMPONENTS))
     return {name: at for name, at in zip(_COMPONENTS.values(), reading.rows(query)[0], strict=True) if at}
 
 
 def essential_components(reading: Reading) -> tuple[str, ...]:
-    """Those that no install can do without."""
+    """Return the components that every installation needs."""
     return ("scheduler", "dag-processor") if reading.schema.is_airflow_3 else ("scheduler",)

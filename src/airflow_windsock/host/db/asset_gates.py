@@ -1,4 +1,4 @@
-"""When the assets arrived that a DAG needs beside its timetable, as with `AssetAndTimeSchedule`."""
+"""These queries find when a DAG got the assets it needs beside its timetable (`AssetAndTimeSchedule`)."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -23,15 +23,12 @@ class _Update(NamedTuple):
 
 
 def ready_times(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
-    """Since when each DAG has had the assets for its next run, or `NEVER` while it waits for them."""
+    """Return since when each DAG has had the assets for its next run, or `NEVER` while it waits."""
     updates = _unused_updates(reading, dag_ids)
     query = sa.select(dag.c.dag_id, dag.c.asset_expression)
-    ready = {
-        dag_id: _met_at(expression, updates.get(dag_id, ()))
-        for among in reading.among(dag.c.dag_id, dag_ids)
-        for dag_id, expression in reading.rows(query.where(among))
-    }
-    return ready | _queued_runs(reading, dag_ids)  # which have used their updates up, but not yet started
+    rows = reading.rows_among(query, dag.c.dag_id, dag_ids)
+    ready = {dag_id: _met_at(expression, updates.get(dag_id, ())) for dag_id, expression in rows}
+    return ready | _queued_runs(reading, dag_ids)  # a queued run has used its updates, but has not started
 
 
 def _met_at(expression: Mapping[str, Any] | None, updates: Sequence[_Update]) -> datetime:
@@ -71,9 +68,8 @@ def _unused_updates(reading: Reading, dag_ids: Collection[str]) -> dict[str, lis
         .group_by(queue.c.target_dag_id, *names)
     )
     found = defaultdict(list)
-    for among in reading.among(queue.c.target_dag_id, dag_ids):
-        for dag_id, *update in reading.rows(query.where(among)):
-            found[dag_id].append(_Update(*update))
+    for dag_id, *update in reading.rows_among(query, queue.c.target_dag_id, dag_ids):
+        found[dag_id].append(_Update(*update))
     return found
 
 
@@ -84,5 +80,4 @@ def _queued_runs(reading: Reading, dag_ids: Collection[str]) -> dict[str, dateti
         .where(run.state == "queued", run.run_type == "scheduled", run.clear_number == 0)
         .group_by(run.dag_id)
     )
-    conditions = reading.among(run.dag_id, dag_ids)
-    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among)) if at}
+    return {dag_id: at for dag_id, at in reading.rows_among(query, run.dag_id, dag_ids) if at}

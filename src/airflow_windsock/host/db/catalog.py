@@ -1,4 +1,4 @@
-"""Queries on which DAGs Airflow has."""
+"""These queries list the DAGs that Airflow has."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -20,34 +20,27 @@ class Listing(NamedTuple):
 
 
 def listings(reading: Reading) -> list[Listing]:
-    """Every DAG that Airflow has ever had."""
+    """Return every DAG that Airflow has ever had."""
     # Not `dag.has_import_errors`, which stays set after the file is deleted.
-    broken = {_archive(file) for file in reading.values(sa.select(import_error.c.filename)) if file}
+    broken = {archive_of(file) for file in reading.values(sa.select(import_error.c.filename)) if file}
     schema = reading.schema
-    query = sa.select(
-        dag.c.dag_id,
-        schema.dag_is_active.label("active"),
-        dag.c.last_parsed_time,
-        schema.dag_file.label("file"),
-        dag.c.fileloc,
-    )
+    columns = (schema.dag_is_active.label("active"), dag.c.last_parsed_time, schema.dag_file.label("file"))
+    query = sa.select(dag.c.dag_id, *columns, dag.c.fileloc)
     return [
-        Listing(dag_id, bool(active), any(_archive(file) in broken for file in files if file), parsed_at)
+        Listing(dag_id, bool(active), any(archive_of(file) in broken for file in files if file), parsed_at)
         for dag_id, active, parsed_at, *files in reading.rows(query)
     ]
 
 
 def by_id(reading: Reading, dag_ids: Collection[str]) -> dict[str, Dag]:
-    """Without their tasks."""
+    """Return these DAGs, without their tasks."""
     tags = defaultdict(list)
-    for among in reading.among(dag_tag.c.dag_id, dag_ids):
-        for dag_id, name in reading.rows(sa.select(dag_tag.c.dag_id, dag_tag.c.name).where(among)):
-            tags[dag_id].append(name)
+    for dag_id, name in reading.rows_among(sa.select(dag_tag), dag_tag.c.dag_id, dag_ids):
+        tags[dag_id].append(name)
     query = sa.select(dag.c.dag_id, dag.c.owners, dag.c.is_paused)
     return {
         dag_id: Dag(dag_id, split_owners(owners or ""), tuple(sorted(tags[dag_id])), paused=bool(paused))
-        for among in reading.among(dag.c.dag_id, dag_ids)
-        for dag_id, owners, paused in reading.rows(query.where(among))
+        for dag_id, owners, paused in reading.rows_among(query, dag.c.dag_id, dag_ids)
     }
 
 
@@ -55,7 +48,7 @@ def split_owners(listed: str) -> tuple[str, ...]:
     return tuple(sorted({owner.strip() for owner in listed.split(",")} - {""}))
 
 
-def _archive(file: str) -> str:
-    """The file itself, or the zip that holds it: Airflow names either."""
+def archive_of(file: str) -> str:
+    """Return the zip that holds the file, or else the file itself. Airflow names either."""
     archive, inside, _ = file.partition(".zip/")
     return f"{archive}.zip" if inside else file

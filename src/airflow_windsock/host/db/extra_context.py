@@ -1,4 +1,4 @@
-"""Queries on what lies around a failure: earlier runs, the DAG's version and schedule, and its assets."""
+"""These queries read a failure's surroundings: earlier runs, the DAG's version, schedule and assets."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -19,41 +19,38 @@ class ListedRun(NamedTuple):
 
 
 def newest_runs(reading: Reading, dag_ids: Collection[str], most: int) -> dict[str, list[ListedRun]]:
-    """Of each DAG, in the order in which they were made."""
+    """Return each DAG's newest runs, oldest first."""
     found = runs.latest(reading, dag_ids, most)
     return {dag_id: [ListedRun(row.run_id, row.state) for row in rows] for dag_id, rows in found.items()}
 
 
 def task_states(reading: Reading, tasks: Collection[TaskKey]) -> dict[TaskKey, set[str | None]]:
-    """A mapped task can have several in one run."""
+    """Return the states of these tasks. A mapped task can have several in one run."""
     task = reading.layout.task_instance.c
     key = (task.dag_id, task.run_id, task.task_id)
     query = sa.select(*key, task.state).where(reading.layout.is_current).distinct()
     found = defaultdict(set)
-    for match in reading.matching(key, tasks):
-        for dag_id, run_id, task_id, state in reading.rows(query.where(match)):
-            found[dag_id, run_id, task_id].add(state)
+    for dag_id, run_id, task_id, state in reading.rows_matching(query, key, tasks):
+        found[dag_id, run_id, task_id].add(state)
     return dict(found)
 
 
 def version_times(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
-    """When each DAG's present version appeared. Airflow 2 rewrites its only one when the hash changes."""
+    """Return when each DAG's version appeared. Airflow 2 rewrites its only one when the hash changes."""
     row = serialized_dag.c
     at = row.created_at if reading.schema.is_airflow_3 else row.last_updated
     query = sa.select(row.dag_id, sa.func.max(at)).group_by(row.dag_id)
-    conditions = reading.among(row.dag_id, dag_ids)
-    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
+    return dict(reading.rows_among(query, row.dag_id, dag_ids))
 
 
 def next_runs(reading: Reading, dag_ids: Collection[str]) -> dict[str, datetime]:
     due = dag.c.next_dagrun_create_after
     query = sa.select(dag.c.dag_id, due).where(due.is_not(None), reading.schema.dag_takes_runs)
-    conditions = reading.among(dag.c.dag_id, dag_ids)
-    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
+    return dict(reading.rows_among(query, dag.c.dag_id, dag_ids))
 
 
 def consumers(reading: Reading, dag_ids: Collection[str]) -> dict[tuple[str, str], set[str]]:
-    """By DAG and task, the DAGs that are scheduled on an asset which that task updates."""
+    """Return, by DAG and task, the DAGs that are scheduled on an asset which that task updates."""
     if reading.schema.is_airflow_3:
         outlet, schedule = tables.task_outlet_asset_reference, tables.dag_schedule_asset_reference
         same_asset = outlet.c.asset_id == schedule.c.asset_id
@@ -66,7 +63,6 @@ def consumers(reading: Reading, dag_ids: Collection[str]) -> dict[tuple[str, str
         .where(reading.schema.dag_is_active, reading.schema.dag_takes_runs)
     )
     found = defaultdict(set)
-    for among in reading.among(outlet.c.dag_id, dag_ids):
-        for dag_id, task_id, consumer in reading.rows(query.where(among)):
-            found[dag_id, task_id].add(consumer)
+    for dag_id, task_id, consumer in reading.rows_among(query, outlet.c.dag_id, dag_ids):
+        found[dag_id, task_id].add(consumer)
     return dict(found)

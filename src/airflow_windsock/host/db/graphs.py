@@ -1,4 +1,4 @@
-"""The shape of each DAG, from its serialized form."""
+"""A graph holds what Windsock needs of a DAG's serialized form: tasks, dependencies and settings."""
 
 import json
 import logging
@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_windsock.base.batches import batches
 from airflow_windsock.host.db.catalog import split_owners
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.tables import serialized_dag
@@ -46,13 +47,13 @@ class Graph:
 
 
 class Graphs:
-    """Reads a DAG again only when its hash has changed."""
+    """Caches the graphs, and reads a DAG again only when its hash has changed."""
 
     def __init__(self) -> None:
         self._graphs: dict[str, tuple[str, Graph]] = {}
 
     def latest(self, reading: Reading, dag_ids: Collection[str]) -> dict[str, Graph]:
-        """A DAG that has no serialized form, as during an import error, keeps the last one seen."""
+        """Return these DAGs' graphs. One with no serialized form (an import error) keeps its last."""
         row = serialized_dag.c
         changed = [
             (dag_id, dag_hash)
@@ -61,12 +62,9 @@ class Graphs:
             if dag_id not in self._graphs or self._graphs[dag_id][0] != dag_hash
         ]
         forms = sa.select(row.dag_id, row.dag_hash, row.data, row.data_compressed)
-        for start in range(0, len(changed), DAGS_PER_QUERY):
-            for match in reading.matching(
-                (row.dag_id, row.dag_hash), changed[start : start + DAGS_PER_QUERY]
-            ):
-                for form in reading.rows(forms.where(match)):
-                    self._graphs[form.dag_id] = (form.dag_hash, _graph(form))
+        for batch in batches(changed, DAGS_PER_QUERY):
+            for form in reading.rows_matching(forms, (row.dag_id, row.dag_hash), batch):
+                self._graphs[form.dag_id] = (form.dag_hash, _graph(form))
         return self.last_read(dag_ids)
 
     def last_read(self, dag_ids: Collection[str]) -> dict[str, Graph]:
@@ -85,36 +83,32 @@ def _latest_hashes(reading: Reading, among: Any) -> Any:
 
 def _graph(form: Any) -> Graph:
     try:
-        return _parse(
-            json.loads(zlib.decompress(form.data_compressed)) if form.data_compressed else form.data
-        )
+        compressed = form.data_compressed
+        return _parse((json.loads(zlib.decompress(compressed)) if compressed else form.data)["dag"])
     except Exception:  # one odd DAG must not stop every pass
         log.warning("Cannot read the serialized form of DAG %r", form.dag_id, exc_info=True)
         return Graph()
 
 
-def _parse(data: dict[str, Any]) -> Graph:
-    downstream, trigger_rules, mailings, owners = {}, {}, {}, {}
-    for wrapped in data["dag"]["tasks"]:
-        task = wrapped.get("__var", wrapped)
-        downstream[task["task_id"]] = tuple(task.get("downstream_task_ids", ()))
-        rule = task.get("trigger_rule") or task.get("partial_kwargs", {}).get("trigger_rule")
-        if rule and rule != "all_success":
-            trigger_rules[task["task_id"]] = str(rule)
-        if mailing := _mailing(task.get("partial_kwargs", task)):
-            mailings[task["task_id"]] = mailing
-        owner = task.get("partial_kwargs", task).get("owner")
-        if isinstance(owner, str) and owner != DEFAULT_OWNER:
-            owners[task["task_id"]] = split_owners(owner)
-    timeout = float(data["dag"].get("dagrun_timeout") or 0) or None
-    runbook, labels, timing = _runbook(data["dag"]), _labels(data["dag"]), _timing(data["dag"])
-    return Graph(
-        downstream, trigger_rules, timeout, mailings, runbook, owners=owners, labels=labels, **timing
-    )
-
-
-def _timing(dag: dict[str, Any]) -> dict[str, Any]:
+def _parse(dag: dict[str, Any]) -> Graph:
     tasks = [wrapped.get("__var", wrapped) for wrapped in dag["tasks"]]
+    downstream, trigger_rules, mailings, owners = {}, {}, {}, {}
+    for task in tasks:
+        task_id, arguments = task["task_id"], task.get("partial_kwargs", task)
+        downstream[task_id] = tuple(task.get("downstream_task_ids", ()))
+        rule = task.get("trigger_rule") or arguments.get("trigger_rule")
+        if rule and rule != "all_success":
+            trigger_rules[task_id] = str(rule)
+        if mailing := _mailing(arguments):
+            mailings[task_id] = mailing
+        if isinstance(owner := arguments.get("owner"), str) and owner != DEFAULT_OWNER:
+            owners[task_id] = split_owners(owner)
+    timeout = float(dag.get("dagrun_timeout") or 0) or None
+    rest = {"owners": owners, "labels": _labels(dag), **_timing(dag, tasks)}
+    return Graph(downstream, trigger_rules, timeout, mailings, _runbook(dag), **rest)
+
+
+def _timing(dag: dict[str, Any], tasks: list[dict[str, Any]]) -> dict[str, Any]:
     starts = [each["start_date"] for each in (dag, *tasks) if each.get("start_date")]
     # A task that has no end of its own ends with its DAG.
     ends = [task.get("end_date") or dag.get("end_date") or 0 for task in tasks or [dag]]

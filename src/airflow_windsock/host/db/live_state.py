@@ -1,4 +1,4 @@
-"""Queries on how runs and tasks stand now, and on how long they usually take."""
+"""These queries read the current state of runs and tasks, and how long they usually take."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -12,10 +12,10 @@ from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Tas
 from airflow_windsock.base.batches import batches
 from airflow_windsock.host.db.metadata import KEYS_PER_QUERY, Reading
 from airflow_windsock.host.db.records import TaskKey, iteration_of
-from airflow_windsock.host.db.runs import latest
+from airflow_windsock.host.db.runs import OPEN, RUN_TYPES, in_open_state, latest
 from airflow_windsock.host.db.tables import dag, dag_run
 
-RECENT_RUNS = 20  # that a median is taken of
+RECENT_RUNS = 20  # the sample for a median
 FEWEST_RUNS = 3
 
 RunIds = tuple[str, str]  # DAG and run
@@ -23,7 +23,7 @@ _run = dag_run.c
 
 
 def open_runs(reading: Reading) -> list[Run]:
-    return _runs(reading, [_is(state) for state in ("running", "queued")])
+    return _runs(reading, map(in_open_state, OPEN))
 
 
 def named_runs(reading: Reading, keys: Collection[RunIds]) -> list[Run]:
@@ -31,17 +31,17 @@ def named_runs(reading: Reading, keys: Collection[RunIds]) -> list[Run]:
 
 
 def runs_made_since(reading: Reading, since: Mapping[str, datetime]) -> list[Run]:
-    """Takes a time for each DAG."""
+    """Return the runs that were queued since the time given for their DAG."""
     each = [(_run.dag_id == dag_id) & (_run.queued_at >= at) for dag_id, at in since.items()]
     return _runs(reading, (sa.or_(*some) for some in batches(each, KEYS_PER_QUERY)))
 
 
 def running_since(reading: Reading) -> dict[str, datetime]:
-    """When the oldest running run of each DAG started."""
+    """Return when the oldest running run of each DAG started."""
     query = (
         sa.select(_run.dag_id, sa.func.min(_run.start_date))
         .select_from(dag_run.join(dag, dag.c.dag_id == _run.dag_id))
-        .where(_is("running"), _run.start_date.is_not(None), reading.schema.dag_is_active)
+        .where(in_open_state("running"), _run.start_date.is_not(None), reading.schema.dag_is_active)
         .group_by(_run.dag_id)
     )
     return dict(reading.rows(query))
@@ -52,18 +52,17 @@ def tasks_in_states(reading: Reading, runs: Mapping[RunIds, Run], states: Collec
 
 
 def unfinished_tasks(reading: Reading, runs: Mapping[RunIds, Run]) -> list[Task]:
-    task = reading.layout.task_instance.c
-    unfinished = sa.or_(task.state.is_(None), task.state.not_in(FINISHED))
-    return _tasks(
-        reading, runs, (its & unfinished for its in reading.matching((task.dag_id, task.run_id), runs))
-    )
+    return _tasks_not_in(reading, runs, FINISHED)
 
 
 def unsuccessful_tasks(reading: Reading, runs: Mapping[RunIds, Run]) -> list[Task]:
+    return _tasks_not_in(reading, runs, ["success"])
+
+
+def _tasks_not_in(reading: Reading, runs: Mapping[RunIds, Run], states: Collection[str]) -> list[Task]:
     task = reading.layout.task_instance.c
-    unsuccessful = sa.or_(task.state.is_(None), task.state != "success")
-    conditions = reading.matching((task.dag_id, task.run_id), runs)
-    return _tasks(reading, runs, (its & unsuccessful for its in conditions))
+    wanted = sa.or_(task.state.is_(None), task.state.not_in(states))
+    return _tasks(reading, runs, (run & wanted for run in reading.matching((task.dag_id, task.run_id), runs)))
 
 
 def named_tasks(reading: Reading, runs: Mapping[RunIds, Run], keys: Collection[TaskKey]) -> list[Task]:
@@ -72,7 +71,7 @@ def named_tasks(reading: Reading, runs: Mapping[RunIds, Run], keys: Collection[T
 
 
 def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tuple[str, str], timedelta]:
-    """By DAG and task ("" for its runs), over each DAG's latest successful runs."""
+    """Return median durations by DAG and task ("" for its runs), over the latest successful runs."""
     timed = (_run.state == "success", _run.end_date >= _run.start_date)
     successes = latest(reading, {dag_id for dag_id, _ in subjects}, RECENT_RUNS, *timed)
     samples: dict[tuple[str, str], list[timedelta]] = defaultdict(list)
@@ -87,14 +86,10 @@ def medians(reading: Reading, subjects: Collection[tuple[str, str]]) -> dict[tup
         if task_id
         for run in successes.get(dag_id, ())
     ]
-    query = sa.select(*key, _running_since(reading).label("start_date"), task.end_date).where(
-        reading.layout.is_current
-    )
-    for named in reading.matching(key, keys):
-        for row in reading.rows(
-            query.where(named, task.state == "success", task.end_date >= task.start_date)
-        ):
-            samples[row.dag_id, row.task_id].append(row.end_date - row.start_date)
+    query = sa.select(*key, _running_since(reading).label("start_date"), task.end_date)
+    query = query.where(reading.layout.is_current, task.state == "success", task.end_date >= task.start_date)
+    for row in reading.rows_matching(query, key, keys):
+        samples[row.dag_id, row.task_id].append(row.end_date - row.start_date)
     return {
         subject: timedelta(seconds=median(each.total_seconds() for each in samples[subject]))
         for subject in subjects
@@ -106,30 +101,15 @@ def _running_since(reading: Reading) -> Any:
     return sa.func.coalesce(reading.layout.first_poked_at, reading.layout.task_instance.c.start_date)
 
 
-def _is(state: str) -> Any:
-    # An open state has a partial index, which only a literal can use.
-    return _run.state == sa.literal_column(f"'{state}'", sa.String)
-
-
 def _runs(reading: Reading, conditions: Iterable[Any]) -> list[Run]:
     is_airflow_3 = reading.schema.is_airflow_3
     query = sa.select(
-        *(
-            _run.dag_id,
-            _run.run_id,
-            _run.run_type,
-            _run.state,
-            _run.clear_number,
-            _run.queued_at,
-            _run.start_date,
-            _run.end_date,
-        ),
+        *(_run.dag_id, _run.run_id, _run.run_type, _run.state, _run.clear_number),
+        *(_run.queued_at, _run.start_date, _run.end_date),
         reading.schema.run_at.label("run_at"),
         (_run.run_after if is_airflow_3 else _run.data_interval_end).label("due_at"),
     )
-    return [
-        _as_run(row, is_airflow_3) for condition in conditions for row in reading.rows(query.where(condition))
-    ]
+    return [_as_run(row, is_airflow_3) for each in conditions for row in reading.rows(query.where(each))]
 
 
 def _as_run(row: Any, is_airflow_3: bool) -> Run:
@@ -143,7 +123,7 @@ def _as_run(row: Any, is_airflow_3: bool) -> Run:
         run_id=row.run_id,
         run_at=row.run_at,
         due_at=due_at,
-        run_type="asset_triggered" if row.run_type == "dataset_triggered" else row.run_type,
+        run_type=RUN_TYPES.get(row.run_type, row.run_type),
         state=row.state,
         cleared_at=row.queued_at if row.clear_number else None,
         started_at=row.start_date,
@@ -152,7 +132,7 @@ def _as_run(row: Any, is_airflow_3: bool) -> Run:
 
 
 def _tasks(reading: Reading, runs: Mapping[RunIds, Run], conditions: Iterable[Any]) -> list[Task]:
-    """Only those of the runs given."""
+    """Return the current task instances that meet a condition and belong to one of `runs`."""
     layout, task = reading.layout, reading.layout.task_instance.c
     scheduled_at = task.scheduled_dttm if reading.schema.is_airflow_3 else task.updated_at
     waits_since = dict(zip(WAITING, (scheduled_at, task.queued_dttm), strict=True))

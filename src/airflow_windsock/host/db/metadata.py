@@ -1,4 +1,4 @@
-"""A read-only connection to Airflow's metadata database, apart from Airflow's own."""
+"""This is Windsock's read-only connection to Airflow's metadata database. It shares no pool with Airflow."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from airflow_windsock.host.urls import Pages
 LOCK_SECONDS = 10  # on SQLite
 STATEMENT_SECONDS = 60
 # The server ends a transaction whose client has gone silent, or a frozen engine would block a migration.
-SILENCE_SECONDS = 60
+IDLE_SECONDS = 60
 # Well within PostgreSQL's `deadlock_timeout`, after which it might end a migration and spare the reader.
 TABLE_LOCK_MILLISECONDS = 200
 KEYS_PER_QUERY = 250  # SQLite limits the depth of an expression to 1,000
@@ -30,7 +30,7 @@ _ELEMENTS: dict[type, Any] = {str: sa.Text, int: sa.Integer, datetime: sa.DateTi
 
 @dataclass(frozen=True)
 class Reading:
-    """One short transaction. On a database server, all of its queries see the same moment."""
+    """One short read-only transaction. On a database server, all of its queries see the same moment."""
 
     connection: Connection
     schema: Schema
@@ -50,20 +50,26 @@ class Reading:
     def values(self, query: Any) -> Sequence[Any]:
         return self.connection.execute(query).scalars().all()
 
+    def rows_among(self, query: Any, column: Any, values: Collection[Any]) -> list[Any]:
+        return [row for among in self.among(column, values) for row in self.rows(query.where(among))]
+
+    def rows_matching(self, query: Any, columns: Sequence[Any], keys: Collection[Any]) -> list[Any]:
+        return [row for match in self.matching(columns, keys) for row in self.rows(query.where(match))]
+
     def among(self, column: Any, values: Collection[Any]) -> Iterator[Any]:
-        """Conditions, one for each query, that together select the rows with these values."""
+        """Yield conditions, one for each query, that together select the rows with these values."""
         for batch in batches(sorted(values), VALUES_PER_QUERY):
             yield column == sa.any_(_array(batch)) if self.dialect == "postgresql" else column.in_(batch)
 
     def matching(self, columns: Sequence[Any], keys: Collection[tuple[Any, ...]]) -> Iterator[Any]:
-        """Like `among`, for keys of several columns."""
+        """Yield conditions as `among` does, for keys of several columns."""
         size = VALUES_PER_QUERY if self.dialect == "postgresql" else KEYS_PER_QUERY
         for batch in batches(sorted(keys), size):
-            if self.dialect == "postgresql":  # which plans a list of tuples for longer than it takes to run
+            if self.dialect == "postgresql":  # it plans a list of tuples for longer than it runs it
                 listed = sa.func.unnest(*map(_array, zip(*batch, strict=True)))
                 rows = listed.table_valued(*(column.name for column in columns)).render_derived()
                 yield sa.tuple_(*columns).in_(sa.select(*rows.c))
-            elif self.dialect == "sqlite":  # which uses no index for a list of tuples
+            elif self.dialect == "sqlite":  # it uses no index for a list of tuples
                 pairs = (zip(columns, key, strict=True) for key in batch)
                 yield sa.or_(*(sa.and_(*(column == value for column, value in key)) for key in pairs))
             else:
@@ -71,6 +77,8 @@ class Reading:
 
 
 class Metadata:
+    """Opens read-only transactions on Airflow's database, and detects which tables it has."""
+
     def __init__(
         self, url: str, connect_args: Mapping[str, Any] | None = None, schema: str | None = None
     ) -> None:
@@ -98,7 +106,7 @@ class Metadata:
 
 
 def _array(values: Sequence[Any]) -> Any:
-    """One parameter. With one for each value, SQLAlchemy takes longer over a query than the server."""
+    """Bind the values as one array. With a parameter for each, SQLAlchemy takes longer than the server."""
     element = next(sql for python, sql in _ELEMENTS.items() if isinstance(values[0], python))
     return sa.cast(list(values), sa.ARRAY(element))
 
@@ -109,8 +117,8 @@ def _create_engine(url: URL, connect_args: Mapping[str, Any], schema: str | None
         return sa.create_engine(
             url, future=True, poolclass=sa.pool.NullPool, connect_args={"timeout": LOCK_SECONDS}
         )
-    patience = STATEMENT_SECONDS + 10  # lets the server's own limit come first
-    return server_engine(url, connect_args, schema, reply_seconds=patience, pool_size=1, max_overflow=2)
+    timeout = STATEMENT_SECONDS + 10  # lets the server's own limit come first
+    return server_engine(url, connect_args, schema, reply_seconds=timeout, pool_size=1, max_overflow=2)
 
 
 def _restrictions(connection: Connection) -> list[str]:
@@ -122,11 +130,11 @@ def _restrictions(connection: Connection) -> list[str]:
         return [
             read_only,
             f"SELECT set_config('statement_timeout', '{STATEMENT_SECONDS}s', true),"
-            f" set_config('idle_in_transaction_session_timeout', '{SILENCE_SECONDS}s', true),"
+            f" set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true),"
             f" set_config('lock_timeout', '{TABLE_LOCK_MILLISECONDS}ms', true),"
             " set_config('jit', 'off', true), set_config('TimeZone', 'UTC', true)",
         ]
-    session = f"SET time_zone = '+00:00', wait_timeout = {SILENCE_SECONDS}"
+    session = f"SET time_zone = '+00:00', wait_timeout = {IDLE_SECONDS}"
     if getattr(connection.dialect, "is_mariadb", False):
         return [f"{session}, max_statement_time = {STATEMENT_SECONDS}", read_only]
     return [f"{session}, max_execution_time = {STATEMENT_SECONDS * 1000}", read_only]

@@ -1,4 +1,4 @@
-"""Queries on which runs were open in a period of the past."""
+"""These queries find the runs that were open during a past period, for backtests."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ _run = dag_run.c
 
 
 def ids(reading: Reading, since: datetime, until: datetime, *, for_medians: bool) -> Sequence[int]:
-    """In order of `run_at`. A median also needs each DAG's last successes before the period."""
+    """Return their ids by `run_at`. `for_medians` adds each DAG's last successes before the period."""
     wanted = sa.or_(_run.state.not_in(ENDED), _run.end_date >= since)
     if for_medians:
         place = sa.func.row_number().over(partition_by=_run.dag_id, order_by=_run.id.desc()).label("place")
@@ -25,6 +25,6 @@ def ids(reading: Reading, since: datetime, until: datetime, *, for_medians: bool
 
 
 def first_made(reading: Reading) -> dict[str, datetime]:
-    """When each DAG's oldest run was made."""
+    """Return when each DAG's oldest run was queued."""
     query = sa.select(_run.dag_id, sa.func.min(_run.queued_at)).where(_run.queued_at.is_not(None))
     return dict(reading.rows(query.group_by(_run.dag_id)))

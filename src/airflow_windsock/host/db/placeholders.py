@@ -1,4 +1,4 @@
-"""Times in Airflow's tables that stand for "unknown" or "never", such as 1970-01-01 and 9999-12-31."""
+"""Filters out times in Airflow's tables that mean "unknown" or "never", such as 1970-01-01 and 9999-12-31."""
 
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -12,5 +12,5 @@ _LATEST = wall_clock() + timedelta(days=3650)
 
 
 def unless_placeholder(time: Any) -> Any:
-    """The column, or null in place of a placeholder. In SQL, as a driver fails on a year past 9999."""
+    """Return the column with NULL for a placeholder. It is done in SQL, as drivers fail past year 9999."""
     return sa.case((time.between(_EARLIEST, _LATEST), time)).label(time.name)

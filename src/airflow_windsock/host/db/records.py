@@ -1,4 +1,4 @@
-"""What Airflow's tables hold, as plain values that are the same for every version."""
+"""These plain values hold rows of Airflow's tables, in one form for every Airflow version."""
 
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
@@ -21,13 +21,13 @@ class RunRow(NamedTuple):
     run_type: str
     state: str | None
     attempt: int
-    created_at: datetime | None  # or a time before that, but after a namesake was deleted
+    created_at: datetime | None  # or a time before that, but after an earlier run with its id was deleted
     run_at: datetime
     queued_at: datetime | None
     started_at: datetime | None
     ended_at: datetime | None
     updated_at: datetime | None
-    examined_at: datetime | None  # when the scheduler last weighed the run's tasks
+    examined_at: datetime | None  # when the scheduler last examined the run's tasks
 
 
 class TryRow(NamedTuple):
@@ -67,12 +67,12 @@ class TryRow(NamedTuple):
 
     @property
     def running_since(self) -> datetime | None:
-        """Unlike `started_at`, which each poke of a sensor overwrites."""
+        """When the try began. Each poke of a sensor overwrites `started_at`."""
         return self.first_poked_at or self.started_at
 
     @property
     def total_duration(self) -> float | None:
-        """Unlike `duration`, it covers all of a sensor's pokes."""
+        """How long the try took, with all of a sensor's pokes. `duration` has only the last."""
         if self.first_poked_at and self.ended_at:
             return max((self.ended_at - self.first_poked_at).total_seconds(), self.duration or 0)
         return self.duration
@@ -91,7 +91,7 @@ class TryRow(NamedTuple):
 
 
 def iteration_of(row: Any) -> Iteration | None:
-    """From a row with the columns of a layout's `Place`."""
+    """Return the loop iteration of a row that has the columns of a layout's `Place`."""
     if row.iteration_number is None:
         return None
     return Iteration(row.iteration_number, row.region_id, row.region_index)
@@ -108,7 +108,7 @@ class TryResult(NamedTuple):
 
 
 class TimeRange(NamedTuple):
-    """Both ends belong to it."""
+    """A period that includes both of its ends."""
 
     first: datetime
     last: datetime
@@ -124,7 +124,7 @@ class TryReport(NamedTuple):
 
 
 class Span(NamedTuple):
-    """When the first and the last of some of a run's outcomes were."""
+    """The times of a run's first and last outcome in some period."""
 
     run: int
     first: datetime

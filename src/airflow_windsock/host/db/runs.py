@@ -1,4 +1,4 @@
-"""Queries on Airflow's DAG runs."""
+"""These queries read Airflow's DAG runs."""
 
 import re
 from collections.abc import Collection
@@ -12,11 +12,12 @@ from airflow_windsock.host.db.placeholders import unless_placeholder
 from airflow_windsock.host.db.records import RunRow, Span
 from airflow_windsock.host.db.tables import dag_run, log, log_template
 
+OPEN = ("running", "queued")
 ENDED = ("success", "failed")
 REORDERED_IDS = 200  # how far below the highest id a run may still be waiting for its commit
 RECENT_IDS = 10_000
 
-_RUN_TYPES = {"dataset_triggered": "asset_triggered"}
+RUN_TYPES = {"dataset_triggered": "asset_triggered"}
 _DELETIONS = ("delete_dag_run", "api.delete_dag_run", "ui.delete_dag_run")
 _IN_NO_ID = re.compile(r"[\0\ud800-\udfff]")
 _IN_NO_MYSQL_ID = re.compile(r"[\0\ud800-\udfff\U00010000-\U0010ffff]")  # three bytes to a character
@@ -24,14 +25,18 @@ _run = dag_run.c
 _ended_at = sa.func.coalesce(_run.end_date, _run.updated_at)
 
 
+def in_open_state(state: str) -> Any:
+    # Each open state has a partial index, which only a literal can use.
+    return _run.state == sa.literal_column(f"'{state}'", sa.String)
+
+
 def open_ids(reading: Reading) -> set[int]:
-    # Each state has a partial index, which only a literal can use.
-    states = (sa.literal_column(state, sa.String) for state in ("'running'", "'queued'"))
-    return set(reading.values(sa.union_all(*(sa.select(_run.id).where(_run.state == s) for s in states))))
+    queries = (sa.select(_run.id).where(in_open_state(state)) for state in OPEN)
+    return set(reading.values(sa.union_all(*queries)))
 
 
 def newest_ids(reading: Reading, after: int | None) -> set[int]:
-    """The runs above the id `after`, and the last few whatever it is: ids can go backwards."""
+    """Return the ids above `after`, and always the last few: ids can commit out of order or start again."""
     ids = set(reading.values(sa.select(_run.id).order_by(_run.id.desc()).limit(REORDERED_IDS)))
     if after is not None and ids and min(ids) > after:
         ids.update(reading.values(sa.select(_run.id).where(_run.id > after)))
@@ -39,7 +44,7 @@ def newest_ids(reading: Reading, after: int | None) -> set[int]:
 
 
 def logged_ids(reading: Reading, after: datetime) -> set[int]:
-    """The runs that Airflow's `log` table has mentioned since then."""
+    """Return the ids of the runs that Airflow's `log` table has mentioned since `after`."""
     names = sa.select(log.c.dag_id, log.c.run_id).where(log.c.dttm > after).distinct().subquery()
     # Not a join, for which a planner may walk through every run.
     run = sa.select(_run.id).where(_run.dag_id == names.c.dag_id, _run.run_id == names.c.run_id)
@@ -47,25 +52,24 @@ def logged_ids(reading: Reading, after: datetime) -> set[int]:
 
 
 def named_ids(reading: Reading, names: Collection[tuple[str, str]]) -> set[int]:
-    """A request can name anything, also what the database would refuse in a query."""
+    """Return the ids of these runs. A request may have named text that the database would refuse."""
     refused = _IN_NO_ID if reading.dialect in ("postgresql", "sqlite") else _IN_NO_MYSQL_ID
     possible = [name for name in names if not refused.search("".join(name))]
-    conditions = reading.matching((_run.dag_id, _run.run_id), possible)
-    return {id_ for named in conditions for id_ in reading.values(sa.select(_run.id).where(named))}
+    return {id_ for [id_] in reading.rows_matching(sa.select(_run.id), (_run.dag_id, _run.run_id), possible)}
 
 
 def changed_ids(reading: Reading, after: datetime, until: datetime | None) -> set[int]:
-    """Ended runs that changed in this time. It scans the table."""
+    """Return the ids of the ended runs that changed in this period. It scans the table."""
     return set(reading.values(sa.select(_run.id).where(_run.state.in_(ENDED), _changed(after, until))))
 
 
 def changed_ids_among(reading: Reading, ids: Collection[int], after: datetime) -> set[int]:
     changed = sa.select(_run.id).where(_run.state.in_(ENDED), _changed(after, None))
-    return {id_ for among in reading.among(_run.id, ids) for id_ in reading.values(changed.where(among))}
+    return {id_ for [id_] in reading.rows_among(changed, _run.id, ids)}
 
 
 def spans(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> list[Span]:
-    """Of runs that ended in this time, and if asked those that ended earlier and changed later. It scans."""
+    """Scan for runs that ended in this period or, with `or_changed`, ended earlier and changed since."""
     recent = sa.or_(_ended_at >= since, _run.updated_at >= since) if or_changed else _ended_at >= since
     query = sa.select(_run.id, _ended_at).where(_run.state.in_(ENDED), recent, _ended_at < until)
     return [Span(id_, at, at) for id_, at in reading.rows(query)]
@@ -93,23 +97,22 @@ def by_id(reading: Reading, ids: Collection[int]) -> dict[int, RunRow]:
     ).select_from(dag_run.outerjoin(log_template, log_template.c.id == _run.log_template_id))
     deletions = _deletions(reading) if ids and not reading.schema.dates_runs else {}
     runs = {}
-    for among in reading.among(_run.id, ids):
-        for row in reading.rows(query.where(among)):
-            id_, born, created_at, dag_id, run_id, run_type, state, clears, *times = row
-            deleted = (at for at in deletions.get((dag_id, run_id), ()) if at < (row.queued_at or at))
-            created_at = created_at or max(deleted, default=None)
-            # Ids start again after `db reset`, and so does the log template, which a run keeps for life.
-            # SQLite also gives a new run the id of one just deleted.
-            if reading.dialect == "sqlite":
-                born = created_at or born
-            key = f"{id_}@{born.timestamp():.3f}" if born else str(id_)
-            run_type = _RUN_TYPES.get(run_type, run_type)
-            runs[id_] = RunRow(id_, key, dag_id, run_id, run_type, state, clears + 1, created_at, *times)
+    for row in reading.rows_among(query, _run.id, ids):
+        id_, born, created_at, dag_id, run_id, run_type, state, clears, *times = row
+        deleted = (at for at in deletions.get((dag_id, run_id), ()) if at < (row.queued_at or at))
+        created_at = created_at or max(deleted, default=None)
+        # Ids start again after `db reset`, and so does the log template, which a run keeps for life.
+        # SQLite also gives a new run the id of one just deleted.
+        if reading.dialect == "sqlite":
+            born = created_at or born
+        key = f"{id_}@{born.timestamp():.3f}" if born else str(id_)
+        run_type = RUN_TYPES.get(run_type, run_type)
+        runs[id_] = RunRow(id_, key, dag_id, run_id, run_type, state, clears + 1, created_at, *times)
     return runs
 
 
 def latest(reading: Reading, dag_ids: Collection[str], most: int, *conditions: Any) -> dict[str, list[Any]]:
-    """The rows of each DAG's last runs that meet the conditions, in the order in which they were made.
+    """Return each DAG's last runs that meet the conditions, oldest first.
 
     No index has them in that order. Looking among the recent ids first spares a busy DAG's long history.
     """
@@ -130,17 +133,13 @@ def latest(reading: Reading, dag_ids: Collection[str], most: int, *conditions: A
 
 
 def last_successes(reading: Reading, dag_ids: Collection[str], before: datetime) -> dict[str, datetime]:
-    query = (
-        sa.select(_run.dag_id, sa.func.max(_run.end_date))
-        .where(_run.state == "success", _run.end_date < before)
-        .group_by(_run.dag_id)
-    )
-    conditions = reading.among(_run.dag_id, dag_ids)
-    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among))}
+    query = sa.select(_run.dag_id, sa.func.max(_run.end_date)).group_by(_run.dag_id)
+    query = query.where(_run.state == "success", _run.end_date < before)
+    return dict(reading.rows_among(query, _run.dag_id, dag_ids))
 
 
 def _deletions(reading: Reading) -> dict[tuple[str, str], list[datetime]]:
-    """Before Airflow 3.2 a run has no time of creation, and only these tell it from its namesake."""
+    """Return when runs were deleted. Before Airflow 3.2 nothing else separates two runs with one id."""
     times: dict[tuple[str, str], list[datetime]] = {}
     deleted = sa.and_(log.c.event.in_(_DELETIONS), log.c.dttm.is_not(None))
     query = sa.select(log.c.dag_id, log.c.run_id, log.c.dttm).where(deleted)

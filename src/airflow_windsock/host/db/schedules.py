@@ -1,4 +1,4 @@
-"""How far each DAG has come in its timetable, and which run is to start next."""
+"""Works out each DAG's last and next scheduled run, from its timetable and Airflow's tables."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Plan(NamedTuple):
-    """What Airflow has noted about a DAG's next run."""
+    """What Airflow's `dag` table says about a DAG's next run."""
 
     due_at: datetime | None  # Airflow 2 blanks it while the DAG is at `max_active_runs`
     logical_date: datetime | None
@@ -44,7 +44,7 @@ def plans(reading: Reading) -> dict[str, Plan]:
 
 
 class Schedules:
-    """A timetable that raises is named in the log once, and Airflow's own note then stands in for it."""
+    """Computes schedules. A timetable that raises is logged once, and Airflow's `Plan` replaces it."""
 
     def __init__(self) -> None:
         self._faulty: set[str] = set()
@@ -56,7 +56,7 @@ class Schedules:
         plans: Mapping[str, Plan],
         since: Mapping[str, datetime],
     ) -> dict[str, Schedule]:
-        """Takes the DAGs that are wanted, each with the time before which it was owed no run."""
+        """Return the schedules of the DAGs in `since`, which gives the time from which each expects runs."""
 
         def having(quality: Any) -> set[str]:
             return {id_ for id_ in since if self._ask(id_, graphs, quality)}
@@ -64,31 +64,27 @@ class Schedules:
         on_assets, partitioned = having(timetables.waits_for_assets), having(timetables.is_partitioned)
         untimed = having(lambda timetable: not timetables.is_periodic(timetable))
         timed = {id_ for id_ in since.keys() - untimed if plans[id_].due_at or plans[id_].logical_date}
-        last = _last_dated(reading, timed - partitioned) | _last_made(
-            reading, timed & partitioned | on_assets
-        )
+        last = _last_dated(reading, timed - partitioned)
+        last |= _last_made(reading, timed & partitioned | on_assets)
 
-        def following(dag_id: str, slot: TimetableRun) -> TimetableRun | None:
-            found = self._ask(dag_id, graphs, lambda _: [_next(graphs[dag_id], slot, since[dag_id])])
-            noted = plans[dag_id].due_at
-            return (
-                found[0]
-                if found
-                else TimetableRun(noted, None, None)
-                if noted and noted > since[dag_id]
-                else None
-            )
+        def following(dag_id: str, expected: TimetableRun) -> TimetableRun | None:
+            if found := self._ask(dag_id, graphs, lambda _: [_next(graphs[dag_id], expected, since[dag_id])]):
+                return found[0]  # type: ignore[no-any-return]
+            planned = plans[dag_id].due_at
+            return TimetableRun(planned, None, None) if planned and planned > since[dag_id] else None
 
         coming = {id_: following(id_, last[id_]) for id_ in timed & last.keys()}
-        # Airflow passes over a slot whose logical date someone's own run has taken.
-        while taken := _taken(reading, {id_: slot for id_, slot in coming.items() if slot}, plans):
+        # Airflow skips a scheduled run whose logical date a manual run has taken.
+        while taken := _taken(
+            reading, {id_: expected for id_, expected in coming.items() if expected}, plans
+        ):
             last |= taken
-            coming |= {id_: following(id_, slot) for id_, slot in taken.items()}
+            coming |= {id_: following(id_, expected) for id_, expected in taken.items()}
         ready_at = asset_gates.ready_times(reading, {id_ for id_ in timed if plans[id_].asset_gated})
         return {
             id_: Schedule(
                 last_due_at=self._due_at(reading, id_, graphs, last[id_]) if id_ in last else None,
-                next_due_at=slot.due_at if (slot := coming.get(id_)) else None,
+                next_due_at=expected.due_at if (expected := coming.get(id_)) else None,
                 on_assets=id_ in on_assets,
                 assets_ready_at=ready_at.get(id_, LONG_AGO),
                 max_active_runs=plans[id_].max_active_runs,
@@ -97,44 +93,50 @@ class Schedules:
         }
 
     def dated(self, reading: Reading, graphs: Mapping[str, Graph], run: Run) -> Run:
-        """The run, with the time at which its timetable had it due."""
+        """Return the run with the time at which its timetable had it due."""
         if run.run_type != "scheduled":
             return run
-        slot = TimetableRun(run.due_at, run.run_at, run.due_at)
-        return replace(run, due_at=self._due_at(reading, run.dag_id, graphs, slot))
+        expected = TimetableRun(run.due_at, run.run_at, run.due_at)
+        return replace(run, due_at=self._due_at(reading, run.dag_id, graphs, expected))
 
     def _due_at(
-        self, reading: Reading, dag_id: str, graphs: Mapping[str, Graph], slot: TimetableRun
+        self, reading: Reading, dag_id: str, graphs: Mapping[str, Graph], expected: TimetableRun
     ) -> datetime:
-        """Airflow 2 keeps only a run's interval, and a custom timetable may start the run well after that."""
+        """Return when the run was due. Airflow 2 keeps only its interval, which may end well before that."""
         if reading.schema.is_airflow_3 or self._ask(dag_id, graphs, timetables.is_airflows_own):
-            return slot.due_at
+            return expected.due_at
         own = self._ask(
-            dag_id, graphs, lambda timetable: timetables.next_timetable_run(timetable, None, slot.start, None)
+            dag_id, graphs, lambda its: timetables.next_timetable_run(its, None, expected.start, None)
         )
-        return own.due_at if own and own.start == slot.start else slot.due_at
+        return own.due_at if own and own.start == expected.start else expected.due_at
 
     def _ask(self, dag_id: str, graphs: Mapping[str, Graph], question: Any) -> Any:
-        """None where there is no timetable that can answer."""
+        """Call `question` with the DAG's timetable. Return None if there is none, or if that raises."""
         timetable = graphs[dag_id].timetable if dag_id in graphs else None
         try:
             return question(timetable) if timetable else None
         except (Exception, SystemExit) as error:
             if dag_id not in self._faulty:
                 self._faulty.add(dag_id)
-                log.warning("The timetable of DAG %r is at fault: %s", dag_id, safe_errors.describe(error))
+                log.warning("The timetable of DAG %r failed: %s", dag_id, safe_errors.describe(error))
             return None
 
 
 def _next(graph: Graph, last: TimetableRun, since: datetime) -> TimetableRun | None:
     assert graph.timetable
     since = max(since, last.due_at, graph.starts_at or since)
-    slot = timetables.next_timetable_run(graph.timetable, last, graph.starts_at, graph.ends_at)
-    if slot and slot.due_at <= since:
-        slot = timetables.next_timetable_run(graph.timetable, None, since, graph.ends_at)
-    if slot and slot.end and slot.due_at == since:  # a timetable without intervals starts at that very time
-        slot = timetables.next_timetable_run(graph.timetable, slot, since, graph.ends_at)
-    return slot if slot and slot.due_at > since and (slot.start is None or slot.start != last.start) else None
+    expected = timetables.next_timetable_run(graph.timetable, last, graph.starts_at, graph.ends_at)
+    if expected and expected.due_at <= since:
+        expected = timetables.next_timetable_run(graph.timetable, None, since, graph.ends_at)
+    if (
+        expected and expected.end and expected.due_at == since
+    ):  # a timetable without intervals starts at that very time
+        expected = timetables.next_timetable_run(graph.timetable, expected, since, graph.ends_at)
+    return (
+        expected
+        if expected and expected.due_at > since and (expected.start is None or expected.start != last.start)
+        else None
+    )
 
 
 def _started(run: Any) -> Any:
@@ -142,7 +144,7 @@ def _started(run: Any) -> Any:
 
 
 def _last_dated(reading: Reading, dag_ids: Collection[str]) -> dict[str, TimetableRun]:
-    """One look into the index on DAG and logical date for each DAG."""
+    """Return each DAG's last started run by logical date, with one index look-up for each DAG."""
     run = dag_run.alias().c
     date = run[reading.schema.logical_date.name]
     latest = (
@@ -153,21 +155,19 @@ def _last_dated(reading: Reading, dag_ids: Collection[str]) -> dict[str, Timetab
         .limit(1)
     )
     query = sa.select(latest.scalar_subquery()).select_from(dag)
-    ids = [
-        id_ for among in reading.among(dag.c.dag_id, dag_ids) for id_ in reading.values(query.where(among))
-    ]
-    return _slots(reading, [id_ for id_ in ids if id_])
+    ids = [id_ for [id_] in reading.rows_among(query, dag.c.dag_id, dag_ids) if id_]
+    return _timetable_runs(reading, ids)
 
 
 def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, TimetableRun]:
-    """For runs that have no logical date."""
+    """Return each DAG's last started run by id, for runs that have no logical date."""
     run = dag_run.c
     automatic = run.run_type.in_(("scheduled", "asset_triggered", "dataset_triggered"))
     found = runs.latest(reading, dag_ids, 1, automatic, _started(run))
-    return _slots(reading, [row.id for [row] in found.values()])
+    return _timetable_runs(reading, [row.id for [row] in found.values()])
 
 
-def _slots(reading: Reading, ids: Collection[int]) -> dict[str, TimetableRun]:
+def _timetable_runs(reading: Reading, ids: Collection[int]) -> dict[str, TimetableRun]:
     run, schema = dag_run.c, reading.schema
     end = sa.func.coalesce(run.data_interval_end, schema.logical_date)
     due_at = run.run_after if schema.is_airflow_3 else end
@@ -176,19 +176,18 @@ def _slots(reading: Reading, ids: Collection[int]) -> dict[str, TimetableRun]:
     partition = (run.partition_date, run.partition_key) if schema.has_partitions else ()
     start = sa.func.coalesce(run.data_interval_start, schema.logical_date)
     query = sa.select(run.dag_id, due_at.label("due_at"), start, end, *partition)
-    rows = (row for among in reading.among(run.id, ids) for row in reading.rows(query.where(among)))
-    return {dag_id: TimetableRun(*slot) for dag_id, *slot in rows}
+    return {dag_id: TimetableRun(*times) for dag_id, *times in reading.rows_among(query, run.id, ids)}
 
 
 def _taken(
     reading: Reading, coming: Mapping[str, TimetableRun], plans: Mapping[str, Plan]
 ) -> dict[str, TimetableRun]:
     passed = {
-        (dag_id, slot.start)
-        for dag_id, slot in coming.items()
-        if slot.start and (noted := plans[dag_id].logical_date) and noted > slot.start
+        (dag_id, expected.start)
+        for dag_id, expected in coming.items()
+        if expected.start and (planned := plans[dag_id].logical_date) and planned > expected.start
     }
     run = dag_run.c
     query = sa.select(run.dag_id).where(run.run_type.not_in(("scheduled", "backfill")))
-    conditions = reading.matching((run.dag_id, reading.schema.logical_date), passed)
-    return {id_: coming[id_] for same in conditions for id_ in reading.values(query.where(same))}
+    key = (run.dag_id, reading.schema.logical_date)
+    return {id_: coming[id_] for [id_] in reading.rows_matching(query, key, passed)}

@@ -1,4 +1,4 @@
-"""Queries that count Airflow's runs and tasks by state. Each names a DAG or some runs, and uses an index."""
+"""These queries count Airflow's runs and tasks by state. Each names a DAG or some runs, and uses an index."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.tables import dag, dag_run, log
 
-# In the names under which every version logs a request that may change or delete runs or tasks.
+# Matches, in every version, the logged name of a request that may change or delete runs or tasks.
 _CHANGING = re.compile("clear|delete|patch|bulk|state|failed|success|queued|skipped|backfill")
 _CLEANING = "cli_cleanup_tables"  # `airflow db clean`
 _ANY_DAG = "~"  # in the path of a request whose body names the DAGs
@@ -48,7 +48,7 @@ class Mentions(NamedTuple):
 
 
 def dag_infos(reading: Reading) -> dict[str, DagInfo]:
-    """Of the DAGs that are active."""
+    """Return the owner and pause state of each active DAG."""
     query = sa.select(dag.c.dag_id, dag.c.owners, dag.c.is_paused).where(reading.schema.dag_is_active)
     return {dag_id: DagInfo(owners or "", bool(paused)) for dag_id, owners, paused in reading.rows(query)}
 
@@ -64,13 +64,12 @@ def ids_above(reading: Reading, id_: int) -> set[int]:
 def count_runs(reading: Reading, ids: Collection[int]) -> dict[RunName, RunCount]:
     runs = sa.select(_run.id, _run.dag_id, _run.run_id, _run.state, _run.updated_at)
     tasks: dict[int, Tasks] = defaultdict(Counter)
-    counts = {}
-    for among in reading.among(_run.id, ids):
-        for id_, task_id, state, number in reading.rows(_tasks_by_run(reading).where(among)):
-            tasks[id_][task_id, state] = number
-        for id_, dag_id, run_id, state, updated_at in reading.rows(runs.where(among)):
-            counts[RunName(id_, dag_id, run_id)] = RunCount(state or "none", updated_at, tasks[id_])
-    return counts
+    for id_, task_id, state, number in reading.rows_among(_tasks_by_run(reading), _run.id, ids):
+        tasks[id_][task_id, state] = number
+    return {
+        RunName(id_, dag_id, run_id): RunCount(state or "none", updated_at, tasks[id_])
+        for id_, dag_id, run_id, state, updated_at in reading.rows_among(runs, _run.id, ids)
+    }
 
 
 def _task_counts(reading: Reading) -> Any:
@@ -92,7 +91,7 @@ def _tasks_by_run(reading: Reading) -> Any:
 def runs_of_dag(
     reading: Reading, dag_id: str, apart_from: Sequence[int]
 ) -> list[tuple[str, int, datetime | None]]:
-    """Each state, how many runs are in it, and when one of those last changed."""
+    """Return each state, how many runs are in it, and when one of those last changed."""
     # Written into the statement, since a backfill can have more runs open than a query may have parameters.
     ids = sa.bindparam("ids", apart_from, sa.Integer, expanding=True, literal_execute=True)
     rows = reading.rows(_RUNS.where(_run.dag_id == dag_id, _run.id.not_in(ids)))

@@ -1,4 +1,4 @@
-"""The secrets in Airflow's Connections and Variables, for masking text that another process wrote."""
+"""Lists the secrets in Airflow's Connections and Variables, to mask text that another process wrote."""
 
 import json
 import os
@@ -12,21 +12,17 @@ from cryptography.fernet import InvalidToken
 from airflow_windsock.base.credentials import is_distinctive, secrets_among
 from airflow_windsock.host import settings
 from airflow_windsock.host.db.metadata import Reading
-
-_CONNECTION = sa.table(
-    "connection", *map(sa.column, ("password", "is_encrypted", "extra", "is_extra_encrypted"))
-)
-_VARIABLE = sa.table("variable", *map(sa.column, ("key", "val", "is_encrypted")))
+from airflow_windsock.host.db.tables import connection, variable
 
 
 def stored_secrets(reading: Reading) -> list[str]:
-    """Passwords, and the extras and Variables with a secret's name. A secrets backend cannot be listed."""
+    """Return passwords, and extras and Variables with a secret's name. Secrets backends cannot be listed."""
     found: list[str] = []
-    for password, is_encrypted, extra, is_extra_encrypted in reading.rows(sa.select(_CONNECTION)):
-        found += filter(is_distinctive, [_plain(password, is_encrypted)])
-        found += _in_json(_plain(extra, is_extra_encrypted))
-    for key, value, is_encrypted in reading.rows(sa.select(_VARIABLE)):
-        text = _plain(value, is_encrypted)
+    for password, is_encrypted, extra, is_extra_encrypted in reading.rows(sa.select(connection)):
+        found += filter(is_distinctive, [_decrypted(password, is_encrypted)])
+        found += _in_json(_decrypted(extra, is_extra_encrypted))
+    for key, value, is_encrypted in reading.rows(sa.select(variable)):
+        text = _decrypted(value, is_encrypted)
         found += (*secrets_among({key: text}), *_in_json(text))
     for name, value in os.environ.items():
         if name.startswith(("AIRFLOW_CONN_", "AIRFLOW_VAR_")):
@@ -34,7 +30,7 @@ def stored_secrets(reading: Reading) -> list[str]:
     return found
 
 
-def _plain(value: str | None, is_encrypted: bool) -> str:
+def _decrypted(value: str | None, is_encrypted: bool) -> str:
     with suppress(InvalidToken):  # then no task could read it either
         return settings.decrypt(value) if value and is_encrypted else value or ""
     return ""

@@ -1,4 +1,4 @@
-"""The columns that Windsock reads from Airflow's tables. Those that versions disagree on are looked up."""
+"""These are the columns that Windsock reads from Airflow's tables. `Schema` picks those that vary."""
 
 from datetime import datetime, timezone
 from typing import Any
@@ -31,7 +31,8 @@ class AirflowDateTime(sa.types.TypeDecorator[datetime]):
         return value.astimezone(timezone.utc) if value.tzinfo else value.replace(tzinfo=timezone.utc)
 
 
-def _table(name: str, plain: str, times: str = "", **typed: Any) -> Any:
+def declare(name: str, plain: str, times: str = "", **typed: Any) -> Any:
+    """Declare a table. `plain` and `times` list column names, separated by spaces."""
     return sa.table(
         name,
         *(sa.column(column) for column in plain.split()),
@@ -44,19 +45,19 @@ _TRY = f"dag_id run_id {LABEL_COLUMNS} map_index try_number state max_tries dura
 _TRY_TIMES = "queued_dttm start_date end_date updated_at"
 
 # These two are as Airflow has them up to 3.3. Queries take their task tables from `Reading.layout`.
-task_instance = _table("task_instance", f"{_TRY} id pool_slots", f"{_TRY_TIMES} scheduled_dttm")
-task_instance_history = _table("task_instance_history", _TRY, _TRY_TIMES)
-task_reschedule = _table("task_reschedule", "ti_id dag_id run_id task_id map_index try_number", "start_date")
-dag_run = _table(
+task_instance = declare("task_instance", f"{_TRY} id pool_slots", f"{_TRY_TIMES} scheduled_dttm")
+task_instance_history = declare("task_instance_history", _TRY, _TRY_TIMES)
+task_reschedule = declare("task_reschedule", "ti_id dag_id run_id task_id map_index try_number", "start_date")
+dag_run = declare(
     "dag_run",
     "id dag_id run_id run_type state clear_number log_template_id partition_key",
     "queued_at start_date end_date updated_at last_scheduling_decision"
     " execution_date logical_date run_after created_at data_interval_start data_interval_end partition_date",
 )
-log = _table("log", "id event dag_id run_id task_id map_index try_number owner extra", "dttm")
-job = _table("job", "id job_type", "end_date latest_heartbeat")
-log_template = _table("log_template", "id", "created_at")
-dag = _table(
+log = declare("log", "id event dag_id run_id task_id map_index try_number owner extra", "dttm")
+job = declare("job", "id job_type", "end_date latest_heartbeat")
+log_template = declare("log_template", "id", "created_at")
+dag = declare(
     "dag",
     "dag_id owners fileloc relative_fileloc max_active_runs max_consecutive_failed_dag_runs",
     "last_parsed_time next_dagrun next_dagrun_create_after",
@@ -67,36 +68,39 @@ dag = _table(
     timetable_asset_gated=sa.Boolean,
     asset_expression=sa.JSON,
 )
-dag_tag = _table("dag_tag", "dag_id name")
-import_error = _table("import_error", "id filename stacktrace")
-serialized_dag = _table(
+dag_tag = declare("dag_tag", "dag_id name")
+import_error = declare("import_error", "id filename", stacktrace=sa.Text)
+slot_pool = declare("slot_pool", "pool slots include_deferred")
+connection = declare("connection", "password is_encrypted extra is_extra_encrypted")
+variable = declare("variable", "key val is_encrypted")
+serialized_dag = declare(
     "serialized_dag",
     "dag_id dag_hash",
     "created_at last_updated",
     data=sa.JSON,
     data_compressed=sa.LargeBinary,
 )
-asset = _table("asset", "id name uri", "created_at")
-asset_active = _table("asset_active", "name uri")
-asset_event = _table("asset_event", "asset_id", "timestamp")
-asset_alias = _table("asset_alias", "id name")
-asset_alias_asset = _table("asset_alias_asset", "alias_id asset_id")
-asset_dag_run_queue = _table("asset_dag_run_queue", "target_dag_id asset_id asset_event_id", "created_at")
-dagrun_asset_event = _table("dagrun_asset_event", "dag_run_id event_id")
-dataset = _table("dataset", "id uri", "created_at", is_orphaned=sa.Boolean)
-dataset_event = _table("dataset_event", "dataset_id", "timestamp")
-task_outlet_asset_reference = _table("task_outlet_asset_reference", "asset_id dag_id task_id")
-task_outlet_dataset_reference = _table("task_outlet_dataset_reference", "dataset_id dag_id task_id")
-dag_schedule_asset_reference = _table("dag_schedule_asset_reference", "asset_id dag_id")
-dag_schedule_dataset_reference = _table("dag_schedule_dataset_reference", "dataset_id dag_id")
+asset = declare("asset", "id name uri", "created_at")
+asset_active = declare("asset_active", "name uri")
+asset_event = declare("asset_event", "asset_id", "timestamp")
+asset_alias = declare("asset_alias", "id name")
+asset_alias_asset = declare("asset_alias_asset", "alias_id asset_id")
+asset_dag_run_queue = declare("asset_dag_run_queue", "target_dag_id asset_id asset_event_id", "created_at")
+dagrun_asset_event = declare("dagrun_asset_event", "dag_run_id event_id")
+dataset = declare("dataset", "id uri", "created_at", is_orphaned=sa.Boolean)
+dataset_event = declare("dataset_event", "dataset_id", "timestamp")
+task_outlet_asset_reference = declare("task_outlet_asset_reference", "asset_id dag_id task_id")
+task_outlet_dataset_reference = declare("task_outlet_dataset_reference", "dataset_id dag_id task_id")
+dag_schedule_asset_reference = declare("dag_schedule_asset_reference", "asset_id dag_id")
+dag_schedule_dataset_reference = declare("dag_schedule_dataset_reference", "dataset_id dag_id")
 
 
 class UnsupportedAirflowError(Exception):
-    """This release cannot read Airflow's tables. Its text is one sentence, with the cause and the way out."""
+    """This release cannot read Airflow's tables. The text is one sentence, with the cause and the fix."""
 
 
 class Schema:
-    """The expressions that depend on which Airflow made the database."""
+    """Holds the SQL expressions that depend on which Airflow version made the database."""
 
     def __init__(self, connection: Connection) -> None:
         def columns(table: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""Queries on the tries of Airflow's tasks, current and earlier, in whichever layout the database has."""
+"""These queries read the current and earlier tries of tasks, in whichever layout the database has."""
 
 from collections.abc import Callable, Collection
 from datetime import datetime
@@ -17,7 +17,7 @@ RowFilter = Callable[[Any], Any]  # takes any try table's columns
 
 
 def changed(reading: Reading, after: datetime, until: datetime | None) -> list[TryRow]:
-    """Ended tries that changed in this time. It scans the tables."""
+    """Return the ended tries that changed in this period. It scans the tables."""
 
     def select(source: TryTable) -> Any:
         return sa.select(_run_of(source.table), *source.columns).where(_changed(source.table.c, after, until))
@@ -46,12 +46,12 @@ def of_tasks(reading: Reading, tasks: Collection[TaskKey]) -> list[TryRow]:
 def ended_in_runs(
     reading: Reading, runs: Collection[int], since: datetime, until: datetime, *, or_changed: bool
 ) -> list[TryRow]:
-    """Tries that ended in this time, and if asked also those that ended earlier and changed later."""
+    """Return the tries that ended in this period or, with `or_changed`, ended earlier and changed since."""
     return _select_in_runs(reading, runs, lambda row: _ended(row, since, until, or_changed))
 
 
 def spans(reading: Reading, since: datetime, until: datetime, *, or_changed: bool) -> list[Span]:
-    """Which runs have such tries. A run can come twice. It scans the tables."""
+    """Scan for the runs that have tries for `ended_in_runs`. A run can appear twice."""
 
     def select(table: Any) -> Any:
         row, at = table.c, _ended_at(table.c)
@@ -72,7 +72,7 @@ def count_ended(reading: Reading, since: datetime, until: datetime) -> int:
 
 
 def end_times(reading: Reading, since: datetime, until: datetime, every: int) -> list[datetime]:
-    """The times that cut those tries into batches of about this size."""
+    """Return the times that divide this period's tries into batches of about `every`."""
     ends = (sa.select(_ended_at(t.c).label("at")).where(_ended(t.c, since, until)) for t in _tables(reading))
     at = sa.union_all(*ends).subquery().c.at
     numbered = sa.select(at, sa.func.row_number(type_=sa.Integer).over(order_by=at).label("n")).subquery()
@@ -80,25 +80,25 @@ def end_times(reading: Reading, since: datetime, until: datetime, every: int) ->
 
 
 def time_of_change(reading: Reading, after: datetime, number: int) -> datetime | None:
-    """By when this many tries had changed, if so many have. It scans the table."""
+    """Return the time by which `number` tries had changed, if that many have. It scans the table."""
     at = reading.layout.task_instance.c.updated_at
     times = reading.values(sa.select(at).where(at > after).order_by(at).offset(number).limit(1))
     return times[0] if times else None
 
 
 def entries(reading: Reading, tasks: Collection[TaskKey]) -> list[LogEntry]:
-    """What Airflow logged about the tries of these tasks, oldest first."""
+    """Return what Airflow logged about the tries of these tasks, oldest first."""
     query = reading.layout.entries(reading.schema)
     entry = query.selected_columns
     query = query.where(entry.try_number.is_not(None), entry.dttm.is_not(None)).order_by(entry.dttm)
-    matches = reading.matching((entry.dag_id, entry.run_id, entry.task_id), tasks)
-    return [LogEntry(*row) for match in matches for row in reading.rows(query.where(match))]
+    key = (entry.dag_id, entry.run_id, entry.task_id)
+    return [LogEntry(*row) for row in reading.rows_matching(query, key, tasks)]
 
 
 def last_successes(
     reading: Reading, tasks: Collection[tuple[str, str, int]], before: datetime
 ) -> dict[tuple[str, str, int], datetime]:
-    """By DAG, task and map index."""
+    """Return when each task last succeeded, by DAG, task and map index."""
     row, map_index = reading.layout.task_instance.c, reading.layout.place.map_index.label("map_index")
     successes = sa.select(row.dag_id, row.task_id, map_index, row.end_date).where(
         row.state == "success", row.end_date < before
@@ -134,7 +134,7 @@ def _ended(row: Any, since: datetime, until: datetime, or_changed: bool = False)
 
 
 def _run_of(table: Any) -> Any:
-    """Given a join, a planner may walk through every run, which takes several times as long as a scan."""
+    """Select a row's run id. With a join, a planner may walk every run, several times slower than a scan."""
     return sa.select(dag_run.c.id).where(_same_run(table)).scalar_subquery()
 
 
@@ -165,5 +165,5 @@ def _same_run(table: Any) -> Any:
 
 
 def _fetch(reading: Reading, selects: list[Any]) -> list[TryRow]:
-    # One statement, so that no try slips by on its way from one table to another.
+    # One statement, so that no try is missed while Airflow moves it from one table to another.
     return list(map(TryRow._make, reading.rows(sa.union_all(*selects))))

@@ -1,4 +1,4 @@
-"""What people did to runs and tasks, from Airflow's `log` table.
+"""Reads the marks and clears that people asked for, from Airflow's `log` table.
 
 Airflow logs the request, just before it acts and even if that then changes nothing.
 """
@@ -47,7 +47,7 @@ _MAP_INDEX = re.compile("[0-9]{1,10}")
 
 @dataclass(frozen=True, slots=True)
 class UserAction:
-    """A mark or a clear. An id of None stands for any."""
+    """A person's request to mark or clear. An id of None stands for any."""
 
     at: datetime
     person: str | None
@@ -72,16 +72,12 @@ class UserAction:
 
 
 def since(reading: Reading, after: datetime) -> list[UserAction]:
-    """Oldest first."""
-    query = (
-        sa.select(
-            log.c.event, log.c.dttm, log.c.owner, log.c.dag_id, log.c.run_id, log.c.task_id, log.c.extra
-        )
-        .where(log.c.dttm > after, log.c.event.in_(_EVENTS))
-        .where(log.c.try_number.is_(None))  # a task logs its own end as "failed" or "success" too
-        .order_by(log.c.dttm)
-    )
-    return [action for row in reading.rows(query) for action in _actions(row)]
+    """Return the actions after this time, oldest first."""
+    row = log.c
+    query = sa.select(row.event, row.dttm, row.owner, row.dag_id, row.run_id, row.task_id, row.extra)
+    # A task logs its own end as "failed" or "success" too, but with a try number.
+    query = query.where(row.dttm > after, row.event.in_(_EVENTS), row.try_number.is_(None))
+    return [action for found in reading.rows(query.order_by(row.dttm)) for action in _actions(found)]
 
 
 def _actions(row: Any) -> Iterator[UserAction]:
@@ -96,6 +92,8 @@ def _actions(row: Any) -> Iterator[UserAction]:
         map_index = str(request.get("map_index"))
         region = (str(request.get("region_id")).lower(), str(request.get("region_index")))
         names_one = row.task_id and not other_tasks and _MAP_INDEX.fullmatch(region[1])
+        # Of several map indexes, Airflow 2's pages log only the last.
+        has_index = _MAP_INDEX.fullmatch(map_index) and not (other_tasks or _STATES[name])
         yield UserAction(
             at=row.dttm,
             person=row.owner,
@@ -104,16 +102,13 @@ def _actions(row: Any) -> Iterator[UserAction]:
             dag_id=dag_id if isinstance(dag_id, str) and dag_id != "~" else None,
             run_id=run_id if isinstance(run_id, str) and not other_runs else None,
             task_id=None if other_tasks else row.task_id,
-            # Of several map indexes, Airflow 2's pages log only the last.
-            map_index=int(map_index)
-            if _MAP_INDEX.fullmatch(map_index) and not (other_tasks or _STATES[name])
-            else None,
+            map_index=int(map_index) if has_index else None,
             region=region if names_one else None,
         )
 
 
 def _requests(extra: str | None) -> list[dict[str, Any]]:
-    """The request's arguments; for a bulk request, those of each update in it."""
+    """Return the request's arguments or, for a bulk request, those of each update in it."""
     try:
         arguments = json.loads(extra or "{}")
         if "actions" not in arguments:

@@ -1,4 +1,4 @@
-"""Queries on what Airflow is working on now. Each reads a small table, or goes by the index on a state."""
+"""These queries count what Airflow is working on. Each reads a small table, or uses the index on a state."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from airflow_windsock.host.db.metadata import Reading
-from airflow_windsock.host.db.tables import dag, dag_run, import_error
+from airflow_windsock.host.db.tables import dag, dag_run, import_error, slot_pool
 
 ACTIVE = (
     "scheduled",
@@ -19,8 +19,6 @@ ACTIVE = (
     "up_for_retry",
     "up_for_reschedule",
 )
-
-_pool = sa.table("slot_pool", *map(sa.column, ("pool", "slots", "include_deferred"))).c
 
 
 class Load(NamedTuple):
@@ -49,12 +47,10 @@ def loads(reading: Reading) -> list[Load]:
 
 
 def capacities(reading: Reading) -> dict[str, Capacity]:
-    rows = reading.rows(sa.select(_pool.pool, _pool.slots, _pool.include_deferred))
+    holding = ("queued", "running")
     return {
-        pool: Capacity(
-            None if slots == -1 else slots, ("queued", "running", *(["deferred"] * bool(deferred)))
-        )
-        for pool, slots, deferred in rows
+        pool: Capacity(None if slots == -1 else slots, (*holding, "deferred") if deferred else holding)
+        for pool, slots, deferred in reading.rows(sa.select(slot_pool))
         if pool
     }
 
@@ -72,5 +68,4 @@ def last_successes(reading: Reading, dag_ids: Collection[str]) -> dict[str, date
     run = dag_run.c
     last = sa.select(sa.func.max(run.end_date)).where(run.dag_id == dag.c.dag_id, run.state == "success")
     query = sa.select(dag.c.dag_id, last.scalar_subquery())
-    conditions = reading.among(dag.c.dag_id, dag_ids)
-    return {dag_id: at for among in conditions for dag_id, at in reading.rows(query.where(among)) if at}
+    return {dag_id: at for dag_id, at in reading.rows_among(query, dag.c.dag_id, dag_ids) if at}

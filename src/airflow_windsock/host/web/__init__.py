@@ -1,1 +1,1 @@
-"""Mounts Windsock in Airflow's web server, with Airflow's login and permissions."""
+"""This package mounts Windsock in Airflow's web server, with Airflow's login and permissions."""

@@ -1,4 +1,4 @@
-"""Airflow's own login, as an `Access`."""
+"""Identifies a request's user through Airflow's own login, and returns their `Access`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +19,7 @@ _BY_REQUEST = "windsock.access_by_request"
 
 
 async def identify(request: Request) -> Access | None:
-    """None for a stranger."""
+    """Return what the request's user may do, or None if nobody is logged in."""
     if not is_airflow_3():
         environ = request.scope.get("wsgi_environ", {})
         by_session = environ.get(_BY_SESSION) if request.cookies else None
@@ -28,12 +28,12 @@ async def identify(request: Request) -> Access | None:
     user = await _api_server_user(request)
     if user is None:
         return None
-    access = await anyio.to_thread.run_sync(_api_server_access, user, limiter=_askers())
-    return _unless_nobody(user, access)
+    access = await anyio.to_thread.run_sync(_api_server_access, user, limiter=_thread_limiter())
+    return _unless_login_needed(user, access)
 
 
 def webserver_login() -> dict[str, Access | None]:
-    """On Airflow 2, in Flask's request context: what `identify` needs in the WSGI environment."""
+    """Return what `identify` needs in the WSGI environment. It runs in Airflow 2's request context."""
     from airflow.www.extensions.init_auth_manager import get_auth_manager
     from flask import Response, current_app, session
 
@@ -46,7 +46,7 @@ def webserver_login() -> dict[str, Access | None]:
     if passed and manager.is_logged_in():
         session.clear()  # a password sent to Airflow's own API starts no session either
         return {_BY_REQUEST: access_of(manager, user)}
-    return {_BY_REQUEST: _unless_nobody(user, access_of(manager, user))} if _is_anonymous(user) else {}
+    return {_BY_REQUEST: _unless_login_needed(user, access_of(manager, user))} if _is_anonymous(user) else {}
 
 
 async def _api_server_user(request: Request) -> Any:
@@ -57,7 +57,7 @@ async def _api_server_user(request: Request) -> Any:
         with suppress(InvalidTokenError):
             return await get_auth_manager().get_user_from_token(token)
     cookie = request.cookies.get(TOKEN_COOKIE)
-    # The gate asks again without the cookie, to learn whether the header alone is enough.
+    # The authenticator asks again without the cookie, to learn whether the header alone is enough.
     if (cookie or "Authorization" not in request.headers) and (user := _user_from_middleware(request)):
         return user
     if cookie:
@@ -75,7 +75,7 @@ def _bearer_tokens(request: Request) -> Iterator[str]:
 
 
 def _user_from_middleware(request: Request) -> Any:
-    """The cookie's user once Airflow has refreshed them, or the one who stands for FAB's public role."""
+    """Return the cookie's user as Airflow has refreshed them, or the user for FAB's public role."""
     from airflow.api_fastapi.core_api import security
 
     mark = getattr(security, "USER_INJECTED_BY_TRUSTED_MIDDLEWARE", None)  # where Airflow has one
@@ -94,8 +94,8 @@ def _api_server_access(user: Any) -> Access:
 
 
 @cache
-def _askers() -> anyio.CapacityLimiter:
-    """Threads apart from the server's shared pool, so that Airflow's own routes never wait for ours."""
+def _thread_limiter() -> anyio.CapacityLimiter:
+    """Return threads apart from the server's shared pool, so that Airflow's routes never wait for ours."""
     return anyio.CapacityLimiter(4)
 
 
@@ -103,6 +103,6 @@ def _is_anonymous(user: Any) -> bool:
     return bool(getattr(user, "is_anonymous", False))
 
 
-def _unless_nobody(user: Any, access: Access) -> Access | None:
-    """Someone to whom the public role shows nothing is asked to log in, not refused."""
+def _unless_login_needed(user: Any, access: Access) -> Access | None:
+    """Return None for an anonymous user who may read nothing, so that they are asked to log in."""
     return None if _is_anonymous(user) and access.readable == frozenset() else access

@@ -1,4 +1,4 @@
-"""Answers at airflow-exporter's path, ahead of Airflow's routing.
+"""Serves metrics at airflow-exporter's path, ahead of Airflow's routing.
 
 A mounted route would hide the exporter's own, and could not come and go with the configuration.
 """
@@ -11,7 +11,7 @@ from airflow_windsock.host.version import is_airflow_3
 
 PATHS = ("/admin/metrics", "/admin/metrics/")
 
-# Makes what turns a request's headers into a Starlette response, or into None to let the request pass.
+# Makes a function from a request's headers to a Starlette response, or to None to let the request pass.
 MakeScrape = Callable[[], Callable[[Mapping[str, str]], Any]]
 
 
@@ -30,10 +30,8 @@ def fastapi_root_middlewares(make_scrape: MakeScrape) -> list[Any]:
 
         async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
             response = None
-            if (
-                scope.get("method") == "GET"
-                and scope["path"].removeprefix(scope.get("root_path", "")) in PATHS
-            ):
+            path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+            if scope.get("method") == "GET" and path in PATHS:
                 headers = Headers(scope=scope)
                 response = await anyio.to_thread.run_sync(scraper(), headers, limiter=self._readers)
             await (response or self._app)(scope, receive, send)

@@ -1,4 +1,4 @@
-"""Windsock's entries in Airflow's menus. Each Airflow has its own kind."""
+"""Adds Windsock to Airflow's menus. Airflow 2, 3.0 and later versions each take another kind of entry."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -57,5 +57,5 @@ def appbuilder_views() -> list[Any]:
 
 
 def _root() -> str:
-    """With no host, so that it works by whichever name the browser knows the server."""
+    """Return Windsock's path without a host, so that it works under any name of the server."""
     return urlsplit(settings.base_url()).path + PREFIX

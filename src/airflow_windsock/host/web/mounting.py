@@ -1,4 +1,4 @@
-"""Put one FastAPI app under /windsock: on Airflow 3's API server, or on Airflow 2's webserver.
+"""Mounts one FastAPI app under /windsock, on Airflow 3's API server or on Airflow 2's webserver.
 
 `on_serving` is called with the id of the server's main process, perhaps by each of its workers.
 """
@@ -49,7 +49,7 @@ def fastapi_root_middlewares() -> list[Any]:
 
 
 class _AddSlash:
-    """A mounted app is not given its own prefix, which Airflow's catch-all route would answer."""
+    """Redirects /windsock to /windsock/. Airflow's catch-all route would answer the bare prefix."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -88,7 +88,7 @@ def _forward_to(app: Any) -> Any:
 
     @cache
     def bridge() -> Any:
-        """Made on a worker's first request: it runs a thread, which would not survive the fork."""
+        """Make the bridge on a worker's first request: it runs a thread, which would not survive a fork."""
         return ASGIMiddleware(app)
 
     def forward(path: str = "") -> Any:

@@ -1,4 +1,4 @@
-"""Which DAGs a user may read and edit, asked through the interface that every auth manager has."""
+"""Asks Airflow's auth manager which DAGs a user may read and edit, through its common interface."""
 
 from collections.abc import Iterable
 from importlib import import_module
@@ -8,25 +8,25 @@ from airflow_windsock.host.version import airflow_version, is_airflow_3
 from airflow_windsock.model.access import Access, Dags
 
 # No DAG or team can have this name, so only a permission for all of them covers it.
-_UNBORN = "~"
+_NO_SUCH_NAME = "~"
 
 
 def access_of(manager: Any, user: Any) -> Access:
-    """It blocks, and uses the calling thread's session."""
+    """Return what the user may do. It blocks, and uses the calling thread's session."""
     from airflow.configuration import conf
     from airflow.utils.session import create_session
 
     needs_logs = conf.getboolean("windsock", "require_log_access", fallback=False)
     with create_session() as session:
-        inquiry = _Inquiry(manager, user, session)
-        readable = inquiry.permitted("GET", with_logs=needs_logs)
-        editable = inquiry.permitted("PUT")
+        check = _PermissionCheck(manager, user, session)
+        readable = check.permitted("GET", with_logs=needs_logs)
+        editable = check.permitted("PUT")
         if readable is not None:
             editable = readable if editable is None else editable & readable
         return Access(user.get_name(), readable, editable)
 
 
-class _Inquiry:
+class _PermissionCheck:
     def __init__(self, manager: Any, user: Any, session: Any) -> None:
         self._manager = manager
         self._user = user
@@ -38,7 +38,7 @@ class _Inquiry:
     def permitted(self, method: str, with_logs: bool = False) -> Dags:
         entities = [None, self._resources.DagAccessEntity.TASK_LOGS] if with_logs else [None]
         # The DAGs that exist are asked for as well: a manager may allow everything but a few.
-        if self._allows(method, entities, [_UNBORN]) and self._allows(method, entities, self._teams):
+        if self._allows(method, entities, [_NO_SUCH_NAME]) and self._allows(method, entities, self._teams):
             return None
         listed = self._listed(method)
         if with_logs and not self._allows(method, entities, listed):
@@ -46,21 +46,21 @@ class _Inquiry:
         return frozenset(listed)
 
     def _listed(self, method: str) -> Iterable[str]:
-        asking = {"user": self._user, "session": self._session}
+        arguments = {"user": self._user, "session": self._session}
         if is_airflow_3():
-            return set(self._manager.get_authorized_dag_ids(method=method, **asking))
-        return set(self._manager.get_permitted_dag_ids(methods=[method], **asking))
+            return set(self._manager.get_authorized_dag_ids(method=method, **arguments))
+        return set(self._manager.get_permitted_dag_ids(methods=[method], **arguments))
 
     def _allows(self, method: str, entities: list[Any], dag_ids: Iterable[str]) -> bool:
-        """In one batch, since a manager may have to ask another server."""
+        """Whether all of these are allowed. It asks in one batch, since a manager may call another server."""
         questions = [
             {"method": method, "access_entity": entity, "details": self._details(dag_id)}
             for dag_id in dag_ids
             for entity in entities
         ]
         # Airflow 2 answers for the user of the current request.
-        asking = {"user": self._user} if is_airflow_3() else {}
-        return bool(self._manager.batch_is_authorized_dag(questions, **asking))
+        arguments = {"user": self._user} if is_airflow_3() else {}
+        return bool(self._manager.batch_is_authorized_dag(questions, **arguments))
 
     def _details(self, dag_id: str) -> Any:
         team = self._teams.get(dag_id)
@@ -68,7 +68,7 @@ class _Inquiry:
 
 
 def _teams(session: Any) -> dict[str, str | None]:
-    """Every DAG, with its team if it has one."""
+    """Return every DAG, with its team if it has one."""
     from airflow.configuration import conf
     from airflow.models.dag import DagModel
     from sqlalchemy import select
@@ -76,5 +76,5 @@ def _teams(session: Any) -> dict[str, str | None]:
     teams: dict[str, str | None] = dict.fromkeys(session.scalars(select(DagModel.dag_id)))
     if airflow_version() >= (3, 2) and conf.getboolean("core", "multi_team", fallback=False):
         teams |= DagModel.get_dag_id_to_team_name_mapping(list(teams), session=session)
-        teams[_UNBORN] = _UNBORN
+        teams[_NO_SUCH_NAME] = _NO_SUCH_NAME
     return teams

@@ -1,1 +1,1 @@
-"""Reads the error from a task's log when no hook reported it."""
+"""This package reads the error from a task's log when no hook reported it."""

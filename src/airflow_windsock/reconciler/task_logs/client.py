@@ -1,4 +1,4 @@
-"""Asks a try's log why it failed, where no hook has said. Nothing here makes the engine wait."""
+"""Asks the worker process for the error in a try's log, without making the engine wait."""
 
 import json
 import logging
@@ -19,34 +19,34 @@ from airflow_windsock.reconciler.try_outcomes import FailureReason
 log = logging.getLogger(__name__)
 
 COMMAND = (sys.executable, "-m", "airflow_windsock.reconciler.task_logs.worker")
-PATIENCE = 60  # seconds for an answer, which may have to wait for Airflow's import
-IDLE = 600  # seconds until the process, and the memory that Airflow takes in it, is let go
+TIMEOUT = 60  # seconds for an answer, which may have to wait for Airflow's import
+IDLE = 600  # seconds until an unused worker is stopped, which frees the memory that Airflow takes in it
 
 LogAnswer = Future[FailureReason | None]
 
 
 class _LogRequest(NamedTuple):
-    subject: SnapshotKey
+    key: SnapshotKey
     not_before: float
     answer: LogAnswer
 
 
 class Logs:
-    """One log at a time, in a process that runs only while there is a call for it."""
+    """Reads one log at a time, in a worker process that runs only while there are requests."""
 
     def __init__(
-        self, command: Sequence[str] = COMMAND, patience: float = PATIENCE, idle: float = IDLE
+        self, command: Sequence[str] = COMMAND, timeout: float = TIMEOUT, idle: float = IDLE
     ) -> None:
         self._command = command
-        self._patience = patience
+        self._timeout = timeout
         self._idle = idle
         self._requests: SimpleQueue[_LogRequest] = SimpleQueue()
         self._fault = safe_errors.FaultLog(log.warning)
         Thread(target=self._serve, daemon=True).start()
 
-    def ask(self, subject: SnapshotKey, delay: float) -> LogAnswer:
-        """Cancel the answer once it is of no use, and the log is not read."""
-        request = _LogRequest(subject, time.monotonic() + delay, Future())
+    def ask(self, key: SnapshotKey, delay: float) -> LogAnswer:
+        """Request the error in a try's log, after `delay`. Cancel the answer to skip the reading."""
+        request = _LogRequest(key, time.monotonic() + delay, Future())
         self._requests.put(request)
         return request.answer
 
@@ -66,7 +66,7 @@ class Logs:
             except Empty:
                 continue
             except Exception as error:
-                self._complain(safe_errors.describe(error))
+                self._log_fault(safe_errors.describe(error))
                 with suppress(Exception):  # it may be cancelled
                     request.answer.set_result(None)
 
@@ -76,21 +76,19 @@ class Logs:
         time.sleep(max(0, request.not_before - time.monotonic()))
         if not request.answer.set_running_or_notify_cancel():
             return
-        watchdog = Timer(self._patience, process.kill)
+        watchdog = Timer(self._timeout, process.kill)
         watchdog.daemon = True
         watchdog.start()
         try:
-            print(json.dumps(request.subject), file=process.stdin, flush=True)
+            print(json.dumps(request.key), file=process.stdin, flush=True)
             line = process.stdout.readline()
         finally:
             watchdog.cancel()
         if not line:
             raise EOFError("the process that reads logs ended, or did not answer in time")
         answer = json.loads(line)
-        self._complain(answer.get("fault"))
+        self._log_fault(answer.get("fault"))
         request.answer.set_result(FailureReason(*answer["reason"]) if answer.get("reason") else None)
 
-    def _complain(self, fault: str | None) -> None:
-        self._fault.note(
-            fault and f"Cannot read a task's log, so its failure is told without the error. {fault}"
-        )
+    def _log_fault(self, fault: str | None) -> None:
+        self._fault.note(fault and f"Cannot read a task's log, so its failure has no error text. {fault}")

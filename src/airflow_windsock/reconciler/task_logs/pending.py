@@ -1,4 +1,4 @@
-"""The failures that wait for their logs."""
+"""Tracks the failures that are held back while their logs are read."""
 
 import logging
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ LONGEST_WAIT = timedelta(seconds=20)  # for all that are found together, however
 
 
 class LogSource(Protocol):
-    def ask(self, subject: SnapshotKey, delay: float) -> LogAnswer: ...
+    def ask(self, key: SnapshotKey, delay: float) -> LogAnswer: ...
 
 
 class _LogLookup(NamedTuple):
@@ -31,7 +31,7 @@ class LogLookups:
         self._open: dict[Identity, _LogLookup] = {}
 
     def follow(self, events: Iterable[Event], now: datetime) -> None:
-        """Takes all the events that are not stored yet, and asks once about each that nothing explains."""
+        """Start a look-up for each unexplained failure. `events` are all those that are not stored yet."""
         if self._logs is None:
             return
         before, self._open = self._open, {}
@@ -43,7 +43,7 @@ class LogLookups:
             self._open[event.identity] = log_lookup
         overdue = [each for each in self._open.values() if each.deadline <= now and not each.answer.done()]
         if overdue:
-            log.warning("Failures told without their error, as their logs took too long: %d.", len(overdue))
+            log.warning("Failures sent without their error, as their logs took too long: %d.", len(overdue))
         for log_lookup in (*before.values(), *overdue):
             log_lookup.answer.cancel()
 

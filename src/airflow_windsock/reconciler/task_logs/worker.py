@@ -1,4 +1,4 @@
-"""The process that reads logs, where their cost can be limited: a JSON line in, a JSON line out."""
+"""This process reads task logs under limits on time and memory. Each JSON line in gets one line out."""
 
 import json
 import os
@@ -27,7 +27,7 @@ SPARE_MEMORY = 512 * 1024 * 1024
 
 
 class OutOfTime(BaseException):
-    """Not an Exception, which Airflow's handlers would swallow."""
+    """A log took too long. It is not an Exception, which Airflow's handlers would swallow."""
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The ways in which Airflow has stored the tries of tasks, each behind the same interface.
+"""A layout is one way in which Airflow has stored the tries of tasks. All layouts have one interface.
 
 To support another, write a `Layout` in a module of its own and list it here.
 """
@@ -16,7 +16,7 @@ _LAYOUTS: tuple[type[Layout], ...] = (WorkingSet, HistoryTable)  # newest first
 
 
 def detect(connection: Connection) -> Layout:
-    """The layout that this database has, whichever Airflow is installed."""
+    """Return the layout that this database has, whichever Airflow is installed."""
     columns = Columns(connection)
     lacking = {layout: columns.lacking(layout.needs) for layout in _LAYOUTS}
     nearest = min(_LAYOUTS, key=lambda layout: len(lacking[layout]))

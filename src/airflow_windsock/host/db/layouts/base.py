@@ -1,4 +1,4 @@
-"""What a layout of Airflow's task tables provides."""
+"""This is the interface that each layout of Airflow's task tables implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -55,21 +55,21 @@ class Layout(ABC):
 
     @abstractmethod
     def entries(self, schema: Schema) -> Any:
-        """A query on the `log` table for the fields of an `LogEntry`."""
+        """Return a query on the `log` table for the fields of a `LogEntry`."""
 
     @abstractmethod
     def reports(
         self, rows: Sequence[TryRow], entries: Sequence[LogEntry], clears: Sequence[datetime]
     ) -> Iterable[TryReport]:
-        """How each try of one task instance ended, given its task's entries and when people cleared it."""
+        """Report how each try of one task instance ended, from its log entries and the times of clears."""
 
     @abstractmethod
     def load(self, session: Any, attempt: int, index: int, region_id: str | None, **task: str) -> Any:
-        """One try as an object of Airflow's own, for its log reader. None if there is no such try."""
+        """Return one try as Airflow's own object, for its log reader. None if there is no such try."""
 
 
 def try_columns(table: Any, place: Place, current: Any, **special: Any) -> list[Any]:
-    """The columns of a `TryTable`. `special` gives those that are not simply the table's own."""
+    """Return the columns of a `TryTable`. `special` gives those that are not simply the table's own."""
     row = table.c
     fields = {
         **{label: row[label] for label in LABEL_COLUMNS.split()},
@@ -99,7 +99,7 @@ class Columns:
         self._found: dict[str, set[str]] = {}
 
     def lacking(self, needs: Iterable[tuple[str, str]]) -> list[str]:
-        """In words, such as "column log.dttm"."""
+        """Return what the database lacks, in words such as "column log.dttm"."""
         lacking = []
         for table, names in needs:
             if present := self._of(table):

@@ -1,4 +1,4 @@
-"""Airflow 2.10 to 3.3: one row for each task instance, and copies of earlier tries in a table of their own.
+"""Airflow 2.10 to 3.3 keep one row for each task instance, and copy earlier tries to a history table.
 
 A copy's state alone does not say how the try ended. Airflow copies as `failed` a try that will be retried,
 one that a person cleared while it ran, and a final failure that was cleared afterwards.
@@ -79,7 +79,7 @@ class HistoryTable(Layout):
 
 
 def _event_on_airflow_2() -> Any:
-    """Airflow 2 logs a lost heartbeat also where a healthy worker saw the task die, and ended its job."""
+    """Select the event, corrected: Airflow 2 logs a lost heartbeat even if the worker saw the task die."""
     names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
     seen_to_die = (
         sa.exists()
@@ -92,7 +92,7 @@ def _event_on_airflow_2() -> Any:
 
 
 def _report_on_current(row: TryRow, logged: TryLog, is_copied: bool) -> TryReport:
-    # A running task that is cleared passes through `up_for_retry` too; its copy knows better.
+    # A running task that is cleared passes through `up_for_retry` too; its copy decides.
     failed = row.state == "failed" or (row.state == "up_for_retry" and not is_copied)
     return TryReport(
         row,
@@ -125,9 +125,8 @@ def _failure_of_copy(row: TryRow, logged: TryLog, clears: Sequence[datetime]) ->
     faulted = any(entry.event in FAULTS and entry.at <= row.ended_at for entry in logged.entries)
     trigger_failed = logged.last_step == "deferred" and row.resumes_at is None
     cleared = any(at <= row.ended_at <= at + TAKES_EFFECT for at in clears)
-    unlogged = (
-        not logged.progress and row.started_at is not None and not cleared
-    )  # Airflow 3.0 logs no states
+    # Airflow 3.0 logs no states.
+    unlogged = not logged.progress and row.started_at is not None and not cleared
     return (
         logged.failure(final=False) if (faulted or trigger_failed or unlogged) and row.has_retries else None
     )
@@ -136,7 +135,7 @@ def _failure_of_copy(row: TryRow, logged: TryLog, clears: Sequence[datetime]) ->
 def _uncopied_retries(
     row: TryRow, by_number: dict[int, list[LogEntry]], copied: set[int]
 ) -> Iterator[TryReport]:
-    """A try that fails before it runs is not copied: once the next has begun, only the log has it."""
+    """Report tries that failed before they ran. Airflow does not copy them, so only the log has them."""
     for number, entries in by_number.items():
         failed = [entry.at for entry in entries if entry.event == "failed"]
         if failed and number < row.number and number not in copied:
@@ -148,5 +147,5 @@ def _uncopied_retries(
 
 
 def _had_ended(row: TryRow) -> bool:
-    """Copying an unfinished try stamps its `end_date`, which then is later than its `updated_at`."""
+    """Whether the try ended before it was copied. If not, the copy's `end_date` is after `updated_at`."""
     return row.ended_at is None or row.updated_at is None or row.ended_at <= row.updated_at

@@ -1,4 +1,4 @@
-"""When a sensor in `reschedule` mode began its try. Each poke overwrites `start_date` and `duration`.
+"""Finds when a sensor in `reschedule` mode began its try. Each poke overwrites `start_date` and `duration`.
 
 Each function gives an expression for a row of the table, which is NULL for a try that was never rescheduled.
 """
@@ -14,18 +14,18 @@ _poke = task_reschedule.c
 
 
 def by_id(table: Any) -> Any:
-    """Airflow 3 notes each poke under the id of its try."""
+    """Select the first poke on Airflow 3, which records pokes under the id of their try."""
     return _earliest(_poke.start_date, table, _poke.ti_id == table.c.id)
 
 
 def by_name(table: Any) -> Any:
-    """Airflow 2 notes each poke under the names of its try."""
+    """Select the first poke on Airflow 2, which records pokes under DAG, run, task, index and try."""
     return _earliest(_poke.start_date, table, *(_poke[name] == table.c[name] for name in _TRY))
 
 
 def from_log(table: Any) -> Any:
-    """Airflow 3.0 to 3.3 delete the pokes of a try that is retried or cleared, but 3.1 and later log them."""
-    # The log outlives a deleted run, whose entries look like those of its namesake.
+    """Select the first logged poke. Airflow 3.0 to 3.3 delete pokes on a retry or clear; 3.1 on log them."""
+    # The log outlives a deleted run, whose entries look like those of a new run with the same id.
     run = dag_run.alias("poked_run").c
     same_run = (run.dag_id == log.c.dag_id, run.run_id == log.c.run_id)
     run_started_at = sa.select(run.start_date).where(*same_run).correlate(log).scalar_subquery()

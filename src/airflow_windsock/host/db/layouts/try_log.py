@@ -1,4 +1,4 @@
-"""What the entries of Airflow's `log` table say about one try. Their names are the same in every layout."""
+"""Interprets the entries of Airflow's `log` table about one try. Their names are the same in every layout."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -30,12 +30,12 @@ class TryLog:
 
     @property
     def gave_up(self) -> bool:
-        """Airflow 3 gives details where the task itself reported a final failure."""
+        """Whether the failure was final. Airflow 3 logs details when the task itself reported that."""
         return _STUCK in self._events or any(e.event == "failed" and e.detailed for e in self.entries)
 
     @property
     def failed_by_scheduler(self) -> bool:
-        """On Airflow 3 the scheduler logs `failed`, without details, whether or not a retry follows."""
+        """Whether Airflow 3's scheduler logged `failed`: it gives no details, even if a retry follows."""
         steps = [event for event in self.progress if event not in (HEARTBEAT_LOST, DIED)]
         return steps[-1:] == ["failed"] and not self.gave_up
 
@@ -44,18 +44,18 @@ class TryLog:
         return _FAIL_FAST in self._events
 
     def mark_periods(self, *changes: datetime | None) -> tuple[TimeRange, ...]:
-        """When a person must have asked for the row's state, for that to have caused one of these changes."""
+        """Return the periods in which a person's mark could have caused one of these changes."""
         own = [entry.at + timedelta.resolution for entry in self.entries if entry.event == self._row.state]
         return tuple(TimeRange(max([at - TAKES_EFFECT, *own]), at) for at in changes if at)
 
     def failure(self, *, final: bool) -> TryResult | None:
-        """The try's failure, unless nothing says when that was."""
+        """Return the try's failure, or None if nothing says when it happened."""
         stuck = next((entry.at for entry in self.entries if entry.event == _STUCK), None)
         at = stuck or self._row.ended_at or self._row.updated_at
         return TryResult("failed" if final else "retry", at, self._fault()) if at else None
 
     def overwritten(self) -> TryResult | None:
-        """The end that the try logged, if its row now has another state."""
+        """Return the result that the try logged, if its row has another state."""
         row = self._row
         last = next(
             (event for event in reversed(self._events) if event in ("success", "failed", _STUCK)), None

@@ -1,4 +1,4 @@
-"""Airflow 3.4: each try is a row of `task_instance`, and `working_set` marks the current ones.
+"""Airflow 3.4 keeps each try as a row of `task_instance`, and `working_set` marks the current ones.
 
 A retry or a clear archives the row in place and at once inserts the next try. Archiving turns any unfinished
 state into `failed`, so only the `log` table says whether the try did fail. The rows that the migration
@@ -27,7 +27,7 @@ from airflow_windsock.host.db.records import (
     TryResult,
     TryRow,
 )
-from airflow_windsock.host.db.tables import AirflowDateTime, Schema
+from airflow_windsock.host.db.tables import AirflowDateTime, Schema, declare
 
 
 class _Uuid(sa.types.TypeDecorator[str]):
@@ -42,23 +42,21 @@ class _Uuid(sa.types.TypeDecorator[str]):
         return str(UUID(bytes=value) if isinstance(value, bytes) else UUID(str(value)))
 
 
-def _table(name: str, plain: str, times: str = "", uuids: str = "") -> Any:
-    kinds = ((plain, None), (times, AirflowDateTime()), (uuids, _Uuid()))
-    return sa.table(name, *(sa.column(each, type_) for names, type_ in kinds for each in names.split()))
-
-
-_task_instance = _table(
+_task_instance = declare(
     "task_instance",
     f"dag_id run_id {LABEL_COLUMNS} region_index try_number state max_tries duration pool_slots"
     " next_method working_set archived_reason",
     times="scheduled_dttm queued_dttm start_date end_date updated_at",
-    uuids="id region_id",
+    id=_Uuid(),
+    region_id=_Uuid(),
 )
 # One execution of a loop, or one expansion of a mapped task, which may be in an iteration of a loop.
-_region = _table("dynamic_region", "node_id parent_region_index", uuids="id")
-_log = _table("log", "event dag_id run_id task_id map_index try_number extra", "dttm", "task_instance_id")
+_region = declare("dynamic_region", "node_id parent_region_index", id=_Uuid())
+_log = declare(
+    "log", "event dag_id run_id task_id map_index try_number extra", "dttm", task_instance_id=_Uuid()
+)
 _row = _task_instance.c
-_MYSQL = ("mysql", "mariadb")  # which hold a region's id as bytes
+_MYSQL = ("mysql", "mariadb")  # these hold a region's id as bytes
 _MIGRATED: Any = sa.literal_column("'legacy'")  # the `archived_reason` of a row from the history table
 
 
@@ -143,7 +141,7 @@ class WorkingSet(Layout):
 
 
 def _place(has_region: Any) -> Place:
-    """`region_index` is a map index in a task's own expansion, and the iteration in a loop's region."""
+    """Locate a row. `region_index` is a map index in a task's own region, and an iteration in a loop's."""
 
     def of_region(if_own: Any, if_loop: Any) -> Any:
         value = sa.case((_region.c.node_id == _row.task_id, if_own), else_=if_loop)
@@ -160,7 +158,7 @@ def _place(has_region: Any) -> Place:
 
 
 def _number_before_migration() -> Any:
-    """The try's number, but for a try that the migration renumbered and that ended without running.
+    """Select the try's number, undoing the migration's renumbering of a try that ended without running.
 
     Before 3.4, a task that awaited a retry or was cleared kept the number of its last try until it was
     scheduled again. If it was marked, skipped or blocked instead, that outcome was stored under that
@@ -197,7 +195,7 @@ def _report_on_current(row: TryRow, logged: TryLog) -> TryReport:
 
 
 def _report_on_renumbered(row: TryRow) -> TryReport:
-    """It never ran, so the entries under its number are those of another row."""
+    """Report a renumbered try. It never ran, so the log entries under its number are another row's."""
     unlogged = TryLog(row, ())
     failure = unlogged.failure(final=True) if row.state == "failed" else None
     return TryReport(row, failure, mark_periods=unlogged.mark_periods(row.updated_at, row.replaced_at))
