@@ -93,12 +93,10 @@ def encrypt(text: str) -> str:
     """Encrypt as Airflow encrypts a password: not at all where `[core] fernet_key` is empty."""
     from airflow.models.crypto import get_fernet
 
-    encrypted: bytes = get_fernet().encrypt(text.encode())
-    return encrypted.decode()
+    return str(get_fernet().encrypt(text.encode()), "utf-8")
 
 
 def decrypt(text: str) -> str:
     from airflow.models.crypto import get_fernet
 
-    plain: bytes = get_fernet().decrypt(text.encode())
-    return plain.decode()
+    return str(get_fernet().decrypt(text.encode()), "utf-8")

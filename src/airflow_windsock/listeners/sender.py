@@ -85,17 +85,13 @@ def _deliver(snapshot: Snapshot, awaited: bool) -> None:
     try:
         client.post(snapshot.to_json().encode(), timeout=0.5 if may_store else 5)
     except client.IngestError as error:
-        if may_store:
-            _store(snapshot)
-        else:
+        if not may_store:
             _warn(str(error))
+            return
+        from airflow_windsock.ingest.inbox import Inbox
+        from airflow_windsock.installation import Installation
 
-
-def _store(snapshot: Snapshot) -> None:
-    from airflow_windsock.ingest.inbox import Inbox
-    from airflow_windsock.installation import Installation
-
-    Inbox(Installation.locate(), migrate=False).add_snapshot(snapshot)
+        Inbox(Installation.locate(), migrate=False).add_snapshot(snapshot)
 
 
 def _warn(reason: str) -> None:

@@ -17,7 +17,6 @@ from airflow_windsock.reconciler.run_outcomes import RunOutcome
 from airflow_windsock.reconciler.try_outcomes import TryOutcome
 
 _NO_CONTEXT = Context()
-_NO_GRAPH = Graph()
 
 
 class Outcome(NamedTuple):
@@ -39,7 +38,7 @@ class Profiles:
     def of(self, reading: Reading, dag_ids: set[str]) -> Mapping[str, tuple[Dag, Graph]]:
         new = dag_ids - self._known.keys()
         dags, graphs = catalog.by_id(reading, new), self._graphs.latest(reading, new)
-        self._known |= {id_: (dags.get(id_) or Dag(id_), graphs.get(id_, _NO_GRAPH)) for id_ in new}
+        self._known |= {id_: (dags.get(id_) or Dag(id_), graphs.get(id_) or Graph()) for id_ in new}
         return self._known
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -75,11 +76,9 @@ class Schedules:
 
         coming = {id_: following(id_, last[id_]) for id_ in timed & last.keys()}
         # Airflow skips a scheduled run whose logical date a manual run has taken.
-        while taken := _taken(
-            reading, {id_: expected for id_, expected in coming.items() if expected}, plans
-        ):
+        while taken := _taken(reading, {id_: run for id_, run in coming.items() if run}, plans):
             last |= taken
-            coming |= {id_: following(id_, expected) for id_, expected in taken.items()}
+            coming |= {id_: following(id_, run) for id_, run in taken.items()}
         ready_at = asset_gates.ready_times(reading, {id_ for id_ in timed if plans[id_].asset_gated})
         return {
             id_: Schedule(
@@ -105,9 +104,8 @@ class Schedules:
         """Return when the run was due. Airflow 2 keeps only its interval, which may end well before that."""
         if reading.schema.is_airflow_3 or self._ask(dag_id, graphs, timetables.is_airflows_own):
             return expected.due_at
-        own = self._ask(
-            dag_id, graphs, lambda its: timetables.next_timetable_run(its, None, expected.start, None)
-        )
+        first = partial(timetables.next_timetable_run, last=None, earliest=expected.start, latest=None)
+        own = self._ask(dag_id, graphs, first)
         return own.due_at if own and own.start == expected.start else expected.due_at
 
     def _ask(self, dag_id: str, graphs: Mapping[str, Graph], question: Any) -> Any:
@@ -125,18 +123,12 @@ class Schedules:
 def _next(graph: Graph, last: TimetableRun, since: datetime) -> TimetableRun | None:
     assert graph.timetable
     since = max(since, last.due_at, graph.starts_at or since)
-    expected = timetables.next_timetable_run(graph.timetable, last, graph.starts_at, graph.ends_at)
-    if expected and expected.due_at <= since:
-        expected = timetables.next_timetable_run(graph.timetable, None, since, graph.ends_at)
-    if (
-        expected and expected.end and expected.due_at == since
-    ):  # a timetable without intervals starts at that very time
-        expected = timetables.next_timetable_run(graph.timetable, expected, since, graph.ends_at)
-    return (
-        expected
-        if expected and expected.due_at > since and (expected.start is None or expected.start != last.start)
-        else None
-    )
+    run = timetables.next_timetable_run(graph.timetable, last, graph.starts_at, graph.ends_at)
+    if run and run.due_at <= since:
+        run = timetables.next_timetable_run(graph.timetable, None, since, graph.ends_at)
+    if run and run.end and run.due_at == since:  # a timetable without intervals starts at that very time
+        run = timetables.next_timetable_run(graph.timetable, run, since, graph.ends_at)
+    return run if run and run.due_at > since and (run.start is None or run.start != last.start) else None
 
 
 def _started(run: Any) -> Any:

@@ -36,12 +36,11 @@ def _decrypted(value: str | None, is_encrypted: bool) -> str:
     return ""
 
 
-def _in_json(text: str) -> Iterator[str]:
+def _in_json(text: str) -> list[str]:
     objects: list[dict[str, object]] = []
     with suppress(ValueError, RecursionError):
         json.loads(text, object_hook=objects.append)
-    for each in objects:
-        yield from secrets_among(each)
+    return [secret for each in objects for secret in secrets_among(each)]
 
 
 def _in_uri(text: str) -> Iterator[str]:
