@@ -39,7 +39,7 @@ tests:
     interval: 1m
     alert_rule_test: [*unreachable]
 
-  - name: an engine that stops is told once, and not also as behind
+  - name: an engine that stops fires once, and not also as behind
     interval: 1m
     input_series:
       - {series: 'windsock_engine_last_pass_timestamp_seconds{job="windsock", instance="a"}', values: 0+60x9 600x20}
@@ -68,7 +68,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: windsock, severity: warning}
             exp_annotations:
-              summary: Windsock is 7m 0s behind Airflow, so failures are told late.
+              summary: Windsock is 7m 0s behind Airflow, so failures are notified late.
       - alertname: WindsockEngineFault
         eval_time: 10m
         exp_alerts:
@@ -110,7 +110,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: windsock, receiver: team, channel: slack, severity: critical}
             exp_annotations:
-              summary: slack refused a message for team. Mend that, then run `windsock retry`.
+              summary: slack refused a message for team. Fix that, then run `windsock retry`.
       - alertname: WindsockTemplateFailing
         eval_time: 5m
         exp_alerts:

@@ -1,4 +1,4 @@
-# Alerts for when Windsock cannot tell you itself. Send them by a way that does not depend on Airflow.
+# Alerts for when Windsock cannot notify you itself. Send them by a route that does not depend on Airflow.
 # Every replica serves the same numbers, so each rule fires once for a job, however many are scraped.
 groups:
   - name: windsock
@@ -16,7 +16,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: Windsock's engine is finishing no pass, so nobody hears of failures. Run `windsock doctor`.
+          summary: Windsock's engine is finishing no pass, so nobody is notified. Run `windsock doctor`.
 
       - alert: WindsockBehind
         expr: |
@@ -25,7 +25,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Windsock is {{ $value | humanizeDuration }} behind Airflow, so failures are told late.
+          summary: Windsock is {{ $value | humanizeDuration }} behind Airflow, so failures are notified late.
 
       - alert: WindsockEngineFault
         expr: max by (job) (windsock_engine_fault) == 1
@@ -53,7 +53,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            {{ $labels.channel }} refused a message for {{ $labels.receiver }}. Mend that, then run `windsock retry`.
+            {{ $labels.channel }} refused a message for {{ $labels.receiver }}. Fix that, then run `windsock retry`.
 
       - alert: WindsockTemplateFailing
         expr: max by (job, receiver, channel) (increase(windsock_template_faults_total[1h])) > 0

@@ -12,7 +12,7 @@ with DAG("warehouse_upgrade", schedule=None):
     silence = SilenceOperator(
         task_id="silence",
         match={"dag_id": "load_*"},
-        duration="2h",  # at most: the teardown lifts it as soon as the work has ended, well or badly
+        duration="2h",  # at most: the teardown expires it as soon as the work succeeds or fails
         comment="Warehouse upgrade",
     )
 

@@ -1,4 +1,4 @@
-"""What a DAG file imports. Each name is loaded on use, so that a DAG pays only for what it takes."""
+"""This package is what DAG files import. Names load on first use, which keeps DAG parsing fast."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Requests to Windsock's API, logged in as an Airflow user."""
+"""Sends requests to Windsock's API, logged in as an Airflow user."""
 
 import ssl
 from base64 import b64encode
@@ -15,17 +15,17 @@ from airflow_windsock.model.connections import Connection
 API = f"{PREFIX}/api/v1"
 LOG_IN = "Check the Connection's login and password. Airflow 2 needs basic_auth in [api] auth_backends."
 NEW_TOKEN = "The Connection's token is wrong or has expired. With a login and password, the hook renews it."
-ELSEWHERE = (
+NOT_WINDSOCK = (
     "That answer is not Windsock's. Check that Airflow is up and has the package, "
     "and that the Connection's host is its base URL, with any path prefix."
 )
 NO_TLS = "If Airflow has no TLS there, begin the Connection's host with http://."
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_TRANSIENT = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _BAD_LOGIN = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
 def airflow_url(connection: Connection, default: str) -> str:
-    """A Connection that was given as a URI has its scheme and port apart from its host."""
+    """Build Airflow's URL from a Connection. One given as a URI has its scheme and port separately."""
     host = (connection.host or "").strip()
     if not host:
         return default
@@ -44,6 +44,8 @@ def airflow_url(connection: Connection, default: str) -> str:
 
 
 class Api:
+    """An HTTP client for the API, which logs in again when its token expires."""
+
     def __init__(self, url: str, connection: Connection, timeout: float, tls: ssl.SSLContext | bool) -> None:
         if not connection.password:
             raise WindsockError("The Connection needs a login and a password, or a token as its password.")
@@ -57,7 +59,7 @@ class Api:
     def call(
         self, method: str, path: str, *, query: Mapping[str, Any] | None = None, body: Any = None
     ) -> Any:
-        """The answer's JSON, or None where it has no content."""
+        """Send a request and return the response's JSON, or None if it has no content."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
         while True:
             is_fresh = self._authorization is None
@@ -68,15 +70,15 @@ class Api:
                 break
             self._authorization = None  # a token expires
             if is_fresh:
-                raise self._refusal(response, LOG_IN if self._login else NEW_TOKEN)
+                raise self._error(response, LOG_IN if self._login else NEW_TOKEN)
         if not response.is_success:
-            raise self._refusal(response, _explanation(response))
+            raise self._error(response, _explanation(response))
         return None if response.status_code == HTTPStatus.NO_CONTENT else self._json(response)
 
     def _log_in(self) -> str:
         if not self._login:
             token = self._password.strip()
-            if not (token.isascii() and token.isprintable()):  # httpx would quote it in its complaint
+            if not (token.isascii() and token.isprintable()):  # httpx would quote it in its error
                 raise WindsockError("The Connection has no login, and its password is not a token.")
             return f"Bearer {token}"
         response = self._send(
@@ -86,8 +88,8 @@ class Api:
         if response.status_code == HTTPStatus.NOT_FOUND:
             return f"Basic {b64encode(f'{self._login}:{self._password}'.encode()).decode()}"
         if not response.is_success:
-            # Not the answer's own words, which may quote the password.
-            raise self._refusal(response, LOG_IN if response.status_code in _BAD_LOGIN else ELSEWHERE)
+            # Leave out the response's body, which may quote the password.
+            raise self._error(response, LOG_IN if response.status_code in _BAD_LOGIN else NOT_WINDSOCK)
         return f"Bearer {self._json(response).get('access_token')}"
 
     def _send(self, method: str, path: str, **parts: Any) -> httpx.Response:
@@ -103,13 +105,13 @@ class Api:
         try:
             return response.json()
         except ValueError:
-            raise self._refusal(response, ELSEWHERE) from None
+            raise self._error(response, NOT_WINDSOCK) from None
 
-    def _refusal(self, response: httpx.Response, explanation: str) -> WindsockError:
+    def _error(self, response: httpx.Response, explanation: str) -> WindsockError:
         request, status = response.request, response.status_code
         if response.next_request:  # not followed, as the password would go along
             explanation = f"It leads to {response.next_request.url}. Correct the Connection's host."
-        kind = WindsockUnavailableError if response.is_server_error or status in _PASSING else WindsockError
+        kind = WindsockUnavailableError if response.is_server_error or status in _TRANSIENT else WindsockError
         return kind(f"{request.method} {request.url} answered {status}. {explanation}", status)
 
 
@@ -117,5 +119,5 @@ def _explanation(response: httpx.Response) -> str:
     try:
         detail = str(response.json()["detail"])[:1000]
     except (ValueError, LookupError, TypeError):
-        return ELSEWHERE
-    return ELSEWHERE if detail == HTTPStatus.NOT_FOUND.phrase else detail
+        return NOT_WINDSOCK
+    return NOT_WINDSOCK if detail == HTTPStatus.NOT_FOUND.phrase else detail

@@ -1,4 +1,4 @@
-"""Callbacks that carry a failure's error to Windsock, and may name who is told of it."""
+"""Provides `notify()`, a callback that sends a failure's error to Windsock and can add receivers."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Notify:
-    """A value with a steady repr, so that Airflow does not see a new version of the DAG at each parse."""
+    """The callback. Its repr is stable, so Airflow does not see a new DAG version at each parse."""
 
     receivers: tuple[str, ...] = ()
 
@@ -39,7 +39,7 @@ class Notify:
 
 
 def _is_no_failure(context: Mapping[str, Any]) -> bool:
-    """Whether it was called for a success, a skip or a task's start."""
+    """Return whether the callback was called for a success, a skip or a task's start."""
     if "reason" in context:
         return bool(context["reason"] == "success")
     state = getattr(context["ti"], "state", None)
@@ -49,7 +49,7 @@ def _is_no_failure(context: Mapping[str, Any]) -> bool:
 def notify(*receivers: str | Sequence[str]) -> Notify:
     """Make an `on_failure_callback`, for a task or a DAG, or an `on_retry_callback`.
 
-    `receivers` are names from windsock.yaml. They are told besides those that the rules name.
+    `receivers` are names from windsock.yaml. They are notified in addition to those that the rules name.
     """
     if len(receivers) == 1 and isinstance(receivers[0], Mapping):
         # Written without its brackets, this function is itself the callback.

@@ -18,7 +18,7 @@ from airflow_windsock.ingest.error_text import mask_and_truncate
 log = logging.getLogger(__name__)
 
 TIMEOUT = 5
-PAUSES = (1, 3)  # between attempts: unlike a failure, a finding that is lost is not found later
+PAUSES = (1, 3)  # between attempts: unlike a failure, a lost check result cannot be recovered later
 
 
 def raise_alert(
@@ -49,13 +49,13 @@ def _report(
     context: Mapping[str, Any] | None, check: str, severity: Severity | None, message: object, notify: Any
 ) -> bool:
     labels = _labels(context or task_context.current_context())
-    terms: dict[str, Any] = {"check": check, "severity": severity, "notify": _receivers(notify)}
-    # A slip may first show on the day that the data is bad, so the alert goes out, and names it.
-    mistakes = find_mistakes(**terms)
-    stand_ins = {"check": labels["task_id"], "severity": "warning", "notify": ()}
-    terms |= {name: stand_ins[name] for name in mistakes}
+    arguments: dict[str, Any] = {"check": check, "severity": severity, "notify": _receivers(notify)}
+    # A wrong argument may first show on the day the data is bad, so send the alert anyway and name it.
+    mistakes = find_mistakes(**arguments)
+    defaults = {"check": labels["task_id"], "severity": "warning", "notify": ()}
+    arguments |= {name: defaults[name] for name in mistakes}
     text = mask_and_truncate("\n".join([str(message), *mistakes.values()]))
-    check_result = CheckResult(message=text, **terms, **labels)
+    check_result = CheckResult(message=text, **arguments, **labels)
     log.info("Check %r %s. %s", check_result.check, "failed" if severity else "passed", text or "")
     try:
         _send(check_result)

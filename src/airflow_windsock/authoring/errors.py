@@ -1,8 +1,8 @@
-"""What the hook raises."""
+"""Defines the exceptions that `WindsockHook` raises."""
 
 
 class WindsockError(Exception):
-    """A request failed. `status` is that of the answer, if one came."""
+    """A request failed. `status` is the HTTP status, if there was a response."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Windsock's API for DAGs. Its answers are returned as they come, as dicts."""
+"""Provides the Airflow hook with which DAGs call Windsock's API."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -27,7 +27,10 @@ Match = Mapping[str, str | Sequence[str]]
 
 
 class WindsockHook(BaseHook):  # type: ignore[misc]
-    """Each method raises `WindsockError`, or `WindsockUnavailableError` where trying again may help."""
+    """Calls Windsock's API and returns its JSON as dicts.
+
+    Each method raises `WindsockError`, or `WindsockUnavailableError` if a retry may help.
+    """
 
     conn_name_attr = "windsock_conn_id"
     default_conn_name = DEFAULT_CONN_ID
@@ -74,7 +77,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
     def list_alerts(
         self, *, state: Literal["open", "closed", "all"] = "open", **filters: str | None
     ) -> list[Json]:
-        """`filters` are the API's: `dag_id`, `task_id`, `owner`, `tag`, `severity` and `rule`."""
+        """List alerts. `filters` are the API's: `dag_id`, `task_id`, `owner`, `tag`, `severity` and `rule`."""
         return self._list("alerts", {"state": state, **filters})
 
     def get_alert(self, alert_id: int) -> Json:
@@ -87,7 +90,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
         return self._call("POST", f"/alerts/{int(alert_id)}/close", body={"comment": comment})
 
     def list_silences(self) -> list[Json]:
-        """Those in force."""
+        """List the active silences."""
         return self._list("silences", {})
 
     def add_silence(
@@ -113,7 +116,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
         )
 
     def expire_silence(self, silence_id: int) -> bool:
-        """Returns whether it was still in force."""
+        """End a silence, and return whether it was still active."""
         try:
             self.get_conn().call("DELETE", f"/silences/{int(silence_id)}")
         except WindsockError as error:
@@ -149,6 +152,6 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
 
 
 def _own_airflow() -> str:
-    """Its base URL as this worker reaches it, which in a cluster is seldom the browser's."""
+    """Return Airflow's base URL as this worker reaches it, which in a cluster is seldom the browser's."""
     root, route, _ = ingest_url().rpartition(f"{PREFIX}/ingest")
     return root if route and "@" not in root else base_url()

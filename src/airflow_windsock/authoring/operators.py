@@ -1,4 +1,4 @@
-"""Operators that raise and clear alerts, and that make and lift silences."""
+"""Provides operators that raise and clear alerts, and that add and expire silences."""
 
 import ast
 import re
@@ -12,8 +12,10 @@ from airflow_windsock.host.base_classes import BaseOperator
 
 OperatorContext = Mapping[str, Any]
 
-NO_VERDICT = "failing must be true or false, a count, or a list of what is wrong, not {!r:.100}."
-NO_TERMS = "SilenceOperator needs match and duration, unless it is the teardown of another SilenceOperator."
+NOT_A_TRUTH_VALUE = "failing must be true or false, a count, or a list of what is wrong, not {!r:.100}."
+MISSING_ARGUMENTS = (
+    "SilenceOperator needs match and duration, unless it is the teardown of another SilenceOperator."
+)
 
 
 class RaiseAlertOperator(BaseOperator):  # type: ignore[misc]
@@ -41,17 +43,17 @@ class RaiseAlertOperator(BaseOperator):  # type: ignore[misc]
     def execute(self, context: OperatorContext) -> bool:
         from airflow_windsock.authoring.checks import clear_alert, raise_alert
 
-        is_failing = _verdict(self.failing)
+        is_failing = _truth_value(self.failing)
         if is_failing is False:
             return clear_alert(self.check, context=context)
         # A check that gave no answer has not passed.
-        message = self.message if is_failing else NO_VERDICT.format(self.failing)
+        message = self.message if is_failing else NOT_A_TRUTH_VALUE.format(self.failing)
         notify = self.notify or ()
         return raise_alert(self.check, message, severity=self.severity, notify=notify, context=context)
 
 
-def _verdict(failing: object) -> bool | None:
-    """A template gives text, in which "False" and "[]" would be true."""
+def _truth_value(failing: object) -> bool | None:
+    """Read `failing` as a truth value, or None. Templates give text, where "False" would count as true."""
     try:
         if isinstance(failing, str):
             text = failing.strip()
@@ -62,9 +64,9 @@ def _verdict(failing: object) -> bool | None:
 
 
 class SilenceOperator(BaseOperator):  # type: ignore[misc]
-    """Silences what fits `match`, for `duration` at most, and returns the silence's id.
+    """Silences alerts that match `match`, for `duration` at most, and returns the silence's id.
 
-    As the teardown of another SilenceOperator it needs neither, and lifts that one's silence instead.
+    As the teardown of another SilenceOperator it needs neither, and expires that one's silence instead.
     """
 
     template_fields = ("match", "duration", "comment", "windsock_conn_id")
@@ -80,7 +82,7 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         if (match is None) != (duration is None):
-            raise ValueError(NO_TERMS)
+            raise ValueError(MISSING_ARGUMENTS)
         super().__init__(**kwargs)
         self.match = match
         self.duration = duration
@@ -89,18 +91,18 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
         self.windsock_conn_id = windsock_conn_id
 
     def with_teardown(self, task_id: str | None = None, **kwargs: Any) -> "SilenceOperator":
-        """Makes this a setup task, and returns the teardown that lifts its silence, for use in `with`."""
+        """Makes this a setup task, and returns the teardown that expires its silence, for use in `with`."""
         group = self.task_group
         own_id = self.task_id.removeprefix(group.child_id(""))  # the group adds its prefix again
         inherited = {"windsock_conn_id": self.windsock_conn_id, "dag": self.dag, "task_group": group}
-        teardown = SilenceOperator(task_id=task_id or f"{own_id}_lift", **inherited | kwargs)
+        teardown = SilenceOperator(task_id=task_id or f"{own_id}_expire", **inherited | kwargs)
         teardown.as_teardown(setups=self)
         return teardown
 
     def execute(self, context: OperatorContext) -> int | None:
         hook, ti = WindsockHook(self.windsock_conn_id), context["ti"]
         if self.is_teardown and (setups := self._silencing_setups()):
-            self._lift(hook, ti, setups)
+            self._expire(hook, ti, setups)
             return None
         return self._silence(hook, ti)
 
@@ -110,7 +112,7 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
 
     def _silence(self, hook: WindsockHook, ti: Any) -> int:
         if self.match is None:
-            raise ValueError(NO_TERMS)
+            raise ValueError(MISSING_ARGUMENTS)
         earlier = _silences_of(hook, ti, [ti.task_id])
         silence = hook.add_silence(
             self.match,
@@ -119,29 +121,27 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
             until_success=self.until_success,
         )
         self.log.info("Silence %s lasts until %s at most.", silence["id"], silence["ends_at"])
-        for silence_id in earlier:  # only now, as a gap would let out what they hold back
+        for silence_id in earlier:  # only now, as a gap would release their notifications
             hook.expire_silence(silence_id)
         return int(silence["id"])
 
-    def _lift(self, hook: WindsockHook, ti: Any, setups: list[str]) -> None:
+    def _expire(self, hook: WindsockHook, ti: Any, setups: list[str]) -> None:
         silence_ids = _silences_of(hook, ti, setups)
         for silence_id in silence_ids:
             hook.expire_silence(silence_id)
-            self.log.info("Silence %s is lifted. What it held back is told, if still open.", silence_id)
+            self.log.info("Silence %s has ended. Its alerts that are still open are notified.", silence_id)
         if not silence_ids:
-            self.log.warning(
-                "No silence of %s is in force. Its duration may be too short.", ", ".join(setups)
-            )
+            self.log.warning("No silence of %s is active. Its duration may be too short.", ", ".join(setups))
 
 
 def _signature(ti: Any) -> str:
-    """Ends a silence's comment. An XCom would not do: Airflow drops it when its task runs again."""
+    """Return the comment suffix that marks a silence as `ti`'s. Airflow would drop an XCom on a rerun."""
     index = task_context.map_index(ti)
     return f"({ti.dag_id}/{ti.task_id}{f'[{index}]' if index >= 0 else ''} in {ti.run_id})"
 
 
 def _silences_of(hook: WindsockHook, ti: Any, task_ids: list[str]) -> list[int]:
-    """Those that these tasks made in `ti`'s run. If `ti` is mapped, not those of other map indexes."""
+    """Return the silences that these tasks added in `ti`'s run; if `ti` is mapped, only for its index."""
     index = task_context.map_index(ti)
     dag, run, tasks = re.escape(ti.dag_id), re.escape(ti.run_id), "|".join(map(re.escape, task_ids))
     signed = re.compile(rf"\({dag}/({tasks})(\[{index if index >= 0 else '[0-9]+'}\])? in {run}\)$")

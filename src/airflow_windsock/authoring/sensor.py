@@ -1,4 +1,4 @@
-"""Waits until an upstream DAG is healthy."""
+"""Provides the sensor that waits until an upstream DAG has no open alert."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_windsock.authoring.errors import WindsockError
 from airflow_windsock.authoring.hook import DEFAULT_CONN_ID, WindsockHook
-from airflow_windsock.authoring.upstream import SEVERITIES, obstacle
+from airflow_windsock.authoring.upstream import SEVERITIES, reason_to_wait
 from airflow_windsock.host.base_classes import BaseSensorOperator
 from airflow_windsock.host.settings import option
 
@@ -45,7 +45,9 @@ class NoOpenAlertSensor(BaseSensorOperator):  # type: ignore[misc]
     def poke(self, context: SensorContext) -> bool:
         if not self.external_dag_id:  # the API would take that for every DAG
             raise ValueError("external_dag_id is empty.")
-        reason = obstacle(self.hook, self.external_dag_id, self.external_task_id or None, self.min_severity)
+        reason = reason_to_wait(
+            self.hook, self.external_dag_id, self.external_task_id or None, self.min_severity
+        )
         if reason:
             self.log.info("Waiting. %s", reason)
         return reason is None

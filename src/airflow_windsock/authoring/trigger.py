@@ -1,4 +1,4 @@
-"""Does the sensor's waiting in Airflow's triggerer."""
+"""Waits for `NoOpenAlertSensor` in Airflow's triggerer. Airflow stores this module's path: do not move it."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,14 +10,14 @@ from asgiref.sync import sync_to_async
 
 from airflow_windsock.authoring.errors import WindsockError
 from airflow_windsock.authoring.hook import WindsockHook
-from airflow_windsock.authoring.upstream import obstacle
+from airflow_windsock.authoring.upstream import reason_to_wait
 
-# Threads apart from the loop's shared ones: an API that hangs must not hold up other triggers.
+# Not the loop's shared threads: an API that hangs must not hold up other triggers.
 _THREADS = ThreadPoolExecutor(4, "windsock-trigger")
 
 
 class NoOpenAlertTrigger(BaseTrigger):  # type: ignore[misc]
-    """Airflow stores these arguments, so they name the Connection and hold nothing of it."""
+    """Fires when the DAG is healthy. Airflow stores the arguments, so they hold no credentials."""
 
     def __init__(
         self,
@@ -39,24 +39,24 @@ class NoOpenAlertTrigger(BaseTrigger):  # type: ignore[misc]
         return f"{__name__}.NoOpenAlertTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[Any]:
-        hook, notified = WindsockHook(self.windsock_conn_id), None
+        hook, logged = WindsockHook(self.windsock_conn_id), None
         # Unlike asyncio's own, asgiref's threads let Airflow 3 fetch the Connection through this loop.
-        look = sync_to_async(self._obstacle, thread_sensitive=False, executor=_THREADS)
+        poll = sync_to_async(self._reason_to_wait, thread_sensitive=False, executor=_THREADS)
         try:
-            while reason := await look(hook):
-                if reason != notified:
-                    self.log.info("Waiting. %s", notified := reason)
+            while reason := await poll(hook):
+                if reason != logged:
+                    self.log.info("Waiting. %s", logged := reason)
                 await asyncio.sleep(self.poke_interval)
         except WindsockError as error:
             yield TriggerEvent({"error": str(error)})
         else:
             yield TriggerEvent({"error": None})
 
-    def _obstacle(self, hook: WindsockHook) -> str | None:
+    def _reason_to_wait(self, hook: WindsockHook) -> str | None:
         try:
             hook.get_conn()
         except Exception as error:
             # The sensor has just read it, and Airflow also reports an outage as a missing Connection.
             cause = error if isinstance(error, WindsockError) else type(error).__name__
             return f"The triggerer cannot read the Connection {self.windsock_conn_id}: {cause}"
-        return obstacle(hook, self.external_dag_id, self.external_task_id, self.min_severity)
+        return reason_to_wait(hook, self.external_dag_id, self.external_task_id, self.min_severity)

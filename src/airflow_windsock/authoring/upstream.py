@@ -1,4 +1,4 @@
-"""Whether a DAG is known to be healthy. The sensor and its trigger both ask this."""
+"""Decides whether a DAG is known to be healthy, for the sensor and its trigger."""
 
 import time
 from http import HTTPStatus
@@ -12,19 +12,19 @@ if TYPE_CHECKING:
 SEVERITIES = ("info", "warning", "critical")
 MAX_LAG = 15  # seconds: an engine that is further behind may be about to open an alert
 POLL = 1
-BEHIND = "Windsock's engine is behind, so it cannot tell yet."
+BEHIND = "Windsock's engine is behind, so the DAG's state is not known yet."
 
 
-def obstacle(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:
-    """Why to wait, if at all. Raises `WindsockError` for what waiting will not mend, such as a login."""
+def reason_to_wait(hook: "WindsockHook", dag_id: str, task_id: str | None, min_severity: str) -> str | None:
+    """Return why to keep waiting, or None. Raises `WindsockError` if waiting cannot help, as for a login."""
     asked_at = time.monotonic()
     try:
         health = hook.get_health()
         if not health["engine_alive"]:
-            return "Windsock's engine is not running, so it cannot tell."
+            return "Windsock's engine is not running, so the DAG's state is not known."
         if health["lag_seconds"] is None or health["lag_seconds"] > MAX_LAG:
             return BEHIND
-        if reason := _open_alert(hook, dag_id, task_id, min_severity) or _absence(hook, dag_id, task_id):
+        if reason := _open_alert(hook, dag_id, task_id, min_severity) or _unknown_id(hook, dag_id, task_id):
             return reason
         # The DAG may have failed a moment ago, as when its end is what started this sensor.
         return _open_alert(hook, dag_id, task_id, min_severity) if _catches_up(hook, asked_at) else BEHIND
@@ -49,8 +49,8 @@ def _open_alert(hook: "WindsockHook", dag_id: str, task_id: str | None, min_seve
     return None
 
 
-def _absence(hook: "WindsockHook", dag_id: str, task_id: str | None) -> str | None:
-    """A mistyped id has no alerts either. It is waited for, as a new or broken DAG looks the same."""
+def _unknown_id(hook: "WindsockHook", dag_id: str, task_id: str | None) -> str | None:
+    """Return a reason to wait if the DAG or task is unknown: a mistyped, new or broken one has no alerts."""
     try:
         is_removed = hook.get_dag(dag_id, task_id=task_id, period="24h")["removed"]
     except WindsockError as error:

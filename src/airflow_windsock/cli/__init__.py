@@ -1,4 +1,4 @@
-"""The `windsock` command. Each command imports what it needs when it runs, so none pays for another."""
+"""The `windsock` command line. Commands import their dependencies when they run, so startup stays fast."""
 
 import sys
 from io import TextIOWrapper
@@ -31,7 +31,7 @@ app = typer.Typer(
     add_completion=False,
     # Rich's tracebacks can show local variables, and those hold secrets.
     pretty_exceptions_enable=False,
-    # Usage errors repeat what was typed, which is no markup.
+    # Usage errors repeat what was typed, which must not be read as markup.
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

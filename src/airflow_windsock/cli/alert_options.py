@@ -1,4 +1,4 @@
-"""What the commands on alerts and silences share."""
+"""Options and parsing that the commands on alerts and silences share."""
 
 import getpass
 from typing import TYPE_CHECKING, Annotated
@@ -14,17 +14,18 @@ if TYPE_CHECKING:
     from airflow_windsock.installation import Installation
 
 AuthorOption = Annotated[
-    str | None, typer.Option("--author", metavar="NAME", help="Who does this. By default, your login name.")
+    str | None,
+    typer.Option("--author", metavar="NAME", help="The name to record. By default, your login name."),
 ]
 SinceOption = Annotated[
     str | None,
-    typer.Option("--since", metavar="WHEN", help="Add those that have ended since: 7d, or a time."),
+    typer.Option("--since", metavar="WHEN", help="Also list those that ended since: 7d, or a time."),
 ]
 MatchArguments = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="LABEL=GLOB",
-        help="Any label, rule or severity. Each label must fit; repeat one to give it several globs.",
+        help="A label, rule or severity to match. All must match; repeat one to give it several globs.",
     ),
 ]
 
@@ -37,7 +38,7 @@ def parse_match(arguments: list[str] | None) -> Matcher:
         label, equals, glob = (part.strip() for part in argument.partition("="))
         if not equals:
             fail(f"{quoted(argument)} is not LABEL=GLOB. Write it like dag_id=etl or 'error=*timed out*'.")
-        # Alertmanager's operators would be taken for a part of the glob, which then fits nothing.
+        # Alertmanager's operators would be read as part of the glob, which would then match nothing.
         if label.endswith("!") or glob.startswith(("~", "=")):
             fail(f"{quoted(argument)}: only = is understood, with a glob such as 'dag_id=load_*'.")
         if len(glob) > 1 and glob[0] == glob[-1] == '"':
@@ -57,7 +58,10 @@ def author_or_login(option: str | None) -> str:
 
 
 def policy_if_readable(installation: "Installation") -> Policy | None:
-    """A shell often lacks the variables that the receivers need, and can still reach the store."""
+    """Return the policy, or None if the configuration cannot be loaded.
+
+    A shell often lacks the variables that the receivers need, but can still reach the store.
+    """
     from airflow_windsock.config import ConfigError
 
     try:

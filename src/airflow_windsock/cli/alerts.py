@@ -1,4 +1,4 @@
-"""`windsock alerts`, `windsock ack` and `windsock close`"""
+"""The `alerts`, `ack` and `close` commands list alerts and act on them."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from airflow_windsock.services.operations import ListedAlert
 
 AlertId = Annotated[int, typer.Argument(metavar="ID", help='As "windsock alerts" lists it.')]
-CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A note, kept on record.")]
+CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A note for the timeline.")]
 
 
 def alerts(
@@ -34,7 +34,7 @@ def alerts(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the open alerts, and what holds each back."""
+    """List the open alerts, and what silences each."""
     from airflow_windsock.services import operations
 
     now = wall_clock()

@@ -1,4 +1,4 @@
-"""`windsock backtest`"""
+"""The `backtest` command runs the rules over Airflow's history and counts the alerts and messages."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -31,7 +31,9 @@ NOISIEST_DAGS = 10
 
 def backtest(
     since: StartOption = "30d",
-    until: Annotated[str, typer.Option(metavar="WHEN", help="Where to stop, likewise. By default now.")] = "",
+    until: Annotated[
+        str, typer.Option(metavar="WHEN", help="Where to stop, like --since. By default now.")
+    ] = "",
     config: ConfigOption = None,
     messages: dry_run_output.MessagesOption = False,
     as_json: JsonOption = False,
@@ -50,25 +52,25 @@ def backtest(
     dry_run, totals = DryRun(tried, messages=messages or not as_json), Totals()
     live_dry_run, live_totals = DryRun(live, messages=True) if live else None, Totals()
     for events, stop in _guarded(past.batches([tried, live] if live else [tried], start, end)):
-        for step in dry_run.run(events[0], stop):
-            totals.add(step)
+        for item in dry_run.run(events[0], stop):
+            totals.add(item)
             if as_json:
-                print_json(dry_run_output.as_json(step))
-            elif messages and not isinstance(step, Transition):
-                dry_run_output.show_message(step)
-        for step in live_dry_run.run(events[1], stop) if live_dry_run else ():
-            live_totals.add(step)
+                print_json(dry_run_output.as_json(item))
+            elif messages and not isinstance(item, Transition):
+                dry_run_output.show_message(item)
+        for item in live_dry_run.run(events[1], stop) if live_dry_run else ():
+            live_totals.add(item)
 
     if not as_json:
         found = f"{counted(past.outcomes, 'outcome')}, {counted(past.failures, 'failure')}"
         say(f"From {show_time(start)} to {show_time(end)} UTC: {found}.", "bold")
         _show(tried, totals, live_totals if live else None)
-    _name_gaps(tried, past)
+    _warn_of_gaps(tried, past)
 
 
 def _period(since: str, until: str, now: datetime) -> tuple[datetime, datetime]:
     start = past_time("--since", since, now)
-    # Beyond now, alerts would close for want of events that are yet to come.
+    # Past the present, alerts would close only because their next events have not happened yet.
     end = min(past_time("--until", until, now), now) if until else now
     if start >= end:
         raise typer.BadParameter("this must be earlier than --until, and than now.", param_hint="--since")
@@ -90,7 +92,7 @@ def _live_config(tried: Path | None) -> "Config | None":
 
 
 def _guarded(batches: Iterator["Batch"]) -> Iterator["Batch"]:
-    """Only the reading is guarded, not the printing."""
+    """Yield the batches, ending the command on a database error. Errors in printing are not caught."""
     while True:
         with using_installation(None):
             batch = next(batches, None)
@@ -106,8 +108,8 @@ def _show(config: "Config", totals: "Totals", live: "Totals | None") -> None:
         say("In brackets is the difference from the live configuration.")
     say("")
     base = live or totals
-    answered = [rule.name for rule in config.rules if rule not in unanswerable(config)]
-    _table("Rule", [*answered, *_names(totals.rules, base.rules)], totals.rules, base.rules)
+    evaluated = [rule.name for rule in config.rules if rule not in unanswerable(config)]
+    _table("Rule", [*evaluated, *_names(totals.rules, base.rules)], totals.rules, base.rules)
     receivers = dict.fromkeys([*config.receivers, *base.receivers])
     rows = [(name, _cell(totals.receivers[name], base.receivers[name])) for name in receivers]
     print_table(["Receiver", "Messages"], rows)
@@ -133,18 +135,18 @@ def _cell(tried: int, live: int) -> str:
     return f"{tried:,}" if tried == live else f"{tried:,} ({tried - live:+,})"
 
 
-def _name_gaps(config: "Config", past: "Past") -> None:
+def _warn_of_gaps(config: "Config", past: "Past") -> None:
     from airflow_windsock.backtest.runner import deadlines, readers_of_errors, unanswerable
 
     for rule in unanswerable(config):
-        warn(f'History cannot answer {rule.when}, so rule "{rule.name}" is left out.')
+        warn(f'{rule.when} cannot be backtested, so rule "{rule.name}" is left out.')
     for rule in deadlines(config):
         warn(
-            f'History lacks pauses and runs that were never made, so rule "{rule.name}" '
-            "may act otherwise live."
+            f'History lacks pauses and runs that were never created, so rule "{rule.name}" '
+            "may behave differently live."
         )
     for name, labels in readers_of_errors(config).items() if past.unexplained else ():
         warn(
             f"History has no error for {past.unexplained:,} of {counted(past.failures, 'failure')}, "
-            f"so {name}, which reads {' and '.join(labels)}, may act otherwise live."
+            f"so {name}, which reads {' and '.join(labels)}, may behave differently live."
         )

@@ -1,4 +1,4 @@
-"""`windsock check`"""
+"""The `check` command validates the configuration and prints a summary of it."""
 
 import sys
 from calendar import day_abbr
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
-    """Find mistakes in the configuration, and show what it says."""
+    """Validate the configuration, and show its rules, routes and receivers."""
     from airflow_windsock.config import ConfigError
     from airflow_windsock.config.lint import warnings
     from airflow_windsock.config.parsing import read_text, refuse_blank
@@ -42,34 +42,34 @@ def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         raise typer.Exit(1) from None
     unsupported = _unsupported_airflow()
     dags = [] if unsupported else _dags(loaded)
-    doubts = [*warnings(loaded, dags), *_unanswerable(loaded), *_unheard_self_alert(loaded), *unsupported]
+    notes = [*warnings(loaded, dags), *_sla_warnings(loaded), *_self_alert_warnings(loaded), *unsupported]
     if as_json:
-        print_json({"file": str(path), "valid": True, "problems": [], "warnings": doubts})
+        print_json({"file": str(path), "valid": True, "problems": [], "warnings": notes})
         return
     _show(loaded)
-    for warning in doubts:
+    for warning in notes:
         warn(warning)
     contents = f"{counted(len(loaded.rules), 'rule')}, {counted(len(loaded.receivers), 'receiver')}"
     say(f"{path} is valid: {contents}.", "green")
 
 
-def _unanswerable(config: "Config") -> list[str]:
+def _sla_warnings(config: "Config") -> list[str]:
     from airflow_windsock.host.settings import tasks_have_slas
 
-    doubt = 'waits for each task\'s "sla", and Airflow 3 has none. Give "after" a duration.'
+    problem = 'waits for each task\'s "sla", and Airflow 3 has none. Give "after" a duration.'
     return [
-        f"rule {quoted(rule.name)} {doubt}"
+        f"rule {quoted(rule.name)} {problem}"
         for rule in config.rules
         if rule.condition.own_sla and not tasks_have_slas()
     ]
 
 
-def _unheard_self_alert(config: "Config") -> list[str]:
+def _self_alert_warnings(config: "Config") -> list[str]:
     from airflow_windsock.engine.self_alert.reach import unreached_receivers
     from airflow_windsock.host import settings
 
     receivers, unreached = config.self_alert_receivers(), unreached_receivers(config, settings)
-    what = "hear that Windsock cannot work, as the self-alert goes to no pager, webhook or task's address"
+    what = "be notified when Windsock is down, as self-alerts go to no pager, webhook or task's address"
     if config.self_alert.notify:
         hint = 'Give it a chat, or an email with "to".'
         return [f"receiver {quoted(name)} will not {what}. {hint}" for name in unreached]
@@ -105,13 +105,13 @@ def _dags(config: "Config") -> list[Dag]:
 
 def _show(config: "Config") -> None:
     if config.rules:
-        print_table(["Rule", "When", "Opens at", "Per", "Severity", "Tells"], map(_row, config.rules))
+        print_table(["Rule", "When", "Opens at", "Per", "Severity", "Notifies"], map(_row, config.rules))
     if config.routes:
         routes = [
             (number, show_globs(each.match), ", ".join(each.notify) or "nobody", "yes" * each.carries_on)
             for number, each in enumerate(config.routes, 1)
         ]
-        print_table(["Route", "Matches", "Tells", "Continues"], routes)
+        print_table(["Route", "Matches", "Notifies", "Continues"], routes)
     if config.maintenance:
         windows = [(each.name, show_globs(each.match), _span(each.hours)) for each in config.maintenance]
         print_table(["Maintenance", "Matches", "Hours"], windows)
@@ -143,7 +143,7 @@ def _days(hours: Hours) -> str:
 
 def _opens(rule: Rule) -> str:
     if not rule.is_counting:
-        return _terms(rule.condition)
+        return _limit(rule.condition)
     if rule.rate:
         amount = f"{rule.rate.share * 100:g}% of {rule.rate.min_outcomes} or more"
     elif rule.consecutive:
@@ -153,13 +153,13 @@ def _opens(rule: Rule) -> str:
     return f"{amount} in {format_duration(rule.within)}"
 
 
-def _terms(condition: Condition) -> str:
+def _limit(condition: Condition) -> str:
     if condition.by is not None:
         return f"{condition.by:%H:%M} {condition.zone}"
     if condition.times_median:
         return f"{condition.times_median:g}x its median"
     if condition.own_sla:
-        return "its own sla"
+        return "its own SLA"
     return format_duration(condition.limit) if condition.limit else "once"
 
 

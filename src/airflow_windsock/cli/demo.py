@@ -1,4 +1,4 @@
-"""`windsock demo`"""
+"""The `demo` command runs a throwaway Airflow and prints its alerts."""
 
 import signal
 import socket
@@ -15,7 +15,7 @@ from airflow_windsock.cli.output import fail, say
 if TYPE_CHECKING:
     from airflow_windsock.demo.airflow import DemoAirflow
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL = 0.25
 
 
@@ -28,8 +28,8 @@ def demo(
     from airflow_windsock.demo.airflow import ComponentError, DemoAirflow
 
     port = _free_port(port)
-    for ending in _ENDINGS:
-        signal.signal(ending, _interrupt_once)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt_once)
     try:
         with (
             suppress(KeyboardInterrupt),
@@ -53,9 +53,9 @@ def _free_port(wanted: int) -> int:
 
 
 def _interrupt_once(*_: object) -> NoReturn:
-    # A second Ctrl-C would cut the cleaning up short.
-    for ending in _ENDINGS:
-        signal.signal(ending, signal.SIG_IGN)
+    # A second Ctrl-C would interrupt the cleanup.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
@@ -75,7 +75,7 @@ def _start(airflow: "DemoAirflow") -> None:
     say(f"Metrics:  {airflow.url}/windsock/metrics")
     say(f"Rules:    {airflow.config}")
     say("")
-    say("Open the pages in a browser. They need no password: this Airflow takes everyone for an admin.")
+    say("Open the pages in a browser. They need no password: this Airflow treats everyone as an admin.")
     say("Three example DAGs are about to fail, and two recover on their next run. Ctrl-C ends the demo.")
 
 

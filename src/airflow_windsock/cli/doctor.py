@@ -1,4 +1,4 @@
-"""`windsock doctor`"""
+"""The `doctor` command prints the results of `services.doctor`."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -18,7 +18,7 @@ def doctor(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a live install, and say how to mend each fault."""
+    """Check a live install, and say how to fix each fault."""
     with using_installation(config) as installation:
         from airflow_windsock.services.doctor import examine
 

@@ -1,4 +1,4 @@
-"""How `replay` and `backtest` print what would have happened."""
+"""Prints the alerts and messages of a dry run, for `replay` and `backtest`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from airflow_windsock.alerts.messages import AnyMessage
     from airflow_windsock.backtest.dry_run import DryRunItem
 
-MessagesOption = Annotated[bool, typer.Option("--messages", help="Also give each message that would go out.")]
+MessagesOption = Annotated[
+    bool, typer.Option("--messages", help="Also print each message that would be sent.")
+]
 
 
-def as_json(step: "DryRunItem") -> dict[str, object]:
-    if not isinstance(step, Transition):
-        return {"change": "message", "receiver": step.receiver, "at": step.at, "text": _text(step)}
-    line = {"change": step.kind, "rule": step.rule, "labels": step.labels, "at": step.at, "count": step.count}
-    return line | {"reason": step.reason} if step.reason else line
+def as_json(item: "DryRunItem") -> dict[str, object]:
+    if not isinstance(item, Transition):
+        return {"change": "message", "receiver": item.receiver, "at": item.at, "text": _text(item)}
+    line = {"change": item.kind, "rule": item.rule, "labels": item.labels, "at": item.at, "count": item.count}
+    return line | {"reason": item.reason} if item.reason else line
 
 
 def show_message(message: "AnyMessage") -> None:

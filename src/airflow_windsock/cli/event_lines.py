@@ -1,4 +1,4 @@
-"""Events as JSON Lines: one object on each line."""
+"""Reads the input of `windsock replay`: JSON Lines, with one event on each line."""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -28,14 +28,14 @@ MAX_LINE_BYTES = 1024 * 1024
 MAX_PROBLEMS = 20
 
 _Id = Annotated[str, Field(min_length=1)]
-# The form that programs write is read without a call into Python.
+# The usual UTC form skips `parse_time`, which is slower.
 _UTC = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?(Z|\+00:00)$"
 _EventTime = Annotated[
     Annotated[str, Field(pattern=_UTC), AfterValidator(datetime.fromisoformat)]
     | Annotated[datetime, PlainValidator(parse_time)],
     Field(union_mode="left_to_right"),
 ]
-_STATES = tuple(state for state in get_args(State) if state != "updated")  # which only a condition has
+_STATES = tuple(state for state in get_args(State) if state != "updated")  # "updated" is for conditions
 _CHOICES = {"kind": get_args(Kind), "state": _STATES, "cause": get_args(Cause)}
 _EXPECTED = {
     **dict.fromkeys(["map_index", "attempt"], "a whole number"),
@@ -85,13 +85,13 @@ def _event(keys: dict[str, Any]) -> Event:
     elif not keys.get("task_id"):
         raise ValueError('a task\'s event needs "task_id". Add it.')
     keys.setdefault("run_at", keys["at"])
-    keys["owners"] = _several(keys.get("owners", keys.pop("owner", ())))
-    keys["tags"] = _several(keys.get("tags", keys.pop("tag", ())))
+    keys["owners"] = _as_tuple(keys.get("owners", keys.pop("owner", ())))
+    keys["tags"] = _as_tuple(keys.get("tags", keys.pop("tag", ())))
     return Event(**keys)
 
 
-def _several(values: tuple[str, ...] | str) -> tuple[str, ...]:
-    """One text is split at commas, which is how Airflow keeps several owners."""
+def _as_tuple(values: tuple[str, ...] | str) -> tuple[str, ...]:
+    """Return the values as a tuple. A string is split at commas, as Airflow stores several owners."""
     if isinstance(values, str):
         return tuple(filter(None, map(str.strip, values.split(","))))
     return values
@@ -105,35 +105,35 @@ class ParsedEvents:
 
 
 def read_events(stream: BinaryIO, source: str) -> ParsedEvents:
-    """Stops early at a line that is too long, or after `MAX_PROBLEMS`."""
-    reading = ParsedEvents()
+    """Parse the events. Stops early at a line that is too long, or after `MAX_PROBLEMS` problems."""
+    parsed = ParsedEvents()
     for number, raw in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), start=1):
         if len(raw) > MAX_LINE_BYTES:
             cause = "this line is longer than 1 MiB, which is the limit. Put one event on each line."
-            reading.problems.append(Problem(source, number, cause))
+            parsed.problems.append(Problem(source, number, cause))
             break
         content = raw.removeprefix(BOM_UTF8).strip()
         if not content:
             continue
         try:
             line = _validate(content)
-            reading.events.append(_event(line))
+            parsed.events.append(_event(line))
         except ValueError as error:
-            reading.problems += (Problem(source, number, cause) for cause in _causes(error, content))
-            if len(reading.problems) >= MAX_PROBLEMS:
+            parsed.problems += (Problem(source, number, cause) for cause in _causes(error, content))
+            if len(parsed.problems) >= MAX_PROBLEMS:
                 break
             continue
         if not _KEYS.issuperset(line):
-            _note_unknown_keys(reading, line, source, number)
-    return reading
+            _note_unknown_keys(parsed, line, source, number)
+    return parsed
 
 
-def _note_unknown_keys(reading: ParsedEvents, line: dict[str, Any], source: str, number: int) -> None:
+def _note_unknown_keys(parsed: ParsedEvents, line: dict[str, Any], source: str, number: int) -> None:
     for key in line:
-        if key not in _KEYS and key not in reading.unknown_keys and len(reading.unknown_keys) < MAX_PROBLEMS:
+        if key not in _KEYS and key not in parsed.unknown_keys and len(parsed.unknown_keys) < MAX_PROBLEMS:
             meant = closest(key, _KEYS)
             text = f"the key {quoted(key)} is ignored." + (f' Did you mean "{meant}"?' if meant else "")
-            reading.unknown_keys[key] = Problem(source, number, text)
+            parsed.unknown_keys[key] = Problem(source, number, text)
 
 
 def _causes(error: ValueError, content: bytes) -> Iterator[str]:
@@ -142,10 +142,10 @@ def _causes(error: ValueError, content: bytes) -> Iterator[str]:
         return
     by_key = {details["loc"][:1]: details for details in error.errors()}
     for key, details in by_key.items():
-        yield _fault_of_key(str(key[0]), details) if key else _fault_of_line(details, content)
+        yield _key_problem(str(key[0]), details) if key else _line_problem(details, content)
 
 
-def _fault_of_key(key: str, error: ErrorDetails) -> str:
+def _key_problem(key: str, error: ErrorDetails) -> str:
     if error["type"] == "missing" or error["input"] in (None, ""):
         return f'an event needs "{key}". Give it a value.'
     if error["type"] == "value_error":
@@ -156,7 +156,7 @@ def _fault_of_key(key: str, error: ErrorDetails) -> str:
     return f'"{key}" must be {_EXPECTED.get(key, "text")}.'
 
 
-def _fault_of_line(error: ErrorDetails, content: bytes) -> str:
+def _line_problem(error: ErrorDetails, content: bytes) -> str:
     reason = str(error.get("ctx", {}).get("error", "")).replace("line 1 ", "")
     if b"\0" in content or content.decode(errors="ignore").encode() != content:
         return "this is not UTF-8. Save the file as UTF-8."

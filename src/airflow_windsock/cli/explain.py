@@ -1,4 +1,4 @@
-"""`windsock explain`"""
+"""The `explain` command prints what each rule did with a DAG's or task's latest failure."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -25,7 +25,7 @@ def explain(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say why people were told of a DAG's or task's failures, or why not."""
+    """Show who was notified of a DAG's or task's failures, and why or why not."""
     from airflow_windsock.services import explanation
 
     with using_installation(config) as installation:
@@ -45,7 +45,7 @@ def _show(found: "Explanation") -> None:
     if found.paused:
         say(f"{found.dag_id} is paused.", "yellow")
     if not found.rules:
-        say("There are no rules, so nobody is told.")
+        say("There are no rules, so nobody is notified.")
     for result in found.rules:
         say(f"{result.rule} ({result.when}): {verdict(result)}.", "bold")
         for line in _details(result):
@@ -69,8 +69,8 @@ def _details(result: "RuleResult") -> Iterator[str]:
             if failure.fingerprint:
                 yield f"Fingerprint: {failure.fingerprint}"
         for route in result.routes:
-            yield f"Route {route.number}: {mismatch(route.misfit) if route.misfit else 'fits'}"
-        yield f"Tells: {', '.join(result.receivers) or 'nobody'}"
+            yield f"Route {route.number}: {mismatch(route.misfit) if route.misfit else 'matches'}"
+        yield f"Notifies: {', '.join(result.receivers) or 'nobody'}"
     if result.silenced_then:
         yield f"Silenced then by {result.silenced_then}"
     if result.silenced_now:
@@ -85,4 +85,5 @@ def _row(delivery: "DeliveryStatus") -> tuple[object, ...]:
     to = f"{delivery.receiver} ({delivery.channel})" if delivery.channel else delivery.receiver
     at = show_time(delivery.at) if delivery.at else ""
     kind = delivery.kind.replace("_", "-")
-    return at, delivery.alert_id, kind, to, delivery.status, delivery.error or delivery.why
+    status = "in a digest" if delivery.status == "folded" else delivery.status
+    return at, delivery.alert_id, kind, to, status, delivery.error or delivery.why

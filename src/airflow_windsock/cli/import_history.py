@@ -1,4 +1,4 @@
-"""`windsock import-history`"""
+"""The `import-history` command runs `services.history_import` with a progress bar."""
 
 from rich.console import Console
 
@@ -12,7 +12,7 @@ from airflow_windsock.cli.output import print_json, say, show_time
 def import_history(
     since: StartOption = "7d", config: ConfigOption = None, as_json: JsonOption = False
 ) -> None:
-    """Add Airflow's earlier outcomes to the events and counters. Tells nobody."""
+    """Add Airflow's earlier outcomes to the events and counters. Notifies nobody."""
     from rich.progress import MofNCompleteColumn, Progress
 
     now = wall_clock()

@@ -1,4 +1,4 @@
-"""`windsock init`"""
+"""The `init` command writes a starter configuration."""
 
 from importlib.resources import files
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""Options that commands share, and the loading of the configuration and installation that they name."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def _with_home(path: Path) -> Path:
+def _expand_home(path: Path) -> Path:
     try:
         return path.expanduser()
     except RuntimeError:
@@ -35,7 +35,7 @@ ConfigOption = Annotated[
     typer.Option(
         "--config",
         metavar="FILE",
-        callback=lambda path: path and _with_home(path),
+        callback=lambda path: path and _expand_home(path),
         help="The configuration. By default $WINDSOCK_CONFIG, else $AIRFLOW_HOME/windsock.yaml.",
     ),
 ]
@@ -61,7 +61,7 @@ def past_time(option: str, text: str, now: datetime) -> datetime:
 
 
 def valid_config(option: Path | None) -> "Config":
-    """The configuration that `--config` stands for. Its problems end the command."""
+    """Load the configuration that `--config` names, or exit with its problems."""
     from airflow_windsock.config import ConfigError
     from airflow_windsock.installation import config_path, load_config
 
@@ -73,7 +73,7 @@ def valid_config(option: Path | None) -> "Config":
 
 @contextmanager
 def using_installation(option: Path | None) -> Iterator["Installation"]:
-    """The installation that `--config` stands for. A database that fails in the block ends the command."""
+    """Yield the installation that `--config` names. Exits if the block is refused or a database fails."""
     from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
     from airflow_windsock.config import ConfigError

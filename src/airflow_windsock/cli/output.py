@@ -1,4 +1,4 @@
-"""Tables for people and JSON for scripts. Whatever is printed stays text: no markup, no terminal escapes."""
+"""Prints tables and JSON. Users' text is never interpreted as markup or as terminal escapes."""
 
 import json
 import re

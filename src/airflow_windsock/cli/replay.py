@@ -1,4 +1,4 @@
-"""`windsock replay`"""
+"""The `replay` command runs the rules over a file of events."""
 
 import sys
 from collections.abc import Sequence
@@ -51,14 +51,16 @@ def replay(
     with gc_tuning.kept_to_the_end():
         events = _read(file)
         ordered = in_order(events)
-    happened = dry_run.run(ordered, end)
+    items = dry_run.run(ordered, end)
     if as_json:
-        for step in happened:
-            print_json(dry_run_output.as_json(step))
+        for item in items:
+            print_json(dry_run_output.as_json(item))
     else:
-        _show(list(happened), len(events), messages)
+        _show(list(items), len(events), messages)
         if names := [rule.name for rule in tried.rules if not rule.is_counting]:
-            say(f"Events show no conditions, so these rules are left out: {', '.join(names)}.")
+            say(
+                f"Conditions cannot be replayed from events, so these rules are left out: {', '.join(names)}."
+            )
 
 
 def _read(file: str) -> list[Event]:
@@ -67,25 +69,25 @@ def _read(file: str) -> list[Event]:
     source = "<stdin>" if file == "-" else file
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
-            reading = read_events(stream, source)
+            parsed = read_events(stream, source)
     except OSError as error:
         fail(f"{source}: the file cannot be read: {error.strerror}.")
-    for warning in reading.unknown_keys.values():
+    for warning in parsed.unknown_keys.values():
         warn(str(warning))
-    if reading.problems:
-        fail(*reading.problems)
-    return reading.events
+    if parsed.problems:
+        fail(*parsed.problems)
+    return parsed.events
 
 
-def _show(happened: Sequence["DryRunItem"], events: int, with_messages: bool) -> None:
-    changes = [step for step in happened if isinstance(step, Transition)]
+def _show(items: Sequence["DryRunItem"], events: int, with_messages: bool) -> None:
+    changes = [item for item in items if isinstance(item, Transition)]
     if changes:
         print_table(["Time (UTC)", "Change", "Rule", "Labels", "Events"], map(_row, changes))
-    for step in happened:
-        if not isinstance(step, Transition):
-            dry_run_output.show_message(step)
+    for item in items:
+        if not isinstance(item, Transition):
+            dry_run_output.show_message(item)
     opened = sum(change.kind == "opened" for change in changes)
-    notified = f", {counted(len(happened) - len(changes), 'message')}" if with_messages else ""
+    notified = f", {counted(len(items) - len(changes), 'message')}" if with_messages else ""
     closed = len(changes) - opened
     say(f"{counted(events, 'line')} read: {counted(opened, 'alert')} opened, {closed:,} closed{notified}.")
 

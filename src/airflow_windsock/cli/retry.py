@@ -1,4 +1,4 @@
-"""`windsock retry`"""
+"""The `retry` command puts failed messages back in the outbox."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ def retry(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Send again the messages that a channel refused for good."""
+    """Retry the messages that a channel refused permanently."""
     from airflow_windsock.store import outbox
     from airflow_windsock.store.queries import summaries
 

@@ -1,4 +1,4 @@
-"""`windsock run`"""
+"""The `run` command runs an engine in the foreground."""
 
 from airflow_windsock.cli.options import ConfigOption
 

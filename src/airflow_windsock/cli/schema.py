@@ -1,4 +1,4 @@
-"""`windsock schema`"""
+"""The `schema` command prints the JSON Schema of windsock.yaml."""
 
 import json
 

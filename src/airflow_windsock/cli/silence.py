@@ -1,4 +1,4 @@
-"""`windsock silence`"""
+"""The `silence` commands add, list and expire silences."""
 
 from typing import Annotated
 
@@ -25,13 +25,13 @@ from airflow_windsock.cli.output import fail, print_json, print_table, say, show
 MOST_COVERED_SHOWN = 20
 
 app = typer.Typer(
-    help="Hold back the messages about a known problem.", no_args_is_help=True, rich_markup_mode=None
+    help="Silence the notifications about a known problem.", no_args_is_help=True, rich_markup_mode=None
 )
 
 
 @app.command("add")
 def add(
-    comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="Why, for whoever finds it.")],
+    comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="The reason for it.")],
     match: MatchArguments = None,
     duration: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="How long it lasts, such as 2h.")
@@ -46,7 +46,7 @@ def add(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Silence what fits, from now on. Alerts that are still open at its end are told then."""
+    """Silence matching alerts from now on. Those still open when it ends are notified then."""
     from airflow_windsock.config.lint import match_mistakes
     from airflow_windsock.services import operations
 
@@ -69,7 +69,7 @@ def add(
     if as_json:
         print_json({**_as_json(silence), "covers": [each.alert.id for each in covered]})
         return
-    say(f"Silence {silence.id} holds {show_globs(matcher)} until {_end(silence)} UTC.")
+    say(f"Silence {silence.id} matches {show_globs(matcher)} until {_end(silence)} UTC.")
     say(f"It covers {counted(len(covered), 'open alert')}.")
     show_alerts(covered[:MOST_COVERED_SHOWN])
     if len(covered) > MOST_COVERED_SHOWN:
@@ -82,7 +82,7 @@ def list_silences(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the silences in force."""
+    """List the active silences."""
     from airflow_windsock.services import operations
 
     now = wall_clock()
@@ -105,7 +105,7 @@ def list_silences(
     ]
     if rows:
         print_table(["ID", "Matches", "Until (UTC)", "Author", "Comment"], rows)
-    say(f"{counted(sum(each.ends_at > now for each in silences), 'silence')} in force.")
+    say(f"{counted(sum(each.ends_at > now for each in silences), 'active silence')}.")
 
 
 @app.command("expire")
@@ -124,7 +124,7 @@ def expire(
     if as_json:
         print_json({"id": silence_id, "ends_at": now})
     else:
-        say(f"Silence {silence_id} has ended. What it held back is told, if it is still open.")
+        say(f"Silence {silence_id} has ended. Its alerts that are still open will be notified.")
 
 
 def _end(silence: Silence) -> str:

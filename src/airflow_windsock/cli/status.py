@@ -1,4 +1,4 @@
-"""`windsock status`"""
+"""The `status` command prints the results of `services.status`."""
 
 from dataclasses import asdict
 from datetime import datetime, timedelta
@@ -33,7 +33,7 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         _show_health(found, now)
         _show_alerts(found.open_alerts)
         _show_backlogs(found.backlogs)
-        _show_flawed(found.flawed)
+        _show_warnings(found.flawed)
         _show_set_aside(found.set_aside)
     if not found.healthy:
         raise typer.Exit(1)
@@ -53,7 +53,7 @@ def _show_health(found: "Status", now: datetime) -> None:
         say(line, "red")
     if found.rejected_snapshots:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in found.rejected_snapshots.items())
-        say(f"Reports from hooks refused so far: {reasons}", "yellow")
+        say(f"Snapshots rejected so far: {reasons}", "yellow")
     say("")
 
 
@@ -93,19 +93,19 @@ def _show_backlogs(backlogs: list["Backlog"]) -> None:
     if rows:
         print_table(["Receiver", "Channel", "Messages", "Oldest (UTC)", "Last error"], rows)
     if any(each.status == "failed" for each in backlogs):
-        say('Mend the cause, then send the failed ones again with "windsock retry".')
+        say('Fix the cause, then send the failed ones again with "windsock retry".')
 
 
-def _show_flawed(flawed: list["DeliveryWarnings"]) -> None:
-    if flawed:
-        total = counted(sum(each.messages for each in flawed), "message")
-        say(f"{total} went out with a flaw in the last day.", "yellow")
-        rows = [(each.receiver, each.channel, f"{each.messages:,}", each.flaw) for each in flawed]
-        print_table(["Receiver", "Channel", "Messages", "Last flaw"], rows)
+def _show_warnings(warnings: list["DeliveryWarnings"]) -> None:
+    if warnings:
+        total = counted(sum(each.messages for each in warnings), "message")
+        say(f"{total} had delivery warnings in the last day.", "yellow")
+        rows = [(each.receiver, each.channel, f"{each.messages:,}", each.flaw) for each in warnings]
+        print_table(["Receiver", "Channel", "Messages", "Last warning"], rows)
 
 
 def _show_set_aside(items: list["SetAside"]) -> None:
     if items:
-        say("Set aside lately. A failure among these is notified without its details.", "yellow")
+        say("Recently set aside. A failure among these is notified without its details.", "yellow")
         rows = [(show_time(each.at), each.stage, each.item, each.error) for each in items]
         print_table(["Time (UTC)", "Could not", "Item", "Error"], rows)

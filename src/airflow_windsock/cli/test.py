@@ -1,4 +1,4 @@
-"""`windsock test`"""
+"""The `test` command sends a sample message to a receiver."""
 
 import sys
 from contextlib import redirect_stdout
@@ -41,7 +41,7 @@ def send_sample(
     elif preview:
         _show_previews(results)
     else:
-        print_table(["Channel", "Result"], [(result["channel"], _verdict(result)) for result in results])
+        print_table(["Channel", "Result"], [(result["channel"], _result_cell(result)) for result in results])
     if any(result["error"] for result in results):
         raise typer.Exit(1)
 
@@ -66,19 +66,19 @@ def _send(channel: "Channel[Any]", delivery: "Delivery") -> SampleResult:
 
     result = {"channel": channel.name, "sent": False}
     try:
-        # Not in the attempt, whose time limit a slow import of Airflow could use up.
+        # Outside the attempt, because a slow import of Airflow could use up its time limit.
         channel.check()
         if not channel.wants(delivery.message):
             return result | {"error": None}
         attempt(lambda: channel.send(delivery), channel.time_limit)
     except DeliveryError as error:
         return result | {"error": str(error) or "no reason was given"}
-    except Exception as error:  # the other channels still get their turn
-        return result | {"error": _explain(error)}
+    except Exception as error:  # the other channels are still tried
+        return result | {"error": _describe_error(error)}
     return result | {"sent": not delivery.skipped, "error": " ".join(delivery.flaws.values()) or None}
 
 
-def _explain(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     from sqlalchemy.exc import SQLAlchemyError
 
     if isinstance(error, SQLAlchemyError):
@@ -87,12 +87,11 @@ def _explain(error: Exception) -> str:
     return f"The channel raised {type(error).__name__}."  # its text may hold a secret
 
 
-def _verdict(result: SampleResult) -> object:
+def _result_cell(result: SampleResult) -> object:
+    error = result["error"]
     if result["sent"]:
-        return styled(f"sent. {result['error']}", "yellow") if result["error"] else styled("sent", "green")
-    return (
-        styled(f"failed: {result['error']}", "red") if result["error"] else "has nobody to send a sample to"
-    )
+        return styled(f"sent. {error}", "yellow") if error else styled("sent", "green")
+    return styled(f"failed: {error}", "red") if error else "has nobody to send a sample to"
 
 
 def _show_previews(results: list[SampleResult]) -> None:

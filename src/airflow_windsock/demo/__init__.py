@@ -1,1 +1,1 @@
-"""What `windsock demo` runs: a throwaway Airflow, example DAGs and their configuration."""
+"""This package holds what `windsock demo` runs: a throwaway Airflow, example DAGs and a configuration."""

@@ -1,4 +1,4 @@
-"""A real Airflow in a scratch folder, whose processes end with the `with` block."""
+"""Runs a real Airflow in a temporary folder."""
 
 import contextlib
 import os
@@ -25,6 +25,8 @@ class ComponentError(Exception):
 
 
 class DemoAirflow:
+    """A context manager for the demo's Airflow processes, which kills them all on exit."""
+
     def __init__(self, home: Path, port: int) -> None:
         self.url = f"http://127.0.0.1:{port}"
         self.config = home / "windsock.yaml"
@@ -80,7 +82,7 @@ class DemoAirflow:
         return True
 
     def new_messages(self) -> list[str]:
-        """The messages that the engine has printed among Airflow's output since the last call."""
+        """Return the messages that the engine has printed in Airflow's output since the last call."""
         with self._log.open("rb") as log:
             log.seek(self._read_to)
             output = log.read()

@@ -7,7 +7,7 @@ rules:
   - name: task-failures
     when: task_failed
     exclude: {tag: finance}
-    settle: 5s          # tell of a recovery almost at once
+    settle: 5s          # notify of a recovery almost at once
     notify: terminal
   - name: finance-failures
     when: task_failed

@@ -1,1 +1,1 @@
-"""The operations behind the commands, pages and API."""
+"""This package implements the operations behind the commands, pages and API."""

@@ -1,4 +1,4 @@
-"""The list of DAGs, for a command that may be run far from any Airflow. It creates nothing."""
+"""Finds Airflow's DAGs for a command that may run on a machine without Airflow. It creates no files."""
 
 import os
 from contextlib import closing
@@ -10,13 +10,13 @@ from airflow_windsock.model.dags import Dag
 
 
 def find_dags(config: Config) -> list[Dag]:
-    """From a store that `store.url` names, else from Airflow's database. Raises if that cannot be read."""
+    """Read the DAGs from the store at `store.url`, else from Airflow's database. Raises if that fails."""
     stored = _from_store(config.store.url.get_secret_value()) if config.store.url else []
     return stored or (_from_airflow() if _airflow_is_set_up() else [])
 
 
 def unsupported_airflow() -> str | None:
-    """Why Airflow's tables are not of a version that Windsock knows, where they can be reached from here."""
+    """Return why Windsock cannot read Airflow's tables, or None if it can or there is no Airflow here."""
     if not _airflow_is_set_up():
         return None
     from airflow_windsock.host.db.metadata import Metadata
@@ -54,14 +54,14 @@ def _from_airflow() -> list[Dag]:
 
 
 def _airflow_is_set_up() -> bool:
-    """Importing Airflow takes seconds, and leaves files in its home."""
+    """Check for Airflow's settings without importing it, which is slow and writes files to its home."""
     if any(name.startswith(("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "AIRFLOW_CONFIG")) for name in os.environ):
         return True
     return (settings.airflow_home() / "airflow.cfg").exists()
 
 
 def _is_missing_file(url: str) -> bool:
-    """Connecting to SQLite would create it."""
+    """Return whether the URL names an SQLite file that does not exist. Connecting would create it."""
     from sqlalchemy.engine import make_url
 
     address = make_url(url)

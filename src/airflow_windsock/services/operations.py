@@ -1,4 +1,4 @@
-"""What people do to alerts and silences, with its checks and limits. Every front end goes through here."""
+"""Lists and changes alerts and silences. Commands, pages and the API share these checks and limits."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ MAX_AUTHOR = 100
 MAX_COMMENT = 2000
 MAX_GLOB = 500
 MAX_GLOBS = 100
-MAX_SILENCES = 1000  # in force at once
+MAX_SILENCES = 1000  # active at once
 MAX_ID = 2**63 - 1
 LONGEST_SILENCE = timedelta(days=366)
 LONGEST_WAIT_FOR_SUCCESS = timedelta(days=35)
@@ -37,7 +37,7 @@ Silenced = Literal["no", "partly", "yes"]
 
 
 class RefusedError(Exception):
-    """Gives the cause and the way out, in words for the person who asked."""
+    """An operation was refused. The message gives the user the cause and the fix."""
 
 
 class NotFoundError(RefusedError):
@@ -53,7 +53,7 @@ class Silencing:
 @dataclass(frozen=True)
 class ListedAlert:
     alert: AlertRecord
-    silenced: Silenced  # whether failures like those that it holds are held back now
+    silenced: Silenced  # whether failures like those in it are silenced now
     silenced_by: tuple[str, ...]
 
 
@@ -70,7 +70,7 @@ def matcher(globs: GlobsByLabel) -> Matcher:
             _text(f"glob for {label}", pattern, MAX_GLOB)
     checked = {labels[label]: tuple(dict.fromkeys(patterns)) for label, patterns in globs.items()}
     if any("," in glob for label in ("dag_id", "task_id", "severity") for glob in globs.get(label, ())):
-        raise RefusedError("A comma makes no list here. Give each value separately, with its label.")
+        raise RefusedError("Commas do not separate values here. Give each value separately, with its label.")
     try:
         possible_globs(checked)
     except ValueError as error:
@@ -93,7 +93,7 @@ def list_alerts(
     match: Matcher | None = None,
     closed_since: datetime | None = None,
 ) -> list[ListedAlert]:
-    """The open alerts, and perhaps closed ones, that hold a failure that fits. The oldest is first."""
+    """Return the open alerts and those closed since `closed_since` that have a match, oldest first."""
     with store.reading() as db:
         still_open = alert_records.still_open(db)
         closed = alert_records.closed_since(db, closed_since) if closed_since else []
@@ -120,19 +120,19 @@ def silencing(
     held: Mapping[int, Sequence[Event]],
     now: datetime,
 ) -> dict[int, Silencing]:
-    """By alert, whether failures like those that it holds are held back now, and by what."""
+    """Return for each alert whether failures like those in it are silenced now, and by what."""
     silencer = Silencer(policy.maintenance, silences.current(db, now), mutes.since(db, policy.rules, now))
     severities = {rule.name: rule.severity for rule in policy.rules}
     by_id = {alert.id: alert for alert in alerts}
 
-    def judge(alert: AlertRecord, events: Iterable[Event]) -> list[SilenceReason | None]:
+    def reasons_for(alert: AlertRecord, events: Iterable[Event]) -> list[SilenceReason | None]:
         severity = severities.get(alert.rule, alert.severity)
         return [silencer.reason(Alerted(event, alert.rule, severity), now) for event in events]
 
-    reasons = {each.id: [] if each.closed_at else judge(each, held.get(each.id, ())) for each in alerts}
+    reasons = {each.id: [] if each.closed_at else reasons_for(each, held.get(each.id, ())) for each in alerts}
     # `held` has only the latest failure of each task and error. Earlier ones may have other labels.
-    doubtful = [id_ for id_, each in reasons.items() if 0 < len(each) < by_id[id_].count and all(each)]
-    for batch in batches(doubtful):
+    uncertain = [id_ for id_, each in reasons.items() if 0 < len(each) < by_id[id_].count and all(each)]
+    for batch in batches(uncertain):
         for thread in explain.live_threads(db, batch):
             alert = by_id[int(thread.heading.alert_id)]
             dag_ids = {event.dag_id for event in held[alert.id]}
@@ -141,7 +141,7 @@ def silencing(
                 *thread.unnotified.representatives,
                 *thread.suppressed.representatives,
             )
-            reasons[alert.id] += judge(alert, (event for event in failures if event.dag_id in dag_ids))
+            reasons[alert.id] += reasons_for(alert, (event for event in failures if event.dag_id in dag_ids))
     return {alert_id: _silencing(each) for alert_id, each in reasons.items()}
 
 
@@ -160,12 +160,12 @@ def add_silence(
     ends_at: datetime | None = None,
     until_success: bool = False,
 ) -> Silence:
-    """With both ends, it ends at the earlier."""
+    """Validate and store a silence. With both `ends_at` and `until_success`, the earlier one ends it."""
     author, comment = _author(author), _text("comment", comment, MAX_COMMENT)
     if not match.globs:
         raise RefusedError("A silence needs something to match, such as a dag_id.")
     if not comment:
-        raise RefusedError("A silence needs a comment. Say why, for whoever finds it later.")
+        raise RefusedError("A silence needs a comment. Give the reason for it.")
     if until_success and "dag_id" not in match.globs:
         raise RefusedError("A silence that ends at a success needs a dag_id, to say whose success.")
     longest = LONGEST_WAIT_FOR_SUCCESS if until_success else LONGEST_SILENCE
@@ -178,7 +178,7 @@ def add_silence(
         raise RefusedError(f"Such a silence lasts at most {format_duration(longest)}. Give an earlier end.")
     with store.writing() as db:
         if len(silences.current(db, now)) >= MAX_SILENCES:
-            raise RefusedError(f"{MAX_SILENCES:,} silences are in force, which is the limit. Expire some.")
+            raise RefusedError(f"{MAX_SILENCES:,} silences are active, which is the limit. Expire some.")
         return silences.add(db, match, author, comment, now, ends_at, until_success)
 
 
@@ -196,13 +196,13 @@ def expire_silence(store: Store, silence_id: int, author: str, now: datetime) ->
     author = _author(author)
     with store.writing() as db:
         if not (0 < silence_id <= MAX_ID and silences.expire(db, silence_id, author, now)):
-            raise NotFoundError(f"No silence {silence_id} is in force.")
+            raise NotFoundError(f"No silence {silence_id} is active.")
 
 
 def request(
     store: Store, verb: Literal["ack", "close"], alert_id: int, author: str, comment: str, now: datetime
 ) -> int:
-    """Leaves it for the engine, and returns what to pass to `wait_for_engine`."""
+    """Store an action for the engine to carry out, and return its id for `wait_for_engine`."""
     author, comment = _author(author), _text("comment", comment, MAX_COMMENT)
     with store.writing() as db:
         alert = find_alert(db, alert_id)
@@ -212,7 +212,7 @@ def request(
 
 
 def wait_for_engine(store: Store, request_id: int, now: datetime) -> bool:
-    """Whether the engine has carried out a request. If not, the request still stands."""
+    """Wait for the engine to carry out a request, and return whether it has. If not, it stays queued."""
     with store.reading() as db:
         deadline = time.monotonic() + (ENGINE_SECONDS if is_engine_alive(db, now) else 0)
     while True:

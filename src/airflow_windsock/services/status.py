@@ -1,4 +1,4 @@
-"""How an installation is doing, read from its store."""
+"""Reads an installation's health from its store: the engine, open alerts and unsent messages."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from airflow_windsock.store.queries.summaries import Backlog, DeliveryWarnings, 
 from airflow_windsock.store.set_aside import SetAside
 
 ALIVE_FOR = timedelta(seconds=60)  # since the engine's last whole pass
-FLAWS_SHOWN_FOR = timedelta(days=1)
+WARNINGS_SHOWN_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Status:
     config_problem: str | None
     open_alerts: list[OpenAlert]
     backlogs: list[Backlog]
-    flawed: list[DeliveryWarnings]
+    flawed: list[DeliveryWarnings]  # the name in `status --json`
     rejected_snapshots: dict[str, int]
     set_aside: list[SetAside] = field(default_factory=list)  # the latest of the last day
 
@@ -48,7 +48,7 @@ def read_status(installation: Installation, now: datetime, *, alerts: bool = Tru
     with store.reading() as db:
         stored = key_values.ENGINE_STATUS.get(db)
         engine = engine_summary(stored, now)
-        # An engine that waits for a configuration writes no pulse, so this machine's file speaks for it.
+        # An engine that waits for a configuration stores no status, so check this machine's file instead.
         problem = stored.config_problem if stored and engine.alive else installation.file.problem
         return Status(
             store=str(store),
@@ -57,9 +57,9 @@ def read_status(installation: Installation, now: datetime, *, alerts: bool = Tru
             config_problem=str(problem) if problem else None,
             open_alerts=summaries.open_alerts(db) if alerts else [],
             backlogs=summaries.backlogs(db),
-            flawed=summaries.delivery_warnings(db, now - FLAWS_SHOWN_FOR),
+            flawed=summaries.delivery_warnings(db, now - WARNINGS_SHOWN_FOR),
             rejected_snapshots={reason: n for (reason,), n in counters.totals(db, "rejections").items()},
-            set_aside=set_aside.since(db, now - FLAWS_SHOWN_FOR),
+            set_aside=set_aside.since(db, now - WARNINGS_SHOWN_FOR),
         )
 
 

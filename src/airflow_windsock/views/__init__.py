@@ -1,1 +1,1 @@
-"""What the pages and the API show, as plain values. Each view holds only what its viewer may see."""
+"""This package builds the data that the pages and API show, limited to what the user may see."""

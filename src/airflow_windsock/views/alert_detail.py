@@ -1,4 +1,4 @@
-"""One alert: what is broken, since when, why, who knows, and what the viewer can do."""
+"""Builds the view of one alert: its failures, tries, timeline and deliveries, and the allowed actions."""
 
 import glob
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ class TryView:
     cause: Cause | None
     error: str | None
     url: str | None
-    mended_at: datetime | None
+    mended_at: datetime | None  # when a success resolved it; the name is the API's
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class AlertDetail(AlertSummary):
     tries: list[TryView]  # newest first, with the retried tries that led to them
     timeline: list[TimelineEntry]  # oldest first
     deliveries: list[DeliveryStatus]  # oldest first, then those that are still to come
-    silences: list[SilenceView]  # in force, and covering some of it
+    silences: list[SilenceView]  # active, and matching some of its failures
     may_act: bool  # acknowledge or close it
     silence_match: dict[str, list[str]] | None  # covers it; None if the viewer may silence none of it
 
@@ -108,7 +108,7 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
 
 
 def act(viewer: Viewer, verb: Literal["ack", "close"], alert_id: int, comment: str = "") -> bool:
-    """Returns whether the engine has carried it out. If not, it will when one runs."""
+    """Acknowledge or close an alert. Returns whether the engine has done so; if not, it will later."""
     with viewer.store.reading() as db:
         alert, _ = _find(db, viewer, alert_id)
         if not _may_act(db, viewer, alert):
@@ -192,7 +192,7 @@ def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[T
 def _silence_match(viewer: Viewer, alert: AlertSummary) -> dict[str, list[str]] | None:
     own = {label: [_glob_for(value)] for label, value in alert.labels.items() if value}
     own["rule"] = [_glob_for(alert.rule)]
-    if None in alert.labels.values() and alert.dag_ids:  # no glob fits a label that is missing
+    if None in alert.labels.values() and alert.dag_ids:  # no glob matches a label that is missing
         own["dag_id"] = list(alert.dag_ids)
     if may_silence(viewer, own):
         return own
@@ -207,6 +207,6 @@ def _glob_for(value: str) -> str:
 
 
 def _url(url: str | None) -> str | None:
-    """Only one that is safe to link to."""
+    """Return the URL if it is safe to link to."""
     safe = link("", url)
     return safe.url if safe else None

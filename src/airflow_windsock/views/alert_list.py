@@ -1,4 +1,4 @@
-"""Alerts in lists. Of one that spans teams, each viewer gets only the failures of their own DAGs."""
+"""Builds lists of alerts. In an alert that spans teams, a viewer sees only their own DAGs' failures."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,14 +27,14 @@ PAGE = 50
 # An alert can hold any number of failures. A summary is made of its newest.
 MOST_HELD = 300
 MOST_ENTRIES = 20
-MOST_OF_NO_DAG = 200  # open alerts that are looked into for their owners and tags
+MOST_OF_NO_DAG = 200  # open alerts that are searched for their owners and tags
 
 
 @dataclass(frozen=True, kw_only=True)
 class AlertSummary:
     id: int
     title: str  # such as "etl.load failed 3 times"
-    gist: str  # how the latest failure came about, on one line
+    gist: str  # the latest failure's error, on one line; the name is the API's
     rule: str
     when: When
     severity: Severity
@@ -96,7 +96,7 @@ def list_alerts(
 
 
 def filter_for(viewer: Viewer, dag_ids: Dags) -> AlertFilter:
-    """The alerts of these DAGs, and all those of no DAG that the viewer may see."""
+    """Select the alerts of these DAGs, and the alerts without a DAG that the viewer may see."""
     return AlertFilter(dag_ids=dag_ids, also_when=FOR_EVERYONE if viewer.is_limited else WITHOUT_A_DAG)
 
 
@@ -108,19 +108,19 @@ def selection(
     tag: str | None,
     task_id: str | None = None,
 ) -> AlertFilter:
-    """The alerts that have all of these. A file or an asset has the owners and tags of its DAGs."""
+    """Select the alerts that match every filter. A file or an asset has its DAGs' owners and tags."""
     of_dags = AlertFilter(dag_ids=viewer.select(dag_id, owner, tag), task_id=task_id)
     if dag_id or task_id:
         return of_dags
     of_no_dag = AlertFilter(dag_ids=(), also_when=WITHOUT_A_DAG)
     candidates = alert_lists.page(db, of_no_dag, "open", MOST_OF_NO_DAG, 0) if owner or tag else []
-    fitting = [
+    matching = [
         each.summary.id
         for each in contents(db, viewer, candidates)
         if (not owner or owner in each.summary.owners)
         and (not tag or any(tag in entry.latest.tags for entry in each.entries))
     ]
-    return replace(of_dags, also_when=FOR_EVERYONE, also_ids=fitting)
+    return replace(of_dags, also_when=FOR_EVERYONE, also_ids=matching)
 
 
 def summaries(
@@ -132,7 +132,7 @@ def summaries(
 
 
 def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> list[Contents]:
-    """Leaves out the alerts of which the viewer may see nothing."""
+    """Load each alert's summary and failures, omitting alerts of which the viewer may see nothing."""
     if not alerts:
         return []
     readable = viewer.access.readable
@@ -154,7 +154,7 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
 
 
 def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> dict[int, list[Entry]]:
-    groups = {alert_id: _alike(rows) for alert_id, rows in held.items()}
+    groups = {alert_id: _group_by_error(rows) for alert_id, rows in held.items()}
     latest = alert_records.load_events(db, {group[0].seq for each in groups.values() for group in each})
     return {
         alert_id: [
@@ -188,10 +188,10 @@ def _summary(
     )
 
 
-def _alike(held: Iterable[Held]) -> list[list[Held]]:
+def _group_by_error(held: Iterable[Held]) -> list[list[Held]]:
     groups: dict[object, list[Held]] = {}
     for row in held:
-        # What is of no DAG, such as a file, has its name in the event alone.
+        # A failure without a DAG, such as a file's, is named only in its event.
         groups.setdefault((row.dag_id or row.seq, row.task_id, row.fingerprint), []).append(row)
     return list(groups.values())[:MOST_ENTRIES]
 

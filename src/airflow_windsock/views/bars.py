@@ -1,4 +1,4 @@
-"""Outcomes over time."""
+"""Counts outcomes in each step of a period, for the charts."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from airflow_windsock.store.queries.charts import StepCount
 @dataclass(frozen=True, kw_only=True)
 class Bar:
     starts_at: datetime
-    tasks_failed: int  # for good
+    tasks_failed: int  # with no retry left
     tasks_retried: int
     runs_failed: int
 
@@ -21,8 +21,8 @@ class DagBar(Bar):
     runs_succeeded: int
 
 
-def dag_bars(starts: Sequence[datetime], tallies: Iterable[StepCount]) -> list[DagBar]:
-    totals = Counter({tally[:3]: tally.total for tally in tallies})
+def dag_bars(starts: Sequence[datetime], counts: Iterable[StepCount]) -> list[DagBar]:
+    totals = Counter({count[:3]: count.total for count in counts})
     return [
         DagBar(
             starts_at=start,
@@ -35,7 +35,7 @@ def dag_bars(starts: Sequence[datetime], tallies: Iterable[StepCount]) -> list[D
     ]
 
 
-def failure_bars(starts: Sequence[datetime], tallies: Iterable[StepCount]) -> list[Bar]:
+def failure_bars(starts: Sequence[datetime], counts: Iterable[StepCount]) -> list[Bar]:
     return [
         Bar(
             starts_at=bar.starts_at,
@@ -43,5 +43,5 @@ def failure_bars(starts: Sequence[datetime], tallies: Iterable[StepCount]) -> li
             tasks_retried=bar.tasks_retried,
             runs_failed=bar.runs_failed,
         )
-        for bar in dag_bars(starts, tallies)
+        for bar in dag_bars(starts, counts)
     ]

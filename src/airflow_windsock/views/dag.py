@@ -1,4 +1,4 @@
-"""One DAG: how it has been doing, and what the rules make of it."""
+"""Builds the view of one DAG: its runs, tasks and alerts, and which rules match it."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -47,7 +47,7 @@ class DagView:
     success_rate: float | None  # of the period's runs, from 0 to 1
     bars: list[DagBar]
     runs: list[TryView]  # the last ones, oldest first
-    tasks: list[TaskRecord]  # the most troubled first
+    tasks: list[TaskRecord]  # most failures first
     open: AlertList
     recently_closed: list[AlertSummary]
     explanation: Explanation
@@ -95,12 +95,12 @@ def get_dag(viewer: Viewer, dag_id: str, *, task_id: str | None = None, period: 
 
 
 def _tasks(db: Connection, dag_id: str, since: datetime, now: datetime) -> list[TaskRecord]:
-    tallies = {tally[:2]: tally for tally in charts.tasks(db, dag_id, since)}
-    totals = Counter({key: tally.total for key, tally in tallies.items()})
+    counts = {count[:2]: count for count in charts.tasks(db, dag_id, since)}
+    totals = Counter({key: count.total for key, count in counts.items()})
     flaky = {each.event.task_id: each.total for each in reports.flaky_runs(db, since, now, dag_id)}
     found = []
-    for task_id in sorted({task_id for task_id, _ in tallies}):
-        successes = tallies.get((task_id, "success"))
+    for task_id in sorted({task_id for task_id, _ in counts}):
+        successes = counts.get((task_id, "success"))
         found.append(
             TaskRecord(
                 task_id=task_id,

@@ -1,4 +1,4 @@
-"""Windsock's own health."""
+"""Builds the view of Windsock's own health."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from airflow_windsock.views.viewer import Viewer
 
 @dataclass(frozen=True, kw_only=True)
 class Queue:
-    """The messages for one channel of one receiver that are waiting, or that were refused for good."""
+    """The messages for one channel of one receiver that are waiting, or that were refused permanently."""
 
     receiver: str | None  # not for a viewer who is limited to some DAGs
     channel: str

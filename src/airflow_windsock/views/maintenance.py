@@ -1,4 +1,4 @@
-"""The configuration's maintenance windows, for the page of silences and the API."""
+"""Builds the list of maintenance windows, for the silences page and the API."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,7 +23,7 @@ class MaintenanceList:
 
 
 def list_maintenance(viewer: Viewer) -> MaintenanceList:
-    """As with a silence, the globs of a wider window could name other teams' DAGs."""
+    """List the windows. A limited viewer does not get those whose globs could name other teams' DAGs."""
     windows = [_view(window, viewer.now) for window in viewer.policy.maintenance]
     visible = [each for each in windows if not (viewer.is_limited and each.match) or _is_own(viewer, each)]
     return MaintenanceList(sorted(visible, key=lambda window: window.starts_at))

@@ -1,4 +1,4 @@
-"""The whole deployment at a glance."""
+"""Builds the overview of the whole deployment: open alerts, failures over time and common errors."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -65,7 +65,7 @@ def overview(
     limit: int = PAGE,
     offset: int = 0,
 ) -> Overview:
-    """The severity narrows only the lists of alerts."""
+    """Build the overview. `severity` filters only the lists of alerts."""
     dag_ids, starts = viewer.select(dag_id, owner, tag), periods.starts(period, viewer.now)
     with viewer.store.reading() as db:
         selected = replace(selection(db, viewer, dag_id, owner, tag), also_when=FOR_EVERYONE)
@@ -83,7 +83,7 @@ def overview(
         open=AlertList(still_open, counts[severity] if severity else sum(counts.values())),
         recently_closed=closed,
         bars=failure_bars(starts, failures),
-        heat=[HeatRow(name, dag_bars(starts, tallies)) for name, tallies in heat.items()],
+        heat=[HeatRow(name, dag_bars(starts, steps)) for name, steps in heat.items()],
         errors=list(map(_common_error, errors)),
         health=health(viewer),
         dag_ids=list(viewer.dags),

@@ -1,4 +1,4 @@
-"""The stretches of time that a chart can cover."""
+"""Defines the periods that a chart can cover."""
 
 from datetime import datetime, timedelta, timezone
 from typing import Literal
@@ -16,7 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 def starts(period: ViewPeriod, now: datetime) -> list[datetime]:
-    """Of each step. They stay put from one refresh to the next, so the last step is still filling."""
+    """Return the start of each step. They are aligned, so a refresh keeps them and the last is partial."""
     step, count = STEPS[period]
     last = now - (now - _EPOCH) % step
     return [last - step * back for back in reversed(range(count))]

@@ -1,4 +1,4 @@
-"""Which rules a viewer who is limited to some DAGs may know of."""
+"""Decides which rules a viewer who is limited to some DAGs may see."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ _PLACEMENT_LABELS = frozenset(TASK_LABELS) - {"task_id"}
 
 
 def visible_rules(viewer: Viewer, rules: Iterable[Rule]) -> list[Rule]:
-    """Those that are known to cover one of the viewer's DAGs."""
+    """Return the rules that are known to cover one of the viewer's DAGs."""
     if not viewer.is_limited:
         return list(rules)
     with viewer.store.reading() as db:

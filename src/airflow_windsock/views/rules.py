@@ -1,4 +1,4 @@
-"""The rules in force, how often each has fired, and what one would do with other terms."""
+"""Builds the views of rules: their settings, the alerts they opened, and backtests with other settings."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ MOST_EVENTS = 4000
 
 @dataclass(frozen=True, kw_only=True)
 class RuleSettings:
-    """What a rule asks, as the configuration has it."""
+    """A rule's settings from the configuration."""
 
     when: When
     severity: Severity
@@ -58,7 +58,7 @@ class Openings:
 @dataclass(frozen=True, kw_only=True)
 class RuleView:
     name: str
-    terms: RuleSettings
+    terms: RuleSettings  # the name is the API's
     can_backtest: bool
     open: int
     opened: int  # in the period
@@ -111,7 +111,7 @@ def backtest_rule(
     if (threshold is not None and threshold < 1) or (within is not None and not within):
         raise RefusedError("The threshold and the window must both be above zero.")
     rule = replace(rule, threshold=threshold or rule.threshold, within=within or rule.within)
-    period, events = _longest_stretch(viewer, rule, period)
+    period, events = _longest_period(viewer, rule, period)
     starts = periods.starts(period, viewer.now)
 
     rulebook = Rulebook(Policy(rules=(rule,)))
@@ -132,12 +132,12 @@ def backtest_rule(
     )
 
 
-def _longest_stretch(viewer: Viewer, rule: Rule, asked: ViewPeriod) -> tuple[ViewPeriod, list[Event]]:
+def _longest_period(viewer: Viewer, rule: Rule, asked: ViewPeriod) -> tuple[ViewPeriod, list[Event]]:
     dag_ids, kind = viewer.reach(rule.match), OUTCOMES[rule.when][0]
     with viewer.store.reading() as db:
         for period in (each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[asked][0]):
             since = periods.starts(period, viewer.now)[0]
-            events = backtest.around_failures(db, since, dag_ids, kind, _needed(rule), MOST_EVENTS)
+            events = backtest.around_failures(db, since, dag_ids, kind, _successes_needed(rule), MOST_EVENTS)
             if events is not None:
                 return period, events
     raise RefusedError(f'Even {period} has too many events to replay here. Use "windsock backtest".')
@@ -147,7 +147,7 @@ def _can_backtest(rule: Rule) -> bool:
     return rule.is_counting and rule not in CALLBACK_RULES.values()
 
 
-def _needed(rule: Rule) -> Successes:
+def _successes_needed(rule: Rule) -> Successes:
     if rule.rate:
         return "all"
     return "resolving" if rule.consecutive or rule.resolves_by == "recovery" else "none"
@@ -171,7 +171,7 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: ViewPeriod) -> list[Ru
     return [
         RuleView(
             name=rule.name,
-            terms=_terms(rule, with_globs=not viewer.is_limited),
+            terms=_settings(rule, with_globs=not viewer.is_limited),
             can_backtest=_can_backtest(rule),
             open=still_open.get(rule.name, 0),
             opened=sum(each.total for each in own.values()),
@@ -184,7 +184,7 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: ViewPeriod) -> list[Ru
     ]
 
 
-def _terms(rule: Rule, *, with_globs: bool) -> RuleSettings:
+def _settings(rule: Rule, *, with_globs: bool) -> RuleSettings:
     condition = rule.condition
     return RuleSettings(
         when=rule.when,

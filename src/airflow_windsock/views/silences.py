@@ -1,4 +1,4 @@
-"""Silences, and who may see, make and end which."""
+"""Lists, adds, previews and expires silences, within the viewer's permissions."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from airflow_windsock.views.alert_list import PAGE, AlertSummary, contents, filt
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
 
 ENDED_SHOWN_FOR = timedelta(days=7)
-MOST_PREVIEWED = 200  # open alerts that a preview looks into
+MOST_PREVIEWED = 200  # open alerts that a preview examines
 MOST_LISTED = 20
 NEEDS_RIGHTS = (
     "A silence needs the right to edit every DAG that it can cover. "
@@ -41,7 +41,7 @@ class SilenceView:
 
 @dataclass(frozen=True)
 class SilenceList:
-    silences: list[SilenceView]  # those in force first, then the newest
+    silences: list[SilenceView]  # the active ones first, then the newest
     total_entries: int
 
 
@@ -53,7 +53,7 @@ class Preview:
     dag_count: int
     alerts: list[AlertSummary]  # the first of the open alerts that it would cover
     alert_count: int
-    complete: bool  # if not, there are too many alerts to look into, and it may cover more
+    complete: bool  # if not, there are too many alerts to examine, and it may cover more
 
 
 def list_silences(viewer: Viewer, *, ended: bool = False, limit: int = PAGE, offset: int = 0) -> SilenceList:
@@ -114,7 +114,7 @@ def preview_silence(viewer: Viewer, match: GlobsByLabel) -> Preview:
     dag_ids = [dag_id for dag_id in viewer.dags if reach is None or dag_id in reach]
     return Preview(
         allowed=may_silence(viewer, match),
-        # A slip in a rule's name is answered with the names of rules, which may be other teams'.
+        # The warning for a mistyped rule suggests rule names, which may be other teams'.
         warnings=list(match_mistakes(None if viewer.is_limited else viewer.policy, matcher)),
         dag_ids=dag_ids[:MOST_LISTED],
         dag_count=len(dag_ids),
@@ -129,13 +129,13 @@ def may_silence(viewer: Viewer, match: GlobsByLabel) -> bool:
 
 
 def visible(viewer: Viewer, silences: Iterable[Silence]) -> list[SilenceView]:
-    """The globs and the comment of a wider silence could name other teams' DAGs."""
+    """Return the silences that name only readable DAGs. Wider ones could reveal other teams' DAGs."""
     readable = viewer.access.readable
     return [_view(viewer, each) for each in silences if _stays_within(globs_of(each.match), readable)]
 
 
 def _stays_within(match: Mapping[str, Sequence[str]], dags: Dags) -> bool:
-    """A glob, a tag or an owner can come to cover any DAG, so only full ids stay within some."""
+    """Return whether `match` lists only ids in `dags`. A glob, tag or owner could later match any DAG."""
     named = match.get("dag_id")
     return dags is None or bool(named and dags.issuperset(named))
 

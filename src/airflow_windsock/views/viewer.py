@@ -1,4 +1,4 @@
-"""One person's look at an installation, at one moment."""
+"""Defines the user for whom a view is built, and which DAGs that user may read."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +22,8 @@ class ForbiddenError(RefusedError):
 
 @dataclass(frozen=True)
 class Viewer:
+    """One user's access to an installation, at the time of one request."""
+
     installation: Installation
     access: Access
     now: datetime
@@ -32,7 +34,7 @@ class Viewer:
 
     @cached_property
     def policy(self) -> Policy:
-        """Empty while no configuration can be read. The alerts are still worth showing."""
+        """The configured policy, or an empty one if it cannot be read, so that alerts are still shown."""
         try:
             return self.installation.config().policy
         except ConfigError:
@@ -40,7 +42,7 @@ class Viewer:
 
     @cached_property
     def dags(self) -> dict[str, Dag]:
-        """Those that Airflow has now, and the viewer may read."""
+        """The DAGs that Airflow has now and the viewer may read."""
         with self.store.reading() as db:
             return {dag_id: dag for dag_id, dag in dags.load(db).items() if self.access.may_read(dag_id)}
 
@@ -53,7 +55,7 @@ class Viewer:
             raise ForbiddenError("Airflow does not let you read that DAG.")
 
     def select(self, dag_id: str | None = None, owner: str | None = None, tag: str | None = None) -> Dags:
-        """The readable DAGs that have all of these."""
+        """Return the readable DAGs that match every filter."""
         if dag_id:
             self.require_reading(dag_id)
         if not (owner or tag):
@@ -67,7 +69,7 @@ class Viewer:
         )
 
     def reach(self, match: Matcher | None) -> Dags:
-        """The readable DAGs whose failures could fit."""
+        """Return the readable DAGs whose failures could match."""
         if match is None or match.globs.keys().isdisjoint(DAG_LABELS):
             return self.access.readable
         of_a_task = match.globs.keys() - set(DAG_LABELS)

@@ -1,4 +1,4 @@
-"""What is withheld from a viewer who is limited to some DAGs, even of what concerns their own."""
+"""Removes details that could reveal other teams' DAGs to a viewer who is limited to some DAGs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ WITHHELD = "Someone who may read every DAG can see the details."
 
 
 def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
-    """Whether its labels alone show that the viewer may see all of it."""
+    """Return whether the alert's labels alone show that the viewer may see all of it."""
     dag_id = alert.labels.get("dag_id")
     return (
         not viewer.is_limited or alert.when in FOR_EVERYONE or bool(dag_id and viewer.access.may_read(dag_id))
@@ -26,7 +26,7 @@ def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
 
 
 def event(viewer: Viewer, own: Event) -> Event:
-    """An event of a readable DAG can still name others."""
+    """Remove the names of unreadable DAGs from an event."""
     waiting = tuple(filter(viewer.access.may_read, own.context.waiting_dags))
     if waiting == own.context.waiting_dags:
         return own
@@ -34,12 +34,12 @@ def event(viewer: Viewer, own: Event) -> Event:
 
 
 def fault(viewer: Viewer, text: str | None) -> str | None:
-    """It can quote any rule, or a message with all the DAGs that it names."""
+    """Hide an error's text from a limited viewer, as it can quote any rule or message."""
     return WITHHELD if text and viewer.is_limited else text
 
 
 def silence_reason(viewer: Viewer, kind: SilenceReasonKind, text: str) -> str:
-    """A maintenance window, or a rule that mutes, may be named after another team's DAG."""
+    """Hide the name of a maintenance window or muting rule, which may be that of another team's DAG."""
     if not viewer.is_limited or kind == "silence":
         return text
     return "a maintenance window" if kind == "maintenance" else "another alert"
@@ -52,7 +52,7 @@ def deliveries(viewer: Viewer, statuses: Iterable[DeliveryStatus]) -> list[Deliv
 def own_deliveries(
     viewer: Viewer, rule_name: str, own: Iterable[Event], statuses: Iterable[DeliveryStatus]
 ) -> list[DeliveryStatus]:
-    """Of an alert that spans teams, those to whoever hears of the viewer's failures."""
+    """Return the deliveries to those receivers that are notified of the viewer's own failures."""
     rulebook = Rulebook(viewer.policy)
     rule = rulebook.get(rule_name)
     if rule is None:
@@ -74,7 +74,7 @@ def explanation(viewer: Viewer, whole: Explanation) -> Explanation:
 
 
 def _result(viewer: Viewer, result: RuleResult) -> RuleResult:
-    """The globs that do not fit are about other DAGs, and a count across DAGs tells of their failures."""
+    """Remove mismatched globs and counts across DAGs, which both describe other teams' DAGs."""
     per_dag = any(rule.name == result.rule and "dag_id" in rule.per for rule in viewer.policy.rules)
     return replace(
         result,

@@ -1,1 +1,1 @@
-"""The routes under /windsock on Airflow's API server or webserver."""
+"""This package serves the routes under /windsock on Airflow's API server or webserver."""

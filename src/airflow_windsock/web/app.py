@@ -1,4 +1,4 @@
-"""The one app that serves every route, on Airflow 2 and 3."""
+"""Builds the FastAPI app that serves every route, on Airflow 2 and 3."""
 
 from fastapi import FastAPI
 
@@ -14,7 +14,7 @@ from airflow_windsock.web.security import Authenticator, Identify, SecurityMiddl
 def create_app(
     installation: Installation | None = None, clock: Clock = wall_clock, identify: Identify = auth.identify
 ) -> FastAPI:
-    """Does no I/O."""
+    """Build the app, without any I/O."""
     installation = installation or Installation.locate()
     app = FastAPI(title="Windsock", openapi_url=None)
     app.include_router(ingest.router(Inbox(installation)))

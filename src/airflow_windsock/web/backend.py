@@ -1,4 +1,4 @@
-"""Runs a view on behalf of a request, away from the server's event loop."""
+"""Runs views for the logged-in user, in threads outside the server's event loop."""
 
 import logging
 from collections.abc import Awaitable, Callable

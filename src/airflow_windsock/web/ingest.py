@@ -1,4 +1,4 @@
-"""The route where tasks leave snapshots and findings. With no login, it believes only what is signed."""
+"""This route receives snapshots and check results from tasks. It checks a signature, not a login."""
 
 import hmac
 import logging
@@ -23,13 +23,13 @@ log = logging.getLogger(__name__)
 
 MAX_BODY = 128 * 1024
 MAX_SKEW = 300  # seconds between the sender's clock and ours
-TIMEOUT = 5  # for the body to arrive, and again for a turn at the store
+TIMEOUT = 5  # for the body to arrive, and again for a free writer thread
 WRITERS = 4
 
 RejectionReason = Literal[
     "no_key", "unsigned", "stale", "oversized", "incomplete", "bad_signature", "malformed"
 ]
-_REFUSALS: dict[RejectionReason, tuple[int, str]] = {
+_RESPONSES: dict[RejectionReason, tuple[int, str]] = {
     "no_key": (503, "The server's key is empty or a placeholder. Set [windsock] ingest_key."),
     "unsigned": (401, "The request is not signed."),
     "stale": (401, f"The request's time is over {MAX_SKEW} s from the server's. Check both clocks."),
@@ -52,7 +52,7 @@ def router(
 ) -> APIRouter:
     routes = APIRouter()
     secret = cache(secret)  # reading it may run a command or ask a secrets backend
-    # Threads apart from the server's shared pool: a store that hangs must not starve Airflow's own routes.
+    # Not the server's shared pool: a store that hangs must not starve Airflow's own routes.
     writers = anyio.CapacityLimiter(WRITERS)
 
     @routes.post("/ingest", include_in_schema=False)
@@ -61,9 +61,9 @@ def router(
             body = await _signed_body(request, _key(secret()), clock())
             # An empty body is a probe, which asks only whether the keys agree.
             return await _store(inbox, _parse(body), writers) if body else Response(status_code=204)
-        except _RejectedError as refusal:
-            inbox.count_rejection(refusal.reason)
-            status, explanation = _REFUSALS[refusal.reason]
+        except _RejectedError as rejection:
+            inbox.count_rejection(rejection.reason)
+            status, explanation = _RESPONSES[rejection.reason]
             return PlainTextResponse(explanation, status)
 
     return routes

@@ -1,4 +1,4 @@
-"""The name of a rule in an address: in the path, or in the query where a path cannot hold it."""
+"""Reads a rule's name from the URL's path, or from its query if a path cannot hold the name."""
 
 from typing import Annotated
 

@@ -70,7 +70,7 @@ def test_a_token_is_kept_until_it_expires(worker, server):
 
 
 @pytest.mark.parametrize("fault", [DROP, HANG, SERVER_ERROR, rate_limited(1)])
-def test_an_outage_is_told_apart(worker, server, fault):
+def test_an_outage_raises_its_own_error(worker, server, fault):
     server.fail_next(fault)
 
     with pytest.raises(WindsockUnavailableError, match=server.url):

@@ -25,7 +25,7 @@ def check_results(worker, rig):
     return lambda: [CheckResult.from_json(row.body) for row in rig.rows(tables.snapshots)]
 
 
-def test_a_finding_has_its_tasks_labels_and_no_secret(worker, check_results):
+def test_a_check_result_has_its_tasks_labels_and_no_secret(worker, check_results):
     code = """
 WindsockHook().get_conn()
 raise_alert("rows", "Cannot log in with a-secret-word\\0" + "x" * 9000, notify="other", context=context())
@@ -71,7 +71,7 @@ def test_outside_a_task_nothing_is_raised(worker, check_results):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "check", "slip"),
+    ("arguments", "check", "mistake"),
     [
         ("'', 'Bad.'", "load", "name is one line"),
         ("'a\\nb', 'Bad.'", "load", "name is one line"),
@@ -80,15 +80,15 @@ def test_outside_a_task_nothing_is_raised(worker, check_results):
         ("'a', 'Bad.', notify=[['x']]", "a", "notify takes"),
     ],
 )
-def test_a_slip_of_the_author_fails_no_task_and_is_named_in_the_alert(
-    worker, check_results, arguments, check, slip
+def test_a_mistake_of_the_author_fails_no_task_and_is_named_in_the_alert(
+    worker, check_results, arguments, check, mistake
 ):
     assert worker(f"raise_alert({arguments}, context=context())") is True
 
     [check_result] = check_results()
     assert (check_result.check, check_result.severity, check_result.notify) == (check, "warning", ())
     assert check_result.message.startswith("Bad.\n")
-    assert slip in check_result.message
+    assert mistake in check_result.message
 
 
 def test_the_operator_reads_a_templates_text_as_a_truth_value(worker, check_results):
@@ -126,12 +126,12 @@ def test_a_retried_setup_replaces_its_own_silence_and_the_teardown_lifts_no_othe
         assert worker(IN_FORCE) == [of_another_run]
 
 
-@pytest.mark.parametrize("terms", ["", "match={'dag_id': 'etl'}, duration='1h'"])
-def test_as_a_teardown_it_lifts_and_makes_no_second_silence(worker, terms):
+@pytest.mark.parametrize("arguments", ["", "match={'dag_id': 'etl'}, duration='1h'"])
+def test_as_a_teardown_it_lifts_and_makes_no_second_silence(worker, arguments):
     code = f"""
 with DAG("etl", schedule=None):
     setup = SilenceOperator(task_id="s", match={{"dag_id": "etl"}}, duration="1h")
-    teardown = SilenceOperator(task_id="end", {terms}).as_teardown(setups=setup)
+    teardown = SilenceOperator(task_id="end", {arguments}).as_teardown(setups=setup)
 [setup.execute(context("r1", "s")), teardown.execute(context("r1", "end"))]
 """
     assert (worker(code), worker(IN_FORCE)) == ([1, None], [])
@@ -154,12 +154,12 @@ def test_a_mapped_teardown_lifts_its_own_index_and_another_lifts_all(worker):
         ("SilenceOperator(task_id='s', match='etl', duration='1h').execute(context())", "maps labels"),
     ],
 )
-def test_a_silence_without_its_terms_says_what_it_needs(worker, code, error):
+def test_a_silence_without_its_arguments_says_what_it_needs(worker, code, error):
     with pytest.raises((ValueError, WindsockError), match=error):
         worker(code)
 
 
-def test_what_is_still_open_is_told_when_the_silence_is_lifted(worker, rig):
+def test_what_is_still_open_is_notified_when_the_silence_ends(worker, rig):
     worker(SILENCE % "r1")
     rig.tick(1, failed(1))
     assert rig.briefs() == []

@@ -68,7 +68,7 @@ def test_a_removed_dag_is_not_healthy(poke, rig):
 
 
 @pytest.mark.parametrize("seconds", [16, 600])
-def test_an_engine_that_has_stopped_vouches_for_nothing(poke, rig, seconds):
+def test_an_engine_that_has_stopped_is_not_taken_as_healthy(poke, rig, seconds):
     rig.now += timedelta(seconds=seconds)
 
     assert not poke()

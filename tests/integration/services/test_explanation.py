@@ -72,7 +72,7 @@ def test_each_rule_says_what_it_made_of_the_latest_failure(store):
 def test_a_missed_deadline_is_shown_with_the_receiver_that_knew_of_its_failure(store):
     rig = Rig(store, f"{CONFIG}  - {{name: due, when: dag_late, after: 1h, notify: [team, finance]}}")
     rig.tick(10, failed(10, run=0))
-    late = failed(60, run=0, kind="condition", rule="due", run_key="spell", error="It failed.")
+    late = failed(60, run=0, kind="condition", rule="due", run_key="occurrence", error="It failed.")
     rig.tick(60, replace(late, context=Context(failed_at=at(10))))
     rig.restart()
     rig.tick(61)
@@ -110,7 +110,7 @@ def test_what_waits_for_a_silence_or_for_its_turn_is_held(store):
     assert why(rig, "a").rules[0].silenced_then == why(rig, "a").rules[0].silenced_now == "silence 1"
 
 
-def test_a_folded_message_is_followed_into_its_digest(store):
+def test_a_rate_limited_message_is_followed_into_its_digest(store):
     rig = Rig(store, one_rule())
     rig.airflow.dag_ids = {f"d{number}" for number in range(20)}
     rig.tick(1, *(failed(1, dag_id=f"d{number}") for number in range(20)))

@@ -21,7 +21,7 @@ VIEWER = Access("viewer", None, frozenset())
 @pytest.fixture
 def empty(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
-    monkeypatch.setattr(operations, "ENGINE_SECONDS", 0)  # the rig's engine moves only when it is told to
+    monkeypatch.setattr(operations, "ENGINE_SECONDS", 0)  # the rig's engine moves only when the test ticks it
     site = Website(tmp_path)
     site.rig.airflow.dags = lambda now: [
         Dag("etl", ("data",), ("prod",), ("load", "report")),
@@ -95,10 +95,10 @@ def test_with_no_configuration_the_overview_says_what_to_do(empty, monkeypatch):
 
 def test_a_broken_configuration_is_named_beside_the_alerts(site):
     site.rig.now = at(11)
-    site.rig.engine.tick(site.rig.config, "windsock.yaml:3: a slip")
+    site.rig.engine.tick(site.rig.config, "windsock.yaml:3: a mistake")
     page = site.get("/")
     assert "The configuration is broken" in page.text
-    assert "windsock.yaml:3: a slip" in page.text
+    assert "windsock.yaml:3: a mistake" in page.text
     assert "etl.load failed" in page.text
 
 
@@ -112,13 +112,13 @@ def test_a_page_with_nothing_to_show_says_so(empty):
         assert words in empty.get(path).text
 
 
-def test_an_alert_says_what_broke_when_why_and_who_knows(site):
+def test_an_alert_says_what_broke_when_why_and_who_was_notified(site):
     page = site.get("/alerts/1")
     for words in (
         "etl.load failed",
         "Opened 1m ago",
         "KeyError: 'id'",
-        "Who knows team",
+        "Notified team",
         "Sent team console",
     ):
         assert words in page.text
@@ -207,14 +207,14 @@ def test_a_reload_after_a_refused_form_leads_back_to_its_page(site):
 
 
 def test_a_refused_silence_says_why_and_keeps_what_was_typed(site):
-    for slip, cause in [
+    for mistake, cause in [
         ({"for_": "2"}, "2 has no unit"),
         ({"for_": ""}, "needs an end"),
         ({"glob": "etl,train"}, "A comma makes no list"),
         ({"glob": ""}, "needs something to match"),
         ({"comment": "x" * 2001}, "longer than 2,000 characters"),
     ]:
-        form = {"label": "dag_id", "glob": "etl", "for_": "3h", "comment": "Because"} | slip
+        form = {"label": "dag_id", "glob": "etl", "for_": "3h", "comment": "Because"} | mistake
         page = site.post("/silences", **form)
         assert (page.status, silences(site)) == (422, [])
         assert cause in page.text
@@ -245,14 +245,18 @@ def test_no_page_names_a_dag_that_the_user_may_not_read(site):
 
 def test_a_dag_has_its_record_and_what_the_rules_make_of_it(site):
     page = site.get("/dags/etl")
-    for words in ("50% 1 of 2 runs", "Median duration 1m", "It matches, and an alert took it. Tells team"):
+    for words in (
+        "50% 1 of 2 runs",
+        "Median duration 1m",
+        "It matches, and the failure is in an alert. Notifies team",
+    ):
         assert words in page.text
     assert "1 failed, 1 retried, 0 succeeded." in page.values("aria-label", "svg")
     assert "etl.load failed" in site.get("/dags/etl?task_id=load").text
     assert "etl.load failed" not in site.get("/dags/etl?task_id=report").text
 
 
-def test_a_backtest_tries_other_terms(site):
+def test_a_backtest_tries_other_settings(site):
     assert "2 alerts would have opened" in site.get("/rules/rule").text
     assert "0 alerts would have opened" in site.get("/rules/rule?threshold=2&within=6h").text
     page = site.get("/rules/rule?threshold=two")
@@ -335,7 +339,7 @@ def test_a_page_stays_under_its_prefix_and_within_the_content_security_policy(si
     assert len(page.values("id")) == len(set(page.values("id")))
 
 
-def test_a_stranger_is_sent_to_the_login_and_gets_only_the_static_files(site):
+def test_an_anonymous_user_is_sent_to_the_login_and_gets_only_the_static_files(site):
     static = site.get("/").values("href", "link")
     site.access = None
     for path in EVERY_PAGE:

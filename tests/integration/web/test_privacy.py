@@ -80,7 +80,7 @@ def test_a_limited_user_finds_nothing_of_another_team_anywhere(site):
 
 
 @pytest.mark.parametrize(
-    ("terms", "is_seen"),
+    ("settings", "is_seen"),
     [
         ("match: {task_id: pay_bonuses}", False),
         ("exclude: {owner: data}", False),
@@ -97,10 +97,10 @@ def test_a_limited_user_finds_nothing_of_another_team_anywhere(site):
     ],
 )
 @pytest.mark.parametrize("when", ["task_failed", "task_retried"])
-def test_a_limited_user_sees_a_rule_only_if_it_covers_a_dag_of_theirs(tmp_path, when, terms, is_seen):
+def test_a_limited_user_sees_a_rule_only_if_it_covers_a_dag_of_theirs(tmp_path, when, settings, is_seen):
     config = CONFIG.replace("other: {console: }", "other: {console: }, treasury: {console: }")
     site = two_teams(
-        tmp_path, config=f"{config}  - {{name: bonus-run, when: {when}, notify: treasury, {terms}}}"
+        tmp_path, config=f"{config}  - {{name: bonus-run, when: {when}, notify: treasury, {settings}}}"
     )
     site.access = ETL_ONLY
 
@@ -128,7 +128,7 @@ def test_a_limited_user_cannot_tell_what_exists_or_probe_its_errors(site):
     assert site.api("/silences/preview", {"match": {"error": "*overdrawn*"}}).json()["alert_count"] == 0
 
 
-def test_trouble_that_is_of_no_dag_is_shown_to_all_only_where_it_names_no_team(tmp_path):
+def test_an_alert_of_no_dag_is_shown_to_all_only_where_it_names_no_team(tmp_path):
     more = "  - {name: down, when: scheduler_down}\n  - {name: files, when: import_error}"
     site, labels = two_teams(tmp_path, config=CONFIG + more), {"kind": "condition", "dag_id": ""}
     site.rig.tick(
@@ -188,7 +188,7 @@ def test_a_viewer_changes_nothing(site):
     assert (site.rig.rows(tables.actions), site.rig.rows(tables.silences)) == before
 
 
-def test_a_stranger_gets_nothing(site):
+def test_an_anonymous_user_gets_nothing(site):
     site.access = None
 
     for path in [*EVERYWHERE, "/api/v1/openapi.json"]:

@@ -129,7 +129,7 @@ def test_a_dag_has_its_success_rate_durations_and_flaky_tasks(site):
     ]
 
 
-def test_a_rules_backtest_agrees_with_its_firing_and_tries_other_terms(site):
+def test_a_rules_backtest_agrees_with_its_firing_and_tries_other_settings(site):
     site.rig.tick(
         30, outcome("success", 5), outcome("failed", 10), outcome("failed", 11), outcome("success", 12)
     )
@@ -202,7 +202,7 @@ def test_a_broken_file_is_listed_and_previewed_under_its_own_owner_and_tag(tmp_p
 
 
 @pytest.mark.parametrize("per", ["[dag_id]", "[owner]", "[error]"])
-def test_an_alert_lists_the_digests_that_told_of_it_and_no_other(tmp_path, per):
+def test_an_alert_lists_the_digests_that_included_it_and_no_other(tmp_path, per):
     site = two_teams(tmp_path, config=one_rule(per=per, resolve="recovery", settle="1s"))
     others = [f"dag_{number}" for number in range(15)]
     site.rig.airflow.dags = lambda now: [*DAGS, *map(Dag, others)]

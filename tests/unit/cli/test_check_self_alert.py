@@ -29,7 +29,7 @@ def test_check_warns_of_a_self_alert_that_would_reach_only_pagers(windsock, conf
 
 
 @pytest.mark.parametrize(
-    ("channel", "is_unheard"),
+    ("channel", "is_unreached"),
     [
         ("email: {to_task: true}", True),
         ("email: {to_task: true, to: a@x.org}", False),
@@ -37,9 +37,9 @@ def test_check_warns_of_a_self_alert_that_would_reach_only_pagers(windsock, conf
         ("apprise: {url: 'json://127.0.0.1'}", False),
     ],
 )
-def test_check_asks_each_channel_whether_it_takes_the_self_alert(windsock, config, channel, is_unheard):
+def test_check_asks_each_channel_whether_it_takes_the_self_alert(windsock, config, channel, is_unreached):
     config.write_text(PAGED.replace("console: ", channel).replace("notify: pager", "notify: [pager, chat]"))
 
     warnings = json.loads(windsock("check", "--json").stdout)["warnings"]
 
-    assert any(each.startswith("nobody will hear") for each in warnings) is is_unheard
+    assert any(each.startswith("nobody will be notified") for each in warnings) is is_unreached

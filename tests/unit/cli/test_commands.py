@@ -136,7 +136,7 @@ def test_replay_prints_no_changes_from_a_file_with_a_bad_line(windsock):
     assert "task-failures" not in result.output
 
 
-def test_the_starter_tells_each_failure_once(windsock):
+def test_the_starter_notifies_of_each_failure_once(windsock):
     lines = (
         event("10:00")
         + event("10:01", kind="dag", error_type="TaskFailed")

@@ -99,7 +99,7 @@ def test_a_silence_can_end_at_the_next_success(rig, lines):
         (["dag_id=a", "--for", "1h", "--author", "a\nb"], "on one line"),
     ],
 )
-def test_a_doubtful_silence_is_refused_with_the_way_out(rig, windsock, lines, arguments, problem):
+def test_a_doubtful_silence_is_refused_with_the_fix(rig, windsock, lines, arguments, problem):
     result = windsock("silence", "add", *WHY, *arguments)
 
     assert (result.exit_code, lines("silence", "list")) == (1, [])

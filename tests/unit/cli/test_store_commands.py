@@ -43,7 +43,7 @@ def refuse(store, receiver):
     )
 
 
-def send(store, flaw, ago=timedelta(0)):
+def send(store, warning, ago=timedelta(0)):
     attempt(store, "team", lambda db, id: outbox.mark_sent(db, id, {}, wall_clock() - ago, flaw))
 
 

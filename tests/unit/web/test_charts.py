@@ -29,7 +29,7 @@ def test_bars_stack_to_scale_and_the_smallest_still_shows():
         (-90000, "in 1d 1h"),
     ],
 )
-def test_a_time_is_told_from_now(seconds, text):
+def test_a_time_is_shown_relative_to_now(seconds, text):
     assert times.relative(START - timedelta(seconds=seconds), START) == text
 
 

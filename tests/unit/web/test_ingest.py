@@ -21,8 +21,8 @@ class FakeInbox:
     def __init__(self):
         self.snapshots, self.rejections = [], []
         self.add_snapshot, self.count_rejection = self.snapshots.append, self.rejections.append
-        self.findings = []
-        self.add_check_result = self.findings.append
+        self.check_results = []
+        self.add_check_result = self.check_results.append
 
 
 def signed(body, secret=SECRET, at=NOW):
@@ -94,7 +94,7 @@ def test_a_body_that_never_comes_is_given_up(monkeypatch):
 @pytest.mark.parametrize(
     "secret", [None, " ", "{SECRET_KEY}", "${KEY}", "<your key>", "temporary_key", "CHANGE_ME", "secret"]
 )
-def test_a_server_without_a_real_key_believes_nobody(secret):
+def test_a_server_without_a_real_key_rejects_everything(secret):
     inbox = FakeInbox()
     assert post(inbox, BODY, signed(BODY), secret).status_code == 503
     assert (inbox.snapshots, inbox.rejections) == ([], ["no_key"])
@@ -111,7 +111,7 @@ def test_a_store_that_is_down_gives_503_and_shows_no_address(caplog):
     assert "hunter2" not in response.text + caplog.text
 
 
-FINDING = CheckResult(
+CHECK_RESULT = CheckResult(
     check="rows",
     severity="info",
     dag_id="etl",
@@ -122,10 +122,10 @@ FINDING = CheckResult(
 )
 
 
-def test_a_signed_finding_is_stored_even_from_a_newer_worker():
-    inbox, body = FakeInbox(), json.dumps(json.loads(FINDING.to_json()) | {"new": 1}).encode()
+def test_a_signed_check_result_is_stored_even_from_a_newer_worker():
+    inbox, body = FakeInbox(), json.dumps(json.loads(CHECK_RESULT.to_json()) | {"new": 1}).encode()
     assert post(inbox, body, signed(body)).status_code == 204
-    assert (inbox.findings, inbox.snapshots) == ([FINDING], [])
+    assert (inbox.check_results, inbox.snapshots) == ([CHECK_RESULT], [])
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_signed_finding_is_stored_even_from_a_newer_worker():
         {"tags": ["\ud800"]},
     ],
 )
-def test_a_finding_that_could_not_be_stored_is_refused(fields):
-    inbox, body = FakeInbox(), json.dumps(json.loads(FINDING.to_json()) | fields).encode()
+def test_a_check_result_that_could_not_be_stored_is_refused(fields):
+    inbox, body = FakeInbox(), json.dumps(json.loads(CHECK_RESULT.to_json()) | fields).encode()
     assert post(inbox, body, signed(body)).status_code == 400
-    assert (inbox.findings, inbox.rejections) == ([], ["malformed"])
+    assert (inbox.check_results, inbox.rejections) == ([], ["malformed"])

@@ -48,14 +48,14 @@ def test_a_user_passes_and_the_root_is_the_browsers(client):
     assert client.get("/api", headers=COOKIE).json() == {"user": "ana", "root": "/af/windsock", "size": 0}
 
 
-def test_the_api_asks_a_stranger_for_a_token(client):
+def test_the_api_asks_an_anonymous_user_for_a_token(client):
     response = client.get("/api", headers=JUNK)
 
     assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert "Log in" in response.json()["detail"]
 
 
-def test_a_page_sends_a_stranger_to_the_login_and_back(client):
+def test_a_page_sends_an_anonymous_user_to_the_login_and_back(client):
     assert (
         way_back(client.get("/page/%C3%A9t%3Fl?tag=a%26b&c=d"))
         == "/af/windsock/page/%C3%A9t%3Fl?tag=a%26b&c=d"

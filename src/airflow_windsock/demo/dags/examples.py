@@ -1,4 +1,4 @@
-"""Airflow DAGs that break, and mostly mend themselves. None of them does anything for Windsock's sake."""
+"""These DAGs fail, and most recover on their next run. They are ordinary DAGs, with no alerting code."""
 
 import os
 import signal
@@ -23,10 +23,10 @@ def example(dag_id: str, owner: str, tag: str, every: timedelta) -> Any:
     )
 
 
-def is_bad_turn(name: str, one_in: int) -> bool:
-    """True the first time that it is asked about `name`, and then once in every `one_in` times."""
-    tally = Path(os.environ["AIRFLOW_HOME"], f"{name}.turns")
-    with tally.open("a") as file:
+def should_fail(name: str, one_in: int) -> bool:
+    """Return True on the first call for `name`, and then once in every `one_in` calls."""
+    counter = Path(os.environ["AIRFLOW_HOME"], f"{name}.turns")
+    with counter.open("a") as file:
         turn = file.tell()
         file.write(".")
     return turn % one_in == 0
@@ -37,7 +37,7 @@ def extract() -> None:
 
 
 def load() -> None:
-    if is_bad_turn("load", one_in=6):
+    if should_fail("load", one_in=6):
         raise KeyError("customer_id")
 
 
@@ -46,13 +46,13 @@ def publish() -> None:
 
 
 def train() -> None:
-    if is_bad_turn("train", one_in=6):
+    if should_fail("train", one_in=6):
         # As the kernel does when memory runs out: no exception is raised, and no callback runs.
         os.kill(os.getpid(), signal.SIGKILL)
 
 
 def geocode() -> None:
-    if is_bad_turn("geocode", one_in=2):
+    if should_fail("geocode", one_in=2):
         raise TimeoutError("the geocoder did not answer")
 
 

@@ -1,4 +1,4 @@
-"""Answers "why was I told?" and "why was I not?" for a DAG or a task, in plain values."""
+"""This package explains who was notified of a DAG's or task's failures, and why or why not."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -38,7 +38,7 @@ def explain(
     messages_since: datetime = LONG_AGO,
     most_events: int | None = None,
 ) -> Explanation:
-    """Raises `NotFoundError` for a DAG or task that Airflow does not have and that has no stored failure."""
+    """Explain a DAG or task. Raises `NotFoundError` if Airflow lacks it and no failure of it is stored."""
     with store.reading() as db:
         known = dags.get(db, dag_id)
         dag = known or Dag(dag_id)

@@ -1,4 +1,4 @@
-"""What became of the messages of some alerts, and which are still to come."""
+"""Finds the delivery status of the messages about some alerts, including those not yet due."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from airflow_windsock.store.queries import explain
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.store.queries.explain import Posted
 
+# "folded" is the API's value for a message that went into a digest.
 DeliveryState = Literal["sent", "skipped", "pending", "refused", "folded", "held"]
 _STATUSES: dict[str, DeliveryState] = {
     "sent": "sent",
@@ -48,18 +49,24 @@ def delivery_statuses(
     for posted in explain.digests(db, max(since, min(alert.opened_at for alert in alerts)), mentions):
         assert isinstance(posted.message, Digest)
         groups = posted.message.groups
-        ours = {group.state: own for group in groups if (own := _ours(alerts, group.alert_ids, group.names))}
-        if ours:
-            why = f"folded in, as {' and '.join(ours).replace('_', ' ')}"
-            found.append(_delivery(posted, max(ours.values()), why))
+        covered = {
+            group.state: own
+            for group in groups
+            if (own := _newest_covered(alerts, group.alert_ids, group.names))
+        }
+        if covered:
+            why = f"included as {' and '.join(covered).replace('_', ' ')}"
+            found.append(_delivery(posted, max(covered.values()), why))
     for buffer in threads.load_buffers(db):
         for kind, pending_digest, at in (
             ("digest", buffer.burst, buffer.digest_at),
             ("summary", buffer.off_hours, None),
         ):
-            waiting = (_ours(alerts, item.alert_ids, [item.name]) for item in pending_digest.items.values())
+            waiting = (
+                _newest_covered(alerts, item.alert_ids, [item.name]) for item in pending_digest.items.values()
+            )
             if alert_id := max(filter(None, waiting), default=None):
-                why, to = f"it waits in the next {kind}", buffer.receiver
+                why, to = f"it waits for the next {kind}", buffer.receiver
                 found.append(
                     DeliveryStatus(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why)
                 )
@@ -67,8 +74,10 @@ def delivery_statuses(
     return sorted(found, key=lambda delivery: delivery.at.timestamp() if delivery.at else float("inf"))
 
 
-def _ours(alerts: Sequence[AlertRecord], alert_ids: Collection[str], names: Collection[str]) -> int | None:
-    """The newest of the alerts that a part of a digest tells of. A store may hold digests without ids."""
+def _newest_covered(
+    alerts: Sequence[AlertRecord], alert_ids: Collection[str], names: Collection[str]
+) -> int | None:
+    """Return the newest of `alerts` that a part of a digest covers. Old stored digests have no ids."""
     if alert_ids:
         return max((alert.id for alert in alerts if str(alert.id) in alert_ids), default=None)
     dag_ids = {name.partition(" ")[0] for name in names}
@@ -84,7 +93,7 @@ def _of_message(posted: Posted) -> DeliveryStatus:
 
 def _delivery(posted: Posted, alert_id: int, why: str) -> DeliveryStatus:
     message, error = posted.message, posted.error
-    if posted.status == "skipped":  # its reason is no fault
+    if posted.status == "skipped":  # its error column holds the reason for skipping
         why, error = error or why, None
     return DeliveryStatus(
         at=message.at,
@@ -110,10 +119,10 @@ def _held(thread: Thread) -> Iterator[DeliveryStatus]:
         yield replace(held(None, "follow_up" if thread.notified else "opened", why), status="skipped")
     if thread.suppressed:
         yield held(None, "follow_up" if thread.notified else "opened", "it is silenced")
-    owed = [due for due in thread.upcoming() if due.kind != "refreshed"]
-    if owed and (thread.notified or thread.unnotified):
-        due = min(owed)
-        asleep = due.at == thread.waits_until
+    upcoming = [due for due in thread.upcoming() if due.kind != "refreshed"]
+    if upcoming and (thread.notified or thread.unnotified):
+        due = min(upcoming)
+        is_off_hours = due.at == thread.waits_until
         yield held(
-            due.at, due.kind, "it is outside the active hours" if asleep else f"not due yet: {due.why}"
+            due.at, due.kind, "it is outside the active hours" if is_off_hours else f"not due yet: {due.why}"
         )

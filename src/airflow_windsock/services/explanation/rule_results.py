@@ -1,4 +1,4 @@
-"""What each rule makes of a DAG's or a task's latest failure."""
+"""Works out whether each rule matched a DAG's or task's latest failure, and what followed."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ Verdict = Literal[
     "no_match",
     "excluded",
     "not_about_a_dag",
-    "nothing_happened",  # it fits as far as can be told without a failure
+    "nothing_happened",  # no failure yet, and the known labels match
     "before_install",
     "below_threshold",
     "alerted",
@@ -46,7 +46,7 @@ class Mismatch:
 class Routing:
     number: int  # from 1
     notify: tuple[str, ...]
-    misfit: Mismatch | None
+    misfit: Mismatch | None  # the API's name for it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class RuleResult:
     rule: str
     when: When
     verdict: Verdict
-    concerns_dag: bool = True  # whatever it makes of the latest failure
+    concerns_dag: bool = True  # whether or not it matches the latest failure
     failure: Event | None  # the latest that is of the rule's kind
     misfit: Mismatch | None = None
     count: int | None = None  # of its window at the failure's time, while that is below the threshold
@@ -72,6 +72,8 @@ class RuleResult:
 
 
 class RuleExplainer:
+    """Explains one rule at a time for a DAG or task, from its stored failures and alerts."""
+
     def __init__(
         self,
         db: Connection,
@@ -93,7 +95,7 @@ class RuleExplainer:
             found = (explain.latest_failure(db, dag.dag_id, task_id, kind, state) for state in states)
             if latest := max(filter(None, found), key=lambda stored: stored.event.at, default=None):
                 self._latest[when] = latest
-        self._imagined = Event(
+        self._hypothetical = Event(
             kind="task",
             state="failed",
             dag_id=dag.dag_id,
@@ -113,7 +115,7 @@ class RuleExplainer:
 
     def rule_result(self, rule: Rule) -> RuleResult:
         stored = self._missed_deadline(rule) if rule.when in DEADLINES else self._latest.get(rule.when)
-        event, unknown = (stored.event, set()) if stored else (self._imagined, self._unknown)
+        event, unknown = (stored.event, set()) if stored else (self._hypothetical, self._unknown)
         found = map(self._alerts.get, self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
         result = RuleResult(
             rule=rule.name,
@@ -128,8 +130,8 @@ class RuleExplainer:
         if rule.when in WITHOUT_A_DAG:
             return replace(result, verdict="not_about_a_dag", concerns_dag=False)
         may_select = rule.may_select(self._dag)
-        if misfit := _misfit(rule.match, event, unknown) or (None if stored else self._no_task(rule)):
-            return replace(result, verdict="no_match", misfit=misfit, concerns_dag=may_select)
+        if mismatch := _mismatch(rule.match, event, unknown) or (None if stored else self._no_task(rule)):
+            return replace(result, verdict="no_match", misfit=mismatch, concerns_dag=may_select)
         if rule.excludes(event) or not (stored or may_select):
             return replace(result, verdict="excluded", concerns_dag=may_select)
         alerted = Alerted(event, rule.name, rule.severity)
@@ -148,15 +150,15 @@ class RuleExplainer:
         return replace(result, verdict="alerted") if result.alerts else result  # by a condition
 
     def _no_task(self, rule: Rule) -> Mismatch | None:
-        """The mismatch of a rule that names tasks, none of which this DAG has."""
+        """Return a mismatch if the rule names tasks and this DAG has none of them."""
         match, task_ids = rule.match, self._dag.task_ids
         if match and task_ids and not any(match.allows("task_id", each) for each in task_ids):
             return Mismatch("task_id", match.globs["task_id"], task_ids)
         return None
 
     def _missed_deadline(self, rule: Rule) -> Stored | None:
-        """The latest, with the sentence that says how its run stands now."""
-        alert_ids, asked = self._alert_ids.get(rule.name), self._imagined
+        """Return the latest missed deadline, whose error text gives the current state of its run."""
+        alert_ids, asked = self._alert_ids.get(rule.name), self._hypothetical
         task_id = asked.task_id if KINDS[rule.when].scope == "task" else None
         return explain.latest_in_alert(self._db, alert_ids[0], asked.dag_id, task_id) if alert_ids else None
 
@@ -169,11 +171,13 @@ class RuleExplainer:
         groups = [group for group in rule.groups(stored.event) if alerts.subject(rule.name, group) in held_by]
         if not groups:
             return replace(result, verdict="not_counted")
-        count, outcomes = self._standing(rule, groups, stored.event)
+        count, outcomes = self._window_counts(rule, groups, stored.event)
         return replace(result, verdict="below_threshold", count=count, outcomes=outcomes)
 
-    def _standing(self, rule: Rule, groups: list[Group], failure: Event) -> tuple[int | None, int | None]:
-        """The count of the fullest window, and for a rate its outcomes. None where there are too many."""
+    def _window_counts(
+        self, rule: Rule, groups: list[Group], failure: Event
+    ) -> tuple[int | None, int | None]:
+        """Return the fullest window's count, and a rate's outcomes. Both are None past `most_events`."""
         levels, most = {}, self._most_events
         for group in groups:
             waiting = explain.window(self._db, alerts.subject(rule.name, group), most)
@@ -190,12 +194,14 @@ class RuleExplainer:
         successes = explain.successes(self._db, failure.kind, dag_id, since, failure.at, most)
         if len(successes) == most:
             return None, None
-        weighed = sum(rule.counts_success(success) and group in rule.groups(success) for success in successes)
-        return levels[group], levels[group] + weighed
+        counting = sum(
+            rule.counts_success(success) and group in rule.groups(success) for success in successes
+        )
+        return levels[group], levels[group] + counting
 
     def _routes(self, alerted: Alerted) -> tuple[Routing, ...]:
         tried = enumerate(self._policy.routes_tried(alerted), start=1)
-        return tuple(Routing(n, route.notify, _misfit(route.match, alerted, ())) for n, (route, _) in tried)
+        return tuple(Routing(n, route.notify, _mismatch(route.match, alerted, ())) for n, (route, _) in tried)
 
     def _silenced(self, alerted: Alerted, at: datetime) -> SilenceReason | None:
         begun = [silence for silence in self._silences if silence.starts_at <= at]
@@ -207,6 +213,6 @@ class RuleExplainer:
         return Silencer(self._policy.maintenance, begun, muting).reason(alerted, at)
 
 
-def _misfit(match: Matcher | None, labelled: Labelled, unknown: Container[str]) -> Mismatch | None:
+def _mismatch(match: Matcher | None, labelled: Labelled, unknown: Container[str]) -> Mismatch | None:
     label = match.mismatch(labelled, unknown) if match else None
     return Mismatch(label, match.globs[label], labelled.values(label)) if match and label else None

@@ -1,4 +1,4 @@
-"""A ruling in words, for the command and the page."""
+"""Puts a rule's result into words, for `windsock explain` and a DAG's page."""
 
 from datetime import timedelta
 
@@ -9,11 +9,11 @@ from airflow_windsock.services.explanation.rule_results import Mismatch, RuleRes
 _VERDICTS = {
     "no_match": "it does not match the latest failure",
     "below_threshold": "it matches, but it needs more failures",
-    "excluded": "its exclude fits",
+    "excluded": "its exclude matches",
     "not_about_a_dag": 'it watches no single DAG, so see "windsock alerts"',
-    "nothing_happened": "it applies, and nothing of its kind is on record",
+    "nothing_happened": "it applies, and no such failure is on record",
     "before_install": "it matches, but the failure is from before the install",
-    "alerted": "it matches, and an alert took it",
+    "alerted": "it matches, and the failure is in an alert",
     "not_counted": "it matches, but the rule came later, or the failure has left its window",
 }
 

@@ -1,4 +1,4 @@
-"""The JSON API: the views that the pages show, and the same changes."""
+"""This package is the JSON API. It offers the same views and actions as the pages."""
 
 import json
 from functools import cache

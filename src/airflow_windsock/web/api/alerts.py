@@ -1,4 +1,4 @@
-"""The API's routes for alerts."""
+"""These routes list, acknowledge and close alerts."""
 
 from typing import Literal
 
@@ -31,7 +31,7 @@ async def list_alerts(
     limit: PageLimit = PAGE,
     offset: PageOffset = 0,
 ) -> AlertList:
-    """Open alerts come by severity and then the newest first. Filters take whole values, not globs."""
+    """List alerts, open ones by severity and then newest first. Filters take whole values, not globs."""
     return await caller.call(
         alert_list.list_alerts,
         state=state,
@@ -48,7 +48,7 @@ async def list_alerts(
 
 @routes.get("/{alert_id}", operation_id="get_alert")
 async def get_alert(caller: CurrentCaller, alert_id: int) -> AlertDetail:
-    """With its failures, tries, timeline and deliveries."""
+    """Get an alert with its failures, tries, timeline and deliveries."""
     return await caller.call(alert_detail.get_alert, alert_id)
 
 
@@ -56,7 +56,7 @@ async def get_alert(caller: CurrentCaller, alert_id: int) -> AlertDetail:
 async def acknowledge(
     caller: CurrentCaller, alert_id: int, response: Response, remark: Remark | None = None
 ) -> AlertDetail:
-    """Stops its reminders and its escalation."""
+    """Acknowledge an alert, which stops its reminders and its escalation."""
     return await _act(caller, "ack", alert_id, response, remark)
 
 
@@ -64,7 +64,7 @@ async def acknowledge(
 async def close(
     caller: CurrentCaller, alert_id: int, response: Response, remark: Remark | None = None
 ) -> AlertDetail:
-    """A further failure opens a new alert."""
+    """Close an alert. A further failure opens a new alert."""
     return await _act(caller, "close", alert_id, response, remark)
 
 

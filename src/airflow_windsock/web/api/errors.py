@@ -1,4 +1,4 @@
-"""Every refusal of the API is `{"detail": "..."}`: a sentence with the cause and the way out."""
+"""Turns every API error into `{"detail": "..."}`, with a sentence that gives the cause and the fix."""
 
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
         401: "No valid login.",
         403: "Airflow's permissions do not allow it, or the request came from another site.",
         404: "There is no such thing, or none that you may see.",
-        422: "The request is wrong.",
+        422: "The request is invalid.",
         503: "The store is not available.",
     }.items()
 }
@@ -42,7 +42,7 @@ class ApiRoute(APIRoute):
 
         async def handle_or_refuse(request: Request) -> Response:
             try:
-                # Ignoring a misspelt filter would answer another question than was asked.
+                # Ignoring a misspelt filter would silently return the wrong results.
                 if unknown := request.query_params.keys() - parameters:
                     name = min(unknown)
                     hint = suggest(name, parameters) if parameters else "This route takes none."
@@ -59,7 +59,7 @@ class ApiRoute(APIRoute):
 
 
 def _refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    # It may quote the request, and JSON can spell what UTF-8 cannot.
+    # It may quote the request, and JSON can encode lone surrogates, which UTF-8 cannot.
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
 
 

@@ -1,4 +1,4 @@
-"""What the API's requests are made of."""
+"""Defines the API's query parameters and request bodies."""
 
 from datetime import datetime, timedelta
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ from airflow_windsock.base.times import parse_time
 
 MOST_PER_PAGE = 200
 
-PageLimit = Annotated[int, Query(ge=0, le=MOST_PER_PAGE, description="How many entries to give.")]
+PageLimit = Annotated[int, Query(ge=0, le=MOST_PER_PAGE, description="How many entries to return.")]
 PageOffset = Annotated[int, Query(ge=0, le=10**9, description="How many entries to skip.")]
 
 _InputDuration = Annotated[
@@ -44,11 +44,11 @@ class Remark(_Body):
 
 
 class Coverage(_Body):
-    match: dict[str, _InputGlobs] = Field(description="Every label must fit; any of its globs may.")
+    match: dict[str, _InputGlobs] = Field(description="Every label must match one of its globs.")
 
 
 class NewSilence(Coverage):
-    comment: str = Field(description="Why, for whoever finds it later.")
+    comment: str = Field(description="The reason for the silence.")
     duration: _InputDuration | None = Field(default=None, alias="for", description="How long it lasts.")
     until: _InputTime | None = Field(default=None, description="Its end, with a time zone.")
     until_success: StrictBool = Field(default=False, description="End it sooner, at the next success.")

@@ -1,4 +1,4 @@
-"""The API's routes for silences."""
+"""These routes list, add, preview and expire silences."""
 
 from typing import Annotated
 
@@ -21,11 +21,11 @@ routes = APIRouter(prefix="/silences", tags=["silences"], route_class=ApiRoute)
 @routes.get("", operation_id="list_silences")
 async def list_silences(
     caller: CurrentCaller,
-    ended: Annotated[bool, Query(description="Add those that ended in the last week.")] = False,
+    ended: Annotated[bool, Query(description="Include those that ended in the last week.")] = False,
     limit: PageLimit = PAGE,
     offset: PageOffset = 0,
 ) -> SilenceList:
-    """Those in force, the newest first."""
+    """List the active silences, newest first."""
     return await caller.call(silences.list_silences, ended=ended, limit=limit, offset=offset)
 
 
@@ -33,7 +33,7 @@ async def list_silences(
 async def add_silence(
     caller: CurrentCaller, new: NewSilence, request: Request, response: Response
 ) -> SilenceView:
-    """It needs an end: `for`, `until` or `until_success`."""
+    """Add a silence. It needs an end: `for`, `until` or `until_success`."""
     silence = await caller.call(_add, new)
     response.headers["Location"] = f"{root(request)}/api/v1/silences/{silence.id}"
     return silence
@@ -41,13 +41,13 @@ async def add_silence(
 
 @routes.post("/preview", operation_id="preview_silence")
 async def preview_silence(caller: CurrentCaller, coverage: Coverage) -> Preview:
-    """What such a silence would cover. Changes nothing."""
+    """Show what a silence would match. Changes nothing."""
     return await caller.call(silences.preview_silence, coverage.match)
 
 
 @routes.get("/maintenance", operation_id="list_maintenance_windows")
 async def list_maintenance_windows(caller: CurrentCaller) -> MaintenanceList:
-    """The silences that recur, from the configuration."""
+    """List the maintenance windows: the recurring silences in the configuration."""
     return await caller.call(list_maintenance)
 
 
@@ -58,7 +58,7 @@ async def get_silence(caller: CurrentCaller, silence_id: int) -> SilenceView:
 
 @routes.delete("/{silence_id}", operation_id="expire_silence", status_code=204)
 async def expire_silence(caller: CurrentCaller, silence_id: int) -> None:
-    """Ends it now. What it held back is told, if it is still open."""
+    """End a silence now. Its alerts that are still open are notified."""
     await caller.call(silences.expire_silence, silence_id)
 
 

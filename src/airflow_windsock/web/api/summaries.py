@@ -1,4 +1,4 @@
-"""The API's routes that only look: the overview, a DAG, the rules and Windsock's health."""
+"""These read-only routes serve the overview, a DAG, the rules and Windsock's health."""
 
 from typing import Annotated
 
@@ -24,13 +24,13 @@ async def get_overview(
     owner: str | None = None,
     tag: str | None = None,
 ) -> overview.Overview:
-    """The most urgent alerts, failures over time, the DAGs that fail most and the commonest errors."""
+    """Get the most urgent alerts, failures over time, the DAGs that fail most and common errors."""
     return await caller.call(overview.overview, period=period, dag_id=dag_id, owner=owner, tag=tag)
 
 
 @routes.get("/health", operation_id="get_health", tags=["overview"])
 async def get_health(caller: CurrentCaller) -> health.Health:
-    """The engine, the configuration and the deliveries. It answers 200 however they are."""
+    """Get the health of the engine, configuration and deliveries. The status is 200 even if unhealthy."""
     return await caller.call(health.health)
 
 
@@ -38,7 +38,7 @@ async def get_health(caller: CurrentCaller) -> health.Health:
 async def get_dag(
     caller: CurrentCaller, dag_id: str, task_id: str | None = None, period: ViewPeriod = "7d"
 ) -> dag.DagView:
-    """Its success rate, durations, flaky tasks and alerts, and what each rule makes of it."""
+    """Get a DAG's success rate, durations, flaky tasks and alerts, and which rules match it."""
     return await caller.call(dag.get_dag, dag_id, task_id=task_id, period=period)
 
 
@@ -49,7 +49,7 @@ async def list_rules(
     limit: PageLimit = PAGE,
     offset: PageOffset = 0,
 ) -> rules.RuleList:
-    """In the configuration's order, each with its recent firing."""
+    """List the rules in the configuration's order, each with its recent alert counts."""
     return await caller.call(rules.list_rules, period=period, limit=limit, offset=offset)
 
 
@@ -59,10 +59,10 @@ async def backtest_rule(
     caller: CurrentCaller,
     name: RuleNameParameter,
     period: ViewPeriod = "7d",
-    threshold: Annotated[int | None, Query(description="In place of the rule's own.")] = None,
-    within: Annotated[str | None, Query(description="Likewise, such as 30m.")] = None,
+    threshold: Annotated[int | None, Query(description="Overrides the rule's threshold.")] = None,
+    within: Annotated[str | None, Query(description="Overrides its window, such as 30m.")] = None,
 ) -> rules.Backtest:
-    """The alerts that it would have opened over the stored events."""
+    """Count the alerts that a rule would have opened for the stored events."""
     window = None if within is None else duration_field("within", within)
     return await caller.call(rules.backtest_rule, name, period=period, threshold=threshold, within=window)
 

@@ -1,4 +1,4 @@
-"""The pages. They lay out what `views` gives them, and decide nothing about who may see or do what."""
+"""This package renders the HTML pages. The data and all permission checks come from `views`."""
 
 from fastapi import APIRouter
 

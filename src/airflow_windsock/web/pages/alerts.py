@@ -1,4 +1,4 @@
-"""An alert's page, and what its buttons do."""
+"""Serves an alert's page and the forms on it."""
 
 from typing import Literal
 
@@ -39,7 +39,7 @@ async def act_on_alert(
 
 @routes.get("/alerts/{alert_id}/{verb}")
 async def return_to_alert(page: CurrentPage, alert_id: int) -> Response:
-    """A refused form leaves its address behind, and Airflow's frame loads that again on a reload."""
+    """Redirect to the alert. After a refused form, Airflow's frame reloads the form's address with GET."""
     return page.redirect(f"/alerts/{alert_id}")
 
 

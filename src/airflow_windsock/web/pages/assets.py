@@ -1,4 +1,4 @@
-"""The stylesheet, the script and the icon. They need no login."""
+"""Serves the stylesheet, the script and the icon, which need no login."""
 
 from functools import cache
 from hashlib import sha256

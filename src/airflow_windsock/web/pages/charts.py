@@ -1,4 +1,4 @@
-"""Where a chart's marks go, in percent of its box. templates/charts.html draws them."""
+"""Computes the positions of a chart's marks, in percent of its box. templates/charts.html draws them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,7 @@ from airflow_windsock.views.overview import HeatRow
 from airflow_windsock.web.pages import times
 
 MOST_TICKS = {"clock": 7, "day": 7, "moment": 4}
-FEWEST_SLOTS = 14  # or three runs would be three walls
+FEWEST_SLOTS = 14  # so that a few bars are not drawn very wide
 _FILLED = 0.76  # of a slot's width
 _LOWEST = 2  # so that one failure shows beside a thousand
 _ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
@@ -36,7 +36,7 @@ class ChartBar(NamedTuple):
 class ChartSlot(NamedTuple):
     at: datetime
     x: float
-    says: str
+    tooltip: str
     bars: Sequence[ChartBar]
 
 
@@ -77,14 +77,14 @@ SECONDS = Scale(_round_seconds, times.seconds)
 
 
 def bars(points: Sequence[Point], scale: Scale = COUNTS) -> Chart:
-    """Stacked, oldest first, and flush right."""
+    """Lay out stacked bars, oldest first, aligned to the right."""
     totals = [sum(point.amounts.values()) for point in points]
     highest = max(totals, default=0)
     top = 2 * scale.round_up(highest / 2)
     pitch = 100 / max(len(points), FEWEST_SLOTS)
     width = pitch * _FILLED
     slots = [
-        ChartSlot(point.at, 100 - (len(points) - index) * pitch, _says(point, scale), _stack(point, top))
+        ChartSlot(point.at, 100 - (len(points) - index) * pitch, _tooltip(point, scale), _stack(point, top))
         for index, point in enumerate(points)
     ]
     tick_format = _tick_format(points)
@@ -100,7 +100,7 @@ def bars(points: Sequence[Point], scale: Scale = COUNTS) -> Chart:
 
 
 def over_time(steps: Sequence[Any], **series: str) -> Chart:
-    """Of a view's bars. Each series is given with the field that counts it."""
+    """Lay out a view's bars. Each keyword maps a series to the field that counts it."""
     return bars(
         [
             Point(step.starts_at, {name: getattr(step, field) for name, field in series.items()})
@@ -115,7 +115,7 @@ def durations(runs: Sequence[TryView]) -> Chart:
 
 
 def heat_map(rows: Sequence[HeatRow]) -> list[Strip]:
-    """A run can fail with no failed task, and then counts in its place."""
+    """Lay out one strip for each DAG. Where no task failed, failed runs are counted instead."""
     failures = [[bar.tasks_failed or bar.runs_failed for bar in row.bars] for row in rows]
     hottest = max((count for counts in failures for count in counts), default=0)
     strips = []
@@ -127,13 +127,13 @@ def heat_map(rows: Sequence[HeatRow]) -> list[Strip]:
                 {"failed": count, "retried": bar.tasks_retried, "succeeded": bar.runs_succeeded},
             )
             x = 100 * index / len(counts)
-            cells.append(ChartSlot(point.at, x, _says(point, COUNTS), _cell(point, hottest)))
+            cells.append(ChartSlot(point.at, x, _tooltip(point, COUNTS), _cell(point, hottest)))
         strips.append(Strip(row.dag_id, sum(counts), sum(bar.tasks_retried for bar in row.bars), cells))
     return strips
 
 
 def _cell(point: Point, hottest: int) -> list[ChartBar]:
-    """The worst that happened. Its height tells it too, for those who cannot tell the colours apart."""
+    """Draw the worst outcome. The height shows it too, for people who cannot distinguish the colours."""
     if failed := point.amounts["failed"]:
         return [ChartBar(f"heat-{_heat(failed, hottest)}", 0, 100)]
     if point.amounts["retried"]:
@@ -142,17 +142,17 @@ def _cell(point: Point, hottest: int) -> list[ChartBar]:
 
 
 def _heat(count: float, hottest: int) -> int:
-    """From 1 to 3. The steps are logarithmic, so that one storm does not wash out the rest."""
+    """Return a level from 1 to 3. It is logarithmic, so that one burst does not wash out the rest."""
     return 1 + round(2 * math.log(count, max(hottest, 8)))
 
 
 def _tick_format(points: Sequence[Point]) -> str:
-    """The shortest that tells the ticks apart."""
+    """Return the shortest format in which the ticks differ."""
     extent = points[-1].at - points[0].at if points else timedelta(0)
     return "clock" if extent < timedelta(days=1) else "moment" if extent < timedelta(days=6) else "day"
 
 
-def _says(point: Point, scale: Scale) -> str:
+def _tooltip(point: Point, scale: Scale) -> str:
     return ", ".join(f"{scale.show(n)} {series}" for series, n in point.amounts.items() if n) or "none"
 
 

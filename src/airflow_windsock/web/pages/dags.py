@@ -1,4 +1,4 @@
-"""A DAG's page."""
+"""Serves a DAG's page."""
 
 from fastapi import APIRouter, Response
 

@@ -1,4 +1,4 @@
-"""Errors as pages."""
+"""Renders errors as pages."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -25,18 +25,18 @@ class PageRoute(APIRoute):
             except RefusedError as refusal:
                 return _page(request, status_of(refusal), str(refusal))
             except RequestValidationError as error:
-                flaw = error.errors()[0]
-                return _page(request, 422, f"The address has a bad {flaw['loc'][1]}. {flaw['msg']}.")
+                problem = error.errors()[0]
+                return _page(request, 422, f"The address has a bad {problem['loc'][1]}. {problem['msg']}.")
             except HTTPException as error:
                 response = _page(request, error.status_code, error.detail)
-                response.headers.update(error.headers or {})  # the way to Airflow's login
+                response.headers.update(error.headers or {})  # such as the redirect to Airflow's login
                 return response
 
         return answer_or_explain
 
 
 async def not_found(request: Request, error: Exception) -> Response:
-    """The app's handler for addresses that no route has."""
+    """Answer a request that matches no route."""
     if "text/html" in request.headers.get("Accept", ""):
         return _page(request, 404, "There is no page at this address.")
     return JSONResponse({"detail": getattr(error, "detail", "Not Found")}, 404)
@@ -44,5 +44,5 @@ async def not_found(request: Request, error: Exception) -> Response:
 
 def _page(request: Request, status: int, cause: str) -> Response:
     title = _TITLES.get(status, "That did not work")
-    lasting = {} if status == 503 else {"source": None}  # only an outage ends by itself
+    lasting = {} if status == 503 else {"source": None}  # keep refreshing only in an outage
     return render(request, "error.html", None, status, code=status, title=title, cause=cause, **lasting)

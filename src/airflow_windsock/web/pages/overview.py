@@ -1,4 +1,4 @@
-"""The overview."""
+"""Serves the overview page."""
 
 from fastapi import APIRouter, Response
 

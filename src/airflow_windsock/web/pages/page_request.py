@@ -1,4 +1,4 @@
-"""One request for a page, by someone whom the gate has let in."""
+"""Defines what every page's handler is given: the request and its logged-in user."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -23,7 +23,7 @@ class PageRequest(Caller):
     request: Request
 
     async def render(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-        """Rendered off the event loop, which is Airflow's own."""
+        """Render a template in a thread, so as not to block Airflow's event loop."""
         return await self.call(lambda viewer: render(self.request, template, viewer.now, status, **values))
 
     async def form(self) -> QueryParams:

@@ -1,4 +1,4 @@
-"""Templates to HTML."""
+"""Renders the Jinja templates."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -57,7 +57,7 @@ _TEMPLATES.filters.update(
 def address(
     request: Request, path: str, query: Mapping[str, Sequence[str] | int | None] | None = None
 ) -> str:
-    """Of one of the pages. It has no host, which a proxy may have changed."""
+    """Return a page's URL without the host, which a proxy may have changed."""
     given = urlencode({key: value for key, value in (query or {}).items() if value}, doseq=True)
     return root(request) + quote(path) + (f"?{given}" if given else "")
 

@@ -1,4 +1,4 @@
-"""The list of rules, and each rule's page."""
+"""Serves the list of rules and each rule's page."""
 
 from fastapi import APIRouter, Response
 

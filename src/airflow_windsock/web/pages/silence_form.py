@@ -1,4 +1,4 @@
-"""A silence as someone typed it."""
+"""Holds the values of the form for a new silence, as they were typed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class SilenceForm:
 
     @property
     def rows(self) -> list[tuple[str, str]]:
-        """The form's, with some to spare."""
+        """The (label, glob) rows to show, followed by some empty ones."""
         typed = [(label, glob) for label, globs in self.match.items() for glob in globs]
         spare = [(label, "") for label in ("dag_id", "task_id", "error") if label not in self.match]
         return typed + (spare or [("dag_id", "")])

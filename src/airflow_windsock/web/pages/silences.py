@@ -1,4 +1,4 @@
-"""The page of silences, and its forms."""
+"""Serves the silences page and the forms on it."""
 
 from fastapi import APIRouter, Response
 
@@ -41,7 +41,7 @@ async def expire(page: CurrentPage, silence_id: int) -> Response:
 
 @routes.get("/silences/{silence_id}/expire")
 async def return_to_silences(page: CurrentPage) -> Response:
-    """A refused form leaves its address behind, and Airflow's frame loads that again on a reload."""
+    """Redirect to the list. After a refused form, Airflow's frame reloads the form's address with GET."""
     return page.redirect("/silences")
 
 
@@ -51,8 +51,8 @@ async def _render(
     listed, preview = await page.call(list_silences, ended=True, offset=offset), None
     try:
         preview = await page.call(preview_silence, draft.match) if draft.match else None
-    except RefusedError as flaw:
-        refusal = refusal or flaw
+    except RefusedError as error:
+        refusal = refusal or error
     return await page.render(
         "silences.html",
         status_of(refusal) if refusal else 200,

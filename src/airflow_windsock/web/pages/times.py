@@ -1,4 +1,4 @@
-"""Times and durations as a page writes them, before its script puts them in the viewer's zone."""
+"""Formats times and durations for a page. Its script then converts times to the viewer's zone."""
 
 import re
 from datetime import datetime, timedelta, timezone
@@ -32,6 +32,6 @@ def relative(at: datetime, now: datetime) -> str:
 
 
 def split_at_times(text: str) -> list[str | datetime]:
-    """For the words of a message, which has all its times in UTC."""
+    """Split a message's text into strings and the UTC times between them."""
     parts = enumerate(_IN_A_MESSAGE.split(text))
     return [datetime.fromisoformat(f"{part}+00:00") if index % 2 else part for index, part in parts]

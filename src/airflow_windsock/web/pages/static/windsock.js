@@ -1,8 +1,8 @@
-// What the server cannot do: know the viewer's zone and Airflow's theme, and keep a page fresh.
+// Shows times in the viewer's zone, follows Airflow's theme, and refreshes the page.
 "use strict";
 
 const REFRESH_EVERY = 15_000;
-const PATIENCE = 20_000;
+const REQUEST_TIMEOUT = 20_000;
 const root = document.documentElement;
 
 function followAirflowsTheme() {
@@ -15,7 +15,7 @@ function followAirflowsTheme() {
   follow();
 }
 
-// Or Airflow would open inside itself. Its frame allows no target="_top", so the link is handed to its page.
+// Keeps Airflow from opening inside its own frame. The frame forbids target="_top", so the parent opens the link.
 function openOutsideTheFrame(click) {
   const link = click.target.closest("a[data-outside]");
   if (!link || click.ctrlKey || click.metaKey || click.shiftKey) return;
@@ -92,7 +92,7 @@ async function refresh() {
   const response = await fetch(document.body.dataset.source, {
     headers: { Accept: "text/html" },
     redirect: "manual",
-    signal: AbortSignal.timeout(PATIENCE),
+    signal: AbortSignal.timeout(REQUEST_TIMEOUT),
   });
   if (response.type === "opaqueredirect" || response.status === 401) return "logged-out";
   if (!response.ok) return "stale";
