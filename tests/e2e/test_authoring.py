@@ -115,7 +115,7 @@ def test_airflow_lists_the_provider_and_no_log_holds_the_password(airflow):
     ]
 
     assert "airflow-windsock" in [each["package_name"] for each in providers]
-    assert any("Silence 1 is lifted" in log for log in logs)
+    assert any("Silence 1 has ended" in log for log in logs)
     assert [log for log in logs if PASSWORD in log] == []
 
 

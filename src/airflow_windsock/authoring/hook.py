@@ -77,7 +77,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
     def list_alerts(
         self, *, state: Literal["open", "closed", "all"] = "open", **filters: str | None
     ) -> list[Json]:
-        """List alerts. `filters` are the API's: `dag_id`, `task_id`, `owner`, `tag`, `severity` and `rule`."""
+        """List alerts. The filters are `dag_id`, `task_id`, `owner`, `tag`, `severity` and `rule`."""
         return self._list("alerts", {"state": state, **filters})
 
     def get_alert(self, alert_id: int) -> Json:

@@ -1,4 +1,4 @@
-"""Checks a live installation, and says how to mend each fault. It sends no message."""
+"""Checks a live installation and says how to fix each fault. It sends no message."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -30,7 +30,7 @@ RECENT = timedelta(days=1)
 FAR_BEHIND = 300  # seconds
 _REJECTIONS = {
     "bad_signature": ("signed with another key", "Give [windsock] ingest_key one value on every machine."),
-    "no_key": ("for want of a key of its own", "Set [windsock] ingest_key on the API server."),
+    "no_key": ("because it has no key itself", "Set [windsock] ingest_key on the API server."),
     "stale": ("from a machine whose clock is wrong", "Synchronize the machines' clocks."),
 }
 
@@ -39,11 +39,11 @@ _REJECTIONS = {
 class Diagnosis:
     result: DiagnosisLevel
     text: str
-    mend: str | None = None
+    mend: str | None = None  # how to fix it; the name is that in `doctor --json`
 
 
 def examine(installation: Installation, now: datetime, *, worker: bool = False) -> dict[str, list[Diagnosis]]:
-    """The findings by check. A worker has no configuration, and perhaps no database."""
+    """Run the checks and return the diagnoses of each. A worker has no configuration or database check."""
     checks: dict[str, Callable[[], Iterator[Diagnosis]]] = {"plugin": _plugin, "keys": _keys}
     if not worker:
         checks |= {
@@ -68,27 +68,27 @@ def _diagnoses(check: Callable[[], Iterator[Diagnosis]]) -> list[Diagnosis]:
     except UnsupportedAirflowError:
         return [Diagnosis("skipped", "This needs tables that Windsock knows.")]
     except Exception as error:
-        mend = "Run this with Airflow's own settings and a migrated database, and check any store.url."
-        return [Diagnosis("fault", f"The check could not be made. {safe_errors.describe(error)}", mend)]
+        fix = "Run this with Airflow's own settings and a migrated database, and check any store.url."
+        return [Diagnosis("fault", f"The check could not be made. {safe_errors.describe(error)}", fix)]
 
 
 def _plugin() -> Iterator[Diagnosis]:
     if "windsock" in inspection.plugin_names():
         yield Diagnosis("ok", "Airflow loads the plugin on this machine.")
     else:
-        mend = 'Install Windsock in Airflow\'s own environment. "airflow plugins" shows any import error.'
-        yield Diagnosis("fault", "Airflow does not load the plugin on this machine.", mend)
+        fix = 'Install Windsock in Airflow\'s own environment. "airflow plugins" shows any import error.'
+        yield Diagnosis("fault", "Airflow does not load the plugin on this machine.", fix)
 
 
 def _keys() -> Iterator[Diagnosis]:
     try:
         client.probe()
     except client.IngestError as error:
-        mend = (
+        fix = (
             "The API server must be running, restarted since Windsock was installed there,"
             " and have the same [windsock] ingest_key, or secret_key, as this machine."
         )
-        yield Diagnosis("fault", f"Failures on this machine lose their error text: {error}", mend)
+        yield Diagnosis("fault", f"Failures on this machine lose their error text: {error}", fix)
     else:
         yield Diagnosis("ok", "The API server has the plugin, and accepts this machine's key.")
 
@@ -103,37 +103,37 @@ def _configuration(installation: Installation) -> Iterator[Diagnosis]:
     if error is None:
         yield Diagnosis("ok", f"{installation.file.path} is valid.")
     for problem in error.problems if error else ():
-        yield Diagnosis("fault", str(problem))  # a problem holds its own way out
+        yield Diagnosis("fault", str(problem))  # the problem's text includes the fix
 
 
 def _engine(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
     status = read_status(installation, now)
     engine = status.engine
     if engine.fault:
-        mend = "Its log, which is the scheduler's or the API server's, has more."
-        yield Diagnosis("fault", f"A part of the engine's work fails. {engine.fault}", mend)
+        fix = "Its log, which is the scheduler's or the API server's, has more."
+        yield Diagnosis("fault", f"A part of the engine's work fails. {engine.fault}", fix)
     elif not engine.alive:
-        mend = 'Restart the scheduler, and look for "windsock" in its log.'
+        fix = 'Restart the scheduler, and look for "windsock" in its log.'
         if settings.is_switched_off("engine"):
-            mend = '[windsock] engine is False, so start one with "windsock run".'
-        yield Diagnosis("fault", "No engine has finished a pass in the last minute.", mend)
+            fix = '[windsock] engine is False, so start one with "windsock run".'
+        yield Diagnosis("fault", "No engine has finished a pass in the last minute.", fix)
     elif (engine.lag_seconds or 0) > FAR_BEHIND:
-        mend = 'It catches up by itself after an outage. "windsock status" shows the lag.'
-        yield Diagnosis("warning", "The engine is more than five minutes behind Airflow.", mend)
+        fix = 'It catches up by itself after an outage. "windsock status" shows the lag.'
+        yield Diagnosis("warning", "The engine is more than five minutes behind Airflow.", fix)
     else:
         yield Diagnosis("ok", f"The engine is running on {engine.host} (pid {engine.pid}).")
     if engine.alive and status.config_problem and not installation.file.problem:
-        mend = "Give its machine the same file and variables as this one."
+        fix = "Give its machine the same file and variables as this one."
         yield Diagnosis(
-            "fault", f"The engine cannot use its file: {' '.join(status.config_problem.split())}", mend
+            "fault", f"The engine cannot use its file: {' '.join(status.config_problem.split())}", fix
         )
     for backlog in status.backlogs:
         if backlog.status == "failed":
             text = f"{quoted(backlog.receiver)} refused messages by {backlog.channel}: {backlog.error}"
-            yield Diagnosis("fault", text, 'Mend the cause, then run "windsock retry".')
+            yield Diagnosis("fault", text, 'Fix the cause, then run "windsock retry".')
     for each in status.flawed:
         yield Diagnosis(
-            "warning", f"A message to {quoted(each.receiver)} by {each.channel} had a flaw. {each.flaw}"
+            "warning", f"A message to {quoted(each.receiver)} by {each.channel} had a warning. {each.flaw}"
         )
     for item in status.set_aside[-1:]:
         text = f"The engine set aside {item.item}: {item.error}"
@@ -162,18 +162,18 @@ def _tables() -> Iterator[Diagnosis]:
         with closing(Metadata.of_airflow()) as metadata, metadata.read():
             yield Diagnosis("ok", "Windsock knows Airflow's tables.")
     except UnsupportedAirflowError as error:
-        yield Diagnosis("fault", f"{error}.")  # it holds its own way out
+        yield Diagnosis("fault", f"{error}.")  # the error's text includes the fix
 
 
 def _workers(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
-    """Only warns, as any stranger can have a request refused."""
+    """Warn of rejected snapshots. They are not faults, as anyone can send a request that is rejected."""
     with installation.store().reading() as db:
         times = {reason: rejections.last_at(db, reason) for reason in _REJECTIONS}
     recent = {reason: at for reason, at in times.items() if at and now - at < RECENT}
     for reason, at in recent.items():
-        why, mend = _REJECTIONS[reason]
+        why, fix = _REJECTIONS[reason]
         text = f"The API server refused a snapshot {why}, last at {at:%Y-%m-%d %H:%M} UTC."
-        yield Diagnosis("warning", text, f'{mend} "windsock doctor --worker" tests a worker.')
+        yield Diagnosis("warning", text, f'{fix} "windsock doctor --worker" tests a worker.')
     if not recent:
         yield Diagnosis("ok", "No snapshot was refused for its key or its time in the last day.")
 
@@ -196,8 +196,8 @@ def _connections(installation: Installation) -> Iterator[Diagnosis]:
 def _base_url() -> Iterator[Diagnosis]:
     url = urlsplit(settings.base_url())
     if url.hostname in (None, "localhost"):
-        mend = f"Set {inspection.base_url_option()} to the address at which people open Airflow."
-        yield Diagnosis("warning", "Links in messages will not work from other machines.", mend)
+        fix = f"Set {inspection.base_url_option()} to the address at which people open Airflow."
+        yield Diagnosis("warning", "Links in messages will not work from other machines.", fix)
     else:
         yield Diagnosis("ok", f"Links in messages lead to {url.hostname}.")
 
@@ -205,11 +205,11 @@ def _base_url() -> Iterator[Diagnosis]:
 def _listeners() -> Iterator[Diagnosis]:
     with closing(Metadata.of_airflow()) as metadata, metadata.read() as reading:
         files = inspection.files_refused_for_listeners(reading)
-    mend = "Set [windsock] listeners = False and restart Airflow, or do without end_from_trigger."
+    fix = "Set [windsock] listeners = False and restart Airflow, or do without end_from_trigger."
     if settings.is_switched_off("listeners"):
-        mend = "Windsock's are off here. Restart the DAG processor with them off, or find another plugin's."
+        fix = "Windsock's are off here. Restart the DAG processor with them off, or find another plugin's."
     for file in files:
-        yield Diagnosis("fault", f"{file} does not import: end_from_trigger allows no listener.", mend)
+        yield Diagnosis("fault", f"{file} does not import: end_from_trigger allows no listener.", fix)
     if not files:
         yield Diagnosis("ok", "No DAG fails to import because of listeners.")
 
@@ -219,27 +219,27 @@ def _rules(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
     with closing(Metadata.of_airflow()) as metadata:
         dags = DagList().read(metadata, now)
     if not rules:
-        yield Diagnosis("warning", "There are no rules, so nobody is told.", 'Add one under "rules".')
+        yield Diagnosis("warning", "There are no rules, so nobody is notified.", 'Add one under "rules".')
     elif not dags:
         yield Diagnosis("skipped", "Airflow has no DAGs yet.")
     elif idle := [rule for rule in rules if not any(could_match(rule, dag) for dag in dags)]:
-        mend = 'Correct its "match" or "exclude". A glob must fit the whole value, and case matters.'
-        yield from (Diagnosis("fault", f"Rule {quoted(rule.name)} matches no DAG.", mend) for rule in idle)
+        fix = 'Correct its "match" or "exclude". A glob must match the whole value, and case matters.'
+        yield from (Diagnosis("fault", f"Rule {quoted(rule.name)} matches no DAG.", fix) for rule in idle)
     else:
         yield Diagnosis("ok", "Every rule matches a DAG.")
 
 
 def could_match(rule: Rule, dag: Dag) -> bool:
-    """Judges by the labels that are known before anything runs."""
+    """Return whether a rule could match a DAG, by the labels that are known before anything runs."""
     of_dag: dict[AlertLabel, Sequence[str]] = {"dag_id": [dag.dag_id], "tag": dag.tags}
     excluded = rule.exclude.globs.keys() if rule.exclude else set()
-    if rule.exclude and excluded and excluded <= of_dag.keys() and _fits(rule.exclude, of_dag):
+    if rule.exclude and excluded and excluded <= of_dag.keys() and _matches(rule.exclude, of_dag):
         return False
     of_tasks: dict[AlertLabel, Sequence[str]] = {"owner": dag.owners, "task_id": dag.task_ids}
     known = of_dag | {label: values for label, values in of_tasks.items() if values}
-    return rule.match is None or _fits(rule.match, known)
+    return rule.match is None or _matches(rule.match, known)
 
 
-def _fits(matcher: Matcher, known: Mapping[AlertLabel, Sequence[str]]) -> bool:
+def _matches(matcher: Matcher, known: Mapping[AlertLabel, Sequence[str]]) -> bool:
     labels = matcher.globs.keys() & known.keys()
     return all(any(matcher.allows(label, value) for value in known[label]) for label in labels)

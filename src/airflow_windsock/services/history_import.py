@@ -19,7 +19,7 @@ def import_history(
     now: datetime,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> int:
-    """Returns how many events were new. `progress` gets the number read, and the rough total."""
+    """Import history and return how many events were new. `progress` gets the number read and the total."""
     store = installation.store()
     with writing_beside_engine(store) as db:
         installed_at = key_values.INSTALLED_AT.setdefault(db, now)

@@ -1,4 +1,4 @@
-"""What a request must pass to reach a page or the API."""
+"""Authenticates requests for the pages and API, rejects cross-site changes and sets security headers."""
 
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote, unquote_to_bytes, urlsplit
@@ -12,15 +12,15 @@ from airflow_windsock.host import settings
 from airflow_windsock.host.urls import PREFIX, Pages
 from airflow_windsock.model.access import Access
 
-Identify = Callable[[Request], Awaitable[Access | None]]  # None for a stranger
+Identify = Callable[[Request], Awaitable[Access | None]]  # None if not logged in
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_BODY = 1024 * 1024
 
-STRANGER = "Log in to Airflow, or send the Authorization header that Airflow's own API takes."
+NOT_LOGGED_IN = "Log in to Airflow, or send the Authorization header that Airflow's own API takes."
 NO_DAGS = "Your Airflow roles let you read no DAG, or not its task logs where require_log_access asks that."
-FOREIGN = "This request came from another site, so nothing was changed."
-UNPROVEN = "A change made with a login cookie needs an Origin header that names this site."
+CROSS_SITE = "This request came from another site, so nothing was changed."
+NO_ORIGIN = "A change made with a login cookie needs an Origin header that names this site."
 OVERSIZED = f"The body is over {MAX_BODY} bytes."
 NULL = "The address holds a null character, which no name can have."
 
@@ -37,41 +37,41 @@ HEADERS = {
 
 
 def root(request: Request) -> str:
-    """The path of /windsock as the browser sees it, with no slash at the end."""
+    """Return the path of /windsock as the browser sees it, with no slash at the end."""
     path: str = request.scope.get("root_path", "")
     return quote(path.rstrip("/"))
 
 
 class Authenticator:
-    """`api` and `page` are FastAPI dependencies, which differ only in how they turn a stranger away."""
+    """Finds a request's user. Without a login, `api` answers 401 and `page` redirects to Airflow's."""
 
     def __init__(self, identify: Identify, base_url: Callable[[], str] = settings.base_url) -> None:
         self._identify = identify
         self._base_url = base_url
 
     async def api(self, request: Request) -> Access:
-        if access := await self._admit(request):
+        if access := await self._authenticate(request):
             return access
-        # Never Basic, at which a browser would ask for a password and then send it unasked.
-        raise HTTPException(401, STRANGER, {"WWW-Authenticate": "Bearer"})
+        # Never Basic, for which a browser would prompt for a password and then resend it by itself.
+        raise HTTPException(401, NOT_LOGGED_IN, {"WWW-Authenticate": "Bearer"})
 
     async def page(self, request: Request) -> Access:
-        if access := await self._admit(request):
+        if access := await self._authenticate(request):
             return access
         airflow = Pages.current(root(request).removesuffix(PREFIX))
-        raise HTTPException(303, STRANGER, {"Location": airflow.login(_way_back(request))})
+        raise HTTPException(303, NOT_LOGGED_IN, {"Location": airflow.login(_return_url(request))})
 
-    async def _admit(self, request: Request) -> Access | None:
+    async def _authenticate(self, request: Request) -> Access | None:
         changes = request.method not in SAFE_METHODS
         is_own = self._is_from_own_page(request.headers) if changes else True
         if is_own is False:
             # Whatever the credentials: a browser also adds a remembered password, and a proxy its own token.
-            raise HTTPException(403, FOREIGN)
+            raise HTTPException(403, CROSS_SITE)
         if is_own is None and "Cookie" in request.headers:
             # A script may carry a load balancer's cookie, but has to get in without it.
             access = await self._identify(_without_cookies(request))
             if access is None or "Authorization" not in request.headers:
-                raise HTTPException(403, UNPROVEN)
+                raise HTTPException(403, NO_ORIGIN)
         else:
             access = await self._identify(request)
         if access and access.readable == frozenset():
@@ -79,7 +79,7 @@ class Authenticator:
         return access
 
     def _is_from_own_page(self, headers: Headers) -> bool | None:
-        """None where the request does not say, as a script's does not."""
+        """Return whether a request came from this site, or None if it does not say, as with scripts."""
         if site := headers.get("Sec-Fetch-Site"):
             return site == "same-origin"
         # Browsers send Sec-Fetch-Site only over HTTPS and to localhost.
@@ -100,7 +100,7 @@ def _without_cookies(request: Request) -> Request:
     return Request({**request.scope, "headers": headers})
 
 
-def _way_back(request: Request) -> str:
+def _return_url(request: Request) -> str:
     if request.method not in SAFE_METHODS:
         return f"{root(request)}/"
     query = request.scope["query_string"].decode("latin-1")
@@ -139,7 +139,7 @@ class SecurityMiddleware:
 
 
 def _refusal(scope: Scope) -> JSONResponse | None:
-    # PostgreSQL cannot even compare a text with one.
+    # PostgreSQL cannot even compare text that contains a null.
     if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
         return JSONResponse({"detail": NULL}, 400)
     declared = Headers(scope=scope).get("Content-Length", "")

@@ -105,7 +105,7 @@ def test_a_broken_configuration_is_named_beside_the_alerts(site):
 def test_a_page_with_nothing_to_show_says_so(empty):
     for path, words in [
         ("/dags/etl", "No run ended in the last 7 days"),
-        ("/silences", "No silence is in force"),
+        ("/silences", "No silence is active"),
         ("/rules", "Opens at any final task failure"),
         ("/rules/rule", "0 alerts would have opened"),
     ]:
@@ -191,7 +191,7 @@ def test_maintenance_windows_are_listed_with_their_next_hours_to_those_whom_they
     site = Website(tmp_path, one_rule() + windows)  # on a Monday, at 09:00 UTC
 
     text = site.get("/silences").text
-    assert "backupIn force dag_id=etl Until Mar 02, 10:00 UTC" in text
+    assert "backupActive dag_id=etl Until Mar 02, 10:00 UTC" in text
     assert "Next from Mar 06, 22:00 UTC until Mar 07, 02:00 UTC" in text
     assert "It covers everything. Next from Mar 07, 00:00 UTC until Mar 09, 00:00 UTC" in text
 
@@ -210,7 +210,7 @@ def test_a_refused_silence_says_why_and_keeps_what_was_typed(site):
     for mistake, cause in [
         ({"for_": "2"}, "2 has no unit"),
         ({"for_": ""}, "needs an end"),
-        ({"glob": "etl,train"}, "A comma makes no list"),
+        ({"glob": "etl,train"}, "Commas do not separate values"),
         ({"glob": ""}, "needs something to match"),
         ({"comment": "x" * 2001}, "longer than 2,000 characters"),
     ]:

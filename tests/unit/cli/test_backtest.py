@@ -71,7 +71,7 @@ def test_the_tables_show_the_difference_from_the_live_configuration(backtest, co
 def test_what_history_cannot_answer_is_named(backtest):
     rules = RULES % ", per: [fingerprint]}, {name: stuck, when: task_stuck, for: 1h, notify: team"
     warnings = backtest("--json", rules=rules).stderr
-    assert 'cannot answer task_stuck, so rule "stuck" is left out' in warnings
+    assert 'task_stuck cannot be backtested, so rule "stuck" is left out' in warnings
     assert 'no error for 6 of 6 failures, so rule "failures", which reads fingerprint' in warnings
 
 

@@ -84,7 +84,7 @@ def test_a_silence_can_end_at_the_next_success(rig, lines):
         (["dagid=etl", "--for", "1h"], 'Did you mean "dag_id"?'),
         (["dag_id=", "--for", "1h"], "dag_id has no value"),
         (["dag_id=~etl.*", "--for", "1h"], "only = is understood"),
-        (["dag_id=a,b", "--for", "1h"], "A comma makes no list"),
+        (["dag_id=a,b", "--for", "1h"], "Commas do not separate values"),
         (["severity=high", "--for", "1h"], '"high" is not a severity'),
         (["error=" + "x" * 501, "--for", "1h"], "longer than 500"),
         (["dag_id=a"], "needs an end"),

@@ -44,7 +44,7 @@ def refuse(store, receiver):
 
 
 def send(store, warning, ago=timedelta(0)):
-    attempt(store, "team", lambda db, id: outbox.mark_sent(db, id, {}, wall_clock() - ago, flaw))
+    attempt(store, "team", lambda db, id: outbox.mark_sent(db, id, {}, wall_clock() - ago, warning))
 
 
 def test_status_succeeds_while_an_engine_works(windsock, store):

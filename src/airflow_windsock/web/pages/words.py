@@ -1,4 +1,4 @@
-"""What the pages call periods, alerts and rules."""
+"""Puts periods, alerts and rules into words for the pages."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _NOUNS = {"dag_id": "DAG", "task_id": "task", "run_id": "run", "fingerprint": "e
 
 
 def tone(alert: AlertSummary) -> str:
-    """The name of its colour and of its icon."""
+    """Return the name of the alert's colour and icon."""
     if not alert.closed_at:
         return alert.severity
     return "good" if alert.reason == "recovered" else "plain"
@@ -41,7 +41,7 @@ def noun(alert: AlertSummary) -> str:
 
 
 def share(fraction: float) -> str:
-    """Rounded down, so that 100% means no failure at all."""
+    """Format as a percentage, rounded down, so that 100% means no failure at all."""
     return f"{math.floor(round(fraction * 1000, 6)) / 10:g}%"
 
 
@@ -78,7 +78,7 @@ def closes(terms: RuleSettings) -> str:
 
 
 def notifies(terms: RuleSettings) -> str:
-    return f"Tells {', '.join(terms.notify)}." if terms.notify else "The routes say who is told."
+    return f"Notifies {', '.join(terms.notify)}." if terms.notify else "The routes decide who is notified."
 
 
 def _watched(terms: RuleSettings) -> str:
