@@ -31,9 +31,7 @@ NOISIEST_DAGS = 10
 
 def backtest(
     since: StartOption = "30d",
-    until: Annotated[
-        str, typer.Option(metavar="WHEN", help="Where to stop, like --since. By default now.")
-    ] = "",
+    until: Annotated[str, typer.Option(metavar="WHEN", help="The end, like --since. By default now.")] = "",
     config: ConfigOption = None,
     messages: dry_run_output.MessagesOption = False,
     as_json: JsonOption = False,

@@ -78,9 +78,7 @@ def add(
 
 @app.command("list")
 def list_silences(
-    since: SinceOption = None,
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
+    since: SinceOption = None, config: ConfigOption = None, as_json: JsonOption = False
 ) -> None:
     """List the active silences."""
     from airflow_windsock.services import operations

@@ -147,9 +147,7 @@ def _encoding(installation: Installation) -> Iterator[Diagnosis]:
             db.exec_driver_sql("SHOW server_encoding").scalar() if db.dialect.name == "postgresql" else None
         )
     if encoding == "SQL_ASCII":
-        yield Diagnosis(
-            "ok", "The store's database is in SQL_ASCII, in which Windsock keeps its text as UTF-8."
-        )
+        yield Diagnosis("ok", "The store's database is in SQL_ASCII, in which Windsock keeps text as UTF-8.")
     elif encoding in (None, "UTF8"):
         yield Diagnosis("ok", "The store takes any text.")
     else:

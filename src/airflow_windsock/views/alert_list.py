@@ -126,9 +126,8 @@ def selection(
 def summaries(
     db: Connection, viewer: Viewer, narrowed: AlertFilter, state: AlertState, limit: int, offset: int = 0
 ) -> list[AlertSummary]:
-    return [
-        each.summary for each in contents(db, viewer, alert_lists.page(db, narrowed, state, limit, offset))
-    ]
+    alerts = alert_lists.page(db, narrowed, state, limit, offset)
+    return [each.summary for each in contents(db, viewer, alerts)]
 
 
 def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> list[Contents]:

@@ -1,7 +1,7 @@
 """Counts outcomes in each step of a period, for the charts."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -21,27 +21,20 @@ class DagBar(Bar):
     runs_succeeded: int
 
 
-def dag_bars(starts: Sequence[datetime], counts: Iterable[StepCount]) -> list[DagBar]:
+def failure_bars(starts: Sequence[datetime], counts: Sequence[StepCount]) -> list[Bar]:
     totals = Counter({count[:3]: count.total for count in counts})
     return [
-        DagBar(
+        Bar(
             starts_at=start,
             tasks_failed=totals[step, "task", "failed"],
             tasks_retried=totals[step, "task", "retry"],
             runs_failed=totals[step, "dag", "failed"],
-            runs_succeeded=totals[step, "dag", "success"],
         )
         for step, start in enumerate(starts)
     ]
 
 
-def failure_bars(starts: Sequence[datetime], counts: Iterable[StepCount]) -> list[Bar]:
-    return [
-        Bar(
-            starts_at=bar.starts_at,
-            tasks_failed=bar.tasks_failed,
-            tasks_retried=bar.tasks_retried,
-            runs_failed=bar.runs_failed,
-        )
-        for bar in dag_bars(starts, counts)
-    ]
+def dag_bars(starts: Sequence[datetime], counts: Sequence[StepCount]) -> list[DagBar]:
+    succeeded = {count[0]: count.total for count in counts if count[1:3] == ("dag", "success")}
+    bars = enumerate(failure_bars(starts, counts))
+    return [DagBar(**vars(bar), runs_succeeded=succeeded.get(step, 0)) for step, bar in bars]

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.silences import Maintenance
+from airflow_windsock.views.silences import stays_within
 from airflow_windsock.views.viewer import Viewer
 
 
@@ -25,12 +26,8 @@ class MaintenanceList:
 def list_maintenance(viewer: Viewer) -> MaintenanceList:
     """List the windows. A limited viewer does not get those whose globs could name other teams' DAGs."""
     windows = [_view(window, viewer.now) for window in viewer.policy.maintenance]
-    visible = [each for each in windows if not (viewer.is_limited and each.match) or _is_own(viewer, each)]
+    visible = [each for each in windows if not each.match or stays_within(each.match, viewer.access.readable)]
     return MaintenanceList(sorted(visible, key=lambda window: window.starts_at))
-
-
-def _is_own(viewer: Viewer, window: MaintenanceView) -> bool:
-    return "dag_id" in window.match and all(map(viewer.access.may_read, window.match["dag_id"]))
 
 
 def _view(window: Maintenance, now: datetime) -> MaintenanceView:

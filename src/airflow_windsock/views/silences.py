@@ -1,6 +1,6 @@
 """Lists, adds, previews and expires silences, within the viewer's permissions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import get_args
@@ -65,7 +65,7 @@ def list_silences(viewer: Viewer, *, ended: bool = False, limit: int = PAGE, off
 
 def get_silence(viewer: Viewer, silence_id: int) -> SilenceView:
     silence = operations.find_silence(viewer.store, silence_id)
-    if silence is None or not _stays_within(globs_of(silence.match), viewer.access.readable):
+    if silence is None or not stays_within(globs_of(silence.match), viewer.access.readable):
         raise operations.NotFoundError(f"There is no silence {silence_id}.")
     return _view(viewer, silence)
 
@@ -125,16 +125,16 @@ def preview_silence(viewer: Viewer, match: GlobsByLabel) -> Preview:
 
 
 def may_silence(viewer: Viewer, match: GlobsByLabel) -> bool:
-    return _stays_within(match, viewer.access.editable)
+    return stays_within(match, viewer.access.editable)
 
 
 def visible(viewer: Viewer, silences: Iterable[Silence]) -> list[SilenceView]:
     """Return the silences that name only readable DAGs. Wider ones could reveal other teams' DAGs."""
     readable = viewer.access.readable
-    return [_view(viewer, each) for each in silences if _stays_within(globs_of(each.match), readable)]
+    return [_view(viewer, each) for each in silences if stays_within(globs_of(each.match), readable)]
 
 
-def _stays_within(match: Mapping[str, Sequence[str]], dags: Dags) -> bool:
+def stays_within(match: GlobsByLabel, dags: Dags) -> bool:
     """Return whether `match` lists only ids in `dags`. A glob, tag or owner could later match any DAG."""
     named = match.get("dag_id")
     return dags is None or bool(named and dags.issuperset(named))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, cast
 
 from sqlalchemy.engine import Connection
 
@@ -17,12 +17,6 @@ from airflow_windsock.store.queries.explain import Posted
 
 # "folded" is the API's value for a message that went into a digest.
 DeliveryState = Literal["sent", "skipped", "pending", "refused", "folded", "held"]
-_STATUSES: dict[str, DeliveryState] = {
-    "sent": "sent",
-    "skipped": "skipped",
-    "pending": "pending",
-    "failed": "refused",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +92,7 @@ def _delivery(posted: Posted, alert_id: int, why: str) -> DeliveryStatus:
     return DeliveryStatus(
         at=message.at,
         kind=message.kind,
-        status=_STATUSES[posted.status],
+        status="refused" if posted.status == "failed" else cast(DeliveryState, posted.status),
         receiver=message.receiver,
         channel=posted.channel,
         alert_id=alert_id,

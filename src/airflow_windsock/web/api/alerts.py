@@ -69,11 +69,7 @@ async def close(
 
 
 async def _act(
-    caller: Caller,
-    verb: Literal["ack", "close"],
-    alert_id: int,
-    response: Response,
-    remark: Remark | None,
+    caller: Caller, verb: Literal["ack", "close"], alert_id: int, response: Response, remark: Remark | None
 ) -> AlertDetail:
     is_done = await caller.call(alert_detail.act, verb, alert_id, remark.comment if remark else "")
     response.status_code = 200 if is_done else 202

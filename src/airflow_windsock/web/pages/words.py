@@ -45,49 +45,47 @@ def share(fraction: float) -> str:
     return f"{math.floor(round(fraction * 1000, 6)) / 10:g}%"
 
 
-def opens(terms: RuleSettings) -> str:
-    if terms.when in CONDITIONS:
-        return f"Opens when {_watched(terms)}."
-    what, within = _COUNTED[terms.when], _span(terms.within_seconds)
-    if terms.rate:
-        enough = f"at least {counted(terms.min_outcomes or 1, 'outcome')} within {within}"
-        least = f", and number {terms.threshold:,} or more" if terms.threshold > 1 else ""
-        return f"Opens when {what}s make up {terms.rate * 100:g}% of {enough}{least}."
-    if terms.threshold == 1:
+def opens(rule: RuleSettings) -> str:
+    if rule.when in CONDITIONS:
+        return f"Opens when {_watched(rule)}."
+    what, within = _COUNTED[rule.when], _span(rule.within_seconds)
+    if rule.rate:
+        enough = f"at least {counted(rule.min_outcomes or 1, 'outcome')} within {within}"
+        least = f", and number {rule.threshold:,} or more" if rule.threshold > 1 else ""
+        return f"Opens when {what}s make up {rule.rate * 100:g}% of {enough}{least}."
+    if rule.threshold == 1:
         return f"Opens at any {what}."
-    if terms.distinct:
+    if rule.distinct:
         different = counted(
-            terms.threshold, "different " + _NOUNS.get(terms.distinct, f"{terms.distinct} value")
+            rule.threshold, "different " + _NOUNS.get(rule.distinct, f"{rule.distinct} value")
         )
         return f"Opens at {what}s of {different} within {within}."
-    how = "in a row" if terms.consecutive else f"within {within}"
-    return f"Opens at {counted(terms.threshold, what)} {how}."
+    how = "in a row" if rule.consecutive else f"within {within}"
+    return f"Opens at {counted(rule.threshold, what)} {how}."
 
 
-def groups(terms: RuleSettings) -> str:
-    each = " and ".join(_NOUNS.get(label, label) for label in terms.per)
+def groups(rule: RuleSettings) -> str:
+    each = " and ".join(_NOUNS.get(label, label) for label in rule.per)
     return f"One alert for each {each}." if each else "One alert for the whole deployment."
 
 
-def closes(terms: RuleSettings) -> str:
-    if terms.when in CONDITIONS:
+def closes(rule: RuleSettings) -> str:
+    if rule.when in CONDITIONS:
         return "Closes when that no longer holds."
-    if terms.resolve == "quiet":
-        return f"Closes after {_span(terms.within_seconds)} without another."
+    if rule.resolve == "quiet":
+        return f"Closes after {_span(rule.within_seconds)} without another."
     return "Closes when all that failed has succeeded."
 
 
-def notifies(terms: RuleSettings) -> str:
-    return f"Notifies {', '.join(terms.notify)}." if terms.notify else "The routes decide who is notified."
+def notifies(rule: RuleSettings) -> str:
+    return f"Notifies {', '.join(rule.notify)}." if rule.notify else "The routes decide who is notified."
 
 
-def _watched(terms: RuleSettings) -> str:
-    limit = (
-        f"{terms.times_median:g} times its median" if terms.times_median else _span(terms.limit_seconds or 0)
-    )
-    deadline = f"{limit} after it was due" if terms.limit_seconds else "within its SLA"
-    return CONDITIONS[terms.when].opens_when.format(
-        limit=limit, deadline=f"by {terms.by}" if terms.by else deadline
+def _watched(rule: RuleSettings) -> str:
+    limit = f"{rule.times_median:g} times its median" if rule.times_median else _span(rule.limit_seconds or 0)
+    deadline = f"{limit} after it was due" if rule.limit_seconds else "within its SLA"
+    return CONDITIONS[rule.when].opens_when.format(
+        limit=limit, deadline=f"by {rule.by}" if rule.by else deadline
     )
 
 
