@@ -95,7 +95,7 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
         group = self.task_group
         own_id = self.task_id.removeprefix(group.child_id(""))  # the group adds its prefix again
         inherited = {"windsock_conn_id": self.windsock_conn_id, "dag": self.dag, "task_group": group}
-        teardown = SilenceOperator(task_id=task_id or f"{own_id}_expire", **inherited | kwargs)
+        teardown = SilenceOperator(task_id=task_id or f"{own_id}_lift", **inherited | kwargs)
         teardown.as_teardown(setups=self)
         return teardown
 
