@@ -1,0 +1,37 @@
+"""Cleans and shortens lines of text for display."""
+
+import re
+from collections.abc import Sequence
+
+MAX_LINE = 2000  # characters that are read of a line of output
+
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\(B)")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def plain_lines(text: str) -> list[str]:
+    """The lines as a terminal would leave them, without colours. A carriage return overwrites its line."""
+    lines = _TERMINAL_CODE.sub("", text).split("\n")
+    return [_UNPRINTABLE.sub("", line.rstrip().rpartition("\r")[2][:MAX_LINE]) for line in lines]
+
+
+def one_line(text: str, limit: int) -> str:
+    """A long one loses its middle, since an error often ends with why."""
+    line = " ".join(_UNPRINTABLE.sub(" ", _TERMINAL_CODE.sub("", text)).split())
+    if len(line) <= limit:
+        return line
+    end = limit // 3
+    return f"{line[: limit - end - 1]}…{line[-end:]}"
+
+
+def first_line(text: str) -> str:
+    """With the next line too, where the first ends in a colon."""
+    first, _, rest = text.strip().partition("\n")
+    if first.endswith(":") and rest:
+        return first + " " + rest.strip().partition("\n")[0]
+    return first
+
+
+def listing(names: Sequence[str], shown: int = 3) -> str:
+    """Such as "a, b, c and 2 more"."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

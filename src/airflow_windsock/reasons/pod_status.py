@@ -1,0 +1,71 @@
+"""Reads the status of a pod from the way that Kubernetes's client prints it in an operator's error."""
+
+import re
+from typing import NamedTuple
+
+from airflow_windsock.reasons.noise import without_noise
+
+_LITERAL = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+# A long text is printed as several literals, one to a line.
+_FIELD = re.compile(
+    rf"'(\w{{1,40}})': (?:((?:{_LITERAL})(?:\n *(?:{_LITERAL})(?!:))*)|(-?\d{{1,9}})|(None))?"
+)
+_POD_COLUMN = len(" 'status': {")  # where the status's own keys begin, at most
+
+
+class Container(NamedTuple):
+    """One that has ended, or is waiting to start."""
+
+    name: str
+    exit_code: int | None
+    reason: str
+    message: str
+
+
+class Status(NamedTuple):
+    """A pod's own reason, such as an eviction, and its containers."""
+
+    reason: str
+    message: str
+    containers: tuple[Container, ...]
+
+
+def read_status(error: str) -> Status:
+    """Relies on the keys being sorted, and not on the nesting, of which a cut error has lost the start."""
+    pod: dict[str, str] = {}
+    states: list[dict[str, str]] = []
+    state: dict[str, str] | None = None
+    name, is_current, column = "base", True, 0
+    for after, key, value, at in _fields(without_noise(error).partition("\nremote_pod: ")[2]):
+        if state is not None and at > column:
+            state[key] = value
+            continue
+        state = None
+        if key in ("state", "last_state"):
+            is_current = key == "state"
+        elif key in ("terminated", "waiting") and is_current and after == "{":
+            state, column = {"name": name}, at
+            states.append(state)
+        elif key == "name":
+            name = value
+        elif key in ("reason", "message") and at <= _POD_COLUMN:
+            pod[key] = value
+    return Status(pod.get("reason", ""), pod.get("message", ""), tuple(map(_container, states)))
+
+
+def _fields(text: str) -> list[tuple[str, str, str, int]]:
+    """For each: the character after it, its key, its value and its column."""
+    fields, line_start, scanned = [], 0, 0
+    for found in _FIELD.finditer(text):
+        line_start = max(line_start, text.rfind("\n", scanned, found.start()) + 1)
+        scanned = found.start()
+        value = "".join(part[1:-1] for part in re.findall(_LITERAL, found[2] or "")) or found[3] or ""
+        after = text[found.end() : found.end() + 1]
+        fields.append((after, found[1], value.replace("\\n", "\n"), found.start() - line_start))
+    return fields
+
+
+def _container(state: dict[str, str]) -> Container:
+    code = state.get("exit_code", "")
+    exit_code = int(code) if re.fullmatch(r"-?[0-9]{1,9}", code) else None
+    return Container(state["name"], exit_code, state.get("reason", ""), state.get("message", ""))

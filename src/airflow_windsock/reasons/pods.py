@@ -1,0 +1,124 @@
+"""Pods, under KubernetesPodOperator and KubernetesExecutor. A pod's spec and environment are never quoted."""
+
+import re
+
+from airflow_windsock.reasons import commands, output
+from airflow_windsock.reasons.lines import first_line
+from airflow_windsock.reasons.model import Failure, Reason, ReasonCause, hookimpl
+from airflow_windsock.reasons.pod_status import Container, read_status
+
+_FAILED = re.compile(r"Pod (\S{1,300}) returned a failure\.?\n?")
+_RANDOM_SUFFIX = re.compile(r"-[a-z0-9]{8}$")
+_EXECUTOR = re.compile(
+    r"Pod failed because of (\w{1,100})(?: \(container: ([^,]{1,100}), exit code: (-?\d{1,4})\))?"
+)
+_IMAGE = re.compile(
+    r"(?:Image (?:for container '[^']{0,100}' )?cannot be pulled|Pod docker image cannot be pulled)"
+)
+_TOO_LONG = re.compile(r"Pod took too long to (start|be scheduled)")
+_API_ERROR = re.compile(r"\((\d{3})\)\nReason: ([^\n]{0,100})\n")
+_API_MESSAGE = re.compile(r'"message": ?"((?:[^"\\]|\\.){1,2000})"')
+_API_POD = re.compile(r'^pods "[^"]{0,300}"')
+
+_NODE_LOST = ("Evicted", "Preempting", "NodeLost", "NodeShutdown", "Shutdown", "Terminated")
+_NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+@hookimpl
+def windsock_needs_log(failure: Failure) -> bool:
+    if executor := _EXECUTOR.match(failure.error):
+        return executor[1] in ("None", "Error")
+    if _TOO_LONG.match(failure.message):
+        return True  # for the pod's events
+    return bool(_FAILED.match(failure.message)) and _of_status(failure) is None
+
+
+@hookimpl
+def windsock_reason(failure: Failure) -> Reason | None:
+    message = failure.message
+    if executor := _EXECUTOR.match(failure.error):
+        return _of_executor(executor[1], executor[3])
+    if _FAILED.match(message):
+        return _of_status(failure) or _of_last_words(failure)
+    if _IMAGE.match(message):
+        return _no_image(message.partition("unable to start: ")[2])
+    if slow := _TOO_LONG.match(message):
+        return Reason(f"pod took too long to {slow[1]}", _events(failure), cause="never_started")
+    if (refusal := _API_ERROR.match(message)) and (said := _API_MESSAGE.search(message)):
+        text = _API_POD.sub("pod", said[1].replace('\\"', '"'))
+        # What follows a quota's name is the use at that moment.
+        summary = f"Kubernetes API error {refusal[1]}: {text.partition(', requested: ')[0]}"
+        return Reason(summary, (text,) if text not in summary else (), key=f"HTTP {refusal[1]} {summary}")
+    return None
+
+
+def _of_executor(reason: str, exit_code: str | None) -> Reason:
+    if reason == "None":  # the executor passes on the pod's reason, and only the container has one
+        return Reason("pod ended without a reason, often for lack of memory")
+    if reason == "Error" and exit_code:
+        return Reason(f"pod exited with code {exit_code}")
+    return _of_reason(reason, (f"exit code {exit_code}",) if exit_code else ())
+
+
+def _of_reason(reason: str, details: tuple[str, ...], pod: str = "") -> Reason:
+    """A pod's limits are its own, so its name is part of the key. A lost node is the same for all pods."""
+    if reason in _NODE_LOST:
+        summary = "pod was evicted" if reason == "Evicted" else f"pod lost its node ({reason})"
+        return Reason(summary, details, cause="lost_worker")
+    if reason == "OOMKilled":
+        return Reason("pod ran out of memory (OOMKilled)", details, cause="killed", key=f"{reason} {pod}")
+    cause: ReasonCause | None = "timeout" if reason == "DeadlineExceeded" else None
+    return Reason(f"pod failed: {reason}", details, cause=cause, key=f"{reason} {pod}")
+
+
+def _of_status(failure: Failure) -> Reason | None:
+    """Where Kubernetes ended the pod, or could not start it."""
+    status = read_status(failure.error)
+    if status.reason:
+        return _of_reason(status.reason, (status.message,), _pod_name(failure))
+    container = _failed_container(status.containers)
+    if container is None or container.reason in ("", "Error"):
+        return None
+    if container.reason in _NO_IMAGE:
+        return _no_image(f"{container.reason}\n{container.message}")
+    code = "" if container.exit_code is None else f", exit code {container.exit_code}"
+    details = f"container {container.name}{code}", container.message
+    return _of_reason(container.reason, details, _pod_name(failure))
+
+
+def _of_last_words(failure: Failure) -> Reason | None:
+    """Where the pod's own command failed: its termination message, or else its output."""
+    container = _failed_container(read_status(failure.error).containers)
+    said = _FAILED.sub("", failure.message.partition("\nremote_pod: ")[0], count=1)
+    lines = output.readable(said) or output.container_output(failure, container.name if container else "base")
+    heading = f"pod exited with code {container.exit_code}" if container else "pod failed"
+    if lines:
+        return commands.in_output(lines, heading)
+    details = (f"container {container.name}",) if container else ()
+    return Reason(heading, details, key=f"{heading} {_pod_name(failure)}")
+
+
+def _failed_container(containers: tuple[Container, ...]) -> Container | None:
+    """A sidecar is often killed after the main container has failed."""
+    failed = [each for each in containers if each.exit_code != 0 and each.reason != "PodInitializing"]
+    return min(failed, key=lambda each: each.name != "base", default=None)
+
+
+def _no_image(text: str) -> Reason:
+    """Kubernetes alternates between two reasons while it tries again, so only the image is named."""
+    image = re.search(r'image "([^"\s]{1,300})"', text)
+    summary = "pod cannot pull its image" + (f": {image[1]}" if image else "")
+    key = summary.replace("/", " ") if image else f"{summary} {first_line(text)}"
+    return Reason(summary, tuple(text.split("\n")), cause="never_started", key=key)
+
+
+def _events(failure: Failure) -> tuple[str, ...]:
+    events = (
+        record for record in failure.log if record.startswith(("Pod Event: ", "The Pod has an Event: "))
+    )
+    return tuple(events)[-3:]
+
+
+def _pod_name(failure: Failure) -> str:
+    found = _FAILED.match(failure.message)
+    return _RANDOM_SUFFIX.sub("", found[1]) if found else ""

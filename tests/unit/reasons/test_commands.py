@@ -1,0 +1,160 @@
+import subprocess
+import sys
+
+import pytest
+
+from airflow_windsock.reasons.model import Failure, Place
+from airflow_windsock.reasons.registry import find_reason, needs_log
+
+BASH = "Bash command failed. The command returned a non-zero exit code {}."
+OWN_TRACEBACK = "Task failed with exception\nTraceback (most recent call last):\n  File \nAirflowException: x"
+
+
+def failure(message, *log):
+    return Failure(f"AirflowException: {message}", "AirflowException", log=log)
+
+
+def bash(output, code=1, command="bin/load.sh || echo error"):
+    started = "An error from before", f"Running command: ['bash', '-c', '{command}']", "Output:"
+    ended = f"Command exited with return code {code}", OWN_TRACEBACK
+    return find_reason(failure(BASH.format(code), *started, *output.split("\n"), *ended))
+
+
+def python(folder, script):
+    (folder / "job.py").write_text(script)
+    return subprocess.run([sys.executable, "-S", folder / "job.py"], capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("output", "said"),
+    [
+        ("copying\nthe feed is empty", "the feed is empty"),
+        ("cp: cannot stat 'a'\ncleaning up\nmake: *** [all] Error 1", "cp: cannot stat 'a'"),
+        ("\x1b[31mERROR: no quota\x1b[0m\n 40%|████  | 4/10\n", "ERROR: no quota"),
+        ("10 done\r20 done\rdisk is full\r", "disk is full"),
+        ("2026-03-01 04:00:11,123 FATAL no route\n2026-03-01 04:00:12 INFO 1 error seen", "FATAL no route"),
+        ("  0     0    0     0    0 --:--:-- --:--:--     0curl: (6) No host", "curl: (6) No host"),
+        ("Error in configuration:\n  port is missing", "Error in configuration: port is missing"),
+        ("error: retrying\n" + "a row\n" * 40 + "gave up", "gave up"),
+        (
+            'Exception in thread "main" a.b.JobException: aborted\n'
+            + "\tat a.B.c(B.java:1)\n" * 80
+            + "Caused by: java.io.IOException: disk is full\n\t... 9 more\n26/03/01 04:00:11 INFO Shutdown",
+            "IOException: disk is full",
+        ),
+    ],
+)
+def test_the_line_that_says_why_is_chosen(output, said):
+    assert bash(output).summary == f"command exited with code 1: {said}"
+
+
+def test_the_details_are_the_lines_around_it():
+    assert bash("a\nb\nc\nerror: x\nd\ne\nf").details == ("b", "c", "error: x", "d", "e")
+
+
+def test_a_traceback_is_preferred_with_its_cause_and_place(tmp_path):
+    script = "def read():\n  {}['id']\ntry: read()\nexcept KeyError as e: raise OSError('bad feed') from e"
+    reason = bash(python(tmp_path, script) + "ERROR: the job failed")
+    assert reason.summary == "command exited with code 1: OSError: bad feed (caused by KeyError: 'id')"
+    assert reason.place == Place(str(tmp_path / "job.py"), 2, "read")
+
+
+def test_a_syntax_error_is_found(tmp_path):
+    assert bash(python(tmp_path, "a b")).summary.endswith(": SyntaxError: invalid syntax")
+
+
+if sys.version_info >= (3, 11):
+
+    @pytest.mark.parametrize("first", ["KeyError('id')", "caught()"])
+    def test_a_printed_group_gives_its_first_member(tmp_path, first):
+        script = "def caught():\n  try: {}['id']\n  except KeyError as e: return e\n"
+        printed = python(tmp_path, f"{script}raise ExceptionGroup('two', [{first}, OSError('x')])")
+        assert bash(printed).summary == "command exited with code 1: KeyError: 'id'"
+
+
+def test_silent_commands_differ_by_their_scripts():
+    first, second = bash("", command="bin/export.sh"), bash("", command="bin/backup.sh")
+    assert first.summary == second.summary == "command exited with code 1"
+    assert first.key != second.key
+
+
+def test_a_killed_command_is_not_blamed_on_its_last_line():
+    reason = bash("row 7\nSending SIGTERM signal to process group", code=137)
+    assert (reason.summary, reason.details, reason.cause) == (
+        "command was killed by SIGKILL",
+        ("row 7",),
+        "killed",
+    )
+
+
+@pytest.mark.parametrize(
+    ("message", "started", "heading"),
+    [
+        ("SSH operator error: exit status = 2", "Running command: load\nexit", "2"),
+        (
+            "Docker container failed: {'Error': None, 'StatusCode': 3}",
+            "Starting docker container from image a",
+            "3",
+        ),
+        ("Process returned non-zero exit status 1.\nno", "Executing cmd: python script.py", "1"),
+        (
+            "Cannot execute: spark-submit --name a /j/etl.py. Error code is: 1.",
+            "Spark-Submit cmd: a",
+            "1 (etl.py)",
+        ),
+        (
+            "Command 'TOKEN=abc /bin/sync -v' returned non-zero exit status 4.",
+            "Filling up the DagBag a",
+            "4 (sync)",
+        ),
+    ],
+)
+def test_each_operator_gets_its_commands_output(message, started, heading):
+    assert needs_log(failure(message))
+    reason = find_reason(failure(message, started, "no luck", "::group::Post Execute", OWN_TRACEBACK))
+    assert (reason.summary, reason.details) == (f"command exited with code {heading}: no luck", ())
+
+
+def test_without_a_log_an_error_gives_what_it_quotes_or_nothing():
+    assert find_reason(failure("Process returned non-zero exit status 1.\nno feed")).summary.endswith(
+        ": no feed"
+    )
+    assert find_reason(failure(BASH.format(1))) is None
+
+
+def test_dbts_failed_tests_are_sorted_and_counted():
+    failures = "".join(
+        f"04:00:01  Failure in test {name} (a.yml)\n04:00:01    Got 2 results\n" for name in "edcba"
+    )
+    reason = bash(f"{failures}04:00:01  Warning in test w (a.yml)\n04:00:02  Done. PASS=0 ERROR=5")
+    assert reason.summary == "dbt test failed: a, b, c and 2 more"
+    assert reason.details[2:] == ("c (a.yml): Got 2 results", "and 2 more", "PASS=0 ERROR=5")
+
+
+def test_dbt_is_not_blamed_for_a_later_command():
+    reason = bash(
+        "04:00:00  Running with dbt=1.9.0\n04:00:02  Done. PASS=3 ERROR=0\naws: command not found", 127
+    )
+    assert reason.summary == "command exited with code 127: aws: command not found"
+
+
+def test_a_stale_source_is_named():
+    reason = bash(
+        "04:00:00  Running with dbt=1.9.0\n04:00:01  1 of 1 ERROR STALE freshness of raw.orders ... [ERROR]"
+    )
+    assert reason.summary == "dbt source freshness failed: raw.orders"
+
+
+def test_a_trigger_gives_its_own_exception():
+    parts = [
+        "Traceback (most recent call last):\n",
+        '  File "/plugins/jobs.py", line 9, in run\n    raise LookupError(state)\n',
+        "LookupError: unknown job state PARKED\n",
+    ]
+    log = "Trigger failed:\n" + "\n".join(parts), OWN_TRACEBACK
+    error = "TaskDeferralError: Trigger failure", "TaskDeferralError"
+    assert needs_log(Failure(*error))
+    assert find_reason(Failure(*error, log=(OWN_TRACEBACK,))) is None
+    reason = find_reason(Failure(*error, log=log))
+    assert reason.summary == "trigger failed: LookupError: unknown job state PARKED"
+    assert (str(reason.place), reason.cause) == ("/plugins/jobs.py:9 in run", "trigger")
