@@ -1,0 +1,3 @@
+from tests.support.dbt import dbt
+
+__all__ = ["dbt"]
