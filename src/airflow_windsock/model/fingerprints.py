@@ -1,6 +1,7 @@
 """Computes an error's fingerprint: a hash that ignores ids, times and other parts that vary.
 
-People keep fingerprints in rules and silences, so no release may change what a text gives.
+People keep fingerprints in rules and silences, so no release may change what a text gives. A better
+algorithm is a new function: `fingerprint` is that of 0.1.0, and `reason_fingerprint` builds on its patterns.
 """
 
 import re
@@ -69,15 +70,60 @@ _KEPT_WHOLE = ("type", "code", "http_code", "term")
 _VARIES = re.compile(r"\d|^[a-f]{8,}$")
 _VARIES_IN_A_NAME = re.compile(r"\d{3}|\d[a-z]+\d")  # db1 and db2 are two hosts, or two Connections
 
+# What `reason_fingerprint` leaves out as well: the data that was refused, the statement, and random ids.
+_VALUE = r"""(?:'[^\n]{0,300}?'(?!\w)|"[^\n]{0,300}?"(?!\w))"""
+_BEFORE_A_VALUE = (
+    r"\b(?:with base \d\d?:|to float:|invalid input (?:syntax|value) for [\w .]{1,60}:|isoformat string:"
+    r"|time data|duplicate entry|parse string|convert(?: string)?|(?<!default )value:?)"
+)
+_DATA = re.compile(
+    rf"(?P<before>{_BEFORE_A_VALUE}) b?{_VALUE}"
+    rf"|{_VALUE}(?= is not (?:a valid|recognized|in list))"
+    r"|(?<=input_value=)[^\n]{0,300}?(?=, input_type=)"  # pydantic
+    r"|^(?:LINE \d+|CONTEXT|HTTP response headers): [^\n]*"
+    r"|\b(?:job|query|trace|correlation|session|run)[ _-]?id[:=] ?[^\s,)]+"
+    r"|(?<![\w.])/(?:var/)?tmp/[^\s/]{1,200}(?=/)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_ABOUT_A_FILE = re.compile(
+    r"no such (?:file|key)|not ?found|does not exist|permission ?(?:denied|error)|access ?denied|a directory",
+    re.IGNORECASE,
+)
+# What it keeps as well, tried before `_PARTS`: more codes, and names in which a digit counts.
+_NAMED = (
+    "relation|table|view|column|identifier|object|schema|database|dataset|bucket|topic|queue|model|test|seed"
+)
+_MORE_PARTS = [
+    r"(?:\b(?:(?:exit |return )?code|status|signal|sqlstate|errno|response|returned|http/[\d.]{1,3})"
+    r"""|statuscode|status_code|exit_code)['"]?(?: is| of)?[ :=\[(]{1,3}"""
+    r"(?P<status>-?\d{1,5})\b(?![.:-]\d| rows)",
+    # A number that opens the message, as an HTTP status or a database's code does.
+    r"(?<=[a-z]: )(?:(?P<leading_status>[45]\d\d)(?=[:,](?!\d)|$| (?-i:[A-Z]))"
+    r"|\((?P<leading_code>\d{3,5})[,)])",
+    rf"""\b(?P<numbered>(?:{_NAMED}):? ['"`]?[a-z_][\w.:"`-]{{0,200}})""",
+    rf"""(?<![^\s'"`(\[=])(?:{_REST}{{0,300}}/)?(?P<script>[\w.-]{{1,100}}\.(?:sh|py|sql|jar|rb|pl))\b""",
+]
+_PATH = rf"""(?<![^\s'"`(\[=])(?!https?:)(?P<path>[\w.~:-]{{0,100}}/{_REST}{{1,500}})"""
+_REASON_PARTS = re.compile("|".join([*_MORE_PARTS, _PARTS.pattern]), re.IGNORECASE)
+_REASON_PARTS_WITH_PATHS = re.compile("|".join([*_MORE_PARTS, _PATH, _PARTS.pattern]), re.IGNORECASE)
+_CODES = (*_KEPT_WHOLE, "status", "leading_status", "leading_code")
+_VARIES_IN_AN_IDENTIFIER = re.compile(r"^\d|\d{3}|\d[a-z]+\d|^[a-f]{8,}$")  # orders_v2, but not staging_7
+_VARYING_SEGMENT = re.compile(r"(?<![^/])(?:[^/=]*=|[a-z_]+__\d{4}-)[^/]*")  # a partition, or a run's id
+
 
 def fingerprint(error: str | None, error_type: str | None, cause: str | None) -> str:
     """Returns twelve hexadecimal digits. A failure without a text is identified by its cause and type."""
     if not error:
         return _hash(f"{cause or 'unknown'}/{error_type or ''}")
-    error = error.partition("\n[SQL: ")[0]  # SQLAlchemy appends the statement and its parameters
-    if len(error) > 2 * CHARACTERS_AT_EACH_END:
-        error = f"{error[:CHARACTERS_AT_EACH_END]}\n[… left out …]\n{error[-CHARACTERS_AT_EACH_END:]}"
-    return _of_text(error)
+    return _of_text(_both_ends(error))
+
+
+def reason_fingerprint(text: str | None, error_type: str | None, cause: str | None) -> str:
+    """Returns the fingerprint of a reason's key or, where no reason was found, for the error.
+
+    Most plain errors get the same as from `fingerprint`.
+    """
+    return _of_reason(_both_ends(text)) if text else fingerprint(None, error_type, cause)
 
 
 def fingerprinted(event: Event) -> Event:
@@ -86,6 +132,38 @@ def fingerprinted(event: Event) -> Event:
         return event
     own = event.fingerprint or fingerprint(event.error, event.error_type, event.cause)
     return replace(event, cause=event.cause or "unknown", fingerprint=own)
+
+
+def _both_ends(error: str) -> str:
+    error = error.partition("\n[SQL: ")[0]  # SQLAlchemy appends the statement and its parameters
+    if len(error) > 2 * CHARACTERS_AT_EACH_END:
+        error = f"{error[:CHARACTERS_AT_EACH_END]}\n[… left out …]\n{error[-CHARACTERS_AT_EACH_END:]}"
+    return error
+
+
+@lru_cache(maxsize=1024)
+def _of_reason(text: str) -> str:
+    text = _DATA.sub(lambda data: f"{data['before'] or ''} ", _NOISE.sub(" ", text))
+    # Which file is missing matters. Which file met a full disk does not.
+    parts = _REASON_PARTS_WITH_PATHS if _ABOUT_A_FILE.search(text) else _REASON_PARTS
+    words = [word for part in parts.finditer(text) for word in _stable_words(part)]
+    del words[WORDS_AT_EACH_END:-WORDS_AT_EACH_END]
+    return _hash(" ".join(words))
+
+
+def _stable_words(part: re.Match[str]) -> list[str]:
+    if not (kind := part.lastgroup):
+        return []
+    text = part[kind].lower()
+    if kind in _CODES:
+        return [text]
+    if kind == "path":
+        text, varies = _VARYING_SEGMENT.sub("", text), _VARIES
+    elif kind in ("numbered", "script"):
+        varies = _VARIES_IN_AN_IDENTIFIER
+    else:
+        varies = _VARIES_IN_A_NAME if "host" in kind or kind == "name" else _VARIES
+    return [word for word in _WORD.findall(text) if not varies.search(word)]
 
 
 @lru_cache(maxsize=1024)
