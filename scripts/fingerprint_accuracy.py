@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 
 from airflow_windsock.model.fingerprints import fingerprint, reason_fingerprint
-from airflow_windsock.reasons.model import Failure
+from airflow_windsock.reasons.model import FailedTry
 from airflow_windsock.reasons.registry import find_reason
 
 ERRORS = Path(__file__).parent / "errors"
@@ -39,7 +39,7 @@ def of_error(text):
 
 
 def of_reason(text):
-    reason = find_reason(Failure(text, text.partition(": ")[0]))
+    reason = find_reason(FailedTry(text, text.partition(": ")[0]))
     return reason_fingerprint(reason.key if reason else text, None, "exception")
 
 

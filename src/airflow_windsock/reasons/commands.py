@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from airflow_windsock.reasons import dbt, java, output
-from airflow_windsock.reasons.model import Failure, Reason, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Reason, hookimpl
 from airflow_windsock.reasons.tracebacks import last_traceback
 
 RECENT_LINES = 30  # an error that is followed by more output than this did not end the command
@@ -50,12 +50,12 @@ class _Exit(NamedTuple):
 
 
 @hookimpl
-def windsock_needs_log(failure: Failure) -> bool:
+def windsock_needs_log(failure: FailedTry) -> bool:
     return not failure.output and _exit(failure) is not None
 
 
 @hookimpl
-def windsock_reason(failure: Failure) -> Reason | None:
+def windsock_reason(failure: FailedTry) -> Reason | None:
     ended = _exit(failure)
     if ended is None:
         return None
@@ -103,7 +103,7 @@ def _error_line(lines: Sequence[str]) -> Reason:
     return Reason(said, tuple(around) if len(around) > 1 else ())
 
 
-def _exit(failure: Failure) -> _Exit | None:
+def _exit(failure: FailedTry) -> _Exit | None:
     message = failure.message
     for pattern in _EXITS:
         if found := pattern.match(message):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from airflow_windsock.reasons.lines import first_line, listing, plain_lines
-from airflow_windsock.reasons.model import Failure, Place, Reason, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Location, Reason, hookimpl
 
 _SHOWN = 3  # failed nodes, in the details
 
@@ -41,7 +41,7 @@ class _Node:
 
 
 @hookimpl
-def windsock_reason(failure: Failure) -> Reason | None:
+def windsock_reason(failure: FailedTry) -> Reason | None:
     """Cosmos raises these where it calls dbt in the task's own process."""
     if failure.message.startswith(_COSMOS_FATAL):
         return _fatal(plain_lines(failure.message.removeprefix(_COSMOS_FATAL)))
@@ -104,7 +104,7 @@ def _of_nodes(nodes: Sequence[_Node], totals: Sequence[str] = ()) -> Reason | No
     return Reason(
         summary=f"dbt {first.kind.removeprefix('unit_').removeprefix('sql_')} failed: {listing(names)}",
         details=(*map(str, nodes[:_SHOWN]), *more, *totals),
-        place=Place(first.file) if first.file else None,
+        location=Location(first.file) if first.file else None,
         key="\n".join(f"dbt {node.kind} {node.name} {node.why}" for node in nodes),
     )
 
@@ -115,5 +115,7 @@ def _fatal(lines: Sequence[str]) -> Reason | None:
     if not lines:
         return None
     header = _NODE.match(lines[0])
-    place = Place(header["file"]) if header else None
-    return Reason(f"dbt failed: {': '.join(lines[:2])}", tuple(lines[1:6]), place, key="\n".join(lines[:4]))
+    location = Location(header["file"]) if header else None
+    return Reason(
+        f"dbt failed: {': '.join(lines[:2])}", tuple(lines[1:6]), location, key="\n".join(lines[:4])
+    )

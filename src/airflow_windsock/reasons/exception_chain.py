@@ -26,8 +26,8 @@ _FRAME = re.compile(r'^[ |]{0,40}File "([^"\n]{1,500})", line (\d{1,9}), in (\S{
 _CHAINED = re.compile(r"\n(?:The above exception was the direct|During handling of the above)")
 
 
-class Place(NamedTuple):
-    """A place in the user's code."""
+class Location(NamedTuple):
+    """A location in the user's code."""
 
     file: str
     line: int | None = None
@@ -45,7 +45,7 @@ class Unwrapped(NamedTuple):
     """What an exception holds beyond its own text."""
 
     causes: tuple[str, ...]  # each as "Type: message", from the outermost to the root cause
-    place: Place | None
+    location: Location | None
     output: str  # of a command that failed, if the exception carries it
 
 
@@ -56,7 +56,7 @@ def unwrap(error: BaseException) -> Unwrapped:
     del causes[MAX_CAUSES - 1 : -1]
     return Unwrapped(
         causes=tuple(map(_describe, causes)),
-        place=next(filter(None, map(_place, reversed(chain))), None),
+        location=next(filter(None, map(_location, reversed(chain))), None),
         output=next(filter(None, map(_output, chain)), ""),
     )
 
@@ -66,12 +66,12 @@ def is_user_code(file: str) -> bool:
     return not _NOT_USER_CODE.search(file)
 
 
-def place_in_traceback(text: str) -> Place | None:
+def location_in_traceback(text: str) -> Location | None:
     """The last frame of the user's code in a printed traceback, from its innermost error that has one."""
     for part in _CHAINED.split(text):
         for file, line, function in reversed(_FRAME.findall(part)):
             if is_user_code(file):
-                return Place(file, int(line), function)
+                return Location(file, int(line), function)
     return None
 
 
@@ -116,17 +116,17 @@ def _describe(error: BaseException) -> str:
     return f"{name}: {message}" if message else name
 
 
-def _place(error: BaseException) -> Place | None:
+def _location(error: BaseException) -> Location | None:
     if _is_remote_traceback(error):
-        return place_in_traceback(_message(error))
-    place = None
+        return location_in_traceback(_message(error))
+    location = None
     entry: TracebackType | None = error.__traceback__
     while entry is not None:  # the `traceback` module would read each file
         code = entry.tb_frame.f_code
         if is_user_code(code.co_filename):
-            place = Place(code.co_filename, entry.tb_lineno, code.co_name)
+            location = Location(code.co_filename, entry.tb_lineno, code.co_name)
         entry = entry.tb_next
-    return place
+    return location
 
 
 def _output(error: BaseException) -> str:

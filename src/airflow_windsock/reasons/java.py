@@ -3,7 +3,7 @@
 import re
 
 from airflow_windsock.reasons.lines import plain_lines
-from airflow_windsock.reasons.model import Failure, Reason, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Reason, hookimpl
 
 _CLASS = r"(?:[a-z][\w$]{0,60}\.){1,15}(?=[A-Z])([\w$]{0,100}(?:Exception|Error|Throwable))\b"
 _THROWN = re.compile(rf'(?:: |Caused by: |Exception in thread "[^"]{{0,200}}" |\w{{1,60}}: )?{_CLASS}')
@@ -15,7 +15,7 @@ _LOST_TASK = re.compile(r"Job aborted due to stage failure: .{0,500}?\(TID \d+\)
 
 
 @hookimpl
-def windsock_reason(failure: Failure) -> Reason | None:
+def windsock_reason(failure: FailedTry) -> Reason | None:
     return in_text(failure.error)
 
 

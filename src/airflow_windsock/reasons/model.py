@@ -5,9 +5,9 @@ from typing import Literal
 
 import pluggy
 
-from airflow_windsock.reasons.exception_chain import Place
+from airflow_windsock.reasons.exception_chain import Location
 
-__all__ = ["Failure", "Place", "Reason", "hookimpl"]
+__all__ = ["FailedTry", "Location", "Reason", "hookimpl"]
 
 hookimpl = pluggy.HookimplMarker("windsock")
 
@@ -15,13 +15,13 @@ ReasonCause = Literal["timeout", "killed", "lost_worker", "never_started", "trig
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class FailedTry:
     """What is known of a failed try. Its texts must be masked already: a reason quotes and cuts them."""
 
     error: str = ""  # "Type: message", or an executor's remark
     error_type: str | None = None
     causes: tuple[str, ...] = ()  # each as "Type: message", from the outermost to the root cause
-    place: Place | None = None
+    location: Location | None = None
     output: str = ""  # of a command, if the exception carried it
     operator: str | None = None
     log: tuple[str, ...] = ()  # the texts of the log's last records, without their times and levels
@@ -38,6 +38,6 @@ class Reason:
 
     summary: str  # one line, which begins with the kind of failure so that a glob can match it
     details: tuple[str, ...] = ()  # a few lines, with what varies from run to run
-    place: Place | None = None
+    location: Location | None = None
     cause: ReasonCause | None = None  # only where it says more than "exception"
     key: str = ""  # the text to fingerprint, by default the summary; never shown or stored

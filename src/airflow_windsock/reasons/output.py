@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from airflow_windsock.reasons.lines import plain_lines
-from airflow_windsock.reasons.model import Failure
+from airflow_windsock.reasons.model import FailedTry
 
 # What the operators log before and after they relay the output.
 _COMMAND = (
@@ -34,7 +34,7 @@ def before_task_failed(log: Sequence[str]) -> Sequence[str]:
     return log[: _last(log, _TASK_FAILED)]
 
 
-def command_output(failure: Failure) -> list[str]:
+def command_output(failure: FailedTry) -> list[str]:
     """The lines of the last command that ran, from the exception or else from the log."""
     if failure.output:
         return readable(failure.output)
@@ -46,13 +46,13 @@ def command_output(failure: Failure) -> list[str]:
     return readable("\n".join(record for record in records if not _AIRFLOW.match(record)))
 
 
-def logged_command(failure: Failure) -> str:
+def logged_command(failure: FailedTry) -> str:
     """The last command that an operator says it ran."""
     index = _last(failure.log, _COMMAND)
     return "" if index is None else failure.log[index]
 
 
-def container_output(failure: Failure, container: str) -> list[str]:
+def container_output(failure: FailedTry, container: str) -> list[str]:
     """The lines that a pod's operator relayed from this container."""
     prefix = f"[{container}] "
     records = (record.removeprefix(prefix) for record in failure.log if record.startswith(prefix))

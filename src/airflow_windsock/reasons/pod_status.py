@@ -22,7 +22,7 @@ class Container(NamedTuple):
     message: str
 
 
-class Status(NamedTuple):
+class PodStatus(NamedTuple):
     """A pod's own reason, such as an eviction, and its containers."""
 
     reason: str
@@ -30,7 +30,7 @@ class Status(NamedTuple):
     containers: tuple[Container, ...]
 
 
-def read_status(error: str) -> Status:
+def read_status(error: str) -> PodStatus:
     """Relies on the keys being sorted, and not on the nesting, of which a cut error has lost the start."""
     pod: dict[str, str] = {}
     states: list[dict[str, str]] = []
@@ -50,7 +50,7 @@ def read_status(error: str) -> Status:
             name = value
         elif key in ("reason", "message") and at <= _POD_COLUMN:
             pod[key] = value
-    return Status(pod.get("reason", ""), pod.get("message", ""), tuple(map(_container, states)))
+    return PodStatus(pod.get("reason", ""), pod.get("message", ""), tuple(map(_container, states)))
 
 
 def _fields(text: str) -> list[tuple[str, str, str, int]]:

@@ -4,7 +4,7 @@ import re
 
 from airflow_windsock.reasons import commands, output
 from airflow_windsock.reasons.lines import first_line
-from airflow_windsock.reasons.model import Failure, Reason, ReasonCause, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Reason, ReasonCause, hookimpl
 from airflow_windsock.reasons.pod_status import Container, read_status
 
 _FAILED = re.compile(r"Pod (\S{1,300}) returned a failure\.?\n?")
@@ -25,7 +25,7 @@ _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNe
 
 
 @hookimpl
-def windsock_needs_log(failure: Failure) -> bool:
+def windsock_needs_log(failure: FailedTry) -> bool:
     if executor := _EXECUTOR.match(failure.error):
         return executor[1] in ("None", "Error")
     if _TOO_LONG.match(failure.message):
@@ -34,7 +34,7 @@ def windsock_needs_log(failure: Failure) -> bool:
 
 
 @hookimpl
-def windsock_reason(failure: Failure) -> Reason | None:
+def windsock_reason(failure: FailedTry) -> Reason | None:
     message = failure.message
     if executor := _EXECUTOR.match(failure.error):
         return _of_executor(executor[1], executor[3])
@@ -71,7 +71,7 @@ def _of_reason(reason: str, details: tuple[str, ...], pod: str = "") -> Reason:
     return Reason(f"pod failed: {reason}", details, cause=cause, key=f"{reason} {pod}")
 
 
-def _of_status(failure: Failure) -> Reason | None:
+def _of_status(failure: FailedTry) -> Reason | None:
     """Where Kubernetes ended the pod, or could not start it."""
     status = read_status(failure.error)
     if status.reason:
@@ -86,7 +86,7 @@ def _of_status(failure: Failure) -> Reason | None:
     return _of_reason(container.reason, details, _pod_name(failure))
 
 
-def _of_last_words(failure: Failure) -> Reason | None:
+def _of_last_words(failure: FailedTry) -> Reason | None:
     """Where the pod's own command failed: its termination message, or else its output."""
     container = _failed_container(read_status(failure.error).containers)
     said = _FAILED.sub("", failure.message.partition("\nremote_pod: ")[0], count=1)
@@ -112,13 +112,13 @@ def _no_image(text: str) -> Reason:
     return Reason(summary, tuple(text.split("\n")), cause="never_started", key=key)
 
 
-def _events(failure: Failure) -> tuple[str, ...]:
+def _events(failure: FailedTry) -> tuple[str, ...]:
     events = (
         record for record in failure.log if record.startswith(("Pod Event: ", "The Pod has an Event: "))
     )
     return tuple(events)[-3:]
 
 
-def _pod_name(failure: Failure) -> str:
+def _pod_name(failure: FailedTry) -> str:
     found = _FAILED.match(failure.message)
     return _RANDOM_SUFFIX.sub("", found[1]) if found else ""

@@ -16,7 +16,7 @@ import pluggy
 from airflow_windsock.reasons import commands, dbt, java, pods, sql, triggers
 from airflow_windsock.reasons.exception_chain import MAX_CAUSES
 from airflow_windsock.reasons.lines import one_line
-from airflow_windsock.reasons.model import Failure, Place, Reason, ReasonCause, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Location, Reason, ReasonCause, hookimpl
 from airflow_windsock.reasons.wrapped import reason_of_chain
 
 log = logging.getLogger(__name__)
@@ -35,30 +35,30 @@ Answer = TypeVar("Answer")
 _hookspec = pluggy.HookspecMarker(PROJECT)
 
 
-class Hooks:
+class ReasonHooks:
     """What a plugin may implement. Installed plugins are asked before the built-in families."""
 
     @_hookspec
-    def windsock_reason(self, failure: Failure) -> Reason | None:
+    def windsock_reason(self, failure: FailedTry) -> Reason | None:
         """The failure's reason, or None to leave it to the next plugin."""
 
     @_hookspec
-    def windsock_needs_log(self, failure: Failure) -> bool:
+    def windsock_needs_log(self, failure: FailedTry) -> bool:
         """Whether this plugin could say more if `failure.log` were filled in."""
         return False
 
 
-def find_reason(failure: Failure) -> Reason | None:
+def find_reason(failure: FailedTry) -> Reason | None:
     """None where the error is all that there is to say."""
     failure = _bounded(failure)
     reason = _first_answer("windsock_reason", failure, _checked)
     if reason is None and failure.causes:
         root = _first_answer("windsock_reason", _root_cause(failure), _checked)
         reason = _checked(reason_of_chain((failure.error, *failure.causes), root))
-    return replace(reason, place=reason.place or failure.place) if reason else None
+    return replace(reason, location=reason.location or failure.location) if reason else None
 
 
-def needs_log(failure: Failure) -> bool:
+def needs_log(failure: FailedTry) -> bool:
     """Whether the task's log is worth reading for this failure."""
     if not failure.error:
         return True
@@ -67,7 +67,7 @@ def needs_log(failure: Failure) -> bool:
     return any(_first_answer("windsock_needs_log", each, bool) for each in asked)
 
 
-def _first_answer(hook: str, failure: Failure, check: Callable[[Any], Answer]) -> Answer | None:
+def _first_answer(hook: str, failure: FailedTry, check: Callable[[Any], Answer]) -> Answer | None:
     # Called one by one, as pluggy's own call would stop at the first plugin that raises.
     for implementation in reversed(getattr(_plugins().hook, hook).get_hookimpls()):
         with _skipping_broken(implementation.plugin_name):
@@ -76,12 +76,12 @@ def _first_answer(hook: str, failure: Failure, check: Callable[[Any], Answer]) -
     return None
 
 
-def _root_cause(failure: Failure) -> Failure:
+def _root_cause(failure: FailedTry) -> FailedTry:
     error = failure.causes[-1]
     return replace(failure, error=error, error_type=error.partition(": ")[0], causes=())
 
 
-def _bounded(failure: Failure) -> Failure:
+def _bounded(failure: FailedTry) -> FailedTry:
     records, room = [], MAX_OUTPUT
     for record in reversed(failure.log[-MAX_RECORDS:]):
         if room <= 0:
@@ -108,15 +108,15 @@ def _checked(reason: Reason) -> Reason:
         raise ValueError("not a valid reason")
     details = reason.details.split("\n") if isinstance(reason.details, str) else reason.details
     lines = (one_line(line, MAX_DETAIL) for line in details)
-    place = reason.place and Place(
-        one_line(reason.place.file, MAX_DETAIL),
-        int(reason.place.line) if reason.place.line else None,
-        one_line(reason.place.function or "", MAX_SUMMARY) or None,
+    location = reason.location and Location(
+        one_line(reason.location.file, MAX_DETAIL),
+        int(reason.location.line) if reason.location.line else None,
+        one_line(reason.location.function or "", MAX_SUMMARY) or None,
     )
     return Reason(
         summary=one_line(reason.summary, MAX_SUMMARY) or "unknown",
         details=tuple(filter(None, lines))[:MAX_DETAILS],
-        place=place,
+        location=location,
         cause=reason.cause,
         key=reason.key or reason.summary,
     )
@@ -126,7 +126,7 @@ def _checked(reason: Reason) -> Reason:
 def _plugins() -> pluggy.PluginManager:
     """The last to be registered is asked first."""
     plugins = pluggy.PluginManager(PROJECT)
-    plugins.add_hookspecs(Hooks)
+    plugins.add_hookspecs(ReasonHooks)
     for family in (sql, java, commands, dbt, pods, triggers):
         plugins.register(family)
     for entry_point in entry_points(group=PROJECT):

@@ -3,7 +3,7 @@
 import re
 
 from airflow_windsock.reasons.lines import first_line, plain_lines
-from airflow_windsock.reasons.model import Failure, Reason, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Reason, hookimpl
 
 _DRIVER = re.compile(r"\w{1,100}: \((?:\w{1,60}\.){1,6}(\w{1,100})\) ")  # as SQLAlchemy names it
 _APPENDED = re.compile(
@@ -17,7 +17,7 @@ _ADVICE = ("DETAIL:", "HINT:", "CONTEXT:", "Candidate bindings:", "Did you mean"
 
 
 @hookimpl
-def windsock_reason(failure: Failure) -> Reason | None:
+def windsock_reason(failure: FailedTry) -> Reason | None:
     return in_text(failure.error)
 
 

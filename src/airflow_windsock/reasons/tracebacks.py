@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from airflow_windsock.reasons import java, sql
-from airflow_windsock.reasons.exception_chain import place_in_traceback
-from airflow_windsock.reasons.model import Place, Reason
+from airflow_windsock.reasons.exception_chain import location_in_traceback
+from airflow_windsock.reasons.model import Location, Reason
 from airflow_windsock.reasons.wrapped import reason_of_chain
 
 _START = "Traceback (most recent call last):"
@@ -23,12 +23,12 @@ class Traceback(NamedTuple):
     """A traceback with those that are chained to it."""
 
     errors: tuple[str, ...]  # each as "Type: message", from the outermost to the root cause
-    place: Place | None
+    location: Location | None
     end: int  # the index of the first line after it
 
     def reason(self) -> Reason:
         root = java.in_text(self.errors[-1]) or sql.in_text(self.errors[-1])
-        return replace(reason_of_chain(self.errors, root), place=self.place)
+        return replace(reason_of_chain(self.errors, root), location=self.location)
 
 
 def last_traceback(lines: Sequence[str]) -> Traceback | None:
@@ -61,8 +61,8 @@ def last_traceback(lines: Sequence[str]) -> Traceback | None:
             in_message = False
     if not errors:
         return None
-    place = place_in_traceback("\n".join(lines[start:end]))
-    return Traceback(tuple("\n".join(error) for error in reversed(errors)), place, end)
+    location = location_in_traceback("\n".join(lines[start:end]))
+    return Traceback(tuple("\n".join(error) for error in reversed(errors)), location, end)
 
 
 def _continues(line: str, previous: str) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from airflow_windsock.reasons.lines import plain_lines
-from airflow_windsock.reasons.model import Failure, Reason, hookimpl
+from airflow_windsock.reasons.model import FailedTry, Reason, hookimpl
 from airflow_windsock.reasons.output import before_task_failed
 from airflow_windsock.reasons.tracebacks import last_traceback
 
@@ -11,7 +11,7 @@ _LOGGED = "Trigger failed:"
 
 
 @hookimpl
-def windsock_needs_log(failure: Failure) -> bool:
+def windsock_needs_log(failure: FailedTry) -> bool:
     # Python 3.11 and later print Airflow's enum by its name.
     return failure.error_type == "TaskDeferralError" and failure.message.endswith(
         ("Trigger failure", "TRIGGER_FAILURE")
@@ -19,7 +19,7 @@ def windsock_needs_log(failure: Failure) -> bool:
 
 
 @hookimpl
-def windsock_reason(failure: Failure) -> Reason | None:
+def windsock_reason(failure: FailedTry) -> Reason | None:
     if not windsock_needs_log(failure):
         return None
     _, found, logged = "\n".join(before_task_failed(failure.log)).rpartition(_LOGGED)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from airflow_windsock.reasons.model import Failure, Place
+from airflow_windsock.reasons.model import FailedTry, Location
 from airflow_windsock.reasons.registry import find_reason
 
 MODELS = {
@@ -37,7 +37,7 @@ def under_bash(dbt, project, *arguments):
     error = f"Bash command failed. The command returned a non-zero exit code {result.returncode}."
     assert result.returncode, result.stdout
     log = ("Output:", *result.stdout.splitlines(), f"Command exited with return code {result.returncode}")
-    return find_reason(Failure(f"AirflowException: {error}", "AirflowException", log=log))
+    return find_reason(FailedTry(f"AirflowException: {error}", "AirflowException", log=log))
 
 
 def test_a_failed_test_is_named_with_its_file_and_its_rows(dbt, project):
@@ -51,7 +51,7 @@ def test_a_failed_test_is_named_with_its_file_and_its_rows(dbt, project):
 
 def test_a_broken_model_comes_before_a_failed_test(dbt, project):
     reason = under_bash(dbt, project, "build")
-    assert (reason.summary, reason.place) == ("dbt model failed: revenue", Place("models/revenue.sql"))
+    assert (reason.summary, reason.location) == ("dbt model failed: revenue", Location("models/revenue.sql"))
     assert reason.details[:2] == (BROKEN_MODEL, f"unique_orders_id (models/schema.yml): {FAILED_TEST}")
 
 
@@ -59,7 +59,7 @@ def test_results_as_cosmos_joins_them(dbt, project):
     results = json.loads(dbt.run(project, dbt.python, "-c", RUNNER).stdout.splitlines()[-1])
     nodes = "\n".join(f"{name}: {message}" for name, message in results)
     error = f"CosmosDbtRunError: dbt invocation completed with errors: {nodes}"
-    reason = find_reason(Failure(error, "CosmosDbtRunError"))
+    reason = find_reason(FailedTry(error, "CosmosDbtRunError"))
     assert reason.summary == "dbt model failed: revenue"
     assert reason.details == (BROKEN_MODEL, f"unique_orders_id: {FAILED_TEST}")
 

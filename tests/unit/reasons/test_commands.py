@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from airflow_windsock.reasons.model import Failure, Place
+from airflow_windsock.reasons.model import FailedTry, Location
 from airflow_windsock.reasons.registry import find_reason, needs_log
 
 BASH = "Bash command failed. The command returned a non-zero exit code {}."
@@ -11,7 +11,7 @@ OWN_TRACEBACK = "Task failed with exception\nTraceback (most recent call last):\
 
 
 def failure(message, *log):
-    return Failure(f"AirflowException: {message}", "AirflowException", log=log)
+    return FailedTry(f"AirflowException: {message}", "AirflowException", log=log)
 
 
 def bash(output, code=1, command="bin/load.sh || echo error"):
@@ -56,7 +56,7 @@ def test_a_traceback_is_preferred_with_its_cause_and_place(tmp_path):
     script = "def read():\n  {}['id']\ntry: read()\nexcept KeyError as e: raise OSError('bad feed') from e"
     reason = bash(python(tmp_path, script) + "ERROR: the job failed")
     assert reason.summary == "command exited with code 1: OSError: bad feed (caused by KeyError: 'id')"
-    assert reason.place == Place(str(tmp_path / "job.py"), 2, "read")
+    assert reason.location == Location(str(tmp_path / "job.py"), 2, "read")
 
 
 def test_a_syntax_error_is_found(tmp_path):
@@ -153,8 +153,8 @@ def test_a_trigger_gives_its_own_exception():
     ]
     log = "Trigger failed:\n" + "\n".join(parts), OWN_TRACEBACK
     error = "TaskDeferralError: Trigger failure", "TaskDeferralError"
-    assert needs_log(Failure(*error))
-    assert find_reason(Failure(*error, log=(OWN_TRACEBACK,))) is None
-    reason = find_reason(Failure(*error, log=log))
+    assert needs_log(FailedTry(*error))
+    assert find_reason(FailedTry(*error, log=(OWN_TRACEBACK,))) is None
+    reason = find_reason(FailedTry(*error, log=log))
     assert reason.summary == "trigger failed: LookupError: unknown job state PARKED"
-    assert (str(reason.place), reason.cause) == ("/plugins/jobs.py:9 in run", "trigger")
+    assert (str(reason.location), reason.cause) == ("/plugins/jobs.py:9 in run", "trigger")

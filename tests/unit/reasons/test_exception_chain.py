@@ -11,7 +11,7 @@ import tenacity
 from urllib3.exceptions import MaxRetryError
 
 from airflow_windsock.reasons.exception_chain import MAX_CAUSES, is_user_code, unwrap
-from airflow_windsock.reasons.model import Failure
+from airflow_windsock.reasons.model import FailedTry
 from airflow_windsock.reasons.registry import find_reason
 from tests.support.processes import run
 
@@ -24,7 +24,7 @@ def caught(function, *arguments, **options):
 
 def reason_of(error):
     name = type(error).__name__
-    return find_reason(Failure(f"{name}: {error}", name, *unwrap(error)))
+    return find_reason(FailedTry(f"{name}: {error}", name, *unwrap(error)))
 
 
 def read_price():
@@ -44,7 +44,7 @@ def raising(error, **how):
 def test_a_cause_or_a_context_is_shown_with_its_place(how):
     reason = reason_of(caught(raising, ValueError("bad feed"), **how))
     assert reason.summary == "ValueError: bad feed (caused by KeyError: 'price')"
-    assert reason.place == (__file__, read_price.__code__.co_firstlineno + 1, "read_price")
+    assert reason.location == (__file__, read_price.__code__.co_firstlineno + 1, "read_price")
 
 
 def test_a_suppressed_context_stays_hidden():
@@ -128,7 +128,7 @@ def test_an_exception_that_raises_when_read_costs_only_its_text():
 def test_the_place_is_outside_libraries_and_no_source_is_read():
     error = caught(lambda: json.loads("{"))
     linecache.clearcache()
-    assert unwrap(error).place.function == "<lambda>"
+    assert unwrap(error).location.function == "<lambda>"
     assert not linecache.cache
 
 

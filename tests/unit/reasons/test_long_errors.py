@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_windsock.reasons.model import Failure
+from airflow_windsock.reasons.model import FailedTry
 from airflow_windsock.reasons.noise import without_noise
 from airflow_windsock.reasons.registry import find_reason
 
@@ -9,7 +9,7 @@ SPARK = "Py4JJavaError: An error occurred while calling o7.save.\n: org.apache.s
 
 
 def reason_of(error):
-    return find_reason(Failure(error, error.partition(":")[0]))
+    return find_reason(FailedTry(error, error.partition(":")[0]))
 
 
 @pytest.mark.parametrize("prepare", [str, without_noise])

@@ -2,7 +2,7 @@ from pprint import pformat
 
 import pytest
 
-from airflow_windsock.reasons.model import Failure
+from airflow_windsock.reasons.model import FailedTry
 from airflow_windsock.reasons.noise import without_noise
 from airflow_windsock.reasons.registry import find_reason, needs_log
 
@@ -41,7 +41,7 @@ def pod(request):
             assert "hunter2" not in error
         elif request.param == "cut":
             error = f"{error[:2000]}\n[… left out …]\n{error[-len(pformat(status)) + 20 :]}"
-        return Failure(error, "AirflowException", log=log)
+        return FailedTry(error, "AirflowException", log=log)
 
     return failure
 
@@ -82,7 +82,10 @@ def test_a_termination_message_is_the_reason(pod):
 def test_an_image_that_cannot_be_pulled_is_named(pod):
     message = 'Back-off pulling image "example.com/jobs:9"'
     early = f"Image for container 'base' cannot be pulled, unable to start: ErrImagePull\n{message}"
-    for failure in pod(container(waiting={"message": message, "reason": "ImagePullBackOff"})), Failure(early):
+    for failure in (
+        pod(container(waiting={"message": message, "reason": "ImagePullBackOff"})),
+        FailedTry(early),
+    ):
         reason = find_reason(failure)
         assert (reason.summary, reason.cause) == (
             "pod cannot pull its image: example.com/jobs:9",
@@ -101,14 +104,14 @@ def test_an_image_that_cannot_be_pulled_is_named(pod):
     ],
 )
 def test_the_executors_remarks(remark, summary, cause):
-    reason = find_reason(Failure(f"Pod failed because of {remark}"))
+    reason = find_reason(FailedTry(f"Pod failed because of {remark}"))
     assert (reason.summary, reason.cause) == (summary, cause)
 
 
 def test_a_pod_that_never_starts_shows_its_events():
     event = "Pod Event: FailedScheduling - 0/3 nodes are available"
     reason = find_reason(
-        Failure("Pod took too long to be scheduled on the cluster, giving up.", log=(event, "x"))
+        FailedTry("Pod took too long to be scheduled on the cluster, giving up.", log=(event, "x"))
     )
     assert (reason.summary, reason.details) == ("pod took too long to be scheduled", (event,))
 
@@ -116,5 +119,5 @@ def test_a_pod_that_never_starts_shows_its_events():
 def test_the_apis_refusal_loses_its_headers():
     body = r'{"message":"pods \"a-1\" is forbidden: exceeded quota: etl, requested: cpu=1"}'
     error = f"ApiException: (403)\nReason: Forbidden\nHTTP response headers: x\nHTTP response body: {body}"
-    reason = find_reason(Failure(error, "ApiException"))
+    reason = find_reason(FailedTry(error, "ApiException"))
     assert reason.summary == "Kubernetes API error 403: pod is forbidden: exceeded quota: etl"

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_windsock.reasons import registry
-from airflow_windsock.reasons.model import Failure, Place, Reason
+from airflow_windsock.reasons.model import FailedTry, Location, Reason
 from airflow_windsock.reasons.registry import find_reason, needs_log
 
-EVICTED = Failure("Pod failed because of Evicted")
+EVICTED = FailedTry("Pod failed because of Evicted")
 PLUGIN = """
 from airflow_windsock.reasons.model import Reason, hookimpl
 asked = []
@@ -42,17 +42,17 @@ def install(tmp_path, monkeypatch):
 
 
 def test_a_plain_error_has_no_reason_and_needs_no_log():
-    failure = Failure("KeyError: 'id'", "KeyError", place=Place("etl.py"), log=("error: unrelated",))
+    failure = FailedTry("KeyError: 'id'", "KeyError", location=Location("etl.py"), log=("error: unrelated",))
     assert (find_reason(failure), needs_log(failure)) == (None, False)
 
 
 def test_a_failure_with_no_error_needs_its_log():
-    assert needs_log(Failure())
+    assert needs_log(FailedTry())
 
 
 def test_a_root_cause_is_explained_by_its_own_family():
     causes = ("CalledProcessError: Command 'sync' returned non-zero exit status 2.",)
-    failure = Failure("RetryError: RetryError[<Future at 0x1>]", "RetryError", causes, log=("no route",))
+    failure = FailedTry("RetryError: RetryError[<Future at 0x1>]", "RetryError", causes, log=("no route",))
     assert needs_log(failure)
     assert find_reason(failure).summary == "command exited with code 2 (sync): no route"
 
@@ -62,7 +62,7 @@ def test_an_installed_plugin_is_asked_first_and_its_answer_is_tidied(install):
     reason = find_reason(EVICTED)
     assert reason.summary == "ferry sank"
     assert [len(line) for line in reason.details] == [registry.MAX_DETAIL] * registry.MAX_DETAILS
-    assert needs_log(Failure("OSError", "OSError", operator="FerryOperator"))
+    assert needs_log(FailedTry("OSError", "OSError", operator="FerryOperator"))
 
 
 @pytest.mark.parametrize("answer", ["{}['hunter2']", "'text'", "Reason(7)", "Reason('a', cause='odd')"])
@@ -78,7 +78,7 @@ def test_a_faulty_plugin_costs_only_its_own_answer(install, caplog, answer):
 def test_only_the_stated_amounts_are_read(install):
     plugin = install("None")
     huge = "a" * 1_000_000
-    find_reason(Failure(huge, causes=(huge,) * 20, output=huge, log=(huge, huge, "last")))
+    find_reason(FailedTry(huge, causes=(huge,) * 20, output=huge, log=(huge, huge, "last")))
     seen = plugin.asked[0]
     assert len(seen.error) == len(seen.causes[-1]) == registry.MAX_ERROR + 1
     assert len(seen.output) == sum(map(len, seen.log)) == registry.MAX_OUTPUT
