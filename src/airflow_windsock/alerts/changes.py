@@ -30,6 +30,7 @@ class Alert:
     reason: CloseReason | None = None
     acknowledged_by: str | None = None
     acknowledged_at: datetime | None = None
+    is_legacy: bool = False  # grouped by a fingerprint of release 0.1.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,7 @@ class Matcher:
     def mismatch(self, labelled: Labelled, ignoring: Container[str] = ()) -> AlertLabel | None:
         """Returns the first label that does not match, if there is one."""
         for label, test in self._tests.items():
-            if label not in ignoring and not any(map(test, labelled.values(label))):
+            if label not in ignoring and not any(map(test, matched_values(labelled, label))):
                 return label
         return None
 
@@ -45,6 +45,12 @@ class Matcher:
     def allows(self, label: AlertLabel, value: str) -> bool:
         """Returns whether this value of a label matches, ignoring all other labels."""
         return label not in self._tests or bool(self._tests[label](value))
+
+
+def matched_values(labelled: Labelled, label: AlertLabel) -> tuple[str, ...]:
+    """Returns the values that may stand for a label. A fingerprint of release 0.1.0 still does."""
+    values = labelled.values(label)
+    return values + labelled.values("legacy_fingerprint") if label == "fingerprint" and values else values
 
 
 def globs_of(match: Matcher | None) -> dict[str, list[str]]:

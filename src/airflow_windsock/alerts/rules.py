@@ -139,3 +139,10 @@ class Rule:
             values = dict.fromkeys(event.values(label) or [None])
             groups = [(*group, (label, value)) for group in groups for value in values]
         return groups
+
+
+def legacy_group(group: Group, event: Event) -> Group:
+    """Returns the group in which release 0.1.0 would have counted the event."""
+    return tuple(
+        (label, event.legacy_fingerprint if label == "fingerprint" else value) for label, value in group
+    )

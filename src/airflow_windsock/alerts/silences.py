@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.hours import Hours
-from airflow_windsock.alerts.matching import AlertLabel, Matcher
+from airflow_windsock.alerts.matching import AlertLabel, Matcher, matched_values
 from airflow_windsock.model.events import FAILURE_LABELS, LABELS, TASK_LABELS, Event, labels_of
 
 _NOT_OF_A_SUCCESS = {*labels_of("failure", "mark"), "rule", "severity"}
@@ -144,5 +144,7 @@ def _is_under(event: Event, broad: Alert) -> bool:
     if (rule.match and not rule.match.matches(event, lacking)) or rule.excludes(event):
         return False
     return all(
-        value in (event.values(label) or [None]) for label, value in broad.group if label not in lacking
+        value in (matched_values(event, label) or [None])
+        for label, value in broad.group
+        if label not in lacking
     )

@@ -21,7 +21,7 @@ from airflow_windsock.alerts.changes import (
 from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.recovery import EventHistory, TrackedFailure, UnresolvedFailures
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import Group, Rule
+from airflow_windsock.alerts.rules import Group, Rule, legacy_group
 from airflow_windsock.alerts.windows import Counted, Window, window_for
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.model.events import Event
@@ -51,6 +51,7 @@ class Tracker:
         self._unresolved_failures = UnresolvedFailures(history)
         self._windows: dict[tuple[str, Group], Window] = {}
         self._open: dict[tuple[str, Group], Alert] = {}
+        self._legacy_until: dict[tuple[str, Group], datetime] = {}  # of windows that release 0.1.0 began
         self._holders: dict[TrackedFailure, list[Alert]] = {}
         # An entry is no later than its alert's deadline, which joining failures push back.
         self._deadlines: list[tuple[datetime, int, int, Alert]] = []
@@ -79,6 +80,9 @@ class Tracker:
                 self._hold(alert, failure)
         for rule, group, counted in waiting:
             self._window(rule, group).add(counted)
+            if "fingerprint" in rule.per and counted.event.is_legacy:
+                until = self._legacy_until.get((rule.name, group), LONG_AGO)
+                self._legacy_until[rule.name, group] = max(until, counted.event.at + rule.within)
             self._unresolved_failures.hold(counted.failure)
 
     def restore_successes(self, successes: Iterable[Event]) -> None:
@@ -121,8 +125,20 @@ class Tracker:
         if event.at < self.progress.last_success_at and event.kind != "condition":
             self._unresolved_failures.catch_up(failure)
         for rule in rules:
-            for group in rule.groups(event):
+            for group in self.groups(rule, event):
                 self._count_in(rule, group, Counted(failure, event))
+
+    def groups(self, rule: Rule, event: Event) -> list[Group]:
+        """Returns an event's groups. An alert or window that release 0.1.0 began keeps its own to its end."""
+        groups = rule.groups(event)
+        if "fingerprint" not in rule.per or not event.legacy_fingerprint:
+            return groups
+        for index, group in enumerate(groups):
+            key = rule.name, legacy_group(group, event)
+            alert = self._open.get(key)
+            if alert.is_legacy if alert else event.at < self._legacy_until.get(key, LONG_AGO):
+                groups[index] = key[1]
+        return groups
 
     def alert_for(self, rule: Rule, group: Group) -> Alert | None:
         return self._open.get((rule.name, group))
@@ -188,6 +204,7 @@ class Tracker:
         at = taken[-1].failure.at
         self.progress.last_alert_id += 1
         alert = Alert(self.progress.last_alert_id, rule, group, opened_at=at, last_event_at=at)
+        alert.is_legacy = "fingerprint" in rule.per and any(event.is_legacy for _, event in taken)
         self._watch(alert)
         self._take(alert, taken)
         self._changes.append(Opened(alert, taken))

@@ -8,9 +8,9 @@ from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.config import Config
 from airflow_windsock.host import settings
+from airflow_windsock.ingest.failure_reasons import with_reason
 from airflow_windsock.ingest.redaction import without_error_text
 from airflow_windsock.model.events import Event
-from airflow_windsock.model.fingerprints import fingerprinted
 from airflow_windsock.notifiers.channel import is_silent
 from airflow_windsock.notifiers.registry import channel_types
 
@@ -35,7 +35,7 @@ class DryRun:
     def _as_stored(self, event: Event) -> Event:
         if event.kind == "condition":  # its text is Windsock's own, and holds no error to redact
             return event
-        return fingerprinted(event if self._error_text else without_error_text(event))
+        return with_reason(event if self._error_text else without_error_text(event))
 
     def _is_sent(self, message: AnyMessage) -> bool:
         """Returns whether a channel would send the message. For a silent one, chat only edits its post."""

@@ -63,7 +63,7 @@ def _details(result: "RuleResult") -> Iterator[str]:
 
     if result.verdict not in ("no_match", "excluded", "not_about_a_dag"):
         if failure := result.failure:
-            error = (failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
+            error = (failure.reason or failure.error or f"cause {failure.cause}").partition("\n")[0][:200]
             what = f"{failure.task_id} in {failure.run_id}" if failure.task_id else failure.run_id
             yield f"Latest: {show_time(failure.at)} UTC, {what or 'no run'}: {error}"
             if failure.fingerprint:

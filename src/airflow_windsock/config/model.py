@@ -92,6 +92,7 @@ class Config:
     self_alert: SelfAlert = field(default_factory=SelfAlert)
     retention: timedelta = timedelta(days=30)
     error_text: bool = True  # false keeps only the exception's type
+    log_lines: bool = True  # false keeps a task's log and a command's output out of reasons
 
     def self_alert_receivers(self, rules: Collection[str] = ()) -> tuple[str, ...]:
         """Returns the receivers to notify of an outage that stops these rules, or all if none is given."""

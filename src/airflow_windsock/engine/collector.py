@@ -79,13 +79,13 @@ class Collector:
         with self._lease.store.reading() as db:
             return snapshots.newest_id(db) > self._newest_snapshot
 
-    def collect(self, now: datetime, *, error_text: bool) -> None:
+    def collect(self, now: datetime, *, error_text: bool, log_lines: bool = True) -> None:
         self._has_more = False
         since, now = self._span(now)
         with self._lease.store.reading() as db:
             rows = snapshots.waiting(db)
         self._newest_snapshot = max((id for id, _, _ in rows), default=0)
-        reports = [(id, at, _read(body, error_text)) for id, at, body in rows]
+        reports = [(id, at, _read(body, error_text, log_lines)) for id, at, body in rows]
         self._record({id: report for id, _, report in reports if isinstance(report, CheckResult)}, now)
         waiting = [Waiting(id, at, report) for id, at, report in reports if isinstance(report, Snapshot)]
 
@@ -163,11 +163,11 @@ class Collector:
             return events.known(db, identities)
 
 
-def _read(body: str, error_text: bool) -> Snapshot | CheckResult | None:
+def _read(body: str, error_text: bool, log_lines: bool) -> Snapshot | CheckResult | None:
     try:
         report = read_report(body)
     except ValueError:
         log.warning("A stored snapshot is unreadable, so a failure may be reported without its details.")
         return None
     # Whoever stored it may have had no configuration to follow.
-    return redacted(report, error_text=error_text)
+    return redacted(report, error_text=error_text, log_lines=log_lines)

@@ -123,7 +123,10 @@ class Engine:
         if not self.collecting.is_due(now) and self._collector.has_more():
             self.collecting.hurry()
         return self.collecting.run(
-            now, lambda: self._collector.collect(now, error_text=self._config.error_text)
+            now,
+            lambda: self._collector.collect(
+                now, error_text=self._config.error_text, log_lines=self._config.log_lines
+            ),
         )
 
     def _evaluate_conditions(self) -> None:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from airflow_windsock.base.credentials import mask_credentials
 from airflow_windsock.host import masking
-from airflow_windsock.ingest.snapshot import MAX_ERROR, UNSTORABLE
+from airflow_windsock.ingest.snapshot import MAX_ERROR, MAX_OUTPUT, UNSTORABLE
+from airflow_windsock.reasons.noise import without_noise
 
 if TYPE_CHECKING:  # a failing task would wait for this import
     from airflow_windsock.model.events import Cause
@@ -26,6 +27,27 @@ _KEPT = MAX_ERROR // 2 - 25  # at each end, which leaves room for the note betwe
 def mask_and_truncate(text: str, more_secrets: Iterable[str] = ()) -> str | None:
     """Mask Airflow's secrets and then shorten the text. Half of a secret would not be recognised."""
     return storable(masking.mask(text, more_secrets)) if text else None
+
+
+def mask_error(text: str, more_secrets: Iterable[str] = ()) -> tuple[str | None, str | None]:
+    """Return the error to store and, if that was cut, the error cut only after its noise was removed."""
+    masked = masking.mask(text, more_secrets)
+    error = storable(masked)
+    concise = storable(without_noise(masked)) if len(masked) > MAX_ERROR else error
+    return error, None if concise == error else concise
+
+
+def mask_output(text: str) -> str | None:
+    """Mask Airflow's secrets in the end of a command's output, and then shorten it."""
+    return storable_output(masking.mask(text[-SEARCHED:])) if text else None
+
+
+def storable_output(text: str) -> str | None:
+    """Mask credentials, and keep the last lines."""
+    text = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", mask_credentials(text[-SEARCHED:])).rstrip()
+    if len(text) > MAX_OUTPUT:
+        text = text[-MAX_OUTPUT:].split("\n", 1)[-1]
+    return text or None
 
 
 def storable(text: str) -> str | None:

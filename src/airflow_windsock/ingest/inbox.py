@@ -48,10 +48,11 @@ class Inbox:
         store = self._installation.store()
         if not self._migrate and not store.is_current():
             raise LookupError("the store is not ready")
-        error_text = True
+        error_text = log_lines = True
         with suppress(ConfigError):
-            error_text = self._installation.config().error_text
-        body = redacted(report, error_text=error_text).to_json()
+            config = self._installation.config()
+            error_text, log_lines = config.error_text, config.log_lines
+        body = redacted(report, error_text=error_text, log_lines=log_lines).to_json()
         with store.writing() as db:
             snapshots.add(db, body, wall_clock())
 

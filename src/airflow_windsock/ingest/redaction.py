@@ -1,31 +1,66 @@
 """Removes what must not be stored from an error that another process sent."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from airflow_windsock.ingest.check_results import CheckResult
-from airflow_windsock.ingest.error_text import storable
+from airflow_windsock.ingest.error_text import storable, storable_output
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Event
-from airflow_windsock.model.fingerprints import fingerprint
 
-ReportT = TypeVar("ReportT", Event, Snapshot)
-
-# The text for these causes is Windsock's or Airflow's own, and holds none of a task's data.
+# Without a reason, the text for these causes is Windsock's or Airflow's own, and holds none of a task's data.
 _OWN_WORDS = ("killed", "lost_worker", "never_started", "manual")
 
 
-def redacted(report: Snapshot | CheckResult, *, error_text: bool) -> Snapshot | CheckResult:
-    """Mask credentials once more, since a worker may run an earlier release, and apply `error_text`."""
+def redacted(
+    report: Snapshot | CheckResult, *, error_text: bool, log_lines: bool = True
+) -> Snapshot | CheckResult:
+    """Mask credentials once more, since a worker may run an earlier release, and apply the two settings."""
     if isinstance(report, CheckResult):
         return replace(report, message=storable(report.message or "") if error_text else None)
-    masked = replace(report, error=storable(report.error or ""))
-    return masked if error_text else without_error_text(masked)
+    masked = replace(
+        report,
+        error=storable(report.error or ""),
+        concise_error=storable(report.concise_error or ""),
+        causes=tuple(filter(None, map(storable, report.causes))),
+        location=storable(report.location or ""),
+        output=storable_output(report.output or "") if log_lines else None,
+    )
+    return masked if error_text else _snapshot_without_text(masked)
 
 
-def without_error_text(report: ReportT) -> ReportT:
-    """Return what `error_text: false` leaves: the error's type and its fingerprint."""
-    if report.error is None or report.cause in _OWN_WORDS:
-        return report
-    of_text = report.fingerprint or fingerprint(report.error, report.error_type, report.cause)
-    return replace(report, error=report.error_type, fingerprint=of_text)
+def without_error_text(event: Event) -> Event:
+    """Return what `error_text: false` leaves: the error's type, its cause and its fingerprints."""
+    # A task that writes to the store itself imports this module, and seldom needs that one.
+    from airflow_windsock.ingest.failure_reasons import with_reason
+
+    if not (event.error or event.reason or event.location):
+        return event
+    event = with_reason(event)
+    is_own = event.cause in _OWN_WORDS and not event.reason
+    return replace(
+        event,
+        error=event.error and (event.error if is_own else event.error_type),
+        reason=None,
+        reason_details=(),
+        location=None,
+        causes=(),
+        concise_error=None,
+    )
+
+
+def _snapshot_without_text(snapshot: Snapshot) -> Snapshot:
+    from airflow_windsock.ingest.failure_reasons import with_error_of
+
+    bare = replace(snapshot, concise_error=None, causes=(), location=None, output=None)
+    if snapshot.error is None:
+        return bare
+    at = snapshot.at
+    blank = Event(kind=snapshot.kind, state="failed", dag_id="", run_id="", at=at, run_at=at)
+    event = without_error_text(with_error_of(snapshot, blank))
+    return replace(
+        bare,
+        error=event.error,
+        cause=snapshot.cause if event.cause == "unknown" else event.cause,
+        fingerprint=event.fingerprint,
+        legacy_fingerprint=event.legacy_fingerprint,
+    )

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 MAX_NAME = 250  # Airflow's own limit on an id
 MAX_ERROR = 4000
+MAX_OUTPUT = 8000
 MAX_RECEIVERS = 50
+MAX_BODY = 128 * 1024  # bytes that the ingest route accepts
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL, and UTF-8 a lone surrogate
 
 # The JSON key of each field, under the rules of `store.keys`, which a failing task does not import.
@@ -31,6 +33,11 @@ KEYS = {
     "error_type": "error_type",
     "cause": "cause",
     "fingerprint": "fingerprint",
+    "legacy_fingerprint": "legacy_fingerprint",
+    "concise_error": "concise_error",
+    "causes": "causes",
+    "location": "location",
+    "output": "output",
     "notify": "notify",
     "region_id": "region_id",
     "region_index": "region_index",
@@ -50,6 +57,11 @@ class Snapshot:
     error_type: str | None = None
     cause: "Cause | None" = None
     fingerprint: str | None = None  # of the text, where `error_text: false` has removed that
+    legacy_fingerprint: str | None = None  # likewise
+    concise_error: str | None = None  # a long error that lost its noise before it was cut
+    causes: tuple[str, ...] = ()  # the errors beneath it, down to the root cause
+    location: str | None = None  # the last line of the user's own code
+    output: str | None = None  # the end of a command's, where the exception carried it
     notify: tuple[str, ...] = ()  # receivers that a callback named
     # From Airflow 3.4 on. In a loop, only these tell one iteration's try from another's.
     region_id: str | None = None

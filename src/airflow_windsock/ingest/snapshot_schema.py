@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from airflow_windsock.ingest.snapshot import KEYS, MAX_ERROR, MAX_NAME, MAX_RECEIVERS
+from airflow_windsock.ingest.snapshot import KEYS, MAX_ERROR, MAX_NAME, MAX_OUTPUT, MAX_RECEIVERS
 from airflow_windsock.model.events import Cause, Kind
+from airflow_windsock.reasons.exception_chain import MAX_CAUSES
 
 
 def _as_utc(text: str) -> datetime:
@@ -18,6 +19,7 @@ def _as_utc(text: str) -> datetime:
 
 _Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]  # pydantic refuses lone surrogates itself
 _Name = Annotated[_Text, Field(max_length=MAX_NAME)]
+_Error = Annotated[_Text, Field(max_length=MAX_ERROR)]
 _Index = Annotated[int, Field(ge=-1, lt=2**31)]
 
 
@@ -29,11 +31,18 @@ class SnapshotSchema(BaseModel, strict=True, hide_input_in_errors=True, alias_ge
     task_id: _Name | None
     map_index: _Index
     attempt: Annotated[int, Field(ge=0, lt=2**31)]
-    error: Annotated[_Text, Field(max_length=MAX_ERROR)] | None
+    error: _Error | None
     error_type: _Name | None
     cause: Cause | None
     notify: Annotated[list[_Name], Field(max_length=MAX_RECEIVERS), AfterValidator(tuple)]
     fingerprint: _Name | None = None
+    legacy_fingerprint: _Name | None = None
+    concise_error: _Error | None = None
+    causes: Annotated[
+        list[_Error], Field(max_length=MAX_CAUSES, validate_default=True), AfterValidator(tuple)
+    ] = []
+    location: _Error | None = None
+    output: Annotated[_Text, Field(max_length=MAX_OUTPUT)] | None = None
     region_id: _Name | None = None
     region_index: _Index | None = None
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
 from airflow_windsock.base.guard import never_raises
-from airflow_windsock.ingest.error_text import EXCEPTION_CAUSES, mask_and_truncate
-from airflow_windsock.ingest.snapshot import MAX_NAME, Snapshot
+from airflow_windsock.ingest.error_text import EXCEPTION_CAUSES, mask_and_truncate, mask_error, mask_output
+from airflow_windsock.ingest.snapshot import MAX_BODY, MAX_NAME, Snapshot
+from airflow_windsock.reasons.exception_chain import unwrap
+from airflow_windsock.reasons.noise import without_noise
 
 if TYPE_CHECKING:  # a failing task would wait for this import
     from airflow_windsock.model.events import Cause
@@ -20,9 +23,8 @@ _RUN_TIMEOUTS = ("timed_out", "")  # before Airflow 3.2 the listener is given no
 
 
 def failed_try(task_instance: Any, error: object, notify: tuple[str, ...] = ()) -> Snapshot:
-    text, error_type, cause = _explain(error)
     region_id = getattr(task_instance, "region_id", None)
-    return Snapshot(
+    snapshot = Snapshot(
         kind="task",
         dag_id=task_instance.dag_id,
         run_id=task_instance.run_id,
@@ -30,13 +32,16 @@ def failed_try(task_instance: Any, error: object, notify: tuple[str, ...] = ()) 
         map_index=-1 if task_instance.map_index is None else task_instance.map_index,
         attempt=task_instance.try_number,
         at=datetime.now(timezone.utc),
-        error=text,
-        error_type=error_type,
-        cause=cause,
         notify=notify,
         region_id=str(region_id) if region_id else None,
         region_index=getattr(task_instance, "region_index", None),
     )
+    if isinstance(error, BaseException):
+        return _with_exception(snapshot, error)
+    message = str(error or "")
+    # Only the executor's part of Airflow's message helps a reader, such as why a pod died.
+    remark = mask_and_truncate(message.partition(" Extra info: ")[2])
+    return replace(snapshot, error=remark, cause=_message_cause(message))
 
 
 def failed_run(
@@ -53,14 +58,27 @@ def failed_run(
     )
 
 
-def _explain(error: object) -> tuple[str | None, str | None, Cause | None]:
-    """Return the error's text, its type and the failure's cause, as far as they are known."""
-    if isinstance(error, BaseException):
-        error_type = type(error).__name__[:MAX_NAME]
-        return _describe(error, error_type), error_type, _exception_cause(error)
-    message = str(error or "")
-    # Only the executor's part of Airflow's message helps a reader, such as why a pod died.
-    return mask_and_truncate(message.partition(" Extra info: ")[2]), None, _message_cause(message)
+def _with_exception(snapshot: Snapshot, error: BaseException) -> Snapshot:
+    name = type(error).__name__[:MAX_NAME]
+    text = concise = None
+    with never_raises("read this error's text"):
+        if message := str(error):
+            text, concise = mask_error(f"{name}: {message}")
+    snapshot = replace(snapshot, error=text or name, error_type=name, cause=_exception_cause(error))
+    with never_raises("read what caused this error"):
+        causes, location, output = unwrap(error)
+        fuller = replace(
+            snapshot,
+            concise_error=concise,
+            causes=tuple(filter(None, (mask_and_truncate(without_noise(cause)) for cause in causes))),
+            location=mask_and_truncate(str(location or "")),
+            output=mask_output(output),
+        )
+        # JSON takes up to twelve bytes for a character, and a refused snapshot would lose the error too.
+        for each in (fuller, replace(fuller, causes=fuller.causes[-1:], output=None)):
+            if len(each.to_json()) <= MAX_BODY:
+                return each
+    return snapshot
 
 
 def _exception_cause(error: BaseException) -> Cause:
@@ -70,10 +88,3 @@ def _exception_cause(error: BaseException) -> Cause:
 
 def _message_cause(message: str) -> Cause | None:
     return next((cause for phrase, cause in _MESSAGE_CAUSES.items() if phrase in message), None)
-
-
-def _describe(error: BaseException, error_type: str) -> str:
-    with never_raises("read this error's text"):
-        if message := str(error):
-            return mask_and_truncate(f"{error_type}: {message}") or error_type
-    return error_type

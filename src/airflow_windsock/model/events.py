@@ -28,6 +28,7 @@ Label = Literal[
     "error",
     "error_type",
     "cause",
+    "reason",
     "fingerprint",
     "marked_by",
     "file",
@@ -41,7 +42,7 @@ SCOPES: Mapping[Scope, tuple[Label, ...]] = {
     "dag": ("dag_id", "owner", "tag"),  # all events of a DAG
     "run": ("run_id", "run_type"),  # those of a run and of its tasks
     "task": ("task_id", "pool", "queue", "operator"),  # those of a task
-    "failure": ("error", "error_type", "cause", "fingerprint"),  # never a success
+    "failure": ("error", "error_type", "cause", "reason", "fingerprint"),  # never a success
     "mark": ("marked_by",),  # those whose state a person set
     "condition": ("file", "asset", "component", "check"),  # some conditions, and no task's or run's outcome
 }
@@ -124,7 +125,14 @@ class Event:
     error: str | None = None  # masked and cut to size, such as "KeyError: 'id'"
     error_type: str | None = None
     cause: Cause | None = None
+    reason: str | None = None  # why it failed, in one line, where that says more than the error
+    reason_details: tuple[str, ...] = ()
+    location: str | None = None  # the last line of the user's own code, such as "/dags/etl.py:12 in load"
     fingerprint: str | None = None
+    legacy_fingerprint: str | None = None  # as release 0.1.0 gave it; None in the events that it stored
+    # Kept only while the log may still give a better reason, for which they are needed.
+    causes: tuple[str, ...] = ()  # the errors beneath `error`, down to the root cause
+    concise_error: str | None = None  # a long error that lost its noise before it was cut
     marked_by: str | None = None  # the person who set this state by hand
     duration: float | None = None  # seconds
     notify: tuple[str, ...] = ()  # receivers that the task's or DAG's own callback named
@@ -155,7 +163,12 @@ class Event:
     def is_failure(self) -> bool:
         return self.state in ("failed", "retry")
 
-    def values(self, label: Label) -> tuple[str, ...]:
+    @property
+    def is_legacy(self) -> bool:
+        """Whether its fingerprint is one that release 0.1.0 gave it."""
+        return self.fingerprint is not None and self.legacy_fingerprint is None
+
+    def values(self, label: Label | Literal["legacy_fingerprint"]) -> tuple[str, ...]:
         """Returns a label's values: none where it is missing, and perhaps several owners or tags."""
         if label == "owner":
             return self.owners

@@ -126,12 +126,21 @@ def reason_fingerprint(text: str | None, error_type: str | None, cause: str | No
     return _of_reason(_both_ends(text)) if text else fingerprint(None, error_type, cause)
 
 
-def fingerprinted(event: Event) -> Event:
-    """Returns the event with a cause and a fingerprint, if it is a failure that lacks them."""
+def fingerprinted(event: Event, key: str | None = None) -> Event:
+    """Returns the event with a cause and fingerprints, if it is a failure that lacks them.
+
+    `key` is the text that identifies the failure, where that is not its error.
+    """
     if not event.is_failure or (event.cause and event.fingerprint):
         return event
-    own = event.fingerprint or fingerprint(event.error, event.error_type, event.cause)
-    return replace(event, cause=event.cause or "unknown", fingerprint=own)
+    if event.fingerprint:
+        return replace(event, cause="unknown")
+    return replace(
+        event,
+        cause=event.cause or "unknown",
+        fingerprint=reason_fingerprint(key or event.error, event.error_type, event.cause),
+        legacy_fingerprint=fingerprint(event.error, event.error_type, event.cause),
+    )
 
 
 def _both_ends(error: str) -> str:

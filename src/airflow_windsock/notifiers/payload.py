@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from airflow_windsock.alerts.messages import Entry, Message
+from airflow_windsock.reasons.noise import without_pod
 from airflow_windsock.wording import AMPLE, Wording, body_text
 from airflow_windsock.wording.alert import runbook_of
 from airflow_windsock.wording.text import excerpt
@@ -50,9 +51,12 @@ def failure(entry: Entry) -> dict[str, Any]:
         "count": entry.count,
         "owners": list(event.owners),
         "tags": list(event.tags),
-        "error": event.error and excerpt(event.error, AMPLE.error),
+        "error": event.error and excerpt(without_pod(event.error), AMPLE.error),
         "error_type": event.error_type,
         "cause": event.cause,
+        "reason": event.reason,
+        "reason_details": list(event.reason_details),
+        "location": event.location,
         "fingerprint": event.fingerprint,
         "file": event.file,
         "asset": event.asset,

@@ -33,6 +33,12 @@ class Location(NamedTuple):
     line: int | None = None
     function: str | None = None
 
+    @classmethod
+    def parse(cls, text: str) -> "Location":
+        """Return the location that prints as this text."""
+        found = re.fullmatch(r"(.*):([0-9]{1,9})(?: in (\S+))?", text)
+        return cls(found[1], int(found[2]), found[3]) if found else cls(text)
+
     def __str__(self) -> str:
         return (
             self.file

@@ -22,6 +22,11 @@ def without_noise(error: str) -> str:
     return _JAVA_FRAME.sub("", _STATEMENT.split(error, maxsplit=1)[0])
 
 
+def without_pod(error: str) -> str:
+    """The error without the pod that it prints, which holds the pod's environment."""
+    return error.partition("\nremote_pod: ")[0]
+
+
 def _pod_status(pod: str) -> str:
     """Its metadata and spec, which holds its environment, are dropped."""
     *before, status = _POD_STATUS.split(pod)

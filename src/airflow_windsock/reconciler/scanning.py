@@ -7,7 +7,7 @@ overlap with the previous one, because rows commit out of order. The store says 
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,10 +16,10 @@ from airflow_windsock.host.db import runs, tries, user_actions
 from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.host.db.records import TAKES_EFFECT, TryRow
+from airflow_windsock.ingest.failure_reasons import with_failure_of, with_reason
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event, Identity
-from airflow_windsock.model.fingerprints import fingerprinted
 from airflow_windsock.reconciler import context, extra_context, outcomes
 from airflow_windsock.reconciler.dag_list import DagList
 from airflow_windsock.reconciler.outcomes import Outcome, Profiles
@@ -204,8 +204,8 @@ class Reconciler:
         elif outcome.first_failure:
             first = self._errors.get(outcome.first_failure.event.identity)
             first = first or snapshot_index.complete(outcome.first_failure)
-            event = replace(event, error=first.error, cause=first.cause, fingerprint=first.fingerprint)
-        return fingerprinted(event)
+            event = with_failure_of(event, first)
+        return with_reason(event)
 
     def _describe(self, events: list[Event]) -> list[Event]:
         if not any(event.is_failure for event in events):

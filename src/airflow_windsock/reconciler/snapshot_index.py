@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from airflow_windsock.ingest.failure_reasons import with_error_of
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Event
 from airflow_windsock.reconciler.outcomes import Outcome
@@ -51,16 +52,6 @@ class SnapshotIndex:
         if event.error_type in _CERTAIN or not (_has_cause(best) or (best.error and not event.error)):
             return event
         return with_error_of(best, replace(event, cause="unknown"))
-
-
-def with_error_of(snapshot: Snapshot, event: Event) -> Event:
-    return replace(
-        event,
-        error=snapshot.error,
-        error_type=snapshot.error_type,
-        cause=snapshot.cause or event.cause,
-        fingerprint=snapshot.fingerprint,
-    )
 
 
 def _has_cause(snapshot: Snapshot) -> bool:

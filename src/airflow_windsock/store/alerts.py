@@ -105,6 +105,13 @@ class RestoredState:
         resolved = sa.select(alerts.c.id, sa.func.max(alert_events.c.mended_at)).select_from(held)
         for alert_id, at in db.execute(resolved.where(alerts.c.closed_at.is_(None)).group_by(alerts.c.id)):
             by_id[alert_id].last_resolved_at = at
+        by_fingerprint = [(id,) for id, alert in by_id.items() if "fingerprint" in alert.rule.per]
+        for some in among(db, [alert_events.c.alert_id], by_fingerprint):
+            first = sa.select(alert_events.c.alert_id, sa.func.min(alert_events.c.event_id).label("seq"))
+            firsts = first.where(some).group_by(alert_events.c.alert_id).subquery()
+            bodies = sa.select(firsts.c.alert_id, events.c.body).join(events, events.c.id == firsts.c.seq)
+            for alert_id, body in db.execute(bodies).all():
+                by_id[alert_id].is_legacy = CODEC.load(body).is_legacy
         unresolved = (
             sa.select(alerts.c.id, alert_events.c.event_id, events.c.body)
             .select_from(held.join(events, events.c.id == alert_events.c.event_id))

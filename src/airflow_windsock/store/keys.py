@@ -21,6 +21,7 @@ KEYS: dict[str, dict[str, str]] = {
     "Event": _keys(
         "kind state dag_id run_id at run_at task_id map_index attempt run_key run_type owners tags pool "
         "queue operator error error_type cause fingerprint marked_by duration notify file asset component "
+        "reason reason_details location legacy_fingerprint causes concise_error "
         "check rule context iteration"
     ),
     "Context": _keys(

@@ -13,26 +13,51 @@ from airflow_windsock.store.tables import IS_FAILURE, events
 
 # Some of the runs that had a failure: by DAG and task, and by DAG, task and fingerprint.
 Runs = dict[tuple[str | None, ...], set[str]]
+_Error = tuple[str, str | None, str | None]  # a DAG, a task and a fingerprint
 
 
 def flagged(db: Connection, new: Sequence[Event]) -> list[Event]:
     """Sets `new_error` in events that are about to be stored, oldest first."""
-    runs = _stored(db, [event for event in new if _has_error(event)])
-    return [_flag(event, runs) if _has_error(event) else event for event in new]
+    failures = [event for event in new if _has_error(event)]
+    runs = _stored(db, failures)
+    legacy = _stored_by_release(
+        db, [event for event in failures if event.legacy_fingerprint != event.fingerprint]
+    )
+    return [_flag(event, runs, legacy) if _has_error(event) else event for event in new]
 
 
 def _has_error(event: Event) -> bool:
     return event.is_failure and event.kind != "condition" and event.error is not None
 
 
-def _flag(event: Event, runs: Runs) -> Event:
+def _flag(event: Event, runs: Runs, legacy: set[_Error]) -> Event:
     of_task = runs[event.dag_id, event.task_id]
     of_error = runs[event.dag_id, event.task_id, event.fingerprint]
     of_task.add(event.run_id)
     of_error.add(event.run_id)
     if len(of_task) == 1 and "failed" in event.context.recent:
         return event  # it has failed before, with an error that Windsock was not there to see
-    return replace(event, context=replace(event.context, new_error=len(of_error) == 1))
+    is_new: bool | None = len(of_error) == 1
+    if is_new and (event.dag_id, event.task_id, event.legacy_fingerprint) in legacy:
+        is_new = None if event.reason else False  # the earlier failure may have had another reason
+    return replace(event, context=replace(event.context, new_error=is_new))
+
+
+def _stored_by_release(db: Connection, failures: Sequence[Event]) -> set[_Error]:
+    """Returns those of the failures' legacy fingerprints that release 0.1.0 has stored."""
+    wanted = sorted(
+        {(event.dag_id, event.legacy_fingerprint) for event in failures if event.legacy_fingerprint}
+    )
+    found: set[_Error] = set()
+    for some in batches(wanted, BATCH // 2):
+        query = sa.select(events.c.dag_id, events.c.task_id, events.c.fingerprint).where(
+            IS_FAILURE,
+            events.c.dag_id.in_({dag_id for dag_id, _ in some}),
+            events.c.fingerprint.in_({each for _, each in some}),
+            ~events.c.body.contains('"legacy_fingerprint":'),
+        )
+        found.update(db.execute(query.distinct()).tuples())
+    return found
 
 
 def _stored(db: Connection, failures: Sequence[Event]) -> Runs:

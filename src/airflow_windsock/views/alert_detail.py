@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.model.events import Cause, Event, EventKind, State
+from airflow_windsock.reasons.noise import without_pod
 from airflow_windsock.services import operations
 from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
 from airflow_windsock.services.operations import MAX_GLOB
@@ -37,7 +38,8 @@ class FailureView:
     task_id: str | None
     count: int
     at: datetime  # of the latest
-    cause: str | None
+    reason: str | None
+    cause: str | None  # the reason, or else a sentence of Windsock's
     error: str | None
     url: str | None  # its log, or its run
     facts: dict[str, str]
@@ -56,6 +58,7 @@ class TryView:
     at: datetime
     duration: float | None
     cause: Cause | None
+    reason: str | None
     error: str | None
     url: str | None
     mended_at: datetime | None  # when a success resolved it; the name is the API's
@@ -138,6 +141,7 @@ def _failure(entry: Entry) -> FailureView:
         task_id=event.task_id,
         count=entry.count,
         at=event.at,
+        reason=words.reason,
         cause=words.cause,
         error=words.error,
         url=_url(event.context.url),
@@ -166,7 +170,8 @@ def try_of(event: Event, mended_at: datetime | None = None) -> TryView:
         at=event.at,
         duration=event.duration,
         cause=event.cause,
-        error=event.error or event.error_type,
+        reason=event.reason,
+        error=without_pod(event.error or "") or event.error_type,
         url=_url(event.context.url),
         mended_at=mended_at,
     )

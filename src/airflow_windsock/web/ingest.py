@@ -17,11 +17,10 @@ from airflow_windsock.host.ingest import ingest_secret
 from airflow_windsock.ingest import signing
 from airflow_windsock.ingest.check_results import CheckResult, read_report
 from airflow_windsock.ingest.inbox import Inbox
-from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.ingest.snapshot import MAX_BODY, Snapshot
 
 log = logging.getLogger(__name__)
 
-MAX_BODY = 128 * 1024
 MAX_SKEW = 300  # seconds between the sender's clock and ours
 TIMEOUT = 5  # for the body to arrive, and again for a free writer thread
 WRITERS = 4

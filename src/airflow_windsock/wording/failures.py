@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Cause, Event
+from airflow_windsock.reasons.noise import without_noise, without_pod
 from airflow_windsock.wording.parts import Fact, Failure, Link, link
 from airflow_windsock.wording.text import excerpt, line, listing, moment, span
 
@@ -26,8 +27,12 @@ _MARKS = {"success": "✓", "failed": "✗"}
 
 def describe(entry: Entry, error_limit: int) -> Failure:
     event = entry.latest
-    error = excerpt(event.error or "", error_limit) or None
-    if event.kind != "condition":
+    error = excerpt(without_pod(event.error or ""), error_limit) or None
+    reason = line(event.reason or "") or None
+    cause: str | None
+    if reason:
+        cause, error = reason, excerpt("\n".join(_beyond_reason(event)), error_limit) or None
+    elif event.kind != "condition":
         error = error or line(event.error_type or "") or None
         cause = _cause(event, error)
     elif event.check:  # its text is a user's, and is set apart like an error
@@ -35,7 +40,7 @@ def describe(entry: Entry, error_limit: int) -> Failure:
     else:
         cause, error = line(event.error or "", error_limit) or None, None
     facts = (*_facts(entry), *_history(event), *_consequences(event))
-    return Failure(name_of(event), cause, error, link_to(event), facts)
+    return Failure(name_of(event), cause, error, link_to(event), facts, reason)
 
 
 def name_of(event: Event) -> str:
@@ -51,7 +56,7 @@ def error_summary(event: Event) -> str:
         return f"Marked failed by {event.marked_by}"
     if event.check:
         return (event.error or "").strip() or f"Check {event.check} failed"
-    if known := (event.error or "").strip() or event.error_type or _CAUSES.get(event.cause):
+    if known := event.reason or (event.error or "").strip() or event.error_type or _CAUSES.get(event.cause):
         return known
     return "A task failed" if event.context.failed_tasks else "The cause is not known"
 
@@ -60,6 +65,15 @@ def link_to(event: Event) -> Link | None:
     if event.kind == "task" or event.check:
         return link("Open the log", event.context.url)
     return link("Open the run" if event.kind == "dag" else "Open in Airflow", event.context.url)
+
+
+def _beyond_reason(event: Event) -> Iterator[str]:
+    """Yields the reason's details, and then the lines of the error that say something else."""
+    yield from event.reason_details
+    said = "\n".join((event.reason or "", *event.reason_details))
+    for text in without_noise(without_pod(event.error or "")).split("\n"):
+        if " ".join(text.split()) not in said:
+            yield text
 
 
 def _cause(event: Event, error: str | None) -> str | None:
@@ -82,6 +96,8 @@ def _facts(entry: Entry) -> Iterator[Fact]:
         yield Fact("Since" if is_condition else "Failed", at)
     else:
         yield Fact("Seen" if is_condition else "Failed", f"{counted(entry.count, 'time')}, last at {at}")
+    if event.location:
+        yield Fact("Code", line(event.location, 500))
     if event.kind == "task":
         yield Fact("Try", _try(event))
     if entry.map_indexes or event.map_index >= 0:

@@ -26,10 +26,11 @@ class Link(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Failure:
     name: str
-    cause: str | None  # a sentence of Windsock's
+    cause: str | None  # one line: the reason, or else a sentence of Windsock's
     error: str | None  # the task's own text, perhaps of several lines
     link: Link | None
     facts: tuple[Fact, ...]
+    reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +57,9 @@ class Wording:
 
     @property
     def summary(self) -> str:
-        """The title and the first error in one line, for a phone's lock screen."""
+        """The title and the first reason or error in one line, for a phone's lock screen."""
         first = self.failures[0] if self.failures and self.tone != "recovered" else None
-        how = first and (first.error or first.cause)
+        how = first and (first.reason or first.error or first.cause)
         return f"{self.title}: {line(how, 150)}" if how else self.title
 
     @property

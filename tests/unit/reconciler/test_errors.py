@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.db import tables
 from airflow_windsock.host.log_parsing import Exited, Raised, of_records, of_text
-from airflow_windsock.ingest.redaction import without_error_text
+from airflow_windsock.ingest.redaction import redacted
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.fingerprints import fingerprint
 from airflow_windsock.reconciler.task_logs.client import Logs
@@ -81,7 +81,7 @@ def test_an_old_failure_is_not_lost_while_it_waits(rig, restarts):
 
 def test_a_fingerprint_outlives_the_text_that_is_switched_off(rig):
     rig.task("load", "failed", ended=10)
-    rig.scan(10, Snapshot.from_json(without_error_text(KEY_ERROR).to_json()))
+    rig.scan(10, Snapshot.from_json(redacted(KEY_ERROR, error_text=False).to_json()))
     [event] = rig.last.events
     assert (event.error, event.fingerprint) == ("KeyError", fingerprint("KeyError: 'id'", None, None))
 

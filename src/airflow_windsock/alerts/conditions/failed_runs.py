@@ -48,10 +48,10 @@ class FailureLog:
 
 
 def short_error(failure: Event) -> str:
-    """Returns the first line of a failure's error, or who marked it failed."""
+    """Returns the first line of a failure's reason or error, or who marked it failed."""
     if failure.marked_by:
         return f"marked by {failure.marked_by}"
-    error = (failure.error or failure.error_type or "").strip().partition("\n")[0]
+    error = (failure.reason or failure.error or failure.error_type or "").strip().partition("\n")[0]
     return error if len(error) <= MAX_ERROR else f"{error[:MAX_ERROR]}…"
 
 

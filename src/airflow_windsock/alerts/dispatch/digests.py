@@ -135,7 +135,7 @@ def _state(message: Message, failures: int) -> DigestState:
 def _name(message: Message) -> str:
     """Names an alert by its DAG or rule, and its labels. Only a DAG's id alone has no space in it."""
     heading = message.heading
-    omitted = ("dag_id", "error", "fingerprint")
+    omitted = ("dag_id", "error", "reason", "fingerprint")
     labels = [value for label, value in heading.labels.items() if value and label not in omitted]
     dag_id = message.entries[0].latest.dag_id if heading.dags == 1 else None
     return " ".join([dag_id or f"rule {heading.rule}", *labels])

@@ -23,15 +23,16 @@ MAX_MAP_INDEXES = 20
 EventPredicate = Callable[[Event], bool]
 _OVERFLOW = ""  # the key of the samples of the failures that no entry holds
 _NO_CONTEXT = Context()
+_MATCHED = (*LABELS, "legacy_fingerprint")
 
 
 def _labels_but(ignored: Container[str]) -> Callable[[Event], tuple[object, ...]]:
-    return attrgetter(*(field_of(label) for label in LABELS if label not in ignored))
+    return attrgetter(*(field_of(label) for label in _MATCHED if label not in ignored))
 
 
 _all_labels = _labels_but(())
-_error_labels = _labels_but({"run_id", "error"})
-_task_labels = _labels_but({"run_id", *FAILURE_LABELS})
+_error_labels = _labels_but({"run_id", "error", "reason"})
+_task_labels = _labels_but({"run_id", "legacy_fingerprint", *FAILURE_LABELS})
 
 
 @dataclass(slots=True)
@@ -72,7 +73,8 @@ class FailureSummary:
 
     def has_problem(self, event: Event) -> bool:
         """Returns whether it holds a failure of the same task with the same error."""
-        return _problem(event) in self.entries
+        legacy = self.entries.get(_problem(event, event.legacy_fingerprint))
+        return _problem(event) in self.entries or (legacy is not None and legacy.latest.is_legacy)
 
     def add(self, other: "FailureSummary") -> None:
         self.count += other.count
@@ -144,7 +146,7 @@ class FailureSummary:
     def _sample(self, key: str, events: Iterable[Event]) -> None:
         """Keeps each label's lowest and highest value. A prefix glob that matches both matches all."""
         distinct = {_all_labels(event): event for event in (*self.samples.get(key, ()), *events)}
-        columns = zip(LABELS, zip(*distinct, strict=True), strict=True)
+        columns = zip(_MATCHED, zip(*distinct, strict=True), strict=True)
         differing = [label for label, values in columns if len(set(values)) > 1] or LABELS[:1]
         extremes = (
             pick(distinct.values(), key=methodcaller("values", label))
@@ -164,12 +166,17 @@ def held_by(*summaries: FailureSummary) -> EventPredicate:
         for summary in summaries
         for each in summary.representatives
     }
-    return lambda event: any((_task_labels(event), error) in known for error in (None, _problem(event)))
+    return lambda event: any(
+        (_task_labels(event), error) in known
+        for error in (None, _problem(event), _problem(event, event.legacy_fingerprint))
+    )
 
 
-def _problem(event: Event) -> str:
+def _problem(event: Event, fingerprint: str | None = None) -> str:
     subject = event.file or event.asset or event.component
-    return json.dumps([event.dag_id, event.task_id, subject, event.fingerprint or event.error_type])
+    return json.dumps(
+        [event.dag_id, event.task_id, subject, fingerprint or event.fingerprint or event.error_type]
+    )
 
 
 def _without_context(event: Event) -> Event:

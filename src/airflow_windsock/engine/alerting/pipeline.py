@@ -22,10 +22,10 @@ from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.base.data_errors import is_refusal
 from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError, add_to_outbox
 from airflow_windsock.engine.channel_set import ChannelSet
+from airflow_windsock.ingest.failure_reasons import with_error_of
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Event
-from airflow_windsock.model.fingerprints import fingerprinted
-from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys, with_error_of
+from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys
 from airflow_windsock.store import (
     actions,
     alerts,
@@ -205,7 +205,7 @@ class AlertPipeline:
         names = tuple(name for name in snapshot.notify if name not in event.notify)
         amended = replace(event, notify=event.notify + names)
         if event.error is None and snapshot.error:
-            amended = fingerprinted(with_error_of(snapshot, amended))
+            amended = with_error_of(snapshot, amended)
         if amended == event:
             return
         if names:
@@ -220,7 +220,7 @@ class AlertPipeline:
         with self._reading() as db:
             holders = explain.holders(db, seq)
             for rule in (delivering_rule, for_callbacks):
-                alert = self._tracker.alert_for(rule, rule.groups(event)[0])
+                alert = self._tracker.alert_for(rule, self._tracker.groups(rule, event)[0])
                 if alert and alert.id in holders:
                     self._dispatcher.add(alert, event, due, now)
                     return

@@ -11,7 +11,7 @@ from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS, WITHOUT_A
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
 from airflow_windsock.alerts.rulebook import Rulebook
-from airflow_windsock.alerts.rules import OUTCOMES, Group, Rate, Rule, When
+from airflow_windsock.alerts.rules import OUTCOMES, Group, Rate, Rule, When, legacy_group
 from airflow_windsock.alerts.silences import Alerted, Silencer, SilenceReason, SilenceReasonKind
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.model.dags import Dag
@@ -168,7 +168,9 @@ class RuleExplainer:
         if not explain.holders(self._db, stored.seq).isdisjoint(self._alert_ids.get(rule.name, ())):
             return replace(result, verdict="alerted")
         held_by = explain.windows_with(self._db, stored.seq)
-        groups = [group for group in rule.groups(stored.event) if alerts.subject(rule.name, group) in held_by]
+        own = rule.groups(stored.event)
+        either = dict.fromkeys([*own, *(legacy_group(group, stored.event) for group in own)])
+        groups = [group for group in either if alerts.subject(rule.name, group) in held_by]
         if not groups:
             return replace(result, verdict="not_counted")
         count, outcomes = self._window_counts(rule, groups, stored.event)
