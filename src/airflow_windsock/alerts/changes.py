@@ -51,6 +51,7 @@ class Closed:
     alert: Alert
     at: datetime
     reason: CloseReason
+    by: str | None = None  # the person who closed it by hand
 
 
 @dataclass(frozen=True, slots=True)

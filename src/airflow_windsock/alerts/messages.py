@@ -31,6 +31,15 @@ class Entry:
     map_indexes: tuple[int, ...] = ()  # sorted, and capped
 
 
+@dataclass(frozen=True, slots=True)
+class SilenceInfo:
+    """This describes a silence that was made for one alert, as the alert's post shows it."""
+
+    author: str
+    ends_at: datetime
+    until_success: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AlertInfo:
     """This describes the alert of a message, counting only the failures that are routed to its receiver."""
@@ -54,6 +63,8 @@ class AlertInfo:
     escalated_after: timedelta | None = None  # the receiver is notified because nobody acknowledged it
     acknowledged_by: str | None = None
     url: str | None = None  # the alert's page
+    closed_by: str | None = None  # the person who closed it by hand
+    silence: SilenceInfo | None = None
 
     @classmethod
     def of(cls, alert: Alert) -> "AlertInfo":
@@ -105,6 +116,8 @@ class Message:
     why: str = field(default="", compare=False)
     # Its news is not more of the same: another task or DAG, a changed error, or a condition that began anew.
     has_new_problem: bool = False
+    # What a person said or did, for a channel that has threads. Only a silent message has one.
+    reply: str = ""
 
 
 DigestState = Literal["failing", "recovered", "failed_and_recovered", "closed"]

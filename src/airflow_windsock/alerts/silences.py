@@ -1,6 +1,6 @@
 """Decides whether a silence, a maintenance window or a muting (inhibiting) alert suppresses a failure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 from airflow_windsock.alerts.changes import Alert
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.matching import AlertLabel, Matcher, matched_values
+from airflow_windsock.alerts.messages import AlertInfo, SilenceInfo
 from airflow_windsock.model.events import FAILURE_LABELS, LABELS, TASK_LABELS, Event, labels_of
 
 _NOT_OF_A_SUCCESS = {*labels_of("failure", "mark"), "rule", "severity"}
 # A scheduler that is back has yet to start the overdue runs, so a condition's mute outlasts it a little.
 AFTERMATH = timedelta(minutes=2)
+CLOCK_SKEW = timedelta(minutes=1)  # between the machine that made a silence and the engine's
 
 
 class Alerted(NamedTuple):
@@ -95,6 +97,23 @@ class Silencer:
             if alerted.rule in alert.rule.mutes and _is_under(alerted.event, alert):
                 return SilenceReason("mute", f'alert {alert.id} of rule "{alert.rule.name}"')
         return None
+
+    def made_for(self, alert: AlertInfo, failures: Sequence[Event], now: datetime) -> SilenceInfo | None:
+        """Returns the longest silence in force that names an alert's rule and group, and covers a failure.
+
+        A wider silence is left out, because showing it could mean editing hundreds of posts at once.
+        """
+        labels = {"rule", *(label for label, value in alert.labels.items() if value)}
+        covering = (
+            each
+            for each in self._silences
+            if labels <= each.match.globs.keys()
+            and each.starts_at <= now + CLOCK_SKEW
+            and now < each.ends_at
+            and any(each.match.matches(Alerted(event, alert.rule, alert.severity)) for event in failures)
+        )
+        longest = max(covering, key=lambda each: each.ends_at, default=None)
+        return longest and SilenceInfo(longest.author, longest.ends_at, longest.until_success)
 
     def next_change(self, after: datetime) -> datetime | None:
         edges = [silence.ends_at for silence in self._silences]

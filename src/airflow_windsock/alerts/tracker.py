@@ -148,12 +148,12 @@ class Tracker:
             alert.acknowledged_by, alert.acknowledged_at = author, at
             self._changes.append(Acknowledged(alert))
 
-    def close(self, alert: Alert, at: datetime, reason: CloseReason) -> None:
+    def close(self, alert: Alert, at: datetime, reason: CloseReason, by: str | None = None) -> None:
         alert.closed_at, alert.reason = at, reason
         for failure in list(alert.unresolved):
             self._release(alert, failure)
         del self._open[alert.rule.name, alert.group]
-        self._changes.append(Closed(alert, at, reason))
+        self._changes.append(Closed(alert, at, reason, by))
 
     def close_outside(self, dag_ids: Container[str], at: datetime) -> None:
         """Closes the alerts that wait only for removed DAGs. `dag_ids` are the DAGs that exist."""

@@ -88,9 +88,7 @@ class ChannelSet:
         return {lane: each.restate_every for lane, each in self._channels.items() if each.restate_every}
 
     def address_all(self, db: Connection, messages: Sequence[AnyMessage]) -> list[Addressed]:
-        notified = outbox.lanes_of_threads(
-            db, {each.thread for each in messages if each.kind in _AFTER_OPENING}
-        )
+        notified = outbox.lanes_of_threads(db, {each.thread for each in messages if _follows_opening(each)})
         return [each for message in messages for each in self._address(db, message, notified)]
 
     def address_afresh(self, message: AnyMessage) -> list[Addressed]:
@@ -159,16 +157,16 @@ class ChannelSet:
                 for lane in notified[message.thread]
             )
             addressed = [] if is_silent(message) or was_removed else [nowhere]
-        if message.kind in _AFTER_OPENING:
+        if _follows_opening(message):
             # A fallback that was notified of the opening must be notified of the end too.
             lanes = notified[message.thread] & self._channels.keys()
             for fallback in sorted({lane.receiver for lane in lanes} - {message.receiver}):
                 redirected = self._to_own_channels(message_id, _redirect(message, fallback))
                 addressed += [each for each in redirected if each.lane in lanes]
-            if removed := notified[message.thread] & self._removed.keys():
-                for lane in sorted(removed & outbox.lanes_that_delivered(db, message.thread)):
-                    own = message if lane.receiver == message.receiver else _redirect(message, lane.receiver)
-                    addressed.append(Addressed(message_id, lane, own))
+        if message.kind in _AFTER_OPENING and (removed := notified[message.thread] & self._removed.keys()):
+            for lane in sorted(removed & outbox.lanes_that_delivered(db, message.thread)):
+                own = message if lane.receiver == message.receiver else _redirect(message, lane.receiver)
+                addressed.append(Addressed(message_id, lane, own))
         return addressed
 
     def _with_links(self, message: AnyMessage) -> AnyMessage:
@@ -202,6 +200,11 @@ def _channels_of(config: Config, host: Host) -> dict[Lane, Channel[Any]]:
         for name, receiver in config.receivers.items()
         for channel, settings in receiver.channels.items()
     }
+
+
+def _follows_opening(message: AnyMessage) -> bool:
+    """Returns whether a message goes wherever its thread's opening went. An edit of a post does too."""
+    return message.kind in (*_AFTER_OPENING, "refreshed")
 
 
 def _wants(channel: Channel[Any], message: AnyMessage) -> bool:

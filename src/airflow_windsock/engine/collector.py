@@ -16,6 +16,7 @@ from airflow_windsock.model.safe_events import bare_forms, plausible
 from airflow_windsock.reconciler.scanning import Scan
 from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys
 from airflow_windsock.store import dags, events, key_values, new_errors, set_aside, snapshots, time_repairs
+from airflow_windsock.store.events import RECORD_BATCH
 from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.statements import batches
 
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 SCAN_EVERY = timedelta(seconds=2)
 LIST_DAGS_EVERY = timedelta(seconds=15)
 SNAPSHOT_LIFE = timedelta(minutes=15)  # one that Airflow has not confirmed by then was no failure
-RECORD_BATCH = 5000
 BEHIND = timedelta(minutes=1)
 FURTHEST_AHEAD_OF_SERVER = timedelta(minutes=5)  # within the overlap of the reconciler's sweeps
 _CLOCK_AHEAD = "This machine's clock is ahead of the database server's, so Airflow is read by the server's."

@@ -5,11 +5,11 @@ from datetime import datetime
 from itertools import chain
 
 from airflow_windsock.base.batches import ahead, batches
-from airflow_windsock.engine.collector import RECORD_BATCH
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.reconciler import past_outcomes
 from airflow_windsock.store import events, key_values
+from airflow_windsock.store.events import RECORD_BATCH
 from airflow_windsock.store.leases import writing_beside_engine
 
 

@@ -1,7 +1,9 @@
 """Lists and changes alerts and silences. Commands, pages and the API share these checks and limits."""
 
+import glob
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, get_args
@@ -78,6 +80,13 @@ def matcher(globs: GlobsByLabel) -> Matcher:
     return Matcher(checked)
 
 
+def glob_for(value: str) -> str:
+    """Return a glob that matches this value alone or, if that would be too long, its beginning."""
+    exact = glob.escape(value)
+    # Only an error is that long. Escaping can triple a text.
+    return exact if len(exact) <= MAX_GLOB else glob.escape(value[: MAX_GLOB // 3 - 1]) + "*"
+
+
 def duration_field(field: str, text: str) -> timedelta:
     try:
         return parse_duration(text)
@@ -151,7 +160,7 @@ def _silencing(reasons: Sequence[SilenceReason | None]) -> Silencing:
 
 
 def add_silence(
-    store: Store,
+    store: Store | Connection,
     match: Matcher,
     author: str,
     comment: str,
@@ -176,7 +185,7 @@ def add_silence(
         raise RefusedError("That end has passed already. Give one in the future.")
     if ends_at - now > longest:
         raise RefusedError(f"Such a silence lasts at most {format_duration(longest)}. Give an earlier end.")
-    with store.writing() as db:
+    with _writing(store) as db:
         if len(silences.current(db, now)) >= MAX_SILENCES:
             raise RefusedError(f"{MAX_SILENCES:,} silences are active, which is the limit. Expire some.")
         return silences.add(db, match, author, comment, now, ends_at, until_success)
@@ -200,11 +209,16 @@ def expire_silence(store: Store, silence_id: int, author: str, now: datetime) ->
 
 
 def request(
-    store: Store, verb: Literal["ack", "close"], alert_id: int, author: str, comment: str, now: datetime
+    store: Store | Connection,
+    verb: Literal["ack", "close"],
+    alert_id: int,
+    author: str,
+    comment: str,
+    now: datetime,
 ) -> int:
     """Store an action for the engine to carry out, and return its id for `wait_for_engine`."""
     author, comment = _author(author), _text("comment", comment, MAX_COMMENT)
-    with store.writing() as db:
+    with _writing(store) as db:
         alert = find_alert(db, alert_id)
         if alert.closed_at:
             raise RefusedError(f"Alert {alert_id} has closed already ({alert.reason}).")
@@ -237,6 +251,11 @@ def find_alert(db: Connection, alert_id: int) -> AlertRecord:
 
 def no_such_alert(alert_id: int) -> NotFoundError:
     return NotFoundError(f"There is no alert {alert_id}.")
+
+
+def _writing(store: Store | Connection) -> AbstractContextManager[Connection]:
+    """Open a transaction, or go on in the caller's."""
+    return store.writing() if isinstance(store, Store) else nullcontext(store)
 
 
 def _author(text: str) -> str:

@@ -17,6 +17,7 @@ from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import IS_FAILURE, events
 
 CODEC: Codec[Event] = Codec(Event)
+RECORD_BATCH = 5000  # events in one transaction
 
 RunIdentity = tuple[str, str, str | None]  # its DAG, id and key
 

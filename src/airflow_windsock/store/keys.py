@@ -34,7 +34,7 @@ KEYS: dict[str, dict[str, str]] = {
     # Threads and waiting digests
     "Thread": _keys(
         "id receiver heading settle remind_every dag_ids sources pause news_at stale_at acknowledged_at "
-        "waits_until last_closed_at silenced ended already_known error_changed_at error_replies",
+        "waits_until last_closed_at silenced ended already_known error_changed_at error_replies replies",
         notified="told",
         unnotified="untold",
         suppressed="hushed",
@@ -48,12 +48,13 @@ KEYS: dict[str, dict[str, str]] = {
     # The outbox
     "Message": _keys(
         "kind receiver at thread heading entries news news_count unlisted unlisted_news silent folded "
-        "instead_of why has_new_problem"
+        "instead_of why has_new_problem reply"
     ),
     "AlertInfo": _keys(
         "alert_id rule when severity labels opened_at count dags threshold within distinct closed_at reason "
-        "consecutive rate runbook escalated_after acknowledged_by url"
+        "consecutive rate runbook escalated_after acknowledged_by url closed_by silence"
     ),
+    "SilenceInfo": _keys("author ends_at until_success"),
     "Entry": _keys("latest count map_indexes"),
     "Digest": _keys("kind receiver at thread groups instead_of"),
     "DigestGroup": _keys("state example names failures emails alert_ids"),

@@ -1,6 +1,5 @@
 """Builds the view of one alert: its failures, tries, timeline and deliveries, and the allowed actions."""
 
-import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +12,7 @@ from airflow_windsock.model.events import Cause, Event, EventKind, State
 from airflow_windsock.reasons.noise import without_pod
 from airflow_windsock.services import operations
 from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
-from airflow_windsock.services.operations import MAX_GLOB
+from airflow_windsock.services.operations import glob_for
 from airflow_windsock.store import actions, silences
 from airflow_windsock.store.queries import alert_lists, alert_records
 from airflow_windsock.store.queries.alert_records import AlertRecord
@@ -195,20 +194,14 @@ def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[T
 
 
 def _silence_match(viewer: Viewer, alert: AlertSummary) -> dict[str, list[str]] | None:
-    own = {label: [_glob_for(value)] for label, value in alert.labels.items() if value}
-    own["rule"] = [_glob_for(alert.rule)]
+    own = {label: [glob_for(value)] for label, value in alert.labels.items() if value}
+    own["rule"] = [glob_for(alert.rule)]
     if None in alert.labels.values() and alert.dag_ids:  # no glob matches a label that is missing
         own["dag_id"] = list(alert.dag_ids)
     if may_silence(viewer, own):
         return own
     editable = [dag_id for dag_id in alert.dag_ids if viewer.access.may_edit(dag_id)]
     return own | {"dag_id": editable} if editable else None
-
-
-def _glob_for(value: str) -> str:
-    exact = glob.escape(value)
-    # Only an error is that long. Escaping can triple a text.
-    return exact if len(exact) <= MAX_GLOB else glob.escape(value[: MAX_GLOB // 3 - 1]) + "*"
 
 
 def _url(url: str | None) -> str | None:

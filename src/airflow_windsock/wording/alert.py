@@ -40,7 +40,7 @@ def overview(message: Message, room: Room = AMPLE) -> Wording:
     title = what_went_wrong(message.entries, heading) + _closed_suffix(heading)
     total = _total(heading) if heading.count > 1 else ""
     response = _acknowledgement(heading) or _escalation(heading)
-    lead = sentences(response, total, _threshold(heading), _closing(heading))
+    lead = sentences(response, _silence(heading), total, _threshold(heading), _closing(heading))
     return _with_failures(_base_wording(message, title, lead), message.entries, heading.count, heading, room)
 
 
@@ -140,6 +140,13 @@ def _acknowledgement(heading: AlertInfo) -> str:
     return f"Acknowledged by {line(heading.acknowledged_by)}." if heading.acknowledged_by else ""
 
 
+def _silence(heading: AlertInfo) -> str:
+    if heading.silence is None or heading.reason:
+        return ""
+    end = "it succeeds" if heading.silence.until_success else moment(heading.silence.ends_at)
+    return f"Silenced by {line(heading.silence.author)} until {end}."
+
+
 def _total(heading: AlertInfo) -> str:
     return f"{counted(heading.count, noun(heading))} in all; the alert opened at {moment(heading.opened_at)}."
 
@@ -167,4 +174,6 @@ def _closing(heading: AlertInfo) -> str:
     at = f" at {moment(heading.closed_at)}" if heading.closed_at else ""
     if heading.reason == "recovered":
         return f"Recovered{at}."
+    if heading.reason and heading.closed_by:
+        return f"Closed{at}: {line(heading.closed_by)} closed it by hand."
     return f"Closed{at}: {CLOSINGS[heading.reason]}." if heading.reason else ""

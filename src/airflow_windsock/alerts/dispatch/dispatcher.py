@@ -109,6 +109,14 @@ class Dispatcher:
         for receiver in receivers:
             self._add_to(self._thread(alert, receiver, wait=None), FailureSummary.of(event), now)
 
+    def reply(self, alert_id: int, text: str, now: datetime) -> None:
+        """Adds a reply to those of an alert's threads that have begun and not yet ended."""
+        for threads in self._threads.values():
+            for thread in threads.values():
+                if thread.heading.alert_id == str(alert_id) and thread.notified_at:
+                    thread.replies += (text,)
+                    self._touch(thread, now)
+
     def notify(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
         """Returns the messages that are due. All events up to `known_until` have been counted."""
         if self._review_at and self._review_at <= now:
@@ -208,14 +216,16 @@ class Dispatcher:
     def _close(self, closed: Closed, now: datetime) -> None:
         self.silencer.note_closed(closed.alert, now)
         for thread in self._open_threads(closed.alert):
-            thread.close(closed.at, closed.reason)
+            thread.close(closed.at, closed.reason, closed.by)
             self._touch(thread, now)
 
     def _review(self, now: datetime) -> None:
         self.silencer.changed, self._review_at = False, self.silencer.next_change(now)
         for threads in self._threads.values():
             for thread in threads.values():
-                if thread.review(partial(self._is_suppressed, thread.heading, now), now):
+                has_changed = thread.review(partial(self._is_suppressed, thread.heading, now), now)
+                silence = self.silencer.made_for(thread.heading, thread.notified.examples, now)
+                if thread.show_silence(silence) or has_changed:
                     self._touch(thread, now)
 
     def _is_suppressed(self, heading: AlertInfo, now: datetime, event: Event) -> bool:

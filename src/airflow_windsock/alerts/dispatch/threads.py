@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary, held_by
-from airflow_windsock.alerts.messages import MAX_LISTED, AlertInfo, Entry, Message, MessageKind
+from airflow_windsock.alerts.messages import MAX_LISTED, AlertInfo, Entry, Message, MessageKind, SilenceInfo
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.model.events import Event
@@ -61,6 +61,7 @@ class Thread:
     ended: bool = False
     error_changed_at: datetime | None = None  # when a task in the thread last failed in a new way
     error_replies: int = 0  # the prompt replies that such changes have had
+    replies: tuple[str, ...] = ()  # what people said or did, until that has been passed on
 
     @property
     def is_open(self) -> bool:
@@ -136,6 +137,15 @@ class Thread:
         self.heading = replace(self.heading, acknowledged_by=author)
         self.acknowledged_at = now if self.notified else None
 
+    def show_silence(self, silence: SilenceInfo | None) -> bool:
+        """Sets the silence that the post shows, and makes the edit due at once. Returns whether it is new."""
+        if silence == self.heading.silence or self.notified_at is None:
+            return False
+        self.heading = replace(self.heading, silence=silence)
+        if self.is_open:
+            self.stale_at = self.notified_at - REFRESH_EVERY
+        return True
+
     def clear_acknowledgement(self, now: datetime) -> None:
         if self.heading.acknowledged_by and self.news_at:
             self.news_at = now  # an escalation waits anew
@@ -159,12 +169,12 @@ class Thread:
             # That was no relapse but a new alert, which came before the closing was sent.
             self.heading = replace(self.heading, acknowledged_by=None)
             self.acknowledged_at, self.pause, self.sources = None, FIRST_PAUSE, set()
-        self.heading = replace(self.heading, alert_id=alert_id, closed_at=None, reason=None)
+        self.heading = replace(self.heading, alert_id=alert_id, closed_at=None, reason=None, closed_by=None)
 
-    def close(self, at: datetime, reason: CloseReason) -> None:
+    def close(self, at: datetime, reason: CloseReason, by: str | None = None) -> None:
         """Closes the thread, never earlier than before: a late failure can reopen it with an older time."""
         self.last_closed_at = max(at, self.last_closed_at or at)
-        self.heading = replace(self.heading, closed_at=self.last_closed_at, reason=reason)
+        self.heading = replace(self.heading, closed_at=self.last_closed_at, reason=reason, closed_by=by)
 
     def upcoming(self) -> list[Due]:
         """Returns the messages that will fall due if nothing more happens."""
@@ -183,6 +193,8 @@ class Thread:
         """Makes a message that is due, and records it as sent."""
         message = self._message(due, now)
         self.stale_at = None
+        if message.reply:
+            self.replies = self.replies[1:]
         if due.kind == "acknowledged":
             self.acknowledged_at = None
         elif due.kind in ENDINGS:
@@ -226,6 +238,9 @@ class Thread:
 
     def _due_since(self, notified_at: datetime) -> Iterator[Due]:
         heading = self.heading
+        if self.replies and not self.acknowledged_at:  # first, as nothing follows a closing
+            yield Due(LONG_AGO, "refreshed", "there is a reply for its thread")
+            return
         if heading.closed_at and heading.reason != "recovered" and self.unnotified and not self.waits_until:
             yield Due(heading.closed_at, "follow_up", "the alert closed with failures not yet notified")
         elif heading.closed_at:
@@ -269,6 +284,7 @@ class Thread:
             silent=silent,
             why=due.why,
             has_new_problem=due.kind in NOTIFYING and self.news_at is not None,
+            reply=self.replies[0] if self.replies and due.kind in ("acknowledged", "refreshed") else "",
         )
 
 

@@ -87,10 +87,12 @@ class AlertPipeline:
             self._dispatcher.silencer.replace_silences(silences.current(db, now))
         open_alerts = {alert.id: alert for alert in self._tracker.open_alerts}
         for action in requested:
+            if action.verb in ("ack", "close") and action.comment:
+                self._dispatcher.reply(action.target, f"{action.author}: {action.comment}", now)
             if action.verb == "ack" and action.target in open_alerts:
                 self._tracker.acknowledge(open_alerts[action.target], action.author, action.at)
             elif action.verb == "close" and action.target in open_alerts:
-                self._tracker.close(open_alerts.pop(action.target), now, "by_hand")
+                self._tracker.close(open_alerts.pop(action.target), now, "by_hand", action.author)
         with self._saving(now) as db:
             actions.mark_done(db, requested)
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from slack_sdk.models.blocks import ContextBlock, MarkdownTextObject, SectionBlock
+from slack_sdk.models.blocks import ContextBlock, MarkdownTextObject, PlainTextObject, SectionBlock
 
 from airflow_windsock.wording import Failure, Link, Passage, Room, Tone, Wording
+from airflow_windsock.wording.text import harmless
 
 SECTION_LIMIT = SectionBlock.text_max_length
 # Slack does not document a limit for all blocks together, but has refused 11,341 characters.
@@ -42,7 +43,14 @@ def render(word: Callable[[Room], Wording], mentions: str) -> dict[str, Any]:
     while sum(len(text.text) for text in (*sections, footer)) > MESSAGE_LIMIT:
         sections.pop()
     blocks = [*(SectionBlock(text=text) for text in sections), ContextBlock(elements=[footer])]
-    return {"text": _notification(wording), "blocks": [block.to_dict() for block in blocks]}
+    return {"text": _notification(wording.summary), "blocks": [block.to_dict() for block in blocks]}
+
+
+def render_reply(reply: str) -> dict[str, Any]:
+    """Returns the `text` and `blocks` of a sentence in which nothing is markup, such as a comment."""
+    text = harmless(reply)
+    section = SectionBlock(text=PlainTextObject(text=_clip(_escape(text)), emoji=False))
+    return {"text": _notification(text), "blocks": [section.to_dict()]}
 
 
 def _texts(wording: Wording, mentions: str) -> Iterator[str]:
@@ -82,9 +90,9 @@ def _link(link: Link | None) -> str:
     return text if len(text) <= SECTION_LIMIT else ""
 
 
-def _notification(wording: Wording) -> str:
+def _notification(text: str) -> str:
     # This field has no `verbatim`, so a zero-width space keeps a bare @here from being a mention.
-    return _clip(_escape(wording.summary).replace("@", "@\u200b"))
+    return _clip(_escape(text).replace("@", "@\u200b"))
 
 
 def _mrkdwn(text: str) -> MarkdownTextObject:

@@ -4,12 +4,14 @@ from typing import Any, Literal, Protocol
 
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.notifiers.channel import Delivery, Receipt, is_silent
+from airflow_windsock.notifiers.slack.blocks import render_reply
 from airflow_windsock.notifiers.slack.client import BotClient, SlackRefusalError, post_to_webhook
 from airflow_windsock.notifiers.slack.settings import Bot, Webhook
 
 # The state of a thread's first post. A stale one exists, but could not be updated.
 PostState = Literal["current", "stale", "gone"]
 
+_NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
 _GONE = ("message_not_found", "channel_not_found", "is_inactive")
 _NOT_EDITABLE = ("cant_update_message", "edit_window_closed")
 _NO_REPLIES = (
@@ -39,8 +41,10 @@ def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft) -> Receipt:
     if has_post and isinstance(delivery.message, Message):
         # A retried, older message must not overwrite the post with an earlier state.
         state = "current" if delivery.overtaken else _edit(client, delivery, draft)
-    if is_silent(delivery.message):
-        if state != "current" or delivery.overtaken:
+    if isinstance(delivery.message, Message) and is_silent(delivery.message):
+        if delivery.message.reply and state != "gone":
+            _reply(client, receipt, render_reply(delivery.message.reply) | _NO_PREVIEWS, broadcast=False)
+        elif state != "current" or delivery.overtaken:
             delivery.note_skipped("there is no post to bring up to date")
         return receipt
     if state != "gone":
@@ -60,8 +64,10 @@ def _edit(client: BotClient, delivery: Delivery, draft: Draft) -> PostState:
     except SlackRefusalError as refusal:
         if refusal.code in _GONE:
             return "gone"
-        # A refused edit must not block the reply. A silent message has no reply, so it fails.
-        if refusal.code in _NOT_EDITABLE or (refusal.permanent and not is_silent(delivery.message)):
+        # A refused edit must not block the reply. A message that is only an edit fails.
+        message = delivery.message
+        has_reply = not is_silent(message) or (isinstance(message, Message) and message.reply)
+        if refusal.code in _NOT_EDITABLE or (refusal.permanent and has_reply):
             return "stale"
         raise
     return "current"
@@ -80,4 +86,4 @@ def _reply(client: BotClient, receipt: Receipt, post: dict[str, Any], *, broadca
 
 
 def _post(draft: Draft) -> dict[str, Any]:
-    return draft(whole_thread=False) | {"unfurl_links": False, "unfurl_media": False}
+    return draft(whole_thread=False) | _NO_PREVIEWS
