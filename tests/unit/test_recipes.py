@@ -126,6 +126,16 @@ def test_a_run_is_late_at_noon_in_berlin_whether_or_not_it_has_started():
         }
 
 
+def test_a_run_from_the_eve_of_easter_is_late_on_the_tuesday_after():
+    config = recipe("Keep a deadline to working days")
+    thursday, tuesday = 31 * 1440, 36 * 1440 - 240  # the second is 07:00 in Berlin
+    run = Run(dag_id="report", run_id="r", run_at=at(thursday), due_at=at(thursday), state="running")
+    state = {"dags": [Dag("report")], "runs": [run]}
+
+    assert notified_of_conditions(config, tuesday - 1, **state) == {}
+    assert notified_of_conditions(config, tuesday, **state) == {"finance": [(tuesday, "opened", "report")]}
+
+
 def test_a_missed_run_and_a_dead_scheduler_notify_their_own_receivers():
     config = recipe("Alert when a DAG does not run, or the scheduler is down")
     state = {"dags": [Dag("etl"), Dag("old", paused=True)], "due": ["etl", "old"]}

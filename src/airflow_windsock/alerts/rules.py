@@ -1,8 +1,8 @@
 """A `Rule` says which events or conditions open an alert, how they are grouped, and who is notified."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import time, timedelta, timezone, tzinfo
+from dataclasses import dataclass, replace
+from datetime import date, time, timedelta, timezone, tzinfo
 from typing import Literal
 
 from airflow_windsock.alerts.matching import AlertLabel, Matcher
@@ -54,7 +54,18 @@ class Condition:
     times_median: float | None = None
     own_sla: bool = False
     by: time | None = None
-    zone: tzinfo = timezone.utc  # of `by`
+    zone: tzinfo = timezone.utc  # of `by`, `days` and `except_dates`
+    days: tuple[int, ...] = ()  # on which a deadline may fall, sorted; Monday is 0, and none means all
+    except_dates: tuple[date, ...] = ()  # on which none may, sorted
+    # The floor of a `times_median` limit. Three times a median of two seconds is the scheduler's own jitter.
+    at_least: timedelta = timedelta(minutes=1)
+
+    def has_deadline_on(self, day: date) -> bool:
+        return (not self.days or day.weekday() in self.days) and day not in self.except_dates
+
+    def with_limit(self, sla: timedelta) -> "Condition":
+        """Returns the condition for one task, with that task's own SLA as its limit."""
+        return replace(self, limit=sla, own_sla=False)
 
 
 @dataclass(frozen=True)

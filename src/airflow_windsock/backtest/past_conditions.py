@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from itertools import count
 from statistics import median
 
+from airflow_windsock.alerts.conditions.deadlines import owed_since
 from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.rules import Rule
@@ -22,7 +23,6 @@ from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
 
 RUNS_AT_ONCE = 200
-LOOK_BACK = timedelta(days=2, hours=1)  # the runs that can have met the last daily deadline before the period
 
 _Durations = list[tuple[str, float]]  # seconds, by task, and "" for the run
 
@@ -88,10 +88,10 @@ class PastConditions:
     def _read(self) -> Iterator[PastRun]:
         schedules, relative = Schedules(), any(rule.condition.times_median for rule in self._rules)
         with self._metadata.read() as reading:
-            daily = any(rule.condition.by is not None for rule in self._rules)
-            ids = past_runs.ids(
-                reading, self._since - LOOK_BACK if daily else self._since, self._until, for_medians=relative
-            )
+            daily = [rule.condition for rule in self._rules if rule.condition.by is not None]
+            # Earlier runs can have met the last deadline before the period.
+            since = min((owed_since(condition, self._since) for condition in daily), default=self._since)
+            ids = past_runs.ids(reading, since, self._until, for_medians=relative)
             appeared_at = past_runs.first_made(reading)
             present = {each.dag_id: each.active or each.broken for each in catalog.listings(reading)}
             dags = catalog.by_id(reading, [dag_id for dag_id in present if self._rules_for(dag_id)])

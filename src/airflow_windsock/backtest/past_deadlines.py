@@ -16,7 +16,7 @@ from airflow_windsock.alerts.conditions.kinds import KINDS, late
 from airflow_windsock.alerts.conditions.occurrences import Occurrence, evaluate
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.hours import Hours
-from airflow_windsock.alerts.rules import Condition, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.backtest.past_slowness import PastRun, end_of, task_of
 from airflow_windsock.base.clock import NEVER
 from airflow_windsock.host.db.records import TryRow
@@ -116,7 +116,7 @@ class PastDeadlines:
         series.runs.append(past)
         condition = series.rule.condition
         if condition.own_sla:
-            condition = Condition(limit=past.slas.get(series.task_id or "", timedelta(0)))
+            condition = condition.with_limit(past.slas.get(series.task_id or "", timedelta(0)))
         deadline = deadline_of(condition, past.run, series.appeared_at)
         rows = [row for row in past.tries if row.current]
         ends = [end_of(row) if row.state in FINISHED else NEVER for row in rows]

@@ -143,7 +143,7 @@ def _days(hours: Hours) -> str:
 
 def _opens(rule: Rule) -> str:
     if not rule.is_counting:
-        return _limit(rule.condition)
+        return _limit(rule.condition) + _days_with_deadlines(rule.condition)
     if rule.rate:
         amount = f"{rule.rate.share * 100:g}% of {rule.rate.min_outcomes} or more"
     elif rule.consecutive:
@@ -157,10 +157,19 @@ def _limit(condition: Condition) -> str:
     if condition.by is not None:
         return f"{condition.by:%H:%M} {condition.zone}"
     if condition.times_median:
-        return f"{condition.times_median:g}x its median"
+        is_raised = condition.at_least != Condition.at_least
+        at_least = f", at least {format_duration(condition.at_least)}" if is_raised else ""
+        return f"{condition.times_median:g}x its median{at_least}"
     if condition.own_sla:
         return "its own SLA"
     return format_duration(condition.limit) if condition.limit else "once"
+
+
+def _days_with_deadlines(condition: Condition) -> str:
+    days = ",".join(day_abbr[day] for day in condition.days)
+    dates = counted(len(condition.except_dates), "date") if condition.except_dates else ""
+    zone = f" ({condition.zone})" if (days or dates) and condition.by is None else ""
+    return (days and f" on {days}") + (dates and f" except {dates}") + zone
 
 
 def _row(rule: Rule) -> tuple[str, ...]:

@@ -68,6 +68,8 @@ def _details(result: "RuleResult") -> Iterator[str]:
             yield f"Latest: {show_time(failure.at)} UTC, {what or 'no run'}: {error}"
             if failure.fingerprint:
                 yield f"Fingerprint: {failure.fingerprint}"
+        if result.days_off:
+            yield result.days_off
         for route in result.routes:
             yield f"Route {route.number}: {mismatch(route.misfit) if route.misfit else 'matches'}"
         yield f"Notifies: {', '.join(result.receivers) or 'nobody'}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta, timezone
 from typing import Annotated, Any, Literal, Union, get_args
 
@@ -18,9 +19,10 @@ from pydantic import (
 from pydantic_core import PydanticKnownError
 
 from airflow_windsock.alerts.conditions.kinds import KINDS
+from airflow_windsock.alerts.hours import EVERY_DAY
 from airflow_windsock.alerts.rules import Condition, When
 from airflow_windsock.base.durations import parse_duration
-from airflow_windsock.config.fields import Duration, Period, TimeOfDay, TimeZone, one_value
+from airflow_windsock.config.fields import Dates, Days, Duration, Period, TimeOfDay, TimeZone, one_value
 from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
 from airflow_windsock.model.events import Label
 
@@ -81,21 +83,38 @@ class DagMissedRule(_ConditionRule):
 
 class _Late(_ConditionRule):
     by: TimeOfDay | None = Field(default=None, description="The time of day by which it must have succeeded.")
-    timezone: TimeZone | None = Field(default=None, description="The zone of that time; else UTC.")
+    timezone: TimeZone | None = Field(default=None, description="The zone of times and days; else UTC.")
     after: Any = None
+    days: Days | None = Field(default=None, description="The days of the week that have deadlines; else all.")
+    except_dates: Dates | None = Field(default=None, description="Dates that have none, such as holidays.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_on_one_day(cls, data: object) -> object:
+        keys = data if isinstance(data, Mapping) else {}
+        if str(keys.get("by")).strip().startswith("24:") and (keys.get("days") or keys.get("except_dates")):
+            raise ValueError('24:00 falls on the next day. For the end of the day itself, write by: "23:59".')
+        return data
 
     @model_validator(mode="after")
     def _has_one_deadline(self) -> "_Late":
         if (self.by is None) == (self.after is None):
             raise ValueError('it needs one deadline. Give either by: "07:00" or after: 2h.')
-        if self.timezone and self.by is None:
+        if self.timezone and self.by is None and self.days is None and self.except_dates is None:
             raise ValueError('"timezone" belongs to "by", and "after" needs none. Remove it.')
         return self
 
     def condition(self) -> Condition:
         if self.by is not None:
-            return Condition(by=self.by, zone=self.timezone or timezone.utc)
-        return self.after if isinstance(self.after, Condition) else Condition(limit=self.after)
+            deadline = Condition(by=self.by)
+        else:
+            deadline = self.after if isinstance(self.after, Condition) else Condition(limit=self.after)
+        return replace(
+            deadline,
+            zone=self.timezone or timezone.utc,
+            days=tuple(sorted(self.days)) if self.days and self.days != EVERY_DAY else (),
+            except_dates=self.except_dates or (),
+        )
 
 
 class DagLateRule(_Late):
@@ -114,10 +133,17 @@ class TaskLateRule(_Late):
 
 class _Slow(_ConditionRule):
     longer_than: Limit = Field(description="A duration, or a multiple of its own recent median.")
+    at_least: Period | None = Field(default=None, description="The lowest limit that a multiple may give.")
+
+    @model_validator(mode="after")
+    def _has_one_fixed_limit(self) -> "_Slow":
+        if self.at_least and not self.longer_than.times_median:
+            raise ValueError('"at_least" belongs to a multiple, as in "longer_than: 3x". Remove it.')
+        return self
 
     def condition(self) -> Condition:
         limit: Condition = self.longer_than
-        return limit
+        return replace(limit, at_least=self.at_least) if self.at_least else limit
 
 
 class DagSlowRule(_Slow):

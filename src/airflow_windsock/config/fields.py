@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from datetime import time, timedelta, tzinfo
+from datetime import date, time, timedelta, tzinfo
 from fnmatch import fnmatchcase
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -29,11 +29,12 @@ from airflow_windsock.alerts.matching import AlertLabel
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.base.durations import format_duration, parse_duration
 from airflow_windsock.base.suggestions import quoted, suggest
-from airflow_windsock.config.times import parse_day, parse_days, parse_time_of_day, parse_zone
+from airflow_windsock.config.times import parse_date, parse_day, parse_days, parse_time_of_day, parse_zone
 from airflow_windsock.model.events import Cause, Label
 
 MAX_NAME = 100
 MAX_LINK = 2000
+MAX_DATES = 1000
 RESERVED_PREFIX = "windsock:"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -148,6 +149,14 @@ def _days(value: object) -> frozenset[int]:
     return parse_days(", ".join(map(one_value, value)) if isinstance(value, list) else one_value(value))
 
 
+def _dates(value: object) -> tuple[date, ...]:
+    texts = map(one_value, value if isinstance(value, list) else [value])
+    dates = {parse_date(part) for text in texts for part in text.split(",") if part.strip()}
+    if len(dates) > MAX_DATES:
+        raise ValueError(f"this has more than {MAX_DATES:,} dates, which is the limit. Remove past ones.")
+    return tuple(sorted(dates))
+
+
 def _name(name: str) -> str:
     if not name.strip() or len(name) > MAX_NAME or _CONTROL.search(name):
         raise ValueError(f"a name is one line of 1 to {MAX_NAME} characters. Choose another.")
@@ -227,4 +236,9 @@ Days = Annotated[
     frozenset[int],
     PlainValidator(_days),
     WithJsonSchema({"type": ["string", "array"], "examples": ["mon-fri", "weekends", ["mon", "thu"]]}),
+]
+Dates = Annotated[
+    tuple[date, ...],
+    PlainValidator(_dates),
+    WithJsonSchema({"type": ["string", "array"], "examples": [["2027-01-01", "2027-12-25"]]}),
 ]

@@ -1,7 +1,7 @@
-"""This module parses times of day, days of the week and time zones, as people write them."""
+"""This module parses times of day, days of the week, dates and time zones, as people write them."""
 
 import re
-from datetime import time, timezone, tzinfo
+from datetime import date, time, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from airflow_windsock.base.suggestions import closest, quoted
@@ -9,6 +9,7 @@ from airflow_windsock.base.suggestions import closest, quoted
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 _TIME = re.compile(r"(\d\d?)(?::([0-5]\d)(?::00)?)? ?(?:([ap])\.?m\.?)?", re.ASCII)
+_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", re.ASCII)
 _DAY_GROUPS = {"weekdays": range(5), "weekends": range(5, 7), "daily": range(7), "every day": range(7)}
 _DAY_LIST = re.compile(r",? and |,")
 _DAY_RANGE = re.compile(r"[-\u2013]| to ")
@@ -47,6 +48,16 @@ def parse_day(text: str) -> int:
     meant = closest(word, [*DAYS, *_DAY_GROUPS])
     hint = f"Did you mean {quoted(meant)}?" if meant else "Name each day, as in mon or Friday."
     raise ValueError(f"{quoted(text.strip())} is not a day of the week. {hint}")
+
+
+def parse_date(text: str) -> date:
+    match = _DATE.fullmatch(text.strip())
+    if not match:  # 03/04/2027 is in March or in April, depending on who wrote it
+        raise ValueError(f"{quoted(text.strip())} is not a date. Write the year first, as in 2027-12-25.")
+    try:
+        return date(*map(int, match.groups()))
+    except ValueError:
+        raise ValueError(f"there is no day {match[0]}. Write year, month and day, in that order.") from None
 
 
 def utc() -> tzinfo:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from airflow_windsock.alerts.matching import globs_of
 from airflow_windsock.alerts.policy import Policy
@@ -21,6 +21,7 @@ from airflow_windsock.views.alert_list import filter_for
 from airflow_windsock.views.periods import STEPS, ViewPeriod
 from airflow_windsock.views.rule_access import visible_rules
 from airflow_windsock.views.viewer import Viewer
+from airflow_windsock.wording.days_off import days_off
 
 # A backtest runs inside Airflow's own server, so it covers a shorter period rather than more than this.
 MOST_EVENTS = 4000
@@ -45,6 +46,10 @@ class RuleSettings:
     limit_seconds: float | None  # of a condition
     times_median: float | None
     by: str | None  # a time of day, and its zone
+    at_least_seconds: float | None  # of `times_median`
+    days: tuple[int, ...]  # that have deadlines; Monday is 0, and none means all
+    except_dates: tuple[date, ...]
+    days_off: str | None  # those two in a sentence
     resolve: Resolve
     notify: tuple[str, ...]  # with none, the routes decide
 
@@ -171,7 +176,7 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: ViewPeriod) -> list[Ru
     return [
         RuleView(
             name=rule.name,
-            terms=_settings(rule, with_globs=not viewer.is_limited),
+            terms=_settings(rule, viewer.now, with_globs=not viewer.is_limited),
             can_backtest=_can_backtest(rule),
             open=still_open.get(rule.name, 0),
             opened=sum(each.total for each in own.values()),
@@ -184,7 +189,7 @@ def _views(viewer: Viewer, rules: Sequence[Rule], period: ViewPeriod) -> list[Ru
     ]
 
 
-def _settings(rule: Rule, *, with_globs: bool) -> RuleSettings:
+def _settings(rule: Rule, now: datetime, *, with_globs: bool) -> RuleSettings:
     condition = rule.condition
     return RuleSettings(
         when=rule.when,
@@ -201,6 +206,10 @@ def _settings(rule: Rule, *, with_globs: bool) -> RuleSettings:
         limit_seconds=condition.limit.total_seconds() or None,
         times_median=condition.times_median,
         by=f"{condition.by:%H:%M} {condition.zone}" if condition.by else None,
+        at_least_seconds=condition.at_least.total_seconds() if condition.times_median else None,
+        days=condition.days,
+        except_dates=condition.except_dates,
+        days_off=days_off(condition, now),
         resolve=rule.resolves_by,
         notify=rule.notify,
     )

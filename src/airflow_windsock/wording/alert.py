@@ -50,7 +50,7 @@ def _follow_up(message: Message, room: Room) -> Wording:
         title = "Also: " + what_went_wrong(message.news, replace(heading, count=message.news_count))
     else:
         what = subject(message.news, message.news_count, heading).text
-        title = f"{what}: {counted(message.news_count, 'more ' + noun(heading))}"
+        title = f"{what}: {counted(message.news_count, 'more ' + noun(heading.when))}"
     lead = sentences(_acknowledgement(heading), _total(heading), _closing(heading))
     wording = _base_wording(message, title + _closed_suffix(heading), lead)
     return _with_failures(wording, message.news, message.news_count, heading, room)
@@ -68,12 +68,12 @@ def _recovery(message: Message, room: Room) -> Wording:
     heading = message.heading
     title = f"{subject(message.entries, heading.count, heading).text} recovered"
     unnotified = (
-        f"Since the last message, {counted(message.news_count, noun(heading))} came before it recovered:"
+        f"Since the last message, {counted(message.news_count, noun(heading.when))} came before it recovered:"
     )
     lasted = span((heading.closed_at or message.at) - heading.opened_at)
     held = what_went_wrong(message.entries, heading) if heading.when in CONDITIONS else None
     history = f"The alert was open for {lasted}" + (
-        f": {held}." if held else f", with {counted(heading.count, noun(heading))}."
+        f": {held}." if held else f", with {counted(heading.count, noun(heading.when))}."
     )
     lead = sentences(_closing(heading), history, unnotified if message.news_count else "")
     return _with_failures(
@@ -127,7 +127,7 @@ def _with_failures(
     if left > 0:
         names = list(dict.fromkeys(name_of(entry.latest) for entry in others))
         where = f", among them {listing(names, most=20, room=600)}" if names else ""
-        rest = f"And {counted(left, 'more ' + noun(heading))}{where}."
+        rest = f"And {counted(left, 'more ' + noun(heading.when))}{where}."
     return replace(wording, failures=tuple(describe(entry, room.error) for entry in shown), rest=rest)
 
 
@@ -148,7 +148,8 @@ def _silence(heading: AlertInfo) -> str:
 
 
 def _total(heading: AlertInfo) -> str:
-    return f"{counted(heading.count, noun(heading))} in all; the alert opened at {moment(heading.opened_at)}."
+    total = counted(heading.count, noun(heading.when))
+    return f"{total} in all; the alert opened at {moment(heading.opened_at)}."
 
 
 def _threshold(heading: AlertInfo) -> str:
@@ -157,8 +158,8 @@ def _threshold(heading: AlertInfo) -> str:
     if heading.threshold == 1:
         return ""
     if heading.consecutive:
-        return f"The threshold is {counted(heading.threshold, noun(heading))} in a row."
-    counts = noun(heading)
+        return f"The threshold is {counted(heading.threshold, noun(heading.when))} in a row."
+    counts = noun(heading.when)
     if heading.distinct:
         counts = "different " + _DISTINCT_NOUNS.get(heading.distinct, f"{heading.distinct} value")
     return f"The threshold is {counted(heading.threshold, counts)} in {span(heading.within)}."

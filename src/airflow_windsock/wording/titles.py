@@ -65,8 +65,8 @@ def what_went_wrong(entries: Sequence[Entry], heading: AlertInfo, *, more_dags: 
     return title
 
 
-def noun(heading: AlertInfo) -> str:
-    """Returns the noun for what the alert counts."""
-    if heading.when in CONDITIONS:
+def noun(when: When) -> str:
+    """Returns the noun for what an alert of this kind counts."""
+    if when in CONDITIONS:
         return "occurrence"
-    return "retried failure" if heading.when == "task_retried" else "failure"
+    return "retried failure" if when == "task_retried" else "failure"

@@ -1,12 +1,15 @@
 """These functions compute a run's deadline, and the runs that are expected before Airflow creates them."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 
 from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Run
 from airflow_windsock.alerts.conditions.violations import duration_text, time_text
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
+
+_DAY = timedelta(days=1)
 
 
 def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetime:
@@ -14,11 +17,37 @@ def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetim
 
     def counted_from(start: datetime) -> datetime:
         if condition.by is None:
-            return start + condition.limit
-        return Hours(start=condition.by, zone=condition.zone).next_start(start)
+            return _past_days_off(condition, start + condition.limit)
+        return _past_days_off(condition, Hours(start=condition.by, zone=condition.zone).next_start(start))
 
     deadline = counted_from(max(run.due_at, resumed_at))
     return counted_from(run.cleared_at) if run.cleared_at and run.cleared_at > deadline else deadline
+
+
+def _past_days_off(condition: Condition, deadline: datetime) -> datetime:
+    """Moves a deadline from a day off to the same time on the next day that has deadlines.
+
+    Dropping it would hide a run that hangs from Saturday on, and keeps Monday's from being created.
+    """
+    local = deadline.astimezone(condition.zone)
+    day = local.date()
+    while not condition.has_deadline_on(day):
+        day += _DAY
+    if day == local.date():
+        return deadline
+    return datetime.combine(day, condition.by or local.time(), condition.zone).astimezone(timezone.utc)
+
+
+def owed_since(condition: Condition, now: datetime) -> datetime:
+    """Returns the start of the day that led up to the last deadline of a condition with `by`."""
+    assert condition.by is not None
+    daily = Hours(start=condition.by, zone=condition.zone)
+    deadline = daily.last_start(now)
+    while True:
+        day_before = daily.last_start(deadline - timedelta(seconds=1))
+        if condition.has_deadline_on(deadline.astimezone(condition.zone).date()):
+            return day_before
+        deadline = day_before
 
 
 def missed_deadline(condition: Condition, run: Run, facts: DeadlineFacts) -> str | None:
@@ -26,9 +55,11 @@ def missed_deadline(condition: Condition, run: Run, facts: DeadlineFacts) -> str
     deadline = deadline_of(condition, run, facts.resumed_at[run.dag_id])
     if deadline > facts.now:
         return None
-    if condition.by is None:
-        return f"{time_text(deadline)}, {duration_text(condition.limit)} after its run could start"
-    return time_text(deadline, condition.zone)
+    text = time_text(deadline, condition.zone)
+    unmoved = replace(condition, days=(), except_dates=())
+    if condition.by is None and deadline == deadline_of(unmoved, run, facts.resumed_at[run.dag_id]):
+        return f"{text}, {duration_text(condition.limit)} after its run could start"
+    return text
 
 
 def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str]) -> list[Run]:
@@ -39,8 +70,7 @@ def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str
     """
     if rule.condition.by is None:
         return []
-    deadlines = Hours(start=rule.condition.by, zone=rule.condition.zone)
-    day_before = deadlines.last_start(deadlines.last_start(facts.now) - timedelta(seconds=1))
+    day_before = owed_since(rule.condition, facts.now)
     # For each DAG that has missed a deadline, the time from which a run would have met it.
     topic = f"runs owed to {rule.name}"  # a stored key, so its wording stays
     overdue = {id_: since for id_, since in facts.first_seen.recall(topic).items() if id_ in dag_ids}

@@ -12,7 +12,7 @@ from airflow_windsock.alerts.conditions.facts import Facts, Run
 from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.conditions.occurrences import Occurrences
 from airflow_windsock.alerts.conditions.violations import may_match
-from airflow_windsock.alerts.rules import Condition, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event
 
 READ_ALL_EVERY = timedelta(minutes=10)  # finds an earlier run that was deleted or marked
@@ -57,7 +57,7 @@ def _is_past_all_deadlines(run: Run, rules: Sequence[Rule], facts: Facts) -> boo
     for rule in rules:
         if may_match(rule, "dag_id", run.dag_id):
             if rule.condition.own_sla:
-                conditions += [Condition(limit=sla) for sla in facts.slas(run.dag_id).values()]
+                conditions += [rule.condition.with_limit(sla) for sla in facts.slas(run.dag_id).values()]
             else:
                 conditions.append(rule.condition)
     return all(missed_deadline(condition, run, facts) for condition in conditions)

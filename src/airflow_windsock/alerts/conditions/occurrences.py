@@ -21,6 +21,9 @@ HASHED_NAMES = {
     "own_sla": "own_sla",
     "by": "by",
     "zone": "zone",
+    "days": "days",
+    "except_dates": "except_dates",
+    "at_least": "at_least",
 }
 _ALWAYS_HASHED = 5
 

@@ -20,6 +20,7 @@ from airflow_windsock.store import alerts, mutes, silences
 from airflow_windsock.store.queries import alert_records, explain
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.store.queries.explain import Stored
+from airflow_windsock.wording.days_off import days_off
 
 MOST_ALERTS = 3  # the newest of each rule
 
@@ -62,6 +63,7 @@ class RuleResult:
     threshold: int
     rate: Rate | None
     within_seconds: float
+    days_off: str | None = None  # of a deadline, in a sentence
     receivers: tuple[str, ...] = ()
     routes: tuple[Routing, ...] = ()  # those that were tried
     silenced_then: str | None = None
@@ -125,6 +127,7 @@ class RuleExplainer:
             threshold=rule.threshold,
             rate=rule.rate,
             within_seconds=rule.within / timedelta(seconds=1),
+            days_off=days_off(rule.condition, self._now),
             alerts=tuple(filter(None, found)),
         )
         if rule.when in WITHOUT_A_DAG:

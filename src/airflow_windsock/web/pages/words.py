@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping
 from datetime import timedelta
 
-from airflow_windsock.alerts.rules import When
+from airflow_windsock.alerts.rules import Condition, When
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.views.alert_list import AlertSummary
 from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.views.rules import RuleSettings
+from airflow_windsock.wording import titles
+from airflow_windsock.wording.parts import sentences
 from airflow_windsock.wording.text import span
 from airflow_windsock.wording.titles import CONDITIONS
 
@@ -37,7 +39,7 @@ def standing(alert: AlertSummary) -> str:
 
 
 def noun(alert: AlertSummary) -> str:
-    return "occurrence" if alert.when in CONDITIONS else "failure"
+    return titles.noun(alert.when)
 
 
 def share(fraction: float) -> str:
@@ -47,7 +49,7 @@ def share(fraction: float) -> str:
 
 def opens(rule: RuleSettings) -> str:
     if rule.when in CONDITIONS:
-        return f"Opens when {_watched(rule)}."
+        return sentences(f"Opens when {_watched(rule)}.", rule.days_off or "")
     what, within = _COUNTED[rule.when], _span(rule.within_seconds)
     if rule.rate:
         enough = f"at least {counted(rule.min_outcomes or 1, 'outcome')} within {within}"
@@ -83,6 +85,8 @@ def notifies(rule: RuleSettings) -> str:
 
 def _watched(rule: RuleSettings) -> str:
     limit = f"{rule.times_median:g} times its median" if rule.times_median else _span(rule.limit_seconds or 0)
+    if rule.at_least_seconds and rule.at_least_seconds != Condition.at_least.total_seconds():
+        limit += f", and than {_span(rule.at_least_seconds)}"
     deadline = f"{limit} after it was due" if rule.limit_seconds else "within its SLA"
     return CONDITIONS[rule.when].opens_when.format(
         limit=limit, deadline=f"by {rule.by}" if rule.by else deadline

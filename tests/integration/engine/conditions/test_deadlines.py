@@ -284,8 +284,21 @@ def test_a_run_that_comes_late_for_assets_and_fails_leaves_the_deadline_missed(r
     assert reasons(rig) == ["recovered"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_backtest_finds_what_the_engine_found(rig_with, parsed, seed):
+def test_a_dag_on_assets_owes_no_run_on_days_off_and_one_on_the_day_after(rig_with):
+    rig = rig_with(BY_TEN | {"days": "mon-fri", "except_dates": ["2026-03-09"]})
+    finish(rig, start(rig, 4 * DAY, "consumer", ON_ASSETS), 4 * DAY + 5, "success")  # on Friday
+    for day in range(4, 9):
+        rig.poll_at(at(day * DAY + 60))
+
+    assert rig.messages() == [("opened", at(8 * DAY + 60))]
+    assert sentences(rig) == ["Not done by 2026-03-10 10:00 UTC; it has not started."]
+
+
+DAYS_OFF = [{"days": "wed-mon", "timezone": "Asia/Tokyo"}, {"except_dates": ["2026-03-03"]}]
+
+
+@pytest.mark.parametrize(("seed", "days_off"), [(0, {}), (1, {}), (2, {}), *enumerate(DAYS_OFF)])
+def test_a_backtest_finds_what_the_engine_found(rig_with, parsed, seed, days_off):
     """Runs overlap, fail, and come late or never. Everything happens on the hour, when the engine polls."""
     hours, choose = 75, random.Random(seed)
     rules = [
@@ -294,6 +307,7 @@ def test_a_backtest_finds_what_the_engine_found(rig_with, parsed, seed):
             "when": when,
             key: value,
             "match": match | {"dag_id": ["by_hand", "consumer"]},
+            **days_off,
         }
         for when, match in (("dag_late", {}), ("task_late", {"task_id": "post"}))
         for key, value in (("by", "10:00"), ("after", "3h"))

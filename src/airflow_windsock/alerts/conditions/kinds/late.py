@@ -22,7 +22,7 @@ from airflow_windsock.alerts.conditions.violations import (
     task_violation,
     time_text,
 )
-from airflow_windsock.alerts.rules import Condition, Rule
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Context, Event, labels_of
 
 _RUNNING = "it is still running"
@@ -109,7 +109,7 @@ def _missed_by_task(rule: Rule, run: Run, facts: DeadlineFacts) -> dict[str, str
         tasks = facts.dags[run.dag_id].task_ids
         return {id_: deadline for id_ in tasks if may_match(rule, "task_id", id_)} if deadline else {}
     slas = facts.slas(run.dag_id).items()
-    deadlines = {id_: missed_deadline(Condition(limit=sla), run, facts) for id_, sla in slas}
+    deadlines = {id_: missed_deadline(rule.condition.with_limit(sla), run, facts) for id_, sla in slas}
     return {id_: deadline for id_, deadline in deadlines.items() if deadline}
 
 

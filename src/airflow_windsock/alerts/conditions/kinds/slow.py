@@ -1,7 +1,7 @@
 """`dag_slow` and `task_slow` hold when a run or a try outlasts a limit or a multiple of its median."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TypeVar
 
 from airflow_windsock.alerts.conditions.definition import (
@@ -23,11 +23,8 @@ from airflow_windsock.alerts.conditions.violations import (
     try_key,
     try_of,
 )
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.model.events import Event, labels_of
-
-# Three times a median of two seconds is the scheduler's own jitter.
-SHORTEST_RELATIVE_LIMIT = timedelta(minutes=1)
 
 T = TypeVar("T")
 
@@ -49,7 +46,7 @@ def _over_the_limit(
 ) -> Iterator[tuple[T, str]]:
     """Yields each slow run or task with its sentence. `running` has each with its ids and its start."""
     times = rule.condition.times_median
-    least = SHORTEST_RELATIVE_LIMIT if times else rule.condition.limit
+    least = rule.condition.at_least if times else rule.condition.limit
     long = [
         (each, ids, start)
         for each, ids, start in running
@@ -62,6 +59,8 @@ def _over_the_limit(
             yield each, f"Still running after {duration_text(age)}; the limit is {duration_text(least)}."
         elif ids in medians and elapsed(facts, ids[0], start) > times * medians[ids]:
             limit = f"{times:g} times its recent median of {duration_text(medians[ids])}"
+            if least != Condition.at_least and least > times * medians[ids]:
+                limit += f", but at least {duration_text(least)}"
             yield each, f"Still running after {duration_text(age)}; the limit is {limit}."
 
 
