@@ -78,6 +78,9 @@ _BEFORE_A_VALUE = (
 )
 _DATA = re.compile(
     rf"(?P<before>{_BEFORE_A_VALUE}) b?{_VALUE}"
+    r"|(?<=string format: )[^\n]{1,300}|\bBad \w{1,20} value: [^\n;]{1,300}"  # dateutil, BigQuery
+    r"|(?<=duplicate key value is )\([^\n]{0,500}?\)|(?<=dup key: )\{[^\n]{0,500}\}"  # SQL Server, MongoDB
+    r"|\breq_[a-z0-9]{10,60}\b"
     rf"|{_VALUE}(?= is not (?:a valid|recognized|in list))"
     r"|(?<=input_value=)[^\n]{0,300}?(?=, input_type=)"  # pydantic
     r"|^(?:LINE \d+|CONTEXT|HTTP response headers): [^\n]*"
@@ -94,19 +97,22 @@ _NAMED = (
     "relation|table|view|column|identifier|object|schema|database|dataset|bucket|topic|queue|model|test|seed"
 )
 _MORE_PARTS = [
-    r"(?:\b(?:(?:exit |return )?code|status|signal|sqlstate|errno|response|returned|http/[\d.]{1,3})"
+    r"(?:\b(?:(?:exit |return )?code|status|signal|sqlstate|errno|response|http/[\d.]{1,3}"
+    r"|(?:server )?(?:returned|replied|answered|responded)(?: with)?)"
     r"""|statuscode|status_code|exit_code)['"]?(?: is| of)?[ :=\[(]{1,3}"""
     r"(?P<status>-?\d{1,5})\b(?![.:-]\d| rows)",
     # A number that opens the message, as an HTTP status or a database's code does.
     r"(?<=[a-z]: )(?:(?P<leading_status>[45]\d\d)(?=[:,](?!\d)|$| (?-i:[A-Z]))"
     r"|\((?P<leading_code>\d{3,5})[,)])",
+    r"(?<=[a-z][._-])(?P<version>v\d{1,2})\b",
+    r"\bCommand '(?:\[')?(?:/[\w./-]{0,300}/)(?P<program>[\w.-]{1,100})",
     rf"""\b(?P<numbered>(?:{_NAMED}):? ['"`]?[a-z_][\w.:"`-]{{0,200}})""",
     rf"""(?<![^\s'"`(\[=])(?:{_REST}{{0,300}}/)?(?P<script>[\w.-]{{1,100}}\.(?:sh|py|sql|jar|rb|pl))\b""",
 ]
 _PATH = rf"""(?<![^\s'"`(\[=])(?!https?:)(?P<path>[\w.~:-]{{0,100}}/{_REST}{{1,500}})"""
 _REASON_PARTS = re.compile("|".join([*_MORE_PARTS, _PARTS.pattern]), re.IGNORECASE)
 _REASON_PARTS_WITH_PATHS = re.compile("|".join([*_MORE_PARTS, _PATH, _PARTS.pattern]), re.IGNORECASE)
-_CODES = (*_KEPT_WHOLE, "status", "leading_status", "leading_code")
+_CODES = (*_KEPT_WHOLE, "version", "status", "leading_status", "leading_code")
 _VARIES_IN_AN_IDENTIFIER = re.compile(r"^\d|\d{3}|\d[a-z]+\d|^[a-f]{8,}$")  # orders_v2, but not staging_7
 _VARYING_SEGMENT = re.compile(r"(?<![^/])(?:[^/=]*=|[a-z_]+__\d{4}-)[^/]*")  # a partition, or a run's id
 
@@ -168,7 +174,7 @@ def _stable_words(part: re.Match[str]) -> list[str]:
         return [text]
     if kind == "path":
         text, varies = _VARYING_SEGMENT.sub("", text), _VARIES
-    elif kind in ("numbered", "script"):
+    elif kind in ("numbered", "script", "program"):
         varies = _VARIES_IN_AN_IDENTIFIER
     else:
         varies = _VARIES_IN_A_NAME if "host" in kind or kind == "name" else _VARIES
