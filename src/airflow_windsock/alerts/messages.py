@@ -151,6 +151,7 @@ class Digest:
 class Ranked:
     name: str
     count: int
+    reason: str | None = None  # of its commonest failure that has one
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

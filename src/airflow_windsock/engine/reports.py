@@ -1,6 +1,6 @@
 """Composes the daily and weekly reports, each with only what concerns its receiver."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -108,7 +108,7 @@ class ReportData:
             since=self._since,
             open_count=len(self._open[receiver]),
             open_alerts=tuple(sorted(self._open[receiver], key=lambda each: each.opened_at)[:MOST_OPEN]),
-            failures=self._failures[receiver].total(),
+            failures=sum(each.count for each in self._failures[receiver].values()),
             failed_most=_ranked(self._failures[receiver]),
             flakiest=_ranked(self._flaky[receiver]),
             recoveries=len(recoveries),
@@ -128,11 +128,14 @@ class ReportData:
                         shares[receiver].append(example)
             yield from ((receiver, alert, held) for receiver, held in shares.items())
 
-    def _by_task(self, examples: Iterable[Example]) -> dict[str, Counter[str]]:
-        totals: dict[str, Counter[str]] = defaultdict(Counter)
+    def _by_task(self, examples: Iterable[Example]) -> dict[str, dict[str, Ranked]]:
+        """Returns each receiver's tasks by name. The examples come with the most frequent first."""
+        totals: dict[str, dict[str, Ranked]] = defaultdict(dict)
         for event, total in examples:
+            name = f"{event.dag_id}.{event.task_id}"
             for receiver in self._concerned(event):
-                totals[receiver][f"{event.dag_id}.{event.task_id}"] += total
+                so_far = totals[receiver].get(name, Ranked(name, 0))
+                totals[receiver][name] = Ranked(name, so_far.count + total, so_far.reason or event.reason)
         return totals
 
     def _concerned(self, event: Event) -> set[str]:
@@ -153,6 +156,5 @@ def _alert_info(alert: AlertRecord, held: list[Example]) -> AlertInfo:
     return alert.info(sum(example.total for example in held), len(dags))
 
 
-def _ranked(totals: Counter[str]) -> tuple[Ranked, ...]:
-    worst = sorted(totals.items(), key=lambda item: (-item[1], item[0]))[:MOST_RANKED]
-    return tuple(Ranked(name, total) for name, total in worst)
+def _ranked(tasks: dict[str, Ranked]) -> tuple[Ranked, ...]:
+    return tuple(sorted(tasks.values(), key=lambda each: (-each.count, each.name))[:MOST_RANKED])

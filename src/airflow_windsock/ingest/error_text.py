@@ -39,7 +39,7 @@ def mask_error(text: str, more_secrets: Iterable[str] = ()) -> tuple[str | None,
 
 def mask_output(text: str) -> str | None:
     """Mask Airflow's secrets in the end of a command's output, and then shorten it."""
-    return storable_output(masking.mask(text[-SEARCHED:])) if text else None
+    return storable_output(masking.mask(text[-SEARCHED:], ())) if text else None
 
 
 def storable_output(text: str) -> str | None:

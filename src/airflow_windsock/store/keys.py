@@ -62,7 +62,7 @@ KEYS: dict[str, dict[str, str]] = {
         "kind receiver at thread since open_count open_alerts failures failed_most flakiest recoveries "
         "median_time_to_recover instead_of"
     ),
-    "Ranked": _keys("name count"),
+    "Ranked": _keys("name count reason"),
     # Single values
     "EngineStatus": _keys("engine passed_at known_until rules fault config_problem revises"),
     "Progress": _keys("seq last_alert_id last_success_at"),

@@ -56,7 +56,7 @@ def _stored_by_release(db: Connection, failures: Sequence[Event]) -> set[_Error]
             events.c.fingerprint.in_({each for _, each in some}),
             ~events.c.body.contains('"legacy_fingerprint":'),
         )
-        found.update(db.execute(query.distinct()).tuples())
+        found.update((row.dag_id, row.task_id, row.fingerprint) for row in db.execute(query.distinct()))
     return found
 
 

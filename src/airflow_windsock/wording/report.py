@@ -42,7 +42,11 @@ def _open_alert(heading: AlertInfo, report: Report) -> str:
 
 
 def _ranking(heading: str, ranking: Sequence[Ranked], noun: str, room: Room) -> Passage:
-    lines = [f"{line(each.name)}: {counted(each.count, noun)}" for each in ranking]
+    lines = [
+        f"{line(each.name)}: {counted(each.count, noun)}"
+        + (f" ({line(each.reason, 120)})" if each.reason else "")
+        for each in ranking
+    ]
     return _passage(heading, lines, len(lines), room)
 
 
