@@ -203,6 +203,13 @@ def test_a_connection_gives_its_routing_key_and_never_its_rest_token(service):
     assert [event["routing_key"] for event in service.events] == [service.routing_key] * 2
 
 
+@only(*SERVICES)
+def test_the_reason_comes_before_the_error(service, sender):
+    sender.send(delivery(message(entry(reason="pod was evicted"))))
+    sent = str(service.requests[0].json())
+    assert sent.index("pod was evicted") < sent.index("KeyError")
+
+
 @only("teams")
 def test_teams_reads_no_markdown_into_an_error(service, sender):
     sender.send(delivery(message(entry(error=HOSTILE))))
@@ -213,7 +220,8 @@ def test_teams_reads_no_markdown_into_an_error(service, sender):
 
 @only("teams")
 def test_the_largest_messages_still_make_a_card(service, sender):
-    huge = [entry(task_id=f"{n}{'😀' * 240}", run_id="😀" * 250, error="😀" * 20_000) for n in range(9)]
+    how = {"error": "😀" * 20_000, "reason": "🙁" * 200, "location": "😀" * 500}
+    huge = [entry(task_id=f"{n}{'😀' * 240}", run_id="😀" * 250, **how) for n in range(9)]
     storm = digest(*(group([f"dag_{g}_{n}" for n in range(300)]) for g in range(30)))
     for sent in (message(*huge), storm, report()):
         sender.send(delivery(sent))
@@ -288,7 +296,7 @@ def test_a_secret_can_be_changed_and_a_retry_keeps_its_id(service):
 @pytest.mark.parametrize(("format", "markup"), [("markdown", "[click]("), ("html", "<b>")])
 def test_an_error_stays_text_whatever_apprises_service_takes(service, format, markup):
     sender = channel("apprise", {"url": f"{service.config['url']}?format={format}"})
-    sender.send(delivery(message(entry(error=HOSTILE))))
+    sender.send(delivery(message(entry(error=HOSTILE), entry(reason=HOSTILE, location=HOSTILE))))
     posted = service.requests[0].json()
     assert (posted["type"], "click" in posted["message"]) == ("warning", True)
     assert markup not in posted["message"]

@@ -42,10 +42,12 @@ def failure_of(sender, sent=None):
 
 @pytest.mark.parametrize("error", ["x" * 4000, "x" * 20_000, "&" * 50_000, "<\n" * 25_000], ids=len)
 @pytest.mark.parametrize("tasks", [1, 20])
-def test_a_huge_error_is_visibly_shortened_around_dag_task_and_link(slack, either, error, tasks):
+@pytest.mark.parametrize("reason", [None, "&" * 200], ids=["plain", "reason"])
+def test_a_huge_error_is_visibly_shortened_around_dag_task_and_link(slack, either, error, tasks, reason):
     dag_id, task_id = "d" * 250, "t" * 248
+    how = {"error": error, "reason": reason, "location": reason}
     either.send(
-        delivery(message(*(entry(dag_id=dag_id, task_id=f"{task_id}{n}", error=error) for n in range(tasks))))
+        delivery(message(*(entry(dag_id=dag_id, task_id=f"{task_id}{n}", **how) for n in range(tasks))))
     )
     [post] = slack.posts
     assert "shortened by" in post.text
@@ -56,7 +58,8 @@ def test_a_huge_error_is_visibly_shortened_around_dag_task_and_link(slack, eithe
 def test_mentions_links_and_markup_stay_text(slack, either):
     hostile = "<!channel> <@U1> @here ``` *bold* <https://evil.example|click>"
     failure = entry(error=hostile, run_id=hostile, task_id="_load_", owners=(hostile,), marked_by=hostile)
-    either.send(delivery(message(failure, failure, rule=hostile, labels={"error": hostile})))
+    explained = entry(reason=hostile, reason_details=(hostile,), location=hostile)
+    either.send(delivery(message(explained, failure, rule=hostile, labels={"error": hostile})))
     [post] = slack.posts
     markup = "\n".join(text["text"] for text in text_objects(post.payload))
     assert post.mentions == []

@@ -1,13 +1,14 @@
 """What hooks and callbacks make of their arguments. tests/e2e shows that Airflow passes these."""
 
 import pickle
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
 from airflow_windsock.authoring import notify
 from airflow_windsock.host import masking
-from airflow_windsock.ingest.snapshot import MAX_ERROR, Snapshot
+from airflow_windsock.ingest.snapshot import MAX_BODY, MAX_ERROR, MAX_OUTPUT, Snapshot
 from airflow_windsock.listeners import hooks, sender
 
 TRY = SimpleNamespace(dag_id="etl", run_id="r1", task_id="load", map_index=None, try_number=2)
@@ -143,3 +144,44 @@ def test_a_dags_callback_reports_the_run_and_not_the_task_in_its_context(sent):
 def test_a_receiver_that_is_no_name_is_refused_as_the_dag_is_parsed(receiver):
     with pytest.raises(ValueError, match=r"notify\(\) takes the names"):
         notify(receiver)
+
+
+def caught(error, *causes):
+    """The error as it is raised here, from the first cause, which is from the second, and so on."""
+    for outer, inner in zip((error, *causes), causes, strict=False):
+        outer.__cause__ = inner
+    with pytest.raises(type(error)) as raised:
+        raise error
+    return raised.value
+
+
+def test_the_causes_the_last_line_and_the_output_are_sent_masked(snapshot_of):
+    output = "a line\n" * 9000 + f"login with {SECRET} refused"
+    command = subprocess.CalledProcessError(2, ["sync", SECRET], output)
+    snapshot = snapshot_of(caught(RuntimeError("no sync"), command))
+    assert snapshot.causes == (
+        "CalledProcessError: Command '['sync', '***']' returned non-zero exit status 2.",
+    )
+    assert snapshot.location.startswith(f"{__file__}:")
+    assert snapshot.location.endswith(" in caught")
+    assert snapshot.output.startswith("a line\n")
+    assert snapshot.output.endswith("login with *** refused")
+    assert len(snapshot.output) <= MAX_OUTPUT
+
+
+def test_a_cause_in_the_middle_of_a_long_error_outlives_the_cut(snapshot_of):
+    frames = "\n\tat org.apache.spark.Task.run(Task.scala:1)" * 200
+    snapshot = snapshot_of(
+        RuntimeError(f"job failed{frames}\nCaused by: java.io.IOException: {SECRET}{frames}")
+    )
+    assert "Task.scala" in snapshot.error
+    assert "Caused by" not in snapshot.error
+    assert snapshot.concise_error == "RuntimeError: job failed\nCaused by: java.io.IOException: ***"
+
+
+def test_a_snapshot_that_would_be_refused_keeps_its_error_and_root_cause(snapshot_of):
+    wide = [ValueError("😀" * 9000) for _ in range(7)]
+    snapshot = snapshot_of(caught(*wide, KeyError("id")))
+    assert len(snapshot.to_json()) <= MAX_BODY
+    assert snapshot.error.startswith("ValueError: 😀")
+    assert snapshot.causes == ("KeyError: 'id'",)
