@@ -1,4 +1,5 @@
-from types import SimpleNamespace
+import re
+from pathlib import Path
 
 import pytest
 
@@ -26,16 +27,16 @@ def windsock_needs_log(failure):
 def install(tmp_path, monkeypatch):
     """Installs a package with an entry point, whose hook returns this expression."""
 
-    def install(answer):
+    def install(answer, source=PLUGIN):
         name = tmp_path.name
-        (tmp_path / f"{name}.py").write_text(PLUGIN.format(answer))
+        (tmp_path / f"{name}.py").write_text(source.replace("{}", answer, 1))
         (metadata := tmp_path / "ferry-1.dist-info").mkdir()
         (metadata / "METADATA").write_text("Name: ferry\nVersion: 1\n")
         (metadata / "entry_points.txt").write_text(f"[windsock]\nferry = {name}\nlost = no_such_module\n")
         monkeypatch.syspath_prepend(tmp_path)
         registry._plugins.cache_clear()
         registry._warn_once.cache_clear()
-        return SimpleNamespace(asked=__import__(name).asked)
+        return __import__(name)
 
     yield install
     registry._plugins.cache_clear()
@@ -83,3 +84,12 @@ def test_only_the_stated_amounts_are_read(install):
     assert len(seen.error) == len(seen.causes[-1]) == registry.MAX_ERROR + 1
     assert len(seen.output) == sum(map(len, seen.log)) == registry.MAX_OUTPUT
     assert seen.log[-1] == "last"
+
+
+def test_the_example_in_the_manual(install):
+    page = (Path(__file__).parents[3] / "docs/reference/reasons.md").read_text()
+    install("", source=re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    error = "SyncError: the sync failed"
+    assert needs_log(FailedTry(error, "SyncError"))
+    reason = find_reason(FailedTry(error, "SyncError", log=("connector crm: token expired", "cleaning up")))
+    assert (reason.summary, reason.details) == ("sync failed: crm", ("token expired",))
