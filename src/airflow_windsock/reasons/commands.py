@@ -1,4 +1,4 @@
-"""Commands that leave only an exit code: Bash, subprocess, SSH, Docker, virtualenvs and spark-submit."""
+"""Explains an exit code from Bash, subprocess, SSH, Docker, a virtualenv or spark-submit by its output."""
 
 import re
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
     lines = output.command_output(failure) or output.readable(ended.said)
     if lines and not signal:
         return in_output(lines, heading)
-    # With no last words, only the command itself tells one failure from another.
+    # Without any output, only the command itself tells one failure from another.
     logged = "" if program else output.logged_command(failure)
     if not (signal or program or logged):
         return None
@@ -75,7 +75,7 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
 
 
 def in_output(lines: Sequence[str], heading: str) -> Reason:
-    """dbt's failures, or else a traceback, or else the last line that names an error, or else the last."""
+    """Returns the reason in an output: dbt's, else a traceback, else the last error line, else the last."""
     if reason := dbt.in_output(lines):
         return reason
     notable = [line for line in lines if not _ROUTINE.match(_STAMP.sub("", line))] or lines
@@ -114,7 +114,7 @@ def _exit(failure: FailedTry) -> _Exit | None:
 
 
 def _program(command: str) -> str:
-    """The script or else the program, without arguments, which vary and may be secret."""
+    """Returns the script or else the program, without arguments, which vary and may be secret."""
     if script := _SCRIPT.search(command):
         return script[0]
     program = _PROGRAM.match(command)

@@ -1,4 +1,4 @@
-"""dbt, from what it prints or from Cosmos's exception: which models or tests failed, and why."""
+"""Finds which of dbt's models or tests failed and why, in its output or in Cosmos's exception."""
 
 import re
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class _Node:
 
 @hookimpl
 def windsock_reason(failure: FailedTry) -> Reason | None:
-    """Cosmos raises these where it calls dbt in the task's own process."""
+    """Explains the errors that Cosmos raises where it calls dbt in the task's own process."""
     if failure.message.startswith(_COSMOS_FATAL):
         return _fatal(plain_lines(failure.message.removeprefix(_COSMOS_FATAL)))
     if not failure.message.startswith(_COSMOS_NODES):
@@ -60,7 +60,7 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
 
 
 def in_output(lines: Sequence[str]) -> Reason | None:
-    """None unless dbt printed these lines, and failed."""
+    """Returns the reason if dbt printed these lines and failed."""
     lines = [_TIME.sub("", line, count=1) if _TIME.match(line) else line for line in lines]
     if not any(map(_IS_DBT.match, lines)):
         return None
@@ -73,7 +73,7 @@ def in_output(lines: Sequence[str]) -> Reason | None:
 
 
 def _printed_nodes(lines: Sequence[str]) -> list[_Node]:
-    """dbt prints an error when it happens and again at the end, where the later one is kept."""
+    """Returns the nodes that failed. dbt prints each error twice, and the later one is kept."""
     nodes: dict[str, _Node] = {}
     current = None
     for line in map(str.strip, lines):
@@ -94,7 +94,7 @@ def _add_line(node: _Node, line: str) -> None:
 
 
 def _of_nodes(nodes: Sequence[_Node], totals: Sequence[str] = ()) -> Reason | None:
-    """Tests come last, so that "dbt test failed" means that nothing else did. Threads finish in any order."""
+    """Returns one reason for the nodes. Tests sort last, so "dbt test failed" means nothing else did."""
     if not nodes:
         return None
     nodes = sorted(nodes, key=lambda node: (node.kind.endswith("test"), node.kind, node.name))
@@ -110,7 +110,7 @@ def _of_nodes(nodes: Sequence[_Node], totals: Sequence[str] = ()) -> Reason | No
 
 
 def _fatal(lines: Sequence[str]) -> Reason | None:
-    """An error that stopped dbt as a whole: a heading such as "Compilation Error", then the message."""
+    """Explains an error that stopped dbt: a heading such as "Compilation Error", then the message."""
     lines = [line.strip() for line in lines if line.strip()]
     if not lines:
         return None

@@ -27,7 +27,7 @@ _CHAINED = re.compile(r"\n(?:The above exception was the direct|During handling 
 
 
 class Location(NamedTuple):
-    """A location in the user's code."""
+    """A location is a file of the user's own, with a line and a function where they are known."""
 
     file: str
     line: int | None = None
@@ -35,7 +35,7 @@ class Location(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Location":
-        """Return the location that prints as this text."""
+        """Returns the location that prints as this text."""
         found = re.fullmatch(r"(.*):([0-9]{1,9})(?: in (\S+))?", text)
         return cls(found[1], int(found[2]), found[3]) if found else cls(text)
 
@@ -48,7 +48,7 @@ class Location(NamedTuple):
 
 
 class Unwrapped(NamedTuple):
-    """What an exception holds beyond its own text."""
+    """This is what an exception holds beyond its own text."""
 
     causes: tuple[str, ...]  # each as "Type: message", from the outermost to the root cause
     location: Location | None
@@ -56,7 +56,7 @@ class Unwrapped(NamedTuple):
 
 
 def unwrap(error: BaseException) -> Unwrapped:
-    """Of a chain longer than `MAX_CAUSES`, the outermost causes and the root are kept."""
+    """Returns what an exception holds. Of more than `MAX_CAUSES`, the outermost and the root are kept."""
     chain = list(_chain(error))
     causes = [each for each in chain[1:] if not _is_remote_traceback(each)]
     del causes[MAX_CAUSES - 1 : -1]
@@ -68,12 +68,12 @@ def unwrap(error: BaseException) -> Unwrapped:
 
 
 def is_user_code(file: str) -> bool:
-    """Whether a file is outside Python's own library and the installed packages."""
+    """Returns whether a file is outside Python's own library and the installed packages."""
     return not _NOT_USER_CODE.search(file)
 
 
 def location_in_traceback(text: str) -> Location | None:
-    """The last frame of the user's code in a printed traceback, from its innermost error that has one."""
+    """Returns the user's last frame in a printed traceback, from the innermost error that has one."""
     for part in _CHAINED.split(text):
         for file, line, function in reversed(_FRAME.findall(part)):
             if is_user_code(file):
@@ -94,7 +94,7 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 
 
 def _held_by(error: BaseException) -> Iterator[object]:
-    """Whatever may be the error beneath this one, the likeliest first."""
+    """Yields whatever may be the error beneath this one, the likeliest first."""
     if isinstance(members := getattr(error, "exceptions", None), tuple | list):  # an exception group
         yield from members[:1]
     yield error.__cause__
@@ -136,7 +136,7 @@ def _location(error: BaseException) -> Location | None:
 
 
 def _output(error: BaseException) -> str:
-    """Standard error comes last, since a command's last lines count most."""
+    """Returns a command's output. Standard error comes last, since the last lines count most."""
     subprocess = sys.modules.get("subprocess")
     streams: list[object] = []
     with suppress(Exception):

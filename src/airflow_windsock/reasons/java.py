@@ -1,4 +1,4 @@
-"""Java's stack traces, as Spark, JDBC and Py4J give them: the root cause, without the frames."""
+"""Finds the root cause in a Java stack trace, as Spark, JDBC and Py4J give them."""
 
 import re
 
@@ -20,7 +20,7 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
 
 
 def in_text(text: str) -> Reason | None:
-    """The root cause of the last stack trace in the text."""
+    """Returns the root cause of the last stack trace in the text."""
     if not _TRACE.search(text):
         return None
     chain: list[str] = []
@@ -34,6 +34,6 @@ def in_text(text: str) -> Reason | None:
 
 
 def _innermost(line: str) -> str:
-    """An exception's message often ends with its cause, as Spark's does for a lost task."""
+    """Returns the cause with which an exception's message ends, as Spark's does for a lost task."""
     quoted = list(_QUOTED.finditer(line))
     return _LOST_TASK.sub("", line[quoted[-1].start(1) :] if quoted else line.removeprefix("Caused by: "))

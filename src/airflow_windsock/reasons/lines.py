@@ -10,13 +10,13 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u20
 
 
 def plain_lines(text: str) -> list[str]:
-    """The lines as a terminal would leave them, without colours. A carriage return overwrites its line."""
+    """Returns the lines as a terminal would leave them after carriage returns, without colours."""
     lines = _TERMINAL_CODE.sub("", text).split("\n")
     return [_UNPRINTABLE.sub("", line.rstrip().rpartition("\r")[2][:MAX_LINE]) for line in lines]
 
 
 def one_line(text: str, limit: int) -> str:
-    """A long one loses its middle, since an error often ends with why."""
+    """Returns the text as one line. A long one loses its middle, since an error often ends with why."""
     line = " ".join(_UNPRINTABLE.sub(" ", _TERMINAL_CODE.sub("", text)).split())
     if len(line) <= limit:
         return line
@@ -25,7 +25,7 @@ def one_line(text: str, limit: int) -> str:
 
 
 def first_line(text: str) -> str:
-    """With the next line too, where the first ends in a colon."""
+    """Returns the first line, joined to the next if it ends in a colon."""
     first, _, rest = text.strip().partition("\n")
     if first.endswith(":") and rest:
         return first + " " + rest.strip().partition("\n")[0]
@@ -33,5 +33,5 @@ def first_line(text: str) -> str:
 
 
 def listing(names: Sequence[str], shown: int = 3) -> str:
-    """Such as "a, b, c and 2 more"."""
+    """Returns a list such as "a, b, c and 2 more"."""
     return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

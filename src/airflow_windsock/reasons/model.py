@@ -1,4 +1,4 @@
-"""What goes in and what comes out, and the marker with which a plugin declares its hooks."""
+"""Defines a failed try, its reason, and the marker with which a plugin declares its hooks."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -16,7 +16,7 @@ ReasonCause = Literal["timeout", "killed", "lost_worker", "never_started", "trig
 
 @dataclass(frozen=True, slots=True)
 class FailedTry:
-    """What is known of a failed try. Its texts must be masked already: a reason quotes and cuts them."""
+    """This is what is known of a failed try. Its texts must be masked, as a reason cuts them."""
 
     error: str = ""  # "Type: message", or an executor's remark
     error_type: str | None = None
@@ -34,7 +34,7 @@ class FailedTry:
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    """Why a try failed."""
+    """A reason says why a try failed."""
 
     summary: str  # one line, which begins with the kind of failure so that a glob can match it
     details: tuple[str, ...] = ()  # a few lines, with what varies from run to run

@@ -15,7 +15,7 @@ _POD_FIELD = re.compile(
 
 
 def without_noise(error: str) -> str:
-    """The error without Java's frames, SQLAlchemy's statement, or any of a pod but how it ended."""
+    """Returns the error without Java's frames, SQLAlchemy's statement, or any of a pod but how it ended."""
     head, found, pod = error.partition("\nremote_pod: ")
     if found:
         return f"{head}\nremote_pod: {_pod_status(pod)}"
@@ -23,12 +23,12 @@ def without_noise(error: str) -> str:
 
 
 def without_pod(error: str) -> str:
-    """The error without the pod that it prints, which holds the pod's environment."""
+    """Returns the error without the pod that it prints, which holds the pod's environment."""
     return error.partition("\nremote_pod: ")[0]
 
 
 def _pod_status(pod: str) -> str:
-    """Its metadata and spec, which holds its environment, are dropped."""
+    """Returns the lines of a printed pod that say how it ended. Its spec holds its environment."""
     *before, status = _POD_STATUS.split(pod)
     if not before:  # shortened already, or cut in the middle
         start = re.search(r"'(?:container_statuses|terminated|waiting|init_container_statuses)': ", pod)

@@ -30,12 +30,12 @@ _CURL_METER = re.compile(r"^[\d .:kMG-]{20,100}(?=curl: )")  # curl does not end
 
 
 def before_task_failed(log: Sequence[str]) -> Sequence[str]:
-    """The records before the task's own traceback, which must not pass for a command's."""
+    """Returns the records before the task's own traceback, which must not pass for a command's."""
     return log[: _last(log, _TASK_FAILED)]
 
 
 def command_output(failure: FailedTry) -> list[str]:
-    """The lines of the last command that ran, from the exception or else from the log."""
+    """Returns the lines of the last command that ran, from the exception or else from the log."""
     if failure.output:
         return readable(failure.output)
     records = before_task_failed(failure.log)
@@ -47,20 +47,20 @@ def command_output(failure: FailedTry) -> list[str]:
 
 
 def logged_command(failure: FailedTry) -> str:
-    """The last command that an operator says it ran."""
+    """Returns the last command that an operator says it ran."""
     index = _last(failure.log, _COMMAND)
     return "" if index is None else failure.log[index]
 
 
 def container_output(failure: FailedTry, container: str) -> list[str]:
-    """The lines that a pod's operator relayed from this container."""
+    """Returns the lines that a pod's operator relayed from this container."""
     prefix = f"[{container}] "
     records = (record.removeprefix(prefix) for record in failure.log if record.startswith(prefix))
     return readable("\n".join(record.removeprefix("logs: ") for record in records))
 
 
 def readable(text: str) -> list[str]:
-    """The lines, without colours, progress bars and empty ones."""
+    """Returns the lines, without colours, progress bars and empty ones."""
     lines = (_CURL_METER.sub("", line) for line in plain_lines(text))
     return [line for line in lines if not _PROGRESS.search(line)]
 

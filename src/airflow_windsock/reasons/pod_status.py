@@ -14,7 +14,7 @@ _POD_COLUMN = len(" 'status': {")  # where the status's own keys begin, at most
 
 
 class Container(NamedTuple):
-    """One that has ended, or is waiting to start."""
+    """This is a container that has ended, or is waiting to start."""
 
     name: str
     exit_code: int | None
@@ -23,7 +23,7 @@ class Container(NamedTuple):
 
 
 class PodStatus(NamedTuple):
-    """A pod's own reason, such as an eviction, and its containers."""
+    """A pod's status holds its own reason, such as an eviction, and its containers."""
 
     reason: str
     message: str
@@ -31,7 +31,7 @@ class PodStatus(NamedTuple):
 
 
 def read_status(error: str) -> PodStatus:
-    """Relies on the keys being sorted, and not on the nesting, of which a cut error has lost the start."""
+    """Parses a status by the order of its sorted keys, as a cut error has lost the start of the nesting."""
     pod: dict[str, str] = {}
     states: list[dict[str, str]] = []
     state: dict[str, str] | None = None
@@ -54,7 +54,7 @@ def read_status(error: str) -> PodStatus:
 
 
 def _fields(text: str) -> list[tuple[str, str, str, int]]:
-    """For each: the character after it, its key, its value and its column."""
+    """Returns for each field the character after it, its key, its value and its column."""
     fields, line_start, scanned = [], 0, 0
     for found in _FIELD.finditer(text):
         line_start = max(line_start, text.rfind("\n", scanned, found.start()) + 1)

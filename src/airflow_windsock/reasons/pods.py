@@ -1,4 +1,4 @@
-"""Pods, under KubernetesPodOperator and KubernetesExecutor. A pod's spec and environment are never quoted."""
+"""Explains a pod's failure under KubernetesPodOperator or KubernetesExecutor, and never quotes its spec."""
 
 import re
 
@@ -39,7 +39,7 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
     if executor := _EXECUTOR.match(failure.error):
         return _of_executor(executor[1], executor[3])
     if _FAILED.match(message):
-        return _of_status(failure) or _of_last_words(failure)
+        return _of_status(failure) or _of_output(failure)
     if _IMAGE.match(message):
         return _no_image(message.partition("unable to start: ")[2])
     if slow := _TOO_LONG.match(message):
@@ -61,7 +61,7 @@ def _of_executor(reason: str, exit_code: str | None) -> Reason:
 
 
 def _of_reason(reason: str, details: tuple[str, ...], pod: str = "") -> Reason:
-    """A pod's limits are its own, so its name is part of the key. A lost node is the same for all pods."""
+    """Explains Kubernetes's reason. The key has the pod's name, unless the fault is its node's."""
     if reason in _NODE_LOST:
         summary = "pod was evicted" if reason == "Evicted" else f"pod lost its node ({reason})"
         return Reason(summary, details, cause="lost_worker")
@@ -72,7 +72,7 @@ def _of_reason(reason: str, details: tuple[str, ...], pod: str = "") -> Reason:
 
 
 def _of_status(failure: FailedTry) -> Reason | None:
-    """Where Kubernetes ended the pod, or could not start it."""
+    """Returns the reason if Kubernetes ended the pod, or could not start it."""
     status = read_status(failure.error)
     if status.reason:
         return _of_reason(status.reason, (status.message,), _pod_name(failure))
@@ -86,8 +86,8 @@ def _of_status(failure: FailedTry) -> Reason | None:
     return _of_reason(container.reason, details, _pod_name(failure))
 
 
-def _of_last_words(failure: FailedTry) -> Reason | None:
-    """Where the pod's own command failed: its termination message, or else its output."""
+def _of_output(failure: FailedTry) -> Reason | None:
+    """Explains the failure of the pod's own command by its termination message, or else its output."""
     container = _failed_container(read_status(failure.error).containers)
     said = _FAILED.sub("", failure.message.partition("\nremote_pod: ")[0], count=1)
     lines = output.readable(said) or output.container_output(failure, container.name if container else "base")
@@ -99,13 +99,13 @@ def _of_last_words(failure: FailedTry) -> Reason | None:
 
 
 def _failed_container(containers: tuple[Container, ...]) -> Container | None:
-    """A sidecar is often killed after the main container has failed."""
+    """Returns the container that failed, the main one first: a sidecar is often killed after it."""
     failed = [each for each in containers if each.exit_code != 0 and each.reason != "PodInitializing"]
     return min(failed, key=lambda each: each.name != "base", default=None)
 
 
 def _no_image(text: str) -> Reason:
-    """Kubernetes alternates between two reasons while it tries again, so only the image is named."""
+    """Names the image alone, since Kubernetes alternates between two reasons while it tries again."""
     image = re.search(r'image "([^"\s]{1,300})"', text)
     summary = "pod cannot pull its image" + (f": {image[1]}" if image else "")
     key = summary.replace("/", " ") if image else f"{summary} {first_line(text)}"

@@ -36,20 +36,20 @@ _hookspec = pluggy.HookspecMarker(PROJECT)
 
 
 class ReasonHooks:
-    """What a plugin may implement. Installed plugins are asked before the built-in families."""
+    """A plugin may implement these hooks. It is asked before the built-in families."""
 
     @_hookspec
     def windsock_reason(self, failure: FailedTry) -> Reason | None:
-        """The failure's reason, or None to leave it to the next plugin."""
+        """Returns the failure's reason, or None to leave it to the next plugin."""
 
     @_hookspec
     def windsock_needs_log(self, failure: FailedTry) -> bool:
-        """Whether this plugin could say more if `failure.log` were filled in."""
+        """Returns whether this plugin could say more if `failure.log` were filled in."""
         return False
 
 
 def find_reason(failure: FailedTry) -> Reason | None:
-    """None where the error is all that there is to say."""
+    """Returns the failure's reason, or None where its error says all that is known."""
     failure = _bounded(failure)
     reason = _first_answer("windsock_reason", failure, _checked)
     if reason is None and failure.causes:
@@ -59,7 +59,7 @@ def find_reason(failure: FailedTry) -> Reason | None:
 
 
 def needs_log(failure: FailedTry) -> bool:
-    """Whether the task's log is worth reading for this failure."""
+    """Returns whether the task's log is worth reading for this failure."""
     if not failure.error:
         return True
     failure = _bounded(failure)
@@ -103,7 +103,7 @@ def _both_ends(text: str) -> str:
 
 
 def _checked(reason: Reason) -> Reason:
-    """The reason as short, printable lines. Raises if a plugin's is malformed."""
+    """Returns the reason as short, printable lines. Raises if a plugin's is malformed."""
     if reason.cause not in (None, *get_args(ReasonCause)) or not isinstance(reason.key, str):
         raise ValueError("not a valid reason")
     details = reason.details.split("\n") if isinstance(reason.details, str) else reason.details
@@ -124,7 +124,7 @@ def _checked(reason: Reason) -> Reason:
 
 @cache
 def _plugins() -> pluggy.PluginManager:
-    """The last to be registered is asked first."""
+    """Returns the built-in and installed plugins. The last to be registered is asked first."""
     plugins = pluggy.PluginManager(PROJECT)
     plugins.add_hookspecs(ReasonHooks)
     for family in (sql, java, commands, dbt, pods, triggers):

@@ -1,4 +1,4 @@
-"""Errors of databases: the database's own words, without the statement and its parameters."""
+"""Reduces a database's error to its own words, without the statement and its parameters."""
 
 import re
 
@@ -22,7 +22,7 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
 
 
 def in_text(error: str) -> Reason | None:
-    """None unless something was left out."""
+    """Returns the database's own words, or None if the error holds nothing else."""
     text = _APPENDED.split(error, maxsplit=1)[0]
     if driver := _DRIVER.match(text):
         text = f"{driver[1]}: {text[driver.end() :]}"

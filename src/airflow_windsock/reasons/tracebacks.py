@@ -1,4 +1,4 @@
-"""Python's printed tracebacks, as a command or a trigger leaves them in a log."""
+"""Parses Python's printed tracebacks, as a command or a trigger leaves them in a log."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _CONTINUES = (" ", "\t", ": ", "Caused by: ", "DETAIL:", "HINT:")
 
 
 class Traceback(NamedTuple):
-    """A traceback with those that are chained to it."""
+    """This is a traceback, with those that are chained to it."""
 
     errors: tuple[str, ...]  # each as "Type: message", from the outermost to the root cause
     location: Location | None
@@ -32,7 +32,7 @@ class Traceback(NamedTuple):
 
 
 def last_traceback(lines: Sequence[str]) -> Traceback | None:
-    """Of an exception group, the first member is taken."""
+    """Returns the last traceback in the lines. Of an exception group, it takes the first member."""
     errors: list[list[str]] = []  # the lines of each, innermost first as Python prints them
     start = end = 0
     chained = in_frames = in_message = in_other_members = False

@@ -1,4 +1,4 @@
-"""Deferred tasks: the trigger's own exception, which Airflow logs and replaces with "Trigger failure"."""
+"""Finds a trigger's own exception, which Airflow logs and replaces with "Trigger failure"."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Errors that wrap others: the root cause, with the outer error where that says something of its own."""
+"""Explains an error that wraps others by its root cause, and by the outer error if that adds anything."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _SAYS_NOTHING = re.compile(r"RetryError: (?:RetryError\[)?<Future |\w{0,40}Excep
 
 
 def reason_of_chain(errors: Sequence[str], root: Reason | None = None) -> Reason:
-    """`errors` go from the outermost to the root cause. `root` is the root's reason, if it has one."""
+    """Returns the reason for errors from the outermost to the root cause, whose own reason is `root`."""
     *wrappers, innermost = errors
     root = root or Reason(first_line(innermost), key=innermost)
     outer = next((error for error in wrappers if not _SAYS_NOTHING.match(error)), None)
