@@ -1,7 +1,7 @@
 """Builds the view of one alert: its failures, tries, timeline and deliveries, and the allowed actions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -38,7 +38,8 @@ class FailureView:
     count: int
     at: datetime  # of the latest
     reason: str | None
-    cause: str | None  # the reason, or else a sentence of Windsock's
+    reason_details: tuple[str, ...]
+    cause: str | None
     error: str | None
     url: str | None  # its log, or its run
     facts: dict[str, str]
@@ -133,14 +134,17 @@ def _may_act(db: Connection, viewer: Viewer, alert: AlertRecord) -> bool:
 
 
 def _failure(entry: Entry) -> FailureView:
-    event, words = entry.latest, describe(entry, ERROR_LIMIT)
+    event = entry.latest
+    # A page has room for the whole error beside the reason.
+    words = describe(replace(entry, latest=replace(event, reason=None)), ERROR_LIMIT)
     return FailureView(
         name=words.name,
         dag_id=event.dag_id or None,
         task_id=event.task_id,
         count=entry.count,
         at=event.at,
-        reason=words.reason,
+        reason=event.reason,
+        reason_details=event.reason_details,
         cause=words.cause,
         error=words.error,
         url=_url(event.context.url),

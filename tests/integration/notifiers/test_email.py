@@ -92,9 +92,8 @@ def test_an_id_adds_no_header(server, hostile):
 
 def test_markup_stays_text_and_a_huge_error_is_shortened(server):
     hostile = '"><script>{{ 7 * 7 }}</script>.<script>'
-    mailer(server).send(
-        delivery(message(entry(task_id=hostile, run_id=hostile, error=hostile * 2000), rule=hostile))
-    )
+    failure = entry(task_id=hostile, run_id=hostile, error=hostile * 2000)
+    mailer(server).send(delivery(message(failure, entry(reason=hostile, location=hostile), rule=hostile)))
     [mail] = server.mails
     assert "<script" not in mail.html
     assert "&lt;script&gt;{{ 7 * 7 }}" in mail.html

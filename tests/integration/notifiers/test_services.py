@@ -273,7 +273,10 @@ def test_the_webhooks_body_is_as_documented(service, sender):
                         "tags": [],
                         "error": "KeyError: 'id'",
                         "url": LOG_URL,
-                        **dict.fromkeys(["run_type", "error_type", "cause", "fingerprint"]),
+                        "reason_details": [],
+                        **dict.fromkeys(
+                            ["run_type", "error_type", "cause", "fingerprint", "reason", "location"]
+                        ),
                         **dict.fromkeys(["file", "asset", "component", "check", "iteration"]),
                     }
                 ],

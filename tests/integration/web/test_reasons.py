@@ -24,6 +24,7 @@ def test_it_is_shown_as_text(tmp_path):
     assert escape("Got <i>2</i>") in page
     alert = site.api(f"/alerts/{ETL}").json()
     assert alert["gist"] == alert["failures"][0]["reason"] == alert["tries"][0]["reason"] == REASON
+    assert alert["failures"][0]["error"] == "OSError"
 
     policy = site.rig.config.policy
     with site.rig.store.reading() as db:
