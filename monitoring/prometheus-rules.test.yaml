@@ -52,7 +52,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: windsock, severity: critical}
             exp_annotations:
-              summary: Windsock's engine is finishing no pass, so nobody hears of failures. Run `windsock doctor`.
+              summary: Windsock's engine is finishing no pass, so nobody is notified. Run `windsock doctor`.
       - {alertname: WindsockBehind, eval_time: 30m, exp_alerts: []}
 
   - name: a running engine is behind, at fault and without its file

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from airflow_windsock.ingest.inbox import Inbox
 from airflow_windsock.model.access import Access
 from airflow_windsock.web import api, ingest
 from airflow_windsock.web.backend import Backend
@@ -28,7 +29,7 @@ class WindsockServer(StandIn):
         self.tokens = set()
         self.access = Access("bot", None, None)
         routes = FastAPI()
-        routes.include_router(ingest.router(installation, lambda: INGEST_KEY), prefix="/windsock")
+        routes.include_router(ingest.router(Inbox(installation), lambda: INGEST_KEY), prefix="/windsock")
         routes.include_router(
             api.router(Backend(installation, clock), Authenticator(self._identify)), prefix="/windsock"
         )

@@ -162,7 +162,7 @@ def test_each_configuration_is_tried_with_its_own_limit(airflow_db, backtest, co
     config.write_text(RULES % "dag_late, after: 1h")
     result = backtest("dag_late, after: 3h")
     assert "watch 1 (-1) 2 (-2)" in re.sub(" +", " ", result.stdout)
-    assert 'lacks pauses and runs that were never made, so rule "watch"' in result.stderr
+    assert 'lacks pauses and runs that were never created, so rule "watch"' in result.stderr
 
 
 @pytest.mark.parametrize("more", ["", "error_text: false"])
