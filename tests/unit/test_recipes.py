@@ -136,6 +136,14 @@ def test_a_run_from_the_eve_of_easter_is_late_on_the_tuesday_after():
     assert notified_of_conditions(config, tuesday, **state) == {"finance": [(tuesday, "opened", "report")]}
 
 
+def test_each_successful_run_of_the_report_sends_one_notice():
+    config = recipe("Say when a report is ready")
+    report = {"dag_id": "report", "kind": "dag"}
+    events = [succeeded(0, **report), succeeded(1, run_type="backfill", **report), succeeded(2, kind="dag")]
+
+    assert notified(config, events, 60) == {"finance": [(0, "notice", "report")]}
+
+
 def test_a_missed_run_and_a_dead_scheduler_notify_their_own_receivers():
     config = recipe("Alert when a DAG does not run, or the scheduler is down")
     state = {"dags": [Dag("etl"), Dag("old", paused=True)], "due": ["etl", "old"]}

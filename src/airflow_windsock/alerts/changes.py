@@ -86,4 +86,22 @@ class Updated:
     event: Event
 
 
-Change = Opened | Joined | Closed | Acknowledged | EnteredWindow | LeftWindow | FailureResolved | Updated
+@dataclass(frozen=True, slots=True)
+class RunSucceeded:
+    """A run has succeeded, and a rule sends a notice of that."""
+
+    rule: Rule
+    event: Event
+
+
+Change = (
+    RunSucceeded
+    | Opened
+    | Joined
+    | Closed
+    | Acknowledged
+    | EnteredWindow
+    | LeftWindow
+    | FailureResolved
+    | Updated
+)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from airflow_windsock.alerts.changes import Alert, CloseReason
-from airflow_windsock.alerts.rules import Severity, When
+from airflow_windsock.alerts.rules import NoticeTemplate, Severity, When
 from airflow_windsock.model.events import Event
 
 MAX_LISTED = 25  # entries of a message
@@ -19,6 +19,7 @@ MessageKind = Literal[
     "closed",  # for a reason other than recovery
     "refreshed",  # the counts have changed, and no notification is due
     "test",
+    "notice",  # a run has succeeded; it belongs to no alert, and is all of its thread
 ]
 
 
@@ -44,7 +45,7 @@ class SilenceInfo:
 class AlertInfo:
     """This describes the alert of a message, counting only the failures that are routed to its receiver."""
 
-    alert_id: str
+    alert_id: str  # empty for a notice
     rule: str
     when: When
     severity: Severity
@@ -116,11 +117,12 @@ class Message:
     why: str = field(default="", compare=False)
     # Its news is not more of the same: another task or DAG, a changed error, or a condition that began anew.
     has_new_problem: bool = False
+    template: NoticeTemplate | None = None  # of a notice's rule
     # What a person said or did, for a channel that has threads. Only a silent message has one.
     reply: str = ""
 
 
-DigestState = Literal["failing", "recovered", "failed_and_recovered", "closed"]
+DigestState = Literal["failing", "recovered", "failed_and_recovered", "closed", "succeeded"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Literal
 from uuid import UUID
 
-from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened
+from airflow_windsock.alerts.changes import Change, Closed, CloseReason, Opened, RunSucceeded
 from airflow_windsock.alerts.dispatch.dispatcher import Dispatcher
 from airflow_windsock.alerts.dispatch.timers import earlier
 from airflow_windsock.alerts.messages import AnyMessage
@@ -20,7 +20,7 @@ from airflow_windsock.model.events import Event, Identity
 
 @dataclass(frozen=True, slots=True)
 class Transition:
-    kind: Literal["opened", "closed"]
+    kind: Literal["opened", "closed", "notice"]
     rule: str
     labels: dict[str, str | None]
     at: datetime
@@ -125,4 +125,7 @@ def _transition(change: Change) -> Transition | None:
     if isinstance(change, Closed):
         alert = change.alert
         return Transition("closed", alert.rule.name, dict(alert.group), change.at, alert.count, change.reason)
+    if isinstance(change, RunSucceeded):
+        event = change.event
+        return Transition("notice", change.rule.name, {"dag_id": event.dag_id}, event.at, 1)
     return None

@@ -36,6 +36,7 @@ class Rulebook:
         self._by_name = {rule.name: rule for rule in (*self.rules, *built_in)}
         self._rank = {name: rank for rank, name in enumerate(self._by_name)}
         self._candidates = lru_cache(maxsize=CACHE_SIZE)(self._rules_for)
+        self._sending_notices = [rule for rule in self.rules if rule.sends_notices]
         counting_success = (rule for rule in self.rules if rule.rate or rule.consecutive)
         read = {field_of(label) for rule in counting_success for label in rule.labels}
         self._success_key = attrgetter("kind", "dag_id", *read)
@@ -53,7 +54,7 @@ class Rulebook:
             return []
         if event.kind == "condition":
             rule = self._by_name.get(event.rule or "")
-            return [rule] if rule and not rule.is_counting else []
+            return [rule] if rule and not (rule.is_counting or rule.sends_notices) else []
         if event.rule and (built_in := CALLBACK_RULES[event.kind, event.state]).name == event.rule:
             return [built_in]  # the engine set it aside, as a configured rule failed on it
         candidates = self._candidates(event.kind, event.state, event.dag_id, event.owners, event.tags)
@@ -61,6 +62,14 @@ class Rulebook:
         if event.notify and not any(map(_is_immediate, rules)):
             rules.append(CALLBACK_RULES[event.kind, event.state])
         return rules
+
+    def sending_notice(self, success: Event) -> list[Rule]:
+        """Returns the rules that send a notice of this success."""
+        if success.kind != "dag":
+            return []
+        is_backfill = success.run_type == "backfill"
+        rules = (rule for rule in self._sending_notices if rule.backfills or not is_backfill)
+        return [rule for rule in rules if rule.selects(success)]
 
     def counting_success(self, success: Event) -> tuple[tuple[Rule, Group], ...]:
         """Returns the windows that a success changes. This is cached, as nearly all events are successes."""

@@ -22,7 +22,7 @@ ConditionWhen = Literal[
     "asset_stale",
     "scheduler_down",
 ]
-When = Literal[CountingWhen, ConditionWhen, "check_failed"]  # only built-in rules have the last
+When = Literal[CountingWhen, ConditionWhen, "dag_succeeded", "check_failed"]  # the last is built in
 Severity = Literal["info", "warning", "critical"]
 Resolve = Literal["recovery", "quiet"]
 
@@ -74,6 +74,14 @@ class Escalation:
     notify: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class NoticeTemplate:
+    """A rule's Jinja templates for its notices."""
+
+    title: str | None = None
+    text: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     """One rule of the configuration, or a built-in one, after validation."""
@@ -98,6 +106,8 @@ class Rule:
     remind_every: timedelta | None = None
     escalate: Escalation | None = None
     mutes: tuple[str, ...] = ()  # names of rules
+    backfills: bool = False  # they get notices too
+    template: NoticeTemplate | None = None
 
     @property
     def resolves_by(self) -> Resolve:
@@ -107,6 +117,11 @@ class Rule:
     def is_counting(self) -> bool:
         """Whether the rule counts failures, as opposed to watching for a condition."""
         return self.when in OUTCOMES
+
+    @property
+    def sends_notices(self) -> bool:
+        """Whether the rule sends a notice for each successful run, and so opens no alert."""
+        return self.when == "dag_succeeded"
 
     @property
     def labels(self) -> set[AlertLabel]:

@@ -16,6 +16,7 @@ from airflow_windsock.alerts.changes import (
     Joined,
     LeftWindow,
     Opened,
+    RunSucceeded,
     Updated,
 )
 from airflow_windsock.alerts.conditions.kinds import DEADLINES
@@ -115,6 +116,7 @@ class Tracker:
             self.progress.last_success_at = max(self.progress.last_success_at, event.at)
             self._resolve(event)
             self._count_success(event)
+            self._changes += [RunSucceeded(rule, event) for rule in self._rulebook.sending_notice(event)]
         elif event.kind == "condition" and event.state == "skipped":
             self._resolve(event)
         elif rules := self._rulebook.matching(event):

@@ -42,4 +42,5 @@ class DryRun:
         return any(
             channel.wants(message) and (channel.tracks_state or not is_silent(message))
             for channel in self._channels.get(message.receiver, ())
+            if message.kind != "notice" or channel.takes_notices
         )

@@ -142,6 +142,8 @@ def _days(hours: Hours) -> str:
 
 
 def _opens(rule: Rule) -> str:
+    if rule.sends_notices:
+        return "never; sends notices" + (", of backfills too" if rule.backfills else "")
     if not rule.is_counting:
         return _limit(rule.condition) + _days_with_deadlines(rule.condition)
     if rule.rate:
@@ -177,5 +179,5 @@ def _row(rule: Rule) -> tuple[str, ...]:
     for word, matcher in (("with", rule.match), ("except", rule.exclude)):
         if matcher:
             when += [word, show_globs(matcher)]
-    per = ", ".join(rule.per) or "deployment"
+    per = "run" if rule.sends_notices else ", ".join(rule.per) or "deployment"
     return rule.name, " ".join(when), _opens(rule), per, rule.severity, ", ".join(rule.notify) or "by route"

@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
-from airflow_windsock.cli.output import say, show_time
+from airflow_windsock.base.suggestions import quoted
+from airflow_windsock.cli.output import say, show_time, warn
 
 if TYPE_CHECKING:
     from airflow_windsock.alerts.messages import AnyMessage
@@ -31,6 +33,13 @@ def show_message(message: "AnyMessage") -> None:
 
 
 def _text(message: "AnyMessage") -> str:
-    from airflow_windsock.wording import plain_text
+    from airflow_windsock.notifiers.sandbox import TemplateError
+    from airflow_windsock.notifiers.templates import word_notice
+    from airflow_windsock.wording import AMPLE, as_text, plain_text
 
+    if isinstance(message, Message) and message.kind == "notice":
+        try:
+            return as_text(word_notice(message, AMPLE))
+        except TemplateError as error:
+            warn(f"The built-in text replaces the template of rule {quoted(message.heading.rule)}: {error}.")
     return plain_text(message)

@@ -88,4 +88,4 @@ def _row(delivery: "DeliveryStatus") -> tuple[object, ...]:
     at = show_time(delivery.at) if delivery.at else ""
     kind = delivery.kind.replace("_", "-")
     status = "in a digest" if delivery.status == "folded" else delivery.status
-    return at, delivery.alert_id, kind, to, status, delivery.error or delivery.why
+    return at, delivery.alert_id or "", kind, to, status, delivery.error or delivery.why

@@ -57,7 +57,7 @@ def replay(
             print_json(dry_run_output.as_json(item))
     else:
         _show(list(items), len(events), messages)
-        if names := [rule.name for rule in tried.rules if not rule.is_counting]:
+        if names := [rule.name for rule in tried.rules if not (rule.is_counting or rule.sends_notices)]:
             say(
                 f"Conditions cannot be replayed from events, so these rules are left out: {', '.join(names)}."
             )
@@ -88,10 +88,14 @@ def _show(items: Sequence["DryRunItem"], events: int, with_messages: bool) -> No
             dry_run_output.show_message(item)
     opened = sum(change.kind == "opened" for change in changes)
     notified = f", {counted(len(items) - len(changes), 'message')}" if with_messages else ""
-    closed = len(changes) - opened
+    closed = sum(change.kind == "closed" for change in changes)
+    if notices := len(changes) - opened - closed:
+        notified = f", {counted(notices, 'notice')}{notified}"
     say(f"{counted(events, 'line')} read: {counted(opened, 'alert')} opened, {closed:,} closed{notified}.")
 
 
 def _row(change: Transition) -> tuple[object, ...]:
     what = styled(f"closed: {change.reason}", "green") if change.reason else styled("opened", "red")
+    if change.kind == "notice":
+        what = styled("notice", "green")
     return show_time(change.at), what, change.rule, show_labels(change.labels), change.count

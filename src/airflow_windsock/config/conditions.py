@@ -23,6 +23,7 @@ from airflow_windsock.alerts.hours import EVERY_DAY
 from airflow_windsock.alerts.rules import Condition, When
 from airflow_windsock.base.durations import parse_duration
 from airflow_windsock.config.fields import Dates, Days, Duration, Period, TimeOfDay, TimeZone, one_value
+from airflow_windsock.config.notices import DagSucceededRule
 from airflow_windsock.config.rules import NUMBER, CountingRule, RuleSection, like
 from airflow_windsock.model.events import Label
 
@@ -207,7 +208,7 @@ def _by_its_when() -> GetPydanticSchema:
 
     Pydantic's own tagged union would put the tag into each error's location, and the file has no such key.
     """
-    sections: list[type[RuleSection]] = [CountingRule, *_leaves(_ConditionRule)]
+    sections: list[type[RuleSection]] = [CountingRule, DagSucceededRule, *_leaves(_ConditionRule)]
     by_when = {when: each for each in sections for when in get_args(each.model_fields["when"].annotation)}
     unknown = create_model("Rule", __base__=CountingRule, when=(When, ...))
     of_conditions = {key for each in sections for key in _keys(each)} - _keys(unknown)

@@ -29,7 +29,7 @@ class _PossibleAlerts:
             self._known["check"] = ()
         if kind := KINDS.get(rule.when):
             self._known |= {label: () for label in (*DAG_LABELS, *TASK_LABELS) if label not in kind.labels}
-        elif rule.is_counting and OUTCOMES[rule.when][0] == "dag":
+        elif rule.sends_notices or (rule.is_counting and OUTCOMES[rule.when][0] == "dag"):
             self._known |= dict.fromkeys(TASK_LABELS, ())
         self._unknown = set(LABELS) - set(self._known)
 
@@ -54,9 +54,8 @@ class _PossibleAlerts:
 def depends_on_dags(policy: Policy) -> bool:
     """Returns whether the list of DAGs is needed to know that every DAG's alerts have a receiver."""
     rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
-    return bool(rules) and (
-        all(rule.match for rule in rules) or any(_has_gaps(policy, rule) for rule in rules)
-    )
+    matches = [rule.match for rule in rules if not rule.sends_notices]
+    return (bool(matches) and all(matches)) or any(_has_gaps(policy, rule) for rule in rules)
 
 
 def uncovered(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
@@ -64,7 +63,7 @@ def uncovered(policy: Policy, dags: Sequence[Dag]) -> Iterator[str]:
     for rule in policy.rules:
         if _has_gaps(policy, rule):
             yield from (f"rule {quoted(rule.name)} {gap}" for gap in _gaps(policy, rule, dags))
-    rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG]
+    rules = [rule for rule in policy.rules if rule.when not in WITHOUT_A_DAG and not rule.sends_notices]
     unwatched = [
         dag for dag in dags if not any(_PossibleAlerts(rule, dag).may_match(rule.match) for rule in rules)
     ]

@@ -59,7 +59,11 @@ class _HasWarnings(Protocol):
 def _channel_warnings(config: Config, receiver: str) -> Iterator[str]:
     is_routed_to = any(receiver in route.notify for route in config.routes)
     severities = {rule.severity for rule in config.rules if is_routed_to or receiver in rule.notify}
-    for channel, settings in config.receivers[receiver].channels.items():
+    channels = config.receivers[receiver].channels
+    if channels and all(getattr(each, "is_pager", False) for each in channels.values()):
+        for rule in (rule for rule in config.rules if rule.sends_notices and receiver in rule.notify):
+            yield f"rule {quoted(rule.name)} sends {quoted(receiver)} nothing, as a pager takes no notices."
+    for channel, settings in channels.items():
         if isinstance(settings, _HasWarnings):
             for text in settings.configuration_warnings(severities):
                 yield f"{channel} of receiver {quoted(receiver)}: {text}"

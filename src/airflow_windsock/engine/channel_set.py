@@ -10,7 +10,7 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.dispatch.threads import Due
-from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Message, Report
+from airflow_windsock.alerts.messages import AlertInfo, AnyMessage, Digest, Entry, Message, Report
 from airflow_windsock.alerts.outages import is_outage
 from airflow_windsock.config import Config
 from airflow_windsock.host.urls import Pages
@@ -173,6 +173,10 @@ class ChannelSet:
         if isinstance(message, Message):
             if is_outage(message):  # it has no page of its own
                 return replace(message, heading=replace(message.heading, url=self._pages.overview()))
+            if message.kind == "notice":
+                run = message.entries[0].latest
+                context = replace(run.context, url=self._pages.run(run.dag_id, run.run_id, run.run_at))
+                return replace(message, entries=(Entry(replace(run, context=context)),))
             return replace(message, heading=self._with_link(message.heading))
         if isinstance(message, Report):
             return replace(message, open_alerts=tuple(map(self._with_link, message.open_alerts)))
@@ -189,6 +193,8 @@ class ChannelSet:
         lanes = (Lane(message.receiver, name) for name in self.config.receivers[message.receiver].channels)
         if is_outage(message):  # never a pager, whatever a channel's own `wants` says
             lanes = (lane for lane in lanes if not self._channels[lane].tracks_state)
+        elif message.kind == "notice":
+            lanes = (lane for lane in lanes if self._channels[lane].takes_notices)
         return [
             Addressed(message_id, lane, message) for lane in lanes if _wants(self._channels[lane], message)
         ]

@@ -49,6 +49,10 @@ class AppriseChannel(Channel[AppriseSettings]):
     name = "apprise"
     settings_type = AppriseSettings
 
+    @property
+    def takes_notices(self) -> bool:
+        return not _pager_scheme(_service(self.settings.url))
+
     def wants(self, message: AnyMessage) -> bool:
         is_page_for_outage = is_outage(message) and _pager_scheme(_service(self.settings.url))
         return super().wants(message) and not is_page_for_outage

@@ -15,7 +15,7 @@ from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.model.connections import Connection
 from airflow_windsock.notifiers import time_budget
 from airflow_windsock.notifiers.sandbox import TemplateError
-from airflow_windsock.notifiers.templates import Template
+from airflow_windsock.notifiers.templates import Template, word_notice
 from airflow_windsock.wording import AMPLE, Room, Wording, overview, word
 from airflow_windsock.wording.text import line
 
@@ -141,6 +141,11 @@ class Channel(ABC, Generic[SettingsT]):
         self.settings = settings
         self.host = host
 
+    @property
+    def takes_notices(self) -> bool:
+        """Whether it can pass on that a run has succeeded. At a pager, that would open an incident."""
+        return not (self.tracks_state or self.settings.is_pager)
+
     def wants(self, message: AnyMessage) -> bool:
         """Returns whether the message belongs in this channel's outbox. Does no I/O."""
         if not self.tracks_state:
@@ -158,9 +163,12 @@ class Channel(ABC, Generic[SettingsT]):
         if not isinstance(message, Message) or is_outage(message):
             return template.decorate(message, word(message, room)) if template else word(message, room)
         wording = (overview if whole_thread else word)(message, room)
-        if template is None:
-            return wording
         try:
+            if message.kind == "notice":  # a channel's own text is written for failures
+                wording = word_notice(message, room)
+                return template.decorate(message, wording) if template else wording
+            if template is None:
+                return wording
             return template.apply(replace(message, news=()) if whole_thread else message, wording, room)
         except TemplateError as error:
             delivery.note_flaw("template", f"The built-in text replaces the template: {line(str(error))}.")

@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from airflow_windsock.alerts.messages import Entry, Message
+from airflow_windsock.model.events import Event
 from airflow_windsock.reasons.noise import without_pod
 from airflow_windsock.wording import AMPLE, Wording, body_text
 from airflow_windsock.wording.alert import runbook_of
@@ -12,6 +13,7 @@ from airflow_windsock.wording.text import excerpt
 
 def payload(message: Message, wording: Wording) -> dict[str, Any]:
     heading = message.heading
+    is_notice = message.kind == "notice"
     return {
         "kind": message.kind,
         "receiver": message.receiver,
@@ -20,7 +22,7 @@ def payload(message: Message, wording: Wording) -> dict[str, Any]:
         "title": wording.title,
         "text": body_text(wording),
         "alert": {
-            "id": heading.alert_id,
+            "id": heading.alert_id or None,
             "rule": heading.rule,
             "when": heading.when,
             "severity": heading.severity,
@@ -33,7 +35,23 @@ def payload(message: Message, wording: Wording) -> dict[str, Any]:
             "runbook": runbook_of(message),
             "url": heading.url,
         },
-        "failures": [failure(entry) for entry in message.entries],
+        "failures": [] if is_notice else [failure(entry) for entry in message.entries],
+        **({"run": successful_run(message.entries[0].latest)} if is_notice else {}),
+    }
+
+
+def successful_run(event: Event) -> dict[str, Any]:
+    return {
+        "dag_id": event.dag_id,
+        "run_id": event.run_id,
+        "run_type": event.run_type,
+        "logical_date": timestamp(event.run_at),
+        "at": timestamp(event.at),
+        "duration_seconds": event.duration and round(event.duration),
+        "marked_by": event.marked_by,
+        "owners": list(event.owners),
+        "tags": list(event.tags),
+        "url": event.context.url,
     }
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.notifiers import sandbox
 from airflow_windsock.notifiers.payload import failure, payload
-from airflow_windsock.wording import Passage, Room, Wording, body_text
+from airflow_windsock.wording import Passage, Room, Wording, body_text, word
 from airflow_windsock.wording.parts import fallback_notice
 from airflow_windsock.wording.text import excerpt, line
 
@@ -60,6 +60,19 @@ class Template(BaseModel):
             if self.title and wording.title in (title := line(sandbox.render(self.title, values))):
                 return replace(wording, title=title)
         return wording
+
+
+def word_notice(message: Message, room: Room) -> Wording:
+    """Returns a notice's wording, with its rule's title and text. Raises `TemplateError`."""
+    wording, template = word(message, room), message.template
+    data = payload(message, wording)
+    values = _without_none(data["run"] | data)
+    if template and template.title:
+        wording = replace(wording, title=line(sandbox.render(template.title, values)) or wording.title)
+    if template and template.text:
+        lines = excerpt(sandbox.render(template.text, values), 2 * room.error).splitlines()
+        wording = replace(wording, lead=fallback_notice(message), passages=(Passage("", tuple(lines)),))
+    return wording
 
 
 def _prefix(message: Message) -> str:

@@ -37,10 +37,15 @@ class WebhookChannel(Channel[WebhookSettings]):
     settings_type = WebhookSettings
     tracks_state = True
 
+    @property
+    def takes_notices(self) -> bool:
+        return True
+
     def send(self, delivery: Delivery) -> Receipt:
         message = delivery.message
         assert isinstance(message, Message)
-        event = {"version": VERSION, "type": f"alert.{message.kind}", "timestamp": timestamp(message.at)}
+        type_ = "run.succeeded" if message.kind == "notice" else f"alert.{message.kind}"
+        event = {"version": VERSION, "type": type_, "timestamp": timestamp(message.at)}
         body = http.encode(event | {"data": payload(message, self.word(delivery))})
         id, now = f"msg_{delivery.id}", int(time.time())
         signatures = " ".join(signature(secret, id, now, body) for secret in self.settings.secret)

@@ -42,19 +42,22 @@ KEYS: dict[str, dict[str, str]] = {
         notified_recovered="told_recovered",
     ),
     "FailureSummary": _keys("count entries samples"),
-    "DigestBuffer": _keys("receiver recent digest_at", burst="storm", off_hours="night"),
+    "DigestBuffer": _keys(
+        "receiver recent digest_at notices recent_notices", burst="storm", off_hours="night"
+    ),
     "PendingDigest": _keys("examples", items="slips"),
     "DigestItem": _keys("state name error failures emails alert_ids"),
     # The outbox
     "Message": _keys(
         "kind receiver at thread heading entries news news_count unlisted unlisted_news silent folded "
-        "instead_of why has_new_problem reply"
+        "instead_of why has_new_problem template reply"
     ),
     "AlertInfo": _keys(
         "alert_id rule when severity labels opened_at count dags threshold within distinct closed_at reason "
         "consecutive rate runbook escalated_after acknowledged_by url closed_by silence"
     ),
     "SilenceInfo": _keys("author ends_at until_success"),
+    "NoticeTemplate": _keys("title text"),
     "Entry": _keys("latest count map_indexes"),
     "Digest": _keys("kind receiver at thread groups instead_of"),
     "DigestGroup": _keys("state example names failures emails alert_ids"),

@@ -191,7 +191,7 @@ def _row(addressed: Addressed, now: datetime) -> dict[str, Any]:
         if heading
         else hash_of(_SUBJECTS.get(message.kind, message.kind)),
         "thread": message.thread,
-        "alert_id": int(heading.alert_id) if heading else None,
+        "alert_id": int(heading.alert_id) if heading and heading.alert_id else None,
         "kind": message.kind,
         "body": CODEC.dump(message),
         "status": "pending",

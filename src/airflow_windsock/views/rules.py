@@ -50,6 +50,7 @@ class RuleSettings:
     days: tuple[int, ...]  # that have deadlines; Monday is 0, and none means all
     except_dates: tuple[date, ...]
     days_off: str | None  # those two in a sentence
+    backfills: bool  # they get notices too
     resolve: Resolve
     notify: tuple[str, ...]  # with none, the routes decide
 
@@ -210,6 +211,7 @@ def _settings(rule: Rule, now: datetime, *, with_globs: bool) -> RuleSettings:
         days=condition.days,
         except_dates=condition.except_dates,
         days_off=days_off(condition, now),
+        backfills=rule.backfills,
         resolve=rule.resolves_by,
         notify=rule.notify,
     )

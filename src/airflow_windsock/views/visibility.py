@@ -69,7 +69,12 @@ def explanation(viewer: Viewer, whole: Explanation) -> Explanation:
     hidden = {rule.name for rule in rules} - {rule.name for rule in visible_rules(viewer, rules)}
     results = [_result(viewer, each) for each in whole.rules if each.concerns_dag and each.rule not in hidden]
     alert_ids = {alert.id for result in results for alert in result.alerts}
-    messages = (delivery for delivery in whole.messages if delivery.alert_id in alert_ids)
+    receivers = {name for result in results if result.verdict == "sends_notices" for name in result.receivers}
+    messages = (
+        each
+        for each in whole.messages
+        if (each.receiver in receivers if each.kind == "notice" else each.alert_id in alert_ids)
+    )
     return replace(whole, rules=results, messages=deliveries(viewer, messages))
 
 

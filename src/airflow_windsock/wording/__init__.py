@@ -2,7 +2,7 @@
 
 from airflow_windsock.alerts.messages import AnyMessage, Digest, Message, Report
 from airflow_windsock.alerts.outages import is_outage
-from airflow_windsock.wording import alert, digest, outage, report
+from airflow_windsock.wording import alert, digest, notice, outage, report
 from airflow_windsock.wording.parts import AMPLE, Failure, Link, Passage, Room, Tone, Wording
 from airflow_windsock.wording.plain import as_text, body_text
 from airflow_windsock.wording.sample import sample_message
@@ -30,11 +30,15 @@ def word(message: AnyMessage, room: Room = AMPLE) -> Wording:
         return digest.word(message, room)
     if isinstance(message, Report):
         return report.word(message, room)
+    if message.kind == "notice":
+        return notice.word(message)
     return outage.word(message) if is_outage(message) else alert.word(message, room)
 
 
 def overview(message: Message, room: Room = AMPLE) -> Wording:
     """Returns the wording of the alert's whole state, for a first post or for an edit of that post."""
+    if message.kind == "notice":
+        return notice.word(message)
     return outage.word(message) if is_outage(message) else alert.overview(message, room)
 
 

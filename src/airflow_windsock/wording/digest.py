@@ -15,6 +15,7 @@ _STATES: Mapping[DigestState, str] = {
     "failed_and_recovered": "failed and recovered",
     "recovered": "recovered",
     "closed": "closed",
+    "succeeded": "succeeded",
 }
 _DAG_ID = re.compile(r"[\w.-]+")
 
@@ -22,11 +23,12 @@ _DAG_ID = re.compile(r"[\w.-]+")
 def word(digest: Digest, room: Room) -> Wording:
     shown, others = digest.groups[: room.groups], digest.groups[room.groups :]
     alerts, failures = _alerts(digest.groups), sum(group.failures for group in digest.groups)
+    noun = _noun(digest.groups)
     is_single = len(digest.groups) == 1
     title = (
-        _heading(digest.groups[0]) if is_single else f"{counted(alerts, 'alert')}: {_by_state(digest.groups)}"
+        _heading(digest.groups[0]) if is_single else f"{counted(alerts, noun)}: {_by_state(digest.groups)}"
     )
-    size = counted(alerts, "alert") + (f" with {counted(failures, 'new failure')}" if failures else "")
+    size = counted(alerts, noun) + (f" with {counted(failures, 'new failure')}" if failures else "")
     if digest.kind == "summary":
         title, lead = f"While you were away, {title}", f"Held for your active hours: {size}."
     else:
@@ -36,7 +38,9 @@ def word(digest: Digest, room: Room) -> Wording:
         title=title,
         lead=sentences(fallback_notice(digest), lead),
         passages=tuple(_passage(group, room, "" if is_single else _heading(group)) for group in shown),
-        rest=f"And {counted(_alerts(others), 'more alert')}: {_by_state(others)}." if others else "",
+        rest=f"And {counted(_alerts(others), 'more ' + _noun(others))}: {_by_state(others)}."
+        if others
+        else "",
         footer=f"Windsock {digest.kind}",
     )
 
@@ -51,11 +55,16 @@ def _passage(group: DigestGroup, room: Room, heading: str) -> Passage:
 def _heading(group: DigestGroup) -> str:
     """Returns a heading such as "41 DAGs: connection refused"."""
     are_dags = len(set(group.names)) == len(group.names) and all(map(_DAG_ID.fullmatch, group.names))
-    subject = counted(len(group.names), "DAG" if are_dags else "alert")
+    subject = counted(len(group.names), "DAG" if are_dags else _noun([group]))
     how = line(error_summary(group.example), 160) if group.example else "various errors"
     if group.state == "failing":
         return f"{subject}: {how}"
     return f"{subject} {_STATES[group.state]}" + (f" ({how})" if group.example else "")
+
+
+def _noun(groups: Sequence[DigestGroup]) -> str:
+    are_notices = {group.state == "succeeded" for group in groups}
+    return "update" if len(are_notices) > 1 else "notice" if True in are_notices else "alert"
 
 
 def _alerts(groups: Sequence[DigestGroup]) -> int:

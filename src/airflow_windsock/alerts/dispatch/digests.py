@@ -35,6 +35,9 @@ class PendingDigest:
         return bool(self.items)
 
     def add(self, message: Message) -> None:
+        if message.kind == "notice":
+            self.items[_group_key(message)] = DigestItem("succeeded", _name(message), None, failures=0)
+            return
         event = (message.news or message.entries)[0].latest
         error = event.fingerprint or event.error_type or event.error or event.cause or ""
         if len(self.examples) < MAX_ERRORS:
@@ -79,13 +82,15 @@ class PendingDigest:
 
 @dataclass(eq=False, slots=True)
 class DigestBuffer:
-    """A buffer holds one receiver's rate limit and its pending digests."""
+    """A buffer holds one receiver's rate limit, and its pending digests and notices."""
 
     receiver: str
     recent: list[datetime] = field(default_factory=list)  # times of the last messages, rate limited or not
     burst: PendingDigest = field(default_factory=PendingDigest)
     off_hours: PendingDigest = field(default_factory=PendingDigest)
     digest_at: datetime | None = None  # when the digest of `burst` is due, or last was
+    notices: list[Message] = field(default_factory=list)  # until the next round of messages
+    recent_notices: list[datetime] = field(default_factory=list)  # apart, so that they hold back no alert
 
     def rate_limit(self, message: Message) -> Message:
         """Returns the message unchanged, or adds it to the digest and returns a silent copy."""
@@ -94,8 +99,9 @@ class DigestBuffer:
         if message.kind == "opened":
             self.off_hours.note_relapse(message)
         now = message.at
-        is_burst = len(self.recent) == BURST_MESSAGES and now - self.recent[0] < BURST_PERIOD
-        self.recent = [*self.recent, now][-BURST_MESSAGES:]
+        recent = self.recent_notices if message.kind == "notice" else self.recent
+        is_burst = len(recent) == BURST_MESSAGES and now - recent[0] < BURST_PERIOD
+        recent[:] = [*recent, now][-BURST_MESSAGES:]
         if message.kind == "opened" and message.heading.severity == "critical":
             self.burst.note_relapse(message)
             return message

@@ -14,10 +14,12 @@ from airflow_windsock.alerts.changes import (
     FailureResolved,
     Joined,
     Opened,
+    RunSucceeded,
     Updated,
 )
 from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.dispatch.digests import DigestBuffer, PendingDigest
+from airflow_windsock.alerts.dispatch.notices import NEWS_LASTS, notice
 from airflow_windsock.alerts.dispatch.notified import NotifiedFailures
 from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary
 from airflow_windsock.alerts.dispatch.threads import ENDINGS, NOTIFYING, Thread
@@ -89,19 +91,16 @@ class Dispatcher:
 
     def follow(self, changes: Iterable[Change], now: datetime) -> None:
         for change in changes:
-            if isinstance(change, Opened):
-                self.silencer.note_opened(change.alert)
-            if isinstance(change, Joined) and change.clears_acknowledgement:
-                self._clear_acknowledgement(change.alert, now)
             if isinstance(change, Opened | Joined):
-                for _, event in change.taken:
-                    self._take(change.alert, event, now)
+                self._take_all(change, now)
             elif isinstance(change, Closed):
                 self._close(change, now)
             elif isinstance(change, FailureResolved):
                 self.notified.forget(change.failure)
             elif isinstance(change, Updated | Acknowledged):
                 self._amend(change, now)
+            elif isinstance(change, RunSucceeded) and now - change.event.at < NEWS_LASTS:
+                self._add_notices(change, now)
         if self.silencer.changed:
             self._review_at = now
 
@@ -135,8 +134,17 @@ class Dispatcher:
                     self._release_known(thread, now)
         # A digest also holds what the threads have just added.
         for buffer in (item for item in due if isinstance(item, DigestBuffer)):
+            messages += self._notices_of(buffer, now)
             messages += self._flush(buffer, now)
         return messages
+
+    def _take_all(self, change: Opened | Joined, now: datetime) -> None:
+        if isinstance(change, Opened):
+            self.silencer.note_opened(change.alert)
+        elif change.clears_acknowledgement:
+            self._clear_acknowledgement(change.alert, now)
+        for _, event in change.taken:
+            self._take(change.alert, event, now)
 
     def _take(self, alert: Alert, event: Event, now: datetime) -> None:
         for receiver, wait in self._recipients(alert.rule, event).items():
@@ -270,6 +278,24 @@ class Dispatcher:
             self.notified.add(thread.receiver, thread.heading.severity, thread.unnotified.examples, now)
         elif kind in ENDINGS and thread.receiver in self._rulebook.policy.pagers:
             self.notified.forget_for(thread.receiver, thread.notified.examples)
+
+    def _add_notices(self, success: RunSucceeded, now: datetime) -> None:
+        for receiver in self._rulebook.receivers(success.rule, success.event):
+            buffer = self._buffers.setdefault(receiver, DigestBuffer(receiver))
+            buffer.notices.append(notice(success, receiver, self._deployment, now))
+            self._touched[buffer] = None
+            self._timers.schedule(buffer, now)
+
+    def _notices_of(self, buffer: DigestBuffer, now: datetime) -> Iterator[Message]:
+        """Yields the waiting notices. A silenced one is dropped, as it is stale when the silence ends."""
+        waiting, buffer.notices = buffer.notices, []
+        for message in (replace(each, at=now) for each in waiting):
+            self._touched[buffer] = None
+            if not self._is_suppressed(message.heading, now, message.entries[0].latest):
+                is_held = message.heading.severity != "critical" and self._inactive_until(
+                    buffer.receiver, now
+                )
+                yield buffer.defer(message) if is_held else buffer.rate_limit(message)
 
     def _flush(self, buffer: DigestBuffer, now: datetime) -> Iterator[Digest]:
         thread_id = uuid5(self._deployment, f"{now.isoformat()}/{buffer.receiver}").hex

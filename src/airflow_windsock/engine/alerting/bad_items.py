@@ -58,7 +58,7 @@ class Fallback(NamedTuple):
 def _as_check(condition: Event, form: Event, rulebook: Rulebook) -> Event | None:
     """Returns the form as a failed check named after the rule. The condition's end resolves it."""
     if condition.rule is None:
-        names = [rule.name for rule in rulebook.rules if not rule.is_counting]
+        names = [rule.name for rule in rulebook.rules if not (rule.is_counting or rule.sends_notices)]
         receivers = affected_receivers(rulebook.policy, names) if names else ()
         return replace(form, rule=CHECK_RULES["warning"].name, check="unreadable", notify=receivers)
     rule = rulebook.get(condition.rule)

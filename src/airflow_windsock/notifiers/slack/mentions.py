@@ -6,8 +6,8 @@ from airflow_windsock.alerts.messages import AnyMessage, Message
 
 
 def mentions(message: AnyMessage, ids: Mapping[str, str], *, whole_thread: bool) -> str:
-    """Returns the mentions in Slack's markup. Closed alerts and digests mention nobody."""
-    if not isinstance(message, Message) or message.heading.reason:
+    """Returns the mentions in Slack's markup. Closed alerts, notices and digests mention nobody."""
+    if not isinstance(message, Message) or message.heading.reason or message.kind == "notice":
         return ""
     is_reply = message.kind == "follow_up" and not whole_thread
     entries = message.news + message.unlisted_news if is_reply else message.entries + message.unlisted

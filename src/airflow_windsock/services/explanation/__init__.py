@@ -9,7 +9,12 @@ from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.base.suggestions import closest, quoted
 from airflow_windsock.model.access import Dags
 from airflow_windsock.model.dags import Dag
-from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
+from airflow_windsock.services.explanation.deliveries import (
+    DeliveryStatus,
+    delivery_statuses,
+    notice_statuses,
+    oldest_first,
+)
 from airflow_windsock.services.explanation.rule_results import RuleExplainer, RuleResult
 from airflow_windsock.services.operations import NotFoundError
 from airflow_windsock.services.status import is_engine_alive
@@ -24,7 +29,7 @@ class Explanation:
     paused: bool
     engine_alive: bool
     rules: list[RuleResult]  # in the configuration's order
-    messages: list[DeliveryStatus]  # of those rules' alerts, oldest first
+    messages: list[DeliveryStatus]  # of those rules' alerts and notices, oldest first
 
 
 def explain(
@@ -49,15 +54,16 @@ def explain(
             raise _not_found("task", task_id, list(dag.task_ids))
         built_in = [explainer.rule_result(rule) for rule in (*CALLBACK_RULES.values(), *CHECK_RULES.values())]
         results = [*map(explainer.rule_result, policy.rules), *(each for each in built_in if each.alerts)]
+        messages = delivery_statuses(db, [alert for each in results for alert in each.alerts], messages_since)
+        for rule in policy.rules:
+            messages += notice_statuses(db, rule.name, dag_id, messages_since) if rule.sends_notices else []
         return Explanation(
             dag_id=dag_id,
             task_id=task_id,
             paused=dag.paused,
             engine_alive=is_engine_alive(db, now),
             rules=results,
-            messages=delivery_statuses(
-                db, [alert for each in results for alert in each.alerts], messages_since
-            ),
+            messages=oldest_first(messages),
         )
 
 

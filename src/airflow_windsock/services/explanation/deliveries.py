@@ -1,6 +1,6 @@
 """Finds the delivery status of the messages about some alerts, including those not yet due."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, cast
@@ -26,7 +26,7 @@ class DeliveryStatus:
     status: DeliveryState
     receiver: str
     channel: str | None = None
-    alert_id: int  # of a digest, the newest of those that were asked about
+    alert_id: int | None  # of a digest, the newest of those that were asked about; a notice has none
     why: str = ""
     error: str | None = None  # of the last attempt
 
@@ -42,7 +42,7 @@ def delivery_statuses(
     mentions = {alert.labels.get("dag_id") or str(alert.id) for alert in alerts}
     for posted in explain.digests(db, max(since, min(alert.opened_at for alert in alerts)), mentions):
         assert isinstance(posted.message, Digest)
-        groups = posted.message.groups
+        groups = [group for group in posted.message.groups if group.state != "succeeded"]
         covered = {
             group.state: own
             for group in groups
@@ -56,16 +56,23 @@ def delivery_statuses(
             ("digest", buffer.burst, buffer.digest_at),
             ("summary", buffer.off_hours, None),
         ):
-            waiting = (
-                _newest_covered(alerts, item.alert_ids, [item.name]) for item in pending_digest.items.values()
-            )
+            items = (item for item in pending_digest.items.values() if item.state != "succeeded")
+            waiting = (_newest_covered(alerts, item.alert_ids, [item.name]) for item in items)
             if alert_id := max(filter(None, waiting), default=None):
                 why, to = f"it waits for the next {kind}", buffer.receiver
                 found.append(
                     DeliveryStatus(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why)
                 )
     found += (delivery for each in explain.live_threads(db, ids) for delivery in _held(each))
-    return sorted(found, key=lambda delivery: delivery.at.timestamp() if delivery.at else float("inf"))
+    return oldest_first(found)
+
+
+def notice_statuses(db: Connection, rule: str, dag_id: str, since: datetime) -> list[DeliveryStatus]:
+    return [_of_message(posted) for posted in explain.notices(db, rule, dag_id, since)]
+
+
+def oldest_first(deliveries: Iterable[DeliveryStatus]) -> list[DeliveryStatus]:
+    return sorted(deliveries, key=lambda delivery: delivery.at.timestamp() if delivery.at else float("inf"))
 
 
 def _newest_covered(
@@ -82,10 +89,10 @@ def _of_message(posted: Posted) -> DeliveryStatus:
     message = posted.message
     assert isinstance(message, Message)
     why = f"in place of {message.instead_of}" if message.instead_of else message.why
-    return _delivery(posted, int(message.heading.alert_id), why)
+    return _delivery(posted, int(message.heading.alert_id) if message.heading.alert_id else None, why)
 
 
-def _delivery(posted: Posted, alert_id: int, why: str) -> DeliveryStatus:
+def _delivery(posted: Posted, alert_id: int | None, why: str) -> DeliveryStatus:
     message, error = posted.message, posted.error
     if posted.status == "skipped":  # its error column holds the reason for skipping
         why, error = error or why, None

@@ -15,7 +15,7 @@ from airflow_windsock.alerts.rules import OUTCOMES, Group, Rate, Rule, When, leg
 from airflow_windsock.alerts.silences import Alerted, Silencer, SilenceReason, SilenceReasonKind
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.model.dags import Dag
-from airflow_windsock.model.events import DAG_LABELS, LABELS, Event
+from airflow_windsock.model.events import DAG_LABELS, LABELS, TASK_LABELS, Event
 from airflow_windsock.store import alerts, mutes, silences
 from airflow_windsock.store.queries import alert_records, explain
 from airflow_windsock.store.queries.alert_records import AlertRecord
@@ -33,6 +33,7 @@ Verdict = Literal[
     "below_threshold",
     "alerted",
     "not_counted",  # the rule is newer than the failure, or the failure has left its window
+    "sends_notices",
 ]
 
 
@@ -118,6 +119,8 @@ class RuleExplainer:
     def rule_result(self, rule: Rule) -> RuleResult:
         stored = self._missed_deadline(rule) if rule.when in DEADLINES else self._latest.get(rule.when)
         event, unknown = (stored.event, set()) if stored else (self._hypothetical, self._unknown)
+        if rule.sends_notices:  # of runs, whichever task was asked about
+            event, unknown = event.as_run(), unknown - set(TASK_LABELS)
         found = map(self._alerts.get, self._alert_ids.get(rule.name, [])[:MOST_ALERTS])
         result = RuleResult(
             rule=rule.name,
@@ -148,6 +151,8 @@ class RuleExplainer:
             silenced_now=now.text if now else None,
             silenced_now_kind=now.kind if now else None,
         )
+        if rule.sends_notices:
+            return replace(result, verdict="sends_notices")
         if stored:
             return self._counted(result, rule, stored)
         return replace(result, verdict="alerted") if result.alerts else result  # by a condition

@@ -15,6 +15,7 @@ _VERDICTS = {
     "before_install": "it matches, but the failure is from before the install",
     "alerted": "it matches, and the failure is in an alert",
     "not_counted": "it matches, but the rule came later, or the failure has left its window",
+    "sends_notices": "it applies, and sends a notice for each successful run",
 }
 
 

@@ -15,6 +15,7 @@ from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import outbox as outbox_queries
 from airflow_windsock.store import threads as thread_queries
+from airflow_windsock.store.alerts import subject as subject_of
 from airflow_windsock.store.events import CODEC
 from airflow_windsock.store.outbox import Lane
 from airflow_windsock.store.statements import batches
@@ -29,6 +30,7 @@ from airflow_windsock.store.tables import (
 )
 
 MOST_MESSAGES = 2000  # the newest
+MOST_NOTICES = 10  # likewise, of one rule
 
 
 class Stored(NamedTuple):
@@ -117,6 +119,11 @@ def digests(db: Connection, since: datetime, mentioning: Iterable[str] = ("",)) 
     return _posted(db, is_digest & unfinished_then & (outbox.c.created_at >= since) & mentions)
 
 
+def notices(db: Connection, rule: str, dag_id: str, since: datetime) -> list[Posted]:
+    of_dag = outbox.c.subject == subject_of(rule, [("dag_id", dag_id)])
+    return _posted(db, of_dag & (outbox.c.kind == "notice") & (outbox.c.created_at >= since), MOST_NOTICES)
+
+
 def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:
     query = sa.select(threads.c.body).where(threads.c.alert_id.in_(of_alerts) | threads.c.alert_id.is_(None))
     found = map(thread_queries.CODEC.load, db.scalars(query))
@@ -143,9 +150,9 @@ def _of(dag_id: str, task_id: str | None) -> list[Any]:
     return [events.c.dag_id == dag_id, *([events.c.task_id == task_id] if task_id else [])]
 
 
-def _posted(db: Connection, condition: Any) -> list[Posted]:
+def _posted(db: Connection, condition: Any, limit: int = MOST_MESSAGES) -> list[Posted]:
     query = sa.select(outbox).where(condition, outbox.c.kind != "refreshed")
-    rows = db.execute(query.order_by(outbox.c.id.desc()).limit(MOST_MESSAGES)).all()
+    rows = db.execute(query.order_by(outbox.c.id.desc()).limit(limit)).all()
     return [
         Posted(outbox_queries.CODEC.load(row.body), row.channel, row.status, row.error)
         for row in reversed(rows)

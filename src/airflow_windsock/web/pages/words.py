@@ -48,6 +48,9 @@ def share(fraction: float) -> str:
 
 
 def opens(rule: RuleSettings) -> str:
+    if rule.when == "dag_succeeded":
+        backfills = "also" if rule.backfills else "but not"
+        return f"Sends a notice for each successful run, {backfills} of a backfill."
     if rule.when in CONDITIONS:
         return sentences(f"Opens when {_watched(rule)}.", rule.days_off or "")
     what, within = _COUNTED[rule.when], _span(rule.within_seconds)
@@ -67,11 +70,15 @@ def opens(rule: RuleSettings) -> str:
 
 
 def groups(rule: RuleSettings) -> str:
+    if rule.when == "dag_succeeded":
+        return "It opens no alert."
     each = " and ".join(_NOUNS.get(label, label) for label in rule.per)
     return f"One alert for each {each}." if each else "One alert for the whole deployment."
 
 
 def closes(rule: RuleSettings) -> str:
+    if rule.when == "dag_succeeded":
+        return ""
     if rule.when in CONDITIONS:
         return "Closes when that no longer holds."
     if rule.resolve == "quiet":
