@@ -59,12 +59,12 @@ def test_a_type_that_would_be_stored_by_position_is_refused():
 
 
 def test_a_new_field_of_a_condition_changes_its_hash_only_where_it_is_set(monkeypatch):
-    grown = make_dataclass("Grown", [("days", int, 0)], bases=(Condition,), frozen=True)
+    grown = make_dataclass("Grown", [("margin", int, 0)], bases=(Condition,), frozen=True)
     before = occurrences._hashed_text(Condition(timedelta(minutes=1)))
-    with pytest.raises(TypeError, match="differ in days"):
+    with pytest.raises(TypeError, match="differ in margin"):
         occurrences._hashed_text(grown(timedelta(minutes=1)))
 
-    monkeypatch.setitem(occurrences.HASHED_NAMES, "days", "days")
+    monkeypatch.setitem(occurrences.HASHED_NAMES, "margin", "margin")
 
     assert occurrences._hashed_text(grown(timedelta(minutes=1))) == before
-    assert occurrences._hashed_text(grown(timedelta(minutes=1), days=2)) != before
+    assert occurrences._hashed_text(grown(timedelta(minutes=1), margin=2)) != before
