@@ -14,9 +14,11 @@ from unittest.mock import patch
 
 import sqlalchemy as sa
 
+from airflow_windsock.backtest.past_conditions import PastConditions
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host.db import live_state
+from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.store import events, key_values, tables
 from airflow_windsock.store.database import Store
@@ -155,6 +157,10 @@ class ConditionRig(Rig):
     def beginnings(self):
         stored = (events.CODEC.load(row.body) for row in self.rows(tables.events))
         return [event for event in stored if event.kind == "condition" and event.is_failure]
+
+    def backtest(self, since, until):
+        """Returns the condition events that Airflow's tables show afterwards."""
+        return PastConditions(self._metadata, Graphs(), self.config.rules, since, until).up_to(until)
 
     def close_by_hand(self):
         with self.store.writing() as db:

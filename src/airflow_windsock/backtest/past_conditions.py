@@ -1,7 +1,7 @@
 """`PastConditions` finds the conditions that held in the past, for the kinds that have a backtest."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from heapq import heappop, heappush
@@ -11,9 +11,11 @@ from statistics import median
 from airflow_windsock.alerts.conditions.deadlines import owed_since
 from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.violations import may_match
-from airflow_windsock.alerts.rules import Rule
+from airflow_windsock.alerts.rules import Rule, When
 from airflow_windsock.backtest.past_deadlines import PastDeadlines
 from airflow_windsock.backtest.past_slowness import Medians, PastRun, span_events
+from airflow_windsock.backtest.past_states import PastStates
+from airflow_windsock.backtest.past_waits import PastState, wait_events, waits_to_start
 from airflow_windsock.base.clock import LONG_AGO, NEVER
 from airflow_windsock.host.db import catalog, live_state, past_runs, runs, tries
 from airflow_windsock.host.db.graphs import Graph, Graphs
@@ -23,6 +25,14 @@ from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
 
 RUNS_AT_ONCE = 200
+
+# The kinds that are not found by reading one run after another.
+_STATES: Mapping[When, Callable[[PastStates], Iterator[list[PastState]]]] = {
+    "dag_missed": PastStates.of_schedules,
+    "dag_auto_paused": PastStates.of_pauses,
+    "asset_stale": PastStates.of_assets,
+    "scheduler_down": PastStates.of_components,
+}
 
 _Durations = list[tuple[str, float]]  # seconds, by task, and "" for the run
 
@@ -35,7 +45,8 @@ class PastConditions:
     ) -> None:
         """Covers the time from `since` up to, but not including, `until`."""
         self._metadata, self._graphs, self._since, self._until = metadata, graphs, since, until
-        self._rules = [rule for rule in rules if rule.when in KINDS and KINDS[rule.when].backtest]
+        tried = [rule for rule in rules if rule.when in KINDS and KINDS[rule.when].backtest]
+        self._rules = [rule for rule in tried if rule.when not in _STATES]
         self._deadlines = PastDeadlines(self._rules, since, until)
         self._runs = self._read() if self._rules else iter(())
         self._reached = LONG_AGO
@@ -44,9 +55,11 @@ class PastConditions:
         self._successes: dict[str, deque[_Durations]] = defaultdict(
             lambda: deque(maxlen=live_state.RECENT_RUNS)
         )
+        self._of_states = self._read_states(tried)
 
     def up_to(self, moment: datetime, outcomes: Iterable[Event] = ()) -> list[Event]:
         """Returns the new events up to `moment`, beginnings first. Takes the outcomes since the last call."""
+        self._add(self._of_states)  # all of them, at the first call
         while self._reached <= moment and (past := next(self._runs, None)):
             self._reached = max(self._reached, past.run.run_at)
             self._deadlines.add_run(past)
@@ -68,8 +81,19 @@ class PastConditions:
             past = replace(past, medians=self._medians(past.run.dag_id))
             if past.run.state == "success":
                 self._successes[past.run.dag_id].append(_durations(past))
+        since = max(self._since, self._reached)
         for rule in rules:
-            yield from span_events(rule, past, max(self._since, self._reached), self._until)
+            yield from span_events(rule, past, since, self._until)
+            for states in waits_to_start(past) if rule.when == "task_stuck" else ():
+                yield from wait_events(rule, states, since, self._until)
+
+    def _read_states(self, rules: Sequence[Rule]) -> Iterator[Event]:
+        for when, read in _STATES.items():
+            own = [rule for rule in rules if rule.when == when]
+            source = PastStates(self._metadata, self._graphs, own, self._since, self._until)
+            for states in read(source) if own else ():
+                for rule in own:
+                    yield from wait_events(rule, states, self._since, self._until)
 
     def _rules_for(self, dag_id: str) -> list[Rule]:
         return [rule for rule in self._rules if may_match(rule, "dag_id", dag_id)]
@@ -113,6 +137,8 @@ class PastConditions:
                     for row in wanted.values()
                     if any(KINDS[rule.when].scope == "task" for rule in self._rules_for(row.dag_id))
                 ]
+                has_stuck = any(rule.when == "task_stuck" for rule in self._rules)
+                scheduled = past_runs.scheduled_times(reading, wanted.keys()) if has_stuck else {}
                 tries_by_run = defaultdict(list)
                 for each in tries.of_runs(reading, with_tasks):
                     tries_by_run[each.run].append(each)
@@ -129,6 +155,7 @@ class PastConditions:
                     dag_appeared_at=appeared_at.get(run.dag_id, LONG_AGO),
                     slas=graphs.get(run.dag_id, Graph()).slas,
                     medians={},
+                    scheduled_at=scheduled.get((run.dag_id, run.run_id), {}),
                 )
 
 

@@ -13,7 +13,7 @@ from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.occurrences import evaluate
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.clock import NEVER
-from airflow_windsock.host.db.records import TryRow
+from airflow_windsock.host.db.records import Instance, TryRow
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
 from airflow_windsock.reconciler import try_outcomes
@@ -32,6 +32,7 @@ class PastRun:
     dag_appeared_at: datetime
     slas: Mapping[str, timedelta]
     medians: Medians
+    scheduled_at: Mapping[Instance, datetime]  # of each task instance's latest try
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from heapq import merge
 from operator import attrgetter
 from typing import NamedTuple
 
-from airflow_windsock.alerts.conditions.definition import DeadlineBacktest
+from airflow_windsock.alerts.conditions.definition import DeadlineBacktest, WaitBacktest
 from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.replay import Transition
@@ -88,7 +88,7 @@ class Totals:
             self.receivers[item.receiver] += 1
             self.rules.messages[item.heading.rule if isinstance(item, Message) else DIGESTS] += 1
         if isinstance(item, Message):
-            self.dags.messages.update({entry.latest.dag_id for entry in item.entries})
+            self.dags.messages.update({entry.latest.dag_id for entry in item.entries} - {""})
         elif isinstance(item, Transition) and item.kind == "opened":
             self.days.alerts[day] += 1
             self.rules.alerts[item.rule] += 1
@@ -97,17 +97,20 @@ class Totals:
 
 
 def unanswerable(config: Config) -> list[Rule]:
-    """Returns the rules that cannot be backtested, as Airflow keeps outcomes but not earlier states."""
+    """Returns the rules that cannot be backtested, as Airflow's history lacks what they read."""
     return [rule for rule in config.rules if rule.when in KINDS and not KINDS[rule.when].backtest]
 
 
-def deadlines(config: Config) -> list[Rule]:
-    """Returns the rules whose backtest is approximate, as history lacks pauses and runs never created."""
-    return [
-        rule
-        for rule in config.rules
-        if rule.when in KINDS and isinstance(KINDS[rule.when].backtest, DeadlineBacktest)
-    ]
+def approximate(config: Config) -> dict[str, str]:
+    """Returns what history lacks for each rule whose backtest may therefore differ, by the rule's name."""
+    lacking = {}
+    for rule in config.rules:
+        backtest = KINDS[rule.when].backtest if rule.when in KINDS else None
+        if isinstance(backtest, DeadlineBacktest):
+            lacking[rule.name] = "pauses and runs that were never created"
+        elif isinstance(backtest, WaitBacktest):
+            lacking[rule.name] = backtest.history_lacks
+    return lacking
 
 
 def readers_of_errors(config: Config) -> dict[str, list[str]]:

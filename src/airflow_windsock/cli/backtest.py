@@ -134,15 +134,12 @@ def _cell(tried: int, live: int) -> str:
 
 
 def _warn_of_gaps(config: "Config", past: "Past") -> None:
-    from airflow_windsock.backtest.runner import deadlines, readers_of_errors, unanswerable
+    from airflow_windsock.backtest.runner import approximate, readers_of_errors, unanswerable
 
     for rule in unanswerable(config):
         warn(f'{rule.when} cannot be backtested, so rule "{rule.name}" is left out.')
-    for rule in deadlines(config):
-        warn(
-            f'History lacks pauses and runs that were never created, so rule "{rule.name}" '
-            "may behave differently live."
-        )
+    for name, lacking in approximate(config).items():
+        warn(f'History lacks {lacking}, so rule "{name}" may behave differently live.')
     for name, labels in readers_of_errors(config).items() if past.unexplained else ():
         warn(
             f"History has no error for {past.unexplained:,} of {counted(past.failures, 'failure')}, "

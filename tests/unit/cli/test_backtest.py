@@ -69,9 +69,11 @@ def test_the_tables_show_the_difference_from_the_live_configuration(backtest, co
 
 
 def test_what_history_cannot_answer_is_named(backtest):
-    rules = RULES % ", per: [fingerprint]}, {name: stuck, when: task_stuck, for: 1h, notify: team"
+    rules = RULES % ", per: [fingerprint]}, {name: files, when: import_error, notify: team"
+    rules = rules.replace("{name: files", "{name: stuck, when: task_stuck, notify: team}, {name: files")
     warnings = backtest("--json", rules=rules).stderr
-    assert 'task_stuck cannot be backtested, so rule "stuck" is left out' in warnings
+    assert 'import_error cannot be backtested, so rule "files" is left out' in warnings
+    assert 'for a pool on Airflow 2, so rule "stuck" may behave differently live' in warnings
     assert 'no error for 6 of 6 failures, so rule "failures", which reads fingerprint' in warnings
 
 

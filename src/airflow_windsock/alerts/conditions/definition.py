@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Facts, RunFacts, SpanFacts
+from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Facts, RunFacts, SpanFacts, WaitFacts
 from airflow_windsock.alerts.conditions.violations import OccurrenceEnd, Violation
 from airflow_windsock.alerts.rules import ConditionWhen, Rule
 from airflow_windsock.model.events import Event, Label
@@ -49,6 +49,14 @@ class DeadlineBacktest:
     evaluator: KindEvaluator[DeadlineFacts]
 
 
+@dataclass(frozen=True)
+class WaitBacktest:
+    """A backtest of one subject's successive states, for a violation that is a wait past the rule's limit."""
+
+    evaluator: KindEvaluator[WaitFacts]
+    history_lacks: str  # "History lacks ...", in the warning that the backtest may differ
+
+
 @dataclass(frozen=True, kw_only=True)
 class ConditionKind:
     """Everything that the rest of Windsock knows about one kind of condition, apart from its YAML keys."""
@@ -59,7 +67,7 @@ class ConditionKind:
     evaluator: KindEvaluator[Facts]
     phrases: Phrases
     # A backtest holds the evaluator too, so that mypy proves that history has every fact that it reads.
-    backtest: SpanBacktest | DeadlineBacktest | None
+    backtest: SpanBacktest | DeadlineBacktest | WaitBacktest | None
     is_deadline: bool = False  # a run or task that has failed can still violate it
     applies_while_paused: bool = False
     links_to_log: bool = False  # its task is sure to have started, and so to have a log

@@ -135,8 +135,8 @@ class DeadlineFacts(RunFacts, Protocol):
         """Returns the first run that was due at or after `since` and is not a backfill."""
 
 
-class Facts(SpanFacts, DeadlineFacts, Protocol):
-    """All the facts, which only a running Airflow has. Each is read on demand: an unused kind is free."""
+class WaitFacts(RunFacts, Protocol):
+    """The facts about what has been waiting, and since when. A backtest can rebuild them for one subject."""
 
     @property
     def polling_since(self) -> datetime:
@@ -144,13 +144,6 @@ class Facts(SpanFacts, DeadlineFacts, Protocol):
 
     @property
     def waiting_tasks(self) -> Sequence[Task]: ...
-
-    @property
-    def broken_files(self) -> Mapping[str, BrokenFile]: ...
-
-    @property
-    def parsed_files(self) -> Mapping[str, datetime]:
-        """When each file was last parsed into a DAG that still exists."""
 
     @property
     def auto_paused(self) -> Mapping[str, int]:
@@ -162,3 +155,14 @@ class Facts(SpanFacts, DeadlineFacts, Protocol):
     @property
     def heartbeats(self) -> Mapping[str, datetime]:
         """The last heartbeat of each component that this installation runs."""
+
+
+class Facts(SpanFacts, DeadlineFacts, WaitFacts, Protocol):
+    """All the facts, which only a running Airflow has. Each is read on demand: an unused kind is free."""
+
+    @property
+    def broken_files(self) -> Mapping[str, BrokenFile]: ...
+
+    @property
+    def parsed_files(self) -> Mapping[str, datetime]:
+        """When each file was last parsed into a DAG that still exists."""

@@ -38,7 +38,6 @@ from airflow_windsock.model.events import Context, Event
 from airflow_windsock.reconciler.dag_list import DagList
 
 MEDIANS_LAST = timedelta(minutes=10)
-RETIRED = timedelta(days=1)  # an optional component with no heartbeat this long before install is not in use
 SLOWEST_COMMIT = timedelta(minutes=1)
 MAX_IMPORT_ERROR = 1000
 _NO_GRAPH = Graph()
@@ -322,7 +321,7 @@ class LiveFacts:
     @cached_property
     def heartbeats(self) -> Mapping[str, datetime]:
         essential = airflow_health.essential_components(self._reading)
-        cutoff = self._poll.installed_at - RETIRED
+        cutoff = self._poll.installed_at - airflow_health.RETIRED
         beats = airflow_health.heartbeats(self._reading).items()
         return {component: at for component, at in beats if component in essential or at > cutoff}
 

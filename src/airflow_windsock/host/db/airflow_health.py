@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -14,9 +14,11 @@ from airflow_windsock.alerts.conditions.facts import Asset
 from airflow_windsock.host.db import tables
 from airflow_windsock.host.db.catalog import archive_of
 from airflow_windsock.host.db.metadata import Reading
+from airflow_windsock.host.db.records import TimeRange
 from airflow_windsock.host.db.tables import dag, import_error, job, log
 
 DEPARTED = timedelta(days=1)  # a DAG has left its file once parsing has not found it there for this long
+RETIRED = timedelta(days=1)  # an optional component with no heartbeat this long before install is not in use
 
 _COMPONENTS = {"SchedulerJob": "scheduler", "TriggererJob": "triggerer", "DagProcessorJob": "dag-processor"}
 _PAUSE_EVENTS = [
@@ -45,6 +47,11 @@ class FileOfDag(NamedTuple):
 class Pause(NamedTuple):
     at: datetime
     allowed_failures: int
+
+
+class PauseEntry(NamedTuple):
+    at: datetime
+    is_automatic: bool  # otherwise a person paused or resumed the DAG, and not every version says which
 
 
 def import_failures(reading: Reading) -> dict[str, ImportFailure]:
@@ -77,9 +84,7 @@ def files_of_dags(reading: Reading) -> list[FileOfDag]:
 
 def automatic_pauses(reading: Reading, paused: Collection[str]) -> dict[str, Pause]:
     """Return the DAGs among `paused` that the scheduler paused, and no person paused or resumed since."""
-    limit = dag.c.max_consecutive_failed_dag_runs
-    limits = reading.rows(sa.select(dag.c.dag_id, limit).where(limit > 0))
-    allowed = {dag_id: failures for dag_id, failures in limits if dag_id in paused}
+    allowed = {dag_id: failures for dag_id, failures in allowed_failures(reading).items() if dag_id in paused}
     entry = log.c
     query = sa.select(entry.id, entry.dag_id, entry.event, entry.owner, entry.dttm)
     query = query.where(entry.event.in_(_PAUSE_EVENTS)).order_by(entry.id)
@@ -100,17 +105,54 @@ def _bulk_requests(reading: Reading, after: int) -> Sequence[tuple[int, str]]:
     return reading.rows(query.where(entry.extra.is_not(None)))
 
 
+def pause_entries(reading: Reading) -> dict[str, list[PauseEntry]]:
+    """Return the log's entries about pausing or resuming each DAG, oldest first."""
+    entry = log.c
+    query = sa.select(entry.dag_id, entry.event, entry.owner, entry.dttm).where(
+        entry.event.in_(_PAUSE_EVENTS)
+    )
+    found = defaultdict(list)
+    for dag_id, event, owner, at in reading.rows(query.order_by(entry.dttm, entry.id)):
+        found[dag_id].append(PauseEntry(at, is_automatic=(event, owner) == ("paused", "scheduler")))
+    return dict(found)
+
+
+def allowed_failures(reading: Reading) -> dict[str, int]:
+    """Return after how many failed runs Airflow pauses each DAG that has such a limit."""
+    limit = dag.c.max_consecutive_failed_dag_runs
+    return dict(reading.rows(sa.select(dag.c.dag_id, limit).where(limit > 0)))
+
+
+class _AssetTables(NamedTuple):
+    asset: Any
+    updates: Any
+    outlets: Any
+    key: str  # the column by which the last two refer to the first
+    name: Any
+    in_use: Any
+
+
+def _asset_tables(reading: Reading) -> _AssetTables:
+    if reading.schema.is_airflow_3:
+        asset, outlets, active = tables.asset, tables.task_outlet_asset_reference, tables.asset_active.c
+        in_use = sa.exists().where(active.name == asset.c.name, active.uri == asset.c.uri)
+        return _AssetTables(asset, tables.asset_event, outlets, "asset_id", asset.c.name, in_use)
+    asset, outlets = tables.dataset, tables.task_outlet_dataset_reference
+    return _AssetTables(asset, tables.dataset_event, outlets, "dataset_id", asset.c.uri, ~asset.c.is_orphaned)
+
+
+def asset_updates(reading: Reading, asset_name: str, since: datetime, until: datetime) -> list[datetime]:
+    """Return the times of an asset's updates in a period, and of its last one before that, in order."""
+    asset, updates, _, key, name, in_use = _asset_tables(reading)
+    at, own = updates.c.timestamp, updates.c[key].in_(sa.select(asset.c.id).where(name == asset_name, in_use))
+    before = reading.values(sa.select(sa.func.max(at)).where(own, at < since))
+    within = reading.values(sa.select(at).where(own, at >= since, at < until).order_by(at))
+    return [*filter(None, before), *within]
+
+
 def assets(reading: Reading) -> dict[str, Asset]:
     """Return the assets that some DAG still refers to, by name or, on Airflow 2, by URI."""
-    if reading.schema.is_airflow_3:
-        asset, updates, outlets = tables.asset, tables.asset_event, tables.task_outlet_asset_reference
-        key = "asset_id"
-        active = tables.asset_active.c
-        name, in_use = asset.c.name, sa.exists().where(active.name == asset.c.name, active.uri == asset.c.uri)
-    else:
-        asset, updates, outlets = tables.dataset, tables.dataset_event, tables.task_outlet_dataset_reference
-        key = "dataset_id"
-        name, in_use = asset.c.uri, ~asset.c.is_orphaned
+    asset, updates, outlets, key, name, in_use = _asset_tables(reading)
     producers = defaultdict(set)
     for id_, dag_id in reading.rows(sa.select(outlets.c[key], outlets.c.dag_id)):
         producers[id_].add(dag_id)
@@ -127,6 +169,18 @@ def heartbeats(reading: Reading) -> dict[str, datetime]:
     latest = sa.select(sa.func.max(job.c.latest_heartbeat))
     query = sa.select(*(latest.where(job.c.job_type == type_).scalar_subquery() for type_ in _COMPONENTS))
     return {name: at for name, at in zip(_COMPONENTS.values(), reading.rows(query)[0], strict=True) if at}
+
+
+def lifetimes(reading: Reading) -> dict[str, list[TimeRange]]:
+    """Return the start and the last heartbeat of each process of each component, in order of start."""
+    beat = job.c.latest_heartbeat
+    query = sa.select(job.c.job_type, sa.func.coalesce(job.c.start_date, beat), beat)
+    found = defaultdict(list)
+    for type_, start, last in sorted(
+        reading.rows(query.where(job.c.job_type.in_(_COMPONENTS), beat.is_not(None)))
+    ):
+        found[_COMPONENTS[type_]].append(TimeRange(start, max(start, last)))
+    return dict(found)
 
 
 def essential_components(reading: Reading) -> tuple[str, ...]:

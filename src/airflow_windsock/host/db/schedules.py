@@ -82,7 +82,7 @@ class Schedules:
         ready_at = asset_gates.ready_times(reading, {id_ for id_ in timed if plans[id_].asset_gated})
         return {
             id_: Schedule(
-                last_due_at=self._due_at(reading, id_, graphs, last[id_]) if id_ in last else None,
+                last_due_at=self.due_at(reading, id_, graphs, last[id_]) if id_ in last else None,
                 next_due_at=expected.due_at if (expected := coming.get(id_)) else None,
                 on_assets=id_ in on_assets,
                 assets_ready_at=ready_at.get(id_, LONG_AGO),
@@ -96,9 +96,18 @@ class Schedules:
         if run.run_type != "scheduled":
             return run
         expected = TimetableRun(run.due_at, run.run_at, run.due_at)
-        return replace(run, due_at=self._due_at(reading, run.dag_id, graphs, expected))
+        return replace(run, due_at=self.due_at(reading, run.dag_id, graphs, expected))
 
-    def _due_at(
+    def following(
+        self, dag_id: str, graphs: Mapping[str, Graph], last: TimetableRun, since: datetime
+    ) -> TimetableRun | None:
+        """Return the first run after `last` and `since`, or None if the timetable gives none or raises."""
+        if not self._ask(dag_id, graphs, timetables.is_periodic):
+            return None
+        found: TimetableRun | None = self._ask(dag_id, graphs, lambda _: _next(graphs[dag_id], last, since))
+        return found
+
+    def due_at(
         self, reading: Reading, dag_id: str, graphs: Mapping[str, Graph], expected: TimetableRun
     ) -> datetime:
         """Return when the run was due. Airflow 2 keeps only its interval, which may end well before that."""
@@ -159,7 +168,8 @@ def _last_made(reading: Reading, dag_ids: Collection[str]) -> dict[str, Timetabl
     return _timetable_runs(reading, [row.id for [row] in found.values()])
 
 
-def _timetable_runs(reading: Reading, ids: Collection[int]) -> dict[str, TimetableRun]:
+def timetable_columns(reading: Reading) -> list[Any]:
+    """Return the expressions on `dag_run` for the fields of a `TimetableRun`."""
     run, schema = dag_run.c, reading.schema
     end = sa.func.coalesce(run.data_interval_end, schema.logical_date)
     due_at = run.run_after if schema.is_airflow_3 else end
@@ -167,7 +177,12 @@ def _timetable_runs(reading: Reading, ids: Collection[int]) -> dict[str, Timetab
         due_at = sa.case((run.run_type == "backfill", sa.func.coalesce(end, due_at)), else_=due_at)
     partition = (run.partition_date, run.partition_key) if schema.has_partitions else ()
     start = sa.func.coalesce(run.data_interval_start, schema.logical_date)
-    query = sa.select(run.dag_id, due_at.label("due_at"), start, end, *partition)
+    return [due_at.label("due_at"), start, end, *partition]
+
+
+def _timetable_runs(reading: Reading, ids: Collection[int]) -> dict[str, TimetableRun]:
+    run = dag_run.c
+    query = sa.select(run.dag_id, *timetable_columns(reading))
     return {dag_id: TimetableRun(*times) for dag_id, *times in reading.rows_among(query, run.id, ids)}
 
 

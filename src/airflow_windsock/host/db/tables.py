@@ -55,7 +55,7 @@ dag_run = declare(
     " execution_date logical_date run_after created_at data_interval_start data_interval_end partition_date",
 )
 log = declare("log", "id event dag_id run_id task_id map_index try_number owner extra", "dttm")
-job = declare("job", "id job_type", "end_date latest_heartbeat")
+job = declare("job", "id job_type", "start_date end_date latest_heartbeat")
 log_template = declare("log_template", "id", "created_at")
 dag = declare(
     "dag",

@@ -6,8 +6,9 @@ from airflow_windsock.alerts.conditions.definition import (
     ConditionKind,
     KindEvaluator,
     Phrases,
+    WaitBacktest,
 )
-from airflow_windsock.alerts.conditions.facts import Facts
+from airflow_windsock.alerts.conditions.facts import Facts, WaitFacts
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
@@ -44,7 +45,7 @@ def _file_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
     return "success" if parsed_at and parsed_at > occurrence.at else "skipped"
 
 
-def _auto_paused(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _auto_paused(rule: Rule, facts: WaitFacts) -> Iterator[Violation]:
     for dag_id, allowed in facts.auto_paused.items():
         sentence = (
             f"Airflow paused it after {counted(allowed, 'failed run')} in a row; it waits to be unpaused."
@@ -52,11 +53,11 @@ def _auto_paused(rule: Rule, facts: Facts) -> Iterator[Violation]:
         yield violation(facts, (dag_id,), sentence, dag_id=dag_id, **of_dags(facts, [dag_id]))
 
 
-def _pause_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _pause_ending(occurrence: Event, facts: WaitFacts) -> OccurrenceEnd | None:
     return None if facts.dags[occurrence.dag_id].paused else "success"
 
 
-def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _stale_assets(rule: Rule, facts: WaitFacts) -> Iterator[Violation]:
     limit = rule.condition.limit
     for name, asset in facts.assets.items():
         since = asset.updated_at or asset.created_at
@@ -73,24 +74,28 @@ def _stale_assets(rule: Rule, facts: Facts) -> Iterator[Violation]:
             yield violation(facts, (name, since), sentence, asset=name, run_at=since, **labels)
 
 
-def _asset_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _asset_ending(occurrence: Event, facts: WaitFacts) -> OccurrenceEnd | None:
     asset = facts.assets.get(occurrence.asset or "")
     if asset is None:
         return "skipped"
     return "success" if asset.updated_at and asset.updated_at > occurrence.run_at else None
 
 
-def _dead_components(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _dead_components(rule: Rule, facts: WaitFacts) -> Iterator[Violation]:
     for component, beat in facts.heartbeats.items():
         if facts.now - max(beat, facts.polling_since) >= rule.condition.limit:
             sentence = f"No {component} has had a heartbeat for {duration_text(facts.now - beat)}."
             yield violation(facts, (component, beat), sentence, component=component, run_at=beat)
 
 
-def _component_ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _component_ending(occurrence: Event, facts: WaitFacts) -> OccurrenceEnd | None:
     beat = facts.heartbeats.get(occurrence.component or "")  # `airflow db clean` may have taken the last one
     return "success" if beat and beat > occurrence.run_at else None
 
+
+_PAUSES = KindEvaluator(_auto_paused, _pause_ending)
+_ASSETS = KindEvaluator(_stale_assets, _asset_ending)
+_COMPONENTS = KindEvaluator(_dead_components, _component_ending)
 
 DEFINED = (
     ConditionKind(
@@ -110,40 +115,40 @@ DEFINED = (
         name="dag_auto_paused",
         scope="dag",
         labels=DAG_LABELS,
-        evaluator=KindEvaluator(_auto_paused, _pause_ending),
+        evaluator=_PAUSES,
         phrases=Phrases(
             one="was paused by Airflow",
             several="were paused by Airflow",
             past="got paused",
             opens_when="Airflow pauses a DAG",
         ),
-        backtest=None,
+        backtest=WaitBacktest(_PAUSES, "the ends of pauses that Airflow did not log"),
         applies_while_paused=True,
     ),
     ConditionKind(
         name="asset_stale",
         scope="asset",
         labels=("asset", "owner", "tag"),
-        evaluator=KindEvaluator(_stale_assets, _asset_ending),
+        evaluator=_ASSETS,
         phrases=Phrases(
             one="is stale",
             several="are stale",
             past="went stale",
             opens_when="an asset has had no update for {limit}",
         ),
-        backtest=None,
+        backtest=WaitBacktest(_ASSETS, "the assets that are no longer in use"),
     ),
     ConditionKind(
         name="scheduler_down",
         scope="component",
         labels=("component",),
-        evaluator=KindEvaluator(_dead_components, _component_ending),
+        evaluator=_COMPONENTS,
         phrases=Phrases(
             one="is down",
             several="are down",
             past="went down",
             opens_when="a component of Airflow has had no heartbeat for {limit}",
         ),
-        backtest=None,
+        backtest=WaitBacktest(_COMPONENTS, "the stalls of a process that went on"),
     ),
 )

@@ -7,8 +7,9 @@ from airflow_windsock.alerts.conditions.definition import (
     ConditionKind,
     KindEvaluator,
     Phrases,
+    WaitBacktest,
 )
-from airflow_windsock.alerts.conditions.facts import Facts, Run, Schedule
+from airflow_windsock.alerts.conditions.facts import Run, Schedule, WaitFacts
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
@@ -22,7 +23,7 @@ from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import DAG_LABELS, Event
 
 
-def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _violations(rule: Rule, facts: WaitFacts) -> Iterator[Violation]:
     grace = rule.condition.limit
     running = Counter(run.dag_id for run in facts.open_runs if run.state == "running")
     schedules = facts.schedules([dag_id for dag_id in facts.dags if may_match(rule, "dag_id", dag_id)])
@@ -36,7 +37,7 @@ def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
             yield run_violation(facts, run, (due,), f"{sentence}{_why(schedule, running[dag_id], facts)}.")
 
 
-def _why(schedule: Schedule, running: int, facts: Facts) -> str:
+def _why(schedule: Schedule, running: int, facts: WaitFacts) -> str:
     if schedule.broken:
         return ": the DAG's file has an import error"
     heartbeat_age = facts.now - facts.heartbeats.get("scheduler", facts.now)
@@ -47,7 +48,7 @@ def _why(schedule: Schedule, running: int, facts: Facts) -> str:
     return ""
 
 
-def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _ending(occurrence: Event, facts: WaitFacts) -> OccurrenceEnd | None:
     schedule = facts.schedules([occurrence.dag_id]).get(occurrence.dag_id)
     if schedule is None:
         return "skipped"
@@ -65,18 +66,20 @@ def _past_sentence(sentence: str) -> str:
     return sentence.replace(" has not ", " had not ", 1)
 
 
+_EVALUATOR = KindEvaluator(_violations, _ending, past_sentence=_past_sentence)
+
 DEFINED = (
     ConditionKind(
         name="dag_missed",
         scope="dag",
         labels=(*DAG_LABELS, "run_type"),
-        evaluator=KindEvaluator(_violations, _ending, past_sentence=_past_sentence),
+        evaluator=_EVALUATOR,
         phrases=Phrases(
             one="missed a run",
             several="missed a run",
             past="missed a run",
             opens_when="a scheduled run has not started {limit} after it was due",
         ),
-        backtest=None,
+        backtest=WaitBacktest(_EVALUATOR, "earlier timetables and the pauses that Airflow did not log"),
     ),
 )

@@ -6,8 +6,9 @@ from airflow_windsock.alerts.conditions.definition import (
     ConditionKind,
     KindEvaluator,
     Phrases,
+    WaitBacktest,
 )
-from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, Facts
+from airflow_windsock.alerts.conditions.facts import UNDER_WAY, WAITING, WaitFacts
 from airflow_windsock.alerts.conditions.violations import (
     OccurrenceEnd,
     Violation,
@@ -22,7 +23,7 @@ from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.model.events import Event, labels_of
 
 
-def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
+def _violations(rule: Rule, facts: WaitFacts) -> Iterator[Violation]:
     limit = rule.condition.limit
     for task in facts.waiting_tasks:
         if task.since and elapsed(facts, task.run.dag_id, max(task.since, facts.polling_since)) >= limit:
@@ -31,25 +32,27 @@ def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
             yield task_violation(facts, task, try_key(task), sentence)
 
 
-def _ending(occurrence: Event, facts: Facts) -> OccurrenceEnd | None:
+def _ending(occurrence: Event, facts: WaitFacts) -> OccurrenceEnd | None:
     task = try_of(occurrence, facts)
     if task and task.state in WAITING:
         return "skipped" if run_ending(occurrence, facts) else None
     return "success" if task and task.state in (*UNDER_WAY, "success") else "skipped"
 
 
+_EVALUATOR = KindEvaluator(_violations, _ending)
+
 DEFINED = (
     ConditionKind(
         name="task_stuck",
         scope="task",
         labels=labels_of("dag", "run", "task"),
-        evaluator=KindEvaluator(_violations, _ending),
+        evaluator=_EVALUATOR,
         phrases=Phrases(
             one="is stuck",
             several="are stuck",
             past="got stuck",
             opens_when="a task has waited {limit} to start",
         ),
-        backtest=None,
+        backtest=WaitBacktest(_EVALUATOR, "some waits, such as those for a pool on Airflow 2"),
     ),
 )
