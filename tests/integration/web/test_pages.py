@@ -293,6 +293,9 @@ def test_each_rule_is_put_in_words(tmp_path):
         "dag_late, by: '07:00', timezone: Asia/Tokyo": "has not succeeded by 07:00 Asia/Tokyo.",
         "task_late, after: 2h": "a task has not succeeded 2 hours after it was due.",
         "task_slow, longer_than: 3x": "a task runs for longer than 3 times its median.",
+        "dag_slow, longer_than: 3x, at_least: 10m": "than 3 times its median, and than 10 minutes.",
+        "dag_late, after: 2h, days: mon-fri": "No deadline falls on Saturday or Sunday (UTC)",
+        "dag_succeeded": "Sends a notice for each successful run, but not of a backfill.",
         "scheduler_down": "has had no heartbeat for 5 minutes.",
     }
     listed = ", ".join(f"{{name: r{n}, notify: team, when: {keys}}}" for n, keys in enumerate(rules))

@@ -1,0 +1,61 @@
+"""The queries from which `backtest` rebuilds past states give the same rows on each database."""
+
+import re
+
+import sqlalchemy as sa
+
+from airflow_windsock.host.db import airflow_health, past_runs, tables
+from airflow_windsock.host.db.metadata import Metadata
+from tests.support.timeline import START, at
+
+NUMBERS = re.compile(r"id|asset_id|job_id|.*_number|map_index|max_.*")
+
+
+def create_tables(db):
+    """Creates Airflow 3's tables with the columns that Windsock declares."""
+    schema = sa.MetaData()
+    for table in vars(tables).values():
+        if isinstance(table, sa.sql.expression.TableClause):
+            sa.Table(table.name, schema, *(sa.Column(each.name, type_of(each)) for each in table.c))
+    schema.create_all(db)
+
+
+def type_of(column):
+    if not isinstance(column.type, sa.types.NullType):
+        return column.type
+    return sa.Integer if NUMBERS.fullmatch(column.name) else sa.String(100)
+
+
+def test_starts_updates_pauses_and_heartbeats_are_read(store_url):
+    orders = {"name": "orders", "uri": "s3://orders"}
+    run = {"dag_id": "etl", "run_type": "scheduled", "state": "success"}
+    rows = [
+        *(
+            (tables.dag_run, run | dict.fromkeys(["run_after", "start_date", "end_date"], at(minute)))
+            for minute in (-30, -20, -10, 10)
+        ),
+        *((tables.asset_event, {"asset_id": 1, "timestamp": at(minute)}) for minute in (-20, -10, 10, 70)),
+        (tables.asset, orders | {"id": 1}),
+        (tables.asset_active, orders),
+        (tables.log, {"dag_id": "etl", "event": "paused", "owner": "scheduler", "dttm": at(5)}),
+        (tables.job, {"job_type": "SchedulerJob", "start_date": at(1), "latest_heartbeat": at(2)}),
+        (tables.task_instance, {"dag_id": "etl", "run_id": "r", "task_id": "a", "scheduled_dttm": at(3)}),
+    ]
+    engine, metadata = sa.create_engine(store_url), Metadata(store_url)
+    with engine.begin() as db:
+        create_tables(db)
+        for table, values in rows:
+            db.execute(table.insert().values(values))
+    engine.dispose()
+
+    with metadata.read() as reading:
+        starts = past_runs.starts(reading, "etl", START)
+        assert sorted((each.place.due_at, each.started_at) for each in starts) == [
+            (at(minute), at(minute)) for minute in (-20, -10, 10)
+        ]
+        assert past_runs.first_start_after(reading, "etl", START) == at(10)
+        assert list(past_runs.scheduled_times(reading, [("etl", "r")])["etl", "r"].values()) == [at(3)]
+        assert airflow_health.asset_updates(reading, "orders", START, at(60)) == [at(-10), at(10)]
+        assert airflow_health.pause_entries(reading) == {"etl": [(at(5), True)]}
+        assert airflow_health.lifetimes(reading) == {"scheduler": [(at(1), at(2))]}
+    metadata.close()
