@@ -15,7 +15,9 @@ from airflow_windsock.services.explanation import explain
 from airflow_windsock.store import events, tables
 from airflow_windsock.wording import as_text, word
 from tests.support.rig import NoAirflow, Rig
+from tests.support.slack import FakeSlack
 from tests.support.timeline import at, failed, succeeded
+from tests.support.webhook import WebhookServer
 
 CHAT = {"console": {}}
 PAGER = {"pagerduty": {"routing_key": "k" * 32, "url": "http://127.0.0.1:9/"}}
@@ -102,6 +104,19 @@ def test_a_pager_gets_none(store):
     assert [row.channel for row in rig.rows(tables.outbox)] == ["console"]
     rig.configure(config(READY, team=PAGER))
     assert any("a pager takes no notices" in each for each in warnings(rig.config))
+
+
+def test_slack_gets_one_post_with_the_runs_link_and_a_webhook_gets_no_alert(store):
+    with FakeSlack() as slack, WebhookServer() as hook:
+        channels = {"slack": {"webhook_url": slack.webhook_url}, "webhook": hook.config}
+        rig = Rig(store, config(READY, team=channels))
+        rig.tick(0, ran(0))
+
+    (request,), (event,) = slack.requests, hook.events
+    assert (len(slack.posts), slack.refusals) == (1, [])
+    assert b"DAG etl succeeded" in request.body
+    assert event["data"]["run"]["url"].encode() in request.body
+    assert (event["type"], event["data"]["kind"]) == ("run.succeeded", "notice")
 
 
 def test_a_burst_goes_into_a_digest_and_holds_back_no_alert(store):
