@@ -38,6 +38,17 @@ class Post:
         return html.unescape("\n".join(texts))
 
     @property
+    def controls(self):
+        """The buttons and the menu's options that the post has now, by label, each with its element."""
+        blocks = [block for block in self.current.get("blocks", []) if block["type"] == "actions"]
+        return {
+            part["text"]["text"]: (element, part)
+            for block in blocks
+            for element in block["elements"]
+            for part in element.get("options", [element])
+        }
+
+    @property
     def mentions(self):
         """Whom the post would notify."""
         live = [text for text in text_objects(self.current) if text["type"] == "mrkdwn"]
@@ -121,7 +132,7 @@ class FakeSlack(StandIn):
 def text_objects(payload):
     for block in payload.get("blocks", []):
         for part in [block.get("text"), *block.get("fields", []), *block.get("elements", [])]:
-            if part:
+            if part and part["type"] != "overflow":
                 yield part["text"] if part["type"] == "button" else part
 
 
@@ -147,12 +158,21 @@ def _is_valid(block):
         case "context":
             return 1 <= len(elements) <= 10 and all(_fits(item, 3000) for item in elements)
         case "actions":
-            return 1 <= len(elements) <= 25 and all(map(_is_button, elements))
+            ids = [element["action_id"] for element in elements if "action_id" in element]
+            return 1 <= len(elements) <= 25 and len(set(ids)) == len(ids) and all(map(_is_control, elements))
         case kind:
             return kind == "divider"
 
 
-def _is_button(element):
+def _is_control(element):
+    if element.get("type") == "overflow":
+        options = element.get("options", [])
+        return 1 <= len(options) <= 5 and all(
+            _fits(each.get("text"), 75, ["plain_text"]) and 1 <= len(each.get("value", "")) <= 75
+            for each in options
+        )
+    if not element.get("url", "https://").startswith(("http://", "https://")):
+        return False
     sizes_fit = len(element.get("url", "")) <= 3000 and len(element.get("value", "")) <= 2000
     return element.get("type") == "button" and sizes_fit and _fits(element.get("text"), 75, ["plain_text"])
 

@@ -32,6 +32,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 
 class AnyVariable(dict):
     def get(self, name, default=None):
+        if name.startswith("SLACK_") and name.endswith("_TOKEN"):
+            return "xapp-1" if "_APP_" in name else "xoxb-1"
         return "k" * 32 if name.endswith("_KEY") else "https://example.com/hook"
 
 

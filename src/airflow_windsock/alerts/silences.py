@@ -113,7 +113,7 @@ class Silencer:
             and any(each.match.matches(Alerted(event, alert.rule, alert.severity)) for event in failures)
         )
         longest = max(covering, key=lambda each: each.ends_at, default=None)
-        return longest and SilenceInfo(longest.author, longest.ends_at, longest.until_success)
+        return SilenceInfo(longest.author, longest.ends_at, longest.until_success) if longest else None
 
     def next_change(self, after: datetime) -> datetime | None:
         edges = [silence.ends_at for silence in self._silences]

@@ -20,6 +20,7 @@ from airflow_windsock.cli import (
     run,
     schema,
     silence,
+    slack,
     status,
     test,
 )
@@ -44,6 +45,7 @@ app.command("alerts")(alerts.alerts)
 app.command("ack")(alerts.ack)
 app.command("close")(alerts.close)
 app.add_typer(silence.app, name="silence")
+app.add_typer(slack.app, name="slack")
 app.command("retry")(retry.retry)
 app.command("replay")(replay.replay)
 app.command("backtest")(backtest.backtest)

@@ -18,6 +18,7 @@ from airflow_windsock.engine.heartbeat import Pinger
 from airflow_windsock.engine.metrics.gauges import Gauges
 from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.engine.retention import Pruner
+from airflow_windsock.engine.slack_sockets import SlackSockets
 from airflow_windsock.engine.steps import Step, fault_of
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import key_values
@@ -53,6 +54,7 @@ class Engine:
         self._evaluator = ConditionEvaluator(lease, facts_cache) if facts_cache else None
         self._alert_runner = AlertRunner(lease, clock)
         self.delivery_worker = DeliveryWorker(lease, ChannelSet(self._config, host, saved_configs), clock)
+        self.slack_sockets = SlackSockets(lease.store, host, clock)
         self._pinger = Pinger()
         self._reporter = Reporter(lease)
         self._pruner = Pruner(lease)
@@ -75,6 +77,7 @@ class Engine:
             self._listing,
             self.deciding,
             self.delivering,
+            self.slack_sockets.step,
             self._pinger.step,
             self._reporter.step,
             self._pruner.step,
@@ -109,6 +112,7 @@ class Engine:
             self._list_dags()
         decided = self._decide(collected)  # events -> tracker -> alerts -> dispatcher -> outbox
         self.delivering.run(self._clock(), self.delivery_worker.dispatch)  # outbox -> channels
+        self.slack_sockets.follow(config, self._clock())  # Slack -> actions, in threads of their own
         if collected and decided:
             self._finish_pass()  # heartbeat, reports, retention, metrics
         self._saving.run(self._clock(), lambda: self._save_status(config_problem))

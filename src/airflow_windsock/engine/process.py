@@ -160,6 +160,7 @@ class Process:
                     raise _UnreadableError
         finally:
             if engine:
+                engine.slack_sockets.stop()
                 engine.delivery_worker.stop()
                 engine.delivery_worker.wait(FINISH_SENDS)
             if self._stopping:

@@ -15,12 +15,15 @@ from airflow_windsock.config import ConfigError
 from airflow_windsock.host import inspection, settings
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.host.db.tables import UnsupportedAirflowError
+from airflow_windsock.host.urls import Pages
 from airflow_windsock.ingest import client
 from airflow_windsock.installation import Installation
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.registry import channel_types
+from airflow_windsock.notifiers.slack.settings import SlackSettings, resolve_bot
 from airflow_windsock.reconciler.dag_list import DagList
+from airflow_windsock.services.slack_receivers import receivers_with_buttons
 from airflow_windsock.services.status import read_status
 from airflow_windsock.store import rejections
 
@@ -53,6 +56,7 @@ def examine(installation: Installation, now: datetime, *, worker: bool = False) 
             "tables": _tables,
             "workers": lambda: _workers(installation, now),
             "connections": lambda: _connections(installation),
+            "slack": lambda: _slack(installation, now),
             "base_url": _base_url,
             "listeners": _listeners,
             "rules": lambda: _rules(installation, now),
@@ -189,6 +193,37 @@ def _connections(installation: Installation) -> Iterator[Diagnosis]:
         yield Diagnosis("skipped", "There are no receivers.")
     elif resolved:
         yield Diagnosis("ok", 'Every channel\'s settings resolve. "windsock test" sends a message.')
+
+
+def _slack(installation: Installation, now: datetime) -> Iterator[Diagnosis]:
+    for name, keys in receivers_with_buttons(installation.config()).items():
+        try:
+            yield _slack_buttons(quoted(name), keys, now)
+        except DeliveryError as error:
+            yield Diagnosis("fault", f"The buttons of {quoted(name)} cannot work. {error}")
+
+
+def _slack_buttons(name: str, keys: SlackSettings, now: datetime) -> Diagnosis:
+    from airflow_windsock.notifiers.slack import app
+
+    bot = resolve_bot(keys, settings)
+    workspace = app.workspace_of(bot)
+    if keys.app_token:
+        app.socket_url(bot, keys.app_token.get_secret_value())  # without connecting, which would take clicks
+    if not (workspace.id or keys.allowed_users):
+        text = f"Nobody may use the buttons of {name}, as its bot is a whole organisation's."
+        return Diagnosis("fault", text, "List the members who may under allowed_users.")
+    if keys.signing_secret:
+        try:
+            app.probe(f"{Pages.current().overview()}slack", keys.signing_secret.get_secret_value(), now)
+        except DeliveryError as error:  # not a fault: Slack may have another address for the route
+            fix = (
+                f"Let Slack reach /windsock/slack under {inspection.base_url_option()} without a login,"
+                " and give that server the same signing_secret."
+            )
+            return Diagnosis("warning", f"Clicks for {name} may not arrive. {error}", fix)
+    text = f"The buttons of {name} are set up for the workspace {quoted(workspace.name)}."
+    return Diagnosis("ok", f'{text} "windsock test" posts one to try.')
 
 
 def _base_url() -> Iterator[Diagnosis]:

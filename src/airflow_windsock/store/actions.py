@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.store.statements import BATCH
-from airflow_windsock.store.tables import actions
+from airflow_windsock.store.tables import actions, alerts
 
 Verb = Literal["ack", "close", "silence", "unsilence"]
 
@@ -41,6 +41,11 @@ def on_alert(db: Connection, alert_id: int) -> list[tuple[AlertAction, bool]]:
     """Returns an alert's actions, oldest first, each with whether it is done."""
     query = sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
     return [(_action(row), row.done) for row in db.execute(query.order_by(actions.c.id).limit(BATCH))]
+
+
+def lock_alert(db: Connection, alert_id: int) -> None:
+    """Makes any other transaction that locks or changes this alert wait for this one."""
+    db.execute(sa.select(alerts.c.id).where(alerts.c.id == alert_id).with_for_update())
 
 
 def mark_done(db: Connection, done: Iterable[AlertAction]) -> None:

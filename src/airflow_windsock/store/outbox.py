@@ -150,6 +150,13 @@ def lanes_that_delivered(db: Connection, thread: str) -> set[Lane]:
     return _lanes(db, outbox.c.thread == thread, outbox.c.status == "sent")
 
 
+def receipts_of(db: Connection, thread: str, channel: str) -> list[tuple[str, Mapping[str, str]]]:
+    """Returns the receipts that one kind of channel gave in a thread, each with its receiver."""
+    query = sa.select(outbox.c.receiver, outbox.c.receipt).distinct()
+    sent = query.where(outbox.c.thread == thread, outbox.c.channel == channel, outbox.c.status == "sent")
+    return [(receiver, json.loads(receipt or "{}")) for receiver, receipt in db.execute(sent)]
+
+
 def lanes_of_threads(db: Connection, thread_ids: Collection[str]) -> dict[str, set[Lane]]:
     lanes: dict[str, set[Lane]] = {thread: set() for thread in thread_ids}
     query = sa.select(outbox.c.thread, outbox.c.receiver, outbox.c.channel).distinct()

@@ -22,6 +22,12 @@ def load(db: Connection) -> list[Thread]:
     return [CODEC.load(body) for body in db.scalars(sa.select(threads.c.body))]
 
 
+def get(db: Connection, id: str) -> Thread | None:
+    """Returns a thread, unless it has ended."""
+    body = db.scalar(sa.select(threads.c.body).where(threads.c.id == id))
+    return None if body is None else CODEC.load(body)
+
+
 def load_buffers(db: Connection) -> list[DigestBuffer]:
     return [BUFFER_CODEC.load(body) for body in db.scalars(sa.select(desks.c.body))]
 

@@ -6,7 +6,7 @@ from airflow_windsock.base.clock import Clock, wall_clock
 from airflow_windsock.host.web import auth
 from airflow_windsock.ingest.inbox import Inbox
 from airflow_windsock.installation import Installation
-from airflow_windsock.web import api, ingest, metrics, pages
+from airflow_windsock.web import api, ingest, metrics, pages, slack
 from airflow_windsock.web.backend import Backend
 from airflow_windsock.web.security import Authenticator, Identify, SecurityMiddleware
 
@@ -19,6 +19,7 @@ def create_app(
     app = FastAPI(title="Windsock", openapi_url=None)
     app.include_router(ingest.router(Inbox(installation)))
     app.include_router(metrics.router(installation, clock))
+    app.include_router(slack.router(installation, clock))
     backend, authenticator = Backend(installation, clock), Authenticator(identify)
     app.include_router(api.router(backend, authenticator))
     app.include_router(pages.router(backend, authenticator))

@@ -22,7 +22,7 @@ from airflow_windsock.host.web.auth import webserver_login
 
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 # These ask for no login, so none is looked up for them.
-WITHOUT_LOGIN = ("ingest", "metrics", "static")
+WITHOUT_LOGIN = ("ingest", "metrics", "slack", "static")
 
 
 def fastapi_apps(create_app: Callable[[], FastAPI], on_serving: Callable[[int], None]) -> list[Any]:

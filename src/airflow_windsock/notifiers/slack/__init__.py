@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.notifiers.channel import Channel, Delivery, Receipt, is_silent
+from airflow_windsock.notifiers.slack.buttons import button_blocks
 from airflow_windsock.notifiers.slack.mentions import mentions
 from airflow_windsock.notifiers.slack.settings import SlackSettings, Webhook, resolve
 
@@ -33,4 +34,5 @@ class SlackChannel(Channel[SlackSettings]):
         if isinstance(target, Webhook):
             send_by_webhook(target, delivery, draft)
             return {}
-        return send_as_bot(target, delivery, draft)
+        buttons = button_blocks(delivery.message) if self.settings.has_buttons else []
+        return send_as_bot(target, delivery, draft, buttons)

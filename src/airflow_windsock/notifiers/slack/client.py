@@ -57,7 +57,9 @@ class SlackRefusalError(DeliveryError):
 
 
 def post_to_webhook(webhook: Webhook, body: Mapping[str, Any]) -> None:
-    answer = http.request("Slack", webhook.url, http.encode(body), proxy=_proxy(webhook.url, webhook.proxy))
+    answer = http.request(
+        "Slack", webhook.url, http.encode(body), proxy=proxy_for(webhook.url, webhook.proxy)
+    )
     # A proxy's sign-in page is a 200 too.
     if answer.status // 100 != 2 or answer.text.lstrip().startswith("<"):
         raise SlackRefusalError(answer.status, answer.text.strip(), answer.headers)
@@ -78,7 +80,7 @@ class BotClient(WebClient):
         """Sends a Web API call that has a JSON body, as the `chat_*` methods do. Raises `DeliveryError`."""
         url = self.base_url + api_method
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json; charset=utf-8"}
-        body, proxy = http.encode(arguments["json"]), _proxy(url, self._bot.proxy)
+        body, proxy = http.encode(arguments["json"]), proxy_for(url, self._bot.proxy)
         answer = http.request("Slack", url, body, headers, proxy=proxy, budget=self._budget)
         data = answer.json()
         if answer.status != 200 or not data.get("ok"):
@@ -94,7 +96,7 @@ class BotClient(WebClient):
         )
 
 
-def _proxy(url: str, own: str | None) -> str | None:
+def proxy_for(url: str, own: str | None) -> str | None:
     """Returns the proxy to use. Like Airflow's Slack hooks, it falls back on HTTP_PROXY for HTTPS."""
     proxies = getproxies()
     return own or proxies.get(url.partition(":")[0].lower()) or proxies.get("http")

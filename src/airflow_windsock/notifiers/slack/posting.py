@@ -1,5 +1,6 @@
 """This module posts a message: once for a webhook, or as an edit and a thread reply for a bot."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
 from airflow_windsock.alerts.messages import Message
@@ -33,14 +34,21 @@ def send_by_webhook(webhook: Webhook, delivery: Delivery, draft: Draft) -> None:
         post_to_webhook(webhook, _post(draft) | ({"channel": webhook.channel} if webhook.channel else {}))
 
 
-def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft) -> Receipt:
+def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft, buttons: Sequence[object] = ()) -> Receipt:
+    """Sends a message, with the `buttons` blocks on the thread's first post and on no reply."""
+
+    def first_post(*, whole_thread: bool) -> dict[str, Any]:
+        post = draft(whole_thread=whole_thread)
+        *sections, footer = post["blocks"]
+        return post | {"blocks": [*sections, *buttons, footer]}
+
     client, receipt = BotClient(bot), delivery.receipt
     has_post = receipt.keys() >= {"channel", "ts"} and receipt.get("configured_channel") == bot.channel
     state: PostState = "gone"
     # The edit comes first because it can be repeated: whichever call fails, a retry posts nothing twice.
     if has_post and isinstance(delivery.message, Message):
         # A retried, older message must not overwrite the post with an earlier state.
-        state = "current" if delivery.overtaken else _edit(client, delivery, draft)
+        state = "current" if delivery.overtaken else _edit(client, delivery, first_post)
     if isinstance(delivery.message, Message) and is_silent(delivery.message):
         if delivery.message.reply and state != "gone":
             _reply(client, receipt, render_reply(delivery.message.reply) | _NO_PREVIEWS, broadcast=False)
@@ -51,7 +59,7 @@ def send_as_bot(bot: Bot, delivery: Delivery, draft: Draft) -> Receipt:
         # A reply under a stale post would go unseen, so it is shown in the channel too.
         _reply(client, receipt, _post(draft), broadcast=state == "stale")
         return receipt
-    posted = client.chat_postMessage(channel=bot.channel, **_post(draft))
+    posted = client.chat_postMessage(channel=bot.channel, **_post(first_post))
     return {key: str(posted[key]) for key in ("channel", "ts") if posted.get(key)} | {
         "configured_channel": bot.channel
     }

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from airflow_windsock.base.secret_url import WEB_ADDRESS, SecretUrl
 from airflow_windsock.model.connections import Connection
@@ -24,6 +24,38 @@ class SlackSettings(Settings):
     channel: str | None = Field(None, description="The name or id of the Slack channel that a bot posts in.")
     base_url: str | None = Field(None, description=f"The Web API's address, by default {API_URL}.")
     mentions: dict[str, str] = Field(default_factory=dict, description="An owner's Slack member or group id.")
+    app_token: SecretStr | None = Field(None, description="An app-level token, for buttons by Socket Mode.")
+    signing_secret: SecretStr | None = Field(None, description="The app's secret, for buttons by HTTP.")
+    allowed_users: tuple[str, ...] = Field((), description="The ids of the only members who may use buttons.")
+
+    @property
+    def has_buttons(self) -> bool:
+        return bool(self.app_token or self.signing_secret)
+
+    @field_validator("app_token", "signing_secret")
+    @classmethod
+    def _check_app_secret(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        value = secret.get_secret_value().strip() if secret else ""
+        if not value:
+            return None
+        if info.field_name == "app_token" and not (value.startswith("xapp-") and _TOKEN.fullmatch(value)):
+            raise ValueError("this is not an app-level token (xapp-...). Make one under Basic Information")
+        if info.field_name == "signing_secret" and value.startswith(("xox", "xapp-")):
+            raise ValueError("this is a token. Copy the Signing Secret from the app's Basic Information")
+        return SecretStr(value)
+
+    @field_validator("allowed_users")
+    @classmethod
+    def _check_allowed_users(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
+        if not ids:
+            raise ValueError(
+                "this lists nobody. Give members' ids, or remove it to allow the whole workspace"
+            )
+        for id in ids:
+            if not re.fullmatch(r"[UW][A-Z0-9]{2,}", id):
+                hint = "Copy each from its member's profile, and write several as a list, as in [U01, U02]"
+                raise ValueError(f"{id!r} is not a member's id. {hint}")
+        return ids
 
     @field_validator("mentions")
     @classmethod
@@ -70,6 +102,10 @@ class SlackSettings(Settings):
             raise ValueError(f"a Slack token needs a channel to post in. {_QUOTE_CHANNEL}")
         if self.webhook_url and self.base_url:
             raise ValueError("base_url is for a bot, and a webhook has its own address. Remove base_url")
+        if self.webhook_url and self.has_buttons:
+            raise ValueError("buttons need a bot, which can edit its post. Give token and channel instead")
+        if self.allowed_users and not self.has_buttons:
+            raise ValueError("allowed_users is for buttons. Give app_token or signing_secret, or remove it")
         return self
 
 
@@ -94,6 +130,15 @@ def resolve(settings: SlackSettings, host: Host) -> Webhook | Bot:
     if settings.token and settings.channel:
         return Bot(settings.token.get_secret_value(), settings.channel, settings.base_url or API_URL)
     return _from_connection(settings, require_connection(host, settings.conn_id or ""))
+
+
+def resolve_bot(settings: SlackSettings, host: Host) -> Bot:
+    """Returns the bot of a receiver that has buttons. Raises `DeliveryError` if it posts by webhook."""
+    target = resolve(settings, host)
+    if isinstance(target, Webhook):
+        text = f'The Connection "{settings.conn_id}" is a webhook, and buttons need a bot token.'
+        raise DeliveryError(text, permanent=True)
+    return target
 
 
 def _from_connection(settings: SlackSettings, connection: Connection) -> Webhook | Bot:
