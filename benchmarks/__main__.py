@@ -21,6 +21,7 @@ MODULES = [
     "reconciling",
     "scraping",
     "browsing",
+    "reliability",
     "loading",
     "hosted",
 ]

@@ -22,6 +22,8 @@ CODECS = {
     "windsock_threads": threads.CODEC,
 }
 STORED_VALUES = [
+    key_values.DEADLINES_SEQ,
+    key_values.TOTALS_SEQ,
     key_values.DEPLOYMENT,
     key_values.EARLIER_CONFIGS,
     key_values.IMPORTED_FROM,

@@ -1,17 +1,21 @@
 """The store of each release opens whole, and today's engine goes on from it as that release did."""
 
 import json
+from collections import Counter
+from datetime import date
 
 import pytest
 
 from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.snapshot import Snapshot
-from airflow_windsock.store import tables, threads
+from airflow_windsock.services.totals import count_some
+from airflow_windsock.store import daily_totals, tables, threads
 from airflow_windsock.store.queries import explain
 from tests.release import frozen
 from tests.release.scenario import Morning
 from tests.release.stored_types import CODECS, STORED_VALUES
 from tests.support.reconciler_rig import HOUR, ReconcilerRig
+from tests.support.timeline import at
 
 pytestmark = pytest.mark.parametrize("schema", ["0003"])
 
@@ -48,6 +52,20 @@ def test_the_engine_sends_what_the_release_went_on_to_send(release, store):
         db.execute(tables.lease.update().values(holder=None))  # the old engine has stopped
 
     assert Morning(store, release["config"]).after_the_upgrade() == release["delivered"]
+
+
+def test_the_daily_totals_are_filled_once_from_the_stored_runs(release, store):
+    stored = sorted(release["tables"]["windsock_events"], key=lambda row: (row["at"], row["id"]))
+    states = {(row["dag_id"], row["run_id"]): row["state"] for row in stored if row["kind"] == "dag"}
+    for _ in range(2):
+        while count_some(store, store.writing, at(24 * 60)):
+            pass
+
+    with store.reading() as db:
+        [totals] = daily_totals.before(db, [date.max])
+    counted = Counter({(id_, "success"): each.succeeded for id_, each in totals.items()})
+    counted += Counter({(id_, "failed"): each.failed for id_, each in totals.items()})
+    assert counted == Counter((dag_id, state) for (dag_id, _), state in states.items()) != Counter()
 
 
 def test_an_alerts_threads_are_found_before_and_after_they_are_written_again(release, store):

@@ -173,6 +173,9 @@ class Report:
     recoveries: int
     median_time_to_recover: timedelta | None
     instead_of: str | None = None
+    deadlines_met: int = 0
+    deadlines_missed: int = 0
+    missed_most: tuple[Ranked, ...] = ()  # DAGs, by missed deadlines
 
 
 AnyMessage = Message | Digest | Report

@@ -15,6 +15,7 @@ from airflow_windsock.cli import (
     explain,
     import_history,
     init,
+    reliability,
     replay,
     retry,
     run,
@@ -50,6 +51,7 @@ app.command("retry")(retry.retry)
 app.command("replay")(replay.replay)
 app.command("backtest")(backtest.backtest)
 app.command("explain")(explain.explain)
+app.command("reliability")(reliability.reliability)
 app.command("import-history")(import_history.import_history)
 app.command("run")(run.run)
 app.command("schema")(schema.schema)

@@ -11,6 +11,7 @@ from airflow_windsock.config import Config
 from airflow_windsock.engine.alerting.runner import AlertRunner
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, OutcomeSourceFactory
+from airflow_windsock.engine.conditions.deadline_counter import DeadlineCounter
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.conditions.poller import ConditionEvaluator
 from airflow_windsock.engine.delivery import DeliveryWorker
@@ -20,6 +21,7 @@ from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.engine.retention import Pruner
 from airflow_windsock.engine.slack_sockets import SlackSockets
 from airflow_windsock.engine.steps import Step, fault_of
+from airflow_windsock.engine.totals import TotalsCounter
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import key_values
 from airflow_windsock.store.key_values import EngineStatus
@@ -56,6 +58,8 @@ class Engine:
         self.delivery_worker = DeliveryWorker(lease, ChannelSet(self._config, host, saved_configs), clock)
         self.slack_sockets = SlackSockets(lease.store, host, clock)
         self._pinger = Pinger()
+        self._deadline_counter = DeadlineCounter(lease, facts_cache) if facts_cache else None
+        self._totals_counter = TotalsCounter(lease)
         self._reporter = Reporter(lease)
         self._pruner = Pruner(lease)
         self._gauges = Gauges(lease, facts_cache) if facts_cache else None
@@ -79,6 +83,8 @@ class Engine:
             self.delivering,
             self.slack_sockets.step,
             self._pinger.step,
+            *([self._deadline_counter.step] if self._deadline_counter else []),
+            self._totals_counter.step,
             self._reporter.step,
             self._pruner.step,
             *(self._gauges.steps if self._gauges else []),
@@ -114,7 +120,7 @@ class Engine:
         self.delivering.run(self._clock(), self.delivery_worker.dispatch)  # outbox -> channels
         self.slack_sockets.follow(config, self._clock())  # Slack -> actions, in threads of their own
         if collected and decided:
-            self._finish_pass()  # heartbeat, reports, retention, metrics
+            self._finish_pass()  # heartbeat, daily totals, reports, retention, metrics
         self._saving.run(self._clock(), lambda: self._save_status(config_problem))
 
     def _configure(self, config: Config) -> None:
@@ -160,6 +166,9 @@ class Engine:
         self._status = replace(self._status, passed_at=now, known_until=counted_until)
         if self._is_healthy(now):
             self._pinger.ping(config.heartbeat, now)
+        if self._deadline_counter:
+            self._deadline_counter.count(config, now, counted_until)
+        self._totals_counter.count(now)
         self._reporter.send_due(self.delivery_worker.channel_set, now, counted_until)
         self._pruner.prune(config.retention, now, counted_until)
         if self._gauges:

@@ -1,6 +1,6 @@
 """Composes the daily and weekly reports, each with only what concerns its receiver."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -14,8 +14,9 @@ from airflow_windsock.alerts.messages import AlertInfo, Ranked, Report
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.steps import Step
+from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Event
-from airflow_windsock.store import key_values, outbox, reports
+from airflow_windsock.store import dags, deadlines, key_values, outbox, reports
 from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.queries import alert_records
 from airflow_windsock.store.queries.alert_records import AlertRecord, Example
@@ -81,7 +82,7 @@ def _plan(hours: Hours, stored: Upcoming | None, now: datetime) -> Upcoming:
 
 
 class ReportData:
-    """The failures and alerts of one period, read once and grouped by receiver."""
+    """The failures, alerts and deadlines of one period, read once and grouped by receiver."""
 
     def __init__(self, db: Connection, rulebook: Rulebook, since: datetime, until: datetime) -> None:
         self._rulebook = rulebook
@@ -89,6 +90,9 @@ class ReportData:
         self._until = until
         self._failures = self._by_task(reports.failures(db, since, until))
         self._flaky = self._by_task(reports.flaky_runs(db, since, until))
+        self._met: Counter[str] = Counter()
+        self._missed: dict[str, Counter[str]] = defaultdict(Counter)
+        self._count_deadlines(db)
         self._open: dict[str, list[AlertInfo]] = defaultdict(list)
         for receiver, alert, held in self._shares(db, alert_records.still_open(db)):
             self._open[receiver].append(_alert_info(alert, held))
@@ -113,7 +117,39 @@ class ReportData:
             flakiest=_ranked(self._flaky[receiver]),
             recoveries=len(recoveries),
             median_time_to_recover=timedelta(seconds=median(recoveries)) if recoveries else None,
+            deadlines_met=self._met[receiver],
+            deadlines_missed=self._missed[receiver].total(),
+            missed_most=_ranked(
+                {name: Ranked(name, total) for name, total in self._missed[receiver].items()}
+            ),
         )
+
+    def _count_deadlines(self, db: Connection) -> None:
+        """Counts each deadline for those who would be notified if it were missed."""
+        counts = deadlines.counts(db, self._since, self._until)
+        known = dags.load(db, {each.dag_id for each in counts})
+        for each in counts:
+            rule, dag = self._rulebook.get(each.rule), known.get(each.dag_id) or Dag(each.dag_id)
+            if rule is None:
+                continue
+            late = Event(
+                kind="condition",
+                state="failed",
+                dag_id=dag.dag_id,
+                run_id="",
+                at=self._until,
+                run_at=self._until,
+                task_id=each.task_id,
+                owners=dag.owners,
+                tags=dag.tags,
+                error_type=rule.when,
+                rule=rule.name,
+            )
+            for receiver in self._rulebook.receivers(rule, late):
+                if each.met:
+                    self._met[receiver] += each.total
+                else:
+                    self._missed[receiver][each.dag_id] += each.total
 
     def _shares(
         self, db: Connection, alerts: list[AlertRecord]
@@ -156,5 +192,5 @@ def _alert_info(alert: AlertRecord, held: list[Example]) -> AlertInfo:
     return alert.info(sum(example.total for example in held), len(dags))
 
 
-def _ranked(tasks: dict[str, Ranked]) -> tuple[Ranked, ...]:
-    return tuple(sorted(tasks.values(), key=lambda each: (-each.count, each.name))[:MOST_RANKED])
+def _ranked(by_name: dict[str, Ranked]) -> tuple[Ranked, ...]:
+    return tuple(sorted(by_name.values(), key=lambda each: (-each.count, each.name))[:MOST_RANKED])

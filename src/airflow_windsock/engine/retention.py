@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from airflow_windsock.engine.steps import Step
+from airflow_windsock.model.totals import first_kept_day
 from airflow_windsock.store import pruning
 from airflow_windsock.store.leases import Lease
 
@@ -20,11 +21,12 @@ class Pruner:
 
     def prune(self, retention: timedelta, now: datetime, known_until: datetime) -> None:
         """Deletes a batch, if one is due."""
-        self.step.run(now, lambda: self._prune(known_until - max(retention, pruning.SHORTEST_RETENTION)))
+        self.step.run(now, lambda: self._prune(max(retention, pruning.SHORTEST_RETENTION), known_until))
 
-    def _prune(self, before: datetime) -> None:
+    def _prune(self, retention: timedelta, known_until: datetime) -> None:
         batch, self._batch = self._batch, max(self._batch // 8, 1)
         with self._lease.writing() as db, pruning.time_limit(db):
-            if pruning.prune(db, before, batch):
+            more_events = pruning.prune(db, known_until - retention, batch)
+            if pruning.prune_totals(db, first_kept_day(known_until), batch) or more_events:
                 self.step.hurry()
         self._batch = min(2 * batch, pruning.LARGEST_BATCH)

@@ -1,4 +1,4 @@
-"""Renders the metrics of Windsock itself: alerts, deliveries and the engine."""
+"""Renders the metrics of Windsock itself: alerts, deadlines, deliveries and the engine."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -7,14 +7,15 @@ from typing import get_args
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
-from airflow_windsock.metrics.exposition import Family, Section
+from airflow_windsock.metrics.exposition import Family, Section, chunk, labelled
 from airflow_windsock.metrics.state import age
-from airflow_windsock.store import counters
+from airflow_windsock.store import counters, deadlines, revisions
 from airflow_windsock.store.key_values import EngineStatus
 from airflow_windsock.store.queries import summaries
 from airflow_windsock.store.set_aside import Stage
 
 ALERTS = Family("windsock_open_alerts", "gauge", "Alerts that are open.")
+DEADLINES = Family("windsock_deadlines_total", "counter", "Deadlines that have passed, by result.")
 DELIVERIES = Family("windsock_deliveries_total", "counter", "Attempts to deliver a message, by result.")
 TEMPLATE_FAULTS = Family(
     "windsock_template_faults_total",
@@ -43,6 +44,7 @@ def sections(db: Connection, config: Config, engine_status: EngineStatus, now: d
     zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
     yield ALERTS.section(["rule", "severity"], zeros | summaries.open_alert_counts(db))
     totals = counters.totals_by_name(db, ["deliveries", "template_faults", "rejections", "set_aside"])
+    yield _deadlines(db)
     yield from _deliveries(db, config, totals, now)
     yield REJECTED.section(["reason"], {("bad_signature",): 0, **totals["rejections"]})
     yield LAST_PASS.single(engine_status.passed_at.timestamp() if engine_status.passed_at else 0)
@@ -51,6 +53,17 @@ def sections(db: Connection, config: Config, engine_status: EngineStatus, now: d
     yield SET_ASIDE.section(["stage"], stages | totals["set_aside"])
     yield LAG.single(age(engine_status.known_until, now) if engine_status.known_until else None)
     yield CONFIG_VALID.single(engine_status.config_problem is None)
+
+
+def _deadlines(db: Connection) -> Section:
+    totals = counters.totals(db, deadlines.COUNTER)
+    removed = revisions.removed(db) if totals else set()
+    lines = (
+        DEADLINES.line(labelled({"rule": rule, "dag_id": dag_id, "result": result}), total)
+        for (rule, dag_id, result), total in sorted(totals.items())
+        if dag_id not in removed
+    )
+    return DEADLINES.prewritten([chunk(lines)])
 
 
 def _deliveries(

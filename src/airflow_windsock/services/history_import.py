@@ -1,13 +1,15 @@
-"""Adds Airflow's outcomes from before the install to the events and counters. No rule sees them."""
+"""Adds Airflow's outcomes from before the install to the events and totals. No rule sees them."""
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from itertools import chain
 
 from airflow_windsock.base.batches import ahead, batches
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.reconciler import past_outcomes
+from airflow_windsock.services import totals
 from airflow_windsock.store import events, key_values
 from airflow_windsock.store.events import RECORD_BATCH
 from airflow_windsock.store.leases import writing_beside_engine
@@ -42,4 +44,6 @@ def import_history(
         progress(read, max(read, total))
     with writing_beside_engine(store) as db:
         key_values.IMPORTED_FROM.put(db, min(since, key_values.IMPORTED_FROM.get(db) or since))
+    while totals.count_some(store, partial(writing_beside_engine, store), now):
+        pass
     return added

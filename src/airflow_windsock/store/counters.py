@@ -49,8 +49,16 @@ def _rows(table: sa.Table, by_key: Mapping[Any, dict[str, Any]]) -> list[dict[st
 
 
 def increment(db: Connection, name: str, *labels: str, by: int = 1) -> None:
-    row = {"name": name, "labels_key": hash_of(*labels), "labels": json.dumps(labels), "total": by}
-    upsert(db, counters, [row], add=["total"])
+    increment_all(db, name, {labels: by})
+
+
+def increment_all(db: Connection, name: str, amounts: Mapping[Any, int]) -> None:
+    """Adds to several series of a counter. Each key of `amounts` is one series' labels."""
+    rows = [
+        {"name": name, "labels_key": hash_of(*labels), "labels": json.dumps(labels), "total": amount}
+        for labels, amount in amounts.items()
+    ]
+    upsert(db, counters, rows, add=["total"])
 
 
 def totals(db: Connection, name: str) -> CounterTotals:

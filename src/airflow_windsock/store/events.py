@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -20,6 +20,14 @@ CODEC: Codec[Event] = Codec(Event)
 RECORD_BATCH = 5000  # events in one transaction
 
 RunIdentity = tuple[str, str, str | None]  # its DAG, id and key
+
+_IDS_PER_READ = 100_000
+
+
+class EventBatch(NamedTuple):
+    events: list[tuple[int, Event]]  # each with its id
+    seq: int  # the last id that the batch covers
+    is_last: bool
 
 
 def identity_key(identity: Identity) -> str:
@@ -92,6 +100,22 @@ def after(db: Connection, seq: int, limit: int) -> list[tuple[int, Event | None]
         sa.select(events.c.id, body).where(events.c.id > seq).order_by(events.c.id).limit(limit)
     )
     return [(seq, None if text is None else CODEC.load(text)) for seq, text in rows.all()]
+
+
+def following(db: Connection, seq: int, kinds: Collection[str], since: datetime, limit: int) -> EventBatch:
+    """Returns the next successes and final failures of these kinds, leaving out those before a time."""
+    last = last_seq(db)
+    until = max(seq, min(last, seq + _IDS_PER_READ))
+    query = sa.select(events.c.id, events.c.body).where(
+        events.c.id > seq,
+        events.c.id <= until,
+        events.c.kind.in_(kinds),
+        events.c.state.in_(["success", "failed"]),
+        events.c.at >= since,
+    )
+    rows = db.execute(query.order_by(events.c.id).limit(limit)).all() if kinds and until > seq else []
+    until = rows[-1].id if len(rows) == limit else until
+    return EventBatch([(row.id, CODEC.load(row.body)) for row in rows], until, until >= last)
 
 
 def failures_of_run(db: Connection, dag_id: str, run_id: str) -> list[tuple[int, Event]]:

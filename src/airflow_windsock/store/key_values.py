@@ -76,6 +76,9 @@ IMPORTED_FROM: StoredValue[datetime] = StoredValue("imported_from", datetime)
 PRUNED_UNTIL: StoredValue[datetime] = StoredValue("pruned_until", datetime)
 POSITION: StoredValue[dict[str, Any]] = StoredValue("position", dict[str, Any])  # the reconciler's
 PROGRESS: StoredValue[Progress] = StoredValue("progress", Progress)  # the tracker's
+# The id of the last event that was read for the daily totals, and for the deadlines' results.
+TOTALS_SEQ: StoredValue[int] = StoredValue("totals_seq", int)
+DEADLINES_SEQ: StoredValue[int] = StoredValue("deadlines_seq", int)
 ENGINE_STATUS: StoredValue[EngineStatus] = StoredValue("pulse", EngineStatus)
 SAMPLE: StoredValue[Sample] = StoredValue("sample", Sample)
 ENCRYPTED_CONFIG: StoredValue[str] = StoredValue("sealed_config", str)

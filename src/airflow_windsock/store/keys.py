@@ -63,7 +63,7 @@ KEYS: dict[str, dict[str, str]] = {
     "DigestGroup": _keys("state example names failures emails alert_ids"),
     "Report": _keys(
         "kind receiver at thread since open_count open_alerts failures failed_most flakiest recoveries "
-        "median_time_to_recover instead_of"
+        "median_time_to_recover instead_of deadlines_met deadlines_missed missed_most"
     ),
     "Ranked": _keys("name count reason"),
     # Single values

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any, get_args
 
@@ -10,14 +10,18 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.model.events import State
+from airflow_windsock.model.totals import start_of
 from airflow_windsock.store import key_values
-from airflow_windsock.store.statements import BATCH, delete
+from airflow_windsock.store.statements import BATCH, among, delete
 from airflow_windsock.store.tables import (
     actions,
     alert_events,
     alerts,
+    daily_totals,
+    deadlines,
     events,
     outbox,
+    run_ends,
     silences,
     threads,
     window_events,
@@ -50,6 +54,8 @@ def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
     """Deletes some of what ended before a time and is no longer held. Returns whether more may be left."""
     key_values.PRUNED_UNTIL.put(db, max(before, key_values.PRUNED_UNTIL.get(db) or before))
     progress = key_values.PROGRESS.get(db)
+    readers = (key_values.TOTALS_SEQ.get(db), key_values.DEADLINES_SEQ.get(db))
+    read_until = min([progress.seq if progress else 0, *(seq for seq in readers if seq is not None)])
     delete_some = partial(_delete_some, db, batch)
 
     in_open_alert = sa.exists().where(
@@ -61,7 +67,7 @@ def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
         events,
         events.c.state.in_(get_args(State)),  # the index on the time starts with the state
         events.c.at < before,
-        events.c.id <= (progress.seq if progress else 0),
+        events.c.id <= read_until,
         # An import that was cut short knows its own events only by their rows.
         events.c.at >= (key_values.IMPORTED_FROM.get(db) or key_values.INSTALLED_AT.get(db) or before),
         ~in_open_alert,
@@ -81,6 +87,19 @@ def prune(db: Connection, before: datetime, batch: int = LARGEST_BATCH) -> bool:
     old_silences = delete_some(silences, silences.c.ends_at < before)
     old_actions = delete_some(actions, actions.c.at < before, actions.c.done)
     return batch in map(len, (old_events, old_alerts, old_messages, old_silences, old_actions))
+
+
+def prune_totals(db: Connection, before: date, batch: int = LARGEST_BATCH) -> bool:
+    """Deletes some of what the daily totals hold of earlier days. Returns whether more may be left."""
+    old_ends = _delete_some(db, batch, run_ends, run_ends.c.at < start_of(before))
+    old_deadlines = _delete_some(db, batch, deadlines, deadlines.c.at < start_of(before))
+    # A DAG's last earlier day stays, as later days are measured from it.
+    key, later = (daily_totals.c.dag_id, daily_totals.c.day), daily_totals.alias("later").c
+    has_later = sa.exists().where(later.dag_id == key[0], later.day > key[1], later.day < before)
+    old_days = db.execute(sa.select(*key).where(key[1] < before, has_later).limit(batch)).all()
+    for some in among(db, key, [tuple(row) for row in old_days]):
+        db.execute(daily_totals.delete().where(some))
+    return batch in (len(old_ends), len(old_deadlines), len(old_days))
 
 
 def _delete_some(db: Connection, batch: int, table: sa.Table, *conditions: Any) -> list[int]:

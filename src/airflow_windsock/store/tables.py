@@ -103,6 +103,59 @@ durations = _table(
     Column("seconds", sa.Float(53), nullable=False),
 )
 
+run_ends = _table(
+    "run_ends",
+    Column("id", Serial, primary_key=True, autoincrement=False),  # its event's
+    Column("run", Hash, nullable=False),  # of the DAG's and the run's id
+    Column("dag_id", Name, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("succeeded", sa.Boolean, nullable=False),
+    Column("duration", sa.Float(53)),
+    Column("backfill", sa.Boolean, nullable=False),
+    Column("replaced", sa.Boolean, nullable=False),
+    Index("windsock_run_ends_run", "run"),
+    Index("windsock_run_ends_dag", "dag_id", "at"),
+    Index("windsock_run_ends_at", "at"),
+)
+
+deadlines = _table(
+    "deadlines",
+    Column("id", Hash, primary_key=True),  # of the rule, the DAG and the time
+    Column("rule", Name, nullable=False),
+    Column("dag_id", Name, nullable=False),
+    Column("task_id", Name),  # one of those that share the deadline, for routing the report
+    Column("at", Moment, nullable=False),
+    Column("met", sa.Boolean, nullable=False),
+    Column("counted", sa.Boolean, nullable=False),
+    Index("windsock_deadlines_dag", "dag_id", "at"),
+    Index("windsock_deadlines_counted", "counted", "at"),
+    Index("windsock_deadlines_at", "at"),
+)
+
+# A row includes all the days before its own.
+daily_totals = _table(
+    "daily_totals",
+    Column("dag_id", Name, primary_key=True),
+    Column("day", sa.Date, primary_key=True),
+    Column("succeeded", sa.BigInteger, nullable=False),
+    Column("failed", sa.BigInteger, nullable=False),
+    Column("deadlines_met", sa.BigInteger, nullable=False),
+    Column("deadlines_missed", sa.BigInteger, nullable=False),
+    Column("recoveries", sa.BigInteger, nullable=False),
+    Column("recovery_seconds", sa.BigInteger, nullable=False),
+    Column("durations", Document, nullable=False),
+    Column("finishes", Document, nullable=False),
+    Column("failing_since", Moment),
+    Index("windsock_daily_totals_day", "day"),
+)
+
+totalled_dags = _table(
+    "totalled_dags",
+    Column("dag_id", Name, primary_key=True),
+    Column("stale_since", sa.Date),  # null while its daily totals are up to date
+    Column("revision", Hash, nullable=False),
+)
+
 revisions = _table(
     "revisions",
     Column("dag_id", Name, primary_key=True),

@@ -12,6 +12,7 @@ def word(report: Report, room: Room) -> Wording:
     still_open = [_open_alert(heading, report) for heading in report.open_alerts]
     passages = (
         _passage("Open, oldest first", still_open, report.open_count, room),
+        _ranking("Missed deadlines", report.missed_most, "time", room),
         _ranking("Failed most", report.failed_most, "failure", room),
         _ranking("Flakiest: succeeded only after a retry", report.flakiest, "run", room),
     )
@@ -20,11 +21,16 @@ def word(report: Report, room: Room) -> Wording:
     return Wording(
         tone="info",
         title=f"Report: {counted(report.open_count, 'open alert')}, {counted(report.failures, 'failure')}",
-        lead=sentences(fallback_notice(report), period, _recoveries(report)),
+        lead=sentences(fallback_notice(report), period, _deadlines(report), _recoveries(report)),
         passages=tuple(passage for passage in passages if passage.lines),
         links=(oldest,) if oldest else (),
         footer=f"Windsock report for {line(report.instead_of or report.receiver)}",
     )
+
+
+def _deadlines(report: Report) -> str:
+    total = report.deadlines_met + report.deadlines_missed
+    return f"{report.deadlines_met:,} of {counted(total, 'deadline')} met." if total else ""
 
 
 def _recoveries(report: Report) -> str:

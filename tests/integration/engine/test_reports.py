@@ -2,10 +2,13 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_windsock.alerts.conditions.deadline_results import DeadlineResult
 from airflow_windsock.alerts.messages import Ranked, Report
-from airflow_windsock.store import outbox, reports, tables
+from airflow_windsock.store import counters, deadlines, outbox, reports, tables
+from airflow_windsock.wording import AMPLE
+from airflow_windsock.wording.report import word
 from tests.support.rig import Rig
-from tests.support.timeline import event, failed, minute_of, succeeded
+from tests.support.timeline import at, event, failed, minute_of, succeeded
 
 DAY = 24 * 60
 CONFIG = """
@@ -98,3 +101,22 @@ def test_a_report_that_cannot_be_made_stops_no_alert_and_is_tried_again(rig, mon
 
     rig.tick(65)
     assert periods(rig) == [(0, 60)]
+
+
+def test_a_report_counts_the_deadlines_of_the_receivers_own_dags(rig):
+    rig.configure(CONFIG.replace("rules:", "rules:\n  - {name: late, when: dag_late, after: 5m}") % "10:00")
+    results = [("etl", 10, True), ("etl", 20, False), ("a", 30, True), ("b", 40, True), ("etl", 60, False)]
+    with rig.store.writing() as db:
+        deadlines.record(
+            db, (DeadlineResult("late", id_, None, at(minute), met) for id_, minute, met in results)
+        )
+        deadlines.count_passed(db, at(30))
+        assert sum(counters.totals(db, deadlines.COUNTER).values()) == 3
+    rig.tick(61)
+
+    finance, growth = (word(*sent(rig, name), AMPLE) for name in ("finance", "growth"))
+    assert "2 of 3 deadlines met." in finance.lead
+    assert [(each.heading, each.lines) for each in finance.passages] == [
+        ("Missed deadlines", ("etl: 1 time",))
+    ]
+    assert "1 of 1 deadline met." in growth.lead

@@ -40,6 +40,13 @@ class RetentionRig:
                 db.execute(airflows.dag_run.insert().values(row | run))
                 db.execute(airflows.task_instance.insert().values(row | task).values(end_date=at(minute)))
 
+    def fail_runs(self, *minutes):
+        with self._database.begin() as db:
+            for minute in minutes:
+                run = {"id": minute + 100 * DAY, "dag_id": "etl", "run_id": f"r{minute}", "state": "failed"}
+                times = dict.fromkeys(["run_after", "end_date", "updated_at"], at(minute))
+                db.execute(airflows.dag_run.insert().values(clear_number=0, **run, **times))
+
     def import_since(self, minute, progress=lambda done, total: None):
         return import_history(self, at(minute), START, progress)
 
@@ -180,3 +187,13 @@ def test_an_import_that_another_overtakes_counts_nothing_twice(deployment, rig):
 
     assert deployment.import_since(-4 * DAY, overtake) == 0
     assert deployment.counted() == 1
+
+
+def test_an_import_fills_the_daily_totals_once_without_an_engine(deployment):
+    deployment.fail_runs(-3 * DAY, -DAY)
+    deployment.import_since(-2 * DAY)
+    deployment.import_since(-4 * DAY)
+
+    with deployment.store().reading() as db:
+        rows = db.execute(tables.daily_totals.select().order_by("day")).all()
+    assert [(row.day, row.failed) for row in rows] == [(at(-3 * DAY).date(), 1), (at(-DAY).date(), 2)]

@@ -130,10 +130,24 @@ def test_a_page_says_when_it_is_out_of_date_and_comes_back_by_itself(site, page)
     expect(page.get_by_text("Your login has expired")).to_be_hidden()
 
 
+def test_the_usual_finish_is_in_the_browsers_time_zone(site, page):
+    site.rig.tick(6, succeeded(5, kind="dag", duration=60.0))
+    page.goto(f"{site.url}/dags")
+    expect(page.locator("[id='dag:etl'] [data-label='Usually done']")).to_have_text("18:05")
+
+
 def test_no_page_scrolls_sideways_on_a_phone(site, page):
     site.rig.tick(1, failed(1, dag_id=LONG, task_id=LONG, run_id=LONG, owners=(LONG,), error=LONG * 9))
     site.post("/alerts/1/silence", for_="1h", comment=LONG)
-    for path in ("/", "/alerts/1", f"/dags/{LONG}", f"/silences?dag_id={LONG}", "/rules", "/rules/rule"):
+    for path in (
+        "/",
+        "/alerts/1",
+        "/dags",
+        f"/dags/{LONG}",
+        f"/silences?dag_id={LONG}",
+        "/rules",
+        "/rules/rule",
+    ):
         assert page.goto(site.url + path).ok
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
 

@@ -1,16 +1,17 @@
-"""These read-only routes serve the overview, a DAG, the rules and Windsock's health."""
+"""These read-only routes serve the overview, the DAGs, the rules and Windsock's health."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
 from airflow_windsock.services.operations import duration_field
-from airflow_windsock.views import dag, health, overview, rules
+from airflow_windsock.views import dag, health, overview, reliability, rules
 from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.periods import ViewPeriod
 from airflow_windsock.web.api.errors import ApiRoute
 from airflow_windsock.web.api.inputs import PageLimit, PageOffset
 from airflow_windsock.web.backend import CurrentCaller
+from airflow_windsock.web.reliability import CsvResponse, ReliabilityChoices, csv_download
 from airflow_windsock.web.rule_name import RuleNameParameter
 
 routes = APIRouter(route_class=ApiRoute)
@@ -32,6 +33,20 @@ async def get_overview(
 async def get_health(caller: CurrentCaller) -> health.Health:
     """Get the health of the engine, configuration and deliveries. The status is 200 even if unhealthy."""
     return await caller.call(health.health)
+
+
+@routes.get("/dags", operation_id="list_dags", tags=["dags"])
+async def list_dags(
+    caller: CurrentCaller, chosen: ReliabilityChoices, limit: PageLimit = PAGE, offset: PageOffset = 0
+) -> reliability.Reliability:
+    """List the DAGs, each with its success rate, durations, deadlines met and time to recover."""
+    return await caller.call(reliability.reliability, **chosen, limit=limit, offset=offset)
+
+
+@routes.get("/dags.csv", operation_id="export_dags", tags=["dags"], response_class=CsvResponse)
+async def export_dags(caller: CurrentCaller, chosen: ReliabilityChoices) -> CsvResponse:
+    """Get every page of that list as CSV."""
+    return await caller.call(csv_download, chosen)
 
 
 @routes.get("/dags/{dag_id}", operation_id="get_dag", tags=["dags"])

@@ -1,13 +1,29 @@
-"""Serves a DAG's page."""
+"""Serves the list of DAGs with their reliability, and a DAG's page."""
 
 from fastapi import APIRouter, Response
 
+from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.dag import get_dag
 from airflow_windsock.views.periods import ViewPeriod
+from airflow_windsock.views.reliability import DAYS, reliability
 from airflow_windsock.web.pages.errors import PageRoute
-from airflow_windsock.web.pages.page_request import CurrentPage, QueryName
+from airflow_windsock.web.pages.page_request import CurrentPage, Offset, QueryName
+from airflow_windsock.web.reliability import ReliabilityChoices, csv_download
 
 routes = APIRouter(route_class=PageRoute)
+
+
+@routes.get("/dags")
+async def show_dags(page: CurrentPage, chosen: ReliabilityChoices, offset: Offset = 0) -> Response:
+    view = await page.call(reliability, **chosen, offset=offset)
+    return await page.render(
+        "dags.html", view=view, chosen=chosen, periods=DAYS, offset=offset, page_size=PAGE
+    )
+
+
+@routes.get("/dags.csv")
+async def download_dags(page: CurrentPage, chosen: ReliabilityChoices) -> Response:
+    return await page.call(csv_download, chosen)
 
 
 @routes.get("/dags/{dag_id}")

@@ -18,6 +18,7 @@ from airflow_windsock.services.explanation.words import mismatch, verdict
 from airflow_windsock.views.silences import NEEDS_RIGHTS
 from airflow_windsock.web.pages import assets, charts, times, words
 from airflow_windsock.web.security import SAFE_METHODS, root
+from airflow_windsock.wording import figures
 from airflow_windsock.wording.alert import CLOSINGS
 from airflow_windsock.wording.text import harmless, line, listing
 
@@ -32,6 +33,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(
     charts=charts,
     words=words,
+    figures=figures,
     CLOSINGS=CLOSINGS,
     MAX_COMMENT=operations.MAX_COMMENT,
     NEEDS_RIGHTS=NEEDS_RIGHTS,
