@@ -61,6 +61,10 @@ class WindsockPlugin(AirflowPlugin):  # type: ignore[misc]
         return _menu_entries("external_views")
 
     @cached_property
+    def ui_actions(self) -> list[Any]:
+        return _menu_entries("ui_actions")
+
+    @cached_property
     def appbuilder_menu_items(self) -> list[Any]:
         return _menu_entries("appbuilder_menu_items")
 

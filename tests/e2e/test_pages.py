@@ -1,5 +1,6 @@
 """The pages and the API in a real Airflow, under a path prefix, with the FAB auth manager."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ USERS = Path(__file__).parent.parent / "support" / "fab_users.py"
 RULES = [
     {"name": "failures", "when": "task_failed", "notify": "team"},
     {"name": "everything", "when": "task_failed", "per": [], "notify": "team"},
+    {"name": "orders", "when": "task_failed", "match": {"dag_id": "orders"}, "notify": "bot"},
 ]
 SETTINGS = {"fab.auth_rate_limited": False, "windsock.require_log_access": True}
 if AIRFLOW_3:
@@ -42,7 +44,9 @@ def slack():
 
 @pytest.fixture(scope="module")
 def airflow(make_airflow, slack):
-    config = {"receivers": {"team": {"slack": {"webhook_url": slack.webhook_url}}}, "rules": RULES}
+    bot = {"token": slack.token, "channel": "#data", "base_url": slack.base_url}
+    receivers = {"team": {"slack": {"webhook_url": slack.webhook_url}}, "bot": {"slack": bot}}
+    config = {"receivers": receivers, "rules": RULES}
     with make_airflow(dags=["neighbours.py"], config=config, settings=SETTINGS, prefix="/team/af") as airflow:
         # Run as a file, it would import its neighbour airflow.py.
         run([sys.executable, "-c", USERS.read_text(), PASSWORD], env=airflow.environment(), cwd=airflow.home)
@@ -82,6 +86,7 @@ def routes(airflow, alerts, payrolls_silence):
     description = airflow.http.get(f"{API}/openapi.json", headers=airflow.admin_headers).json()
     api = [(method.upper(), path) for path, methods in description["paths"].items() for method in methods]
     pages = ["/", "/alerts/{alert_id}", "/dags/{dag_id}", "/silences", "/rules", "/rules/{name}"]
+    pages += ["/alerts/{alert_id}/retry"]
     forms = [f"/alerts/{{alert_id}}/{verb}" for verb in ("ack", "close", "silence")]
     forms += ["/silences", "/silences/{silence_id}/expire"]
     every = [*api, ("GET", "/api/v1/openapi.json")]
@@ -312,3 +317,93 @@ def test_an_oversized_body_is_refused(airflow):
     body = {"match": {"dag_id": "etl"}, "for": "1h", "comment": "x" * 1024 * 1024}
 
     assert airflow.http.post(f"{API}/silences", json=body, headers=airflow.admin_headers).status_code == 413
+
+
+def retries(airflow):
+    return [
+        row.author for row in airflow.store_sql("SELECT author FROM windsock_actions WHERE verb = 'retry'")
+    ]
+
+
+def test_a_user_who_may_edit_a_dag_but_not_its_task_instances_cannot_retry(airflow, alerts, erin):
+    address = f"/windsock/alerts/{alerts.etl}/retry"
+    erin.goto(f"{airflow.url}/windsock/alerts/{alerts.etl}")
+
+    erin.get_by_role("link", name="Retry").click()
+
+    expect(erin.locator("main")).to_contain_text("That needs the right to edit its task instances.")
+    assert erin.locator("main form").count() == 0
+    # As if the right had been taken away after the page was shown.
+    form = dict(
+        re.findall(r'name="(\w+)" value="(\d+)"', call(airflow, "GET", address, airflow.admin_headers).text)
+    )
+    response = airflow.http.post(address, data=form, headers=airflow.headers_of("erin"))
+    assert (response.status_code, "Nothing was retried" in response.text) == (403, True)
+    assert [row.state for row in airflow.sql("SELECT state FROM dag_run WHERE dag_id = 'etl'")] == ["failed"]
+    assert "erin" not in retries(airflow)
+
+
+def test_a_user_retries_all_of_an_alerts_failures_and_the_thread_says_how_it_went(airflow, slack, browser):
+    runs = [airflow.trigger("orders", run_id) for run_id in ("first", "second+run")]
+
+    def wait_for_failures(count):
+        def alert():
+            found = call(airflow, "GET", f"{API}/alerts?rule=orders", airflow.admin_headers).json()["alerts"]
+            return next((each["id"] for each in found if each["count"] == count), None)
+
+        assert [airflow.wait_for_run("orders", run_id) for run_id in runs] == ["failed", "failed"]
+        return wait_for(alert, f"an alert of {count} failures")
+
+    def wait_for_reply(text):
+        slack.wait_for(lambda: any(text in post.text for post in slack.posts if post.thread_ts), 120)
+
+    def clears():
+        query = "SELECT owner, extra FROM log WHERE dag_id = 'orders' AND event LIKE '%clear_task_instances'"
+        return [row.owner for row in airflow.sql(query) if not json.loads(row.extra)["dry_run"]]
+
+    address = f"{airflow.url}/windsock/alerts/{wait_for_failures(2)}"
+    slack.wait_for(lambda: any(post.via == "bot" for post in slack.posts), 60)
+    page = new_page(browser)
+    page.goto(f"{address}/retry")  # as from Slack
+    log_in(page, "omar")
+    expect(page.locator("#confirm h2")).to_have_text("Clear 4 task instances in 2 runs?")
+    expect(page.locator("main li")).to_contain_text(["load", "report", "load", "report"])
+    other_tab = page.context.new_page()
+    other_tab.goto(f"{address}/retry")
+    assert (clears(), retries(airflow)) == ([], [])
+
+    page.get_by_role("button", name="Retry").dblclick()
+
+    expect(page.locator("#timeline")).to_contain_text("omar retried it")
+    wait_for_reply("omar retried it. Airflow cleared 4 task instances in 2 runs.")
+    wait_for_reply("The retry by omar failed again.")
+    wait_for_failures(4)
+    other_tab.get_by_role("button", name="Retry").click()
+    expect(other_tab).to_have_url(address)
+    assert clears() == ["omar", "omar"]
+    assert retries(airflow) == ["omar"]
+
+    (airflow.home / "fixed").touch()
+    page.get_by_role("link", name="Retry").click()
+    page.get_by_role("button", name="Retry").click()
+
+    wait_for_reply("The retry by omar succeeded.")
+    assert [airflow.wait_for_run("orders", run_id) for run_id in runs] == ["success", "success"]
+    assert retries(airflow) == ["omar", "omar"]
+
+
+if VERSION >= (3, 4):
+
+    def test_airflows_page_of_a_failed_task_leads_to_its_alert_and_to_a_silence(airflow, alerts, erin):
+        [run] = airflow.sql("SELECT run_id FROM dag_run WHERE dag_id = 'etl'")
+        erin.goto(f"{airflow.url}/dags/etl/runs/{run.run_id}/tasks/load")
+
+        def follow(name):
+            with erin.context.expect_page() as opened:
+                erin.get_by_role("link", name=name, exact=True).click()
+            return opened.value
+
+        expect(follow("Open the alert")).to_have_url(f"{airflow.url}/windsock/alerts/{alerts.etl}")
+        values = follow("Silence").locator("input[name=glob]")
+        expect(values.nth(0)).to_have_value("etl")
+        expect(values.nth(1)).to_have_value("load")

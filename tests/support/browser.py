@@ -33,6 +33,6 @@ def chromium():
 
 def new_page(browser):
     """A tab that shares no cookie with any other."""
-    page = browser.new_page(viewport={"width": 1400, "height": 900}, locale="en-US")
-    page.set_default_timeout(PATIENCE)
-    return page
+    context = browser.new_context(viewport={"width": 1400, "height": 900}, locale="en-US")
+    context.set_default_timeout(PATIENCE)
+    return context.new_page()

@@ -7,6 +7,7 @@ from airflow.providers_manager import ProvidersManager
 from werkzeug.security import generate_password_hash
 
 ETL = {("can_read", "DAG:etl"), ("can_edit", "DAG:etl")}
+CLEARING = {("can_edit", "DAG Runs"), ("can_edit", "Task Instances")}
 # Airflow 3 shows no plugin's menu entry without it.
 PLUGINS = {("can_read", "Plugins")}
 
@@ -19,6 +20,7 @@ with get_application_builder() as builder:
     roles = {"admin": security.find_role("Admin"), "viewer": security.find_role("Viewer")}
     for name, permissions in {
         "erin": no_dag | ETL | PLUGINS,
+        "omar": no_dag | CLEARING | PLUGINS | {("can_read", "DAG:orders"), ("can_edit", "DAG:orders")},
         "no-logs": (no_dag | ETL) - {("can_read", "Task Logs")},
         "no-dags": no_dag,
     }.items():

@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.store.statements import BATCH
 from airflow_windsock.store.tables import actions, alerts
 
-Verb = Literal["ack", "close", "silence", "unsilence"]
+Verb = Literal["ack", "close", "retry", "silence", "unsilence"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ def waiting(db: Connection) -> list[AlertAction]:
 
 def on_alert(db: Connection, alert_id: int) -> list[tuple[AlertAction, bool]]:
     """Returns an alert's actions, oldest first, each with whether it is done."""
-    query = sa.select(actions).where(actions.c.target == alert_id, actions.c.verb.in_(["ack", "close"]))
+    query = sa.select(actions).where(
+        actions.c.target == alert_id, actions.c.verb.in_(["ack", "close", "retry"])
+    )
     return [(_action(row), row.done) for row in db.execute(query.order_by(actions.c.id).limit(BATCH))]
 
 

@@ -261,6 +261,13 @@ actions = _table(
     Index("windsock_actions_target", "target"),
 )
 
+retries = _table(
+    "retries",
+    Column("action_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("event_id", sa.BigInteger, primary_key=True, autoincrement=False),  # a failure that it retried
+    Column("after_seq", sa.BigInteger, nullable=False),  # the last event before it
+)
+
 outbox = _table(
     "outbox",
     Column("id", Serial, primary_key=True),

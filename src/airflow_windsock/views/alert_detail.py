@@ -13,7 +13,7 @@ from airflow_windsock.reasons.noise import without_pod
 from airflow_windsock.services import operations
 from airflow_windsock.services.explanation.deliveries import DeliveryStatus, delivery_statuses
 from airflow_windsock.services.operations import glob_for
-from airflow_windsock.store import actions, silences
+from airflow_windsock.store import actions, retries, silences
 from airflow_windsock.store.queries import alert_lists, alert_records
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.views import visibility
@@ -26,6 +26,15 @@ from airflow_windsock.wording.parts import link
 MOST_TRIES = 50
 MOST_DELIVERIES = 200
 ERROR_LIMIT = 20_000
+
+TimelineKind = Literal[
+    "first_failure", "opened", "last_failure", "acknowledged", "retried", "close_requested", "closed"
+]
+_TIMELINE_KINDS: dict[str, TimelineKind] = {
+    "ack": "acknowledged",
+    "retry": "retried",
+    "close": "close_requested",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +76,7 @@ class TryView:
 @dataclass(frozen=True)
 class TimelineEntry:
     at: datetime
-    kind: Literal["first_failure", "opened", "last_failure", "acknowledged", "close_requested", "closed"]
+    kind: TimelineKind
     author: str | None = None
     comment: str = ""
     pending: bool = False  # no engine has acted on it yet
@@ -82,12 +91,13 @@ class AlertDetail(AlertSummary):
     deliveries: list[DeliveryStatus]  # oldest first, then those that are still to come
     silences: list[SilenceView]  # active, and matching some of its failures
     may_act: bool  # acknowledge or close it
+    may_retry: bool  # it has unresolved failures in a DAG that the viewer may edit; Airflow has the last word
     silence_match: dict[str, list[str]] | None  # covers it; None if the viewer may silence none of it
 
 
 def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
     with viewer.store.reading() as db:
-        alert, seen = _find(db, viewer, alert_id)
+        alert, seen = find_visible(db, viewer, alert_id)
         summary, rule = seen.summary, next((r for r in viewer.policy.rules if r.name == alert.rule), None)
         runbooks = [rule.runbook if rule else None, *(entry.latest.context.runbook for entry in seen.entries)]
         deliveries = delivery_statuses(db, [alert])
@@ -106,6 +116,8 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
             deliveries=visibility.deliveries(viewer, deliveries[-MOST_DELIVERIES:]),
             silences=[] if alert.closed_at else visible(viewer, covering),
             may_act=not alert.closed_at and _may_act(db, viewer, alert),
+            may_retry=not alert.closed_at
+            and retries.count_failed_runs(db, alert.id, viewer.access.editable) > 0,
             silence_match=_silence_match(viewer, summary),
         )
 
@@ -113,14 +125,21 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
 def act(viewer: Viewer, verb: Literal["ack", "close"], alert_id: int, comment: str = "") -> bool:
     """Acknowledge or close an alert. Returns whether the engine has done so; if not, it will later."""
     with viewer.store.reading() as db:
-        alert, _ = _find(db, viewer, alert_id)
+        alert, _ = find_visible(db, viewer, alert_id)
         if not _may_act(db, viewer, alert):
             raise ForbiddenError("That needs the right to edit every DAG that the alert is about.")
     request_id = operations.request(viewer.store, verb, alert_id, viewer.access.user, comment, viewer.now)
     return operations.wait_for_engine(viewer.store, request_id, viewer.now)
 
 
-def _find(db: Connection, viewer: Viewer, alert_id: int) -> tuple[AlertRecord, Contents]:
+def alert_of_task(viewer: Viewer, dag_id: str, run_id: str, task_id: str, map_index: int) -> int | None:
+    """Return the id of the alert that holds a task instance's failure, if any does."""
+    viewer.require_reading(dag_id)
+    with viewer.store.reading() as db:
+        return alert_lists.holding(db, dag_id, run_id, task_id, map_index)
+
+
+def find_visible(db: Connection, viewer: Viewer, alert_id: int) -> tuple[AlertRecord, Contents]:
     alert = operations.find_alert(db, alert_id)
     seen = contents(db, viewer, [alert])
     if not seen:
@@ -189,10 +208,7 @@ def _timeline(db: Connection, viewer: Viewer, alert: AlertSummary) -> Iterator[T
         yield TimelineEntry(alert.last_event_at, "last_failure")
     for action, done in actions.on_alert(db, alert.id):
         comment = "" if alert.partial else action.comment  # it may be about another team's DAG
-        kind: Literal["acknowledged", "close_requested"] = (
-            "acknowledged" if action.verb == "ack" else "close_requested"
-        )
-        yield TimelineEntry(action.at, kind, action.author, comment, pending=not done)
+        yield TimelineEntry(action.at, _TIMELINE_KINDS[action.verb], action.author, comment, pending=not done)
     if alert.closed_at:
         yield TimelineEntry(alert.closed_at, "closed")
 

@@ -32,6 +32,7 @@ from airflow_windsock.store import (
     events,
     key_values,
     mutes,
+    retries,
     set_aside,
     silences,
     threads,
@@ -41,6 +42,7 @@ from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.outcome_history import StoredHistory
 from airflow_windsock.store.queries import explain
 from airflow_windsock.store.statements import batches
+from airflow_windsock.wording import retries as retry_wording
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class AlertPipeline:
         self._lease = lease
         self._rulebook = Rulebook(channel_set.config.policy)
         self._unsaved: list[Change] = []
+        self._retries_read_at: int | None = -1  # the count of events then; None while no retry is pending
         with lease.writing() as db:
             deployment = key_values.DEPLOYMENT.setdefault(db, uuid4())
         with lease.store.reading() as db:
@@ -79,7 +82,7 @@ class AlertPipeline:
             alerts.leave_windows(db, restored.outdated)
 
     def apply_actions(self, now: datetime) -> None:
-        """Applies the acknowledgements, closings and silences that people have requested."""
+        """Applies the acknowledgements, closings, retries and silences that people have requested."""
         with self._lease.store.reading() as db:
             requested = actions.waiting(db)
             if not requested:
@@ -89,6 +92,9 @@ class AlertPipeline:
         for action in requested:
             if action.verb in ("ack", "close") and action.comment:
                 self._dispatcher.reply(action.target, f"{action.author}: {action.comment}", now)
+            elif action.verb == "retry":
+                self._dispatcher.reply(action.target, retry_wording.began(action.author, action.comment), now)
+                self._retries_read_at = -1
             if action.verb == "ack" and action.target in open_alerts:
                 self._tracker.acknowledge(open_alerts[action.target], action.author, action.at)
             elif action.verb == "close" and action.target in open_alerts:
@@ -155,6 +161,24 @@ class AlertPipeline:
             if snapshot_key(event) in snapshot_keys(snapshot) and abs(snapshot.at - event.at) < LATE_SNAPSHOT:
                 self._amend(seq, event, snapshot, now)
                 break
+
+    def follow_retries(self, now: datetime) -> None:
+        """Replies with the outcome of each retry that has ended, and forgets those of closed alerts."""
+        seq = self._tracker.progress.seq
+        if self._retries_read_at in (None, seq):
+            return
+        with self._lease.store.reading() as db:
+            pending = retries.pending(db, seq)
+        self._retries_read_at = seq if pending else None
+        open_ids = {alert.id for alert in self._tracker.open_alerts}
+        if over := [each for each in pending if all(each.outcomes) or each.alert_id not in open_ids]:
+            for each in over:
+                if all(each.outcomes):
+                    self._dispatcher.reply(
+                        each.alert_id, retry_wording.ended(each.author, each.outcomes), now
+                    )
+            with self._saving(now) as db:
+                retries.remove(db, [each.action_id for each in over])
 
     def close_outside(self, dag_ids: Collection[str], now: datetime) -> None:
         self._tracker.close_outside(dag_ids, now)

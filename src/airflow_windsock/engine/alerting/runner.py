@@ -50,6 +50,7 @@ class AlertRunner:
         kept.apply_actions(now)
         pipeline = self._count(kept, now, known_until)
         pipeline = self._amend(pipeline, [each.snapshot for each in collector.late], now)
+        pipeline.follow_retries(now)
         if dag_ids is not None and not self.has_backlog:
             pipeline.close_outside(dag_ids, now)
             with self._lease.writing() as db:

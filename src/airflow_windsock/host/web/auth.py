@@ -49,6 +49,11 @@ def webserver_login() -> dict[str, Access | None]:
     return {_BY_REQUEST: _unless_login_needed(user, access_of(manager, user))} if _is_anonymous(user) else {}
 
 
+def token_of(request: Request) -> str | None:
+    """Return the token that a request to Airflow 3 carries, in its header or else in its cookie."""
+    return next(_bearer_tokens(request), request.cookies.get(TOKEN_COOKIE))
+
+
 async def _api_server_user(request: Request) -> Any:
     from airflow.api_fastapi.app import get_auth_manager
     from jwt import InvalidTokenError

@@ -29,6 +29,18 @@ def external_views() -> list[Any]:
     ]
 
 
+def ui_actions() -> list[Any]:
+    """Return the buttons on Airflow's page of a failed task. Only Airflow 3.4 and later ask for them."""
+    root = _root()
+    button = {"destination": "task_instance", "action_type": "link", "applies_to": {"state": ["failed"]}}
+    alert = f"{root}/dags/{{DAG_ID}}/alert?run_id={{RUN_ID}}&task_id={{TASK_ID}}&map_index={{MAP_INDEX}}"
+    silence = f"{root}/silences?dag_id={{DAG_ID}}&task_id={{TASK_ID}}"
+    return [
+        button | {"name": "Open the alert", "icon": f"{root}/static/windsock.svg", "href": alert},
+        button | {"name": "Silence", "icon": f"{root}/static/silence.svg", "href": silence},
+    ]
+
+
 def appbuilder_menu_items() -> list[Any]:
     # Given any such item, Airflow 3.0 starts FAB's web app, and does not start at all if that fails.
     runs_fab = (settings.option("core", "auth_manager") or "").endswith(".FabAuthManager")

@@ -19,6 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.host.version import is_airflow_3
 from airflow_windsock.host.web.auth import webserver_login
+from airflow_windsock.host.web.rest import NoteServer, webserver_entry
 
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 # These ask for no login, so none is looked up for them.
@@ -45,7 +46,12 @@ def fastapi_apps(create_app: Callable[[], FastAPI], on_serving: Callable[[int], 
 
 
 def fastapi_root_middlewares() -> list[Any]:
-    return [{"name": "Windsock without a slash", "middleware": _AddSlash}] if is_airflow_3() else []
+    if not is_airflow_3():
+        return []
+    return [
+        {"name": "Windsock without a slash", "middleware": _AddSlash},
+        {"name": "Windsock's calls to Airflow's API", "middleware": NoteServer},
+    ]
 
 
 class _AddSlash:
@@ -99,6 +105,7 @@ def _forward_to(app: Any) -> Any:
         environ = {
             **request.environ,
             **login,
+            **webserver_entry(),
             "SCRIPT_NAME": request.environ["SCRIPT_NAME"] + PREFIX,
             # The bridge raises at a path that is not UTF-8, and at a query that is not ASCII.
             "PATH_INFO": request.path.removeprefix(PREFIX).encode().decode("latin-1"),

@@ -140,6 +140,20 @@ def first_held_at(db: Connection, alert_id: int, dag_ids: DagIds) -> datetime | 
     return at
 
 
+def holding(db: Connection, dag_id: str, run_id: str, task_id: str, map_index: int) -> int | None:
+    """Returns an alert of a task instance's latest failure: an open one first, then the smallest."""
+    query = (
+        sa.select(alerts.c.id)
+        .select_from(_HELD.join(alerts, alerts.c.id == alert_events.c.alert_id))
+        .where(events.c.dag_id == dag_id, events.c.run_id == run_id)
+        # A rule may alert on the run's failure instead.
+        .where(((events.c.task_id == task_id) & (events.c.map_index == map_index)) | (events.c.kind == "dag"))
+        .order_by(~_is("open"), events.c.kind == "dag", events.c.id.desc(), alerts.c.event_count, alerts.c.id)
+    )
+    found: int | None = db.scalar(query.limit(1))
+    return found
+
+
 def retries_before(db: Connection, failures: Collection[Event]) -> list[Event]:
     """Returns the earlier tries of the same task instances."""
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from airflow_windsock.web.backend import Backend
-from airflow_windsock.web.pages import alerts, assets, dags, overview, rules, silences
+from airflow_windsock.web.pages import alerts, assets, dags, overview, retry, rules, silences
 from airflow_windsock.web.pages.errors import not_found
 from airflow_windsock.web.security import Authenticator
 
@@ -13,6 +13,6 @@ __all__ = ["not_found", "router"]
 def router(backend: Backend, authenticator: Authenticator) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     routes.include_router(assets.routes)
-    for page in (overview, alerts, dags, silences, rules):
+    for page in (overview, retry, alerts, dags, silences, rules):
         routes.include_router(page.routes, dependencies=[backend.login(authenticator.page)])
     return routes

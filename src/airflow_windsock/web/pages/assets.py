@@ -1,4 +1,4 @@
-"""Serves the stylesheet, the script and the icon, which need no login."""
+"""Serves the stylesheet, the script and the icons, which need no login."""
 
 from functools import cache
 from hashlib import sha256
@@ -6,7 +6,12 @@ from importlib.resources import files
 
 from fastapi import APIRouter, HTTPException, Response
 
-_TYPES = {"windsock.css": "text/css", "windsock.js": "text/javascript", "windsock.svg": "image/svg+xml"}
+_TYPES = {
+    "windsock.css": "text/css",
+    "windsock.js": "text/javascript",
+    "windsock.svg": "image/svg+xml",
+    "silence.svg": "image/svg+xml",
+}
 
 routes = APIRouter()
 

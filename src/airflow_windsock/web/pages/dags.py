@@ -1,7 +1,10 @@
-"""Serves the list of DAGs with their reliability, and a DAG's page."""
+"""Serves the list of DAGs with their reliability, a DAG's page, and the link from a task to its alert."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
 
+from fastapi import APIRouter, Query, Response
+
+from airflow_windsock.views.alert_detail import alert_of_task
 from airflow_windsock.views.alert_list import PAGE
 from airflow_windsock.views.dag import get_dag
 from airflow_windsock.views.periods import ViewPeriod
@@ -9,6 +12,8 @@ from airflow_windsock.views.reliability import DAYS, reliability
 from airflow_windsock.web.pages.errors import PageRoute
 from airflow_windsock.web.pages.page_request import CurrentPage, Offset, QueryName
 from airflow_windsock.web.reliability import ReliabilityChoices, csv_download
+
+MapIndex = Annotated[int, Query(ge=-1, le=10**9)]
 
 routes = APIRouter(route_class=PageRoute)
 
@@ -32,3 +37,16 @@ async def show_dag(
 ) -> Response:
     dag = await page.call(get_dag, dag_id, task_id=task_id or None, period=period)
     return await page.render("dag.html", dag=dag)
+
+
+@routes.get("/dags/{dag_id}/alert")
+async def go_to_alert(
+    page: CurrentPage, dag_id: QueryName, run_id: QueryName, task_id: QueryName, map_index: MapIndex = -1
+) -> Response:
+    """Redirect to the alert of a task's failure, or else to the page that explains why there is none."""
+    alert_id = await page.call(alert_of_task, dag_id, run_id, task_id, map_index)
+    return (
+        page.redirect(f"/alerts/{alert_id}")
+        if alert_id
+        else page.redirect(f"/dags/{dag_id}", task_id=[task_id])
+    )

@@ -37,8 +37,8 @@ class PageRequest(Caller):
             raise RefusedError(f"The form has more than {MOST_FIELDS} fields, which is the limit.") from None
         return QueryParams(fields)
 
-    def redirect(self, path: str, anchor: str = "") -> RedirectResponse:
-        return RedirectResponse(address(self.request, path) + (anchor and f"#{anchor}"), 303)
+    def redirect(self, path: str, anchor: str = "", **query: list[str]) -> RedirectResponse:
+        return RedirectResponse(address(self.request, path, query) + (anchor and f"#{anchor}"), 303)
 
 
 async def _page_request(request: Request, caller: CurrentCaller) -> PageRequest:

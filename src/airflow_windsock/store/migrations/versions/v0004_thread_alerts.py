@@ -74,12 +74,22 @@ sa.Table(
     **TABLE_OPTIONS,
 )
 
+_RETRIES = sa.Table(
+    "windsock_retries",
+    sa.MetaData(),
+    Column("action_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("event_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    Column("after_seq", sa.BigInteger, nullable=False),
+    **TABLE_OPTIONS,
+)
+
 
 def upgrade() -> None:
     _add_tables(totals)
     _add_column("windsock_events", sa.Column("iteration", sa.Integer))  # of a task in a loop
     _add_column("windsock_threads", sa.Column("alert_id", sa.BigInteger))
     _add_index("windsock_threads_alert", "windsock_threads", ["alert_id"])
+    _RETRIES.create(op.get_bind(), checkfirst=True)
 
 
 # MySQL cannot roll back DDL, so an interrupted upgrade must be safe to run again.

@@ -116,6 +116,15 @@ function keepFresh() {
   window.addEventListener("online", tick);
 }
 
+// A double click would send the form again before the first has been carried out.
+function submitOnce(submit) {
+  const form = submit.target;
+  if (!("once" in form.dataset)) return;
+  if (form.ariaBusy) submit.preventDefault();
+  form.ariaBusy = "true";
+}
+
+document.addEventListener("submit", submitOnce);
 if (window.frameElement) {
   root.classList.add("framed");
   followAirflowsTheme(); // before the first paint
