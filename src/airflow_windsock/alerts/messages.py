@@ -1,5 +1,6 @@
 """Defines the messages that a receiver gets, as plain values that each channel renders in its own way."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
@@ -30,6 +31,13 @@ class Entry:
     latest: Event
     count: int = 1
     map_indexes: tuple[int, ...] = ()  # sorted, and capped
+    map_names: tuple[tuple[int, str], ...] = ()  # of those indexes that have one
+
+
+def map_names(events: Iterable[Event]) -> tuple[tuple[int, str], ...]:
+    """Returns an entry's `map_names`. Of two events with one index, the later in the list counts."""
+    names = {event.map_index: event.context.map_name for event in events if event.context.map_name}
+    return tuple(sorted(names.items()))
 
 
 @dataclass(frozen=True, slots=True)

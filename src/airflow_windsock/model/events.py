@@ -88,6 +88,7 @@ class Context:
 
     url: str | None = None  # the try's log, or the run's page
     max_attempts: int | None = None
+    map_name: str | None = None  # what Airflow's pages show in place of the map index
     last_success_at: datetime | None = None
     blocked: tuple[str, ...] = ()  # downstream tasks that cannot run now
     failed_tasks: tuple[str, ...] = ()  # of a failed run

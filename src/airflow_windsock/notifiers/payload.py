@@ -63,6 +63,7 @@ def failure(entry: Entry) -> dict[str, Any]:
         "run_id": event.run_id or None,
         "run_type": event.run_type,
         "map_index": event.map_index,
+        "map_name": event.context.map_name,
         "iteration": event.iteration_number,
         "attempt": event.attempt,
         "at": timestamp(event.at),

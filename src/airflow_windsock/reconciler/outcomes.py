@@ -10,6 +10,7 @@ from airflow_windsock.host.db.graphs import Graph, Graphs
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.records import Instance, LogEntry, RunRow, TryRow
 from airflow_windsock.host.db.user_actions import CLEARED, UserAction
+from airflow_windsock.ingest.error_text import storable
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import Context, Event, task_labels
 from airflow_windsock.reconciler import run_outcomes, try_outcomes
@@ -181,9 +182,14 @@ def _task_outcome(run: RunRow, dag: Dag, graph: Graph, try_outcome: TryOutcome) 
         cause=reason.cause,
         marked_by=marked_by,
         duration=row.total_duration if ran else None,
-        context=Context(max_attempts=max((row.max_tries or 0) + 1, row.number)) if failure else _NO_CONTEXT,
+        context=_context_of(row) if failure else _NO_CONTEXT,
     )
     return Outcome(event, run.created_at, row=row)
+
+
+def _context_of(row: TryRow) -> Context:
+    map_name = storable(row.map_name) if row.map_name and row.map_index >= 0 else None
+    return Context(max_attempts=max((row.max_tries or 0) + 1, row.number), map_name=map_name)
 
 
 def _run_outcome(run: RunRow, dag: Dag, graph: Graph, outcome: RunOutcome) -> Outcome:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from airflow_windsock.host.db.records import TAKES_EFFECT, TryFault, TryReport, TryResult, TryRow
 from airflow_windsock.host.db.user_actions import UserAction
+from airflow_windsock.ingest.error_text import mask_and_truncate
 from airflow_windsock.model.events import Cause, State
 
 
@@ -87,4 +88,6 @@ def _mark(report: TryReport, actions: Sequence[UserAction]) -> UserAction | None
 
 def _try_outcome(row: TryRow, result: TryResult) -> TryOutcome:
     reason = FailureReason() if result.state == "success" else _REASONS[result.fault]
+    if result.remark and result.fault in (None, "never_started"):
+        reason = FailureReason(mask_and_truncate(result.remark), None, reason.cause)
     return TryOutcome(row, result.state, result.at, reason)

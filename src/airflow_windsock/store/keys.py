@@ -26,7 +26,7 @@ KEYS: dict[str, dict[str, str]] = {
     ),
     "Context": _keys(
         "url max_attempts last_success_at blocked failed_tasks cut_off emails runbook new_error recent "
-        "version_changed next_run_at waiting_dags failed_at"
+        "version_changed next_run_at waiting_dags failed_at map_name"
     ),
     "Iteration": _keys("number region_id region_index"),
     "FailureLog": _keys("since seq errors"),
@@ -58,7 +58,7 @@ KEYS: dict[str, dict[str, str]] = {
     ),
     "SilenceInfo": _keys("author ends_at until_success"),
     "NoticeTemplate": _keys("title text"),
-    "Entry": _keys("latest count map_indexes"),
+    "Entry": _keys("latest count map_indexes map_names"),
     "Digest": _keys("kind receiver at thread groups instead_of"),
     "DigestGroup": _keys("state example names failures emails alert_ids"),
     "Report": _keys(

@@ -62,6 +62,7 @@ class TryView:
     run_id: str
     task_id: str | None
     map_index: int
+    map_name: str | None  # what Airflow's pages show in place of the index
     iteration: int | None
     attempt: int
     at: datetime
@@ -187,6 +188,7 @@ def try_of(event: Event, mended_at: datetime | None = None) -> TryView:
         run_id=event.run_id,
         task_id=event.task_id,
         map_index=event.map_index,
+        map_name=event.context.map_name,
         iteration=event.iteration_number,
         attempt=event.attempt,
         at=event.at,

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import chain
 
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.changes import CloseReason
 from airflow_windsock.alerts.conditions.kinds import FOR_EVERYONE, WITHOUT_A_DAG
-from airflow_windsock.alerts.messages import Entry
+from airflow_windsock.alerts.dispatch.summary import MAX_MAP_INDEXES
+from airflow_windsock.alerts.messages import Entry, map_names
 from airflow_windsock.alerts.rules import Severity, When
 from airflow_windsock.alerts.silences import Alerted
 from airflow_windsock.model.access import Dags
@@ -155,12 +157,19 @@ def contents(db: Connection, viewer: Viewer, alerts: Sequence[AlertRecord]) -> l
 def _entries(db: Connection, viewer: Viewer, held: Mapping[int, list[Held]]) -> dict[int, list[Entry]]:
     groups = {alert_id: _group_by_error(rows) for alert_id, rows in held.items()}
     latest = alert_records.load_events(db, {group[0].seq for each in groups.values() for group in each})
+    named = {
+        group[0].seq: _first_items(group)
+        for group in chain.from_iterable(groups.values())
+        if group[0].seq in latest and latest[group[0].seq].context.map_name
+    }
+    items = alert_records.load_events(db, set(chain.from_iterable(named.values())))
+
+    def entry(group: list[Held]) -> Entry:
+        names = map_names(items[seq] for seq in named.get(group[0].seq, ()) if seq in items)
+        return Entry(visibility.event(viewer, latest[group[0].seq]), len(group), _map_indexes(group), names)
+
     return {
-        alert_id: [
-            Entry(visibility.event(viewer, latest[group[0].seq]), len(group), _map_indexes(group))
-            for group in each
-            if group[0].seq in latest
-        ]
+        alert_id: [entry(group) for group in each if group[0].seq in latest]
         for alert_id, each in groups.items()
     }
 
@@ -193,6 +202,12 @@ def _group_by_error(held: Iterable[Held]) -> list[list[Held]]:
         # A failure without a DAG, such as a file's, is named only in its event.
         groups.setdefault((row.dag_id or row.seq, row.task_id, row.fingerprint), []).append(row)
     return list(groups.values())[:MOST_ENTRIES]
+
+
+def _first_items(group: Sequence[Held]) -> list[int]:
+    """Returns the latest event of each of the lowest map indexes, as many as a message names."""
+    seqs = {row.map_index: row.seq for row in reversed(group)}
+    return [seqs[index] for index in sorted(seqs)[:MAX_MAP_INDEXES]]
 
 
 def _map_indexes(group: Iterable[Held]) -> tuple[int, ...]:

@@ -147,7 +147,8 @@ def _try(event: Event) -> str:
 def _map_indexes(entry: Entry) -> Fact:
     indexes = entry.map_indexes or (entry.latest.map_index,)
     shown = indexes[:10]
-    text = ", ".join(map(str, shown))
+    names = dict(entry.map_names)
+    text = ", ".join(line(names[index], 100) if index in names else str(index) for index in shown)
     # The list is capped and one index can fail twice, so what is left is known in failures, not in indexes.
     if len(shown) < len(indexes):
         text += f" and {counted(entry.count - len(shown), 'more failure')}"

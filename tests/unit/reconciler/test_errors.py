@@ -86,6 +86,14 @@ def test_a_fingerprint_outlives_the_text_that_is_switched_off(rig):
     assert (event.error, event.fingerprint) == ("KeyError", fingerprint("KeyError: 'id'", None, None))
 
 
+def test_a_mapped_item_has_the_name_that_airflow_shows_without_its_credentials(rig):
+    for index, name in enumerate(["refunds", None, "https://ann:hunter22@example.com"]):
+        rig.task("copy", "failed", ended=10, map_index=index, rendered_map_index=name)
+    rig.scan(10, *(replace(KEY_ERROR, task_id="copy", map_index=index) for index in range(3)))
+    names = {event.map_index: event.context.map_name for event in rig.last.events}
+    assert names == {0: "refunds", 1: None, 2: "https://ann:***@example.com"}
+
+
 def test_a_version_since_the_last_success_is_a_change(rig):
     rig.run(0, "success", ended=-9)
     rig.task("load", "success", ended=-9, run=0)

@@ -12,7 +12,7 @@ from hashlib import blake2b
 from itertools import chain
 from operator import attrgetter, methodcaller
 
-from airflow_windsock.alerts.messages import Entry
+from airflow_windsock.alerts.messages import Entry, map_names
 from airflow_windsock.model.events import FAILURE_LABELS, LABELS, Context, Event, field_of
 
 MAX_EXACT = 100  # entries; past this, the run and the error's text may differ within one
@@ -43,7 +43,8 @@ class FailureSummary:
 
     @classmethod
     def of(cls, event: Event) -> "FailureSummary":
-        return cls(1, {_problem(event): Entry(event, 1, (event.map_index,) if event.map_index >= 0 else ())})
+        indexes = (event.map_index,) if event.map_index >= 0 else ()
+        return cls(1, {_problem(event): Entry(event, 1, indexes, map_names([event]))})
 
     def __bool__(self) -> bool:
         return self.count > 0
@@ -185,5 +186,8 @@ def _without_context(event: Event) -> Event:
 
 def _merged(first: Entry, second: Entry) -> Entry:
     latest = second.latest if second.latest.at >= first.latest.at else first.latest
-    indexes = sorted({*first.map_indexes, *second.map_indexes})
-    return Entry(latest, first.count + second.count, tuple(indexes[:MAX_MAP_INDEXES]))
+    indexes = tuple(sorted({*first.map_indexes, *second.map_indexes})[:MAX_MAP_INDEXES])
+    older, newer = (first, second) if latest is second.latest else (second, first)
+    names = dict(older.map_names + newer.map_names)  # an index may be another item in the next run
+    named = tuple((index, names[index]) for index in indexes if index in names)
+    return Entry(latest, first.count + second.count, indexes, named)

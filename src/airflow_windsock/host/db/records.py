@@ -51,6 +51,7 @@ class TryRow(NamedTuple):
     current: bool  # no retry or clear has replaced it
     replaced_at: datetime | None = None  # where Airflow records that
     first_poked_at: datetime | None = None  # of a sensor in `reschedule` mode
+    map_name: str | None = None  # what a mapped task's `map_index_template` rendered
     # Only in a loop:
     id: str | None = None
     iteration_number: int | None = None
@@ -105,6 +106,7 @@ class TryResult(NamedTuple):
     state: State
     at: datetime
     fault: TryFault | None = None  # what Airflow itself saw go wrong
+    remark: str = ""  # the executor's, such as why a pod died; not masked
 
 
 class TimeRange(NamedTuple):
@@ -142,4 +144,5 @@ class LogEntry(NamedTuple):
     event: str
     at: datetime
     detailed: bool  # it has an `extra`
+    mismatch: str | None = None  # that `extra`, where the executor saw the try's process end
     try_id: str | None = None

@@ -41,7 +41,10 @@ def declare(name: str, plain: str, times: str = "", **typed: Any) -> Any:
     )
 
 
-_TRY = f"dag_id run_id {LABEL_COLUMNS} map_index try_number state max_tries duration next_method job_id"
+_TRY = (
+    f"dag_id run_id {LABEL_COLUMNS} map_index rendered_map_index try_number state max_tries duration"
+    " next_method job_id"
+)
 _TRY_TIMES = "queued_dttm start_date end_date updated_at"
 
 # These two are as Airflow has them up to 3.3. Queries take their task tables from `Reading.layout`.

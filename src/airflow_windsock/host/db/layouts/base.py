@@ -15,7 +15,7 @@ from airflow_windsock.host.db.tables import Schema
 # The columns that Windsock reads in every layout.
 COMMON = {
     "task_instance": f"dag_id run_id {LABEL_COLUMNS} try_number state max_tries duration pool_slots"
-    " next_method queued_dttm start_date end_date updated_at",
+    " next_method rendered_map_index queued_dttm start_date end_date updated_at",
     "log": "event dttm dag_id run_id task_id map_index try_number owner extra",
     "dag_run": "id dag_id run_id run_type state clear_number log_template_id queued_at start_date end_date"
     " updated_at last_scheduling_decision",
@@ -83,6 +83,7 @@ def try_columns(table: Any, place: Place, current: Any, **special: Any) -> list[
         "duration": row.duration,
         "resumes_at": row.next_method,
         "current": current,
+        "map_name": row.rendered_map_index,
         "replaced_at": sa.null(),
         "id": sa.null(),
         **place._asdict(),

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from airflow_windsock.host.db.layouts import pokes
 from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
-from airflow_windsock.host.db.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog
+from airflow_windsock.host.db.layouts.try_log import DIED, FAULTS, HEARTBEAT_LOST, TryLog, extra_columns
 from airflow_windsock.host.db.records import TAKES_EFFECT, LogEntry, TryReport, TryResult, TryRow
 from airflow_windsock.host.db.tables import Schema, job, log, task_instance, task_instance_history
 from airflow_windsock.host.version import is_airflow_3
@@ -46,7 +46,7 @@ class HistoryTable(Layout):
         entry = log.c
         event = entry.event if schema.is_airflow_3 else _event_on_airflow_2()
         key = (entry.dag_id, entry.run_id, entry.task_id, entry.map_index, entry.try_number)
-        return sa.select(*key, event, entry.dttm, entry.extra.is_not(None))
+        return sa.select(*key, event, entry.dttm, *extra_columns(entry))
 
     def reports(
         self, rows: Sequence[TryRow], entries: Sequence[LogEntry], clears: Sequence[datetime]

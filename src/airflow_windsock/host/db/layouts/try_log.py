@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
 
 from airflow_windsock.host.db.records import TAKES_EFFECT, LogEntry, TimeRange, TryFault, TryResult, TryRow
 
@@ -12,6 +15,11 @@ FAULTS = {"failed", HEARTBEAT_LOST, DIED}
 _STUCK = "stuck in queued tries exceeded"
 _FAIL_FAST = "fail task"
 _PROGRESS = {"running", "deferred", "up_for_reschedule", "awaiting_input", "up_for_retry", *FAULTS}
+
+
+def extra_columns(entry: Any) -> tuple[Any, Any]:
+    """Select a `LogEntry`'s `detailed` and `mismatch` from the columns of the `log` table."""
+    return entry.extra.is_not(None), sa.case((entry.event == DIED, entry.extra))
 
 
 class TryLog:
@@ -52,7 +60,7 @@ class TryLog:
         """Return the try's failure, or None if nothing says when it happened."""
         stuck = next((entry.at for entry in self.entries if entry.event == _STUCK), None)
         at = stuck or self._row.ended_at or self._row.updated_at
-        return TryResult("failed" if final else "retry", at, self._fault()) if at else None
+        return TryResult("failed" if final else "retry", at, self._fault(), self._remark()) if at else None
 
     def overwritten(self) -> TryResult | None:
         """Return the result that the try logged, if its row has another state."""
@@ -63,6 +71,10 @@ class TryLog:
         if last == "success":
             return TryResult("success", row.ended_at) if row.state != "success" and row.ended_at else None
         return self.failure(final=True) if last and row.state != "failed" else None
+
+    def _remark(self) -> str:
+        remarks = ((entry.mismatch or "").partition(" Extra info: ")[2] for entry in self.entries)
+        return next(filter(None, remarks), "")
 
     def _fault(self) -> TryFault | None:
         row, events = self._row, self._events

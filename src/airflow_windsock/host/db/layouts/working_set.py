@@ -17,7 +17,7 @@ from sqlalchemy.engine import Dialect
 from airflow_windsock.host.db.layouts import pokes
 from airflow_windsock.host.db.layouts.base import COMMON, Columns, Layout, Place, TryTable, try_columns
 from airflow_windsock.host.db.layouts.history_table import report_on_copy
-from airflow_windsock.host.db.layouts.try_log import TryLog
+from airflow_windsock.host.db.layouts.try_log import TryLog, extra_columns
 from airflow_windsock.host.db.records import (
     LABEL_COLUMNS,
     TAKES_EFFECT,
@@ -45,7 +45,7 @@ class _Uuid(sa.types.TypeDecorator[str]):
 _task_instance = declare(
     "task_instance",
     f"dag_id run_id {LABEL_COLUMNS} region_index try_number state max_tries duration pool_slots"
-    " next_method working_set archived_reason",
+    " next_method rendered_map_index working_set archived_reason",
     times="scheduled_dttm queued_dttm start_date end_date updated_at",
     id=_Uuid(),
     region_id=_Uuid(),
@@ -97,7 +97,7 @@ class WorkingSet(Layout):
     def entries(self, schema: Schema) -> Any:
         entry = _log.c
         key = (entry.dag_id, entry.run_id, entry.task_id, entry.map_index, entry.try_number)
-        return sa.select(*key, entry.event, entry.dttm, entry.extra.is_not(None), entry.task_instance_id)
+        return sa.select(*key, entry.event, entry.dttm, *extra_columns(entry), entry.task_instance_id)
 
     def reports(
         self, rows: Sequence[TryRow], entries: Sequence[LogEntry], clears: Sequence[datetime]
