@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from airflow_windsock.alerts.changes import (
@@ -129,6 +129,25 @@ class Tracker:
         for rule in rules:
             for group in self.groups(rule, event):
                 self._count_in(rule, group, Counted(failure, event))
+
+    def recount(self, seq: int, before: Event, after: Event, holding: Iterable[Alert]) -> None:
+        """Counts a failure by its new error. An alert that has taken it keeps it, or two would notify."""
+        taken = {alert.rule.name for alert in holding}
+        for rule in self._rulebook.matching(before):
+            if rule.name in taken:
+                continue
+            was_waiting = False
+            for group in self.groups(rule, before):
+                window = self._windows.get((rule.name, group))
+                if window is not None and (removed := window.remove(seq, before.at)):
+                    self._leave(rule, group, removed)
+                    was_waiting = True
+            if not was_waiting:  # its alert has closed, or its streak has ended
+                taken.add(rule.name)
+        after = replace(after, notify=())  # a callback's receivers have been notified
+        self.count_under(
+            [rule for rule in self._rulebook.matching(after) if rule.name not in taken], seq, after
+        )
 
     def groups(self, rule: Rule, event: Event) -> list[Group]:
         """Returns an event's groups. An alert or window that release 0.1.0 began keeps its own to its end."""

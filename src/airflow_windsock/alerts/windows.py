@@ -40,6 +40,12 @@ class Window:
     def add(self, counted: Counted) -> None:
         insort(self._waiting, counted, key=_order)
 
+    def remove(self, seq: int, at: datetime) -> list[Counted]:
+        """Removes a failure, and returns it if it was waiting."""
+        place = bisect_left(self._waiting, (at, seq), key=_order)
+        is_there = place < len(self._waiting) and self._waiting[place].failure.seq == seq
+        return self._cut(place, place + 1) if is_there else []
+
     def add_success(self, success: Event) -> list[Counted]:
         """Records a success, and returns the failures that it removes from the window."""
         return []

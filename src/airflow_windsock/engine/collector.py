@@ -1,6 +1,7 @@
 """Stores as events the outcomes that the reconciler finds and the results that data checks send."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
@@ -59,6 +60,7 @@ class Collector:
     def __init__(self, lease: Lease, make_source: OutcomeSourceFactory) -> None:
         self.known_until: datetime | None = None
         self.late: list[Waiting] = []  # snapshots that no new event took; their event may be counted already
+        self.amended: deque[Event] = deque()  # stored failures whose logs came late, until they are applied
         self._lease = lease
         self._source = make_source(self._known)
         self._clock_error = timedelta(0)
@@ -90,6 +92,7 @@ class Collector:
         waiting = [Waiting(id, at, report) for id, at, report in reports if isinstance(report, Snapshot)]
 
         scan = self._source.scan(self._position, [each.snapshot for each in waiting], since, now)
+        self.amended += scan.amended if error_text else map(without_error_text, scan.amended)
         found = scan.events if error_text else map(without_error_text, scan.events)
         self._store(found, max(now, since))
 

@@ -147,7 +147,7 @@ class Process:
             self.monitor.note_start(lease)
             engine = Engine(
                 lease,
-                partial(Reconciler, metadata, logs=self._logs),
+                partial(Reconciler, metadata, logs=self._logs, takes_log_lines=self._takes_log_lines),
                 settings,
                 self._clock,
                 self._unnotified_from,
@@ -168,6 +168,9 @@ class Process:
             over.set()
             with suppress(Exception):  # else the lease lapses
                 lease.release()
+
+    def _takes_log_lines(self) -> bool:
+        return self.monitor.config.error_text and self.monitor.config.log_lines
 
     def _tick(self, engine: Engine) -> float:
         """Runs one pass, and returns how long to sleep."""

@@ -3,18 +3,27 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
+from airflow_windsock.host import log_lines
 from airflow_windsock.host.db import layouts
-from airflow_windsock.host.log_parsing import LogEnding, Raised, of_records, of_text
+from airflow_windsock.host.log_parsing import RECORD_START, LogEnding, Raised, of_records, of_text
 from airflow_windsock.host.version import is_airflow_3
 
 LAST_RECORDS = 1000  # on Airflow 3
 LAST_CHARACTERS = 1024 * 1024  # on Airflow 2
 
 _UNMASKED = re.compile(r"3\.0\.[0-4]\b")  # their supervisor writes the log without knowing all the secrets
+
+
+class LogTail(NamedTuple):
+    """What the end of a log shows. Its texts are masked only as far as Airflow did that."""
+
+    ending: LogEnding | None = None
+    lines: Sequence[str] = ()
+    exists: bool = False
 
 
 def open_reader() -> Any:
@@ -28,7 +37,7 @@ def open_reader() -> Any:
     return TaskLogReader()
 
 
-def ending(
+def tail(
     reader: Any,
     dag_id: str,
     run_id: str,
@@ -36,23 +45,24 @@ def ending(
     index: int,
     attempt: int,
     region_id: str | None = None,
-) -> LogEnding | None:
-    """Return how the try ended. `index` is its map index or, with `region_id`, its index in that loop."""
+) -> LogTail:
+    """Read the end of a try's log. `index` is its map index or, with `region_id`, its index in that loop."""
     row = _row(attempt, index, region_id, dag_id=dag_id, run_id=run_id, task_id=task_id)
     if row is None:
-        return None
+        return LogTail()
     chunks = _chunks(reader, row, attempt)
     if is_airflow_3():
-        records = deque((record for chunk in chunks for record in chunk), maxlen=LAST_RECORDS)
-        found = of_records([record.model_dump() for record in records])
-        if isinstance(found, Raised) and _UNMASKED.match(version("apache-airflow")):
-            return found._replace(message="")
-        return found
-    tail = ""
+        last = deque((record for chunk in chunks for record in chunk), maxlen=LAST_RECORDS)
+        records = [record.model_dump() for record in last]
+        ending, exists = of_records(records), any(record.get("timestamp") for record in records)
+        if _UNMASKED.match(version("apache-airflow")):
+            return LogTail(Raised(ending.type, "") if isinstance(ending, Raised) else ending, (), exists)
+        return LogTail(ending, log_lines.of_records(records), exists)
+    end = ""
     for chunk in chunks:
         for _host, text in chunk[0]:
-            tail = f"{tail}\n{text[-LAST_CHARACTERS:]}"[-LAST_CHARACTERS:]
-    return of_text(tail)
+            end = f"{end}\n{text[-LAST_CHARACTERS:]}"[-LAST_CHARACTERS:]
+    return LogTail(of_text(end), log_lines.of_text(end), bool(RECORD_START.search(end)))
 
 
 def _chunks(reader: Any, row: Any, attempt: int) -> Iterator[Any]:

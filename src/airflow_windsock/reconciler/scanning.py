@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from airflow_windsock.alerts.recovery import RUNS, RecoveryKey, recovery_key_of
 from airflow_windsock.host import settings
 from airflow_windsock.host.db import runs, tries, user_actions
 from airflow_windsock.host.db.graphs import Graphs
@@ -46,6 +47,7 @@ class Scan:
     position: dict[str, Any]  # to store after the events, and to pass to the next scan
     complete_until: datetime  # all that Airflow recorded up to here has been returned
     pending: bool  # scan again soon
+    amended: Sequence[Event] = ()  # failures from earlier scans, with what their logs have shown since
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,13 @@ class Reconciler:
         known: Callable[[Collection[Identity]], set[Identity]],
         base_url: Callable[[], str] = settings.base_url,
         logs: LogSource | None = None,
+        takes_log_lines: Callable[[], bool] = lambda: True,
     ) -> None:
         self._metadata = metadata
         self._known = known
         self._base_url = base_url
         self._log_lookups = LogLookups(logs)
+        self._takes_log_lines = takes_log_lines
         self._graphs = Graphs()
         self._dag_list = DagList(self._graphs)
         self._last_pass: _LastPass | None = None
@@ -118,7 +122,7 @@ class Reconciler:
         snapshot_index = SnapshotIndex(snapshots)
         new = self._new(found, since, now)
         done_with = found.passed_over | _done_with(found.outcomes, new)
-        self._log_lookups.follow(map(snapshot_index.complete, new), now)
+        amended = self._follow_logs(new, snapshot_index, now)
         new, held = _hold(new, snapshot_index, self._log_lookups, now)
         new, held = new[:MOST_EVENTS], held + [outcome.event for outcome in new[MOST_EVENTS:]]
         events = self._describe([self._complete(outcome, snapshot_index) for outcome in new])
@@ -137,7 +141,7 @@ class Reconciler:
             abs(now - seen.at) < COMMIT and confirmed.isdisjoint(snapshot_keys(seen)) for seen in snapshots
         )
         complete_until = min([until, *(event.at - timedelta.resolution for event in held)])
-        return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after))
+        return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after), amended)
 
     def dags(self, now: datetime) -> list[Dag]:
         """Return the DAGs that have not been removed."""
@@ -195,6 +199,18 @@ class Reconciler:
         known = self._known(wanted.keys()) if wanted else set()
         return [outcome for identity, outcome in wanted.items() if identity not in known]
 
+    def _follow_logs(self, new: Sequence[Outcome], index: SnapshotIndex, now: datetime) -> list[Event]:
+        """Return the failures whose logs came after their events were stored."""
+        events = []
+        for outcome in (each for each in new if each.event.is_failure):
+            if any(seen.output for seen in index.of(outcome)):  # the exception held the command's output
+                self._log_lookups.forget(outcome.event)
+            else:
+                events.append(index.complete(outcome))
+        amended = self._log_lookups.follow(events, now, with_lines=self._takes_log_lines())
+        self._errors |= {event.identity: event for event in amended if event.identity in self._errors}
+        return amended
+
     def _complete(self, outcome: Outcome, snapshot_index: SnapshotIndex) -> Event:
         event = self._log_lookups.complete(snapshot_index.complete(outcome))
         if event.kind == "task" and event.state == "failed":
@@ -230,14 +246,22 @@ def _done_with(found: Sequence[Outcome], new: Sequence[Outcome]) -> set[TryRow]:
 def _hold(
     new: Sequence[Outcome], snapshot_index: SnapshotIndex, log_lookups: LogLookups, now: datetime
 ) -> tuple[list[Outcome], list[Event]]:
-    """Hold back each failure whose snapshot or log may still arrive, and all that follows it in its run."""
+    """Hold back each failure whose snapshot or log may still arrive, and what must follow it.
+
+    For a snapshot that is the rest of its run. A log takes longer, so only the task's own later events and
+    the run's, which takes its reason, wait for that.
+    """
     ready, held, held_runs = [], [], set()
+    awaiting_logs: set[tuple[str | None, RecoveryKey]] = set()
     for outcome in new:
         event = outcome.event
         awaits_snapshot = event.is_failure and abs(now - event.at) < HOLD and not snapshot_index.of(outcome)
-        if awaits_snapshot or log_lookups.awaits(event, now):
+        if awaits_snapshot:
             held_runs.add(event.run_key)
-        if event.run_key in held_runs:
+        own = (event.run_key, recovery_key_of(event))
+        if log_lookups.awaits(event):
+            awaiting_logs |= {own, (event.run_key, RUNS)}
+        if event.run_key in held_runs or own in awaiting_logs:
             held.append(event)
         else:
             ready.append(outcome)

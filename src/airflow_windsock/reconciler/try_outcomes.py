@@ -89,5 +89,5 @@ def _mark(report: TryReport, actions: Sequence[UserAction]) -> UserAction | None
 def _try_outcome(row: TryRow, result: TryResult) -> TryOutcome:
     reason = FailureReason() if result.state == "success" else _REASONS[result.fault]
     if result.remark and result.fault in (None, "never_started"):
-        reason = FailureReason(mask_and_truncate(result.remark), None, reason.cause)
+        reason = reason._replace(error=mask_and_truncate(result.remark))
     return TryOutcome(row, result.state, result.at, reason)

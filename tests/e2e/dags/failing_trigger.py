@@ -9,3 +9,12 @@ class FailingTrigger(BaseTrigger):
 
     async def run(self):
         yield TaskFailedEvent()
+
+
+class RaisingTrigger(BaseTrigger):
+    def serialize(self):
+        return "failing_trigger.RaisingTrigger", {}
+
+    async def run(self):
+        raise LookupError("unknown job state PARKED")
+        yield

@@ -39,7 +39,7 @@ class PendingDigest:
             self.items[_group_key(message)] = DigestItem("succeeded", _name(message), None, failures=0)
             return
         event = (message.news or message.entries)[0].latest
-        error = event.fingerprint or event.error_type or event.error or event.cause or ""
+        error = _error_key(event)
         if len(self.examples) < MAX_ERRORS:
             self.examples.setdefault(error, event)
         earlier = self.items.get(_group_key(message))
@@ -55,6 +55,16 @@ class PendingDigest:
             tuple(sorted(emails)),
             tuple(dict.fromkeys([*(earlier.alert_ids if earlier else ()), message.heading.alert_id])),
         )
+
+    def replace_failure(self, alert_id: str, before: Event, after: Event) -> bool:
+        """Lists an alert under its failure's new error. Returns whether it was listed under the old one."""
+        old, new = _error_key(before), _error_key(after)
+        keys = [key for key, item in self.items.items() if item.error == old and alert_id in item.alert_ids]
+        for key in keys:
+            if len(self.examples) < MAX_ERRORS or new == old:
+                self.examples[new] = after
+            self.items[key] = replace(self.items[key], error=new if new in self.examples else None)
+        return bool(keys)
 
     def note_relapse(self, opening: Message) -> None:
         """Withdraws a pending recovery when its alert opens again, since the opening is sent first."""
@@ -116,6 +126,10 @@ class DigestBuffer:
     def defer(self, ending: Message) -> Message:
         self.off_hours.add(ending)
         return replace(ending, silent=True, folded=True, why="it ended outside the active hours")
+
+
+def _error_key(event: Event) -> str:
+    return event.fingerprint or event.error_type or event.error or event.cause or ""
 
 
 def _group_key(message: Message) -> str:

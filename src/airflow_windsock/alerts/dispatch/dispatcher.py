@@ -1,6 +1,6 @@
 """Turns the changes of alerts into messages for receivers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -115,6 +115,26 @@ class Dispatcher:
                 if thread.heading.alert_id == str(alert_id) and thread.notified_at:
                     thread.replies += (text,)
                     self._touch(thread, now)
+
+    def replace_failure(self, holding: Sequence[Alert], before: Event, after: Event, now: datetime) -> None:
+        """Gives a failure its new error. Only a receiver to whom it was not routed before is notified."""
+        keys = {(alert.rule.name, frozenset(alert.group)) for alert in holding}
+        # A closed alert's threads may still be settling.
+        for rule in self._rulebook.matching(before):
+            keys.update((rule.name, frozenset(group)) for group in rule.groups(before))
+        for key in keys:
+            for thread in self._threads.get(key, {}).values():
+                if thread.replace_failure(before, after, now):
+                    self._touch(thread, now)
+                    self._review_at = now  # a silence may match only one of the two
+                    buffer = self._buffers.get(thread.receiver)
+                    if buffer and buffer.burst.replace_failure(thread.heading.alert_id, before, after):
+                        self._touched[buffer] = None
+        for alert in holding:
+            earlier = self._recipients(alert.rule, before)
+            for receiver, wait in self._recipients(alert.rule, after).items():
+                if receiver not in earlier:
+                    self._add_to(self._thread(alert, receiver, wait), FailureSummary.of(after), now)
 
     def notify(self, now: datetime, known_until: datetime) -> list[AnyMessage]:
         """Returns the messages that are due. All events up to `known_until` have been counted."""

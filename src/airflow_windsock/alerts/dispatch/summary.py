@@ -43,8 +43,7 @@ class FailureSummary:
 
     @classmethod
     def of(cls, event: Event) -> "FailureSummary":
-        indexes = (event.map_index,) if event.map_index >= 0 else ()
-        return cls(1, {_problem(event): Entry(event, 1, indexes, map_names([event]))})
+        return cls(1, {_problem(event): _entry_of(event)})
 
     def __bool__(self) -> bool:
         return self.count > 0
@@ -98,6 +97,22 @@ class FailureSummary:
                 self.entries[key] = replace(entry, latest=replace(entry.latest, error=condition.error))
                 return True
         return False
+
+    def replace_failure(self, before: Event, after: Event) -> bool:
+        """Moves a failure to the entry of its new error. Returns whether an entry had it."""
+        labels = _all_labels(before)
+        alike = [key for key, entry in self.entries.items() if _all_labels(entry.latest) == labels]
+        if not alike:
+            return False
+        own = min(alike, key=lambda key: self.entries[key].latest.identity != before.identity)
+        entries, samples = self.entries, self.samples
+        self.entries, self.samples = {}, {key: samples[key] for key in samples.keys() & {_OVERFLOW}}
+        for key, entry in entries.items():  # all are put anew, as an entry's key depends on those before it
+            if key == own:
+                self._put(_entry_of(after), ())
+            if key != own or entry.count > 1:
+                self._put(_without(entry, before) if key == own else entry, samples.get(key, ()))
+        return True
 
     def split(self, test: EventPredicate) -> tuple["FailureSummary", "FailureSummary"]:
         """Returns the failures for which a test does not hold, or may not, and those for which it does."""
@@ -182,6 +197,16 @@ def _problem(event: Event, fingerprint: str | None = None) -> str:
 
 def _without_context(event: Event) -> Event:
     return event if event.context is _NO_CONTEXT else replace(event, context=_NO_CONTEXT)
+
+
+def _entry_of(event: Event) -> Entry:
+    return Entry(event, 1, (event.map_index,) if event.map_index >= 0 else (), map_names([event]))
+
+
+def _without(entry: Entry, event: Event) -> Entry:
+    indexes = tuple(index for index in entry.map_indexes if index != event.map_index)
+    names = tuple(named for named in entry.map_names if named[0] in indexes)
+    return Entry(entry.latest, entry.count - 1, indexes, names)
 
 
 def _merged(first: Entry, second: Entry) -> Entry:

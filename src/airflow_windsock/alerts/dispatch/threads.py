@@ -133,6 +133,15 @@ class Thread:
         if any([self.notified.update(condition), self.unnotified.update(condition)]):
             self.stale_at = self.stale_at or now
 
+    def replace_failure(self, before: Event, after: Event, now: datetime) -> bool:
+        """Gives a failure its new error, if it is here. That edits what was posted, and notifies nobody."""
+        summaries = [self.notified, self.unnotified, self.suppressed]
+        summaries.sort(key=lambda each: all(event.identity != before.identity for event in each.examples))
+        holder = next((summary for summary in summaries if summary.replace_failure(before, after)), None)
+        if holder is not None and holder is not self.suppressed:
+            self.stale_at = self.stale_at or now
+        return holder is not None
+
     def acknowledge(self, author: str | None, now: datetime) -> None:
         self.heading = replace(self.heading, acknowledged_by=author)
         self.acknowledged_at = now if self.notified else None

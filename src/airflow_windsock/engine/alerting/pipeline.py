@@ -22,16 +22,18 @@ from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.base.data_errors import is_refusal
 from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError, add_to_outbox
 from airflow_windsock.engine.channel_set import ChannelSet
-from airflow_windsock.ingest.failure_reasons import with_error_of
+from airflow_windsock.ingest.failure_reasons import with_error_of, with_failure_of
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.events import Event
 from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys
+from airflow_windsock.reconciler.task_logs.protocol import with_explanation
 from airflow_windsock.store import (
     actions,
     alerts,
     events,
     key_values,
     mutes,
+    new_errors,
     retries,
     set_aside,
     silences,
@@ -180,6 +182,15 @@ class AlertPipeline:
             with self._saving(now) as db:
                 retries.remove(db, [each.action_id for each in over])
 
+    def add_reason(self, explained: Event, now: datetime) -> None:
+        """Adds to a stored failure what its log has shown since, unless a late snapshot said as much."""
+        with self._lease.store.reading() as db:
+            failures = events.failures_of_run(db, explained.dag_id, explained.run_id)
+        for seq, event in failures:
+            says_more = event.error_type is None or event.error == explained.error or not event.reason
+            if event.identity == explained.identity and says_more:
+                self._change_error(seq, event, with_explanation(event, explained), now)
+
     def close_outside(self, dag_ids: Collection[str], now: datetime) -> None:
         self._tracker.close_outside(dag_ids, now)
         with self._saving(now):
@@ -228,16 +239,33 @@ class AlertPipeline:
                 )
 
     def _amend(self, seq: int, event: Event, snapshot: Snapshot, now: datetime) -> None:
-        names = tuple(name for name in snapshot.notify if name not in event.notify)
-        amended = replace(event, notify=event.notify + names)
         if event.error is None and snapshot.error:
-            amended = with_error_of(snapshot, amended)
-        if amended == event:
-            return
-        if names:
-            self._notify_named(seq, replace(amended, notify=names), now)
+            event = self._change_error(seq, event, with_error_of(snapshot, event), now)
+        if names := tuple(name for name in snapshot.notify if name not in event.notify):
+            self._notify_named(seq, replace(event, notify=names), now)
+            with self._saving(now) as db:
+                events.amend(db, seq, replace(event, notify=event.notify + names))
+
+    def _change_error(self, seq: int, before: Event, after: Event, now: datetime) -> Event:
+        """Replaces a counted failure, and its run's if that has the same error. Returns it as stored."""
+        if after == before:
+            return before
+        with self._reading() as db:
+            changes = [(seq, before, after)] + [
+                (run_seq, run, with_failure_of(run, after))
+                for run_seq, run in events.failures_of_run(db, before.dag_id, before.run_id)
+                if _has_error_of(run, before)
+            ]
+            amended = new_errors.flagged(db, [new for _, _, new in changes])
+            for (each, old, _), new in zip(changes, amended, strict=True):
+                holders = explain.holders(db, each)
+                holding = [alert for alert in self._tracker.open_alerts if alert.id in holders]
+                self._dispatcher.replace_failure(holding, old, new, now)
+                self._tracker.recount(each, old, new, holding)
         with self._saving(now) as db:
-            events.amend(db, seq, amended)
+            for (each, _, _), new in zip(changes, amended, strict=True):
+                events.amend(db, each, new)
+        return amended[0]
 
     def _notify_named(self, seq: int, event: Event, now: datetime) -> None:
         """Notifies a callback's receivers, through an open alert that holds the event or a new one."""
@@ -278,3 +306,9 @@ class AlertPipeline:
         changes = self._tracker.drain()
         self._dispatcher.follow(changes, now)
         self._unsaved += changes
+
+
+def _has_error_of(run: Event, task: Event) -> bool:
+    """Returns whether this is a run's failure that took its error from the task's."""
+    is_first = run.context.failed_tasks[:1] == (task.task_id,) and task.state == "failed"
+    return is_first and run.error_type == "TaskFailed" and run.error == task.error and run.at >= task.at

@@ -1,5 +1,6 @@
 """Runs the alert pipeline in each pass, and isolates any event that it refuses."""
 
+from collections import deque
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
@@ -10,6 +11,7 @@ from airflow_windsock.engine.alerting.pipeline import COUNT_BATCH, AlertPipeline
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.collector import Collector
 from airflow_windsock.ingest.snapshot import Snapshot
+from airflow_windsock.model.events import Event
 from airflow_windsock.store import revisions, set_aside, time_repairs
 from airflow_windsock.store.leases import Lease
 
@@ -51,6 +53,7 @@ class AlertRunner:
         pipeline = self._count(kept, now, known_until)
         pipeline = self._amend(pipeline, [each.snapshot for each in collector.late], now)
         pipeline.follow_retries(now)
+        pipeline = self._add_reasons(pipeline, collector.amended, now)
         if dag_ids is not None and not self.has_backlog:
             pipeline.close_outside(dag_ids, now)
             with self._lease.writing() as db:
@@ -112,14 +115,31 @@ class AlertRunner:
             try:
                 pipeline.amend(snapshot, now)
             except Exception as error:
-                if not is_refusal(error):
-                    raise
-                with self._lease.writing() as db:
-                    item = f"a snapshot of {snapshot.dag_id} in run {snapshot.run_id}"
-                    set_aside.add(db, "count", item, error, now)
-                pipeline = AlertPipeline(self._lease, pipeline.channel_set, now)
+                item = f"a snapshot of {snapshot.dag_id} in run {snapshot.run_id}"
+                pipeline = self._set_aside(pipeline, item, error, now)
             self._amended.add(snapshot)
         return pipeline
+
+    def _add_reasons(self, pipeline: AlertPipeline, amended: deque[Event], now: datetime) -> AlertPipeline:
+        while amended and not self.has_backlog and not self._is_out_of_time(now):
+            try:
+                pipeline.add_reason(amended[0], now)
+            except Exception as error:
+                pipeline = self._set_aside(
+                    pipeline, f"the log of {set_aside.name_of(amended[0])}", error, now
+                )
+            amended.popleft()
+        return pipeline
+
+    def _set_aside(
+        self, pipeline: AlertPipeline, item: str, error: Exception, now: datetime
+    ) -> AlertPipeline:
+        """Notes a refused item and returns a new pipeline. Raises an error that is no refusal."""
+        if not is_refusal(error):
+            raise error
+        with self._lease.writing() as db:
+            set_aside.add(db, "count", item, error, now)
+        return AlertPipeline(self._lease, pipeline.channel_set, now)
 
     def _is_out_of_time(self, began_at: datetime) -> bool:
         return self._clock() - began_at >= LONGEST_COUNT

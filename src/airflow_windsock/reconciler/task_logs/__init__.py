@@ -1,1 +1,1 @@
-"""This package reads the error from a task's log when no hook reported it."""
+"""This package reads a task's log, where neither a hook nor Airflow's tables say why it failed."""

@@ -1,6 +1,5 @@
 """This process reads task logs under limits on time and memory. Each JSON line in gets one line out."""
 
-import json
 import os
 import resource
 import signal
@@ -16,10 +15,10 @@ from airflow_windsock.base.clock import Every, wall_clock
 from airflow_windsock.host import logs
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.host.db.stored_secrets import stored_secrets
-from airflow_windsock.host.log_parsing import LogEnding, Raised
-from airflow_windsock.ingest.error_text import EXCEPTION_CAUSES, mask_and_truncate
-from airflow_windsock.ingest.snapshot import MAX_NAME, UNSTORABLE
-from airflow_windsock.model.events import Cause
+from airflow_windsock.model.safe_events import as_ascii
+from airflow_windsock.reconciler.snapshot_index import snapshot_key
+from airflow_windsock.reconciler.task_logs.explanation import explained
+from airflow_windsock.reconciler.task_logs.protocol import ANSWER, REQUEST, LogAnswer
 
 SECONDS_FOR_A_LOG = 5
 READ_SECRETS_EVERY = timedelta(seconds=3)  # a burst of logs shares one reading
@@ -31,41 +30,32 @@ class OutOfTime(BaseException):
 
 
 def main() -> None:
-    answers = os.fdopen(os.dup(1), "w")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Airflow logs to standard output
     reader, metadata = logs.open_reader(), Metadata.of_airflow()
     secrets: list[str] = []
     rereading = Every(READ_SECRETS_EVERY)
     _limit_memory()
     signal.signal(signal.SIGALRM, _give_up)
-    for line in sys.stdin:
-        answer: dict[str, object]
+    for line in sys.stdin.buffer:
         try:
             signal.alarm(SECONDS_FOR_A_LOG)
-            ending = logs.ending(reader, *json.loads(line))
+            request = REQUEST.validate_json(line)
+            ending, lines, exists = logs.tail(reader, *snapshot_key(request.event))
             # Airflow masked the log as it wrote it, but not the secrets that a library had encoded.
             if ending and rereading.is_due(now := wall_clock()):
                 with metadata.read() as reading:
                     secrets = stored_secrets(reading)
                 rereading.done(now)
+            lines = lines if request.with_lines else ()
+            event = explained(request.event, ending, lines, secrets) if ending else None
+            answer = ANSWER.dump_json(LogAnswer(event, exists))
             signal.alarm(0)
-            answer = {"reason": _explain(ending, secrets) if ending else None}
         except (Exception, OutOfTime) as error:
             signal.alarm(0)
-            answer = {"fault": safe_errors.describe(error)}
-        print(json.dumps(answer), file=answers, flush=True)
-
-
-def _explain(ending: LogEnding, secrets: list[str]) -> tuple[str | None, str, Cause]:
-    """Return the error's text, type and cause, in the form that a hook would have sent."""
-    if isinstance(ending, Raised):
-        error_type = UNSTORABLE.sub("", ending.type[:MAX_NAME])
-        text = mask_and_truncate(f"{error_type}: {ending.message}" if ending.message else error_type, secrets)
-        return text, error_type, EXCEPTION_CAUSES.get(error_type, "exception")
-    if ending.code >= 0:
-        return f"exited with code {ending.code}; no exception was captured", "Exited", "unknown"
-    name = next((each.name for each in signal.Signals if each == -ending.code), f"signal {-ending.code}")
-    return f"killed by {name}; no exception was captured", "Killed", "killed"
+            answer = ANSWER.dump_json(LogAnswer(fault=as_ascii(safe_errors.describe(error))))
+        answers.write(answer + b"\n")
+        answers.flush()
 
 
 def _limit_memory() -> None:
