@@ -29,9 +29,9 @@ class ReconcilerRig:
                     db.execute(sa.text(f"CREATE TABLE {table.name} ({', '.join(table.c.keys())})"))
         self.restart()
 
-    def restart(self, base_url=lambda: "http://airflow", logs=None):
+    def restart(self, base_url=lambda: "http://airflow", logs=None, **options):
         self.metadata = Metadata(self.url)
-        self.reconciler = Reconciler(self.metadata, self.known, base_url, logs)
+        self.reconciler = Reconciler(self.metadata, self.known, base_url, logs, **options)
 
     def known(self, identities):
         return {event.identity for event in self.stored} & set(identities)

@@ -27,6 +27,7 @@ class Outcomes:
 
     def __init__(self):
         self.recorded = []
+        self.amended = []
         self.dag_ids = {"etl", "a", "b"}
         self.readable = True
 
@@ -34,7 +35,8 @@ class Outcomes:
         if not self.readable:
             raise ConnectionError("Airflow's database is down")
         read = (position or {}).get("read", 0)
-        return Scan(self.recorded[read:], {"read": len(self.recorded)}, now, pending=True)
+        amended, self.amended = self.amended, []
+        return Scan(self.recorded[read:], {"read": len(self.recorded)}, now, pending=True, amended=amended)
 
     def dags(self, now):
         return [Dag(dag_id, task_ids=("load",)) for dag_id in self.dag_ids]

@@ -12,8 +12,10 @@ from airflow_windsock.host.db import tables
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.reconciler.task_logs.client import Logs
+from airflow_windsock.reconciler.task_logs.protocol import LogRequest
 from tests.support.airflow import AIRFLOW_3, Airflow
 from tests.support.rows import Rows
+from tests.support.timeline import failed
 
 NOW = datetime.now(timezone.utc) + timedelta(days=1)  # later than the DAGs' versions
 NEXT_RUN = NOW + timedelta(hours=1)
@@ -93,6 +95,8 @@ def test_a_log_that_hangs_or_is_huge_costs_no_other_its_reading(airflow, monkeyp
     for name, value in airflow.environment().items():
         monkeypatch.setenv(name, value)
     logs = Logs(idle=0)
-    hung, huge, killed = (logs.ask(("etl", "r4", task, -1, 1), 0) for task in ("quiet", "mapped", "load"))
-    assert killed.result(timeout=120) == ("killed by SIGKILL; no exception was captured", "Killed", "killed")
-    assert hung.result() is huge.result() is None
+    tries = (failed(0, run_id="r4", task_id=task, cause="unknown") for task in ("quiet", "mapped", "load"))
+    hung, huge, killed = (logs.ask(LogRequest(event, with_lines=True)) for event in tries)
+    assert killed.result(timeout=120).explained.error == "killed by SIGKILL; no exception was captured"
+    assert "longer than" in hung.result().fault
+    assert huge.result().fault

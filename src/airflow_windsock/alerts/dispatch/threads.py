@@ -140,6 +140,9 @@ class Thread:
         holder = next((summary for summary in summaries if summary.replace_failure(before, after)), None)
         if holder is not None and holder is not self.suppressed:
             self.stale_at = self.stale_at or now
+        is_known = all(map(self.notified.has_problem, self.unnotified.examples))
+        if holder is self.unnotified and is_known and self.error_changed_at:
+            self.news_at = None  # its error had only seemed to be a changed one
         return holder is not None
 
     def acknowledge(self, author: str | None, now: datetime) -> None:
