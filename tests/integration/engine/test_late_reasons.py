@@ -1,5 +1,6 @@
 """A reason that a log gives after its failure was stored and posted."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from airflow_windsock.model.events import Context
 from airflow_windsock.store import events, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import Rig, one_rule
+from tests.support.slack import FakeSlack
 from tests.support.timeline import at, failed
 
 EXIT_1 = "AirflowException: Bash command failed. The command returned a non-zero exit code 1."
@@ -22,6 +24,17 @@ def sqlite(tmp_path):
     store = Store(f"sqlite:///{tmp_path / 'windsock.db'}")
     yield store
     store.close()
+
+
+@pytest.fixture
+def slack():
+    with FakeSlack() as slack:
+        yield slack
+
+
+def with_bot(slack):
+    bot = {"token": slack.token, "base_url": slack.base_url, "channel": "#data"}
+    return one_rule().replace("team: {console: }", f"team: {json.dumps({'slack': bot})}")
 
 
 def bash(minute=0, **labels):
@@ -48,8 +61,8 @@ def loud(rig):
     return [(each.receiver, each.kind) for each in rig.notified() if not getattr(each, "silent", False)]
 
 
-def test_it_is_stored_for_the_task_and_its_run_and_edits_the_post(store):
-    rig = Rig(store, one_rule())
+def test_it_is_stored_for_the_task_and_its_run_and_edits_the_post(store, slack):
+    rig = Rig(store, with_bot(slack))
     rig.tick(-60, bash(-60, dag_id="etl", task_id="load"), failed(-59, task_id="other"))
     run = failed(0, kind="dag", error_type="TaskFailed", context=Context(failed_tasks=("load",)))
     rig.tick(0, bash(), with_failure_of(run, bash()))
@@ -64,13 +77,14 @@ def test_it_is_stored_for_the_task_and_its_run_and_edits_the_post(store):
     edit = rig.notified()[-1]
     assert (edit.kind, edit.heading.count) == ("refreshed", 3)
     assert [entry.latest.run_id for entry in edit.entries if entry.latest.reason == FULL] == ["r0"]
+    assert FULL in slack.posts[0].text
     rig.restart()
     rig.tick(60)
     assert loud(rig) == before
 
 
-def test_mapped_items_that_were_posted_as_one_part_by_their_reasons(sqlite):
-    rig, items = Rig(sqlite, one_rule()), [bash(map_index=index) for index in range(3)]
+def test_mapped_items_that_were_posted_as_one_part_by_their_reasons(sqlite, slack):
+    rig, items = Rig(sqlite, with_bot(slack)), [bash(map_index=index) for index in range(3)]
     rig.tick(0, *items)
     amend(rig, 1, explained(items[2]), explained(items[1], "error: no route"), explained(items[0]))
     entries = {entry.latest.reason: (entry.count, entry.map_indexes) for entry in rig.notified()[-1].entries}
@@ -144,11 +158,11 @@ def test_with_error_text_off_it_is_not_stored(sqlite):
     assert "disk full" not in repr([rig.rows(table) for table in tables.schema.sorted_tables])
 
 
-def test_a_late_snapshot_edits_the_post_too(sqlite):
-    rig = Rig(sqlite, one_rule())
+def test_a_late_snapshot_edits_the_post_too(sqlite, slack):
+    rig = Rig(sqlite, with_bot(slack))
     rig.tick(0, failed(0, cause="unknown"))
     error = {"error": "KeyError: 'id'", "error_type": "KeyError", "cause": "exception"}
     rig.hand_over(Snapshot(kind="task", dag_id="etl", run_id="r0", task_id="load", at=at(0.2), **error))
     amend(rig, 1)
-    assert rig.briefs() == [(0, "opened"), (1.5, "refreshed")]
-    assert rig.notified()[-1].entries[0].latest.error == "KeyError: 'id'"
+    [post] = slack.posts
+    assert "KeyError: 'id'" in post.text

@@ -77,7 +77,7 @@ def test_the_executors_remark_is_read_from_airflows_tables(rig):
         ("silent", "None"),
     ):
         rig.task(task_id, "failed", ended=10)
-        mismatch = f"Executor KubernetesExecutor(parallelism=32) reported that … Extra info: Pod failed because of {why}"
+        mismatch = f"Executor … reported that … Extra info: Pod failed because of {why}"
         key = {"dag_id": "etl", "run_id": "r1", "task_id": task_id, "map_index": -1, "try_number": 1}
         rig.add(tables.log, event="state mismatch", dttm=at(10), extra=mismatch, **key)
     rig.scan(20)

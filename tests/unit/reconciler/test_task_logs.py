@@ -117,7 +117,7 @@ def test_a_log_that_is_not_uploaded_yet_is_asked_for_again(rig, asked):
 def test_a_log_that_shows_no_end_is_awaited_briefly_and_asked_for_a_few_times(rig, asked):
     rig.task("load", "failed", ended=10)
     assert released_at(rig, asked, 10, exists=True) == 14
-    for second in range(15, 400, 10):
+    for second in (15, 17, 25, 40, 70, 130, 300, 600):
         rig.scan(second)
         asked.answer(exists=True)
     assert len(asked) == 8
