@@ -12,7 +12,6 @@ _HEADER = re.compile(
 _OWN_FILES = {
     "job.py",
     "local_task_job_runner.py",
-    "process_utils.py",
     "standard_task_runner.py",
     "task_command.py",
     "taskinstance.py",

@@ -40,7 +40,8 @@ _OWN_LINE = re.compile(
     re.DOTALL,
 )
 _RETURN_CODE = re.compile(r"Task exited with return code (-?\d{1,3})\b(?! \(task deferral\))")
-_CHAINED = re.compile(r"\n\n(?:During handling of the above|The above exception was the direct) .*\n+")
+# Airflow's reader may have dropped the empty lines.
+_CHAINED = re.compile(r"\n(?:During handling of the above|The above exception was the direct) .*\n+")
 _EXCEPTION = re.compile(r"^(?:[\w<>]+\.)*(\w+)(?:: |$)", re.MULTILINE)
 
 

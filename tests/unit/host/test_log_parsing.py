@@ -43,6 +43,11 @@ def test_only_airflow_2s_own_lines_say_how_a_try_ended(log, ending):
     assert of_text(log) == ending
 
 
+def test_a_chain_is_read_without_its_empty_lines():
+    log = record("taskinstance", FAILED + CHAINED + traceback("LoadError: no rows"))
+    assert of_text(log.replace("\n\n", "\n"))[:3] == ("LoadError", "no rows", ("OSError",))
+
+
 def test_only_airflow_3s_own_records_say_how_a_try_ended():
     causes = [{"exc_type": "LoadError", "exc_value": "no rows"}, {"exc_type": "OSError", "exc_value": ""}]
     failed = {"logger": "task", "event": FAILED.strip(), "error_detail": causes}
@@ -117,7 +122,7 @@ def test_the_users_last_line_and_a_groups_first_member_are_taken_on_airflow_3():
 
 
 def test_airflow_2s_own_lines_and_a_callbacks_are_no_output():
-    log = "*** Found local files:\n" + STARTED + record("subprocess", "disk full\n  on /data")
+    log = "*** Found local files:\n" + STARTED + record("process_utils", "disk full\n  on /data")
     log += record("taskinstance", FAILED + traceback("OSError")) + record("logging_mixin", "calling back")
     assert log_lines.of_text(log) == ["disk full\n  on /data", FAILED.strip()]
 
