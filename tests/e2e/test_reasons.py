@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support.waiting import wait_for
 
 LINES = (DAGS / "reasons.py").read_text().splitlines()
 RAISED_AT = next(number for number, line in enumerate(LINES, 1) if "the warehouse refused" in line)
-# What each DAG's post must say. The slowest come first.
+# What each DAG's post must say.
 EXPECTED = {
     "dbt_test": ["dbt test failed: unique_orders_id", "models/schema.yml", "Got 1 result", "ERROR=1"],
     "dbt_model": ["dbt model failed: revenue", "models/revenue.sql", 'column "amount" not found'],
@@ -28,6 +29,9 @@ EXPECTED = {
     "storm": ["command exited with code 7: fatal: host is down", "30 failures in all"],
     "killed": ["SIGKILL"],
 }
+DBT = ("dbt_test", "dbt_model")
+# So many tasks at once slow the API server down, and none may give up on it.
+SETTINGS = {"core.parallelism": 8, "workers.execution_api_timeout": 120}
 ORDERS = {"models/orders.sql": "select 1 as id union all select 1"}
 UNIQUE = {"models/schema.yml": "models: [{name: orders, columns: [{name: id, data_tests: [unique]}]}]"}
 REVENUE = {"models/revenue.sql": "select amount from {{ ref('orders') }}"}
@@ -39,7 +43,7 @@ def site(make_airflow, dbt):  # noqa: F811
     with (
         FakeReceiver(bot=True) as team,
         FakeReceiver(bot=True) as quality,
-        make_airflow(dags=["reasons.py"], settings={"core.parallelism": 12}, env=env) as airflow,
+        make_airflow(dags=["reasons.py"], settings=SETTINGS, env=env) as airflow,
     ):
         routes = [{"match": {"reason": "dbt test failed*"}, "notify": "quality"}, {"notify": "team"}]
         receivers = {"team": {"slack": team.config["slack"]}, "quality": {"slack": quality.config["slack"]}}
@@ -51,19 +55,31 @@ def site(make_airflow, dbt):  # noqa: F811
         airflow.start()
         airflow.api("POST", "/variables", {"key": "crm_api_key", "value": "fake key+4711="})
 
-        for dag_id in list(EXPECTED)[:-1]:
+        airflow.metrics()  # the first request loads Windsock's routes, for which no task should wait
+
+        site = SimpleNamespace(airflow=airflow, team=team, quality=quality)
+        for dag_id in (each for each in EXPECTED if each not in ("killed", *DBT)):
             airflow.trigger(dag_id)
         failed = f"SELECT 1 FROM task_instance WHERE dag_id = 'storm' AND state = 'failed' AND {CURRENT_TRY}"
         wait_for(lambda: airflow.sql(failed), "the storm to begin", timeout=300, interval=0.25)
         airflow.trigger("killed")
-        site = SimpleNamespace(airflow=airflow, team=team, quality=quality)
-        runs = "SELECT id FROM windsock_events WHERE kind = 'dag'"
-        wait_for(lambda: len(airflow.store_sql(runs)) == len(EXPECTED), "every run to end", 300, interval=0.5)
+        # A route by reason needs the log in time, so the process that reads logs must have started.
+        read = "SELECT id FROM windsock_events WHERE body LIKE '%host is down%'"
+        wait_for(lambda: airflow.store_sql(read), "a log to be read", timeout=300, interval=0.5)
+        for dag_id in DBT:
+            airflow.trigger(dag_id)
+        wait_for(lambda: len(failures(site, "dag")) == len(EXPECTED), "every run to end", 300, interval=0.5)
+        with suppress(AssertionError):  # each test says what it misses
+            wait_for(lambda: not any(lacking(site, each) for each in EXPECTED), "the posts", 45, interval=0.5)
         yield site
 
 
 def posts(site, dag_id):
     return (site.quality if dag_id == "dbt_test" else site.team).posts(dag_id)
+
+
+def lacking(site, dag_id):
+    return [text for text in EXPECTED[dag_id] if not any(text in post.text for post in posts(site, dag_id))]
 
 
 def failures(site, kind):
@@ -73,15 +89,7 @@ def failures(site, kind):
 
 @pytest.mark.parametrize("dag_id", EXPECTED)
 def test_one_post_says_why(site, dag_id):
-    def lacking():
-        return [
-            text for text in EXPECTED[dag_id] if not any(text in post.text for post in posts(site, dag_id))
-        ]
-
-    try:
-        wait_for(lambda: not lacking(), f"the reason in {dag_id}'s post", timeout=30)
-    finally:
-        print(*(post.text for post in posts(site, dag_id)))
+    assert not lacking(site, dag_id), [post.text for post in posts(site, dag_id)]
     assert len(posts(site, dag_id)) == 1
 
 

@@ -17,7 +17,7 @@ from airflow_windsock.reconciler.task_logs.protocol import ANSWER, REQUEST, LogA
 log = logging.getLogger(__name__)
 
 COMMAND = (sys.executable, "-m", "airflow_windsock.reconciler.task_logs.worker")
-TIMEOUT = 60  # seconds for an answer, which may have to wait for Airflow's import
+TIMEOUT = 180  # seconds for an answer, which may have to wait for Airflow's import on a busy machine
 IDLE = 600  # seconds until an unused worker is stopped, which frees the memory that Airflow takes in it
 
 
