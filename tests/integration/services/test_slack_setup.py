@@ -109,9 +109,9 @@ def test_which_response_urls_may_be_called(url, is_allowed):
 @pytest.mark.parametrize(
     ("failure", "absent"),
     [
-        (event("retry", 0), []),
+        (event("retry", 0), ["Retry"]),
         (event("failed", 0, kind="dag"), []),
-        (event("failed", 0, kind="condition", dag_id="", file="a.py"), ["until it succeeds"]),
+        (event("failed", 0, kind="condition", dag_id="", file="a.py"), ["Retry", "until it succeeds"]),
     ],
 )
 def test_a_post_offers_only_what_can_be_done_about_its_alert(failure, absent):
@@ -122,7 +122,7 @@ def test_a_post_offers_only_what_can_be_done_about_its_alert(failure, absent):
         button_blocks(replace(sample, kind="opened", heading=heading, entries=(Entry(failure),)))
     )
 
-    assert [label for label in ("Acknowledge", "until it succeeds") if label not in blocks] == absent
+    assert [label for label in ("Acknowledge", "Retry", "until it succeeds") if label not in blocks] == absent
 
 
 @pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)

@@ -92,13 +92,15 @@ def site(slack, store, store_url, tmp_path, monkeypatch):
 def test_only_the_first_post_of_an_open_alert_has_buttons(site, slack):
     post = site.start({"settle": "1s"}).post_of()
     assert list(post.controls) == [
-        *("Acknowledge", "Silence 1h", "Silence 4 hours", "Silence 1 day", "Silence 1 week"),
+        *("Acknowledge", "Silence 1h", "Retry", "Silence 4 hours", "Silence 1 day", "Silence 1 week"),
         *("Silence until it succeeds", "Close the alert"),
     ]
+    assert post.controls["Retry"][0]["url"] == "https://airflow.example.com/windsock/alerts/1/retry"
+    site.click(post, "Retry")  # Slack reports a link button's click too
 
     site.rig.tick(1, failed(1, task_id="other"))
     site.rig.tick(2)
-    assert len(post.controls) == 7
+    assert len(post.controls) == 8
     site.rig.tick(3, succeeded(3), succeeded(3, task_id="other"))
     site.rig.tick(4)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
 from airflow_windsock.alerts.outages import is_outage
+from airflow_windsock.wording.parts import link
 
 # Old posts keep their buttons, so the name of a choice never changes.
 SILENCES: Mapping[str, timedelta | None] = {
@@ -29,6 +30,7 @@ _LABELS = {
     "test": "Test the buttons",
 }
 _VALUE = re.compile(rf"({'|'.join(_LABELS)}) ([0-9a-f]{{32}})")
+_LONGEST_URL = 3000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,7 @@ def button_blocks(message: AnyMessage) -> list[dict[str, Any]]:
     if not message.heading.alert_id:
         return []
     elements = [] if message.heading.acknowledged_by else [_button("ack", message) | {"style": "primary"}]
-    elements += [_button("silence_1h", message), _menu(message)]
+    elements += [_button("silence_1h", message), *_retry_button(message), _menu(message)]
     return [{"type": "actions", "elements": elements}]
 
 
@@ -85,6 +87,16 @@ def read_click(payload: object) -> Click | None:
 
 def _button(choice: str, message: Message) -> dict[str, Any]:
     return {"type": "button", "action_id": choice, **_option(choice, message)}
+
+
+def _retry_button(message: Message) -> list[dict[str, Any]]:
+    """Returns a link to the page that retries, since only Airflow's login says who may clear a task."""
+    failures = (entry.latest for entry in message.entries)
+    has_failed = any(each.kind in ("task", "dag") and each.state == "failed" for each in failures)
+    page = link("Retry", message.heading.url and f"{message.heading.url}/retry")
+    if not (has_failed and page and len(page.url) <= _LONGEST_URL):
+        return []
+    return [{"type": "button", "action_id": "retry", "text": _plain(page.label), "url": page.url}]
 
 
 def _menu(message: Message) -> dict[str, Any]:
