@@ -70,6 +70,8 @@ class Condition:
 
 @dataclass(frozen=True)
 class Escalation:
+    """One step of a rule's escalation. `after` counts from the failure."""
+
     after: timedelta
     notify: tuple[str, ...]
 
@@ -104,7 +106,7 @@ class Rule:
     condition: Condition = Condition()
     runbook: str | None = None
     remind_every: timedelta | None = None
-    escalate: Escalation | None = None
+    escalate: tuple[Escalation, ...] = ()  # the earliest first
     mutes: tuple[str, ...] = ()  # names of rules
     backfills: bool = False  # they get notices too
     template: NoticeTemplate | None = None
@@ -122,6 +124,15 @@ class Rule:
     def sends_notices(self) -> bool:
         """Whether the rule sends a notice for each successful run, and so opens no alert."""
         return self.when == "dag_succeeded"
+
+    @property
+    def escalation_waits(self) -> dict[str, timedelta]:
+        """The receivers that the rule escalates to, each with the wait of the first step that names it."""
+        waits: dict[str, timedelta] = {}
+        for step in self.escalate:
+            for receiver in step.notify:
+                waits.setdefault(receiver, step.after)
+        return waits
 
     @property
     def labels(self) -> set[AlertLabel]:

@@ -83,6 +83,8 @@ def _keys_under(annotation: Any) -> Collection[str]:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType, Annotated):
         return _keys_under(arguments[0])
+    if origin is tuple:  # a list of sections, where one may stand alone
+        return _keys_under(arguments[0]) if getattr(arguments[0], "stands_alone", False) else ()
     if origin is dict:
         return get_args(arguments[0]) if get_origin(arguments[0]) is Literal else ()
     is_model = origin is None and isinstance(annotation, type) and issubclass(annotation, BaseModel)

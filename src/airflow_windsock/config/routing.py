@@ -1,15 +1,18 @@
 """This module defines the keys that say who is notified, and when."""
 
+from collections.abc import Callable
 from datetime import time
-from typing import Annotated, Any, Literal, get_args
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WrapValidator, model_validator
 
 from airflow_windsock.alerts.hours import EVERY_DAY, Hours
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Route
 from airflow_windsock.alerts.rules import Escalation
 from airflow_windsock.alerts.silences import Maintenance
+from airflow_windsock.base.durations import format_duration
 from airflow_windsock.config.fields import (
     AlertGlobs,
     ConfigName,
@@ -42,11 +45,29 @@ class RouteSection(Section):
 class EscalationSection(Section):
     """Notifies more receivers of an alert that nobody has acknowledged."""
 
-    after: Period = Field(description="How long to wait for an acknowledgement.")
+    stands_alone: ClassVar[bool] = True
+
+    after: Period = Field(description="How long after the failure, if nobody has acknowledged it.")
     notify: tuple[ReceiverName, ...] = Field(min_length=1, description="The receivers to notify then.")
 
     def build(self) -> Escalation:
         return Escalation(self.after, tuple(dict.fromkeys(self.notify)))
+
+
+def _steps(value: object, as_list: Callable[[object], Any], info: ValidationInfo) -> Any:
+    if not isinstance(value, list):  # not as a list of one, which would put its mistakes on the wrong line
+        return (EscalationSection.model_validate(value, context=info.context),)
+    steps = as_list(value)
+    for first, second in pairwise(steps):
+        if second.after <= first.after:
+            raise ValueError(
+                f"a step after {format_duration(second.after)} follows one after "
+                f'{format_duration(first.after)}. Each "after" counts from the failure, so make it longer.'
+            )
+    return steps
+
+
+EscalationSteps = Annotated[tuple[EscalationSection, ...], WrapValidator(_steps)]
 
 
 class HoursSection(Section):

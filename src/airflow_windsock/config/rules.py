@@ -20,7 +20,7 @@ from airflow_windsock.config.fields import (
     Section,
     one_value,
 )
-from airflow_windsock.config.routing import EscalationSection
+from airflow_windsock.config.routing import EscalationSteps
 from airflow_windsock.model.events import Label, labels_of
 
 STREAK_WITHIN = timedelta(days=35)
@@ -54,7 +54,7 @@ class RuleSection(Section):
     notify: tuple[ReceiverName, ...] | None = Field(default=None, description="Receivers; else the routes.")
     runbook: LinkUrl | None = Field(default=None, description="A link for its messages.")
     remind_every: Period | None = Field(default=None, description="Repeat an alert until it is acknowledged.")
-    escalate: EscalationSection | None = None
+    escalate: EscalationSteps | None = Field(default=None, description="One step, or a list of steps.")
     mutes: tuple[RuleName, ...] | None = Field(default=None, description="Rules to inhibit while open.")
 
     def own_arguments(self) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class RuleSection(Section):
             "match": Matcher(self.match) if self.match else None,
             "exclude": Matcher(self.exclude) if self.exclude else None,
             "notify": tuple(dict.fromkeys(self.notify or ())),
-            "escalate": self.escalate.build() if self.escalate else None,
+            "escalate": tuple(step.build() for step in self.escalate or ()),
             "mutes": tuple(dict.fromkeys(self.mutes or ())),
         }
         arguments = {each.name: given[each.name] for each in fields(Rule) if each.name in given}

@@ -58,7 +58,7 @@ def own_deliveries(
     if rule is None:
         return []
     receivers = {receiver for failure in own for receiver in rulebook.receivers(rule, failure)}
-    receivers.update(rule.escalate.notify if rule.escalate else ())
+    receivers.update(rule.escalation_waits)
     return [delivery for delivery in statuses if delivery.receiver in receivers]
 
 

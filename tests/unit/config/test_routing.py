@@ -51,7 +51,7 @@ def test_the_policy_has_what_the_file_says(load):
 
     a, b = policy.rules
     assert (a.runbook, a.remind_every) == ("https://wiki/a#b", timedelta(hours=4))
-    assert (b.mutes, b.escalate) == (("a",), Escalation(timedelta(minutes=30), ("team",)))
+    assert (b.mutes, b.escalate) == (("a",), (Escalation(timedelta(minutes=30), ("team",)),))
     assert policy.routes == (
         Route(match=Matcher({"severity": ["critical"], "rule": ["a"]}), notify=("team",), carries_on=True),
         Route(notify=()),

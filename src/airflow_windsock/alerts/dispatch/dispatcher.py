@@ -173,9 +173,8 @@ class Dispatcher:
     def _recipients(self, rule: Rule, event: Event) -> dict[str, timedelta | None]:
         """Returns a failure's receivers, each with the escalation's delay if only that notifies it."""
         waits: dict[str, timedelta | None] = dict.fromkeys(self._rulebook.receivers(rule, event))
-        if rule.escalate:
-            for receiver in rule.escalate.notify:
-                waits.setdefault(receiver, rule.escalate.after)
+        for receiver, wait in rule.escalation_waits.items():
+            waits.setdefault(receiver, wait)
         return waits
 
     def _is_routed_to(self, receiver: str, rule: Rule, event: Event) -> bool:

@@ -74,8 +74,8 @@ class Thread:
             return
         self.heading = replace(self.heading, severity=rule.severity, runbook=rule.runbook)
         if self.heading.escalated_after:
-            if rule.escalate and self.receiver in rule.escalate.notify:
-                self.heading = replace(self.heading, escalated_after=rule.escalate.after)
+            if wait := rule.escalation_waits.get(self.receiver):
+                self.heading = replace(self.heading, escalated_after=wait)
             else:
                 self.ended = True
 

@@ -75,7 +75,7 @@ def test_a_failure_below_its_threshold_is_not_known():
 
 @pytest.mark.parametrize(("after", "receivers"), [(30, []), (600, ["pager"])])
 def test_an_escalation_counts_once_it_has_happened(after, receivers):
-    assert opened_for([FAILURE, MISSED], {"escalate": Escalation(minutes(after), ("pager",))}) == receivers
+    assert opened_for([FAILURE, MISSED], {"escalate": (Escalation(minutes(after), ("pager",)),)}) == receivers
 
 
 def test_a_new_state_edits_the_post_and_is_in_the_reminder():
@@ -137,7 +137,7 @@ def test_a_receiver_that_was_left_out_is_reminded():
 
 
 def test_a_deadline_escalates_to_a_receiver_that_knew_of_the_failure():
-    escalate = Escalation(minutes(10), ("pager",))
+    escalate = (Escalation(minutes(10), ("pager",)),)
 
     assert timeline([FAILURE, MISSED], {"notify": ("team", "pager")}, escalate=escalate) == [(190, "opened")]
 
@@ -160,7 +160,10 @@ def test_an_acknowledgement_does_not_cover_the_next_days_deadline(minute, acknow
         Policy(
             rules=(
                 rule(
-                    "late", when="dag_late", resolve="recovery", escalate=Escalation(minutes(10), ("pager",))
+                    "late",
+                    when="dag_late",
+                    resolve="recovery",
+                    escalate=(Escalation(minutes(10), ("pager",)),),
                 ),
             )
         )

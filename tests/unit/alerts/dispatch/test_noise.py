@@ -91,7 +91,7 @@ def test_reminders_come_while_an_alert_is_open():
 @pytest.mark.parametrize(("recovers", "expected"), [(25, []), (35, [(30, "opened"), (45, "recovered")])])
 def test_an_alert_escalates_only_if_it_is_still_open(recovers, expected):
     escalation = Escalation(minutes(30), ("boss",))
-    messages = notified([failed(0), succeeded(recovers)], escalate=escalation, silent=True)
+    messages = notified([failed(0), succeeded(recovers)], escalate=(escalation,), silent=True)
     assert briefs(message for message in messages if message.receiver == "boss") == expected
 
 
