@@ -1,6 +1,7 @@
 """Stores the list of Airflow's DAGs, so that pages and scrapes need not query Airflow."""
 
 from collections.abc import Collection, Iterable
+from operator import itemgetter
 
 from sqlalchemy.engine import Connection
 
@@ -15,7 +16,8 @@ CODEC: Codec[Dag] = Codec(Dag)
 
 
 def load(db: Connection, dag_ids: Collection[str] | None = None) -> dict[str, Dag]:
-    return {dag_id: CODEC.load(body) for dag_id, body in sorted(of_dags(db, dags, ["body"], dag_ids))}
+    rows = sorted(of_dags(db, dags, ["body"], dag_ids), key=itemgetter(0))  # comparing whole rows is slow
+    return {dag_id: CODEC.load(body) for dag_id, body in rows}
 
 
 def get(db: Connection, dag_id: str) -> Dag | None:
