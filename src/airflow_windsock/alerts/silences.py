@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from airflow_windsock.alerts.changes import Alert
-from airflow_windsock.alerts.hours import Hours
+from airflow_windsock.alerts.hours import DatedHours, Hours
 from airflow_windsock.alerts.matching import AlertLabel, Matcher, matched_values
 from airflow_windsock.alerts.messages import AlertInfo, SilenceInfo
 from airflow_windsock.model.events import FAILURE_LABELS, LABELS, TASK_LABELS, Event, labels_of
@@ -47,6 +47,17 @@ class Silence:
     starts_at: datetime
     ends_at: datetime
     until_success: bool = False  # ends sooner, at the next success of what it matches
+    scheduled: bool = False  # it was made to start later
+
+    def has_begun(self, now: datetime) -> bool:
+        """Returns whether its start has come. One that was made to start at once waits for no clock."""
+        return not self.scheduled or self.starts_at <= now
+
+    def is_active(self, now: datetime) -> bool:
+        return self.has_begun(now) and now < self.ends_at
+
+    def is_upcoming(self, now: datetime) -> bool:
+        return not self.has_begun(now) and now < self.ends_at
 
     def is_ended_by(self, success: Event) -> bool:
         """Returns whether the success is of the narrowest thing that it matches: a check, a task or a run."""
@@ -61,7 +72,7 @@ class Silence:
 @dataclass(frozen=True, kw_only=True)
 class Maintenance:
     name: str
-    hours: Hours
+    hours: Hours | DatedHours
     match: Matcher | None = None
 
 
@@ -88,7 +99,7 @@ class Silencer:
     def reason(self, alerted: Alerted, now: datetime) -> SilenceReason | None:
         """Returns what suppresses a failure at this time, if anything does."""
         for silence in self._silences:
-            if now < silence.ends_at and silence.match.matches(alerted):
+            if silence.is_active(now) and silence.match.matches(alerted):
                 return SilenceReason("silence", f"silence {silence.id}")
         for window in self._maintenance:
             if (window.match is None or window.match.matches(alerted)) and window.hours.contains(now):
@@ -109,7 +120,7 @@ class Silencer:
             for each in self._silences
             if labels <= each.match.globs.keys()
             and each.starts_at <= now + CLOCK_SKEW
-            and now < each.ends_at
+            and each.is_active(now)
             and any(each.match.matches(Alerted(event, alert.rule, alert.severity)) for event in failures)
         )
         longest = max(covering, key=lambda each: each.ends_at, default=None)
@@ -117,8 +128,9 @@ class Silencer:
 
     def next_change(self, after: datetime) -> datetime | None:
         edges = [silence.ends_at for silence in self._silences]
+        edges += [silence.starts_at for silence in self._silences if silence.is_upcoming(after)]
         edges += [until for until, _ in self._aftermaths]
-        edges += [window.hours.next_change(after) for window in self._maintenance]
+        edges += filter(None, (window.hours.next_change(after) for window in self._maintenance))
         return min((edge for edge in edges if edge > after), default=None)
 
     def replace_silences(self, silences: Iterable[Silence]) -> None:

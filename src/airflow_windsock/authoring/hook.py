@@ -1,7 +1,7 @@
 """Provides the Airflow hook with which DAGs call Windsock's API."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
@@ -90,7 +90,7 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
         return self._call("POST", f"/alerts/{int(alert_id)}/close", body={"comment": comment})
 
     def list_silences(self) -> list[Json]:
-        """List the active silences."""
+        """List the active and upcoming silences."""
         return self._list("silences", {})
 
     def add_silence(
@@ -99,7 +99,8 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
         comment: str,
         *,
         duration: timedelta | str | None = None,
-        until: datetime | None = None,
+        starts_at: datetime | str | None = None,
+        until: datetime | str | None = None,
         until_success: bool = False,
     ) -> Json:
         if not isinstance(match, Mapping):
@@ -108,7 +109,8 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
             "match": dict(match),
             "comment": comment,
             "for": f"{duration.total_seconds():f}s" if isinstance(duration, timedelta) else duration,
-            "until": until and until.isoformat(),
+            "from": _as_text(starts_at),
+            "until": _as_text(until),
             "until_success": until_success,
         }
         return self._call(
@@ -149,6 +151,10 @@ class WindsockHook(BaseHook):  # type: ignore[misc]
             offset += PAGE
             if offset >= page["total_entries"]:
                 return list(found.values())
+
+
+def _as_text(time: datetime | str | None) -> str | None:
+    return time.isoformat() if isinstance(time, date) else time
 
 
 def _own_airflow() -> str:

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow_windsock.authoring.hook import DEFAULT_CONN_ID, Match, WindsockHook
@@ -14,7 +14,8 @@ OperatorContext = Mapping[str, Any]
 
 NOT_A_TRUTH_VALUE = "failing must be true or false, a count, or a list of what is wrong, not {!r:.100}."
 MISSING_ARGUMENTS = (
-    "SilenceOperator needs match and duration, unless it is the teardown of another SilenceOperator."
+    "SilenceOperator needs match and duration (or until), "
+    "unless it is the teardown of another SilenceOperator."
 )
 
 
@@ -64,28 +65,32 @@ def _truth_value(failing: object) -> bool | None:
 
 
 class SilenceOperator(BaseOperator):  # type: ignore[misc]
-    """Silences alerts that match `match`, for `duration` at most, and returns the silence's id.
+    """Silences alerts that match `match`, for `duration` or up to `until`, and returns the silence's id.
 
-    As the teardown of another SilenceOperator it needs neither, and expires that one's silence instead.
+    As the teardown of another SilenceOperator it needs none of them, and expires that one's silence instead.
     """
 
-    template_fields = ("match", "duration", "comment", "windsock_conn_id")
+    template_fields = ("match", "duration", "starts_at", "until", "comment", "windsock_conn_id")
 
     def __init__(
         self,
         *,
         match: Match | None = None,
         duration: timedelta | str | None = None,
+        starts_at: datetime | str | None = None,
+        until: datetime | str | None = None,
         comment: str = "Maintenance",
         until_success: bool = False,
         windsock_conn_id: str = DEFAULT_CONN_ID,
         **kwargs: Any,
     ) -> None:
-        if (match is None) != (duration is None):
+        if (match is None) != (duration is None and until is None):
             raise ValueError(MISSING_ARGUMENTS)
         super().__init__(**kwargs)
         self.match = match
         self.duration = duration
+        self.starts_at = starts_at
+        self.until = until
         self.comment = comment
         self.until_success = until_success
         self.windsock_conn_id = windsock_conn_id
@@ -118,9 +123,16 @@ class SilenceOperator(BaseOperator):  # type: ignore[misc]
             self.match,
             f"{self.comment} {_signature(ti)}",
             duration=self.duration,
+            starts_at=self.starts_at,
+            until=self.until,
             until_success=self.until_success,
         )
-        self.log.info("Silence %s lasts until %s at most.", silence["id"], silence["ends_at"])
+        self.log.info(
+            "Silence %s lasts from %s until %s at most.",
+            silence["id"],
+            silence["starts_at"],
+            silence["ends_at"],
+        )
         for silence_id in earlier:  # only now, as a gap would release their notifications
             hook.expire_silence(silence_id)
         return int(silence["id"])

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from airflow_windsock.alerts.hours import EVERY_DAY, Hours
+from airflow_windsock.alerts.hours import EVERY_DAY, DatedHours, Hours
 from airflow_windsock.alerts.rules import Condition, Rule
 from airflow_windsock.base import safe_errors
+from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.base.durations import format_duration
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.base.suggestions import quoted
@@ -129,7 +130,14 @@ def _show(config: "Config") -> None:
         print_table(["Receiver", "Channels", "Fallback", "Active", "Report"], rows)
 
 
-def _span(hours: Hours | None) -> str:
+def _span(hours: Hours | DatedHours | None) -> str:
+    if isinstance(hours, DatedHours):
+        span = hours.current_or_next(wall_clock())
+        if span is None:
+            return "over"
+        start, end = (f"{each.astimezone(hours.zone):%Y-%m-%d %H:%M}" for each in span)
+        later = len(hours.spans) - hours.spans.index(span) - 1
+        return f"{start} to {end} {hours.zone}" + (f", and {later} more" if later else "")
     return f"{_days(hours)} {hours.start:%H:%M} to {hours.end:%H:%M} {hours.zone}" if hours else "always"
 
 

@@ -1,5 +1,6 @@
 """The `silence` commands add, list and expire silences."""
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -33,6 +34,9 @@ app = typer.Typer(
 def add(
     comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="The reason for it.")],
     match: MatchArguments = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Its start, if that is later than now.")
+    ] = None,
     duration: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="How long it lasts, such as 2h.")
     ] = None,
@@ -46,7 +50,7 @@ def add(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Silence matching alerts from now on. Those still open when it ends are notified then."""
+    """Silence matching alerts, now or later. Those still open when it ends are notified then."""
     from airflow_windsock.config.lint import match_mistakes
     from airflow_windsock.services import operations
 
@@ -55,22 +59,31 @@ def add(
         fail("--for and --until both give the end. Keep one of them.")
     if duration is None and until is None and not until_success:
         fail("A silence needs an end. Give --for 2h, --until TIME or --until-success.")
+    starts_at = None if start is None else parse_option("--from", start, parse_time)
     ends_at = None if until is None else parse_option("--until", until, parse_time)
     if duration is not None:
-        ends_at = now + parse_option("--for", duration, parse_duration)
+        ends_at = (starts_at or now) + parse_option("--for", duration, parse_duration)
     with using_installation(config) as installation:
         store, policy = installation.store(), policy_if_readable(installation)
         silence = operations.add_silence(
-            store, matcher, author, comment, now, ends_at=ends_at, until_success=until_success
+            store,
+            matcher,
+            author,
+            comment,
+            now,
+            starts_at=starts_at,
+            ends_at=ends_at,
+            until_success=until_success,
         )
         covered = operations.list_alerts(store, policy or Policy(), now, match=matcher)
     for mistake in match_mistakes(policy, matcher):
         warn(mistake)
     if as_json:
-        print_json({**_as_json(silence), "covers": [each.alert.id for each in covered]})
+        print_json({**_as_json(silence, now), "covers": [each.alert.id for each in covered]})
         return
-    say(f"Silence {silence.id} matches {show_globs(matcher)} until {_end(silence)} UTC.")
-    say(f"It covers {counted(len(covered), 'open alert')}.")
+    since = f" from {show_time(silence.starts_at)}" if silence.scheduled else ""
+    say(f"Silence {silence.id} matches {show_globs(matcher)}{since} until {_end(silence)} UTC.")
+    say(f"It {'would cover' if silence.scheduled else 'covers'} {counted(len(covered), 'open alert')}.")
     show_alerts(covered[:MOST_COVERED_SHOWN])
     if len(covered) > MOST_COVERED_SHOWN:
         say(f'These are the oldest {MOST_COVERED_SHOWN}; "windsock alerts" lists all.')
@@ -80,7 +93,7 @@ def add(
 def list_silences(
     since: SinceOption = None, config: ConfigOption = None, as_json: JsonOption = False
 ) -> None:
-    """List the active silences."""
+    """List the active and upcoming silences."""
     from airflow_windsock.services import operations
 
     now = wall_clock()
@@ -89,13 +102,13 @@ def list_silences(
         silences = operations.list_silences(installation.store(), min(ended_since, now))
     if as_json:
         for silence in silences:
-            print_json({**_as_json(silence), "active": silence.ends_at > now})
+            print_json({**_as_json(silence, now), "active": silence.is_active(now)})
         return
     rows = [
         (
             each.id,
             show_globs(each.match),
-            _end(each) if each.ends_at > now else f"ended {show_time(each.ends_at)}",
+            _period(each, now),
             each.author,
             each.comment,
         )
@@ -103,7 +116,9 @@ def list_silences(
     ]
     if rows:
         print_table(["ID", "Matches", "Until (UTC)", "Author", "Comment"], rows)
-    say(f"{counted(sum(each.ends_at > now for each in silences), 'active silence')}.")
+    active = counted(sum(each.is_active(now) for each in silences), "active silence")
+    upcoming = sum(each.is_upcoming(now) for each in silences)
+    say(f"{active}, and {upcoming:,} upcoming." if upcoming else f"{active}.")
 
 
 @app.command("expire")
@@ -113,7 +128,7 @@ def expire(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """End a silence now."""
+    """End a silence now, or cancel an upcoming one."""
     from airflow_windsock.services import operations
 
     now = wall_clock()
@@ -125,9 +140,18 @@ def expire(
         say(f"Silence {silence_id} has ended. Its alerts that are still open will be notified.")
 
 
+def _period(silence: Silence, now: datetime) -> str:
+    if silence.is_upcoming(now):
+        return f"{_end(silence)} (upcoming, from {show_time(silence.starts_at)})"
+    if silence.is_active(now):
+        return _end(silence)
+    return f"{'ended' if silence.has_begun(silence.ends_at) else 'cancelled'} {show_time(silence.ends_at)}"
+
+
 def _end(silence: Silence) -> str:
     return ("the next success, at the latest " if silence.until_success else "") + show_time(silence.ends_at)
 
 
-def _as_json(silence: Silence) -> dict[str, object]:
-    return vars(silence) | {"match": silence.match.globs}
+def _as_json(silence: Silence, now: datetime) -> dict[str, object]:
+    fields = {name: value for name, value in vars(silence).items() if name != "scheduled"}
+    return fields | {"match": silence.match.globs, "upcoming": silence.is_upcoming(now)}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from datetime import date, time, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 from fnmatch import fnmatchcase
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -29,7 +29,14 @@ from airflow_windsock.alerts.matching import AlertLabel
 from airflow_windsock.alerts.rules import Severity
 from airflow_windsock.base.durations import format_duration, parse_duration
 from airflow_windsock.base.suggestions import quoted, suggest
-from airflow_windsock.config.times import parse_date, parse_day, parse_days, parse_time_of_day, parse_zone
+from airflow_windsock.config.times import (
+    parse_date,
+    parse_date_and_time,
+    parse_day,
+    parse_days,
+    parse_time_of_day,
+    parse_zone,
+)
 from airflow_windsock.model.events import Cause, Label
 
 MAX_NAME = 100
@@ -145,6 +152,14 @@ def _start_time(text: str) -> time:
     return parse_time_of_day(text)
 
 
+def _dated_or(parse: Callable[[str], time], *, is_end: bool) -> PlainValidator:
+    return _parsed_by(
+        lambda text: (
+            parse_date_and_time(text, is_end=is_end) if re.match(r"\d+[-/.]\d+[-/.]", text) else parse(text)
+        )
+    )
+
+
 def _days(value: object) -> frozenset[int]:
     if value == []:
         raise ValueError("this names no day. Write some, as in mon-fri, or remove it.")
@@ -227,6 +242,9 @@ _CLOCK = WithJsonSchema({"type": ["string", "integer"], "examples": ["09:00", "1
 _AS_CLOCK = PlainSerializer(lambda clock: f"{clock:%H:%M}")
 TimeOfDay = Annotated[time, _parsed_by(parse_time_of_day), _AS_CLOCK, _CLOCK]  # 24:00 is read as 00:00
 StartTime = Annotated[time, _parsed_by(_start_time), _AS_CLOCK, _CLOCK]
+_DATED = WithJsonSchema({"type": ["string", "integer"], "examples": ["22:00", "2027-01-09 22:00"]})
+DatedStart = Annotated[time | datetime, _dated_or(_start_time, is_end=False), _AS_CLOCK, _DATED]
+DatedEnd = Annotated[time | datetime, _dated_or(parse_time_of_day, is_end=True), _AS_CLOCK, _DATED]
 TimeZone = Annotated[
     tzinfo,
     _parsed_by(parse_zone),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WrapValidator, model_validator
 
-from airflow_windsock.alerts.hours import EVERY_DAY, Hours
+from airflow_windsock.alerts.hours import EVERY_DAY, DatedHours, Hours
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Route
 from airflow_windsock.alerts.rules import Escalation
@@ -16,6 +16,9 @@ from airflow_windsock.base.durations import format_duration
 from airflow_windsock.config.fields import (
     AlertGlobs,
     ConfigName,
+    DatedEnd,
+    DatedStart,
+    Dates,
     Day,
     Days,
     Period,
@@ -25,9 +28,11 @@ from airflow_windsock.config.fields import (
     TimeOfDay,
     TimeZone,
 )
-from airflow_windsock.config.times import utc
+from airflow_windsock.config.times import plausible_date, utc
 
 ReportPeriod = Literal["day", "week", "daily", "weekly"]
+
+_NO_HOURS = 'it names no hours. Give it "from" and "to", or "days".'
 
 
 class RouteSection(Section):
@@ -81,22 +86,56 @@ class HoursSection(Section):
     @model_validator(mode="after")
     def _is_not_always(self) -> "HoursSection":
         if self.days is None and not self.model_fields_set & {"start", "end"}:
-            raise ValueError('it names no hours. Give it "from" and "to", or "days".')
+            raise ValueError(_NO_HOURS)
         return self
 
     def hours(self) -> Hours:
         return Hours(start=self.start, end=self.end, days=self.days or EVERY_DAY, zone=self.timezone)
 
 
-class MaintenanceSection(HoursSection):
-    """A maintenance window: a silence that recurs."""
+class MaintenanceSection(Section):
+    """A maintenance window: a silence that recurs each week, or is on given dates."""
 
+    days: Days | None = Field(default=None, description="The days on which it starts. By default, all.")
+    dates: Dates | None = Field(default=None, description="The dates on which it starts, in place of days.")
+    start: DatedStart = Field(default=time(0), alias="from", description="Its start, perhaps with a date.")
+    end: DatedEnd = Field(
+        default=time(0), alias="to", description="Its end, with a date if the start has one."
+    )
+    timezone: TimeZone = Field(default_factory=utc, description="The time zone of these times.")
     name: ConfigName = Field(description="Shown as the reason why a failure was silenced.")
     match: AlertGlobs | None = Field(default=None, description="Globs on any label, severity or rule.")
 
+    @model_validator(mode="after")
+    def _names_hours(self) -> "MaintenanceSection":
+        if self.days is None and self.dates is None and not self.model_fields_set & {"start", "end"}:
+            raise ValueError(_NO_HOURS)
+        self._hours()
+        return self
+
     def build(self) -> Maintenance:
         match = Matcher(self.match) if self.match else None
-        return Maintenance(name=self.name, hours=self.hours(), match=match)
+        return Maintenance(name=self.name, hours=self._hours(), match=match)
+
+    def _hours(self) -> Hours | DatedHours:
+        start, end, zone = self.start, self.end, self.timezone
+        if isinstance(start, time) and isinstance(end, time):
+            hours = Hours(start=start, end=end, days=self.days or EVERY_DAY, zone=zone)
+            if self.dates is None:
+                return hours
+            if self.days:
+                raise ValueError('"days" and "dates" both say when it starts. Keep one of them.')
+            return DatedHours.of((hours.span_on(plausible_date(day)) for day in self.dates), zone)
+        if isinstance(start, time) or isinstance(end, time):
+            raise ValueError('only one of "from" and "to" has a date. Give both one, as in 2027-01-09 22:00.')
+        if self.days or self.dates:
+            raise ValueError(
+                f'"from" and "to" have dates already. Remove "{"days" if self.days else "dates"}".'
+            )
+        if end <= start:
+            raise ValueError('"to" is not after "from". Correct one of them.')
+        start, end = (each.replace(tzinfo=zone).astimezone(utc()) for each in (start, end))
+        return DatedHours.of([(start, end)], zone)
 
 
 class ReportSection(Section):

@@ -46,7 +46,7 @@ class File(Section, Generic[ReceiverT]):
     receivers: dict[ConfigName, ReceiverT] | None = Field(default=None, description="Who to notify, and how.")
     rules: tuple[AnyRule, ...] | None = Field(default=None, description="What opens an alert.")
     routes: tuple[RouteSection, ...] | None = Field(default=None, description="Who to notify, in order.")
-    maintenance: tuple[MaintenanceSection, ...] | None = Field(default=None, description="Weekly silences.")
+    maintenance: tuple[MaintenanceSection, ...] | None = Field(default=None, description="Planned silences.")
     metrics: Metrics = Field(default_factory=Metrics)
     store: StoreSettings = Field(default_factory=StoreSettings)
     heartbeat: Heartbeat = Field(default_factory=Heartbeat)

@@ -1,7 +1,7 @@
 """This module parses times of day, days of the week, dates and time zones, as people write them."""
 
 import re
-from datetime import date, time, timezone, tzinfo
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from airflow_windsock.base.suggestions import closest, quoted
@@ -58,6 +58,21 @@ def parse_date(text: str) -> date:
         return date(*map(int, match.groups()))
     except ValueError:
         raise ValueError(f"there is no day {match[0]}. Write year, month and day, in that order.") from None
+
+
+def parse_date_and_time(text: str, *, is_end: bool = False) -> datetime:
+    """Parses a local time such as 2027-01-09 22:00. A date alone stands for that day's start, or its end."""
+    day, clock = (*re.split(r"[T\s]+", text.strip(), maxsplit=1), "")[:2]
+    if re.search(r"(Z|UTC|[+-][\d:]+)$", clock):
+        raise ValueError('this names a time zone. Leave it out here, and give it as "timezone".')
+    at = datetime.combine(plausible_date(parse_date(day)), parse_time_of_day(clock or "00:00"))
+    return at + timedelta(days=1) if clock.startswith("24:") or (is_end and not clock) else at
+
+
+def plausible_date(day: date) -> date:
+    if not 1970 <= day.year < 3000:
+        raise ValueError(f"{day} is not in our time. Check its year.")
+    return day
 
 
 def utc() -> tzinfo:

@@ -28,7 +28,7 @@ MAX_AUTHOR = 100
 MAX_COMMENT = 2000
 MAX_GLOB = 500
 MAX_GLOBS = 100
-MAX_SILENCES = 1000  # active at once
+MAX_SILENCES = 1000  # active or upcoming at once
 MAX_ID = 2**63 - 1
 LONGEST_SILENCE = timedelta(days=366)
 LONGEST_WAIT_FOR_SUCCESS = timedelta(days=35)
@@ -166,10 +166,14 @@ def add_silence(
     comment: str,
     now: datetime,
     *,
+    starts_at: datetime | None = None,
     ends_at: datetime | None = None,
     until_success: bool = False,
 ) -> Silence:
-    """Validate and store a silence. With both `ends_at` and `until_success`, the earlier one ends it."""
+    """Validate and store a silence. With both `ends_at` and `until_success`, the earlier one ends it.
+
+    A start that has passed means now, since what was notified cannot be taken back.
+    """
     author, comment = _author(author), _text("comment", comment, MAX_COMMENT)
     if not match.globs:
         raise RefusedError("A silence needs something to match, such as a dag_id.")
@@ -180,15 +184,26 @@ def add_silence(
     longest = LONGEST_WAIT_FOR_SUCCESS if until_success else LONGEST_SILENCE
     if ends_at is None and not until_success:
         raise RefusedError("A silence needs an end: a time, or the next success.")
-    ends_at = ends_at or now + longest
+    start = max(starts_at or now, now)
+    if start - now > LONGEST_SILENCE:
+        raise RefusedError(
+            f"A silence starts within {format_duration(LONGEST_SILENCE)}. Give an earlier start."
+        )
+    ends_at = ends_at or start + longest
     if ends_at <= now:
         raise RefusedError("That end has passed already. Give one in the future.")
-    if ends_at - now > longest:
+    if ends_at <= start:
+        raise RefusedError("That end is not after the start. Correct one of them.")
+    if ends_at - start > longest:
         raise RefusedError(f"Such a silence lasts at most {format_duration(longest)}. Give an earlier end.")
     with _writing(store) as db:
         if len(silences.current(db, now)) >= MAX_SILENCES:
-            raise RefusedError(f"{MAX_SILENCES:,} silences are active, which is the limit. Expire some.")
-        return silences.add(db, match, author, comment, now, ends_at, until_success)
+            raise RefusedError(
+                f"{MAX_SILENCES:,} silences are active or upcoming, which is the limit. Expire some."
+            )
+        return silences.add(
+            db, match, author, comment, now, ends_at, until_success, start if start > now else None
+        )
 
 
 def list_silences(store: Store, ended_since: datetime) -> list[Silence]:

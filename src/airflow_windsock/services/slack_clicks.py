@@ -132,6 +132,8 @@ def _silence(db: Connection, click: Click, thread: Thread, now: datetime) -> Non
     clicked_at = min(max(datetime.fromtimestamp(click.timestamp, timezone.utc), now - MAX_AGE), now)
 
     def makes_needless(silence: Silence) -> bool:
+        if not silence.has_begun(min(now, silence.ends_at)):  # it is upcoming, or was cancelled
+            return False
         if silence.ends_at <= now:  # a click that comes again must not bring back what was ended since
             return silence.starts_at >= clicked_at
         lasts = ends_at is None or silence.ends_at >= ends_at - MAX_AGE

@@ -21,11 +21,13 @@ def add(
     now: datetime,
     ends_at: datetime,
     until_success: bool = False,
+    starts_at: datetime | None = None,
 ) -> Silence:
     fields: dict[str, Any] = {
         "author": author,
         "comment": comment,
-        "starts_at": now,
+        "starts_at": starts_at or now,
+        "scheduled": starts_at is not None,
         "ends_at": ends_at,
         "until_success": until_success,
     }
@@ -36,7 +38,7 @@ def add(
 
 
 def expire(db: Connection, id: int, author: str, now: datetime) -> bool:
-    """Ends a silence at a person's request, and returns whether it was still in force."""
+    """Ends a silence at a person's request, and returns whether it had yet to end."""
     found = end(db, id, now)
     if found:
         actions.request(db, "unsilence", id, author, "", now)
@@ -53,7 +55,7 @@ def get(db: Connection, id: int) -> Silence | None:
 
 
 def current(db: Connection, at: datetime) -> list[Silence]:
-    """Returns the silences that had not ended by a time."""
+    """Returns the silences that had not ended by a time, upcoming ones included."""
     return _read(db, silences.c.ends_at > at)
 
 
@@ -68,6 +70,7 @@ def _read(db: Connection, condition: Any) -> list[Silence]:
             starts_at=row.starts_at,
             ends_at=row.ends_at,
             until_success=row.until_success,
+            scheduled=bool(row.scheduled),
         )
         for row in rows
     ]

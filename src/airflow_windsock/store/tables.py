@@ -245,6 +245,7 @@ silences = _table(
     Column("starts_at", Moment, nullable=False),
     Column("ends_at", Moment, nullable=False),
     Column("until_success", sa.Boolean, nullable=False),
+    Column("scheduled", sa.Boolean),  # null in a row from before schema 0004
     Index("windsock_silences_end", "ends_at"),
 )
 

@@ -24,24 +24,18 @@ class MaintenanceList:
 
 
 def list_maintenance(viewer: Viewer) -> MaintenanceList:
-    """List the windows. A limited viewer does not get those whose globs could name other teams' DAGs."""
-    windows = [_view(window, viewer.now) for window in viewer.policy.maintenance]
+    """List the windows that are not over. A limited viewer gets none that could name other teams' DAGs."""
+    windows = filter(None, (_view(window, viewer.now) for window in viewer.policy.maintenance))
     visible = [each for each in windows if not each.match or stays_within(each.match, viewer.access.readable)]
     return MaintenanceList(sorted(visible, key=lambda window: window.starts_at))
 
 
-def _view(window: Maintenance, now: datetime) -> MaintenanceView:
-    hours = window.hours
-    active = hours.contains(now)
-    starts_at = hours.last_start(now) if active else hours.next_start(now)
-    ends_at = hours.next_change(starts_at)
-    for _ in hours.days:  # whole days in a row, such as a weekend, are one stretch
-        if hours.contains(ends_at):
-            ends_at = hours.next_change(ends_at)
-    return MaintenanceView(
+def _view(window: Maintenance, now: datetime) -> MaintenanceView | None:
+    span = window.hours.current_or_next(now)
+    return span and MaintenanceView(
         name=window.name,
         match=globs_of(window.match),
-        active=active,
-        starts_at=starts_at,
-        ends_at=ends_at,
+        active=span[0] <= now,
+        starts_at=span[0],
+        ends_at=span[1],
     )

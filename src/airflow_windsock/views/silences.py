@@ -36,12 +36,13 @@ class SilenceView:
     ends_at: datetime
     until_success: bool
     active: bool
+    upcoming: bool  # it starts later
     may_expire: bool
 
 
 @dataclass(frozen=True)
 class SilenceList:
-    silences: list[SilenceView]  # the active ones first, then the newest
+    silences: list[SilenceView]  # the active, the upcoming and the ended ones, each the newest first
     total_entries: int
 
 
@@ -59,7 +60,7 @@ class Preview:
 def list_silences(viewer: Viewer, *, ended: bool = False, limit: int = PAGE, offset: int = 0) -> SilenceList:
     since = viewer.now - ENDED_SHOWN_FOR if ended else viewer.now
     found = visible(viewer, operations.list_silences(viewer.store, since))
-    found.sort(key=lambda silence: (silence.active, silence.id), reverse=True)
+    found.sort(key=lambda silence: (silence.active, silence.upcoming, silence.id), reverse=True)
     return SilenceList(found[offset : offset + limit], len(found))
 
 
@@ -75,6 +76,7 @@ def add_silence(
     match: GlobsByLabel,
     comment: str,
     *,
+    starts_at: datetime | None = None,
     ends_at: datetime | None = None,
     until_success: bool = False,
 ) -> SilenceView:
@@ -86,6 +88,7 @@ def add_silence(
         viewer.access.user,
         comment,
         viewer.now,
+        starts_at=starts_at,
         ends_at=ends_at,
         until_success=until_success,
     )
@@ -141,7 +144,7 @@ def stays_within(match: GlobsByLabel, dags: Dags) -> bool:
 
 
 def _view(viewer: Viewer, silence: Silence) -> SilenceView:
-    match, active = globs_of(silence.match), viewer.now < silence.ends_at
+    match = globs_of(silence.match)
     return SilenceView(
         id=silence.id,
         match=match,
@@ -150,6 +153,7 @@ def _view(viewer: Viewer, silence: Silence) -> SilenceView:
         starts_at=silence.starts_at,
         ends_at=silence.ends_at,
         until_success=silence.until_success,
-        active=active,
-        may_expire=active and may_silence(viewer, match),
+        active=silence.is_active(viewer.now),
+        upcoming=silence.is_upcoming(viewer.now),
+        may_expire=viewer.now < silence.ends_at and may_silence(viewer, match),
     )

@@ -169,6 +169,16 @@ def test_what_is_still_open_is_notified_when_the_silence_ends(worker, rig):
     assert rig.briefs() == [(2, "opened")]
 
 
+def test_a_silence_can_start_later_and_its_teardown_cancels_it(worker):
+    times = "starts_at='2026-03-03T01:00Z', until=datetime(2026, 3, 3, 2, tzinfo=timezone.utc)"
+    worker("from datetime import datetime, timezone\n" + SILENCE.replace("duration='1h'", times) % "r1")
+
+    listed = worker("[(s['upcoming'], s['starts_at'], s['ends_at']) for s in WindsockHook().list_silences()]")
+    assert listed == [(True, "2026-03-03T01:00:00Z", "2026-03-03T02:00:00Z")]
+    worker(LIFT % "r1")
+    assert worker(IN_FORCE) == []
+
+
 def test_a_duration_can_be_a_timedelta(worker, rig):
     worker("import datetime\n" + (SILENCE % "r1").replace("'1h'", "datetime.timedelta(days=2, seconds=1)"))
 

@@ -32,6 +32,7 @@ def test_a_silence_is_made_listed_and_ended(site):
         "ends_at": "2026-03-02T10:02:00Z",
         "until_success": False,
         "active": True,
+        "upcoming": False,
         "may_expire": True,
     }
     assert site.client.get(made.headers["Location"]).json() == made.json()

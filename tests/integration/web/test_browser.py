@@ -97,6 +97,23 @@ def test_an_alert_is_reached_and_silenced_by_keyboard_alone(site, page):
     expect(page.locator("#silenced")).to_contain_text("until Mar 2, 22:01")
 
 
+def test_a_silence_is_scheduled_in_the_browsers_time_zone(site, page):
+    page.goto(f"{site.url}/silences?dag_id=etl")
+    page.get_by_text("Schedule it").click()
+    expect(page.locator("#schedule")).to_contain_text("Times are in Asia/Tokyo")
+    page.get_by_label("From", exact=True).fill("2026-03-03T07:00")
+    page.get_by_label("Until", exact=True).fill("2026-03-03T12:30")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.get_by_label("Until", exact=True)).to_have_value("2026-03-03T12:30")
+    page.get_by_label("Comment").fill("Upgrade")
+    page.get_by_role("button", name="Create silence").click()
+
+    expect(page.locator("#upcoming")).to_contain_text("From Mar 3, 07:00 until Mar 3, 12:30")
+    assert site.api("/silences/1").json()["starts_at"] == "2026-03-02T22:00:00Z"
+    page.get_by_role("button", name="Cancel silence 1").click()
+    expect(page.locator("#ended")).to_contain_text("Cancelled")
+
+
 def test_focus_stays_on_its_alert_when_another_is_listed(site, page):
     site.rig.tick(1, failed(1))
     page.goto(f"{site.url}/")

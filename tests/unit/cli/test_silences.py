@@ -55,6 +55,16 @@ def test_a_silence_holds_a_failure_until_it_is_expired(rig, lines):
     assert [each["active"] for each in lines("silence", "list", "--since", "1h")] == [False]
 
 
+def test_a_silence_that_starts_later_is_listed_as_upcoming(rig, lines, windsock):
+    [added] = lines("silence", "add", "dag_id=etl", "--from", "2026-03-02T12:00+01:00", "--for", "2h", *WHY)
+
+    assert (added["starts_at"], added["ends_at"]) == ("2026-03-02T11:00:00Z", "2026-03-02T13:00:00Z")
+    assert [(each["active"], each["upcoming"]) for each in lines("silence", "list")] == [(False, True)]
+    assert "0 active silences, and 1 upcoming." in windsock("silence", "list").stdout
+    rig.tick(120)
+    assert [(each["active"], each["upcoming"]) for each in lines("silence", "list")] == [(True, False)]
+
+
 def test_a_new_silence_says_which_open_alerts_it_covers(rig, lines):
     rig.tick(1, failed(1), failed(1, task_id="other"), failed(1, dag_id="a"), failed(1, dag_id="b"))
 

@@ -49,6 +49,9 @@ class Coverage(_Body):
 
 class NewSilence(Coverage):
     comment: str = Field(description="The reason for the silence.")
+    starts_at: _InputTime | None = Field(
+        default=None, alias="from", description="Its start; by default, now."
+    )
     duration: _InputDuration | None = Field(default=None, alias="for", description="How long it lasts.")
     until: _InputTime | None = Field(default=None, description="Its end, with a time zone.")
     until_success: StrictBool = Field(default=False, description="End it sooner, at the next success.")

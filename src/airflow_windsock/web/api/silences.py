@@ -25,7 +25,7 @@ async def list_silences(
     limit: PageLimit = PAGE,
     offset: PageOffset = 0,
 ) -> SilenceList:
-    """List the active silences, newest first."""
+    """List the active silences and then the upcoming ones, newest first."""
     return await caller.call(silences.list_silences, ended=ended, limit=limit, offset=offset)
 
 
@@ -47,7 +47,7 @@ async def preview_silence(caller: CurrentCaller, coverage: Coverage) -> Preview:
 
 @routes.get("/maintenance", operation_id="list_maintenance_windows")
 async def list_maintenance_windows(caller: CurrentCaller) -> MaintenanceList:
-    """List the maintenance windows: the recurring silences in the configuration."""
+    """List the maintenance windows: the silences in the configuration that are not over."""
     return await caller.call(list_maintenance)
 
 
@@ -58,14 +58,19 @@ async def get_silence(caller: CurrentCaller, silence_id: int) -> SilenceView:
 
 @routes.delete("/{silence_id}", operation_id="expire_silence", status_code=204)
 async def expire_silence(caller: CurrentCaller, silence_id: int) -> None:
-    """End a silence now. Its alerts that are still open are notified."""
+    """End a silence now, or cancel an upcoming one. Its alerts that are still open are notified."""
     await caller.call(silences.expire_silence, silence_id)
 
 
 def _add(viewer: Viewer, new: NewSilence) -> SilenceView:
     if new.duration is not None and new.until:
         raise RefusedError('"for" and "until" both give the end. Keep one of them.')
-    ends_at = new.until if new.duration is None else viewer.now + new.duration
+    ends_at = new.until if new.duration is None else (new.starts_at or viewer.now) + new.duration
     return silences.add_silence(
-        viewer, new.match, new.comment, ends_at=ends_at, until_success=new.until_success
+        viewer,
+        new.match,
+        new.comment,
+        starts_at=new.starts_at,
+        ends_at=ends_at,
+        until_success=new.until_success,
     )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import get_args
 
 from starlette.datastructures import QueryParams
 
 from airflow_windsock.alerts.matching import AlertLabel
-from airflow_windsock.services.operations import duration_field
+from airflow_windsock.config.times import parse_date_and_time, parse_zone
+from airflow_windsock.services.operations import RefusedError, duration_field
 from airflow_windsock.views.silences import SilenceView, add_silence
 from airflow_windsock.views.viewer import Viewer
 
@@ -20,6 +22,9 @@ class SilenceForm:
     duration: str = "2h"
     comment: str = ""
     until_success: bool = False
+    start: str = ""
+    end: str = ""  # replaces the duration
+    zone: str = "UTC"  # of those two; the page's script sets the browser's
 
     @classmethod
     def from_link(cls, query: QueryParams) -> "SilenceForm":
@@ -28,7 +33,15 @@ class SilenceForm:
     @classmethod
     def from_form(cls, form: QueryParams) -> "SilenceForm":
         match = _gather(zip(form.getlist("label"), form.getlist("glob"), strict=False))
-        return cls(match, form.get("for", ""), form.get("comment", ""), "until_success" in form)
+        return cls(
+            match,
+            duration=form.get("for", ""),
+            comment=form.get("comment", ""),
+            until_success="until_success" in form,
+            start=form.get("from", ""),
+            end=form.get("until", ""),
+            zone=form.get("timezone") or cls.zone,
+        )
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -38,12 +51,25 @@ class SilenceForm:
         return typed + (spare or [("dag_id", "")])
 
     def submit(self, viewer: Viewer) -> SilenceView:
-        ends_at = (
-            viewer.now + duration_field("The duration", self.duration) if self.duration.strip() else None
-        )
+        starts_at, ends_at = self._time("The start", self.start), self._time("The end", self.end)
+        if ends_at is None and self.duration.strip():
+            ends_at = (starts_at or viewer.now) + duration_field("The duration", self.duration)
         return add_silence(
-            viewer, self.match, self.comment, ends_at=ends_at, until_success=self.until_success
+            viewer,
+            self.match,
+            self.comment,
+            starts_at=starts_at,
+            ends_at=ends_at,
+            until_success=self.until_success,
         )
+
+    def _time(self, field: str, text: str) -> datetime | None:
+        if not text.strip():
+            return None
+        try:
+            return parse_date_and_time(text).replace(tzinfo=parse_zone(self.zone)).astimezone(timezone.utc)
+        except ValueError as error:
+            raise RefusedError(f"{field}: {error}") from None
 
 
 def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

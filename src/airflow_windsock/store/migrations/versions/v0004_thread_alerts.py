@@ -87,6 +87,7 @@ _RETRIES = sa.Table(
 def upgrade() -> None:
     _add_tables(totals)
     _add_column("windsock_events", sa.Column("iteration", sa.Integer))  # of a task in a loop
+    _add_column("windsock_silences", sa.Column("scheduled", sa.Boolean))
     _add_column("windsock_threads", sa.Column("alert_id", sa.BigInteger))
     _add_index("windsock_threads_alert", "windsock_threads", ["alert_id"])
     _RETRIES.create(op.get_bind(), checkfirst=True)

@@ -35,6 +35,10 @@ const FORMATS = {
 };
 
 function localize(page) {
+  const { timeZone } = FORMATS.clock.resolvedOptions();
+  for (const element of page.querySelectorAll("[data-zone]")) {
+    element[element.matches("input") ? "value" : "textContent"] = timeZone;
+  }
   for (const time of page.querySelectorAll("time")) {
     time.title = FORMATS.exact.format(new Date(time.dateTime));
   }
