@@ -19,6 +19,7 @@ MODULES = [
     "live",
     "history",
     "reconciling",
+    "forecasting",
     "scraping",
     "browsing",
     "reliability",

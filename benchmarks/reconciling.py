@@ -12,7 +12,7 @@ from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.conditions.poller import POLL_EVERY, ConditionEvaluator
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.scanning import OVERLAP, SWEEP_EVERY, Reconciler
-from airflow_windsock.store import key_values
+from airflow_windsock.store import key_values, occurrences
 from airflow_windsock.store.database import Store
 from airflow_windsock.store.leases import LeaderElector
 from benchmarks import rules, seeding, usage
@@ -83,7 +83,7 @@ def _open_a_run_of_each_dag(fleet, url, now):
 class Reader:
     """The parts of an engine that read Airflow and store what they find. Each step moves their clock."""
 
-    def __init__(self, url, now):
+    def __init__(self, url, now, conditions=rules.CONDITIONS):
         self.url, self.now = url, now
         self._polled_at = now
         self._metadata, self._store = Metadata(url), Store(url)
@@ -92,7 +92,7 @@ class Reader:
             key_values.INSTALLED_AT.put(db, now - SWEEP_EVERY)
         self._collector = Collector(self._lease, partial(Reconciler, self._metadata, base_url=_base_url))
         self._evaluator = ConditionEvaluator(self._lease, FactsCache(self._metadata, _base_url))
-        self._conditions = parse(rules.CONDITIONS, "windsock.yaml", {}, {})
+        self._conditions = parse(conditions, "windsock.yaml", {}, {})
 
     def scan(self, after=SCAN_EVERY):
         self.now += after
@@ -109,6 +109,10 @@ class Reader:
         self._polled_at += POLL_EVERY  # a clock of its own, or by now every DAG would have missed its run
         self._evaluator.poll(self._conditions, self._polled_at)
         assert self._evaluator.fault is None, self._evaluator.fault
+
+    def forecasts(self):
+        with self._store.reading() as db:
+            return occurrences.FORECASTS.get(db)
 
     def close(self):
         self._lease.release()

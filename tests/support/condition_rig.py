@@ -20,7 +20,7 @@ from airflow_windsock.engine.loop import Engine
 from airflow_windsock.host.db import live_state
 from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata
-from airflow_windsock.store import events, key_values, tables
+from airflow_windsock.store import events, key_values, occurrences, tables
 from airflow_windsock.store.database import Store
 from tests.support.rig import NoAirflow, Rig
 from tests.support.scrape import render
@@ -28,7 +28,7 @@ from tests.support.scrape import render
 STEP = timedelta(minutes=1)
 _TABLES = (
     *("dag", "dag_run", "task_instance", "job", "log", "import_error", "task_reschedule"),
-    *("asset", "asset_event", "asset_dag_run_queue", "dataset", "dataset_event"),
+    *("asset", "asset_event", "asset_dag_run_queue", "dataset", "dataset_event", "dataset_dag_run_queue"),
 )
 
 
@@ -44,9 +44,9 @@ class ConditionRig(Rig):
         with self._database.connect() as db:
             self.airflow.dag_ids = set(db.execute(sa.text("SELECT dag_id FROM dag")).scalars())
 
-    def configure(self, rules):
+    def configure(self, rules, **keys):
         named = [{"name": each["when"], "notify": "team", "settle": "0s"} | each for each in rules]
-        super().configure(json.dumps({"receivers": {"team": {"console": {}}}, "rules": named}))
+        super().configure(json.dumps({"receivers": {"team": {"console": {}}}, "rules": named, **keys}))
 
     def restart(self):
         facts_cache = FactsCache(self._metadata, lambda: "https://airflow.example.com")
@@ -154,6 +154,9 @@ class ConditionRig(Rig):
     def messages(self):
         return [(each.kind, each.at) for each in self.notified() if not getattr(each, "silent", False)]
 
+    def notifications(self):
+        return [each.message for each in self.notified() if not each.silent]
+
     def beginnings(self):
         stored = (events.CODEC.load(row.body) for row in self.rows(tables.events))
         return [event for event in stored if event.kind == "condition" and event.is_failure]
@@ -166,6 +169,10 @@ class ConditionRig(Rig):
         with self.store.writing() as db:
             db.execute(tables.alerts.update().values(closed_at=self.now, reason="by_hand"))
         self.restart()
+
+    def forecasts(self):
+        with self.store.reading() as db:
+            return occurrences.FORECASTS.get(db)
 
     def fault(self):
         with self.store.reading() as db:

@@ -13,6 +13,7 @@ CountingWhen = Literal["task_failed", "task_retried", "task_try_failed", "dag_fa
 ConditionWhen = Literal[
     "dag_missed",
     "dag_late",
+    "dag_at_risk",
     "task_late",
     "dag_slow",
     "task_slow",

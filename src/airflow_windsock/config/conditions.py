@@ -125,6 +125,13 @@ class DagLateRule(_Late):
     after: Period | None = Field(default=None, description="The deadline, from when the run was due.")
 
 
+class DagAtRiskRule(_Late):
+    """A run is expected to miss its deadline, going by what it waits for and by usual durations."""
+
+    when: Literal["dag_at_risk"]
+    after: Period | None = Field(default=None, description="The deadline, from when the run was due.")
+
+
 class TaskLateRule(_Late):
     """A task has not succeeded by its deadline, started or not."""
 

@@ -92,6 +92,9 @@ class Config:
     self_alert: SelfAlert = field(default_factory=SelfAlert)
     retention: timedelta = timedelta(days=30)
     error_text: bool = True  # false keeps only the exception's type
+    upstream_error_text: bool = (
+        True  # false keeps a DAG's errors out of the messages of DAGs that wait for it
+    )
     log_lines: bool = True  # false keeps a task's log and a command's output out of reasons
 
     def self_alert_receivers(self, rules: Collection[str] = ()) -> tuple[str, ...]:

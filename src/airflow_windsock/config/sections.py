@@ -53,6 +53,10 @@ class File(Section, Generic[ReceiverT]):
     self_alert: SelfAlert = Field(default_factory=SelfAlert)
     retention: Period = Field(default=Config.retention, description="How long events are kept.")
     error_text: bool = Field(default=Config.error_text, description="False keeps only an error's type.")
+    upstream_error_text: bool = Field(
+        default=Config.upstream_error_text,
+        description="False keeps a DAG's errors out of other DAGs' messages.",
+    )
     log_lines: bool = Field(default=Config.log_lines, description="False keeps log lines out of reasons.")
 
     def build(self) -> Config:

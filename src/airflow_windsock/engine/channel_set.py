@@ -172,10 +172,10 @@ class ChannelSet:
     def _with_links(self, message: AnyMessage) -> AnyMessage:
         if isinstance(message, Message):
             if is_outage(message):  # it has no page of its own
-                return replace(message, heading=replace(message.heading, url=self._pages.overview()))
+                return replace(message, heading=replace(message.heading, url=self.pages.overview()))
             if message.kind == "notice":
                 run = message.entries[0].latest
-                context = replace(run.context, url=self._pages.run(run.dag_id, run.run_id, run.run_at))
+                context = replace(run.context, url=self.pages.run(run.dag_id, run.run_id, run.run_at))
                 return replace(message, entries=(Entry(replace(run, context=context)),))
             return replace(message, heading=self._with_link(message.heading))
         if isinstance(message, Report):
@@ -183,10 +183,10 @@ class ChannelSet:
         return message
 
     def _with_link(self, heading: AlertInfo) -> AlertInfo:
-        return replace(heading, url=self._pages.alert(heading.alert_id))
+        return replace(heading, url=self.pages.alert(heading.alert_id))
 
     @cached_property
-    def _pages(self) -> Pages:
+    def pages(self) -> Pages:
         return Pages.current(self._host.base_url())
 
     def _to_own_channels(self, message_id: str, message: AnyMessage) -> list[Addressed]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, get_args
 
+from airflow_windsock.model.chains import ChainStep, DeadlineAtRisk, RootCause
 from airflow_windsock.model.loops import Iteration
 
 Kind = Literal["task", "dag"]
@@ -101,6 +102,11 @@ class Context:
     next_run_at: datetime | None = None
     waiting_dags: tuple[str, ...] = ()  # those scheduled on assets that will not be updated now
     failed_at: datetime | None = None  # of the run or task, where a failure is why it missed its deadline
+    deadline_at: datetime | None = None  # that is at risk
+    waits_for: tuple[ChainStep, ...] = ()  # down to the root cause; as stored, from when the condition began
+    # These two change after the event, and so are added only for a message or a page.
+    root_cause: RootCause | None = None
+    puts_at_risk: tuple[DeadlineAtRisk, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,6 +8,7 @@ from airflow_windsock.model.events import Event
 from airflow_windsock.reasons.noise import without_pod
 from airflow_windsock.wording import AMPLE, Wording, body_text
 from airflow_windsock.wording.alert import runbook_of
+from airflow_windsock.wording.causes import waiting_for
 from airflow_windsock.wording.text import excerpt
 
 
@@ -82,6 +83,11 @@ def failure(entry: Entry) -> dict[str, Any]:
         "component": event.component,
         "check": event.check,
         "url": event.context.url,
+        "waiting_for": waiting_for(event),
+        "root_cause_url": event.context.root_cause and event.context.root_cause.url,
+        "puts_at_risk": [
+            {"dag_id": it.dag_id, "due_at": timestamp(it.at)} for it in event.context.puts_at_risk
+        ],
     }
 
 

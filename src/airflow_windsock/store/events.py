@@ -81,6 +81,13 @@ def last_seq(db: Connection) -> int:
     return db.scalar(sa.select(sa.func.max(events.c.id))) or 0
 
 
+def dags_failed(db: Connection, *, after_seq: int = 0, since: datetime | None = None) -> set[str]:
+    """Returns the DAGs whose tasks or runs have failed for good after this event, or since this time."""
+    recent = events.c.at >= since if since else events.c.id > after_seq
+    query = sa.select(events.c.dag_id).where(recent, events.c.state == "failed", events.c.kind != "condition")
+    return set(db.scalars(query.distinct()))
+
+
 def final_failures_between(db: Connection, after_seq: int, until_seq: int) -> list[Event]:
     """Returns the last final failure to arrive of each run and of each of its tasks."""
     last = (

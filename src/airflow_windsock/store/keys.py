@@ -26,11 +26,16 @@ KEYS: dict[str, dict[str, str]] = {
     ),
     "Context": _keys(
         "url max_attempts last_success_at blocked failed_tasks cut_off emails runbook new_error recent "
-        "version_changed next_run_at waiting_dags failed_at map_name"
+        "version_changed next_run_at waiting_dags failed_at map_name deadline_at waits_for root_cause "
+        "puts_at_risk"
     ),
+    "ChainStep": _keys("dag_id run_id task_id state since usual took pool asset left_out"),
+    "RootCause": _keys("as_of owners error alert_id acknowledged_by url"),
+    "DeadlineAtRisk": _keys("dag_id at due"),
+    "DagForecast": _keys("verdict deadline_at expected_at"),
     "Iteration": _keys("number region_id region_index"),
     "FailureLog": _keys("since seq errors"),
-    "Occurrence": _keys("event over sentence", rule_hash="terms"),
+    "Occurrence": _keys("event over sentence chain", rule_hash="terms"),
     # Threads and waiting digests
     "Thread": _keys(
         "id receiver heading settle remind_every dag_ids sources pause news_at stale_at acknowledged_at "

@@ -16,8 +16,10 @@ from airflow_windsock.services.operations import glob_for
 from airflow_windsock.store import actions, retries, silences
 from airflow_windsock.store.queries import alert_lists, alert_records
 from airflow_windsock.store.queries.alert_records import AlertRecord
+from airflow_windsock.store.queries.causes import StoredCauses
 from airflow_windsock.views import visibility
 from airflow_windsock.views.alert_list import AlertSummary, Contents, contents
+from airflow_windsock.views.chain import ChainStepView, RootCauseView, root_cause_of, steps_of
 from airflow_windsock.views.silences import SilenceView, may_silence, visible
 from airflow_windsock.views.viewer import ForbiddenError, Viewer
 from airflow_windsock.wording.failures import describe
@@ -87,6 +89,8 @@ class TimelineEntry:
 class AlertDetail(AlertSummary):
     runbook: str | None
     failures: list[FailureView]  # newest first
+    chain: list[ChainStepView]  # what its newest occurrence waits for, down to the root cause
+    root_cause: RootCauseView | None  # None once that has ended: the chain is then the one that it began with
     tries: list[TryView]  # newest first, with the retried tries that led to them
     timeline: list[TimelineEntry]  # oldest first
     deliveries: list[DeliveryStatus]  # oldest first, then those that are still to come
@@ -108,10 +112,15 @@ def get_alert(viewer: Viewer, alert_id: int) -> AlertDetail:
         covering = [
             each for each in silences.current(db, viewer.now) if any(map(each.match.matches, seen.alerted))
         ]
+        entries = _with_causes(db, viewer, seen.entries)
+        waiting = (entry.latest for entry in entries if entry.latest.context.waits_for)
+        chained = min(waiting, key=lambda event: event.context.root_cause is None, default=None)
         return AlertDetail(
             **vars(summary),
             runbook=_url(next(filter(None, runbooks), None)),
-            failures=list(map(_failure, seen.entries)),
+            failures=list(map(_failure, entries)),
+            chain=steps_of(chained) if chained else [],
+            root_cause=root_cause_of(chained) if chained else None,
             tries=_tries(db, seen),
             timeline=sorted(_timeline(db, viewer, summary), key=lambda step: step.at),
             deliveries=visibility.deliveries(viewer, deliveries[-MOST_DELIVERIES:]),
@@ -151,6 +160,11 @@ def find_visible(db: Connection, viewer: Viewer, alert_id: int) -> tuple[AlertRe
 def _may_act(db: Connection, viewer: Viewer, alert: AlertRecord) -> bool:
     editable = viewer.access.editable
     return editable is None or alert_lists.count_held(db, [alert.id], editable).get(alert.id) == alert.count
+
+
+def _with_causes(db: Connection, viewer: Viewer, entries: list[Entry]) -> list[Entry]:
+    causes = StoredCauses(db, (entry.latest for entry in entries), viewer.now)
+    return [replace(each, latest=visibility.event(viewer, causes.added_to(each.latest))) for each in entries]
 
 
 def _failure(entry: Entry) -> FailureView:

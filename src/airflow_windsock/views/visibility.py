@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
 from airflow_windsock.alerts.conditions.kinds import FOR_EVERYONE
 from airflow_windsock.alerts.rulebook import Rulebook
 from airflow_windsock.alerts.silences import SilenceReasonKind
+from airflow_windsock.model.chains import ChainStep, DeadlineAtRisk, RootCause
 from airflow_windsock.model.events import Event
 from airflow_windsock.services.explanation import Explanation
 from airflow_windsock.services.explanation.deliveries import DeliveryStatus
@@ -15,6 +17,7 @@ from airflow_windsock.views.rule_access import visible_rules
 from airflow_windsock.views.viewer import Viewer
 
 WITHHELD = "Someone who may read every DAG can see the details."
+_HIDDEN_STEP = ChainStep("", "", None, "hidden")
 
 
 def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
@@ -27,10 +30,26 @@ def is_whole(viewer: Viewer, alert: AlertRecord) -> bool:
 
 def event(viewer: Viewer, own: Event) -> Event:
     """Remove the names of unreadable DAGs from an event."""
-    waiting = tuple(filter(viewer.access.may_read, own.context.waiting_dags))
-    if waiting == own.context.waiting_dags:
+    if not viewer.is_limited:
         return own
-    return replace(own, context=replace(own.context, waiting_dags=waiting))
+    may_read, context = viewer.access.may_read, own.context
+    chain: list[ChainStep] = []
+    for is_readable, steps in groupby(context.waits_for, key=lambda step: may_read(step.dag_id)):
+        chain += steps if is_readable else [_HIDDEN_STEP]
+    root = context.root_cause
+    if root and chain[-1] is _HIDDEN_STEP:
+        root = RootCause(as_of=root.as_of)
+    at_risk = [each for each in context.puts_at_risk if may_read(each.dag_id)]
+    if len(at_risk) < len(context.puts_at_risk):
+        at_risk.append(DeadlineAtRisk("", own.at))
+    context = replace(
+        context,
+        waiting_dags=tuple(filter(may_read, context.waiting_dags)),
+        waits_for=tuple(chain),
+        root_cause=root,
+        puts_at_risk=tuple(at_risk),
+    )
+    return replace(own, context=context)
 
 
 def fault(viewer: Viewer, text: str | None) -> str | None:

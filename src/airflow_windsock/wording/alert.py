@@ -128,7 +128,10 @@ def _with_failures(
         names = list(dict.fromkeys(name_of(entry.latest) for entry in others))
         where = f", among them {listing(names, most=20, room=600)}" if names else ""
         rest = f"And {counted(left, 'more ' + noun(heading.when))}{where}."
-    return replace(wording, failures=tuple(describe(entry, room.error) for entry in shown), rest=rest)
+    roots = filter(None, (entry.latest.context.root_cause for entry in shown))
+    causes = filter(None, (link(f"Cause: alert {root.alert_id}", root.url) for root in roots))
+    failures = tuple(describe(entry, room.error) for entry in shown)
+    return replace(wording, failures=failures, rest=rest, links=(*wording.links, *dict.fromkeys(causes)))
 
 
 def _escalation(heading: AlertInfo) -> str:

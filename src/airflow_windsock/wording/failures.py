@@ -6,6 +6,7 @@ from airflow_windsock.alerts.messages import Entry
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.model.events import Cause, Event
 from airflow_windsock.reasons.noise import without_noise, without_pod
+from airflow_windsock.wording.causes import at_risk, waiting_for
 from airflow_windsock.wording.parts import Fact, Failure, Link, link
 from airflow_windsock.wording.text import excerpt, line, listing, moment, span
 
@@ -39,7 +40,7 @@ def describe(entry: Entry, error_limit: int) -> Failure:
         cause = None
     else:
         cause, error = line(event.error or "", error_limit) or None, None
-    facts = (*_facts(entry), *_history(event), *_consequences(event))
+    facts = (*_cause_and_effect(event), *_facts(entry), *_history(event), *_consequences(event))
     return Failure(name_of(event), cause, error, link_to(event), facts, reason)
 
 
@@ -87,6 +88,13 @@ def _cause(event: Event, error: str | None) -> str | None:
     if error or explained:
         return f"{known}." if known else None
     return f"{known or 'The cause is not known'}; no exception was captured."
+
+
+def _cause_and_effect(event: Event) -> Iterator[Fact]:
+    if awaited := waiting_for(event):
+        yield Fact("Waiting for", awaited)
+    if event.context.puts_at_risk:
+        yield Fact("Puts at risk", at_risk(event.context.puts_at_risk))
 
 
 def _facts(entry: Entry) -> Iterator[Fact]:

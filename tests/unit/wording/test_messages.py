@@ -217,6 +217,7 @@ def test_what_is_known_around_a_failure_is_included():
         ("dag_missed", {"dag_id": "etl"}, "DAG etl missed a run"),
         ("dag_late", {"dag_id": "etl"}, "DAG etl is late"),
         ("task_late", {"dag_id": "etl", "task_id": "load"}, "etl.load is late"),
+        ("dag_at_risk", {"dag_id": "etl"}, "DAG etl may miss its deadline"),
         ("dag_slow", {"dag_id": "etl"}, "DAG etl is running long"),
         ("task_slow", {"dag_id": "etl", "task_id": "load"}, "etl.load is running long"),
         ("task_stuck", {"dag_id": "etl", "task_id": "load"}, "etl.load is stuck"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Run
-from airflow_windsock.alerts.conditions.violations import duration_text, time_text
+from airflow_windsock.alerts.conditions.violations import duration_text, may_match, time_text
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
 
@@ -62,6 +62,16 @@ def missed_deadline(condition: Condition, run: Run, facts: DeadlineFacts) -> str
     return text
 
 
+def awaited_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
+    """Returns the open runs, and each DAG's next run if Airflow has not created it."""
+    dag_ids = {dag_id for dag_id in facts.resumed_at if may_match(rule, "dag_id", dag_id)}
+    runs = [run for run in facts.open_runs if run.dag_id in dag_ids and run.run_type != "backfill"]
+    for dag_id, schedule in facts.schedules(dag_ids - about_to_start(facts)).items():
+        if not schedule.on_assets and (due := schedule.next_due_at):
+            runs.append(Run(dag_id=dag_id, run_id="", run_at=due, due_at=due))
+    return runs + expected_on_assets(rule, facts, dag_ids)
+
+
 def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str]) -> list[Run]:
     """Returns the overdue runs of DAGs that are scheduled on assets.
 
@@ -72,7 +82,7 @@ def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str
         return []
     day_before = owed_since(rule.condition, facts.now)
     # For each DAG that has missed a deadline, the time from which a run would have met it.
-    topic = f"runs owed to {rule.name}"  # a stored key, so its wording stays
+    topic = _overdue_topic(rule)
     overdue = {id_: since for id_, since in facts.first_seen.recall(topic).items() if id_ in dag_ids}
     expected, starting = [], about_to_start(facts)
     for dag_id, schedule in facts.schedules(dag_ids).items():
@@ -94,6 +104,19 @@ def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str
             expected.append(run)
     facts.first_seen.note(topic, overdue)
     return expected
+
+
+def next_owed_since(rule: Rule, facts: DeadlineFacts, dag_id: str) -> datetime:
+    """Returns from when a run of a DAG without a timetable counts for the next deadline of `by`."""
+    run = Run(dag_id=dag_id, run_id="", run_at=facts.now, due_at=facts.now)
+    since = owed_since(rule.condition, deadline_of(rule.condition, run, facts.now))
+    overdue_since = facts.first_seen.recall(_overdue_topic(rule)).get(dag_id)
+    belated = facts.first_run_since(dag_id, overdue_since) if overdue_since else None
+    return max(since, belated.due_at + datetime.resolution) if belated else since
+
+
+def _overdue_topic(rule: Rule) -> str:
+    return f"runs owed to {rule.name}"  # a stored key, so its wording stays
 
 
 def about_to_start(facts: DeadlineFacts) -> set[str]:

@@ -23,6 +23,8 @@ class KindEvaluator(Generic[FactsT_contra]):
     current_sentence: Callable[[Rule, Event, FactsT_contra], str | None] = lambda rule, event, facts: None
     # Rewords a sentence so that it is still true after the occurrence has ended.
     past_sentence: Callable[[str], str] = lambda sentence: sentence
+    # Whether an occurrence lasts exactly as long as its violation is found, and takes its sentence from that.
+    follows_violation: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,5 +71,6 @@ class ConditionKind:
     # A backtest holds the evaluator too, so that mypy proves that history has every fact that it reads.
     backtest: SpanBacktest | DeadlineBacktest | WaitBacktest | None
     is_deadline: bool = False  # a run or task that has failed can still violate it
+    has_chain: bool = False  # its messages say what it waits for, down to the root cause
     applies_while_paused: bool = False
     links_to_log: bool = False  # its task is sure to have started, and so to have a log

@@ -13,10 +13,13 @@ from airflow_windsock.model.loops import Iteration
 if TYPE_CHECKING:
     from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
     from airflow_windsock.alerts.conditions.first_seen import FirstSeen
+    from airflow_windsock.alerts.dependencies.forecast import Forecaster
+    from airflow_windsock.alerts.dependencies.graph import DependencyGraph
 
 WAITING = ("scheduled", "queued")
 UNDER_WAY = ("running", "deferred", "up_for_reschedule", "awaiting_input")
 FINISHED = ("success", "failed", "skipped", "upstream_failed", "removed")
+FEWEST_RUNS = 3  # successful ones, for a median
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,6 +144,19 @@ class WaitFacts(RunFacts, Protocol):
     @property
     def polling_since(self) -> datetime:
         """When the last gap in polling ended. Airflow may have been down during that gap too."""
+
+    @property
+    def occurrences(self) -> Sequence[Event]:
+        """The events that began the occurrences which were open before this poll."""
+
+    @property
+    def dependencies(self) -> "DependencyGraph": ...
+
+    def latest_runs(self, dag_ids: Collection[str]) -> Mapping[str, Sequence[Run]]:
+        """Returns the last few runs of at least these DAGs, in order of due time and without backfills."""
+
+    def forecaster(self, dag_ids: Collection[str]) -> "Forecaster":
+        """Returns a forecaster that knows these DAGs, and all that they wait for."""
 
     @property
     def waiting_tasks(self) -> Sequence[Task]: ...

@@ -11,6 +11,7 @@ from airflow_windsock.alerts.conditions.facts import RunFacts
 from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.violations import OccurrenceEnd
 from airflow_windsock.alerts.rules import Condition, Rule, When
+from airflow_windsock.model.chains import ChainStep
 from airflow_windsock.model.events import Event
 
 # The name under which each field of `Condition` goes into stored hashes. The first five always do, and any
@@ -36,6 +37,7 @@ class Occurrence:
     event: Event  # that began it
     over: bool = False  # ended, but kept while its violation is still found, so that it does not begin again
     sentence: str | None = None  # the current description, if it differs from the event's
+    chain: tuple[ChainStep, ...] = ()  # what it waits for now
 
 
 Occurrences = Mapping[str, Occurrence]  # by a key for the rule and the violation's subject
@@ -44,6 +46,11 @@ Occurrences = Mapping[str, Occurrence]  # by a key for the rule and the violatio
 def open_events(occurrences: Occurrences) -> list[Event]:
     """Returns the event that began each occurrence that has not ended."""
     return [occurrence.event for occurrence in occurrences.values() if not occurrence.over]
+
+
+def key_of(event: Event) -> str:
+    """Returns the key of the occurrence that an event belongs to."""
+    return (event.run_key or "").partition("@")[0]
 
 
 def rule_hash_of(rule: Rule) -> str:
@@ -72,7 +79,7 @@ def evaluate(
     events = [occurrence.event for occurrence in current.values()]
     for key, occurrence in occurrences.items():
         if not occurrence.over:
-            occurrence, change = _continue(rule, evaluator, facts, occurrence)
+            occurrence, change = _continue(rule, evaluator, facts, occurrence, found.get(key))
             events += [change] if change else []
         if key in found or not occurrence.over:
             current[key] = occurrence
@@ -80,14 +87,18 @@ def evaluate(
 
 
 def _continue(
-    rule: Rule, evaluator: KindEvaluator[FactsT], facts: FactsT, occurrence: Occurrence
+    rule: Rule, evaluator: KindEvaluator[FactsT], facts: FactsT, occurrence: Occurrence, found: Event | None
 ) -> tuple[Occurrence, Event | None]:
     """Returns the occurrence's current state, and the event that ends or updates it, if any."""
     before = _latest(occurrence, facts.now)
     ending: OccurrenceEnd | None = "skipped"
     if _applies(rule, occurrence.event, facts):
-        ending = evaluator.ending(occurrence.event, facts)
-        if (sentence := evaluator.current_sentence(rule, before, facts)) and sentence != before.error:
+        if found and evaluator.follows_violation:
+            ending, sentence = None, found.error
+        else:
+            ending = evaluator.ending(occurrence.event, facts)
+            sentence = evaluator.current_sentence(rule, before, facts)
+        if sentence and sentence != before.error:
             occurrence = replace(occurrence, sentence=sentence)
     if ending:
         return replace(occurrence, over=True), end(occurrence, ending, facts.now)

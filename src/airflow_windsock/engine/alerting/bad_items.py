@@ -12,6 +12,7 @@ from airflow_windsock.alerts.outages import affected_receivers
 from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebook
 from airflow_windsock.alerts.rules import OUTCOMES, Rule
 from airflow_windsock.base.data_errors import refused_among
+from airflow_windsock.engine.alerting.causes import with_causes
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.model.events import Event
 from airflow_windsock.model.safe_events import bare, barest, plausible
@@ -98,7 +99,7 @@ def add_to_outbox(
 
     def add(some: Sequence[AnyMessage]) -> None:
         with db.begin_nested():
-            outbox.add(db, channel_set.address_all(db, some), now)
+            outbox.add(db, channel_set.address_all(db, with_causes(db, channel_set, some, now)), now)
 
     for message, error in refused_among(messages, add):
         add([_bare_message(message)])

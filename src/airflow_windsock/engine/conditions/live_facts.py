@@ -22,10 +22,14 @@ from airflow_windsock.alerts.conditions.facts import (
 from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen, PollingUptime
 from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS
+from airflow_windsock.alerts.dependencies.forecast import Forecaster
+from airflow_windsock.alerts.dependencies.graph import DependencyGraph
+from airflow_windsock.alerts.dependencies.state import DagState
 from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.engine.conditions.schedule_cache import ScheduleCache, ScheduleInputs
 from airflow_windsock.host import settings
 from airflow_windsock.host.db import airflow_health, catalog, live_state, runs, tries
+from airflow_windsock.host.db.dependencies import DependencyReader
 from airflow_windsock.host.db.graphs import Graph, Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.host.db.records import TaskKey
@@ -39,6 +43,7 @@ from airflow_windsock.reconciler.dag_list import DagList
 
 MEDIANS_LAST = timedelta(minutes=10)
 SLOWEST_COMMIT = timedelta(minutes=1)
+OPEN_RUNS = 16  # of each DAG in a forecast, the oldest; Airflow's default for `max_active_runs`
 MAX_IMPORT_ERROR = 1000
 _NO_GRAPH = Graph()
 _LINKS_TO_LOG = {name for name, kind in KINDS.items() if kind.links_to_log}
@@ -65,6 +70,7 @@ class FactsCache:
     graphs: Graphs = field(default_factory=Graphs)
     schedules: Schedules = field(default_factory=Schedules)
     schedule_cache: ScheduleCache = field(default_factory=ScheduleCache)
+    dependencies: DependencyReader = field(default_factory=DependencyReader)
     medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
     reached: dict[str, datetime] = field(default_factory=dict)  # when each DAG's latest started run was due
     masked_errors: dict[str, str] = field(default_factory=dict)  # of the files that do not import now
@@ -88,6 +94,13 @@ class LiveFacts:
         self._reading = reading
         self._poll = poll
         self._schedules: dict[str, Schedule | None] = {}
+        self._latest_runs: dict[str, list[Run]] = {}
+        self._dag_states: dict[str, DagState] = {}
+        self._is_history_rationed = False
+
+    @property
+    def occurrences(self) -> Sequence[Event]:
+        return self._poll.occurrences
 
     def narrow(self, occurrences: Sequence[Event], unread: Collection[live_state.RunIds]) -> None:
         """Limits the poll to these occurrences and skips the `unread` runs. Call it before evaluating."""
@@ -96,6 +109,10 @@ class LiveFacts:
             for dag_id, of_dag in self._poll.failures.items()
         }
         self._poll = replace(self._poll, occurrences=occurrences, failures=failures)
+
+    def ration_history(self) -> None:
+        """Lets the rest of the poll do without some usual durations, which later polls then read."""
+        self._is_history_rationed = True
 
     def apart(self) -> AbstractContextManager[Any]:
         """Opens a savepoint on PostgreSQL, where a failed query would fail all that follow it."""
@@ -254,12 +271,7 @@ class LiveFacts:
 
     def _runs_made_since(self, since: Mapping[str, datetime]) -> Mapping[str, list[Run]]:
         """Returns each DAG's runs since the time given, in order of due time and without backfills."""
-        made = self._dated(live_state.runs_made_since(self._reading, since))
-        later = defaultdict(list)
-        for run in sorted(made, key=lambda run: run.due_at):
-            if run.run_type != "backfill":
-                later[run.dag_id].append(run)
-        return later
+        return _in_order_by_dag(self._dated(live_state.runs_made_since(self._reading, since)))
 
     @cached_property
     def _named_tasks(self) -> Mapping[TaskKey, list[Task]]:
@@ -276,6 +288,51 @@ class LiveFacts:
 
     def _dated(self, runs: list[Run]) -> list[Run]:
         return [self._cache.schedules.dated(self._reading, self._graphs, run) for run in runs]
+
+    # What DAGs wait for
+
+    @cached_property
+    def dependencies(self) -> DependencyGraph:
+        links = {id_: graph.links for id_, graph in self._graphs.items()}
+        return self._cache.dependencies.graph(self._reading, links, self.now)
+
+    def latest_runs(self, dag_ids: Collection[str]) -> Mapping[str, Sequence[Run]]:
+        if new := set(dag_ids) - self._latest_runs.keys():
+            found = self._dated(self._cache.dependencies.latest_runs(self._reading, new))
+            self._latest_runs |= {id_: [] for id_ in new}
+            for run in sorted(found, key=lambda run: run.due_at):
+                self._latest_runs[run.dag_id].append(run)
+        return self._latest_runs
+
+    def forecaster(self, dag_ids: Collection[str]) -> Forecaster:
+        if unread := [id_ for id_ in dag_ids if id_ not in self._dag_states]:
+            self._read_dag_states(self.dependencies.with_upstream(unread) - self._dag_states.keys())
+        return self._forecaster
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        return Forecaster(self.dependencies, self._dag_states, self.now)
+
+    def _read_dag_states(self, dag_ids: Collection[str]) -> None:
+        latest, schedules = self.latest_runs(dag_ids), self.schedules(dag_ids)
+        of_dags = {}
+        for id_ in dag_ids:
+            own = _by_key([*self._open_runs_by_dag.get(id_, ())[:OPEN_RUNS], *latest[id_]])
+            of_dags[id_] = sorted(own.values(), key=lambda run: run.due_at)
+        states = self._cache.dependencies.states(self._reading, of_dags, rationed=self._is_history_rationed)
+        for id_, state in states.items():
+            schedule = schedules.get(id_) or Schedule()
+            self._dag_states[id_] = replace(
+                state,
+                next_due_at=schedule.next_due_at,
+                max_active_runs=schedule.max_active_runs,
+                paused=self.dags[id_].paused,
+                broken=id_ in self._broken,
+            )
+
+    @cached_property
+    def _open_runs_by_dag(self) -> Mapping[str, Sequence[Run]]:
+        return _in_order_by_dag(self.open_runs)
 
     # Files, assets and components
 
@@ -359,6 +416,14 @@ def _page(pages: Pages, event: Event) -> str:
     if event.dag_id:
         return pages.dag(event.dag_id)
     return pages.assets() if event.asset else f"{pages.base_url}/"
+
+
+def _in_order_by_dag(runs: Collection[Run]) -> Mapping[str, list[Run]]:
+    by_dag = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.due_at):
+        if run.run_type != "backfill":
+            by_dag[run.dag_id].append(run)
+    return by_dag
 
 
 def _first_since(runs: Sequence[Run], since: datetime) -> Run | None:

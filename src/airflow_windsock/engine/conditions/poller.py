@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import sqlalchemy as sa
+
+from airflow_windsock.alerts.conditions.causes import RUN_DEADLINES
 from airflow_windsock.alerts.conditions.dormant import (
     READ_ALL_EVERY,
     Dormant,
@@ -19,6 +22,7 @@ from airflow_windsock.alerts.conditions.occurrences import (
     Occurrence,
     end,
     evaluate,
+    key_of,
     open_events,
     rule_hash_of,
 )
@@ -27,6 +31,7 @@ from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import Config
 from airflow_windsock.engine.conditions.live_facts import FactsCache, LiveFacts, Poll
+from airflow_windsock.engine.conditions.tracer import CauseTracer
 from airflow_windsock.engine.steps import PartialError, Step
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import events, key_values, occurrences
@@ -56,6 +61,7 @@ class ConditionEvaluator:
         self._facts_cache = facts_cache
         self._config: Config | None = None
         self._stored: _StoredState | None = None
+        self._tracer = CauseTracer()
         self._dormant: Dormant = {}
         self._read_all_at: datetime | None = None
 
@@ -77,7 +83,19 @@ class ConditionEvaluator:
         if config is not self._config:
             self._config, self._dormant = config, {}
             self.step.hurry()
+        # A failure's first message says what it puts at risk, so the poll comes forward to this pass.
+        if self._note_failures(config, now):
+            self.step.hurry()
         self.step.run(now, lambda: self._check(config, now))
+
+    def _note_failures(self, config: Config, now: datetime) -> bool:
+        if not any(rule.when in RUN_DEADLINES for rule in config.rules):
+            return False
+        try:
+            with self._lease.store.reading() as db:
+                return self._tracer.note_failures(db, now)
+        except sa.exc.SQLAlchemyError:
+            return False  # the steps that need the store report it
 
     def _check(self, config: Config, now: datetime) -> None:
         errors: dict[str, Exception] = {}
@@ -88,6 +106,7 @@ class ConditionEvaluator:
             raise PartialError(errors)
 
     def _load(self, now: datetime) -> _StoredState:
+        self._tracer.forget_stored()
         with self._lease.store.reading() as db:
             return _StoredState(
                 key_values.INSTALLED_AT.get(db) or now,
@@ -125,6 +144,13 @@ class ConditionEvaluator:
                 failures = failures.keeping(needed, unread)
                 continued = {key: occurrence for key, occurrence in current.items() if key in active}
                 dormant |= newly_dormant(deadlines, facts, continued)
+            facts.ration_history()
+            try:
+                with facts.apart():
+                    current |= self._tracer.trace(rules, facts, active, current)
+            except Exception as error:  # the alerts go out without their causes
+                errors["trace causes"] = error
+        found = [_with_chain(event, current) for event in found]
         current |= left_out
         # A rule that raised an error has not renewed its times, so the earlier ones are kept.
         first_seen_times = (
@@ -136,6 +162,7 @@ class ConditionEvaluator:
             if failures != before.failures:
                 occurrences.FAILURE_LOG.put(db, failures)
             occurrences.save(db, before.occurrences, current)
+            self._tracer.save(db)
             occurrences.POLLING_UPTIME.put(db, poll.uptime)
             if first_seen_times != before.first_seen_times:
                 occurrences.FIRST_SEEN.put(db, first_seen_times)
@@ -159,6 +186,11 @@ class ConditionEvaluator:
             new = events.final_failures_between(db, before.seq, seq)
         watched = (event for event in new if any(may_match(rule, "dag_id", event.dag_id) for rule in rules))
         return before.adding(watched, seq)
+
+
+def _with_chain(event: Event, current: dict[str, Occurrence]) -> Event:
+    chain = current[key_of(event)].chain if event.is_failure else ()
+    return replace(event, context=replace(event.context, waits_for=chain)) if chain else event
 
 
 def _checking(rule: str) -> str:

@@ -11,7 +11,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_windsock.alerts.dependencies.graph import DagLinks
 from airflow_windsock.base.batches import batches
+from airflow_windsock.host.db import links
 from airflow_windsock.host.db.catalog import split_owners
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.tables import serialized_dag
@@ -44,6 +46,7 @@ class Graph:
     slas: Mapping[str, timedelta] = field(default_factory=dict)  # by task; Airflow 3 has none
     owners: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the tasks that name any
     labels: Mapping[str, str] = field(default_factory=dict)  # `params.labels`, as airflow-exporter has it
+    links: DagLinks = field(default_factory=DagLinks)
 
 
 class Graphs:
@@ -105,7 +108,27 @@ def _parse(dag: dict[str, Any]) -> Graph:
             owners[task_id] = split_owners(owner)
     timeout = float(dag.get("dagrun_timeout") or 0) or None
     rest = {"owners": owners, "labels": _labels(dag), **_timing(dag, tasks)}
-    return Graph(downstream, trigger_rules, timeout, mailings, _runbook(dag), **rest)
+    return Graph(
+        downstream,
+        trigger_rules,
+        timeout,
+        mailings,
+        _runbook(dag),
+        links=_links(dag, downstream, trigger_rules),
+        **rest,
+    )
+
+
+def _links(
+    dag: dict[str, Any], downstream: Mapping[str, tuple[str, ...]], rules: Mapping[str, str]
+) -> DagLinks:
+    try:
+        return links.parse(dag, downstream, rules)
+    except Exception:  # the rest of the graph is still of use
+        log.warning(
+            "Cannot read the dependencies of DAG %r", dag.get("dag_id") or dag.get("_dag_id"), exc_info=True
+        )
+        return DagLinks()
 
 
 def _timing(dag: dict[str, Any], tasks: list[dict[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_windsock.alerts.conditions.facts import FINISHED, WAITING, Run, Task
+from airflow_windsock.alerts.conditions.facts import FEWEST_RUNS, FINISHED, WAITING, Run, Task
 from airflow_windsock.base.batches import batches
 from airflow_windsock.host.db.metadata import KEYS_PER_QUERY, Reading
 from airflow_windsock.host.db.records import TaskKey, iteration_of
@@ -16,7 +16,6 @@ from airflow_windsock.host.db.runs import OPEN, RUN_TYPES, in_open_state, latest
 from airflow_windsock.host.db.tables import dag, dag_run
 
 RECENT_RUNS = 20  # the sample for a median
-FEWEST_RUNS = 3
 
 RunIds = tuple[str, str]  # DAG and run
 _run = dag_run.c

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sqlalchemy.engine import Connection
 
+from airflow_windsock.alerts.conditions.causes import DagForecast
 from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS, WITHOUT_A_DAG
 from airflow_windsock.alerts.matching import AlertLabel, Labelled, Matcher
 from airflow_windsock.alerts.policy import Policy
@@ -16,7 +17,7 @@ from airflow_windsock.alerts.silences import Alerted, Silencer, SilenceReason, S
 from airflow_windsock.alerts.windows import window_for
 from airflow_windsock.model.dags import Dag
 from airflow_windsock.model.events import DAG_LABELS, LABELS, TASK_LABELS, Event
-from airflow_windsock.store import alerts, mutes, silences
+from airflow_windsock.store import alerts, mutes, occurrences, silences
 from airflow_windsock.store.queries import alert_records, explain
 from airflow_windsock.store.queries.alert_records import AlertRecord
 from airflow_windsock.store.queries.explain import Stored
@@ -64,6 +65,7 @@ class RuleResult:
     threshold: int
     rate: Rate | None
     within_seconds: float
+    forecast: DagForecast | None = None  # of `dag_at_risk`, for the DAG's next deadline
     days_off: str | None = None  # of a deadline, in a sentence
     receivers: tuple[str, ...] = ()
     routes: tuple[Routing, ...] = ()  # those that were tried
@@ -113,6 +115,8 @@ class RuleExplainer:
         since = min((stored.event.at for stored in self._latest.values()), default=now)
         self._silences = silences.current(db, since)
         self._muting = mutes.since(db, policy.rules, since)
+        forecasting = any(rule.when == "dag_at_risk" for rule in policy.rules)
+        self._forecasts = (occurrences.FORECASTS.get(db) if forecasting else None) or {}
         self.has_failures = bool(self._latest)
         self.has_task_failures = bool(self._latest.keys() - {"dag_failed"})
 
@@ -130,6 +134,7 @@ class RuleExplainer:
             threshold=rule.threshold,
             rate=rule.rate,
             within_seconds=rule.within / timedelta(seconds=1),
+            forecast=self._forecasts.get(rule.name, {}).get(self._dag.dag_id),
             days_off=days_off(rule.condition, self._now),
             alerts=tuple(filter(None, found)),
         )

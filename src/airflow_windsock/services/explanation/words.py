@@ -2,9 +2,12 @@
 
 from datetime import timedelta
 
+from airflow_windsock.alerts.conditions.causes import DagForecast
+from airflow_windsock.alerts.conditions.facts import FEWEST_RUNS
 from airflow_windsock.base.durations import format_duration
 from airflow_windsock.base.plurals import counted
 from airflow_windsock.services.explanation.rule_results import Mismatch, RuleResult
+from airflow_windsock.wording.text import moment
 
 _VERDICTS = {
     "no_match": "it does not match the latest failure",
@@ -22,6 +25,8 @@ _VERDICTS = {
 def verdict(result: RuleResult) -> str:
     if result.misfit:
         return f"no match, as {mismatch(result.misfit)}"
+    if result.when == "dag_at_risk" and result.verdict in ("nothing_happened", "alerted"):
+        return f"it applies, {_forecast(result.forecast)}"
     if result.count is None:
         return _VERDICTS[result.verdict]
     within = format_duration(timedelta(seconds=result.within_seconds))
@@ -31,6 +36,19 @@ def verdict(result: RuleResult) -> str:
         failures = f", and {result.threshold:,} failures" if result.threshold > 1 else ""
         return f"it matches, but {failed} failed within {within}; it needs {needs}{failures}"
     return f"it matches, but the count was {result.count:,} of {result.threshold:,} within {within}"
+
+
+def _forecast(forecast: DagForecast | None) -> str:
+    if forecast is None:
+        return "but predicts nothing: no run is awaited within a day, or the DAG is late already"
+    deadline = f"the deadline of {moment(forecast.deadline_at)}"
+    if forecast.verdict == "too_little_history":
+        needs = f"this DAG and each that it waits for need {FEWEST_RUNS} successful runs"
+        return f"but has too little history to predict anything for {deadline}: {needs}"
+    if forecast.verdict == "unknown":
+        return f"but predicts nothing for {deadline}: the DAG waits for something that no other DAG does"
+    expected = f", with a finish expected at {moment(forecast.expected_at)}" if forecast.expected_at else ""
+    return f"and {deadline} is {'at risk' if forecast.verdict == 'at_risk' else 'not at risk'}{expected}"
 
 
 def mismatch(of: Mismatch) -> str:

@@ -15,6 +15,7 @@ from airflow_windsock.base.plurals import counted
 from airflow_windsock.host.urls import PREFIX
 from airflow_windsock.services import operations
 from airflow_windsock.services.explanation.words import mismatch, verdict
+from airflow_windsock.views.chain import by_run
 from airflow_windsock.views.silences import NEEDS_RIGHTS
 from airflow_windsock.web.pages import assets, charts, times, words
 from airflow_windsock.web.security import SAFE_METHODS, root
@@ -39,6 +40,7 @@ _TEMPLATES.globals.update(
     NEEDS_RIGHTS=NEEDS_RIGHTS,
 )
 _TEMPLATES.filters.update(
+    by_run=by_run,
     counted=counted,
     harmless=harmless,
     line=line,

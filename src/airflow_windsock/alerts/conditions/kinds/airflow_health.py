@@ -128,6 +128,7 @@ DEFINED = (
     ConditionKind(
         name="asset_stale",
         scope="asset",
+        has_chain=True,
         labels=("asset", "owner", "tag"),
         evaluator=_ASSETS,
         phrases=Phrases(

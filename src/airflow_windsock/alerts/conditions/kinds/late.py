@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_windsock.alerts.conditions.deadlines import about_to_start, expected_on_assets, missed_deadline
+from airflow_windsock.alerts.conditions.deadlines import awaited_runs, missed_deadline
 from airflow_windsock.alerts.conditions.definition import (
     ConditionKind,
     DeadlineBacktest,
@@ -39,7 +39,7 @@ _STATUSES: dict[str | None, str] = {
 
 
 def _late_runs(rule: Rule, facts: DeadlineFacts) -> Iterator[Violation]:
-    for run in (*_awaited_runs(rule, facts), *_failed_runs(rule, facts)):
+    for run in (*awaited_runs(rule, facts), *_failed_runs(rule, facts)):
         if missed := missed_deadline(rule.condition, run, facts):
             sentence = _sentence(f"Not done by {missed}", rule, facts, run)
             found = run_violation(facts, run, _subject(run), sentence)
@@ -47,7 +47,7 @@ def _late_runs(rule: Rule, facts: DeadlineFacts) -> Iterator[Violation]:
 
 
 def _late_tasks(rule: Rule, facts: DeadlineFacts) -> Iterator[Violation]:
-    awaited, failed = _awaited_runs(rule, facts), _failed_tasks(rule, facts)
+    awaited, failed = awaited_runs(rule, facts), _failed_tasks(rule, facts)
     runs = dict.fromkeys([*awaited, *(task.run for task in failed)])
     missed = {run: _missed_by_task(rule, run, facts) for run in runs}
     unmade = [Task(run=run, task_id=id_) for run in awaited if not run.run_id for id_ in missed[run]]
@@ -67,16 +67,6 @@ def runs_to_remember(rule: Rule, facts: DeadlineFacts) -> list[Run]:
     if rule.when == "dag_late":
         return still_open + _failed_runs(rule, facts)
     return still_open + [task.run for task in _failed_tasks(rule, facts)]
-
-
-def _awaited_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
-    """Returns the open runs, and each DAG's next run if Airflow has not created it."""
-    dag_ids = {dag_id for dag_id in facts.resumed_at if may_match(rule, "dag_id", dag_id)}
-    runs = [run for run in facts.open_runs if run.dag_id in dag_ids and run.run_type != "backfill"]
-    for dag_id, schedule in facts.schedules(dag_ids - about_to_start(facts)).items():
-        if not schedule.on_assets and (due := schedule.next_due_at):
-            runs.append(Run(dag_id=dag_id, run_id="", run_at=due, due_at=due))
-    return runs + expected_on_assets(rule, facts, dag_ids)
 
 
 def _logged_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
@@ -229,6 +219,7 @@ DEFINED = (
         ),
         backtest=DeadlineBacktest(_RUNS),
         is_deadline=True,
+        has_chain=True,
     ),
     ConditionKind(
         name="task_late",
@@ -243,5 +234,6 @@ DEFINED = (
         ),
         backtest=DeadlineBacktest(_TASKS),
         is_deadline=True,
+        has_chain=True,
     ),
 )

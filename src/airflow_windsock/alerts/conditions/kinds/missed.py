@@ -80,6 +80,7 @@ DEFINED = (
             past="missed a run",
             opens_when="a scheduled run has not started {limit} after it was due",
         ),
+        has_chain=True,
         backtest=WaitBacktest(_EVALUATOR, "earlier timetables and the pauses that Airflow did not log"),
     ),
 )
