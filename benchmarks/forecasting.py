@@ -138,7 +138,7 @@ def polls(bench):
 
 def _add_sensor(url, dag_id, awaited):
     [(form,)] = execute(url, "SELECT data FROM serialized_dag WHERE dag_id = :dag_id", dag_id=dag_id)
-    [first] = (each["__var"] for each in form["dag"]["tasks"] if each["__var"]["task_id"] == TASKS[0])
+    [first] = (each["__var"] for each in form["dag"]["tasks"] if each["__var"]["task_id"] == TASKS[0].task_id)
     first |= {"task_type": "ExternalTaskSensor", "external_dag_id": awaited}
     update = "UPDATE serialized_dag SET data = :form WHERE dag_id = :dag_id"
     execute(url, update, form=json.dumps(form), dag_id=dag_id)
