@@ -359,9 +359,10 @@ def fail_repeatedly(rig):
     return runs
 
 
-def test_only_the_latest_failed_run_is_read_again_yet_a_success_ends_all(rig):
+def test_only_the_latest_failed_runs_are_read_again_yet_a_success_ends_all(rig):
     runs = fail_repeatedly(rig)
-    assert rig.runs_read_at(at(61)) == {runs[-1]["run_id"]}
+    # Its deadline needs the last one, and its chain the last two.
+    assert rig.runs_read_at(at(61)) == {run["run_id"] for run in runs[-2:]}
 
     end(rig, start(rig, 62), 63, "success")
     rig.poll_at(at(63.1))
