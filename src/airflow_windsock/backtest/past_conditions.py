@@ -9,6 +9,7 @@ from itertools import count
 from statistics import median
 
 from airflow_windsock.alerts.conditions.deadlines import owed_since
+from airflow_windsock.alerts.conditions.facts import FEWEST_RUNS
 from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.violations import may_match
 from airflow_windsock.alerts.rules import Rule, When
@@ -106,7 +107,7 @@ class PastConditions:
         return {
             (dag_id, task_id): timedelta(seconds=median(seconds))
             for task_id, seconds in samples.items()
-            if len(seconds) >= live_state.FEWEST_RUNS
+            if len(seconds) >= FEWEST_RUNS
         }
 
     def _read(self) -> Iterator[PastRun]:
