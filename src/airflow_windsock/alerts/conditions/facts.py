@@ -146,19 +146,6 @@ class WaitFacts(RunFacts, Protocol):
         """When the last gap in polling ended. Airflow may have been down during that gap too."""
 
     @property
-    def occurrences(self) -> Sequence[Event]:
-        """The events that began the occurrences which were open before this poll."""
-
-    @property
-    def dependencies(self) -> "DependencyGraph": ...
-
-    def latest_runs(self, dag_ids: Collection[str]) -> Mapping[str, Sequence[Run]]:
-        """Returns the last few runs of at least these DAGs, in order of due time and without backfills."""
-
-    def forecaster(self, dag_ids: Collection[str]) -> "Forecaster":
-        """Returns a forecaster that knows these DAGs, and all that they wait for."""
-
-    @property
     def waiting_tasks(self) -> Sequence[Task]: ...
 
     @property
@@ -182,3 +169,16 @@ class Facts(SpanFacts, DeadlineFacts, WaitFacts, Protocol):
     @property
     def parsed_files(self) -> Mapping[str, datetime]:
         """When each file was last parsed into a DAG that still exists."""
+
+    @property
+    def occurrences(self) -> Sequence[Event]:
+        """The events that began the occurrences which were open before this poll."""
+
+    @property
+    def dependencies(self) -> "DependencyGraph": ...
+
+    def latest_runs(self, dag_ids: Collection[str]) -> Mapping[str, Sequence[Run]]:
+        """Returns the last few runs of at least these DAGs, in order of due time and without backfills."""
+
+    def forecaster(self, dag_ids: Collection[str]) -> "Forecaster":
+        """Returns a forecaster that knows these DAGs, and all that they wait for."""
