@@ -6,10 +6,11 @@ repeat that can fail is bounded, which keeps the time linear.
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 MASK = "***"
 SHORTEST_SECRET = 8  # of a value that nothing but its form or its name marks as one
+TERMINAL_CODE = r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\(B)"
 
 _WORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "signature", "session")
 # Names that mean nothing but a credential, perhaps with a last part such as `_prod`.
@@ -106,6 +107,22 @@ _PLAIN = "[A-Za-z0-9]+"
 
 def mask_credentials(text: str) -> str:
     """Masks what has the form of a credential, or stands under a name such as `password`."""
+    return despite_colours(_mask_forms, text)
+
+
+def despite_colours(mask: Callable[[str], str], text: str) -> str:
+    """Applies `mask` to the text as it is shown, without terminal codes, since one can split a secret.
+
+    A text that hides nothing keeps its codes.
+    """
+    if "\x1b" in text:
+        shown = re.sub(TERMINAL_CODE, "", text)
+        if (masked := mask(shown)) != shown:
+            return masked
+    return mask(text)
+
+
+def _mask_forms(text: str) -> str:
     lowered = text.lower()
     for words, pattern in _FORMS:
         if any(word in lowered for word in words):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from importlib import import_module
 
-from airflow_windsock.base.credentials import mask_secrets, secrets_among
+from airflow_windsock.base.credentials import despite_colours, mask_secrets, secrets_among
 from airflow_windsock.host.version import airflow_version
 
 
@@ -16,10 +16,14 @@ def mask(text: str, more_secrets: Iterable[str] = ()) -> str:
     # Airflow's masker finds a secret only as it was typed. It keeps each as an escaped pattern.
     patterns = (pattern for masker in maskers for pattern in tuple(masker.patterns))
     secrets += (re.sub(r"(?s)\\(.)", r"\1", pattern) for pattern in patterns)
-    text = mask_secrets(text, secrets)
-    for masker in maskers:  # a deployment may have a masker of its own
-        text = masker.redact(text)
-    return text
+
+    def mask_all(text: str) -> str:
+        text = mask_secrets(text, secrets)
+        for masker in maskers:  # a deployment may have a masker of its own
+            text = masker.redact(text)
+        return text
+
+    return despite_colours(mask_all, text)
 
 
 def _masker_modules() -> tuple[str, ...]:

@@ -39,15 +39,19 @@ def mask_error(text: str, more_secrets: Iterable[str] = ()) -> tuple[str | None,
 
 def mask_output(text: str) -> str | None:
     """Mask Airflow's secrets in the end of a command's output, and then shorten it."""
-    return storable_output(masking.mask(text[-SEARCHED:], ())) if text else None
+    return storable_output(masking.mask(_last_lines(text, SEARCHED), ())) if text else None
 
 
 def storable_output(text: str) -> str | None:
     """Mask credentials, and keep the last lines."""
-    text = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", mask_credentials(text[-SEARCHED:])).rstrip()
-    if len(text) > MAX_OUTPUT:
-        text = text[-MAX_OUTPUT:].split("\n", 1)[-1]
-    return text or None
+    text = UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", mask_credentials(_last_lines(text, SEARCHED)))
+    return _last_lines(text, MAX_OUTPUT) or None
+
+
+def _last_lines(text: str, limit: int) -> str:
+    """Return the end of a text without the line that the cut broke, which may begin with half a secret."""
+    text = text.rstrip()
+    return text if len(text) <= limit else text[-limit:].split("\n", 1)[-1]
 
 
 def storable(text: str) -> str | None:

@@ -9,6 +9,7 @@ from airflow_windsock.model.events import Event
 from airflow_windsock.model.fingerprints import fingerprinted
 from airflow_windsock.reasons import registry
 from airflow_windsock.reasons.model import FailedTry, Location
+from airflow_windsock.reasons.noise import prints_pod, without_noise
 
 # What a run's failure takes over from that of its first task.
 _OF_THE_TASK = ("error", "cause", "reason", "reason_details", "location", "fingerprint", "legacy_fingerprint")
@@ -23,6 +24,7 @@ def with_reason(event: Event, log: Sequence[str] = (), *, output: str | None = N
     if not event.is_failure or event.kind == "condition" or ((event.fingerprint or event.reason) and not log):
         return fingerprinted(event, event.reason)
     failure = _failed_try(event, log, output)
+    is_first_look = event.fingerprint is None
     reason = registry.find_reason(failure)
     if reason is None:
         event = fingerprinted(event, event.concise_error)
@@ -38,6 +40,8 @@ def with_reason(event: Event, log: Sequence[str] = (), *, output: str | None = N
             fingerprint=None,
         )
         event = replace(fingerprinted(event, reason.key), legacy_fingerprint=legacy)
+    if is_first_look and prints_pod(failure.error):  # only now: the legacy fingerprint is of the whole text
+        event = replace(event, error=event.concise_error or without_noise(failure.error))
     if (event.causes or event.concise_error) and (log or not registry.needs_log(failure)):
         return replace(event, causes=(), concise_error=None)
     return event

@@ -3,21 +3,22 @@
 import re
 from collections.abc import Sequence
 
+from airflow_windsock.base.credentials import TERMINAL_CODE
+
 MAX_LINE = 2000  # characters that are read of a line of output
 
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\(B)")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def plain_lines(text: str) -> list[str]:
     """Returns the lines as a terminal would leave them after carriage returns, without colours."""
-    lines = _TERMINAL_CODE.sub("", text).split("\n")
+    lines = re.sub(TERMINAL_CODE, "", text).split("\n")
     return [_UNPRINTABLE.sub("", line.rstrip().rpartition("\r")[2][:MAX_LINE]) for line in lines]
 
 
 def one_line(text: str, limit: int) -> str:
     """Returns the text as one line. A long one loses its middle, since an error often ends with why."""
-    line = " ".join(_UNPRINTABLE.sub(" ", _TERMINAL_CODE.sub("", text)).split())
+    line = " ".join(_UNPRINTABLE.sub(" ", re.sub(TERMINAL_CODE, "", text)).split())
     if len(line) <= limit:
         return line
     end = limit // 3

@@ -5,6 +5,7 @@ Only whole lines and sections go, so a secret is never cut in half, and masking 
 
 import re
 
+_POD = "\nremote_pod: "
 _JAVA_FRAME = re.compile(r"\n[ \t]{1,20}(?:at [\w$./<>@-]{1,500}\(|\.\.\. \d{1,6} (?:more|common))[^\n]*")
 _STATEMENT = re.compile(r"\n\[SQL: |\n\(Background on this error at")  # SQLAlchemy's
 # The provider's pod prints as a model with fields, or as a dictionary, whose keys are sorted.
@@ -16,15 +17,19 @@ _POD_FIELD = re.compile(
 
 def without_noise(error: str) -> str:
     """Returns the error without Java's frames, SQLAlchemy's statement, or any of a pod but how it ended."""
-    head, found, pod = error.partition("\nremote_pod: ")
+    head, found, pod = error.partition(_POD)
     if found:
-        return f"{head}\nremote_pod: {_pod_status(pod)}"
+        return f"{head}{_POD}{_pod_status(pod)}"
     return _JAVA_FRAME.sub("", _STATEMENT.split(error, maxsplit=1)[0])
 
 
 def without_pod(error: str) -> str:
     """Returns the error without the pod that it prints, which holds the pod's environment."""
-    return error.partition("\nremote_pod: ")[0]
+    return error.partition(_POD)[0]
+
+
+def prints_pod(error: str) -> bool:
+    return _POD in error
 
 
 def _pod_status(pod: str) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.cli.event_lines import read_events
+from airflow_windsock.ingest.error_text import SEARCHED, mask_error, mask_output, storable
 from airflow_windsock.ingest.failure_reasons import needs_log, with_error_of, with_failure_of, with_reason
 from airflow_windsock.ingest.redaction import redacted, without_error_text
 from airflow_windsock.ingest.snapshot import Snapshot
@@ -77,7 +78,7 @@ def test_a_password_that_a_colour_code_hid_from_the_masking_is_masked():
 
 def test_the_reason_comes_first_and_no_message_has_a_pods_environment():
     event = event_of(seen(POD))
-    assert (event.error, event.cause) == (POD, "exception")
+    assert event.cause == "exception"
     sent = replace(message(), entries=(replace(entry(), latest=event),))
     assert plain_text(sent).splitlines()[2:5] == [
         "  pod ran out of memory (OOMKilled)",
@@ -94,7 +95,7 @@ def test_the_reason_comes_first_and_no_message_has_a_pods_environment():
 @pytest.mark.parametrize(
     "snapshot",
     [
-        seen(POD),
+        seen(POD.replace("failure.", "failure.\nprivate")),
         seen("RuntimeError: private", causes=("KeyError: 'private'",), location="private.py:1"),
         seen("AirflowTaskTerminated: private", cause="killed", causes=("KeyError: 'private'",)),
         seen("CalledProcessError: Command 'sync' returned non-zero exit status 137.", output="private"),
@@ -126,3 +127,52 @@ def test_a_replayed_event_keeps_the_reason_that_it_names_and_is_fingerprinted_by
     full, gone = map(with_reason, read_events(BytesIO("\n".join(lines).encode()), "-").events)
     assert (full.reason, gone.reason) == ("full", "gone")
     assert full.fingerprint != gone.fingerprint
+
+
+@pytest.mark.parametrize("said", ["", "a long last word\n" * 150], ids=["short", "cut before the pod"])
+@pytest.mark.parametrize("variables", [1, 200])
+def test_an_event_keeps_how_a_pod_ended_and_none_of_its_environment(said, variables):
+    pod = {
+        "spec": {"containers": [{"env": [{"name": "REGION", "value": "private-zone"}] * variables}]},
+        "status": {"container_statuses": [{"name": "base", "state": {"terminated": ENDED}}]},
+    }
+    whole = f"AirflowException: Pod load-k3v9x2ma returned a failure.\n{said}remote_pod: {pformat(pod)}"
+    error, concise = mask_error(whole)
+    assert "private-zone" in error
+    event = event_of(seen(error, concise_error=concise))
+    assert "private-zone" not in CODEC.dump(event)
+    assert event.reason == "pod ran out of memory (OOMKilled)"
+    for globs in ({"error": ["*Pod load-*OOMKilled*"]}, {"fingerprint": [fingerprint(error, None, None)]}):
+        assert Matcher(globs).matches(event)
+
+
+def test_a_pods_log_is_still_read_after_its_environment_is_gone():
+    stored = event_of(seen(POD.replace("OOMKilled", "Error").replace("137", "2")))
+    assert needs_log(stored)
+    late = with_reason(stored, ["[base] error: no quota"])
+    assert (late.reason, late.error) == ("pod exited with code 2: error: no quota", stored.error)
+
+
+def test_without_error_text_exit_codes_keep_their_own_fingerprints():
+    in_inbox = [redacted(seen(BASH.replace("1.", f"{code}.")), error_text=False) for code in (1, 2, 127, 137)]
+    assert len({event_of(redacted(each, error_text=False)).fingerprint for each in in_inbox}) == 4
+
+
+@pytest.mark.parametrize(
+    "text", ["pass\x1b[0mword=Zx81kqPw7", "\x1b[36mpassword\x1b[0m=Zx81kqPw7", "password=\x1b[1;31mZx81kqPw7"]
+)
+def test_colours_hide_no_credential_in_an_error(text):
+    assert storable(text) == "password=***"
+
+
+def test_colours_hide_no_known_secret_and_stay_where_there_is_none(monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", "Zx81kqPw7")
+    highlighted = "no login for \x1b[01;31m\x1b[KZx81\x1b[m\x1b[KkqPw7"  # as grep prints a match
+    assert mask_output(highlighted) == mask_error(highlighted)[0] == "no login for ***"
+    assert mask_error("\x1b[31mno login\x1b[0m")[0] == "\x1b[31mno login\x1b[0m"
+
+
+def test_a_cut_leaves_no_half_of_a_secret_in_an_output(monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", "Zx81kqPw7")
+    rest = "\ntoken=".ljust(SEARCHED - len("kqPw7"), "7")  # short once it is masked
+    assert mask_output("Zx81kqPw7" + rest) == "token=***"
