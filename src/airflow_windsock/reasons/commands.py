@@ -30,15 +30,27 @@ _SIGNALS = {6: "SIGABRT", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM"}
 _SCRIPT = re.compile(r"(?<![\w.-])[\w.-]{1,100}\.(?:sh|py|jar|sql|R|js|rb|pl)\b")
 _PROGRAM = re.compile(r"""\W{0,9}(?:\w{1,99}=\S{0,500} ){0,20}(?:[^\s'",]{0,500}/)?([\w.-]{1,100})""")
 _STAMP = re.compile(r"^\[?(?:\d{2,4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z]{0,16}\]?[ |-]{1,3}")
-_ROUTINE = re.compile(r"\[?(?:INFO|DEBUG)\b|\+{1,9} ")  # the latter from `set -x`
+_ROUTINE = re.compile(
+    r"(?:\[?[\w.:-]{1,80}\]? [-|] )?\[?(?:INFO|DEBUG)\b"  # perhaps after the logger's name
+    r"""|(?:\{|time=|ts=|level=).{0,200}?(?:"level": ?"|(?<=level=)| level=)(?i:info|debug)\b"""
+    r"|\+{1,9} "  # from `set -x`
+)
 _ERROR = re.compile(
     r"(?:error|exception)\b|\b(?:fatal|panic|failed|failure|denied|refused|cannot|can't|could not|unable to"
     r"|not found|no such|no space|timed out|killed|invalid|segmentation fault)\b|^curl: \(",
     re.IGNORECASE,
 )
-_SAYS_ONLY_THAT = re.compile(  # something failed, or nothing did
-    r"^make(?:\[\d+\])?: \*\*\*|exit(?:ed with)? (?:code|status)|\b(?:0|no) (?:error|fail)"
-    r"|(?:error|failed)[=:] ?0\b|^\W{0,3}warn|^rsync error: ",
+_NO_ERROR = re.compile(
+    r"\b(?:0|no) (?:error|fail)|(?:error|failed)[=:] ?0\b|^\W{0,3}warn|:\d{1,9}: \w{0,60}Warning: "
+    r"|^LINE \d{1,9}: |^at .{1,500}:\d{1,9}\)?(?: \{)?$",  # a quoted statement, and a stack's frame
+    re.IGNORECASE,
+)
+# What a tool prints after the error itself, the same whatever that was.
+_CLOSING_REMARK = re.compile(
+    r"^make(?:\[\d+\])?: \*\*\*|^rsync error: |exit(?:ed with)? (?:code|status)\W{0,3}\d{0,4}\W{0,3}$"
+    r"|\b(?:job|script|step|task|build|command|process|pipeline|run) (?:has )?failed\W{0,3}$"
+    r"|due to previous errors|error is not recoverable|could not read from remote repository"
+    r"|could not be transferred|a complete log of this run|failed to push some refs",
     re.IGNORECASE,
 )
 
@@ -96,8 +108,9 @@ def _java(lines: Sequence[str]) -> Reason | None:
 
 def _error_line(lines: Sequence[str]) -> Reason:
     texts = [_STAMP.sub("", line).strip() for line in lines]
-    errors = [i for i, text in enumerate(texts) if _ERROR.search(text) and not _SAYS_ONLY_THAT.search(text)]
-    chosen = errors[-1] if errors else len(lines) - 1
+    errors = [i for i, text in enumerate(texts) if _ERROR.search(text) and not _NO_ERROR.search(text)]
+    telling = [i for i in errors if not _CLOSING_REMARK.search(texts[i])]
+    chosen = (telling or errors or [len(lines) - 1])[-1]
     around = lines[: chosen + 3][-SHOWN_LINES:]
     said = " ".join(texts[chosen : chosen + 2]) if texts[chosen].endswith(":") else texts[chosen]
     return Reason(said, tuple(around) if len(around) > 1 else ())

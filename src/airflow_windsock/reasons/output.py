@@ -26,6 +26,7 @@ _PROGRESS = re.compile(
     r"|\d{1,3}% {1,9}[\d.]{1,9} ?[kKMG]?i?B?(?:/s| {1,9}[\d.]{1,9}[ms])"  # rsync and wget
     r"|^ *% Total +% Received|^ *Dload +Upload|^[\d .:kMG-]{20,100}$|^[ .#=*_-]*$"  # curl, and rules
 )
+_AN_ERROR = re.compile(r"(?:ERROR|FATAL)\b|[Ee]rror: ")  # it may give a percentage, or follow a bar
 _CURL_METER = re.compile(r"^[\d .:kMG-]{20,100}(?=curl: )")  # curl does not end it before an error
 
 
@@ -62,7 +63,7 @@ def container_output(failure: FailedTry, container: str) -> list[str]:
 def readable(text: str) -> list[str]:
     """Returns the lines, without colours, progress bars and empty ones."""
     lines = (_CURL_METER.sub("", line) for line in plain_lines(text))
-    return [line for line in lines if not _PROGRESS.search(line)]
+    return [line for line in lines if not _PROGRESS.search(line) or _AN_ERROR.search(line)]
 
 
 def _last(records: Sequence[str], start: str | tuple[str, ...]) -> int | None:

@@ -8,7 +8,11 @@ from airflow_windsock.reasons.lines import first_line, one_line
 from airflow_windsock.reasons.model import Reason
 
 _HALF = 95  # characters for each of two errors in one summary
-_SAYS_NOTHING = re.compile(r"RetryError: (?:RetryError\[)?<Future |\w{0,40}ExceptionGroup: |\w{1,200}$")
+_SENTENCE = 3  # words with which a message can stand alone, unlike a KeyError's
+_SAYS_NOTHING = re.compile(
+    r"RetryError: (?:RetryError\[)?<Future |\w{0,40}ExceptionGroup: "
+    r"|(?:(?:Airflow(?:Fail)?)?Exception|RuntimeError|RetryError)$"
+)
 
 
 def reason_of_chain(errors: Sequence[str], root: Reason | None = None) -> Reason:
@@ -19,10 +23,15 @@ def reason_of_chain(errors: Sequence[str], root: Reason | None = None) -> Reason
     if outer is None or outer == innermost:
         return root
     key = f"{outer}\n{root.key or root.summary}"
-    message = first_line(innermost).partition(": ")[2]
-    if message and message in outer:
+    if _passes_on(outer, first_line(innermost).partition(": ")[2]):
         return replace(root, details=(first_line(outer), *root.details), key=key)
     halves = first_line(outer), root.summary
     summary = "{} (caused by {})".format(*(one_line(half, _HALF) for half in halves))
     shortened = (half for half in halves if len(half) > _HALF)
     return replace(root, summary=summary, details=(*shortened, *root.details), key=key)
+
+
+def _passes_on(outer: str, message: str) -> bool:
+    """Returns whether the outer error repeats this message, and the message says enough without it."""
+    is_whole = outer.partition(": ")[2] == message
+    return bool(message) and (is_whole or (message in outer and len(message.split()) >= _SENTENCE))

@@ -35,6 +35,27 @@ def python(folder, script):
         ("2026-03-01 04:00:11,123 FATAL no route\n2026-03-01 04:00:12 INFO 1 error seen", "FATAL no route"),
         ("  0     0    0     0    0 --:--:-- --:--:--     0curl: (6) No host", "curl: (6) No host"),
         ("Error in configuration:\n  port is missing", "Error in configuration: port is missing"),
+        (
+            "tar: a: Cannot open\ntar: Exiting with failure status due to previous errors",
+            "tar: a: Cannot open",
+        ),
+        (
+            "Permission denied\nfatal: Could not read from remote repository.\nPlease check",
+            "Permission denied",
+        ),
+        ("cp: cannot stat 'a'\nERROR: job failed", "cp: cannot stat 'a'"),
+        ("copying\nERROR: job failed\ncleaning up", "ERROR: job failed"),
+        (
+            "npm error no package.json\nnpm error A complete log of this run is in x",
+            "npm error no package.json",
+        ),
+        ("failed with exit code 3: read-only\ncleaning up", "failed with exit code 3: read-only"),
+        ("ERROR:  no relation\nLINE 1: select error from orders\n   ^", "ERROR: no relation"),
+        ("Error: status 503\n    at createError (/app/a.js:16:15)\nNode.js v18.19.0", "Error: status 503"),
+        ("ERROR no quota\n/app/a.py:3: SyntaxWarning: invalid escape sequence", "ERROR no quota"),
+        ("ERROR no quota\n2026-03-01 04:00:12,123 - etl - INFO - wrote an error report", "ERROR no quota"),
+        ('ERROR no quota\n{"ts":1,"level":"info","error":null}\nlevel=info error=nil', "ERROR no quota"),
+        ("ERROR: /data is at 100% [limit 90%]", "ERROR: /data is at 100% [limit 90%]"),
         ("error: retrying\n" + "a row\n" * 40 + "gave up", "gave up"),
         (
             'Exception in thread "main" a.b.JobException: aborted\n'

@@ -52,8 +52,11 @@ def test_a_suppressed_context_stays_hidden():
 
 
 def test_a_wrapper_that_quotes_its_cause_moves_to_the_details():
-    reason = reason_of(caught(raising, ValueError("no 'price' in the feed"), cause=True))
-    assert (reason.summary, reason.details) == ("KeyError: 'price'", ("ValueError: no 'price' in the feed",))
+    error = ValueError("load: the feed is empty")
+    error.__cause__ = OSError("the feed is empty")
+    reason = reason_of(error)
+    assert reason.summary == "OSError: the feed is empty"
+    assert reason.details == ("ValueError: load: the feed is empty",)
 
 
 def test_tenacity_gives_way_to_the_last_attempt():
@@ -148,3 +151,19 @@ print(*sorted(set(sys.modules) - before))
 """
     names = [name.removeprefix("airflow_windsock") for name in run([sys.executable, "-c", script]).split()]
     assert names == ["", ".reasons", ".reasons.exception_chain", ".reasons.noise"]
+
+
+@pytest.mark.parametrize(
+    ("outer", "root", "summary"),
+    [
+        ("ValueError: no region 'eu'", "KeyError: 'eu'", "{} (caused by {})"),
+        ("TimeoutError", "CancelledError", "{} (caused by {})"),
+        ("QuotaExceeded", "KeyError: 'eu'", "{} (caused by {})"),
+        ("AirflowFailException", "KeyError: 'eu'", "{1}"),
+        ("AirflowException: 'eu'", "KeyError: 'eu'", "{1}"),
+        ("URLError: <urlopen error [Errno 111] Refused>", "OSError: [Errno 111] Refused", "{1}"),
+    ],
+)
+def test_the_outer_error_gives_way_only_if_it_adds_nothing(outer, root, summary):
+    failure = FailedTry(outer, outer.partition(":")[0], causes=(root,))
+    assert find_reason(failure).summary == summary.format(outer, root)
