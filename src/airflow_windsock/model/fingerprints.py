@@ -104,6 +104,9 @@ _MORE_PARTS = [
     # A number that opens the message, as an HTTP status or a database's code does.
     r"(?<=[a-z]: )(?:(?P<leading_status>[45]\d\d)(?=[:,](?!\d)|$| (?-i:[A-Z]))"
     r"|\((?P<leading_code>\d{3,5})[,)])",
+    r"\b(?:[a-z]{0,40}error '?|too many (?=\d{3} error))(?P<quoted_status>[45]\d\d)\b(?![.:,-]\d| rows)",
+    r"\b(?P<database_code>\d{4,6})(?= \([0-9A-Z]{5}\))",  # before its SQLSTATE, in MySQL and Snowflake
+    r"\bSystemExit: (?P<exit_code>-?\d{1,3})\b",
     r"(?<=[a-z][._-])(?P<version>v\d{1,2})\b",
     r"\bCommand '(?:\[')?(?:/[\w./-]{0,300}/)(?P<program>[\w.-]{1,100})",
     rf"""\b(?P<numbered>(?:{_NAMED}):? ['"`]?[a-z_][\w.:"`-]{{0,200}})""",
@@ -112,7 +115,16 @@ _MORE_PARTS = [
 _PATH = rf"""(?<![^\s'"`(\[=])(?!https?:)(?P<path>[\w.~:-]{{0,100}}/{_REST}{{1,500}})"""
 _REASON_PARTS = re.compile("|".join([*_MORE_PARTS, _PARTS.pattern]), re.IGNORECASE)
 _REASON_PARTS_WITH_PATHS = re.compile("|".join([*_MORE_PARTS, _PATH, _PARTS.pattern]), re.IGNORECASE)
-_CODES = (*_KEPT_WHOLE, "version", "status", "leading_status", "leading_code")
+_CODES = (
+    *_KEPT_WHOLE,
+    "version",
+    "status",
+    "leading_status",
+    "leading_code",
+    "quoted_status",
+    "database_code",
+    "exit_code",
+)
 _VARIES_IN_AN_IDENTIFIER = re.compile(r"^\d|\d{3}|\d[a-z]+\d|^[a-f]{8,}$")  # orders_v2, but not staging_7
 _VARYING_SEGMENT = re.compile(r"(?<![^/])(?:[^/=]*=|[a-z_]+__\d{4}-)[^/]*")  # a partition, or a run's id
 

@@ -39,3 +39,18 @@ def test_they_never_change_between_releases():
     assert of('UndefinedTable: relation "events_v2" does not exist') == "855533bcb56b"
     assert of("FileNotFoundError: /data/prices/2026-03-01.csv") == "f6c129f30cbb"
     assert of("command exited with code 1 (step1.sh): invalid value 'x'") == "61a8a32ebe53"
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        ("HTTPStatusError: Client error '{} ' for url 'https://shop/orders'", (401, 404)),
+        ("HttpError: <HttpError {} when requesting https://shop/orders>", (403, 404)),
+        ("RetryError: ResponseError('too many {} error responses')", (429, 503)),
+        ("command exited with code 8: ERROR {}: (no description).", (404, 503)),
+        ("ProgrammingError: {} (42000): SQL compilation error", ("000904", "001003")),
+        ("SystemExit: {}", (2, 3)),
+    ],
+)
+def test_a_code_tells_errors_apart(text, codes):
+    assert len({of(text.format(code)) for code in codes}) == 2
