@@ -28,6 +28,32 @@ def test_a_snapshot_survives_json():
     assert Snapshot.from_json(SNAPSHOT.to_json()) == SNAPSHOT
 
 
+RELEASED = {
+    "kind": "task",
+    "dag_id": "etl",
+    "run_id": "manual__2026-03-01T10:00:00+00:00",
+    "at": "2026-03-01T10:00:00.000005+00:00",
+    "task_id": "load",
+    "map_index": 3,
+    "attempt": 2,
+    "error": "KeyError: 'größe 🎈'",
+    "error_type": "KeyError",
+    "cause": "exception",
+    "fingerprint": None,
+    "notify": ["data-team"],
+}
+
+
+def test_workers_and_servers_of_the_first_release_are_still_understood():
+    assert RELEASED.items() <= json.loads(SNAPSHOT.to_json()).items()
+    assert Snapshot.from_json(json.dumps(RELEASED)) == SNAPSHOT
+
+
+def test_an_empty_field_is_still_sent_as_the_first_release_requires():
+    run = Snapshot(kind="dag", dag_id="etl", run_id="r1", at=SNAPSHOT.at)
+    assert RELEASED.keys() <= json.loads(run.to_json()).keys()
+
+
 def test_a_key_from_a_newer_worker_is_ignored():
     assert Snapshot.from_json(changed(hostname="worker-1")) == SNAPSHOT
 
