@@ -29,6 +29,8 @@ _EXITS = [
 _SIGNALS = {6: "SIGABRT", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM"}
 _SCRIPT = re.compile(r"(?<![\w.-])[\w.-]{1,100}\.(?:sh|py|jar|sql|R|js|rb|pl)\b")
 _PROGRAM = re.compile(r"""\W{0,9}(?:\w{1,99}=\S{0,500} ){0,20}(?:[^\s'",]{0,500}/)?([\w.-]{1,100})""")
+_PREPARATION = re.compile(r"^(?:(?:cd|source|export|set|\.) [^&;\n]{1,500}(?:&&|;|\n)\s{0,40}){1,20}")
+_SUBCOMMAND = re.compile(r"""[ '",]{1,4}(?:-m[ '",]{1,4}([\w.]{1,200})|([a-z][a-z-]{0,40})(?![^\s'"]))""")
 _STAMP = re.compile(r"^\[?(?:\d{2,4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z]{0,16}\]?[ |-]{1,3}")
 _ROUTINE = re.compile(
     r"(?:\[?[\w.:-]{1,80}\]? [-|] )?\[?(?:INFO|DEBUG)\b"  # perhaps after the logger's name
@@ -82,7 +84,8 @@ def windsock_reason(failure: FailedTry) -> Reason | None:
     logged = "" if program else output.logged_command(failure)
     if not (signal or program or logged):
         return None
-    key = f"{heading} {' '.join(_SCRIPT.findall(logged)) or logged.replace('/', ' ')}"
+    named = " ".join(_SCRIPT.findall(logged)) or logged.replace("/", " ") or _subcommand(ended.command)
+    key = f"{heading} {named}"
     return Reason(heading, tuple(lines[-SHOWN_LINES:]), cause="killed" if signal else None, key=key)
 
 
@@ -130,5 +133,13 @@ def _program(command: str) -> str:
     """Returns the script or else the program, without arguments, which vary and may be secret."""
     if script := _SCRIPT.search(command):
         return script[0]
-    program = _PROGRAM.match(command)
+    program = _PROGRAM.match(_PREPARATION.sub("", command))
     return program[1] if program else ""
+
+
+def _subcommand(command: str) -> str:
+    """Returns what a program other than a script was told to do: `push` for git, or Python's module."""
+    command = _PREPARATION.sub("", command)
+    program = None if _SCRIPT.search(command) else _PROGRAM.match(command)
+    found = program and _SUBCOMMAND.match(command, program.end())
+    return (found[1] or found[2]) if found else ""

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from airflow_windsock.model.fingerprints import reason_fingerprint
 from airflow_windsock.reasons.model import FailedTry, Location
 from airflow_windsock.reasons.registry import find_reason, needs_log
 
@@ -179,3 +180,22 @@ def test_a_trigger_gives_its_own_exception():
     reason = find_reason(FailedTry(*error, log=log))
     assert reason.summary == "trigger failed: LookupError: unknown job state PARKED"
     assert (str(reason.location), reason.cause) == ("/plugins/jobs.py:9 in run", "trigger")
+
+
+def silent(command):
+    error = subprocess.CalledProcessError(1, command)
+    return find_reason(FailedTry(f"CalledProcessError: {error}", "CalledProcessError"))
+
+
+def test_without_output_a_script_or_else_a_subcommand_tells_failures_apart():
+    def of(command):
+        return reason_fingerprint(silent(command).key, None, None)
+
+    assert of(["python3", "-m", "shop.load"]) != of(["python3", "-m", "shop.export"])
+    assert of(["git", "push"]) != of(["git", "fetch"])
+    assert of(["sync", "--day", "2026-03-01"]) == of(["sync", "--day", "2026-03-02"])
+    assert of(["load.sh", "eu"]) == of(["load.sh", "us"])
+
+
+def test_the_program_is_not_the_shells_preparation():
+    assert silent("set -e; cd /opt && make deploy").summary == "command exited with code 1 (make)"
