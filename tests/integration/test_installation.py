@@ -159,7 +159,7 @@ def test_a_malformed_store_url_is_a_problem_of_the_file(machine):
 def test_a_credential_that_a_worker_left_in_a_snapshot_is_not_stored(machine):
     installation = machine().write(GOOD).installation
     error = "HTTPError: 401 for /v1?api_key=k ".ljust(MAX_ERROR, "x")  # the mask makes it too long
-    Inbox(installation).add_snapshot(Snapshot(kind="dag", dag_id="etl", run_id="r1", at=START, error=error))
+    Inbox(installation).add(Snapshot(kind="dag", dag_id="etl", run_id="r1", at=START, error=error))
 
     with installation.store().reading() as db:
         [(_, _, body)] = snapshots.waiting(db)

@@ -99,6 +99,6 @@ def _send(check_result: CheckResult) -> None:
             from airflow_windsock.ingest.inbox import Inbox
             from airflow_windsock.installation import Installation
 
-            return Inbox(Installation.locate(), migrate=False).add_check_result(check_result)
+            return Inbox(Installation.locate(), migrate=False).add(check_result)
         time.sleep(pause)
     return client.post(body, TIMEOUT)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -23,6 +22,9 @@ from airflow_windsock.cli.output import print_json, print_table, say, show_label
 
 if TYPE_CHECKING:
     from airflow_windsock.services.operations import ListedAlert
+
+ACK_HELP = "Acknowledge an alert. That stops its reminders and its escalation."
+CLOSE_HELP = "Close an alert by hand. A further failure opens a new one."
 
 AlertId = Annotated[int, typer.Argument(metavar="ID", help='As "windsock alerts" lists it.')]
 CommentOption = Annotated[str, typer.Option("--comment", metavar="TEXT", help="A note for the timeline.")]
@@ -56,26 +58,33 @@ def alerts(
     say(counted(len(listed) - closed, "open alert") + (f", {closed:,} closed." if since else "."))
 
 
-def ack(
+def ack_or_close(
+    context: typer.Context,
     alert_id: AlertId,
     comment: CommentOption = "",
     author: AuthorOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Acknowledge an alert. That stops its reminders and its escalation."""
-    _request("ack", alert_id, author_or_login(author), comment, config, as_json)
+    from airflow_windsock.services import operations
 
-
-def close(
-    alert_id: AlertId,
-    comment: CommentOption = "",
-    author: AuthorOption = None,
-    config: ConfigOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Close an alert by hand. A further failure opens a new one."""
-    _request("close", alert_id, author_or_login(author), comment, config, as_json)
+    verb: Literal["ack", "close"] = "ack" if context.info_name == "ack" else "close"
+    now, author = wall_clock(), author_or_login(author)
+    with using_installation(config) as installation:
+        store = installation.store()
+        request_id = operations.request(store, verb, alert_id, author, comment, now)
+        applied = operations.wait_for_engine(store, request_id, now)
+        alert = operations.get_alert(store, alert_id)
+    if not applied:
+        warn('no engine has acted on this yet; one will when it runs. See "windsock status".')
+    if as_json:
+        print_json({"applied": applied, **asdict(alert)})
+    elif not applied:
+        say(f"Recorded for alert {alert_id}.")
+    elif alert.closed_at:
+        say(f"Alert {alert_id} is closed ({alert.reason}).")
+    else:
+        say(f"Alert {alert_id} is acknowledged by {alert.acknowledged_by}.")
 
 
 def show_alerts(listed: Sequence["ListedAlert"]) -> None:
@@ -105,31 +114,3 @@ def _state(listed: "ListedAlert") -> str:
         extent = "partly " if listed.silenced == "partly" else ""
         states.append(f"{extent}silenced by {', '.join(listed.silenced_by)}")
     return "; ".join(states) or "open"
-
-
-def _request(
-    verb: Literal["ack", "close"],
-    alert_id: int,
-    author: str,
-    comment: str,
-    config: Path | None,
-    as_json: bool,
-) -> None:
-    from airflow_windsock.services import operations
-
-    now = wall_clock()
-    with using_installation(config) as installation:
-        store = installation.store()
-        request_id = operations.request(store, verb, alert_id, author, comment, now)
-        applied = operations.wait_for_engine(store, request_id, now)
-        alert = operations.get_alert(store, alert_id)
-    if not applied:
-        warn('no engine has acted on this yet; one will when it runs. See "windsock status".')
-    if as_json:
-        print_json({"applied": applied, **asdict(alert)})
-    elif not applied:
-        say(f"Recorded for alert {alert_id}.")
-    elif alert.closed_at:
-        say(f"Alert {alert_id} is closed ({alert.reason}).")
-    else:
-        say(f"Alert {alert_id} is acknowledged by {alert.acknowledged_by}.")

@@ -1,12 +1,11 @@
 """This module warns of what is valid in a configuration but probably not what its writer meant."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterator, Sequence
 
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.alerts.policy import Policy
-from airflow_windsock.alerts.rules import Rule, Severity
+from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import coverage
 from airflow_windsock.config.model import Config
@@ -49,13 +48,6 @@ def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
         yield from _channel_warnings(config, name)
 
 
-@runtime_checkable
-class _HasWarnings(Protocol):
-    """A channel's settings, whose class this package does not import."""
-
-    def configuration_warnings(self, severities: Collection[Severity]) -> Iterable[str]: ...
-
-
 def _channel_warnings(config: Config, receiver: str) -> Iterator[str]:
     is_routed_to = any(receiver in route.notify for route in config.routes)
     severities = {rule.severity for rule in config.rules if is_routed_to or receiver in rule.notify}
@@ -64,7 +56,7 @@ def _channel_warnings(config: Config, receiver: str) -> Iterator[str]:
         for rule in (rule for rule in config.rules if rule.sends_notices and receiver in rule.notify):
             yield f"rule {quoted(rule.name)} sends {quoted(receiver)} nothing, as a pager takes no notices."
     for channel, settings in channels.items():
-        if isinstance(settings, _HasWarnings):
+        if hasattr(settings, "configuration_warnings"):  # this package does not import `Settings`
             for text in settings.configuration_warnings(severities):
                 yield f"{channel} of receiver {quoted(receiver)}: {text}"
 

@@ -196,7 +196,7 @@ class ChannelSet:
         elif message.kind == "notice":
             lanes = (lane for lane in lanes if self._channels[lane].takes_notices)
         return [
-            Addressed(message_id, lane, message) for lane in lanes if _wants(self._channels[lane], message)
+            Addressed(message_id, lane, message) for lane in lanes if wants(self._channels[lane], message)
         ]
 
 
@@ -213,7 +213,7 @@ def _follows_opening(message: AnyMessage) -> bool:
     return message.kind in (*_AFTER_OPENING, "refreshed")
 
 
-def _wants(channel: Channel[Any], message: AnyMessage) -> bool:
+def wants(channel: Channel[Any], message: AnyMessage) -> bool:
     try:
         return channel.wants(message)
     except Exception:

@@ -114,7 +114,8 @@ class Engine:
         self._configure(config)
         collected = self._collect_events()  # snapshots, Airflow's tables -> reconciler -> events
         if collected:
-            self._evaluate_conditions()  # Airflow's state -> conditions -> events
+            if self._evaluator:
+                self._evaluator.poll(config, self._clock())  # Airflow's state -> conditions -> events
             self._list_dags()
         decided = self._decide(collected)  # events -> tracker -> alerts -> dispatcher -> outbox
         self.delivering.run(self._clock(), self.delivery_worker.dispatch)  # outbox -> channels
@@ -138,10 +139,6 @@ class Engine:
                 now, error_text=self._config.error_text, log_lines=self._config.log_lines
             ),
         )
-
-    def _evaluate_conditions(self) -> None:
-        if self._evaluator:
-            self._evaluator.poll(self._config, self._clock())
 
     def _list_dags(self) -> None:
         now = self._clock()

@@ -18,7 +18,8 @@ from airflow_windsock.config import Config, ConfigError
 from airflow_windsock.engine import supervisor
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.loop import Engine
-from airflow_windsock.engine.self_alert import Monitor, faults
+from airflow_windsock.engine.self_alert import faults
+from airflow_windsock.engine.self_alert.monitor import Monitor
 from airflow_windsock.engine.watchdog import exit_on_hang
 from airflow_windsock.host import settings
 from airflow_windsock.host.db.metadata import Metadata

@@ -20,7 +20,6 @@ class Pruner:
         self._batch = pruning.LARGEST_BATCH
 
     def prune(self, retention: timedelta, now: datetime, known_until: datetime) -> None:
-        """Deletes a batch, if one is due."""
         self.step.run(now, lambda: self._prune(max(retention, pruning.SHORTEST_RETENTION), known_until))
 
     def _prune(self, retention: timedelta, known_until: datetime) -> None:

@@ -26,25 +26,12 @@ class Inbox:
         self._rejections: Counter[str] = Counter()
         self._rejections_lock = Lock()
 
-    def add_snapshot(self, snapshot: Snapshot) -> None:
-        self._add(snapshot)
-
-    def add_check_result(self, result: CheckResult) -> None:
-        # The link is made here, as a worker may not know the address at which people reach Airflow.
-        run = (result.dag_id, result.run_id, result.run_at)
-        url = Pages.current().log(*run, result.task_id, result.map_index, result.attempt)
-        self._add(replace(result, url=url))
-
-    def count_rejection(self, reason: str) -> None:
-        """Count a rejected request without waiting. A flood of them costs the store one write a second."""
-        with self._rejections_lock:
-            if not self._rejections:
-                timer = Timer(SAVE_REJECTIONS_AFTER, self._save_rejections)
-                timer.daemon = True
-                timer.start()
-            self._rejections[reason] += 1
-
-    def _add(self, report: Snapshot | CheckResult) -> None:
+    def add(self, report: Snapshot | CheckResult) -> None:
+        if isinstance(report, CheckResult):
+            # The link is made here, as a worker may not know the address at which people reach Airflow.
+            run = (report.dag_id, report.run_id, report.run_at)
+            url = Pages.current().log(*run, report.task_id, report.map_index, report.attempt)
+            report = replace(report, url=url)
         store = self._installation.store()
         if not self._migrate and not store.is_current():
             raise LookupError("the store is not ready")
@@ -55,6 +42,15 @@ class Inbox:
         body = redacted(report, error_text=error_text, log_lines=log_lines).to_json()
         with store.writing() as db:
             snapshots.add(db, body, wall_clock())
+
+    def count_rejection(self, reason: str) -> None:
+        """Count a rejected request without waiting. A flood of them costs the store one write a second."""
+        with self._rejections_lock:
+            if not self._rejections:
+                timer = Timer(SAVE_REJECTIONS_AFTER, self._save_rejections)
+                timer.daemon = True
+                timer.start()
+            self._rejections[reason] += 1
 
     def _save_rejections(self) -> None:
         with self._rejections_lock:

@@ -91,7 +91,7 @@ def _deliver(snapshot: Snapshot, awaited: bool) -> None:
         from airflow_windsock.ingest.inbox import Inbox
         from airflow_windsock.installation import Installation
 
-        Inbox(Installation.locate(), migrate=False).add_snapshot(snapshot)
+        Inbox(Installation.locate(), migrate=False).add(snapshot)
 
 
 def _warn(reason: str) -> None:

@@ -12,23 +12,21 @@ from airflow_windsock.model.dags import Dag
 def find_dags(config: Config) -> list[Dag]:
     """Read the DAGs from the store at `store.url`, else from Airflow's database. Raises if that fails."""
     stored = _from_store(config.store.url.get_secret_value()) if config.store.url else []
-    return stored or (_from_airflow() if _airflow_is_set_up() else [])
+    return stored or (_from_airflow() if _airflow_has_database() else [])
 
 
 def unsupported_airflow() -> str | None:
     """Return why Windsock cannot read Airflow's tables, or None if it can or there is no Airflow here."""
-    if not _airflow_is_set_up():
+    if not _airflow_has_database():
         return None
     from airflow_windsock.host.db.metadata import Metadata
     from airflow_windsock.host.db.tables import UnsupportedAirflowError
 
     try:
-        if not _is_missing_file(settings.metadata_database().url):
-            with closing(Metadata.of_airflow()) as metadata, metadata.read():
-                pass
+        with closing(Metadata.of_airflow()) as metadata, metadata.read():
+            return None
     except UnsupportedAirflowError as error:
         return f"{error}."
-    return None
 
 
 def _from_store(url: str) -> list[Dag]:
@@ -46,8 +44,6 @@ def _from_airflow() -> list[Dag]:
     from airflow_windsock.host.db import catalog
     from airflow_windsock.host.db.metadata import Metadata
 
-    if _is_missing_file(settings.metadata_database().url):
-        return []
     with closing(Metadata.of_airflow()) as metadata, metadata.read() as reading:
         active = [listing.dag_id for listing in catalog.listings(reading) if listing.active]
         return [dag for _, dag in sorted(catalog.by_id(reading, active).items())]
@@ -60,9 +56,11 @@ def _airflow_is_set_up() -> bool:
     return (settings.airflow_home() / "airflow.cfg").exists()
 
 
-def _is_missing_file(url: str) -> bool:
-    """Return whether the URL names an SQLite file that does not exist. Connecting would create it."""
+def _airflow_has_database() -> bool:
+    """Return whether there is one to connect to. Connecting would create a missing SQLite file."""
+    if not _airflow_is_set_up():
+        return False
     from sqlalchemy.engine import make_url
 
-    address = make_url(url)
-    return address.get_backend_name() == "sqlite" and not Path(address.database or "").is_file()
+    address = make_url(settings.metadata_database().url)
+    return address.get_backend_name() != "sqlite" or Path(address.database or "").is_file()

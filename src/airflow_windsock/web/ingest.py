@@ -111,10 +111,7 @@ def _parse(body: bytes) -> Snapshot | CheckResult:
 async def _store(inbox: Inbox, report: Snapshot | CheckResult, writers: anyio.CapacityLimiter) -> Response:
     try:
         with anyio.fail_after(TIMEOUT):
-            if isinstance(report, CheckResult):
-                await anyio.to_thread.run_sync(inbox.add_check_result, report, limiter=writers)
-            else:
-                await anyio.to_thread.run_sync(inbox.add_snapshot, report, limiter=writers)
+            await anyio.to_thread.run_sync(inbox.add, report, limiter=writers)
     except Exception as error:
         # The type alone: a database's error can quote its address.
         log.warning("Windsock could not store a snapshot: %s", type(error).__name__)

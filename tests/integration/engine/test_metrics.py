@@ -13,6 +13,7 @@ from airflow_windsock.config import Config, Metrics
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics import state_counter
 from airflow_windsock.engine.metrics.gauges import Gauges
+from airflow_windsock.engine.steps import fault_of
 from airflow_windsock.host.db.layouts.history_table import HistoryTable
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.host.db.tables import AirflowDateTime
@@ -104,7 +105,7 @@ class MetricsRig:
         self.now += after
         with queries.recorded() as sent:
             self.gauges.update(self.options, self.now)
-        assert self.gauges.fault is None
+        assert fault_of(self.gauges.steps) is None
         return sent
 
     def settle(self):
@@ -351,7 +352,7 @@ def test_a_fault_is_reported_until_it_ends(rig):
     rig.now += state_counter.COUNT_EVERY
     rig.gauges.update(rig.options, rig.now)
     rig.gauges.update(rig.options, rig.tick())
-    assert rig.gauges.fault.startswith("Cannot count Airflow's tasks for the metrics: ")
+    assert fault_of(rig.gauges.steps).startswith("Cannot count Airflow's tasks for the metrics: ")
     assert rig.metrics().samples("windsock_import_errors")
 
     LOG.create(rig.database)

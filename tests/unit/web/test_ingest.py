@@ -19,10 +19,11 @@ BODY = SNAPSHOT.to_json().encode()
 
 class FakeInbox:
     def __init__(self):
-        self.snapshots, self.rejections = [], []
-        self.add_snapshot, self.count_rejection = self.snapshots.append, self.rejections.append
-        self.check_results = []
-        self.add_check_result = self.check_results.append
+        self.snapshots, self.check_results, self.rejections = [], [], []
+        self.count_rejection = self.rejections.append
+
+    def add(self, report):
+        (self.check_results if isinstance(report, CheckResult) else self.snapshots).append(report)
 
 
 def signed(body, secret=SECRET, at=NOW):
@@ -101,11 +102,11 @@ def test_a_server_without_a_real_key_rejects_everything(secret):
 
 
 def test_a_store_that_is_down_gives_503_and_shows_no_address(caplog):
-    def add_snapshot(_):
+    def add(_):
         raise OSError("postgresql://windsock:hunter2@db")
 
     inbox = FakeInbox()
-    inbox.add_snapshot = add_snapshot
+    inbox.add = add
     response = post(inbox, BODY, signed(BODY))
     assert response.status_code == 503
     assert "hunter2" not in response.text + caplog.text

@@ -6,7 +6,7 @@ from airflow_windsock.config import Metrics
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics.sampler import SAMPLE_EVERY, Sampler
 from airflow_windsock.engine.metrics.state_counter import CATCH_UP_EVERY, COUNT_EVERY, StateCounter
-from airflow_windsock.engine.steps import Step, fault_of
+from airflow_windsock.engine.steps import Step
 from airflow_windsock.store import state_counts
 from airflow_windsock.store.leases import Lease
 
@@ -26,12 +26,7 @@ class Gauges:
         self._counting = Step("count Airflow's tasks for the metrics", COUNT_EVERY, LONGEST_BACKOFF)
         self.steps = (self._sampling, self._counting)
 
-    @property
-    def fault(self) -> str | None:
-        return fault_of(self.steps)
-
     def update(self, options: Metrics, now: datetime) -> None:
-        """Runs the steps that are due."""
         self._sampling.run(now, self._sampler.sample)
         if options.airflow_exporter:
             self._counting.run(now, lambda: self._count(now))

@@ -1,12 +1,9 @@
 """Finds the receivers that the self-alert cannot reach, for `windsock check`."""
 
-from contextlib import suppress
-
-from airflow_windsock.alerts.messages import Message
 from airflow_windsock.alerts.outages import Fault, Outage, messages
 from airflow_windsock.base.clock import wall_clock
 from airflow_windsock.config import Config
-from airflow_windsock.engine.channel_set import ChannelSet
+from airflow_windsock.engine.channel_set import ChannelSet, wants
 from airflow_windsock.notifiers.channel import Host
 
 
@@ -14,10 +11,8 @@ def unreached_receivers(config: Config, host: Host) -> list[str]:
     """Returns the self-alert's receivers that have no channel which accepts its message."""
     now, channel_set = wall_clock(), ChannelSet(config, host)
     outage = Outage(id="", since=now, fault=Fault("", ""), notified=config.self_alert_receivers())
-    return [message.receiver for message in messages(outage, now) if not _is_wanted(message, channel_set)]
-
-
-def _is_wanted(message: Message, channel_set: ChannelSet) -> bool:
-    with suppress(Exception):  # a channel that cannot say is given the message
-        return any(channel.wants(message) for channel in channel_set.channels_for_people([message.receiver]))
-    return True
+    return [
+        message.receiver
+        for message in messages(outage, now)
+        if not any(wants(channel, message) for channel in channel_set.channels_for_people([message.receiver]))
+    ]

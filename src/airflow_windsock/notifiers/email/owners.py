@@ -16,13 +16,9 @@ def split_by_address(message: AnyMessage) -> dict[str, AnyMessage]:
             for address in sorted(news if message.kind == "follow_up" else entries)
         }
     if isinstance(message, Digest):
-        addresses = _distinct(emails for group in message.groups for emails in group.emails.values())
-        return {address: _of_digest(message, address) for address in addresses}
+        addresses = {each for group in message.groups for emails in group.emails.values() for each in emails}
+        return {address: _of_digest(message, address) for address in sorted(addresses)}
     return {}
-
-
-def _distinct(lists: Iterable[Sequence[str]]) -> list[str]:
-    return sorted({address for addresses in lists for address in addresses})
 
 
 def _of_message(message: Message, entries: Sequence[Entry], news: Sequence[Entry]) -> Message:
