@@ -69,17 +69,17 @@ class Past:
 
 
 @dataclass
-class Counts:
+class NoiseCounts:
     alerts: Counter[str] = field(default_factory=Counter)
     messages: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass
-class Totals:
-    rules: Counts = field(default_factory=Counts)
+class BacktestTotals:
+    rules: NoiseCounts = field(default_factory=NoiseCounts)
     receivers: Counter[str] = field(default_factory=Counter)  # messages
-    days: Counts = field(default_factory=Counts)  # in UTC
-    dags: Counts = field(default_factory=Counts)
+    days: NoiseCounts = field(default_factory=NoiseCounts)  # in UTC
+    dags: NoiseCounts = field(default_factory=NoiseCounts)
 
     def add(self, item: DryRunItem) -> None:
         day = item.at.date().isoformat()

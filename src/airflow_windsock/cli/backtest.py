@@ -23,7 +23,7 @@ from airflow_windsock.cli.options import (
 from airflow_windsock.cli.output import print_json, print_table, say, show_time, warn
 
 if TYPE_CHECKING:
-    from airflow_windsock.backtest.runner import Batch, Counts, Past, Totals
+    from airflow_windsock.backtest.runner import BacktestTotals, Batch, NoiseCounts, Past
     from airflow_windsock.config import Config
 
 NOISIEST_DAGS = 10
@@ -38,7 +38,7 @@ def backtest(
 ) -> None:
     """Run the rules over Airflow's own history. Stores nothing and sends nothing."""
     from airflow_windsock.backtest.dry_run import DryRun
-    from airflow_windsock.backtest.runner import Past, Totals
+    from airflow_windsock.backtest.runner import BacktestTotals, Past
 
     start, end = _period(since, until, wall_clock())
     tried = valid_config(config)
@@ -47,8 +47,8 @@ def backtest(
         past = Past(installation.store())
 
     gc_tuning.collect_seldom()
-    dry_run, totals = DryRun(tried, messages=messages or not as_json), Totals()
-    live_dry_run, live_totals = DryRun(live, messages=True) if live else None, Totals()
+    dry_run, totals = DryRun(tried, messages=messages or not as_json), BacktestTotals()
+    live_dry_run, live_totals = DryRun(live, messages=True) if live else None, BacktestTotals()
     for events, stop in _guarded(past.batches([tried, live] if live else [tried], start, end)):
         for item in dry_run.run(events[0], stop):
             totals.add(item)
@@ -99,7 +99,7 @@ def _guarded(batches: Iterator["Batch"]) -> Iterator["Batch"]:
         yield batch
 
 
-def _show(config: "Config", totals: "Totals", live: "Totals | None") -> None:
+def _show(config: "Config", totals: "BacktestTotals", live: "BacktestTotals | None") -> None:
     from airflow_windsock.backtest.runner import unanswerable
 
     if live:
@@ -116,11 +116,11 @@ def _show(config: "Config", totals: "Totals", live: "Totals | None") -> None:
     _table("Noisiest DAGs", [dag_id for dag_id, _ in noisiest], totals.dags, base.dags)
 
 
-def _names(*counts: "Counts") -> list[str]:
+def _names(*counts: "NoiseCounts") -> list[str]:
     return sorted({name for each in counts for name in (*each.alerts, *each.messages)})
 
 
-def _table(noun: str, names: list[str], tried: "Counts", live: "Counts") -> None:
+def _table(noun: str, names: list[str], tried: "NoiseCounts", live: "NoiseCounts") -> None:
     rows = [
         (name, _cell(tried.alerts[name], live.alerts[name]), _cell(tried.messages[name], live.messages[name]))
         for name in dict.fromkeys(names)

@@ -49,7 +49,7 @@ class DeliveryWorker:
         self._threads: dict[Lane, Thread] = {}
         self._stopping = Signal()
 
-    def dispatch(self) -> None:
+    def start_sends(self) -> None:
         """Starts a thread for each lane that has something due, and returns at once."""
         with self._lease.store.reading() as db:
             lanes = outbox.due_lanes(db, self._clock())

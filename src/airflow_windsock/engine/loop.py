@@ -118,7 +118,7 @@ class Engine:
                 self._evaluator.poll(config, self._clock())  # Airflow's state -> conditions -> events
             self._list_dags()
         decided = self._decide(collected)  # events -> tracker -> alerts -> dispatcher -> outbox
-        self.delivering.run(self._clock(), self.delivery_worker.dispatch)  # outbox -> channels
+        self.delivering.run(self._clock(), self.delivery_worker.start_sends)  # outbox -> channels
         self.slack_sockets.follow(config, self._clock())  # Slack -> actions, in threads of their own
         if collected and decided:
             self._finish_pass()  # heartbeat, daily totals, reports, retention, metrics

@@ -35,9 +35,9 @@ STAND_BY = 1
 CHECK_HEALTH_EVERY = 5
 RENEW_EVERY = 1.5
 LONGEST_TICK = 120  # an engine that is stuck for longer lets its lease lapse
-# Well over the time for which a new engine that is behind keeps its messages, or they would never go out.
+# Then the lease is given up. It is well over `LONGEST_CATCH_UP`, or waiting messages would never go out.
 LONGEST_UNREADABLE = timedelta(minutes=1)
-STAND_BACK = 3  # lets each standby try for the lease before its last holder does
+STAND_BACK = 3  # seconds of pause after giving up the lease, so that each standby can try for it first
 FINISH_SENDS = 4  # the supervisor kills after five seconds
 NEW_STORE_OVERLAP = timedelta(seconds=30)  # what the last store may not have notified anyone of
 

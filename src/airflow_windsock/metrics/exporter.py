@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
 from airflow_windsock.metrics import state
-from airflow_windsock.metrics.exposition import Family, Section, chunk, escaped, labelled
+from airflow_windsock.metrics.exposition import Family, PageSection, chunk, escaped, labelled
 from airflow_windsock.metrics.render_cache import DagSeries, RenderCache
 from airflow_windsock.store import state_counts
 from airflow_windsock.store.database import Store
@@ -35,7 +35,7 @@ class ExporterPage:
         self._lock = Lock()
         self._cache = RenderCache((RUNS, LAST_RUN, TASKS))
 
-    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
+    def read(self, store: Store, config: Config, now: datetime) -> list[PageSection]:
         with self._lock, store.reading() as db:
             self._cache.update(state_counts.revisions(db), partial(_series_by_dag, db))
             running_since = (SAMPLE.get(db) or Sample()).running_since

@@ -18,7 +18,7 @@ OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 _EOF = b"# EOF\n"  # ends an OpenMetrics page
 
 
-class Section(NamedTuple):
+class PageSection(NamedTuple):
     """The part of a page that holds one family. It is a collector to prometheus_client."""
 
     metric: Metric
@@ -36,18 +36,18 @@ class Family:
     type: Literal["counter", "gauge", "histogram"]
     help: str
 
-    def section(self, names: Sequence[str], values: Mapping[Any, float]) -> Section:
+    def section(self, names: Sequence[str], values: Mapping[Any, float]) -> PageSection:
         """Returns a series for each of the `values`, whose keys are the values of the labels in `names`."""
         section = self.prewritten([])
         for key in sorted(values):
             section.metric.add_sample(self.name, dict(zip(names, key, strict=True)), values[key])
         return section
 
-    def single(self, value: float | None) -> Section:
+    def single(self, value: float | None) -> PageSection:
         return self.section([], {} if value is None else {(): value})
 
-    def prewritten(self, chunks: Sequence[bytes]) -> Section:
-        return Section(Metric(self.name.removesuffix("_total"), self.help, self.type), chunks)
+    def prewritten(self, chunks: Sequence[bytes]) -> PageSection:
+        return PageSection(Metric(self.name.removesuffix("_total"), self.help, self.type), chunks)
 
     def line(self, labels: str, value: float) -> str:
         return f"{self.name}{{{labels}}} {floatToGoString(value)}\n"  # type: ignore[no-untyped-call]
@@ -71,7 +71,7 @@ def content_type_for(accept: str) -> str:
     return OPENMETRICS if "openmetrics" in choose_encoder(accept)[1] else TEXT
 
 
-def write(sections: Iterable[Section], content_type: str = TEXT) -> bytes:
+def write(sections: Iterable[PageSection], content_type: str = TEXT) -> bytes:
     encode: Any = choose_encoder(content_type)[0]
     parts = [part for each in sections for part in (encode(each).removesuffix(_EOF), *each.chunks)]
     return b"".join([*parts, _EOF] if content_type == OPENMETRICS else parts)

@@ -7,7 +7,7 @@ from typing import get_args
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.config import Config
-from airflow_windsock.metrics.exposition import Family, Section, chunk, labelled
+from airflow_windsock.metrics.exposition import Family, PageSection, chunk, labelled
 from airflow_windsock.metrics.state import age
 from airflow_windsock.store import counters, deadlines, revisions
 from airflow_windsock.store.key_values import EngineStatus
@@ -40,7 +40,9 @@ CONFIG_VALID = Family(
 )
 
 
-def sections(db: Connection, config: Config, engine_status: EngineStatus, now: datetime) -> Iterator[Section]:
+def sections(
+    db: Connection, config: Config, engine_status: EngineStatus, now: datetime
+) -> Iterator[PageSection]:
     zeros = {(rule.name, str(rule.severity)): 0 for rule in config.rules}
     yield ALERTS.section(["rule", "severity"], zeros | summaries.open_alert_counts(db))
     totals = counters.totals_by_name(db, ["deliveries", "template_faults", "rejections", "set_aside"])
@@ -55,7 +57,7 @@ def sections(db: Connection, config: Config, engine_status: EngineStatus, now: d
     yield CONFIG_VALID.single(engine_status.config_problem is None)
 
 
-def _deadlines(db: Connection) -> Section:
+def _deadlines(db: Connection) -> PageSection:
     totals = counters.totals(db, deadlines.COUNTER)
     removed = revisions.removed(db) if totals else set()
     lines = (
@@ -68,7 +70,7 @@ def _deadlines(db: Connection) -> Section:
 
 def _deliveries(
     db: Connection, config: Config, totals: dict[str, counters.CounterTotals], now: datetime
-) -> Iterator[Section]:
+) -> Iterator[PageSection]:
     lanes = [(name, channel) for name, receiver in config.receivers.items() for channel in receiver.channels]
     zeros = {
         (*lane, result): 0 for lane in lanes for result in ("sent", "partial", "skipped", "retried", "failed")

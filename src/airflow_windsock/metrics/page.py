@@ -6,7 +6,7 @@ from threading import Lock
 
 from airflow_windsock.config import Config, Metrics
 from airflow_windsock.metrics import health, outcomes, state
-from airflow_windsock.metrics.exposition import Section
+from airflow_windsock.metrics.exposition import PageSection
 from airflow_windsock.metrics.render_cache import RenderCache
 from airflow_windsock.store import revisions
 from airflow_windsock.store.database import Store
@@ -21,7 +21,7 @@ class Page:
         self._cache = RenderCache(outcomes.FAMILIES)
         self._options: Metrics | None = None
 
-    def read(self, store: Store, config: Config, now: datetime) -> list[Section]:
+    def read(self, store: Store, config: Config, now: datetime) -> list[PageSection]:
         with self._lock, store.reading() as db:
             if config.metrics != self._options:
                 self._cache, self._options = RenderCache(outcomes.FAMILIES), config.metrics

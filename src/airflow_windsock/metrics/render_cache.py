@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from airflow_windsock.metrics.exposition import Family, Section
+from airflow_windsock.metrics.exposition import Family, PageSection
 
 
 class DagSeries(NamedTuple):
@@ -36,7 +36,7 @@ class RenderCache:
             self.series_by_dag = dict(sorted({**kept, **write(changed)}.items()))
         self._revisions = revisions
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[PageSection]:
         return [
             family.prewritten([each.chunks[index] for each in self.series_by_dag.values()])
             for index, family in enumerate(self._families)

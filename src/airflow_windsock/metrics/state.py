@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from math import inf
 
-from airflow_windsock.metrics.exposition import Family, Section, chunk
+from airflow_windsock.metrics.exposition import Family, PageSection, chunk
 from airflow_windsock.metrics.render_cache import DagSeries
 from airflow_windsock.store.key_values import Sample
 
@@ -22,7 +22,7 @@ BEAT = Family("windsock_scheduler_heartbeat_age_seconds", "gauge", "Time since a
 IMPORT_ERRORS = Family("windsock_import_errors", "gauge", "DAG files that fail to import.")
 
 
-def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: datetime) -> Iterator[Section]:
+def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: datetime) -> Iterator[PageSection]:
     yield ages(RUN_AGE, sample.running_since, series_by_dag, now)
     tasks = (
         TASKS.line(f'{dag_series.labels},state="{state}"', number)
@@ -45,7 +45,7 @@ def sections(sample: Sample, series_by_dag: Mapping[str, DagSeries], now: dateti
 
 def ages(
     family: Family, since: Mapping[str, datetime], series_by_dag: Mapping[str, DagSeries], now: datetime
-) -> Section:
+) -> PageSection:
     lines = (
         family.line(each.labels, age(since[id_], now)) for id_, each in series_by_dag.items() if id_ in since
     )

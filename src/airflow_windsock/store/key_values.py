@@ -47,7 +47,7 @@ class EngineStatus:
     rules: int = 0
     fault: str | None = None
     config_problem: str | None = None
-    revises: bool = False  # every engine sets it, or a server of release 0.1.0 would not use its render cache
+    revises: bool = False  # always set, or a web server of release 0.1.0 would not use its render cache
 
 
 @dataclass(frozen=True)

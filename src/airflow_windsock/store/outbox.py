@@ -17,7 +17,7 @@ from airflow_windsock.store.statements import among, insert
 from airflow_windsock.store.tables import outbox, threads
 
 CODEC: Codec[AnyMessage] = Codec(AnyMessage)
-# The subject of a message that is about no one alert is a hash of its kind, or of these words in its place.
+# A digest or a report has no alert, so its subject is a hash of its kind. These are the stored spellings.
 _SUBJECTS = {"digest": "Digest", "summary": "Digest", "report": "Report"}
 
 

@@ -44,7 +44,7 @@ dags = _table(
 
 events = _table(
     "events",
-    Column("id", Serial, primary_key=True),
+    Column("id", Serial, primary_key=True),  # in order of arrival; the code calls it `seq`
     Column("identity", Hash, nullable=False),
     Column("kind", Word, nullable=False),
     Column("state", Word, nullable=False),

@@ -13,9 +13,9 @@ from airflow_windsock.alerts.rules import OUTCOMES, Resolve, Rule, Severity, Whe
 from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.model.events import Event
 from airflow_windsock.services.operations import NotFoundError, RefusedError
-from airflow_windsock.store.queries import alert_lists, backtest
+from airflow_windsock.store.queries import alert_lists, rule_replay
 from airflow_windsock.store.queries.alert_lists import Firing
-from airflow_windsock.store.queries.backtest import Successes
+from airflow_windsock.store.queries.rule_replay import Successes
 from airflow_windsock.views import periods
 from airflow_windsock.views.alert_list import filter_for
 from airflow_windsock.views.periods import STEPS, ViewPeriod
@@ -143,7 +143,9 @@ def _longest_period(viewer: Viewer, rule: Rule, asked: ViewPeriod) -> tuple[View
     with viewer.store.reading() as db:
         for period in (each for each in reversed(STEPS) if STEPS[each][0] <= STEPS[asked][0]):
             since = periods.starts(period, viewer.now)[0]
-            events = backtest.around_failures(db, since, dag_ids, kind, _successes_needed(rule), MOST_EVENTS)
+            events = rule_replay.around_failures(
+                db, since, dag_ids, kind, _successes_needed(rule), MOST_EVENTS
+            )
             if events is not None:
                 return period, events
     raise RefusedError(f'Even {period} has too many events to replay here. Use "windsock backtest".')

@@ -389,7 +389,7 @@ def test_a_direct_message_that_is_refused_goes_to_the_fallback(cluster, server, 
 
 @pytest.mark.parametrize(
     ("owner", "method"),
-    [(AlertPipeline, "apply_actions"), (DeliveryWorker, "dispatch"), (DeliveryWorker, "__init__")],
+    [(AlertPipeline, "apply_actions"), (DeliveryWorker, "start_sends"), (DeliveryWorker, "__init__")],
 )
 def test_a_pass_that_keeps_failing_is_reported_even_where_it_cannot_deliver(
     cluster, monkeypatch, owner, method

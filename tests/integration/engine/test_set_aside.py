@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.engine.alerting import runner
 from airflow_windsock.model.events import Context
-from airflow_windsock.notifiers.email import owners
+from airflow_windsock.notifiers.email import task_addresses
 from airflow_windsock.notifiers.registry import channel_types
 from airflow_windsock.store import counters, events, new_errors, outbox, pruning, set_aside, tables
 from airflow_windsock.store.database import Store
@@ -311,7 +311,7 @@ def test_a_bare_message_is_still_mailed_to_the_address_of_each_task(store, monke
     rig.tick(0, *(failed(0, task_id=name, context=context) for name, context in contexts.items()))
 
     [notified] = rig.notified()
-    assert (list(owners.split_by_address(notified.message)), len(put_aside(rig))) == (
+    assert (list(task_addresses.split_by_address(notified.message)), len(put_aside(rig))) == (
         ["a@x.org", "b@x.org"],
         1,
     )

@@ -28,7 +28,7 @@ class RefusedEventsError(Exception):
         self.cause = cause
 
 
-class Fallback(NamedTuple):
+class Reduction(NamedTuple):
     """The way to count a refused event: in its bare form, or if that fails too, without the rules."""
 
     cause: Exception

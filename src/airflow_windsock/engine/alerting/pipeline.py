@@ -20,7 +20,7 @@ from airflow_windsock.alerts.rulebook import CALLBACK_RULES, CHECK_RULES, Rulebo
 from airflow_windsock.alerts.silences import Silencer
 from airflow_windsock.alerts.tracker import Progress, Tracker
 from airflow_windsock.base.data_errors import is_refusal
-from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError, add_to_outbox
+from airflow_windsock.engine.alerting.bad_items import Reduction, RefusedEventsError, add_to_outbox
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.ingest.failure_reasons import with_error_of, with_failure_of
 from airflow_windsock.ingest.snapshot import Snapshot
@@ -105,13 +105,13 @@ class AlertPipeline:
             actions.mark_done(db, requested)
 
     def count(
-        self, now: datetime, known_until: datetime, limit: int = COUNT_BATCH, fallback: Fallback | None = None
+        self, now: datetime, known_until: datetime, limit: int = COUNT_BATCH, reduced: Reduction | None = None
     ) -> bool:
-        """Counts a batch of new events, or the next one by a fallback. Returns whether more may wait."""
+        """Counts a batch of new events, or the next one reduced. Returns whether more may wait."""
         seq = self._tracker.progress.seq
         try:
-            if fallback:
-                self._count_instead(fallback, now, known_until)
+            if reduced:
+                self._count_instead(reduced, now, known_until)
                 return True
             with self._lease.store.reading() as db:
                 batch = events.after(db, seq, limit)
@@ -125,13 +125,13 @@ class AlertPipeline:
             with self._lease.store.reading() as db:
                 raise RefusedEventsError(set_aside.count_events_after(db, seq, limit), error) from error
 
-    def _count_instead(self, fallback: Fallback, now: datetime, known_until: datetime) -> None:
+    def _count_instead(self, reduced: Reduction, now: datetime, known_until: datetime) -> None:
         with self._lease.store.reading() as db:
             seq, stored = set_aside.next_event(db, self._tracker.progress.seq)
-        event = stored and fallback.form_of(stored, self._rulebook, now)
+        event = stored and reduced.form_of(stored, self._rulebook, now)
         with self._counting([(seq, event)], now, known_until) as db:
             if stored:
-                fallback.save(db, seq, stored, event, now)
+                reduced.save(db, seq, stored, event, now)
 
     @contextmanager
     def _counting(

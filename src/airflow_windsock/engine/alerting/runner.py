@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from airflow_windsock.base.clock import LONG_AGO, Clock
 from airflow_windsock.base.data_errors import is_refusal
-from airflow_windsock.engine.alerting.bad_items import Fallback, RefusedEventsError
+from airflow_windsock.engine.alerting.bad_items import Reduction, RefusedEventsError
 from airflow_windsock.engine.alerting.pipeline import COUNT_BATCH, AlertPipeline
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.collector import Collector
@@ -33,7 +33,7 @@ class AlertRunner:
         self._decided_at = self._notified_at = clock()
         self._amended: set[Snapshot] = set()
         self._batch = COUNT_BATCH
-        self._fallback: Fallback | None = None  # for the next event, which has been refused
+        self._reduced: Reduction | None = None  # for the next event, which has been refused
 
     def decide(self, channel_set: ChannelSet, collector: Collector, dag_ids: Collection[str] | None) -> bool:
         """Counts new events and fills the outbox. Returns whether anything was put there.
@@ -67,7 +67,7 @@ class AlertRunner:
         return notified
 
     def _load(self, channel_set: ChannelSet, now: datetime) -> AlertPipeline:
-        self._fallback = None  # its event may have been counted by a commit whose reply was lost
+        self._reduced = None  # its event may have been counted by a commit whose reply was lost
         with self._lease.writing() as db:
             time_repairs.redate_events(db, now)
             time_repairs.hasten_outbox(db, now)
@@ -81,13 +81,13 @@ class AlertRunner:
     def _count(self, pipeline: AlertPipeline, now: datetime, known_until: datetime) -> AlertPipeline:
         while self.has_backlog:
             try:
-                self.has_backlog = pipeline.count(now, known_until, self._batch, self._fallback)
+                self.has_backlog = pipeline.count(now, known_until, self._batch, self._reduced)
             except RefusedEventsError as refused:
                 self._narrow(refused)
                 pipeline = AlertPipeline(self._lease, pipeline.channel_set, now)
             else:
                 # Slowly, as refused events often come together.
-                self._batch, self._fallback = min(2 * self._batch, COUNT_BATCH), None
+                self._batch, self._reduced = min(2 * self._batch, COUNT_BATCH), None
             if self._is_out_of_time(now):
                 break
         if not self.has_backlog:
@@ -99,10 +99,10 @@ class AlertRunner:
         self._batch = max(refused.count // 2, 1)
         if refused.count > 1:
             return
-        if refused.count and self._fallback is None:
-            self._fallback = Fallback(refused.cause, by_rules=True)
-        elif self._fallback and self._fallback.by_rules:
-            self._fallback = self._fallback._replace(by_rules=False)
+        if refused.count and self._reduced is None:
+            self._reduced = Reduction(refused.cause, by_rules=True)
+        elif self._reduced and self._reduced.by_rules:
+            self._reduced = self._reduced._replace(by_rules=False)
         else:
             # Even the barest form fails, so the event is not the cause, and it must not be lost.
             raise refused.cause

@@ -127,7 +127,7 @@ class _AssetTables(NamedTuple):
     asset: Any
     updates: Any
     outlets: Any
-    key: str  # the column by which the last two refer to the first
+    key: str  # the column by which `updates` and `outlets` refer to `asset`
     name: Any
     in_use: Any
 

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import Channel, Delivery, DeliveryError, Host, Receipt
-from airflow_windsock.notifiers.email import owners, smtp
+from airflow_windsock.notifiers.email import smtp, task_addresses
 from airflow_windsock.notifiers.email.compose import compose
 from airflow_windsock.notifiers.email.oauth2 import TokenCache
 from airflow_windsock.notifiers.email.progress import MailProgress
@@ -28,7 +28,7 @@ class EmailChannel(Channel[EmailSettings]):
         self._tokens = TokenCache()
 
     def wants(self, message: AnyMessage) -> bool:
-        return super().wants(message) and bool(self.settings.to or owners.split_by_address(message))
+        return super().wants(message) and bool(self.settings.to or task_addresses.split_by_address(message))
 
     def check(self) -> None:
         smtp.check(resolve(self.settings, self.host))
@@ -73,7 +73,7 @@ class EmailChannel(Channel[EmailSettings]):
             yield "", to, delivery.message
         notified = {address.addr_spec.lower() for address in to}
         for text, own_message in (
-            owners.split_by_address(delivery.message) if self.settings.to_task else {}
+            task_addresses.split_by_address(delivery.message) if self.settings.to_task else {}
         ).items():
             try:
                 address = mailbox(text)

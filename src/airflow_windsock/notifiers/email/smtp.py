@@ -36,7 +36,7 @@ class _BorrowedLoginError(DeliveryError):
     """The login from Airflow's `[smtp]` settings failed, and no mail was sent."""
 
 
-class _Client(smtplib.SMTP):
+class _SmtpClient(smtplib.SMTP):
     """An SMTP client that connects when it is created, with or without implicit TLS."""
 
     def __init__(self, server: Server) -> None:
@@ -107,7 +107,7 @@ def send(server: Server, mail: EmailMessage, recipients: list[str], tokens: Toke
 
 def _send_once(server: Server, mail: EmailMessage, recipients: list[str], tokens: TokenCache) -> Refusals:
     try:
-        with closing(_Client(server)) as client:
+        with closing(_SmtpClient(server)) as client:
             _start_tls(client, server)
             _log_in(client, server, tokens)
             refused = client.send_message(mail, server.sender.addr_spec, recipients)
@@ -125,7 +125,7 @@ def _send_once(server: Server, mail: EmailMessage, recipients: list[str], tokens
         raise DeliveryError(text, permanent=permanent) from None
 
 
-def _start_tls(client: _Client, server: Server) -> None:
+def _start_tls(client: _SmtpClient, server: Server) -> None:
     client.ehlo_or_helo_if_needed()
     if server.tls_optional and not client.has_extn("starttls"):
         log.warning(_PLAIN_LOGIN, server.host, server.port)
@@ -134,7 +134,7 @@ def _start_tls(client: _Client, server: Server) -> None:
         client.ehlo_or_helo_if_needed()
 
 
-def _log_in(client: _Client, server: Server, tokens: TokenCache) -> None:
+def _log_in(client: _SmtpClient, server: Server, tokens: TokenCache) -> None:
     if isinstance(server.login, OAuth2Login):
         client.login_by_token(server.login.user, tokens.get(server.login))
     elif server.login and not server.login_optional:
@@ -147,7 +147,7 @@ def _log_in(client: _Client, server: Server, tokens: TokenCache) -> None:
             raise _BorrowedLoginError(text, permanent=permanent) from None
 
 
-def _may_stay_plain(client: _Client, server: Server) -> bool:
+def _may_stay_plain(client: _SmtpClient, server: Server) -> bool:
     """Returns whether to skip Airflow's default STARTTLS, which a local relay seldom has or needs."""
     if server.tls_chosen or client.has_extn("starttls") or not client.sock:
         return False

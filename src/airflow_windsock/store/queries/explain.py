@@ -1,4 +1,4 @@
-"""Reads the stored failures of one DAG or task, and the alerts and messages that they led to."""
+"""Traces stored failures to their alerts, threads and messages, for `explain` and for the engine."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -81,6 +81,7 @@ def alert_ids(db: Connection, dag_id: str, task_id: str | None) -> dict[str, lis
 
 
 def holders(db: Connection, seq: int) -> set[int]:
+    """Returns the ids of the alerts that hold an event."""
     return set(db.scalars(sa.select(alert_events.c.alert_id).where(alert_events.c.event_id == seq)))
 
 

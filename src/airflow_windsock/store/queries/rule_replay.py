@@ -1,4 +1,4 @@
-"""Reads as few of the stored events as the replay of a rule needs."""
+"""Reads as few of the stored events as a rule's page needs to replay it."""
 
 from datetime import datetime
 from typing import Literal, get_args
