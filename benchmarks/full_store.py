@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.engine.metrics.gauges import Gauges
+from airflow_windsock.engine.steps import fault_of
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
 from airflow_windsock.model.access import Access
@@ -71,6 +72,6 @@ def take_gauges(bench, url):
     while counted() < bench.fleet.size:
         now += timedelta(seconds=1)
         gauges.update(installed.config().metrics, now)
-        assert gauges.fault is None, gauges.fault
+        assert fault_of(gauges.steps) is None, fault_of(gauges.steps)
     lease.release()
     metadata.close()
