@@ -17,6 +17,7 @@ from airflow_windsock.engine.conditions.poller import ConditionEvaluator
 from airflow_windsock.engine.delivery import DeliveryWorker
 from airflow_windsock.engine.heartbeat import Pinger
 from airflow_windsock.engine.metrics.gauges import Gauges
+from airflow_windsock.engine.pager_answers import PagerPoller
 from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.engine.retention import Pruner
 from airflow_windsock.engine.slack_sockets import SlackSockets
@@ -57,6 +58,7 @@ class Engine:
         self._alert_runner = AlertRunner(lease, clock)
         self.delivery_worker = DeliveryWorker(lease, ChannelSet(self._config, host, saved_configs), clock)
         self.slack_sockets = SlackSockets(lease.store, host, clock)
+        self.pager_poller = PagerPoller(lease, host)
         self._pinger = Pinger()
         self._deadline_counter = DeadlineCounter(lease, facts_cache) if facts_cache else None
         self._totals_counter = TotalsCounter(lease)
@@ -79,6 +81,7 @@ class Engine:
             self.collecting,
             *([self._evaluator.step] if self._evaluator else []),
             self._listing,
+            self.pager_poller.step,
             self.deciding,
             self.delivering,
             self.slack_sockets.step,
@@ -117,6 +120,7 @@ class Engine:
             if self._evaluator:
                 self._evaluator.poll(config, self._clock())  # Airflow's state -> conditions -> events
             self._list_dags()
+        self.pager_poller.follow(config, self._clock())  # PagerDuty -> actions, read in a thread of its own
         decided = self._decide(collected)  # events -> tracker -> alerts -> dispatcher -> outbox
         self.delivering.run(self._clock(), self.delivery_worker.start_sends)  # outbox -> channels
         self.slack_sockets.follow(config, self._clock())  # Slack -> actions, in threads of their own

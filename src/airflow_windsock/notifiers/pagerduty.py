@@ -1,5 +1,6 @@
 """This channel keeps one PagerDuty alert for each thread, through the Events API v2."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, Literal
 
@@ -20,6 +21,7 @@ from airflow_windsock.notifiers.channel import (
     receipt_for,
     require_connection,
 )
+from airflow_windsock.notifiers.pagerduty_log import RestApi
 from airflow_windsock.wording import Wording, body_text
 from airflow_windsock.wording.text import line
 
@@ -27,8 +29,12 @@ PagerDutySeverity = Literal["critical", "error", "warning", "info"]
 
 US_URL = "https://events.pagerduty.com/v2/enqueue"
 EU_URL = "https://events.eu.pagerduty.com/v2/enqueue"
+US_API_URL = "https://api.pagerduty.com"
+EU_API_URL = "https://api.eu.pagerduty.com"
 KEY_LENGTH = 32
 SUMMARY_LIMIT = 1024
+
+_API_KEY = re.compile(r"[!-~]+")  # what a header can hold
 
 
 class PagerDutySettings(Settings):
@@ -45,6 +51,14 @@ class PagerDutySettings(Settings):
         description="PagerDuty's severity for each of Windsock's, as in {warning: error}.",
     )
 
+    api_key: SecretStr | None = Field(None, description="A REST API key, to learn what people do there.")
+    api_conn_id: str | None = Field(None, description="A Connection with such a key as its password.")
+    api_url: SecretUrl | None = Field(None, description=f"Replaces {US_API_URL}.")
+
+    @property
+    def has_api_key(self) -> bool:
+        return bool(self.api_key or self.api_conn_id)
+
     @model_validator(mode="after")
     def _check_combination(self) -> "PagerDutySettings":
         if bool(self.routing_key) == bool(self.conn_id):
@@ -55,6 +69,12 @@ class PagerDutySettings(Settings):
             )
         if self.eu and self.url:
             raise ValueError("eu and url both say where to send. Keep one of them")
+        if self.api_key is not None and not _API_KEY.fullmatch(self.api_key.get_secret_value().strip()):
+            raise ValueError("an api_key is one word. Copy a key from API Access Keys, and nothing else")
+        if self.api_key and self.api_conn_id:
+            raise ValueError("api_key and api_conn_id both give the REST API key. Keep one of them")
+        if self.api_url and not self.has_api_key:
+            raise ValueError("api_url needs a REST API key. Give api_key or api_conn_id")
         return self
 
     def configuration_warnings(self, severities: Collection[Severity]) -> Iterator[str]:
@@ -72,6 +92,21 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
 
     def check(self) -> None:
         self._routing_key()
+        if self.settings.has_api_key:
+            self.rest_api()
+
+    def rest_api(self) -> RestApi:
+        """Returns the account's REST API. The settings must have a key for it."""
+        settings = self.settings
+        default_url = EU_API_URL if settings.eu else US_API_URL
+        url = settings.api_url.get_secret_value() if settings.api_url else default_url
+        if settings.api_key:
+            return RestApi(url, settings.api_key.get_secret_value().strip())
+        key = (require_connection(self.host, settings.api_conn_id or "").password or "").strip()
+        if not _API_KEY.fullmatch(key):
+            text = f'The Connection "{settings.api_conn_id}" has no REST API key. Put one in its password.'
+            raise DeliveryError(text, permanent=True)
+        return RestApi(url, key)
 
     def send(self, delivery: Delivery) -> Receipt:
         message, settings = delivery.message, self.settings
@@ -101,10 +136,19 @@ class PagerDutyChannel(Channel[PagerDutySettings]):
         enqueue("trigger", **_details(message, self.word(delivery), self._severity(message)))
         if message.kind == "test":
             enqueue("resolve")  # no closing will follow it
+            self._test_api_key()
         elif message.heading.acknowledged_by:
             enqueue("acknowledge")
             return acknowledged(triggered)
         return triggered
+
+    def _test_api_key(self) -> None:
+        try:
+            if self.settings.has_api_key:
+                self.rest_api().check()
+        except DeliveryError as error:
+            text = f"The sample was sent, but what people do in PagerDuty cannot be read. {error}"
+            raise DeliveryError(text, permanent=True) from None
 
     def _severity(self, message: Message) -> PagerDutySeverity:
         heading = message.heading
