@@ -45,6 +45,7 @@ MAX_DATES = 1000
 RESERVED_PREFIX = "windsock:"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_LIKE_A_DATE = re.compile(r"^\d+[-/.]\d+[-/.]|\s\d{4}\b")
 _ALL_VALUES = {
     "severity": get_args(Severity),
     "cause": get_args(Cause),
@@ -154,9 +155,7 @@ def _start_time(text: str) -> time:
 
 def _dated_or(parse: Callable[[str], time], *, is_end: bool) -> PlainValidator:
     return _parsed_by(
-        lambda text: (
-            parse_date_and_time(text, is_end=is_end) if re.match(r"\d+[-/.]\d+[-/.]", text) else parse(text)
-        )
+        lambda text: parse_date_and_time(text, is_end=is_end) if _LIKE_A_DATE.search(text) else parse(text)
     )
 
 

@@ -129,6 +129,7 @@ def test_a_window_with_dates_holds_once(tmp_path):
         ("from: 2026-03-03 10:00, to: 2026-03-02", "is not after"),
         ("from: 2026-03-03T10:00Z, to: 2026-03-04", 'give it as "timezone"'),
         ("from: 03/04/2026, to: 2026-03-04", "Write the year first"),
+        ("from: 3 March 2026, to: 2026-03-04", "Write the year first"),
         ("dates: 9999-12-31", "Check its year"),
     ],
 )
