@@ -8,8 +8,8 @@ from statistics import median
 
 from airflow_windsock.config import parse
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector
+from airflow_windsock.engine.conditions.evaluator import POLL_EVERY, ConditionEvaluator
 from airflow_windsock.engine.conditions.live_facts import FactsCache
-from airflow_windsock.engine.conditions.poller import POLL_EVERY, ConditionEvaluator
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.scanning import OVERLAP, SWEEP_EVERY, Reconciler
 from airflow_windsock.store import key_values, occurrences

@@ -12,7 +12,7 @@ from unittest.mock import patch
 from airflow_windsock.alerts.conditions.facts import Asset, BrokenFile, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
 from airflow_windsock.alerts.matching import Matcher
-from airflow_windsock.engine.conditions.poller import ConditionEvaluator
+from airflow_windsock.engine.conditions.evaluator import ConditionEvaluator
 from airflow_windsock.ingest.check_results import CheckResult
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag

@@ -12,8 +12,8 @@ from airflow_windsock.engine.alerting.runner import AlertRunner
 from airflow_windsock.engine.channel_set import ChannelSet
 from airflow_windsock.engine.collector import LIST_DAGS_EVERY, SCAN_EVERY, Collector, OutcomeSourceFactory
 from airflow_windsock.engine.conditions.deadline_counter import DeadlineCounter
+from airflow_windsock.engine.conditions.evaluator import ConditionEvaluator
 from airflow_windsock.engine.conditions.live_facts import FactsCache
-from airflow_windsock.engine.conditions.poller import ConditionEvaluator
 from airflow_windsock.engine.delivery import DeliveryWorker
 from airflow_windsock.engine.heartbeat import Pinger
 from airflow_windsock.engine.metrics.gauges import Gauges

@@ -1,4 +1,4 @@
-"""Adds the alert's id to each thread, so that an alert's threads are found without reading their JSON."""
+"""Adds the daily totals, retries, loop iterations, scheduled silences, and the id of each thread's alert."""
 
 from typing import Any
 

@@ -23,7 +23,7 @@ class Moody(MorningAfter):
     """It works for Airflow, and for nobody else."""
 
     def next_dagrun_info(self, **arguments):
-        if "airflow_windsock.engine.conditions.poller" in sys.modules:
+        if "airflow_windsock.engine.conditions.evaluator" in sys.modules:
             raise RuntimeError("no calendar here")
         return super().next_dagrun_info(**arguments)
 
