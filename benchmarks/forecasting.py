@@ -121,7 +121,7 @@ def polls(bench):
             _add_sensor(url, dag_id, awaited)
     rule = {"name": "deadline", "match": {"dag_id": [chain[-1] for chain in chains]}, "after": "1d"}
     for when in ("dag_late", "dag_at_risk"):
-        config = {"receivers": {"team": {"console": {}}}, "rules": [rule | {"when": when, "notify": "team"}]}
+        config = {"rules": [rule | {"when": when}]}
         with closing(Reader(url, bench.fleet.now, json.dumps(config))) as reader:
             first, began = seconds(reader.poll), process_time()
             took, own = median(seconds(reader.poll) for _ in range(POLLS)), (process_time() - began) / POLLS

@@ -48,7 +48,7 @@ def linked(parsed, postgres, tmp_path_factory):
     return url
 
 
-class Morning:
+class LinkedMorning:
     """The chain at 03:00, after days on which each task took ten minutes. `ingest` has just started."""
 
     def __init__(self, rig, days):
@@ -119,7 +119,7 @@ def morning_with(linked, rigs, postgres):
     def make(*rules, days=3):
         url = postgres.create_database(copy_of=linked)
         made.append(rigs.ConditionRig(url, url, rules, at(0)))
-        return Morning(made[-1], days)
+        return LinkedMorning(made[-1], days)
 
     yield make
     for rig in made:
