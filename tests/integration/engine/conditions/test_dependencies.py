@@ -138,7 +138,8 @@ def test_every_kind_of_link_is_found(linked):
         "model": {"ingest", "exchange"},
         "publish": {"model"},
         "report": {"publish"},
-        "on_alias": {"exchange"},
+        # Airflow 2 serializes the datasets that an alias has stood for, and there are none yet.
+        "on_alias": {"exchange"} if AIRFLOW_3 else set(),
         "either": {"ingest"},
         "variants": {"ingest", "model", "exchange"},
     }

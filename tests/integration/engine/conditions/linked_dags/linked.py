@@ -29,10 +29,10 @@ def bash(task_id, **options):
     return BashOperator(task_id=task_id, bash_command="true", **options)
 
 
-with DAG("ingest", schedule="0 3 * * *", start_date=START):
+with DAG("ingest", schedule=CronTriggerTimetable("0 3 * * *", timezone="UTC"), start_date=START):
     bash("pull") >> bash("store", outlets=[orders])
 
-with DAG("exchange", schedule="0 2 * * *", start_date=START):
+with DAG("exchange", schedule=CronTriggerTimetable("0 2 * * *", timezone="UTC"), start_date=START):
     BashOperator.partial(task_id="fetch", outlets=[rates]).expand(bash_command=["true", "true"])
     bash("export", outlets=[AssetAlias("exports")])
 
@@ -44,7 +44,7 @@ with DAG("model", schedule=orders & (rates | spare), start_date=START):
 with DAG("publish", schedule=None, start_date=START):
     bash("upload")
 
-with DAG("report", schedule="0 4 * * *", start_date=START):
+with DAG("report", schedule=CronTriggerTimetable("0 4 * * *", timezone="UTC"), start_date=START):
     ExternalTaskSensor(task_id="wait", external_dag_id="publish", external_task_id="upload") >> bash("send")
 
 with DAG("on_alias", schedule=[AssetAlias("exports")], start_date=START):
