@@ -28,6 +28,7 @@ class Outcomes:
     def __init__(self):
         self.recorded = []
         self.amended = []
+        self.marks = []
         self.dag_ids = {"etl", "a", "b"}
         self.readable = True
 
@@ -36,7 +37,8 @@ class Outcomes:
             raise ConnectionError("Airflow's database is down")
         read = (position or {}).get("read", 0)
         amended, self.amended = self.amended, []
-        return Scan(self.recorded[read:], {"read": len(self.recorded)}, now, pending=True, amended=amended)
+        position = {"read": len(self.recorded)}
+        return Scan(self.recorded[read:], position, now, pending=True, amended=amended, marks=self.marks)
 
     def dags(self, now):
         return [Dag(dag_id, task_ids=("load",)) for dag_id in self.dag_ids]

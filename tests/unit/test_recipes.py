@@ -21,6 +21,7 @@ from airflow_windsock.model.dags import Dag
 from airflow_windsock.notifiers.registry import channel_types
 from tests.support.dispatching import TimedMessage
 from tests.support.timeline import at, event, failed, minutes, succeeded
+from tests.unit.alerts.test_forecast import Fleet
 
 PAGE = (Path(__file__).parents[2] / "docs/start/recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## (.*)\n\n```yaml\n((?s:.*?))```", PAGE, re.MULTILINE))
@@ -41,7 +42,7 @@ def notified(config, events, until):
     return messages
 
 
-def notified_of_conditions(config, minute, *, dags, runs=(), tasks=(), due=(), heartbeat=None):
+def notified_of_conditions(config, minute, *, dags, runs=(), tasks=(), due=(), heartbeat=None, **more):
     """Checks the rules once against this state of Airflow. `due` are the DAGs with no run for minute 0."""
     facts = SimpleNamespace(
         now=at(minute),
@@ -50,12 +51,14 @@ def notified_of_conditions(config, minute, *, dags, runs=(), tasks=(), due=(), h
         dags={dag.dag_id: dag for dag in dags},
         resumed_at={dag.dag_id: at(-1000) for dag in dags if not dag.paused},
         open_runs=runs,
+        runs_since=lambda dag_id, since: runs,
         failed_runs=SimpleNamespace(runs=()),
         tasks_under_way=tasks,
         heartbeats={"scheduler": at(minute if heartbeat is None else heartbeat)},
         schedules=lambda dag_ids: {id_: Schedule(next_due_at=at(0)) for id_ in dag_ids if id_ in due},
         medians=lambda subjects: {ids: minutes(10 if ids[1] == "load" else 60) for ids in subjects},
     )
+    vars(facts).update(more)
     found = [evaluate(rule, KINDS[rule.when].evaluator, facts, {})[1] for rule in config.rules]
     return notified(config, [each for events in found for each in events], minute)
 
@@ -124,6 +127,26 @@ def test_a_run_is_late_at_noon_in_berlin_whether_or_not_it_has_started():
         assert notified_of_conditions(config, 120, dags=dags, **state) == {
             "finance": [(120, "opened", "ledger")]
         }
+
+
+def test_a_failed_task_warns_finance_before_the_report_is_late():
+    config = recipe("Warn before a deadline is missed")
+    fleet, seven = Fleet(), 22 * 60
+    fleet.dag("report", "pull", "send")
+    fleet.run("report", pull="failed")
+    state = {
+        "dags": [Dag("report")],
+        "runs": [Run(dag_id="report", run_id="r0", run_at=at(0), due_at=at(0), state="running")],
+        "occurrences": (),
+        "latest_runs": lambda dag_ids: {},
+        "forecaster": lambda dag_ids: fleet.at(5),
+    }
+    first_poll = FirstSeen({})
+
+    assert notified_of_conditions(config, 5, first_seen=first_poll, **state) == {}
+    for minute in (6, seven):
+        told = notified_of_conditions(config, minute, first_seen=FirstSeen(first_poll.times), **state)
+        assert told == {"finance": [(minute, "opened", "report")]}
 
 
 def test_a_run_from_the_eve_of_easter_is_late_on_the_tuesday_after():

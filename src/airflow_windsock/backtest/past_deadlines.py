@@ -208,6 +208,9 @@ class _SeriesFacts:
         task_id = self._series.task_id or ""
         return {task_id: slas[task_id]} if task_id in slas else {}
 
+    def runs_since(self, dag_id: str, since: datetime) -> Sequence[Run]:
+        return list(self._runs.values())
+
     def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
         return next((run for run in self._runs.values() if run.due_at >= since), None)
 

@@ -29,7 +29,13 @@ _GLOB_MISTAKES = (
 def warnings(config: Config, dags: Sequence[Dag] = ()) -> Iterator[str]:
     if not config.rules:
         yield 'there are no rules, so no failure opens an alert. Add one under "rules".'
+    has_late_rule = any(rule.when == "dag_late" for rule in config.rules)
     for rule in config.rules:
+        if rule.when == "dag_at_risk" and not has_late_rule:
+            yield (
+                f"rule {quoted(rule.name)} closes its alert at the deadline, and no rule says that it was "
+                'missed. Add one with "when: dag_late" and the same keys.'
+            )
         yield from (f"rule {quoted(rule.name)} {text}" for text in _rule_warnings(rule))
         for mistake in (*_glob_mistakes(rule.match), *_glob_mistakes(rule.exclude)):
             yield f"rule {quoted(rule.name)}: {mistake}"

@@ -16,7 +16,17 @@ from airflow_windsock.model.events import Event, Identity
 from airflow_windsock.model.safe_events import bare_forms, plausible
 from airflow_windsock.reconciler.scanning import Scan
 from airflow_windsock.reconciler.snapshot_index import snapshot_key, snapshot_keys
-from airflow_windsock.store import dags, events, key_values, new_errors, set_aside, snapshots, time_repairs
+from airflow_windsock.store import (
+    dags,
+    daily_totals,
+    events,
+    key_values,
+    new_errors,
+    run_ends,
+    set_aside,
+    snapshots,
+    time_repairs,
+)
 from airflow_windsock.store.events import RECORD_BATCH
 from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.statements import batches
@@ -95,6 +105,7 @@ class Collector:
         self.amended += scan.amended if error_text else map(without_error_text, scan.amended)
         found = scan.events if error_text else map(without_error_text, scan.events)
         self._store(found, max(now, since))
+        self._store_repeated_marks([plausible(mark, max(now, since)) for mark in scan.marks])
 
         taken = {snapshot_key(event) for event in scan.events if event.is_failure}
         self.late = [each for each in waiting if taken.isdisjoint(snapshot_keys(each.snapshot))]
@@ -141,6 +152,18 @@ class Collector:
         for batch in batches((plausible(event, now) for event in found), RECORD_BATCH):
             for event, error in refused_among(batch, self._store_all):
                 self._store_bare(event, error, now)
+
+    def _store_repeated_marks(self, marks: Sequence[Event]) -> None:
+        """A run that is marked back to a state it had before gets no new event, but the totals follow it."""
+        if not marks:
+            return
+        with self._lease.store.reading() as db:
+            stored = events.load(db, [mark.identity for mark in marks])
+            repeated = [mark for mark in marks if stored.get(mark.identity, mark).at < mark.at]
+            new = run_ends.new_marks(db, repeated)
+        if new:
+            with self._lease.writing() as db:
+                daily_totals.mark_stale(db, run_ends.add(db, new))
 
     def _store_bare(self, event: Event, cause: Exception, now: datetime) -> None:
         """Stores the first reduced form of the event that the store accepts. Raises if it accepts none."""

@@ -48,6 +48,7 @@ class Scan:
     complete_until: datetime  # all that Airflow recorded up to here has been returned
     pending: bool  # scan again soon
     amended: Sequence[Event] = ()  # failures from earlier scans, with what their logs have shown since
+    marks: Sequence[Event] = ()  # of runs, also those to a state that already has its event
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,10 @@ class Reconciler:
             abs(now - seen.at) < COMMIT and confirmed.isdisjoint(snapshot_keys(seen)) for seen in snapshots
         )
         complete_until = min([until, *(event.at - timedelta.resolution for event in held)])
-        return Scan(events, end.dump(), complete_until, bool(held or awaited or found.backlog_after), amended)
+        pending = bool(held or awaited or found.backlog_after)
+        of_runs = (each.event for each in found.outcomes if each.event.kind == "dag")
+        marks = [event for event in of_runs if event.cause == "manual"]
+        return Scan(events, end.dump(), complete_until, pending, amended, marks)
 
     def dags(self, now: datetime) -> list[Dag]:
         """Return the DAGs that have not been removed."""

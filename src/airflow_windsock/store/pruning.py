@@ -24,6 +24,7 @@ from airflow_windsock.store.tables import (
     run_ends,
     silences,
     threads,
+    totalled_dags,
     window_events,
 )
 
@@ -99,7 +100,16 @@ def prune_totals(db: Connection, before: date, batch: int = LARGEST_BATCH) -> bo
     old_days = db.execute(sa.select(*key).where(key[1] < before, has_later).limit(batch)).all()
     for some in among(db, key, [tuple(row) for row in old_days]):
         db.execute(daily_totals.delete().where(some))
-    return batch in (len(old_ends), len(old_deadlines), len(old_days))
+    # Generated DAGs come and go. One with no later day is left with nothing to measure.
+    dag = totalled_dags.c
+    has_kept_day = sa.exists().where(key[0] == dag.dag_id, key[1] >= before)
+    idle = db.scalars(
+        sa.select(dag.dag_id).where(dag.stale_since.is_(None), ~has_kept_day).limit(batch)
+    ).all()
+    if idle:
+        db.execute(daily_totals.delete().where(key[0].in_(idle)))
+        db.execute(totalled_dags.delete().where(dag.dag_id.in_(idle)))
+    return batch in (len(old_ends), len(old_deadlines), len(old_days), len(idle))
 
 
 def _delete_some(db: Connection, batch: int, table: sa.Table, *conditions: Any) -> list[int]:

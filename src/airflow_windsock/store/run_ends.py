@@ -4,7 +4,7 @@ The daily totals are computed from these, which is how a run that ends again rep
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -43,6 +43,14 @@ def add(db: Connection, new: Sequence[tuple[int, Event]]) -> list[tuple[str, dat
     )
     insert(db, run_ends, rows)
     return [(dag_id, at) for _, at, _, dag_id in ends]
+
+
+def new_marks(db: Connection, marks: Iterable[Event]) -> list[tuple[int, Event]]:
+    """Returns those not yet stored of some marks that have no event. Each gets a negative id of its own."""
+    by_id = {-int(hash_of(each.dag_id, each.run_id, each.at.timestamp())[:15], 16): each for each in marks}
+    wanted = among(db, [_end.id], [(id_,) for id_ in by_id])
+    stored = {id_ for some in wanted for id_ in db.scalars(sa.select(_end.id).where(some))}
+    return [(id_, mark) for id_, mark in by_id.items() if id_ not in stored]
 
 
 def since(db: Connection, dag_ids: Collection[str], start: datetime) -> dict[str, list[RunEnd]]:

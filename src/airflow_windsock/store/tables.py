@@ -105,7 +105,7 @@ durations = _table(
 
 run_ends = _table(
     "run_ends",
-    Column("id", Serial, primary_key=True, autoincrement=False),  # its event's
+    Column("id", Serial, primary_key=True, autoincrement=False),  # its event's, or negative without one
     Column("run", Hash, nullable=False),  # of the DAG's and the run's id
     Column("dag_id", Name, nullable=False),
     Column("at", Moment, nullable=False),

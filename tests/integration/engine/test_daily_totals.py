@@ -188,3 +188,28 @@ def test_totals_are_kept_for_13_months_and_no_longer(rig):
     assert figures(rig, since="2001-01-01")["etl"].previous is None
     assert len(rig.rows(tables.run_ends)) == 2
     assert [row.succeeded for row in rig.rows(tables.daily_totals)] == [2, 3, 4]
+
+
+def test_a_dag_that_has_not_run_for_13_months_leaves_no_row(rig):
+    old = ended("success", (1 - KEPT.days) * DAY, dag_id="generated")
+    rig.tick(1, old, ended("success", 0))
+    assert len(rig.rows(tables.daily_totals)) == 2
+    rig.tick(2 * DAY)
+
+    for table in (tables.daily_totals, tables.totalled_dags):
+        assert [row.dag_id for row in rig.rows(table)] == ["etl"]
+    rig.tick(3 * DAY, ended("failed", 3 * DAY, dag_id="generated"))
+    assert stated(figures(rig, period="13mo")["generated"])[:2] == (1, 0)
+
+
+def test_a_run_that_is_marked_back_and_forth_counts_with_its_last_mark(rig):
+    rig.tick(0, ended("success", 0))
+    for minute, state in enumerate(["failed", "success", "failed", "success"], 1):
+        mark = ended(state, minute, run=0, cause="manual", marked_by="erin")
+        rig.airflow.marks = [mark]
+        rig.tick(minute, mark)
+        rig.tick(minute + 0.5)  # scans overlap
+        assert stated(figures(rig)["etl"])[:2] == (1, state == "success")
+
+    assert (len(rig.rows(tables.events)), len(rig.rows(tables.run_ends))) == (2, 5)
+    assert figures(rig)["etl"].recoveries == 2

@@ -11,6 +11,7 @@ from airflow_windsock.alerts.conditions.kinds import KINDS
 from airflow_windsock.alerts.conditions.occurrences import rule_hash_of
 from airflow_windsock.base.clock import LONG_AGO
 from airflow_windsock.config import ConfigError, parse
+from airflow_windsock.config.lint import warnings
 from airflow_windsock.wording.days_off import days_off
 from tests.support.timeline import START, at, minutes
 
@@ -94,3 +95,11 @@ def test_a_multiple_gives_no_lower_limit_than_at_least(median, limit, words):
 
     assert found(limit) == []
     assert found(limit + 0.1)[0].event.error.endswith(words)
+
+
+@pytest.mark.parametrize(("other", "is_named"), [("dag_late", False), ("task_late", True)])
+def test_a_warning_that_no_late_alert_follows_is_named(other, is_named):
+    rules = f"rules: [{{name: a, when: dag_at_risk, by: 07:00}}, {{name: b, when: {other}, by: 07:00}}]"
+    found = warnings(parse(rules, "windsock.yaml", {}, {}))
+
+    assert any('Add one with "when: dag_late"' in each for each in found) == is_named

@@ -284,3 +284,13 @@ def test_dags_that_nobody_parses_are_not_removed_until_parsing_has_resumed(rig):
     rig.dag("first", parsed=2 * HOUR + 20)
     assert [dag.dag_id for dag in rig.reconciler.dags(at(2 * HOUR + 30))] == ["first", "unparsed"]
     assert [dag.dag_id for dag in rig.reconciler.dags(at(2 * HOUR + 310))] == ["first"]
+
+
+def test_a_run_that_is_marked_back_has_no_new_event_but_its_mark_is_reported(rig):
+    rig.run(state="success", ended=1)
+    assert (rig.scan(2), rig.last.marks) == ([(None, "success")], [])
+    for seconds, state, new in ((100, "failed", [(None, "failed")]), (200, "success", [])):
+        rig.request("patch_dag_run", seconds, {"state": state}, dag_id="etl", run_id="r1")
+        rig.write(tables.dag_run.update().values(state=state, updated_at=at(seconds + 1)))
+        assert rig.scan(seconds + 10) == new
+        assert [(each.state, each.at) for each in rig.last.marks] == [(state, at(seconds))]

@@ -1,10 +1,11 @@
 """These functions compute a run's deadline, and the runs that are expected before Airflow creates them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
-from airflow_windsock.alerts.conditions.facts import DeadlineFacts, Run
+from airflow_windsock.alerts.conditions.facts import FINISHED, DeadlineFacts, Run
+from airflow_windsock.alerts.conditions.failed_runs import is_later
 from airflow_windsock.alerts.conditions.violations import duration_text, may_match, time_text
 from airflow_windsock.alerts.hours import Hours
 from airflow_windsock.alerts.rules import Condition, Rule
@@ -38,6 +39,14 @@ def _past_days_off(condition: Condition, deadline: datetime) -> datetime:
     return datetime.combine(day, condition.by or local.time(), condition.zone).astimezone(timezone.utc)
 
 
+def is_moved(condition: Condition, run: Run, resumed_at: datetime) -> bool:
+    """Returns whether the run's deadline has moved from a day off."""
+    if not (condition.days or condition.except_dates):
+        return False
+    unmoved = replace(condition, days=(), except_dates=())
+    return deadline_of(condition, run, resumed_at) != deadline_of(unmoved, run, resumed_at)
+
+
 def owed_since(condition: Condition, now: datetime) -> datetime:
     """Returns the start of the day that led up to the last deadline of a condition with `by`."""
     assert condition.by is not None
@@ -51,13 +60,19 @@ def owed_since(condition: Condition, now: datetime) -> datetime:
 
 
 def missed_deadline(condition: Condition, run: Run, facts: DeadlineFacts) -> str | None:
-    """Returns the deadline in words if it has passed, or else None."""
+    """Returns the deadline in words if it has passed, or else None.
+
+    A run of a day off often hangs, waiting for data that never comes. A later run can meet its deadline.
+    """
     deadline = deadline_of(condition, run, facts.resumed_at[run.dag_id])
     if deadline > facts.now:
         return None
+    has_moved = is_moved(condition, run, facts.resumed_at[run.dag_id])
+    may_hang = has_moved and run.run_id and run.state not in FINISHED
+    if may_hang and succeeded_instead(run, facts.runs_since(run.dag_id, run.due_at), deadline):
+        return None
     text = time_text(deadline, condition.zone)
-    unmoved = replace(condition, days=(), except_dates=())
-    if condition.by is None and deadline == deadline_of(unmoved, run, facts.resumed_at[run.dag_id]):
+    if condition.by is None and not has_moved:
         return f"{text}, {duration_text(condition.limit)} after its run could start"
     return text
 
@@ -70,6 +85,12 @@ def awaited_runs(rule: Rule, facts: DeadlineFacts) -> list[Run]:
         if not schedule.on_assets and (due := schedule.next_due_at):
             runs.append(Run(dag_id=dag_id, run_id="", run_at=due, due_at=due))
     return runs + expected_on_assets(rule, facts, dag_ids)
+
+
+def succeeded_instead(run: Run, others: Iterable[Run], deadline: datetime) -> bool:
+    """Returns whether one of the others is a later run that succeeded by the deadline."""
+    successes = (each for each in others if each.state == "success" and is_later(each, run))
+    return any(each.ended_at and each.ended_at <= deadline for each in successes)
 
 
 def expected_on_assets(rule: Rule, facts: DeadlineFacts, dag_ids: Collection[str]) -> list[Run]:

@@ -134,6 +134,9 @@ class DeadlineFacts(RunFacts, Protocol):
 
     def unfinished_tasks(self, runs: Collection[Run]) -> Sequence[Task]: ...
 
+    def runs_since(self, dag_id: str, since: datetime) -> Sequence[Run]:
+        """Returns at least the runs that were due at or after `since`, without backfills."""
+
     def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
         """Returns the first run that was due at or after `since` and is not a backfill."""
 

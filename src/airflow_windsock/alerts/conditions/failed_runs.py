@@ -85,7 +85,7 @@ class FailedRuns:
         if subject not in self._successes:
             of_dag = self._by_dag.get(run.dag_id, ())
             self._successes[subject] = [each for each in of_dag if self._has_succeeded(each, task_id)]
-        return next((each for each in self._successes[subject] if _is_later(each, run)), None)
+        return next((each for each in self._successes[subject] if is_later(each, run)), None)
 
     def unsuccessful_task(self, run: Run, task_id: str) -> Task | None:
         return self._tasks.get((run.dag_id, run.run_id), {}).get(task_id)
@@ -135,6 +135,6 @@ def precedence(task: Task) -> tuple[object, ...]:
     return (2, task.state != "success", -ended_at)
 
 
-def _is_later(run: Run, than: Run) -> bool:
+def is_later(run: Run, than: Run) -> bool:
     """Returns whether `run` follows `than`. A manual run for an earlier logical date does not."""
     return run.due_at > than.due_at and (run.run_type != "manual" or run.run_at >= than.run_at)

@@ -1,15 +1,18 @@
 """These functions find the deadlines of a rule that are still ahead, and forecast whether each is met."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_windsock.alerts.conditions.deadlines import (
     awaited_runs,
     deadline_of,
+    is_moved,
+    missed_deadline,
     next_owed_since,
     owed_since,
+    succeeded_instead,
 )
 from airflow_windsock.alerts.conditions.facts import Facts, Run
 from airflow_windsock.alerts.conditions.violations import run_violation
@@ -22,7 +25,7 @@ HORIZON = timedelta(days=1)  # a run that is due later than this gets no forecas
 class UpcomingDeadline(NamedTuple):
     run: Run
     at: datetime
-    next_run: Run | None = None  # if `run` has failed: a later one that could still meet this deadline
+    next_run: Run | None = None  # a later one that could meet it, if `run` has failed or is of a day off
 
     def of(self, run: Run) -> RunDeadline:
         return RunDeadline(run.dag_id, run.run_id, self.at)
@@ -41,15 +44,13 @@ def upcoming_deadlines(
     latest = facts.latest_runs(dag_ids)
     for run in _expected_without_timetable(rule, facts, dag_ids - awaited.keys(), latest):
         awaited[run.dag_id].append(run)
-    found = (
-        each for id_ in dag_ids for each in _of_dag(rule, facts, awaited[id_], _failed(latest.get(id_, ())))
-    )
+    found = (each for id_ in dag_ids for each in _of_dag(rule, facts, awaited[id_], latest.get(id_, ())))
     selected = (each for each in found if rule.selects(run_violation(facts, each.run, (), "").event))
     return sorted(selected, key=lambda each: (each.at, each.run.dag_id, each.run.due_at))
 
 
 def forecast_of(deadline: UpcomingDeadline, facts: Facts, *, warned: bool = False) -> Forecast:
-    """Returns the forecast for the deadline's own run, unless the next run makes up for its failure."""
+    """Returns the forecast for the deadline's own run, unless a later run meets it instead."""
     forecaster = facts.forecaster([deadline.run.dag_id])
     if deadline.next_run:
         instead = forecaster.forecast(deadline.of(deadline.next_run), warned=warned)
@@ -62,17 +63,33 @@ def _may_select(rule: Rule, facts: Facts, dag_id: str) -> bool:
     return dag_id in facts.resumed_at and rule.may_select(facts.dags[dag_id])
 
 
-def _of_dag(rule: Rule, facts: Facts, awaited: Sequence[Run], failed: Run | None) -> list[UpcomingDeadline]:
-    def at(run: Run) -> datetime:
-        return deadline_of(rule.condition, run, facts.resumed_at[run.dag_id])
-
-    found = [UpcomingDeadline(run, at(run)) for run in awaited if run.due_at - facts.now <= HORIZON]
-    if any(each.at <= facts.now for each in found):
-        return []
-    if failed and (deadline := at(failed)) > facts.now:
-        later = (run for run in awaited if failed.due_at < run.due_at < deadline)
-        found.append(UpcomingDeadline(failed, deadline, next(later, None)))
+def _of_dag(
+    rule: Rule, facts: Facts, awaited: Sequence[Run], latest: Sequence[Run]
+) -> list[UpcomingDeadline]:
+    found = []
+    failed = _failed(latest)
+    for run in (*awaited, *([failed] if failed else [])):
+        if run.due_at - facts.now > HORIZON:
+            continue
+        resumed_at = facts.resumed_at[run.dag_id]
+        deadline = deadline_of(rule.condition, run, resumed_at)
+        if deadline <= facts.now:
+            if run is not failed and missed_deadline(rule.condition, run, facts):
+                return []
+        elif is_moved(rule.condition, run, resumed_at):
+            if not succeeded_instead(run, latest, deadline):
+                # The runs between may be of days off too, and no better off.
+                found.append(UpcomingDeadline(run, deadline, _between(run, deadline, reversed(awaited))))
+        else:
+            found.append(
+                UpcomingDeadline(run, deadline, _between(run, deadline, awaited) if run is failed else None)
+            )
     return found
+
+
+def _between(run: Run, deadline: datetime, others: Iterable[Run]) -> Run | None:
+    """Returns the first of the others that is due after the run and before its deadline."""
+    return next((each for each in others if run.due_at < each.due_at < deadline), None)
 
 
 def _failed(latest: Sequence[Run]) -> Run | None:

@@ -95,6 +95,7 @@ class LiveFacts:
         self._poll = poll
         self._schedules: dict[str, Schedule | None] = {}
         self._latest_runs: dict[str, list[Run]] = {}
+        self._runs_since: dict[str, tuple[datetime, Sequence[Run]]] = {}
         self._dag_states: dict[str, DagState] = {}
         self._is_history_rationed = False
 
@@ -226,6 +227,12 @@ class LiveFacts:
 
     def _unsuccessful_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
         return live_state.unsuccessful_tasks(self._reading, _by_key(runs))
+
+    def runs_since(self, dag_id: str, since: datetime) -> Sequence[Run]:
+        known = self._runs_since.get(dag_id)
+        if known is None or since < known[0]:
+            known = self._runs_since[dag_id] = since, self._runs_made_since({dag_id: since}).get(dag_id, ())
+        return known[1]
 
     def first_run_since(self, dag_id: str, since: datetime) -> Run | None:
         return _first_since(self._runs_made_since({dag_id: since}).get(dag_id, ()), since)

@@ -294,6 +294,21 @@ def test_a_dag_on_assets_owes_no_run_on_days_off_and_one_on_the_day_after(rig_wi
     assert sentences(rig) == ["Not done by 2026-03-10 10:00 UTC; it has not started."]
 
 
+@pytest.mark.parametrize(("done", "alerts"), [(50, []), (70, [None])], ids=["in time", "late"])
+def test_a_run_that_hangs_from_a_day_off_is_late_only_if_no_later_one_is_in_time(
+    rig_with, rule, done, alerts
+):
+    match = rule.get("match", {}) | {"dag_id": "by_hand"}
+    rig = rig_with(rule | {"match": match, "days": "mon-fri"})
+    rig.poll_at(START)
+    start(rig, 5 * DAY)  # on Saturday
+    rig.poll_at(at(6 * DAY + 61))
+    end(rig, start(rig, 7 * DAY), 7 * DAY + done, "success")
+    rig.poll_at(at(7 * DAY + 80))
+
+    assert (reasons(rig), rig.fault()) == (alerts, None)
+
+
 DAYS_OFF = [{"days": "wed-mon", "timezone": "Asia/Tokyo"}, {"except_dates": ["2026-03-03"]}]
 
 

@@ -246,6 +246,32 @@ def test_a_day_off_has_no_deadline_to_warn_of(morning_with, dag_id):
     assert "Puts at risk" not in morning.text("task_failed")
 
 
+def test_a_warning_waits_for_the_end_of_a_day_off(morning_with):
+    morning = morning_with(AT_RISK | {"except_dates": [DATE]})
+    morning.rig.update("dag", {"dag_id": "ingest"}, is_paused=True)
+    morning.poll(1, 2, 21 * 60 - 1)
+    assert morning.rig.forecasts()["dag_at_risk"]["report"].verdict == "at_risk"
+    assert morning.said() == []
+    morning.poll(21 * 60)
+    assert morning.said() == [("dag_at_risk", "opened")]
+
+
+def test_a_run_that_is_stuck_since_a_day_off_is_no_risk_to_the_next_days_run(morning_with):
+    yesterday = at(60 - DAY)
+    morning = morning_with(AT_RISK | {"except_dates": [f"{yesterday:%Y-%m-%d}"]}, days=4)
+    stuck = {"dag_id": "report", "run_id": f"scheduled__{yesterday.isoformat()}"}
+    morning.rig.update("dag_run", stuck, state="running", end_date=None)
+    morning.rig.update("task_instance", stuck | {"task_id": "send"}, state="running")
+    morning.poll(1, 2)
+    assert morning.said() == []
+
+    morning.add_run("report", 60, "success", wait="success", send="success")
+    morning.plan("report", DAY + 60)
+    morning.poll(81, 82, 121)
+    assert morning.said() == []
+    assert morning.rig.forecasts()["dag_at_risk"]["report"].deadline_at == at(DAY + 120)
+
+
 def test_too_little_history_predicts_nothing(morning_with):
     morning = morning_with(AT_RISK, days=1)
     morning.poll(100, 101)

@@ -43,8 +43,12 @@ def _violations(rule: Rule, facts: Facts) -> Iterator[Violation]:
             found[key] = Violation(subject, replace(event, context=Context(deadline_at=deadline.at)))
     # A poll's queries see different moments, and so can miss work that passes from one DAG to the next.
     since = facts.first_seen.see(f"at risk under {rule.name}", dict.fromkeys(found, facts.now))
+    may_open = rule.condition.has_deadline_on(facts.now.astimezone(rule.condition.zone).date())
     for key, each in found.items():
-        if since[key] < facts.now or (each.event.dag_id, each.event.context.deadline_at) in warned:
+        if (may_open and since[key] < facts.now) or (
+            each.event.dag_id,
+            each.event.context.deadline_at,
+        ) in warned:
             yield each
 
 
