@@ -58,7 +58,10 @@ def globs_of(match: Matcher | None) -> dict[str, list[str]]:
 
 
 def _any_glob(label: AlertLabel, patterns: Sequence[str]) -> Callable[[str], object]:
-    tests = [re.compile(translate(pattern)).match for pattern in patterns]
+    # A rule may list hundreds of ids, and a poll tries it on every DAG.
+    plain = {pattern for pattern in patterns if not re.search(r"[*?[]", pattern)}
+    tests: list[Callable[[str], object]] = [plain.__contains__] if plain else []
+    tests += [re.compile(translate(pattern)).match for pattern in patterns if pattern not in plain]
     if label in IDS and not "".join(patterns).isascii():  # an id outside the store's encoding is escaped
         return lambda value: any(test(unescaped(value)) for test in tests)
     return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)
