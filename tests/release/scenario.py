@@ -11,6 +11,8 @@ from unittest.mock import patch
 
 from airflow_windsock.alerts.conditions.facts import Asset, BrokenFile, Run, Schedule, Task
 from airflow_windsock.alerts.conditions.failed_runs import FailedRuns
+from airflow_windsock.alerts.dependencies.forecast import Forecaster
+from airflow_windsock.alerts.dependencies.graph import DependencyGraph
 from airflow_windsock.alerts.matching import Matcher
 from airflow_windsock.engine.conditions.evaluator import ConditionEvaluator
 from airflow_windsock.ingest.check_results import CheckResult
@@ -132,7 +134,17 @@ class FakeFacts:
         self.assets = {"s3://orders": Asset(created_at=at(-9000), updated_at=at(-3000))}
         self.heartbeats = {"triggerer": at(-30)}
         self.first_seen, self.failed_runs = poll.first_seen, FailedRuns({}, [], lambda runs: [])
+        self.dependencies = DependencyGraph({})
         yield self
+
+    def ration_history(self):
+        pass
+
+    def latest_runs(self, dag_ids):
+        return {}
+
+    def forecaster(self, dag_ids):
+        return Forecaster(self.dependencies, {}, self.now)
 
     def apart(self):
         return nullcontext()
