@@ -66,7 +66,8 @@ class Rig:
         self.store = store
         self.now = START
         self.airflow = Outcomes()
-        self.lease = LeaderElector(store).try_acquire()
+        self.uptime = 0.0  # the lease's clock, which stands still because nothing renews it between passes
+        self.lease = LeaderElector(store, lambda: self.uptime).try_acquire()
         self.configure(config)
         self.restart()
 

@@ -57,7 +57,7 @@ class Engine:
         self._evaluator = ConditionEvaluator(lease, facts_cache) if facts_cache else None
         self._alert_runner = AlertRunner(lease, clock)
         self.delivery_worker = DeliveryWorker(lease, ChannelSet(self._config, host, saved_configs), clock)
-        self.slack_sockets = SlackSockets(lease.store, host, clock)
+        self.slack_sockets = SlackSockets(lease, host, clock)
         self.pager_poller = PagerPoller(lease, host)
         self._pinger = Pinger()
         self._deadline_counter = DeadlineCounter(lease, facts_cache) if facts_cache else None

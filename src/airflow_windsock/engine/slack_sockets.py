@@ -12,20 +12,23 @@ from airflow_windsock.engine.steps import PartialError, Step
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.notifiers.slack.settings import Bot, SlackSettings, resolve_bot
 from airflow_windsock.services.slack_receivers import receivers_with_buttons
-from airflow_windsock.store.database import Store
+from airflow_windsock.store.database import SILENCE_SECONDS
+from airflow_windsock.store.leases import Lease
 
 if TYPE_CHECKING:
     from airflow_windsock.notifiers.slack.socket_mode import SocketListener
 
 CHECK_EVERY = timedelta(seconds=1)
+# An engine that cannot reach the store never learns of its successor, and would lose half of the clicks.
+LONGEST_UNRENEWED = 2 * SILENCE_SECONDS
 
 
 class SlackSockets:
     """One listener for each `app_token`. Slack sends a click to any one of an app's connections."""
 
-    def __init__(self, store: Store, host: Host, clock: Clock) -> None:
+    def __init__(self, lease: Lease, host: Host, clock: Clock) -> None:
         self.step = Step("listen to Slack", CHECK_EVERY)
-        self._store = store
+        self._lease = lease
         self._host = host
         self._clock = clock
         self._receivers: dict[str, dict[str, SlackSettings]] = {}  # by app token, then by name
@@ -64,9 +67,12 @@ class SlackSockets:
 
         def handle(payload: object) -> bool:
             receivers = self._receivers.get(token, {})
-            return ClickHandler(self._store, receivers, self._host).handle(payload, self._clock())
+            return ClickHandler(self._lease.store, receivers, self._host).handle(payload, self._clock())
 
-        return SocketListener(partial(self._bot, token), token, handle)
+        return SocketListener(partial(self._bot, token), token, handle, self._is_active)
+
+    def _is_active(self) -> bool:
+        return self._lease.seconds_since_renewal() < LONGEST_UNRENEWED
 
     def _bot(self, token: str) -> Bot:
         """Returns a bot of the app, for its API address and proxy."""

@@ -20,9 +20,11 @@ class LeaseLostError(Exception):
 class Lease:
     """One engine's hold on the lease. Once lost it stays lost, and the engine must drop what it remembers."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, monotonic: Callable[[], float] = time.monotonic) -> None:
         self.store = store
         self.token = uuid4().hex
+        self._monotonic = monotonic
+        self._renewed_at = monotonic()
         # Threads queue here and not in the database, where each of a frozen engine's would get the row's
         # lock in turn and keep it until the server timed it out.
         self._lock = Lock()
@@ -39,6 +41,11 @@ class Lease:
             if db.execute(renewal).rowcount != 1:
                 raise LeaseLostError
             yield db
+        self._renewed_at = self._monotonic()
+
+    def seconds_since_renewal(self) -> float:
+        """Does no I/O, so it answers an engine that is stuck or cut off from the store too."""
+        return self._monotonic() - self._renewed_at
 
     def renew(self) -> None:
         with self.writing():
@@ -68,7 +75,7 @@ class LeaderElector:
             self._still_since = self._monotonic()
         if holder and self._monotonic() - self._still_since < SILENCE_SECONDS:
             return None
-        lease = Lease(self.store)
+        lease = Lease(self.store, self._monotonic)
         with self.store.writing() as db:
             claim = (
                 tables.lease.update()

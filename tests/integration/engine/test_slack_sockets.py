@@ -10,6 +10,7 @@ import sqlalchemy as sa
 import yaml
 
 from airflow_windsock.engine.process import Process
+from airflow_windsock.engine.slack_sockets import LONGEST_UNRENEWED
 from airflow_windsock.host import settings
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.installation import Installation
@@ -155,6 +156,19 @@ def test_a_wrong_token_is_a_fault_that_stops_no_post_and_an_edit_takes_effect(ri
     rig.configure(config(slack, app_token=""))
     rig.wait(1)
     slack.wait_for_connections(0)
+
+
+def test_an_engine_that_cannot_renew_its_lease_hangs_up_without_a_pass_until_it_can(rig, slack):
+    rig.tick(0, failed(0))
+    slack.wait_for_connections(1)
+
+    rig.uptime += LONGEST_UNRENEWED
+
+    slack.wait_for_connections(0)
+    rig.lease.renew()
+    slack.wait_for_connections(1)
+    assert slack.send(slack.click(slack.posts[0], "Acknowledge"))
+    assert (verbs(rig), len(slack.tickets)) == (["ack"], 2)
 
 
 def test_only_the_active_engine_connects_and_its_successor_takes_clicks_on_its_posts(

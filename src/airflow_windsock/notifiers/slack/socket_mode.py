@@ -35,13 +35,19 @@ PayloadHandler = Callable[[object], bool]  # returns whether Slack may be told t
 
 
 class SocketListener:
-    """Listens to one Slack app in a thread of its own, and connects again whenever it has to."""
+    """Listens to one Slack app in a thread of its own, and connects again whenever it has to.
 
-    def __init__(self, bot: Callable[[], Bot], app_token: str, handle: PayloadHandler) -> None:
+    It holds no connection while `is_active` is false.
+    """
+
+    def __init__(
+        self, bot: Callable[[], Bot], app_token: str, handle: PayloadHandler, is_active: Callable[[], bool]
+    ) -> None:
         self.error: Exception | None = None  # why there is no connection
         self._bot = bot
         self._app_token = app_token
         self._handle = handle
+        self._is_active = is_active
         self._stopping = Signal()
         self._clients: list[_Client] = []
         Thread(target=self._run, name="slack-socket", daemon=True).start()
@@ -55,6 +61,9 @@ class SocketListener:
     def _run(self) -> None:
         failures = 0
         while not self._stopping.is_set():
+            if not self._is_active():
+                self._stopping.wait(0.1)
+                continue
             started, retry_after = time.monotonic(), 0.0
             try:
                 self._listen()
@@ -78,7 +87,7 @@ class SocketListener:
             if not client.is_connected():
                 raise DeliveryError("Slack's WebSocket could not be opened. Check any firewall or proxy.")
             self.error = None
-            while client.is_connected() and not client.is_outdated and not self._stopping.wait(0.1):
+            while client.is_connected() and not client.is_outdated and self._goes_on():
                 pass
             if client.is_turned_off:
                 raise DeliveryError(_LINK_DISABLED)
@@ -87,10 +96,14 @@ class SocketListener:
 
     def _retire(self, client: "_Client") -> None:
         deadline = time.monotonic() + OVERLAP
-        while client.is_connected() and time.monotonic() < deadline and not self._stopping.wait(0.1):
+        while client.is_connected() and time.monotonic() < deadline and self._goes_on():
             pass
         client.hang_up()
         client.close()
+
+    def _goes_on(self) -> bool:
+        """Waits a moment, and returns whether a connection is still wanted."""
+        return not self._stopping.wait(0.1) and self._is_active()
 
 
 class _Client(SocketModeClient):
