@@ -140,7 +140,7 @@ def _silence(db: Connection, click: Click, thread: Thread, now: datetime) -> Non
         return silence.starts_at <= now + MAX_AGE and silence.until_success == (length is None) and lasts
 
     made = {each.match: each for each in silences.current(db, clicked_at) if makes_needless(each)}
-    matchers = post_silences.matchers_for(thread, until_success=length is None)
+    matchers = post_silences.matchers_for(db, thread, until_success=length is None)
     if matchers and made.keys() >= set(matchers):
         raise RefusedError(f"This has been silenced already, by {made[matchers[0]].author}.")
     comment = f"From the Slack post of alert {thread.heading.alert_id}."

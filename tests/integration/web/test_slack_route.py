@@ -198,6 +198,26 @@ def test_each_task_is_silenced_until_its_own_success(site, slack):
 
 
 @on_sqlite
+def test_a_task_that_has_recovered_is_not_silenced_until_its_next_success(site):
+    post = site.start().post_of(failed(0), failed(0, task_id="other"))
+    site.rig.tick(1, succeeded(1))
+
+    site.click(post, "Silence until it succeeds")
+
+    assert [each.match.globs["task_id"] for each in site.silences()] == [("other",)]
+
+
+@on_sqlite
+def test_a_post_whose_tasks_have_all_recovered_has_nothing_to_wait_for(site):
+    routes = [{"match": {"task_id": "load"}, "notify": "team"}, {"notify": "other"}]
+    post = site.start({}, routes).post_of(failed(0), failed(0, task_id="other"))
+    site.rig.tick(1, succeeded(1))
+
+    assert "succeeded already" in site.answer_to(post, "Silence until it succeeds")
+    assert site.silences() == []
+
+
+@on_sqlite
 def test_a_storm_is_silenced_for_a_time_but_not_task_by_task(site):
     many = post_silences.MOST_SILENCES + 1
     post = site.start().post_of(*(failed(0, task_id=f"t{number}") for number in range(many)))

@@ -96,6 +96,16 @@ def examples(db: Connection, alert_ids: Collection[int]) -> dict[int, list[Examp
     return found
 
 
+def unresolved_tasks(db: Connection, alert_id: int) -> set[tuple[str, str]]:
+    """Returns the DAG's and the task's id of an alert's unresolved failures. One that is missing is empty."""
+    query = (
+        sa.select(events.c.dag_id, events.c.task_id)
+        .select_from(alert_events.join(events, events.c.id == alert_events.c.event_id))
+        .where(alert_events.c.alert_id == alert_id, alert_events.c.mended_at.is_(None))
+    )
+    return {(dag_id or "", task_id or "") for dag_id, task_id in db.execute(query.distinct())}
+
+
 def load_events(db: Connection, seqs: Iterable[int]) -> dict[int, Event]:
     """Returns events by id, without those that have been pruned meanwhile."""
     query = sa.select(events.c.id, events.c.body)
