@@ -144,3 +144,26 @@ result = serializer.to_dict(dag)
     assert "on_failure_callback" in json.dumps(first)
     assert " at 0x" not in json.dumps(first)
     assert first == evaluate(code, PYTHONHASHSEED="1")
+
+
+if AIRFLOW_3:
+
+    def test_a_retry_passes_on_the_token_that_logged_the_user_in_and_not_a_proxys(evaluate):
+        code = """
+import anyio, fastapi, jwt
+from airflow.api_fastapi import app
+from airflow_windsock.host.web.auth import token_of
+
+class Manager:
+    async def get_user_from_token(self, token):
+        if token != "own":
+            raise jwt.InvalidTokenError
+        return "erin"
+
+app.get_auth_manager = Manager
+result = []
+for bearers in ([], [b"proxy"], [b"proxy", b"own"]):
+    headers = [(b"cookie", b"_token=cookie"), *((b"authorization", b"Bearer " + each) for each in bearers)]
+    result.append(anyio.run(token_of, fastapi.Request({"type": "http", "headers": headers})))
+"""
+        assert evaluate(code) == ["cookie", "cookie", "own"]

@@ -49,18 +49,30 @@ def webserver_login() -> dict[str, Access | None]:
     return {_BY_REQUEST: _unless_login_needed(user, access_of(manager, user))} if _is_anonymous(user) else {}
 
 
-def token_of(request: Request) -> str | None:
-    """Return the token that a request to Airflow 3 carries, in its header or else in its cookie."""
-    return next(_bearer_tokens(request), request.cookies.get(TOKEN_COOKIE))
+async def token_of(request: Request) -> str | None:
+    """Return the token of a request to Airflow 3 that `identify` takes: a header's, or else the cookie's."""
+    token, _ = await _bearer(request)
+    return token or request.cookies.get(TOKEN_COOKIE)
+
+
+async def _bearer(request: Request) -> tuple[str | None, Any]:
+    """Return the first bearer token that is Airflow's, and its user. A proxy may send one of its own."""
+    from airflow.api_fastapi.app import get_auth_manager
+    from jwt import InvalidTokenError
+
+    for token in _bearer_tokens(request):
+        with suppress(InvalidTokenError):
+            return token, await get_auth_manager().get_user_from_token(token)
+    return None, None
 
 
 async def _api_server_user(request: Request) -> Any:
     from airflow.api_fastapi.app import get_auth_manager
     from jwt import InvalidTokenError
 
-    for token in _bearer_tokens(request):
-        with suppress(InvalidTokenError):
-            return await get_auth_manager().get_user_from_token(token)
+    token, user = await _bearer(request)
+    if token is not None:
+        return user
     cookie = request.cookies.get(TOKEN_COOKIE)
     # The authenticator asks again without the cookie, to learn whether the header alone is enough.
     if (cookie or "Authorization" not in request.headers) and (user := _user_from_middleware(request)):

@@ -60,7 +60,7 @@ def webserver_entry() -> dict[str, Any]:
 
 
 async def _post_to_api_server(request: Request, path: str, body: Mapping[str, Any]) -> RestAnswer:
-    server, token = request.scope[_SERVER], token_of(request)
+    server, token = request.scope[_SERVER], await token_of(request)
     url = request.url.replace(path=quote(f"{server.root_path}/api/v2{path}"), query="")
     headers = {"Authorization": f"Bearer {token}"} if token else {}  # Airflow 3.0 takes no cookie
     async with httpx.AsyncClient(transport=httpx.ASGITransport(server, raise_app_exceptions=False)) as client:
