@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from sqlalchemy.engine import Connection
 
@@ -23,6 +24,7 @@ _REFUSALS = {
     403: "Airflow does not let you clear this DAG's tasks. That needs the right to edit its task instances.",
     404: "Airflow no longer has this run.",
 }
+_CHANGED = "What Airflow would clear has changed since it was listed. Choose Retry again, for the new list."
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class RunClearing:
     refusal: str | None = None
     is_forbidden: bool = False
 
+    @property
+    def checksum(self) -> int:
+        """Stands for the run and its instances in a confirmation, so that only what was listed is cleared."""
+        names = sorted(repr((e.dag_id, e.task_id, e.map_index, e.iteration)) for e in self.instances)
+        return int(blake2b(repr((self.run.seq, names)).encode(), digest_size=7).hexdigest(), 16)
+
 
 @dataclass(frozen=True)
 class RetryPlan:
@@ -42,6 +50,7 @@ class RetryPlan:
     runs: list[RunClearing]  # one page of them
     total_runs: int
     paused: frozenset[str]  # DAGs
+    unreadable: frozenset[str]  # DAGs behind an ExternalTaskMarker, whose tasks are only counted
     last_retry: int  # the confirmation repeats it, and so counts only once
 
 
@@ -56,11 +65,18 @@ def plan_retry(viewer: Viewer, post: RestPost, alert_id: int, offset: int = 0) -
         failed = _failed_in(db, alert_id, runs)
     answers = [_clear(post, run, instances, dry_run=True) for run, instances in failed.items()]
     paused = frozenset(dag.dag_id for dag in viewer.dags.values() if dag.paused)
-    return RetryPlan(alert, answers, total, paused, last_retry)
+    dag_ids = {instance.dag_id for each in answers for instance in each.instances}
+    unreadable = frozenset(dag_id for dag_id in dag_ids if not viewer.access.may_read(dag_id))
+    return RetryPlan(alert, answers, total, paused, unreadable, last_retry)
 
 
 def retry(
-    viewer: Viewer, post: RestPost, alert_id: int, seqs: Collection[int], last_retry: int
+    viewer: Viewer,
+    post: RestPost,
+    alert_id: int,
+    seqs: Collection[int],
+    checksums: Collection[int],
+    last_retry: int,
 ) -> list[RunClearing]:
     """Clear the runs of a plan, each named by its `seq`, and record what Airflow has accepted.
 
@@ -74,7 +90,7 @@ def retry(
             return []
         failed = _failed_in(db, alert_id, retries.runs_of(db, alert_id, viewer.access.readable, seqs))
         after_seq = events.last_seq(db)
-    answers = [_clear(post, run, instances, dry_run=False) for run, instances in failed.items()]
+    answers = [_clear_as_listed(post, run, instances, checksums) for run, instances in failed.items()]
     if accepted := [each for each in answers if each.instances]:
         _record(viewer, alert_id, accepted, after_seq)
     return answers
@@ -84,6 +100,18 @@ def _failed_in(
     db: Connection, alert_id: int, runs: Sequence[FailedRun]
 ) -> dict[FailedRun, list[FailedInstance]]:
     return {run: retries.failed_instances(db, alert_id, run) for run in runs}
+
+
+def _clear_as_listed(
+    post: RestPost, run: FailedRun, failed: Sequence[FailedInstance], checksums: Collection[int]
+) -> RunClearing:
+    """Clear a run, unless its list has changed: Airflow also takes whatever has failed downstream since."""
+    listed = _clear(post, run, failed, dry_run=True)
+    if not listed.instances:
+        return listed
+    if listed.checksum not in checksums:
+        return RunClearing(run, refusal=_CHANGED)
+    return _clear(post, run, failed, dry_run=False)
 
 
 def _clear(post: RestPost, run: FailedRun, failed: Sequence[FailedInstance], *, dry_run: bool) -> RunClearing:

@@ -77,7 +77,8 @@ def site(make_site):
 def form_of(page):
     inputs = [each for tag, each in page.elements if tag == "input"]
     return {
-        name: [each["value"] for each in inputs if each["name"] == name] for name in ("run", "last_retry")
+        name: [each["value"] for each in inputs if each["name"] == name]
+        for name in ("run", "checksum", "last_retry")
     }
 
 
@@ -143,6 +144,33 @@ def test_only_what_the_page_listed_is_cleared(site, route):
     assert route.cleared == [("r2", ["load"]), ("r1", ["load"])]
 
 
+def listing(*names):
+    instances = [dict(zip(("dag_id", "task_id"), name.split("."), strict=True)) for name in names]
+    return 200, {"task_instances": instances}
+
+
+def test_a_run_in_which_more_has_failed_downstream_since_the_listing_is_not_cleared(site, route):
+    form = form_of(site.get(PAGE))
+    route.answers = {"r1": listing("etl.load", "etl.send_invoices")}
+
+    page = site.post(PAGE, **form)
+
+    assert (page.status, route.cleared) == (409, [("r2", ["load"])])
+    assert "has changed since it was listed" in page.text
+
+
+def test_tasks_in_a_dag_that_the_user_may_not_read_are_counted_but_not_named(site, route):
+    route.answers = {"r1": listing("etl.load", "train.fit_model")}
+    assert "train.fit_model" in site.get(PAGE).text
+    site.access = Access("erin", frozenset({"etl"}), frozenset({"etl"}))
+
+    page = site.get(PAGE)
+
+    assert "And 1 in DAGs that you may not read" in page.text
+    assert "train" not in page.html
+    assert "fit_model" not in page.html
+
+
 @pytest.mark.parametrize(
     ("answer", "status", "words"),
     [
@@ -159,10 +187,20 @@ def test_nothing_is_noted_unless_airflow_cleared_something(site, route, answer, 
 
     page = site.post(PAGE, **form)
 
-    assert (page.status, len(route.cleared)) == (status, 2)
+    assert (page.status, len(route.requests), route.cleared) == (status, 4, [])
     assert words in page.text
     assert site.rig.rows(tables.actions) == site.rig.rows(tables.retries) == []
     assert "There is nothing to retry." in site.get(PAGE).text
+
+
+def test_nothing_is_noted_if_airflow_lists_a_run_and_then_refuses_to_clear_it(site, route, monkeypatch):
+    def post(path, body):
+        return route(path, body) if body["dry_run"] else rest.RestAnswer(409, '{"detail": "It is running."}')
+
+    monkeypatch.setattr(rest, "poster_for", lambda request: post)
+
+    assert "status 409. It is running." in confirm(site).text
+    assert site.rig.rows(tables.actions) == site.rig.rows(tables.retries) == []
 
 
 def test_a_partly_refused_retry_notes_the_rest(site, route, slack):

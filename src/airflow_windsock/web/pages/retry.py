@@ -23,8 +23,9 @@ async def show_plan(page: CurrentPage, alert_id: int, offset: Offset = 0) -> Res
 @routes.post("/alerts/{alert_id}/retry")
 async def confirm(page: CurrentPage, alert_id: int) -> Response:
     form = await page.form()
-    seqs, last_retry = list(map(_number, form.getlist("run"))), _number(form.get("last_retry", ""))
-    answers = await page.call(retry, rest.poster_for(page.request), alert_id, seqs, last_retry)
+    seqs, checksums = (list(map(_number, form.getlist(name))) for name in ("run", "checksum"))
+    last_retry = _number(form.get("last_retry", ""))
+    answers = await page.call(retry, rest.poster_for(page.request), alert_id, seqs, checksums, last_retry)
     if not any(each.refusal for each in answers):
         return page.redirect(f"/alerts/{alert_id}")
     status = 403 if all(each.is_forbidden for each in answers) else 409
