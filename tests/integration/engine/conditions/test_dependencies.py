@@ -308,6 +308,14 @@ def test_stale_and_missed_alerts_name_their_cause(morning_with):
     assert "Waiting for: report.send. That has been running for 23 hours" in morning.text("dag_missed")
 
 
+def test_an_alert_goes_out_though_its_cause_cannot_be_traced(morning_with):
+    morning = morning_with(LATE)
+    morning.rig.sql(f"ALTER TABLE {ASSET}_dag_run_queue RENAME TO elsewhere")
+    morning.rig.poll_at(at(120))
+    assert morning.rig.fault().startswith("Cannot trace causes")
+    assert morning.said() == [("dag_late", "opened")]
+
+
 def test_an_error_can_be_kept_out_of_the_messages_of_other_dags(morning_with):
     morning = morning_with(FAILURES, AT_RISK)
     morning.rig.configure([FAILURES, AT_RISK], upstream_error_text=False)
