@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from scripts import week
+from scripts import morning, week
 from tests.support.browser import chromium
 from tests.support.pages import Website
 from tests.support.smtp import MailServer
@@ -25,6 +25,17 @@ def main():
         page = browser.new_page(viewport={"width": 680, "height": 100}, device_scale_factor=2)
         page.set_content(openings[-1].html)
         page.screenshot(path=IMAGES / "message.png", full_page=True)
+
+    with tempfile.TemporaryDirectory() as folder, MailServer() as inbox, chromium() as browser:
+        site = Website(Path(folder), morning.CONFIG.replace("PORT", str(inbox.port)))
+        morning.live(site.rig)
+
+        page = browser.new_page(viewport={"width": 1200, "height": 892}, timezone_id="UTC", locale="en-US")
+        with site.serving() as url:
+            page.goto(f"{url}/alerts/{morning.WARNING}")
+            chain = page.locator("#chain").bounding_box()
+            clip = {"x": 0, "y": 0, "width": 1200, "height": chain["y"] + chain["height"] + 12}
+            page.screenshot(path=IMAGES / "chain.png", full_page=True, clip=clip)
 
 
 if __name__ == "__main__":

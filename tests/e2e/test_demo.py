@@ -1,9 +1,30 @@
-"""The ways in which the demo ends early. test_install.py runs it from start to finish."""
+"""The demo's chain of DAGs, and the ways in which it ends early. test_install.py runs its other DAGs."""
 
+import re
 import socket
+
+import httpx
 
 from tests.support.airflow import BIN
 from tests.support.demo import press_ctrl_c, running_demo
+
+
+def test_the_chains_report_is_warned_of_and_a_retry_brings_it_out(tmp_path):
+    with running_demo(BIN / "windsock", tmp_path) as demo:
+
+        def wait_for_output(pattern):
+            demo.wait_until(lambda: re.search(pattern, demo.output()), repr(pattern), timeout=240)
+            return re.search(pattern, demo.output())
+
+        wait_for_output("Puts at risk: finance_report, due")
+        wait_for_output(r"Waiting for: dbt_eu, which waits for ingest_eu\.pull\. That failed at")
+        address = wait_for_output(r"Cause: alert \d+: (\S+)")[1] + "/retry"
+        with httpx.Client(trust_env=False, timeout=60) as browser:
+            form = dict(re.findall(r'name="(\w+)" value="(\d+)"', browser.get(address).text))
+            origin = {"Sec-Fetch-Site": "same-origin"}
+            assert browser.post(address, data=form, headers=origin).status_code == 303
+
+        wait_for_output("DAG finance_report succeeded")
 
 
 def test_ctrl_c_while_airflow_is_being_set_up_leaves_nothing_behind(tmp_path):

@@ -76,7 +76,8 @@ def _start(airflow: "DemoAirflow") -> None:
     say(f"Rules:    {airflow.config}")
     say("")
     say("Open the pages in a browser. They need no password: this Airflow treats everyone as an admin.")
-    say("Three example DAGs are about to fail, and two recover on their next run. Ctrl-C ends the demo.")
+    say("Four example DAGs are about to fail, and two soon recover. Ctrl-C ends the demo.")
+    say("ingest_eu puts finance_report at risk: press Retry on its alert's page, or the report will be late.")
 
 
 def _show_messages(airflow: "DemoAirflow") -> NoReturn:
@@ -84,9 +85,8 @@ def _show_messages(airflow: "DemoAirflow") -> NoReturn:
         for message in airflow.new_messages():
             title, *body, footer = message.splitlines()
             say("")
-            say(
-                f"{time.strftime('%X')}  {title}", "bold green" if title.endswith("recovered") else "bold red"
-            )
+            is_good = title.endswith(("recovered", "succeeded"))
+            say(f"{time.strftime('%X')}  {title}", "bold green" if is_good else "bold red")
             for line in filter(None, body):
                 say(f"  {line.strip()}")
             say(f"  {footer}", "dim")

@@ -36,7 +36,6 @@ class DemoAirflow:
         self._read_to = 0
         self._components: dict[str, subprocess.Popen[bytes]] = {}
 
-        shutil.copytree(_FILES / "dags", home / "dags")
         shutil.copy(_FILES / "windsock.yaml", self.config)
         self._log.touch()
         # Inherited settings could point the demo at someone's real database.
@@ -71,6 +70,7 @@ class DemoAirflow:
         self._start(standalone.web_server(self._port))
 
     def start_scheduling(self) -> None:
+        shutil.copytree(_FILES / "dags", self._home / "dags", dirs_exist_ok=True)
         for arguments in standalone.schedulers():
             self._start(arguments)
 

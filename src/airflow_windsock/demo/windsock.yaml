@@ -21,5 +21,23 @@ rules:
     within: 10m
     severity: info
     notify: terminal
+  # finance_report waits for dbt_eu, which waits for ingest_eu.
+  - name: report-at-risk
+    when: dag_at_risk
+    match: {dag_id: finance_report}
+    after: 3m
+    settle: 5s
+    notify: terminal
+  - name: report-late
+    when: dag_late
+    match: {dag_id: finance_report}
+    after: 3m
+    severity: critical
+    settle: 5s
+    notify: terminal
+  - name: report-ready
+    when: dag_succeeded
+    match: {dag_id: finance_report}
+    notify: terminal
 
 metrics: {public: true}

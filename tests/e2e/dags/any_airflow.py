@@ -8,6 +8,8 @@ if AIRFLOW_3:
     from airflow.providers.standard.operators.bash import BashOperator
     from airflow.providers.standard.operators.empty import EmptyOperator
     from airflow.providers.standard.operators.python import PythonOperator
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
     from airflow.providers.standard.sensors.python import PythonSensor
     from airflow.providers.standard.sensors.time_delta import TimeDeltaSensorAsync
     from airflow.sdk import DAG, Asset, BaseOperator, Connection, Variable, get_current_context, task
@@ -21,6 +23,8 @@ else:
     from airflow.operators.bash import BashOperator
     from airflow.operators.empty import EmptyOperator
     from airflow.operators.python import PythonOperator, get_current_context
+    from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.sensors.external_task import ExternalTaskSensor
     from airflow.sensors.python import PythonSensor
     from airflow.sensors.time_delta import TimeDeltaSensorAsync
 
@@ -40,9 +44,11 @@ __all__ = [
     "BaseOperator",
     "BashOperator",
     "EmptyOperator",
+    "ExternalTaskSensor",
     "PythonOperator",
     "PythonSensor",
     "TimeDeltaSensorAsync",
+    "TriggerDagRunOperator",
     "Variable",
     "get_connection",
     "get_current_context",
