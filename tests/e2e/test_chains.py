@@ -186,7 +186,7 @@ def test_each_report_that_succeeds_sends_one_notice_and_history_sends_none(airfl
     for chain in ("on_time", "retried", "slow"):
         wait_for_post(finance, f"{chain}_report succeeded")
 
-    assert len(posts(finance, "succeeded")) == 3
+    assert len(posts(finance, "_report succeeded")) == 3
     assert len(posts(finance, "on_time")) == 1
     assert alerts(airflow, "on_time_report") == {}
 
