@@ -73,6 +73,8 @@ def deadline(airflow, config):
         for name, dag_ids, at in (("soon", soon, deadline), ("far", "retried_report", deadline + FAR))
     ]
     airflow.write_config(config | {"rules": config["rules"] + rules})
+    forecasts = "SELECT name FROM windsock_notes WHERE name = 'forecasts' AND body LIKE '%broken_report%'"
+    wait_for(lambda: airflow.store_sql(forecasts), "the engine's first forecast", timeout=45, interval=0.5)
     logical_date = now()  # which a sensor shares with the run that it waits for
     for dag_id in ("on_time_model", "broken_model", *(f"{chain}_ingest" for chain in CHAINS)):
         airflow.trigger(dag_id, "today", logical_date=logical_date)
