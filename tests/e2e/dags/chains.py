@@ -2,9 +2,12 @@
 
 import os
 import time
+from datetime import datetime, timezone
 from pathlib import Path
 
 from any_airflow import DAG, Asset, ExternalTaskSensor, PythonOperator, TriggerDagRunOperator
+
+START = datetime(2025, 1, 1, tzinfo=timezone.utc)
 
 
 def is_released(name):
@@ -28,7 +31,8 @@ def chain(name, *links):
     for place, (dag_id, task_id) in enumerate(zip(dag_ids, ("pull", "build", "send"), strict=True)):
         before, after = (None, *links, None)[place : place + 2]
         schedule = [Asset(f"s3://lake/{dag_ids[place - 1]}")] if before == "asset" else None
-        with DAG(dag_id, schedule=schedule, default_args={"owner": dag_id.rpartition("_")[2]}):
+        defaults = {"owner": dag_id.rpartition("_")[2]}
+        with DAG(dag_id, schedule=schedule, start_date=START, default_args=defaults):
             work = PythonOperator(
                 task_id=task_id,
                 python_callable=nothing if place else pull,

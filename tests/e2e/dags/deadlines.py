@@ -2,7 +2,7 @@
 
 import os
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from any_airflow import DAG, Asset, BashOperator, PythonOperator, PythonSensor
@@ -39,7 +39,7 @@ with DAG("report_timed_out", schedule=None, dagrun_timeout=timedelta(seconds=5))
 with DAG("ledger", schedule=None):
     BashOperator(task_id="build", bash_command="true", outlets=[LEDGER])
 
-with DAG("ledger_summary", schedule=[LEDGER]):
+with DAG("ledger_summary", schedule=[LEDGER], start_date=datetime(2025, 1, 1, tzinfo=timezone.utc)):
     BashOperator(task_id="build", bash_command="true")
 
 with DAG("poking", schedule=None):
