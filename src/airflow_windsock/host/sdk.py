@@ -11,7 +11,7 @@ if is_airflow_3():
 else:
     from airflow.decorators import task  # type: ignore[no-redef]
     from airflow.models import DAG
-    from airflow.operators.trigger_dagrun import TriggerDagRunOperator  # type: ignore[no-redef]
-    from airflow.sensors.external_task import ExternalTaskSensor  # type: ignore[no-redef]
+    from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.sensors.external_task import ExternalTaskSensor
 
 __all__ = ["DAG", "DeltaDataIntervalTimetable", "ExternalTaskSensor", "TriggerDagRunOperator", "task"]
