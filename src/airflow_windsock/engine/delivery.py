@@ -29,7 +29,7 @@ STORE_RETRY = 0.5
 
 
 @dataclass
-class _Pause:
+class _LanePause:
     """A lane's pause after failures, which keeps a backlog from flooding a service that is down."""
 
     # One message that fails again and again says nothing of the service, so only different ones count.
@@ -44,7 +44,7 @@ class DeliveryWorker:
         self.channel_set = channel_set
         self._lease = lease
         self._clock = clock
-        self._pauses: dict[Lane, _Pause] = {}
+        self._pauses: dict[Lane, _LanePause] = {}
         self._restated_at: dict[Lane, datetime] = {}
         self._threads: dict[Lane, Thread] = {}
         self._stopping = Signal()
@@ -68,7 +68,7 @@ class DeliveryWorker:
         self._stopping.set()
 
     def _is_paused(self, lane: Lane) -> bool:
-        resume_at = self._pauses.setdefault(lane, _Pause()).resume_at
+        resume_at = self._pauses.setdefault(lane, _LanePause()).resume_at
         # A pause longer than any that is set means that the clock has gone back.
         return (
             resume_at is not None and 0 < (resume_at - self._clock()).total_seconds() <= LONGEST_RETRY_AFTER
@@ -137,7 +137,7 @@ class DeliveryWorker:
             refusal = error
             self._record(lambda db: self._note_failure(db, lane, claimed, refusal))
         else:
-            self._pauses[lane] = _Pause()
+            self._pauses[lane] = _LanePause()
             for warning in delivery.flaws.values():
                 log.warning("Notified %s by %s, with a warning. %s", *lane, warning)
             self._record(lambda db: self._note_done(db, lane, claimed, receipt, delivery))

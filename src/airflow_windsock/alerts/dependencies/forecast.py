@@ -38,7 +38,7 @@ class RunDeadline(NamedTuple):
 class Forecast:
     verdict: ForecastVerdict
     chain: tuple[ChainStep, ...] = ()  # from the run's last task to the root cause
-    expected_at: datetime | None = None  # if nobody steps in; None if that is never, or cannot be told
+    expected_at: datetime | None = None  # if nobody steps in; None if that is never, or unknown
     expected_if_fixed_at: datetime | None = None  # if the cause is fixed now
     fix_by: datetime | None = None  # when the cause must start anew to meet the deadline; it may have passed
 

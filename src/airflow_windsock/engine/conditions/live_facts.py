@@ -1,6 +1,5 @@
 """`LiveFacts` reads the facts for conditions from Airflow's database, on demand and once in each poll."""
 
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -21,32 +20,29 @@ from airflow_windsock.alerts.conditions.facts import (
 )
 from airflow_windsock.alerts.conditions.failed_runs import Errors, FailedRuns
 from airflow_windsock.alerts.conditions.first_seen import FirstSeen, PollingUptime
-from airflow_windsock.alerts.conditions.kinds import DEADLINES, KINDS
+from airflow_windsock.alerts.conditions.kinds import DEADLINES
 from airflow_windsock.alerts.dependencies.forecast import Forecaster
 from airflow_windsock.alerts.dependencies.graph import DependencyGraph
 from airflow_windsock.alerts.dependencies.state import DagState
 from airflow_windsock.base.clock import LONG_AGO
+from airflow_windsock.engine.conditions.context import with_context
+from airflow_windsock.engine.conditions.import_errors import ImportErrorTexts
 from airflow_windsock.engine.conditions.schedule_cache import ScheduleCache, ScheduleInputs
 from airflow_windsock.host import settings
-from airflow_windsock.host.db import airflow_health, catalog, live_state, runs, tries
+from airflow_windsock.host.db import airflow_health, catalog, live_state, runs
 from airflow_windsock.host.db.dependencies import DependencyReader
 from airflow_windsock.host.db.graphs import Graph, Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.host.db.records import TaskKey
 from airflow_windsock.host.db.schedules import Plan, Schedules, plans
-from airflow_windsock.host.db.stored_secrets import stored_secrets
-from airflow_windsock.host.urls import Pages
-from airflow_windsock.ingest.error_text import mask_and_truncate
 from airflow_windsock.model.dags import Dag
-from airflow_windsock.model.events import Context, Event
+from airflow_windsock.model.events import Event
 from airflow_windsock.reconciler.dag_list import DagList
 
 MEDIANS_LAST = timedelta(minutes=10)
 SLOWEST_COMMIT = timedelta(minutes=1)
 OPEN_RUNS = 16  # of each DAG in a forecast, the oldest; Airflow's default for `max_active_runs`
-MAX_IMPORT_ERROR = 1000
 _NO_GRAPH = Graph()
-_LINKS_TO_LOG = {name for name, kind in KINDS.items() if kind.links_to_log}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +69,7 @@ class FactsCache:
     dependencies: DependencyReader = field(default_factory=DependencyReader)
     medians: dict[tuple[str, str], tuple[datetime, timedelta | None]] = field(default_factory=dict)
     reached: dict[str, datetime] = field(default_factory=dict)  # when each DAG's latest started run was due
-    masked_errors: dict[str, str] = field(default_factory=dict)  # of the files that do not import now
+    import_errors: ImportErrorTexts = field(default_factory=ImportErrorTexts)
 
     def __post_init__(self) -> None:
         self.dag_list = DagList(self.graphs)
@@ -351,7 +347,8 @@ class LiveFacts:
         held = defaultdict(list)
         for each in self._files_of_dags if failures else ():
             held[each.file].append(each.dag_id)
-        errors = self._storable({error for error, _ in failures.values()})
+        texts = {error for error, _ in failures.values()}
+        errors = self._cache.import_errors.storable(self._reading, texts, error_text=self._poll.error_text)
         return {
             file: BrokenFile(since=since[file], error=errors[error], line=line, dag_ids=tuple(held[file]))
             for file, (error, line) in failures.items()
@@ -368,16 +365,6 @@ class LiveFacts:
     def _files_of_dags(self) -> list[airflow_health.FileOfDag]:
         return sorted(airflow_health.files_of_dags(self._reading))
 
-    def _storable(self, errors: Collection[str]) -> Mapping[str, str]:
-        """Returns the text that may be stored for each import error."""
-        if not self._poll.error_text:
-            return {error: _type_of(error) for error in errors}
-        known = self._cache.masked_errors
-        # Airflow's masker in this process does not know the secrets that a DAG file has read.
-        secrets = stored_secrets(self._reading) if errors - known.keys() else ()
-        self._cache.masked_errors = {error: known.get(error) or _masked(error, secrets) for error in errors}
-        return self._cache.masked_errors
-
     @cached_property
     def assets(self) -> Mapping[str, Asset]:
         return airflow_health.assets(self._reading)
@@ -393,36 +380,7 @@ class LiveFacts:
 
     def described(self, beginnings: Sequence[Event]) -> list[Event]:
         """Returns the events, each with its link and the last success of its task or DAG."""
-        pages = self._reading.pages(self._cache.base_url())
-        tasks = {(each.dag_id, each.task_id, each.map_index) for each in beginnings if each.task_id}
-        dag_ids = {each.dag_id for each in beginnings if each.dag_id and not each.task_id}
-        of_tasks = tries.last_successes(self._reading, tasks, self.now)
-        of_dags = runs.last_successes(self._reading, dag_ids, self.now)
-
-        def context(event: Event) -> Context:
-            task = (event.dag_id, event.task_id or "", event.map_index)
-            success = of_tasks.get(task) if event.task_id else of_dags.get(event.dag_id)
-            return replace(event.context, url=_page(pages, event), last_success_at=success)
-
-        return [replace(event, context=context(event)) for event in beginnings]
-
-
-def _page(pages: Pages, event: Event) -> str:
-    if event.run_id and event.task_id and event.error_type in _LINKS_TO_LOG:
-        return pages.log(
-            event.dag_id,
-            event.run_id,
-            event.run_at,
-            event.task_id,
-            event.map_index,
-            event.attempt,
-            event.iteration,
-        )
-    if event.run_id:
-        return pages.run(event.dag_id, event.run_id, event.run_at)
-    if event.dag_id:
-        return pages.dag(event.dag_id)
-    return pages.assets() if event.asset else f"{pages.base_url}/"
+        return with_context(self._reading, self._cache.base_url(), beginnings, self.now)
 
 
 def _in_order_by_dag(runs: Collection[Run]) -> Mapping[str, list[Run]]:
@@ -439,13 +397,3 @@ def _first_since(runs: Sequence[Run], since: datetime) -> Run | None:
 
 def _by_key(runs: Collection[Run]) -> dict[live_state.RunIds, Run]:
     return {(run.dag_id, run.run_id): run for run in runs}
-
-
-def _type_of(error: str) -> str:
-    name = error.partition(":")[0]
-    return name if re.fullmatch(r"[\w.]{1,200}", name) else "see Airflow for the error"
-
-
-def _masked(error: str, secrets: Collection[str]) -> str:
-    masked = mask_and_truncate(error, secrets) or ""
-    return masked if len(masked) <= MAX_IMPORT_ERROR else f"{masked[:MAX_IMPORT_ERROR]}…"
