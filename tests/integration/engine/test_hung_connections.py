@@ -87,7 +87,9 @@ def test_a_read_of_airflows_tables_on_a_frozen_connection_fails_and_the_next_wor
         return databases.server_engine(*arguments, **options | {"reply_seconds": 1})
 
     monkeypatch.setattr(metadata, "server_engine", impatient)
-    monkeypatch.setattr(metadata, "Schema", repr)  # the database is empty
+    # The database is empty.
+    monkeypatch.setattr(metadata, "Schema", repr)
+    monkeypatch.setattr(metadata.layouts, "detect", repr)
 
     def read():
         with airflow.read() as reading:
