@@ -62,15 +62,6 @@ class FailureSummary:
         """Returns the failures that stand for all the others when silences and routes are matched."""
         return [*self.examples, *chain.from_iterable(self.samples.values())]
 
-    @property
-    def by_problem(self) -> tuple[Entry, ...]:
-        """Returns one entry for each task and error, as a message lists them."""
-        merged: dict[str, Entry] = {}
-        for entry in self.entries.values():
-            key = _problem(entry.latest)
-            merged[key] = _merged(merged[key], entry) if key in merged else entry
-        return tuple(merged.values())
-
     def has_problem(self, event: Event) -> bool:
         """Returns whether it holds a failure of the same task with the same error."""
         legacy = self.entries.get(_problem(event, event.legacy_fingerprint))
@@ -172,6 +163,16 @@ class FailureSummary:
         self.samples[key] = tuple(map(_without_context, {id(event): event for event in extremes}.values()))
 
 
+def entries_by_problem(*summaries: FailureSummary) -> tuple[Entry, ...]:
+    """Returns one entry for each task and error in these summaries, as a message lists them."""
+    merged: dict[tuple[str | None, ...], Entry] = {}
+    for summary in summaries:
+        for entry in summary.entries.values():
+            key = _problem_labels(entry.latest)
+            merged[key] = _merged(merged[key], entry) if key in merged else entry
+    return tuple(merged.values())
+
+
 def held_by(*summaries: FailureSummary) -> EventPredicate:
     """Makes a test of whether the summaries hold a failure like a given one, in whatever run."""
     if any(len(summary.entries) >= MAX_ERRORS for summary in summaries):
@@ -189,10 +190,12 @@ def held_by(*summaries: FailureSummary) -> EventPredicate:
 
 
 def _problem(event: Event, fingerprint: str | None = None) -> str:
+    return json.dumps(_problem_labels(event, fingerprint))
+
+
+def _problem_labels(event: Event, fingerprint: str | None = None) -> tuple[str | None, ...]:
     subject = event.file or event.asset or event.component
-    return json.dumps(
-        [event.dag_id, event.task_id, subject, fingerprint or event.fingerprint or event.error_type]
-    )
+    return event.dag_id, event.task_id, subject, fingerprint or event.fingerprint or event.error_type
 
 
 def _without_context(event: Event) -> Event:
@@ -211,6 +214,8 @@ def _without(entry: Entry, event: Event) -> Entry:
 
 def _merged(first: Entry, second: Entry) -> Entry:
     latest = second.latest if second.latest.at >= first.latest.at else first.latest
+    if not (first.map_indexes or second.map_indexes):
+        return Entry(latest, first.count + second.count)
     indexes = tuple(sorted({*first.map_indexes, *second.map_indexes})[:MAX_MAP_INDEXES])
     older, newer = (first, second) if latest is second.latest else (second, first)
     names = dict(older.map_names + newer.map_names)  # an index may be another item in the next run

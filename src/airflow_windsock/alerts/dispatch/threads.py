@@ -9,7 +9,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_windsock.alerts.changes import CloseReason
-from airflow_windsock.alerts.dispatch.summary import EventPredicate, FailureSummary, held_by
+from airflow_windsock.alerts.dispatch.summary import (
+    EventPredicate,
+    FailureSummary,
+    entries_by_problem,
+    held_by,
+)
 from airflow_windsock.alerts.messages import MAX_LISTED, AlertInfo, Entry, Message, MessageKind, SilenceInfo
 from airflow_windsock.alerts.rules import Rule
 from airflow_windsock.base.clock import LONG_AGO
@@ -274,14 +279,15 @@ class Thread:
         return Due(closed_at, "closed", "the alert closed")
 
     def _message(self, due: Due, now: datetime) -> Message:
-        whole = self.notified + self.unnotified
-        heading = replace(self.heading, count=whole.count, dags=len(self.dag_ids))
+        count = self.notified.count + self.unnotified.count
+        heading = replace(self.heading, count=count, dags=len(self.dag_ids))
         if due.kind not in ("opened", *ENDINGS):
             # A recovery that has not held yet must not show.
             heading = replace(heading, closed_at=None, reason=None)
         is_news = due.kind == "recovered" and not (self.notified_recovered or self.silenced)
         silent = not (is_news or due.kind in NOTIFYING)
-        entries, news = whole.by_problem, self.unnotified.by_problem
+        entries = entries_by_problem(self.notified, self.unnotified)  # far cheaper than adding the two
+        news = entries_by_problem(self.unnotified)
         return Message(
             kind=due.kind,
             receiver=self.receiver,

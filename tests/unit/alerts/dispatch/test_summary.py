@@ -2,7 +2,13 @@
 
 import pytest
 
-from airflow_windsock.alerts.dispatch.summary import MAX_ENTRIES, MAX_ERRORS, MAX_EXACT, FailureSummary
+from airflow_windsock.alerts.dispatch.summary import (
+    MAX_ENTRIES,
+    MAX_ERRORS,
+    MAX_EXACT,
+    FailureSummary,
+    entries_by_problem,
+)
 from tests.support.dispatching import notified
 from tests.support.timeline import failed
 
@@ -30,7 +36,7 @@ def test_a_thousand_new_errors_make_few_replies_and_a_change_on_the_next_day_is_
 def test_endless_runs_of_one_task_take_bounded_space_and_one_line_of_a_message():
     summary = summary_of(failed(n, error=f"refused at {n}", fingerprint="f") for n in range(500))
     assert len(summary.representatives) <= MAX_EXACT + 4
-    assert [(entry.count, entry.latest.run_id) for entry in summary.by_problem] == [(500, "r499")]
+    assert [(entry.count, entry.latest.run_id) for entry in entries_by_problem(summary)] == [(500, "r499")]
 
 
 def test_a_task_with_endless_errors_leaves_room_for_another_task():
