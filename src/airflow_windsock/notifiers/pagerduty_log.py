@@ -70,7 +70,7 @@ class RestApi:
         answer.require_success(SERVICE)
         page = answer.json()
         if not isinstance(page.get(name), list):
-            raise DeliveryError(f"{SERVICE} gave no list of {name}. Check any api_url.", permanent=True)
+            raise DeliveryError(f"{SERVICE} gave no list of {name}. Check any api_url.")
         return page[name], bool(page.get("more"))
 
 

@@ -23,6 +23,7 @@ from tests.support.timeline import START, failed, succeeded
 ANA, AUTHOR = user("Ana Lee"), "Ana Lee (PagerDuty)"
 RULE = {"name": "rule", "when": "task_failed", "severity": "critical", "notify": "team"}
 DEADLINE = {"when": "dag_late", "by": "07:00"}
+PROXY_PAGE = Response(200, "<html>")
 
 
 def missed(minute):
@@ -224,7 +225,7 @@ def test_it_waits_out_a_rate_limit(paged, service):
     assert (rig.actions, rig.fault) == ([("ack", AUTHOR)], None)
 
 
-@pytest.mark.parametrize("faults", [[SERVER_ERROR], [PASS, SERVER_ERROR], [Response(200, "<html>")]])
+@pytest.mark.parametrize("faults", [[SERVER_ERROR], [PASS, SERVER_ERROR], [PROXY_PAGE], [PASS, PROXY_PAGE]])
 def test_an_answer_outlasts_a_fault(paged, service, faults):
     rig = paged()
     rig.answer("acknowledge")
