@@ -55,11 +55,8 @@ def chains(occurrences: Mapping[str, Event], facts: Facts) -> dict[str, tuple[Ch
     return {key: _shortened(chain(occurrence)) for key, occurrence in occurrences.items()}
 
 
-def upstream_of_deadlines(rules: Iterable[Rule], facts: Facts) -> set[str]:
-    """Returns the DAGs whose failure could put a deadline at risk."""
-    deadlines = [rule for rule in rules if rule.when in RUN_DEADLINES]
-    if not deadlines:
-        return set()
+def upstream_of_deadlines(deadlines: Collection[Rule], facts: Facts) -> set[str]:
+    """Returns the DAGs whose failure could put one of these rules' deadlines at risk."""
     dag_ids = (id_ for id_ in facts.dags if any(may_match(rule, "dag_id", id_) for rule in deadlines))
     return facts.dependencies.with_upstream(dag_ids)
 

@@ -31,14 +31,14 @@ class CauseTracer:
     def __init__(self) -> None:
         self._seq: int | None = None  # of the last event that was looked at
         self._failed_at: dict[str, datetime] = {}  # by DAG
-        self._upstream: set[str] = set()  # of any deadline
+        self._unrelated: set[str] = set()  # the DAGs that the last trace found upstream of no deadline
         self._has_new_failure = False
         self._traced_at: datetime | None = None
         self._latest: Traced | None = None
         self._stored: Traced | None = None
 
     def note_failures(self, db: Connection, now: datetime) -> bool:
-        """Reads new failures. Returns whether one upstream of a deadline waits to be traced."""
+        """Reads new failures. Returns whether one that may be upstream of a deadline waits to be traced."""
         seq = events.last_seq(db)
         if self._seq is None:
             failing = {
@@ -49,7 +49,7 @@ class CauseTracer:
             failing = events.dags_failed(db, after_seq=self._seq) if seq != self._seq else set()
         self._seq = seq
         self._failed_at |= dict.fromkeys(failing, now)
-        self._has_new_failure |= not self._upstream.isdisjoint(failing)
+        self._has_new_failure |= not self._unrelated.issuperset(failing)
         return self._has_new_failure
 
     def trace(
@@ -84,9 +84,13 @@ class CauseTracer:
         self._stored = None
 
     def _at_risk(self, rules: Sequence[Rule], facts: Facts) -> AtRiskByFailure:
-        self._upstream = causes.upstream_of_deadlines(rules, facts)
-        failing = self._upstream & self._failed_at.keys()
-        found = causes.put_at_risk(rules, facts, failing) if failing else {}
+        deadlines = [rule for rule in rules if rule.when in causes.RUN_DEADLINES]
+        if not deadlines:
+            return {}
+        upstream = causes.upstream_of_deadlines(deadlines, facts)
+        self._unrelated = facts.dags.keys() - upstream
+        failing = upstream & self._failed_at.keys()
+        found = causes.put_at_risk(deadlines, facts, failing) if failing else {}
         self._failed_at = {
             id_: at for id_, at in self._failed_at.items() if id_ in found or facts.now - at < FAILURE_LASTS
         }

@@ -246,6 +246,16 @@ def test_a_day_off_has_no_deadline_to_warn_of(morning_with, dag_id):
     assert "Puts at risk" not in morning.text("task_failed")
 
 
+def test_a_dag_that_fails_just_after_its_first_parse_says_what_it_puts_at_risk(morning_with):
+    morning = morning_with(FAILURES, AT_RISK)
+    column, exists = ("is_stale", False) if AIRFLOW_3 else ("is_active", True)
+    morning.rig.update("dag", {"dag_id": "ingest"}, **{column: not exists}, last_parsed_time=None)
+    morning.poll(1, 2)
+    morning.rig.update("dag", {"dag_id": "ingest"}, **{column: exists})
+    morning.fail(at(2) + minutes(1) / 60)
+    assert "Puts at risk: report" in morning.text("task_failed")
+
+
 def test_a_warning_waits_for_the_end_of_a_day_off(morning_with):
     morning = morning_with(AT_RISK | {"except_dates": [DATE]})
     morning.rig.update("dag", {"dag_id": "ingest"}, is_paused=True)
