@@ -278,6 +278,8 @@ def test_the_webhooks_body_is_as_documented(service, sender):
                             ["run_type", "error_type", "cause", "fingerprint", "reason", "location"]
                         ),
                         **dict.fromkeys(["file", "asset", "component", "check", "iteration"]),
+                        **dict.fromkeys(["map_name", "waiting_for", "root_cause_url"]),
+                        "puts_at_risk": [],
                     }
                 ],
             },
