@@ -1,4 +1,4 @@
-"""Airflow goes from 3.3 to 3.4 under open alerts and pending retries. Nothing is lost, or told again.
+"""Airflow goes from 3.3 to 3.4 under open alerts and pending retries. Nothing is lost, or notified again.
 
 Two Windsocks watch the one Airflow, each with a store and a receiver of its own. One runs inside Airflow's
 components, and is upgraded with them. The other sees nothing from before the migration until 3.4 has run for
@@ -294,4 +294,4 @@ def test_backtest_and_import_history_find_the_same_failures_in_the_migrated_tabl
         assert without_numbers(new.failures()) == without_numbers(FAILED_ON_3_3 + FAILED_ON_3_4)
     steps = map(json.loads, backtest.stdout.splitlines())
     opened = [(each["rule"], each["labels"]["dag_id"]) for each in steps if each["change"] == "opened"]
-    assert sorted(opened) == sorted(ALERTS.keys() - {("stuck", "pooled")})
+    assert sorted(opened) == sorted(ALERTS)
