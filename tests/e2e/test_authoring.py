@@ -53,7 +53,7 @@ def returned(airflow, dag_id, run_id, task_id):
     return str(airflow.api("GET", path)["value"])
 
 
-def test_checks_raise_alerts_that_are_told_and_their_tasks_succeed(airflow, team):
+def test_checks_raise_alerts_that_are_notified_and_their_tasks_succeed(airflow, team):
     assert airflow.wait_for_run("orders", "bad") == "success"
     post, _ = team.wait_until_notified("row_count", timeout=60)
     wait_for(lambda: len(alerts(airflow)) == 2, "both alerts")

@@ -67,7 +67,7 @@ def active_engine(airflow):
     return engine and engine["pid"]
 
 
-def test_each_failure_is_told_once_though_the_active_engine_is_lost(airflow, worker, team, pager):
+def test_each_failure_is_notified_once_though_the_active_engine_is_lost(airflow, worker, team, pager):
     airflow.wait_for_run("orders_etl", airflow.trigger("orders_etl"), "failed")
     team.wait_until_notified("orders_etl")
     # A crash between sending and recording is the one thing that may repeat a message.

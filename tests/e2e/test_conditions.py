@@ -143,7 +143,7 @@ def notified(team, *parts):
 
 
 @pytest.mark.parametrize("when", TROUBLES)
-def test_trouble_opens_one_alert_and_is_told(airflow, team, when):
+def test_trouble_opens_one_alert_and_is_notified(airflow, team, when):
     about, sentence = TROUBLES[when]
     wait_for(lambda: notified(team, when, about, sentence), f"a mail about {about}", timeout=90)
 
@@ -266,7 +266,7 @@ def test_a_belated_run_on_assets_ends_its_deadlines_lateness(summary_alerts):
 
 
 @pytest.fixture(scope="module")
-def mended(airflow):
+def repaired(airflow):
     (airflow.home / "gate").touch()
     (airflow.home / "dags" / "routes.py").write_text(ROUTES)
     airflow.sql("UPDATE slot_pool SET slots = 1 WHERE pool = 'shut'")
@@ -274,14 +274,14 @@ def mended(airflow):
 
 
 @pytest.mark.parametrize("when", TROUBLES)
-def test_its_end_is_a_recovery(airflow, mended, when):
+def test_its_end_is_a_recovery(airflow, repaired, when):
     about, _ = TROUBLES[when]
     wait_for(lambda: any(reasons(airflow, when, about)), f"{when} to close", timeout=90, interval=0.5)
 
     assert reasons(airflow, when, about)[0] == "recovered"
 
 
-def test_what_is_healthy_paused_or_never_run_stays_quiet(airflow, mended):
+def test_what_is_healthy_paused_or_never_run_stays_quiet(airflow, repaired):
     query = "SELECT dag_id FROM dag_run WHERE dag_id LIKE 'healthy%' AND state = 'success'"
     runs = [run.dag_id for run in airflow.sql(query)]
     quiet = {"healthy", "healthy_cron", "resting", "routes", "scheduler", "dag-processor", "triggerer"}
@@ -293,7 +293,7 @@ def test_what_is_healthy_paused_or_never_run_stays_quiet(airflow, mended):
 
 
 @pytest.mark.needs_airflow(3, 4)
-def test_a_drain_misses_no_run_and_its_end_is_no_automatic_pause(airflow, mended):
+def test_a_drain_misses_no_run_and_its_end_is_no_automatic_pause(airflow, repaired):
     drained = "SELECT id FROM log WHERE dag_id = 'draining' AND event = 'drain_completed'"
     wait_for(lambda: airflow.sql(drained), "Airflow to pause the DAG", timeout=90)
     wait_for(lambda: any(reasons(airflow, "dag_slow", "draining")), "its alert to close")
@@ -302,7 +302,7 @@ def test_a_drain_misses_no_run_and_its_end_is_no_automatic_pause(airflow, mended
     assert reasons(airflow, "dag_missed", "draining") == reasons(airflow, "dag_auto_paused", "draining") == []
 
 
-def test_the_death_of_the_only_scheduler_is_told_and_so_is_its_return(airflow, team, mended):
+def test_the_death_of_the_only_scheduler_is_notified_and_so_is_its_return(airflow, team, repaired):
     airflow.kill("scheduler")
     wait_for(
         lambda: notified(team, "scheduler_down", "No scheduler has had a heartbeat"), "a mail", timeout=90
@@ -317,7 +317,7 @@ def test_the_death_of_the_only_scheduler_is_told_and_so_is_its_return(airflow, t
 
 
 @pytest.mark.needs_airflow(3, 4)
-def test_a_run_whose_assets_have_come_is_missed_until_it_starts(airflow, team, mended):
+def test_a_run_whose_assets_have_come_is_missed_until_it_starts(airflow, team, repaired):
     airflow.kill("scheduler")
     assert reasons(airflow, "dag_missed", "gated") == []
     update_rates(airflow)

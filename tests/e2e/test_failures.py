@@ -1,4 +1,4 @@
-"""The promise, on a real Airflow: every kind of failure is told once, and nothing else is told."""
+"""The promise, on a real Airflow: every kind of failure is notified once, and nothing else is notified."""
 
 import re
 import shutil
@@ -93,17 +93,17 @@ class FailureDeployment:
         self.airflow.wait_for_run(dag_id, run_id)
         return run_id
 
-    def wait_until_all_is_told(self):
+    def wait_until_all_is_sent(self):
         """After this, a message that has not come about the runs that have ended is not on its way."""
         ended = "SELECT count(*) AS runs FROM dag_run WHERE state IN ('success', 'failed')"
         pending = "SELECT id FROM windsock_outbox WHERE status = 'pending'"
 
-        def is_told():
+        def is_all_sent():
             metrics = self.airflow.metrics()
             counted = metrics.total("windsock_dag_run_outcomes_total") >= self.airflow.sql(ended)[0].runs
             return counted and not self.airflow.store_sql(pending)
 
-        wait_for(is_told, "Windsock to count every run and empty its outbox", interval=0.5)
+        wait_for(is_all_sent, "Windsock to count every run and empty its outbox", interval=0.5)
 
 
 @contextmanager
@@ -125,7 +125,7 @@ class EveryFailureOnce:
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
     def delays(cls, site):
-        """Run all the DAGs. For each that is told of, the seconds from Airflow's record to the message."""
+        """Runs all the DAGs. Returns each failure's seconds from Airflow's record to its message."""
         for dag_id in [*FAILURES, *NO_FAILURES]:
             site.airflow.trigger(dag_id)
         failed_at, notified_at = {}, {}
@@ -144,7 +144,7 @@ class EveryFailureOnce:
             return ended and not awaited
 
         wait_for(all_have_ended, "every run to end", timeout=300, interval=0.5)
-        site.wait_until_all_is_told()
+        site.wait_until_all_is_sent()
         return {dag_id: at - failed_at[dag_id] for dag_id, at in notified_at.items()}
 
     @pytest.mark.parametrize("dag_id", FAILURES)
@@ -220,7 +220,7 @@ class EveryFailureOnce:
             for message in site.team.wait_until_notified(dag_id):
                 assert set(re.findall(r"SIG[A-Z]+", message.text)) == signals
 
-    def test_a_failed_trigger_is_told_for_the_try_that_airflow_stored_as_failed(self, site):
+    def test_a_failed_trigger_is_notified_for_the_try_that_airflow_stored_as_failed(self, site):
         query = f"SELECT try_number FROM task_instance WHERE dag_id = 'trigger_failed' AND {CURRENT_TRY}"
         [stored] = site.airflow.sql(query)
         _, mail = site.team.wait_until_notified("trigger_failed")
@@ -253,13 +253,13 @@ class TestWithListeners(EveryFailureOnce):
     def test_promtool_accepts_the_scrape(self, site):
         run([program("promtool"), "check", "metrics"], input=site.airflow.metrics().text)
 
-    def test_only_spent_retries_are_told_though_every_try_is_counted(self, site):
+    def test_only_spent_retries_are_notified_though_every_try_is_counted(self, site):
         site.finish("geo_lookup", conf={"failing_tries": 2})
-        site.wait_until_all_is_told()
+        site.wait_until_all_is_sent()
         assert site.others.counts("geo_lookup") == (0, 0)
 
         second = site.finish("geo_lookup", conf={"failing_tries": 3})
-        site.wait_until_all_is_told()
+        site.wait_until_all_is_sent()
         assert site.others.counts("geo_lookup") == (1, 1)
         assert second in site.others.posts("geo_lookup")[0].text
         metrics = site.airflow.metrics()
@@ -281,7 +281,7 @@ class TestWithListeners(EveryFailureOnce):
             )
             site.airflow.pause("feed_pull", False)
             site.airflow.wait_for_run("feed_pull", run_id, "failed", timeout=300)
-            site.wait_until_all_is_told()
+            site.wait_until_all_is_sent()
 
         finish_with(failing=4)
         assert site.others.counts("feed_pull") == (0, 0)

@@ -165,7 +165,9 @@ class Ordeal:
     def await_takeover(self, lost, since):
         with self.store.reading() as db:
             claimed = (tables.outbox.c.status == "pending") & (tables.outbox.c.attempts > 0)
-            self.in_doubt.append({as_told(row) for row in db.execute(tables.outbox.select().where(claimed))})
+            self.in_doubt.append(
+                {as_received(row) for row in db.execute(tables.outbox.select().where(claimed))}
+            )
         wait_for(lambda: self.active(since) not in (None, lost), "another engine to finish a pass", 120)
         self.takeovers.append((wall_clock() - since).total_seconds())
 
@@ -253,7 +255,7 @@ def read_title(channel, title):
     return Received(channel, dag, task, "opened" if verb == "failed" else "recovered")
 
 
-def as_told(row):
+def as_received(row):
     labels = outbox.CODEC.load(row.body).heading.labels
     return Received(row.channel, labels["dag_id"], labels["task_id"], row.kind)
 

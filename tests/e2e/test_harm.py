@@ -92,7 +92,7 @@ def test_callbacks_beside_listeners_count_once_and_reach_their_receivers(airflow
     wait_for(lambda: failures(airflow, "named") == 1, "the failure to be counted once")
 
 
-def test_a_task_that_misses_the_route_is_still_told_with_its_error(airflow, slack):
+def test_a_task_that_misses_the_route_is_still_notified_with_its_error(airflow, slack):
     airflow.trigger("astray", conf={"url": f"{airflow.url}/windsock/nowhere"})
 
     [post] = wait_for(lambda: [p for p in slack["everyone"].posts if "astray" in p.text], "the alert", 60)

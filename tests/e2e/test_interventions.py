@@ -275,7 +275,7 @@ def test_a_task_has_exactly_the_events_that_happened(runs, scenario):
     assert runs[scenario.__name__].story() == STORIES[scenario]
 
 
-def test_history_tells_the_same_as_the_live_engine(airflow, runs):
+def test_history_shows_the_same_as_the_live_engine(airflow, runs):
     def time(event):
         # Airflow 2 rewrites the end of a task that fail-fast stopped, when its process ends at last.
         return event.at if AIRFLOW_3 or event.run_id != "failed_fast" else None
@@ -384,7 +384,7 @@ def test_removing_a_dag_closes_its_alert_and_breaking_its_file_does_not(airflow)
     assert airflow.metrics().samples("windsock_task_outcomes_total", dag_id="breakable")
 
 
-def test_what_happened_while_the_engine_was_down_is_told_when_it_returns(airflow):
+def test_what_happened_while_the_engine_was_down_is_notified_when_it_returns(airflow):
     airflow.kill("windsock")
     try:
         runs = play(airflow, UNSEEN, prefix="unseen_")

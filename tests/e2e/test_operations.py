@@ -82,7 +82,7 @@ def test_a_store_that_cannot_be_used_is_logged_without_its_password(airflow):
     assert "hunter2" not in airflow.logs()["windsock"] + status.stdout + status.stderr
 
 
-def test_a_new_store_does_not_tell_again_what_failed_since_airflow_started(airflow, slack):
+def test_a_new_store_does_not_notify_again_what_failed_since_airflow_started(airflow, slack):
     long_ago, rows = wall_clock() - timedelta(days=2), Rows(airflow.engine)
     with airflow.engine.begin() as db:
         rows.add_dags(db, ["old", "new"], wall_clock())
@@ -105,7 +105,7 @@ def test_a_new_store_does_not_tell_again_what_failed_since_airflow_started(airfl
     assert ["old.load" in titles[0], "new.load" in titles[1]] == [True, True]
 
 
-def test_tables_that_windsock_does_not_know_are_told_and_so_is_what_failed_meanwhile(airflow, slack):
+def test_tables_that_windsock_does_not_know_are_notified_and_so_is_what_failed_meanwhile(airflow, slack):
     config = yaml.safe_load((airflow.home / "windsock.yaml").read_text())
     # Time for two passes: the first meets a failing query, and only the second looks at the tables again.
     airflow.write_config(config | {"self_alert": {"after": "8s"}})

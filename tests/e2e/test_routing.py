@@ -1,4 +1,4 @@
-"""Several teams share a real Airflow, and each is told what it should be.
+"""Several teams share a real Airflow, and each gets the messages that it should.
 
 The slow things, an escalation and a digest, are set going first and looked at last.
 """
@@ -113,7 +113,7 @@ def test_each_team_hears_of_its_own_dag_and_a_task_adds_its_own_address(airflow,
     assert (to.finance.counts("campaigns"), to.growth.counts("ledger")) == ((0, 0), (0, 0))
 
 
-def test_a_silenced_failure_is_told_when_the_silence_is_expired_and_can_be_closed_by_hand(airflow, to):
+def test_a_silenced_failure_is_notified_when_the_silence_is_expired_and_can_be_closed_by_hand(airflow, to):
     matchers = ("dag_id=known_*", "error=*warehouse refused*")
     [silence] = command(airflow, "silence", "add", *matchers, "--for", "1h", "--comment", "being moved")
     airflow.trigger("known_problem")

@@ -190,7 +190,9 @@ def ran_on_3_3(airflow, inside, later):
     for dag_id in ("broken", "marked", "mapped"):
         airflow.wait_for_run(dag_id, "old", "failed")
     for each in (inside, later):
-        wait_for(lambda each=each: ("stuck", "pooled") in each.sent("opened"), "the stuck task to be told")
+        wait_for(
+            lambda each=each: ("stuck", "pooled") in each.sent("opened"), "the stuck task to be notified"
+        )
         each.catch_up()
 
     later.host.stop("windsock")
@@ -251,7 +253,7 @@ def test_the_migration_renumbers_tries_and_none_of_them_is_new(airflow, inside, 
     assert len(inside.receiver.events) == len(OPEN_ON_3_3)
 
 
-def test_each_failure_on_either_side_is_counted_once_and_each_alert_is_told_once(windsock, ran_on_3_4):
+def test_each_failure_on_either_side_is_counted_once_and_each_alert_is_notified_once(windsock, ran_on_3_4):
     assert windsock.failures() == sorted(FAILED_ON_3_3 + FAILED_ON_3_4)
     assert windsock.alerts("event_count") == sorted(ALERTS.items())
     assert windsock.sent("opened") == sorted(ALERTS)

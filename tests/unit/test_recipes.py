@@ -145,8 +145,8 @@ def test_a_failed_task_warns_finance_before_the_report_is_late():
 
     assert notified_of_conditions(config, 5, first_seen=first_poll, **state) == {}
     for minute in (6, seven):
-        told = notified_of_conditions(config, minute, first_seen=FirstSeen(first_poll.times), **state)
-        assert told == {"finance": [(minute, "opened", "report")]}
+        sent = notified_of_conditions(config, minute, first_seen=FirstSeen(first_poll.times), **state)
+        assert sent == {"finance": [(minute, "opened", "report")]}
 
 
 def test_a_run_from_the_eve_of_easter_is_late_on_the_tuesday_after():

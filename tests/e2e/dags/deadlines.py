@@ -10,7 +10,7 @@ from any_airflow import DAG, Asset, BashOperator, PythonOperator, PythonSensor
 LEDGER = Asset("s3://lake/ledger")
 
 
-def fail_unless_told(dag_run):
+def fail_unless_configured(dag_run):
     if not dag_run.conf.get("succeed"):
         raise KeyError("total")
 
@@ -28,7 +28,7 @@ def fail_at_the_signal_or_poke_again():
 
 
 with DAG("report_early", schedule=None):
-    PythonOperator(task_id="build", python_callable=fail_unless_told)
+    PythonOperator(task_id="build", python_callable=fail_unless_configured)
 
 with DAG("report_late", schedule=None):
     PythonOperator(task_id="build", python_callable=fail_at_the_signal)

@@ -126,7 +126,7 @@ def test_the_documented_uninstall_drops_windsocks_tables_and_no_other(store):
 def test_a_new_sentence_finds_its_event_however_the_key_is_made(store, monkeypatch):
     identity_key = events.identity_key
     monkeypatch.setattr(events, "identity_key", lambda identity: identity_key(identity)[::-1])
-    late = failed(0, kind="condition", rule="late", run_key="spell", error="It is running.")
+    late = failed(0, kind="condition", rule="late", run_key="occurrence", error="It is running.")
     with store.writing() as db:
         events.record(db, [late])
         events.update_sentences(db, [replace(late, state="updated", error="It failed.")])

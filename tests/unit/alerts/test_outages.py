@@ -23,7 +23,7 @@ routes:
   - {match: {tag: finance}, notify: c}
   - {notify: d}
 """
-OUTAGE = Outage(id="1", since=START, fault=Fault("It broke.", "Mend it.", "OSError: no"), notified=("a",))
+OUTAGE = Outage(id="1", since=START, fault=Fault("It broke.", "Fix it.", "OSError: no"), notified=("a",))
 [BEGUN] = messages(OUTAGE, START + timedelta(minutes=5))
 [OVER] = messages(OUTAGE, START + timedelta(minutes=90), over=True)
 
@@ -52,7 +52,7 @@ def test_the_first_message_has_the_cause_and_a_hint():
         "",
         "  It broke.",
         "  OSError: no",
-        "  Mend it.",
+        "  Fix it.",
         "",
         "Windsock self-alert",
     ]
@@ -64,7 +64,7 @@ def test_the_second_ends_the_same_thread_and_says_how_long_it_lasted():
 
 
 def test_a_channel_that_reads_a_messages_values_itself_finds_the_cause():
-    assert payload(BEGUN, word(BEGUN))["failures"][0]["error"] == "It broke.\nOSError: no\nMend it."
+    assert payload(BEGUN, word(BEGUN))["failures"][0]["error"] == "It broke.\nOSError: no\nFix it."
 
 
 @pytest.mark.parametrize(("title", "start"), [("[staging] {{ title }}", "[staging] "), ("A task broke", "")])
