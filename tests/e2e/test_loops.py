@@ -51,8 +51,10 @@ def airflow(make_airflow, team):
 
 
 def events(airflow, run_id, task_id=WORK):
+    """In the order in which they happened. A failure whose log is read is stored after later ones."""
     rows = airflow.store_sql("SELECT body FROM windsock_events WHERE run_id = :run ORDER BY id", run=run_id)
-    return [event for event in (CODEC.load(row.body) for row in rows) if event.task_id == task_id]
+    found = (event for event in (CODEC.load(row.body) for row in rows) if event.task_id == task_id)
+    return sorted(found, key=lambda event: event.at)
 
 
 def wait_for_end(airflow, run_id, times=1):
