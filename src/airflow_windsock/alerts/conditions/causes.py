@@ -62,13 +62,11 @@ def upstream_of_deadlines(deadlines: Collection[Rule], facts: Facts) -> set[str]
 
 
 def put_at_risk(rules: Iterable[Rule], facts: Facts, failing: Collection[str]) -> AtRiskByFailure:
-    """Returns the deadlines that are at risk downstream of the `failing` DAGs, by the failure at fault."""
+    """Returns these rules' deadlines that are at risk downstream of the `failing` DAGs, by failure."""
     downstream = facts.dependencies.with_downstream(failing)
     found: dict[tuple[str, str, str], dict[str, DeadlineAtRisk]] = defaultdict(dict)
     for rule in rules:
-        deadlines = (
-            upcoming_deadlines(rule, facts, downstream)[:MOST_DEADLINES] if rule.when in RUN_DEADLINES else []
-        )
+        deadlines = upcoming_deadlines(rule, facts, downstream)[:MOST_DEADLINES]
         forecaster = facts.forecaster({each.run.dag_id for each in deadlines})
         missed = (each.of(each.run) for each in deadlines if forecast_of(each, facts).verdict == "at_risk")
         for (dag_id, run_id, task_id), own in forecaster.put_at_risk(missed).items():

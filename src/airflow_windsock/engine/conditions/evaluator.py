@@ -43,7 +43,7 @@ LONGEST_BACKOFF = timedelta(seconds=30)
 
 @dataclass(frozen=True)
 class _StoredState:
-    """A copy in stored of what the last poll stored."""
+    """A copy in memory of what the last poll stored."""
 
     installed_at: datetime
     uptime: PollingUptime
