@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import sqlalchemy as sa
+from pydantic import Field
 from sqlalchemy.engine import Connection
 
 from airflow_windsock.alerts.messages import AnyMessage, Message
@@ -17,7 +18,9 @@ from airflow_windsock.store.columns import hash_of
 from airflow_windsock.store.statements import among, batches, insert
 from airflow_windsock.store.tables import outbox, threads
 
-CODEC: Codec[AnyMessage] = Codec(AnyMessage)
+# No two have a `kind` in common. By default pydantic would try them all, at several times the cost.
+StoredMessage = Annotated[AnyMessage, Field(union_mode="left_to_right")]
+CODEC: Codec[AnyMessage] = Codec(StoredMessage)
 # A digest or a report has no alert, so its subject is a hash of its kind. These are the stored spellings.
 _SUBJECTS = {"digest": "Digest", "summary": "Digest", "report": "Report"}
 

@@ -34,6 +34,13 @@ def test_a_renamed_field_keeps_its_stored_key_at_any_depth(monkeypatch):
     assert TypeAdapter(inner).dump_python(inner(1), by_alias=True) == {"new_name": 1}  # as the API writes it
 
 
+def test_an_unread_field_keeps_its_default_at_any_depth(monkeypatch):
+    inner = new_class()
+    monkeypatch.setitem(KEYS, "Inner", {"new_name": "old"})
+
+    assert Codec(list[inner], unread={"new_name"}).load('[{"old":1}]') == [inner(0)]
+
+
 @pytest.mark.parametrize(
     ("keys", "fault"),
     [({}, "no stored key for new_name"), ({"new_name": "a", "gone": "b"}, "no field, for gone")],

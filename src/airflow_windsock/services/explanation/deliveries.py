@@ -70,7 +70,8 @@ def delivery_statuses(
                 found.append(
                     DeliveryStatus(at=at, kind=kind, status="folded", receiver=to, alert_id=alert_id, why=why)
                 )
-    found += (delivery for each in explain.live_threads(db, ids) for delivery in _held(each))
+    live = explain.live_threads(db, ids, with_entries=False)
+    found += (delivery for thread in live for delivery in _held(thread))
     return oldest_first(found)
 
 

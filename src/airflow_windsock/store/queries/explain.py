@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -13,11 +14,11 @@ from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.alerts.recovery import TrackedFailure
 from airflow_windsock.alerts.windows import Counted
 from airflow_windsock.model.events import Event
-from airflow_windsock.store import outbox as outbox_queries
 from airflow_windsock.store import threads as thread_queries
 from airflow_windsock.store.alerts import subject as subject_of
+from airflow_windsock.store.codec import Codec
 from airflow_windsock.store.events import CODEC
-from airflow_windsock.store.outbox import Lane
+from airflow_windsock.store.outbox import Lane, StoredMessage
 from airflow_windsock.store.statements import batches
 from airflow_windsock.store.tables import (
     IS_FAILURE,
@@ -32,6 +33,9 @@ from airflow_windsock.store.tables import (
 MOST_MESSAGES = 2000  # the newest
 MOST_NOTICES = 10  # likewise, of one rule
 
+# An alert on all DAGs lists many failures in each message, and they are nearly all of the cost of reading it.
+_FAILURES = ("entries", "samples", "news", "unlisted", "unlisted_news")
+
 
 class Stored(NamedTuple):
     seq: int
@@ -40,7 +44,7 @@ class Stored(NamedTuple):
 
 
 class Posted(NamedTuple):
-    """A message for one channel."""
+    """A message for one channel, without its entries."""
 
     message: AnyMessage
     channel: str
@@ -142,9 +146,10 @@ def notices(db: Connection, rule: str, dag_id: str, since: datetime) -> list[Pos
     return _posted(db, of_dag & (outbox.c.kind == "notice") & (outbox.c.created_at >= since), MOST_NOTICES)
 
 
-def live_threads(db: Connection, of_alerts: Collection[int]) -> list[Thread]:
+def live_threads(db: Connection, of_alerts: Collection[int], *, with_entries: bool = True) -> list[Thread]:
+    codec = thread_queries.CODEC if with_entries else _codec_without_failures(Thread)
     query = sa.select(threads.c.body).where(threads.c.alert_id.in_(of_alerts) | threads.c.alert_id.is_(None))
-    found = map(thread_queries.CODEC.load, db.scalars(query))
+    found = map(codec.load, db.scalars(query))
     return [thread for thread in found if int(thread.heading.alert_id) in of_alerts]
 
 
@@ -171,7 +176,10 @@ def _of(dag_id: str, task_id: str | None) -> list[Any]:
 def _posted(db: Connection, condition: Any, limit: int = MOST_MESSAGES) -> list[Posted]:
     query = sa.select(outbox).where(condition, outbox.c.kind != "refreshed")
     rows = db.execute(query.order_by(outbox.c.id.desc()).limit(limit)).all()
-    return [
-        Posted(outbox_queries.CODEC.load(row.body), row.channel, row.status, row.error)
-        for row in reversed(rows)
-    ]
+    load = _codec_without_failures(StoredMessage).load
+    return [Posted(load(row.body), row.channel, row.status, row.error) for row in reversed(rows)]
+
+
+@cache  # made on first use, since every engine imports this module and none needs it
+def _codec_without_failures(value_type: Any) -> Codec[Any]:
+    return Codec(value_type, unread=_FAILURES)
