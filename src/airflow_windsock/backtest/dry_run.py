@@ -1,12 +1,15 @@
 """`DryRun` replays past events through a configuration as the engine would, and stores and sends nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import chain
 
 from airflow_windsock.alerts.messages import AnyMessage
 from airflow_windsock.alerts.replay import Replay, Transition
 from airflow_windsock.alerts.rulebook import Rulebook
+from airflow_windsock.base.batches import batches
+from airflow_windsock.base.second_process import ahead_in_process
 from airflow_windsock.config import Config
 from airflow_windsock.host import settings
 from airflow_windsock.ingest.failure_reasons import with_reason
@@ -43,6 +46,12 @@ class DryRun:
                 yield item
             elif self._is_sent(item):
                 yield self._presented(item)
+
+    def explained_ahead(self, events: Sequence[Event]) -> Iterator[Event]:
+        """Yields the events, while a second process finds the reasons of the failures among them."""
+        failures = [event for event in events if event.is_failure]
+        explained = chain.from_iterable(ahead_in_process(batches(map(self._as_stored, failures), 100)))
+        return (next(explained) if event.is_failure else event for event in events)
 
     def _is_sent(self, message: AnyMessage) -> bool:
         """Returns whether a channel would send the message. For a silent one, chat only edits its post."""

@@ -51,7 +51,7 @@ def replay(
     with gc_tuning.kept_to_the_end():
         events = _read(file)
         ordered = in_order(events)
-    items = dry_run.run(ordered, end)
+    items = dry_run.run(dry_run.explained_ahead(ordered), end)
     if as_json:
         for item in items:
             print_json(dry_run_output.as_json(item))
