@@ -13,6 +13,7 @@ from airflow_windsock.engine.conditions.evaluator import POLL_EVERY, ConditionEv
 from airflow_windsock.engine.conditions.live_facts import FactsCache
 from airflow_windsock.host.db.metadata import Metadata
 from airflow_windsock.reconciler.changed_runs import OVERLAP
+from airflow_windsock.reconciler.position import Position
 from airflow_windsock.reconciler.scanning import Reconciler
 from airflow_windsock.reconciler.sweeps import SWEEP_EVERY
 from airflow_windsock.store import key_values, occurrences, time_repairs
@@ -52,7 +53,7 @@ def busy_pass(bench, url):
     open_runs = _open_a_run_of_each_dag(bench.fleet, url, start)
     reader, times, ending = Reader(url, start), [], max(1, round(open_runs * ENDING))
     with closing(reader):
-        reader.scan()  # an engine begins with a sweep
+        reader.catch_up()  # an engine begins with a sweep, and those runs' tasks are a backlog
         before = usage.scans(url)["task_instance"].seq_scan
         for _ in range(BUSY_PASSES):
             execute(url, _END_TASKS, now=reader.now, count=ending)
@@ -89,8 +90,10 @@ class Reader:
         self._lease = LeaderElector(self._store).try_acquire()
         with self._lease.writing() as db:
             key_values.INSTALLED_AT.put(db, now - SWEEP_EVERY)
-        self._collector = Collector(self._lease, partial(Reconciler, self._metadata, base_url=_base_url))
-        self._evaluator = ConditionEvaluator(self._lease, FactsCache(self._metadata, _base_url))
+        facts_cache = FactsCache(self._metadata, _base_url)
+        reconciler = partial(Reconciler, self._metadata, base_url=_base_url, graphs=facts_cache.graphs)
+        self._collector = Collector(self._lease, reconciler)
+        self._evaluator = ConditionEvaluator(self._lease, facts_cache)
         self._conditions = parse(conditions, "windsock.yaml", {}, {})
 
     def scan(self, after=SCAN_EVERY):
@@ -98,6 +101,16 @@ class Reader:
         # This clock runs ahead of the server's, which an engine would go by instead.
         with patch.object(time_repairs, "clock_error", return_value=timedelta(0)):
             self._collector.collect(self.now, error_text=True)
+
+    def catch_up(self):
+        began_at = self.now
+        self.scan()
+        while self._swept_until() <= began_at:
+            self.scan()
+
+    def _swept_until(self):
+        with self._store.reading() as db:
+            return Position.load(key_values.POSITION.get(db)).swept_until
 
     def settle(self):
         """From here on, no row is recent."""

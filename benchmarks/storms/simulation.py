@@ -46,7 +46,8 @@ class Simulation:
     def send_to(self, channels):
         types = {name: channel.settings_type for name, channel in channel_types().items()}
         self._config = parse(json.dumps(config(channels)), "windsock.yaml", types, {})
-        reconciler, facts = partial(process.Reconciler, self._metadata), process.FactsCache(self._metadata)
+        facts = process.FactsCache(self._metadata)
+        reconciler = partial(process.Reconciler, self._metadata, graphs=facts.graphs)
         self._engine = process.Engine(self._lease, reconciler, settings, lambda: self.now, self.now, facts)
 
     def wait(self, **span):

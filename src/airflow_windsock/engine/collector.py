@@ -83,6 +83,10 @@ class Collector:
             self._position = key_values.POSITION.get(db)
             self._dags = dags.load(db)
 
+    @property
+    def dag_count(self) -> int:
+        return len(self._dags)
+
     def is_caught_up(self, now: datetime) -> bool:
         """Returns whether the reading is up to date, apart from the slices of large mapped tasks."""
         return self._caught_up_until is not None and now - self._clock_error - self._caught_up_until < BEHIND

@@ -27,7 +27,7 @@ from airflow_windsock.engine.pager_answers import PagerPoller
 from airflow_windsock.engine.reports import Reporter
 from airflow_windsock.engine.retention import Pruner
 from airflow_windsock.engine.slack_sockets import SlackSockets
-from airflow_windsock.engine.steps import Step, fault_of
+from airflow_windsock.engine.steps import Step, fault_of, scaled_period
 from airflow_windsock.engine.totals import TotalsCounter
 from airflow_windsock.notifiers.channel import Host
 from airflow_windsock.store import arrivals, engine_seen, key_values
@@ -133,7 +133,8 @@ class Engine:
         collected = self._collect_events()  # snapshots, Airflow's tables -> reconciler -> events
         if collected:
             if self._evaluator:
-                self._evaluator.poll(config, self._clock())  # Airflow's state -> conditions -> events
+                # Airflow's state -> conditions -> events
+                self._evaluator.poll(config, self._clock(), self._collector.dag_count)
             self._list_dags()
         self.pager_poller.follow(config, self._clock())  # PagerDuty -> actions, read in a thread of its own
         decided = self._decide(collected)  # events -> tracker -> alerts -> dispatcher -> outbox
@@ -176,7 +177,7 @@ class Engine:
     def _read_dag_ids(self, now: datetime) -> None:
         self._dag_ids = self._collector.list_dags(now)
         share = len(self._dag_ids) / DAGS_LISTED_OFTEN
-        self._listing.period = min(max(share, 1) * LIST_DAGS_EVERY, LONGEST_WITHOUT_LISTING)
+        self._listing.period = scaled_period(LIST_DAGS_EVERY, LONGEST_WITHOUT_LISTING, share)
 
     def _decide(self, collected: bool) -> bool:
         self._alert_runner.has_backlog |= collected

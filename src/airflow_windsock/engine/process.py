@@ -150,15 +150,23 @@ class Process:
         for keep_up in (self._renew_lease, self._show_running):
             Thread(target=keep_up, args=[lease, over], daemon=True).start()
         engine, jobs = None, JobRunner(lease, self._installation.search.named)
+        facts_cache = FactsCache(metadata)
+        reconciler = partial(
+            Reconciler,
+            metadata,
+            logs=self._logs,
+            takes_log_lines=self._takes_log_lines,
+            graphs=facts_cache.graphs,
+        )
         try:
             self.monitor.note_start(lease)
             engine = Engine(
                 lease,
-                partial(Reconciler, metadata, logs=self._logs, takes_log_lines=self._takes_log_lines),
+                reconciler,
                 settings,
                 self._clock,
                 self._unnotified_from,
-                FactsCache(metadata),
+                facts_cache,
                 self._installation.saved_configs(),
                 [jobs.step],
             )

@@ -88,6 +88,11 @@ class Step:
         self._log.note(fault or None, "".join(map(safe_errors.place, errors.values())))
 
 
+def scaled_period(shortest: timedelta, longest: timedelta, share: float) -> timedelta:
+    """Returns the period for work of `share` times the usual size, so that it takes no more of the time."""
+    return min(max(share, 1) * shortest, longest)
+
+
 def fault_of(steps: Iterable[Step]) -> str | None:
     """Returns the faults of several steps in one line."""
     return "; ".join(step.fault for step in steps if step.fault) or None

@@ -1,6 +1,5 @@
 """Lists the DAGs that exist. Airflow's own flag is not enough: it deactivates some that nobody removed."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_windsock.host.db import catalog
@@ -26,17 +25,9 @@ class DagList:
     def dags(self, reading: Reading, listings: list[Listing], now: datetime) -> list[Dag]:
         unparsed = self._awaiting_the_processor(listings, now)
         ids = {dag.dag_id for dag in listings if dag.active or dag.broken or dag.dag_id in unparsed}
-        graphs = self._graphs.latest(reading, ids)
-        tasks = {dag_id: tuple(sorted(graph.downstream)) for dag_id, graph in graphs.items()}
-        owners = {dag_id: set().union(*graph.owners.values()) for dag_id, graph in graphs.items()}
-        return [
-            replace(
-                dag,
-                task_ids=tasks.get(dag_id, ()),
-                task_owners=tuple(sorted(owners.get(dag_id, set()).difference(dag.owners))),
-            )
-            for dag_id, dag in sorted(catalog.by_id(reading, ids).items())
-        ]
+        tasks = {dag_id: graph.tasks for dag_id, graph in self._graphs.latest(reading, ids).items()}
+        dags = catalog.by_id(reading, ids, tasks)
+        return [dags[dag_id] for dag_id in sorted(dags)]
 
     def _awaiting_the_processor(self, listings: list[Listing], now: datetime) -> set[str]:
         """Return the DAGs that existed when parsing stopped, until it has had time to reach them again."""

@@ -56,6 +56,8 @@ def read(
     cleared: Sequence[run_outcomes.Cleared] = (),
 ) -> list[Outcome]:
     """Return the outcomes of these tries and runs, and perhaps others of the same tasks and runs."""
+    if not (changed or run_ids):  # as in most passes, where building the queries would be a fifth of the cost
+        return []
     by_id = runs.by_id(reading, {*run_ids, *(row.run for row in changed)})
     of_dag = profiles.of(reading, {run.dag_id for run in by_id.values()})
     ended = [by_id[id_] for id_ in run_ids if id_ in by_id]

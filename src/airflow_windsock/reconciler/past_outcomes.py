@@ -1,6 +1,5 @@
 """Reads Airflow's earlier outcomes, one short period at a time, so that no transaction is long."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -10,10 +9,11 @@ from typing import NamedTuple
 from airflow_windsock.host.db import runs, tries, user_actions
 from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata
-from airflow_windsock.host.db.records import TAKES_EFFECT, Span
+from airflow_windsock.host.db.records import TAKES_EFFECT
 from airflow_windsock.ingest.failure_reasons import with_reason
 from airflow_windsock.model.events import NO_CONTEXT, Event
 from airflow_windsock.reconciler import outcomes
+from airflow_windsock.reconciler.periods import runs_by_period
 
 BATCH = 2500  # tries
 # No index has the times. So the tables are scanned, once for this many batches, for which runs to look up.
@@ -68,17 +68,7 @@ def _periods(metadata: Metadata, bounds: list[datetime]) -> Iterator[_Period]:
         with metadata.read() as reading:
             of_tries = tries.spans(reading, some[0], some[-1], or_changed=place == 0)
             of_runs = runs.spans(reading, some[0], some[-1], or_changed=place == 0)
-        yield from map(_Period, some, some[1:], _reaching(of_tries, some), _reaching(of_runs, some))
-
-
-def _reaching(spans: list[Span], bounds: list[datetime]) -> list[set[int]]:
-    """Return the runs that overlap each period. What precedes the first bound belongs to the first."""
-    cuts = bounds[1:-1]
-    found: list[set[int]] = [set() for _ in bounds[1:]]
-    for run, first, last in spans:
-        for period in found[bisect_right(cuts, first) : bisect_right(cuts, last) + 1]:
-            period.add(run)
-    return found
+        yield from map(_Period, some, some[1:], runs_by_period(of_tries, some), runs_by_period(of_runs, some))
 
 
 def _without_context(event: Event) -> Event:

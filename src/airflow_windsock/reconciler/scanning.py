@@ -16,6 +16,7 @@ from airflow_windsock.host.db import mapped_items, runs, tries, user_actions
 from airflow_windsock.host.db.graphs import Graphs
 from airflow_windsock.host.db.metadata import Metadata, Reading
 from airflow_windsock.host.db.records import TAKES_EFFECT, TryRow
+from airflow_windsock.host.db.user_actions import UserAction
 from airflow_windsock.ingest.failure_reasons import with_failure_of, with_reason
 from airflow_windsock.ingest.snapshot import Snapshot
 from airflow_windsock.model.dags import Dag
@@ -81,16 +82,18 @@ class Reconciler:
         base_url: Callable[[], str] = settings.base_url,
         logs: LogSource | None = None,
         takes_log_lines: Callable[[], bool] = lambda: True,
+        graphs: Graphs | None = None,
     ) -> None:
         self._metadata = metadata
         self._known = known
         self._base_url = base_url
         self._log_lookups = LogLookups(logs)
         self._takes_log_lines = takes_log_lines
-        self._graphs = Graphs()
+        self._graphs = graphs or Graphs()
         self._dag_list = DagList(self._graphs)
         self._last_pass: _LastPass | None = None
         self._large_tasks: dict[Position, LargeTasks] = {}  # by the one position that they continue from
+        self._broad_marks: dict[UserAction, datetime] = {}  # each with its time, or when it was first seen
         self._errors: dict[Identity, Event] = {}  # recent task failures, for their runs' events
 
     def scan(
@@ -163,7 +166,9 @@ class Reconciler:
         after = start.read_until - OVERLAP
         done = user_actions.since(reading, after - TAKES_EFFECT)
         swept_at = last.runs.sweep.began_at if last else now
-        untraceable = any(action.is_broad_mark and action.at + COMMIT > swept_at for action in done)
+        marks = (action for action in done if action.is_broad_mark)
+        self._broad_marks = {mark: min(self._broad_marks.get(mark, mark.at), now) for mark in marks}
+        untraceable = any(at + COMMIT > swept_at for at in self._broad_marks.values())
         chosen = changed_runs.find(reading, start, last.runs if last else None, now, must_sweep=untraceable)
         sweep, until = chosen.sweep, chosen.backlog_after
 
@@ -180,7 +185,7 @@ class Reconciler:
             states |= runs.changed_states(reading, chosen.swept, after, until)
             done = user_actions.since(reading, after - TAKES_EFFECT)
 
-        changed, large = mapped_items.without_large_tasks(reading, changes)
+        changed, large = mapped_items.without_large_tasks(reading, changes, len(followed | chosen.swept))
         if chosen.scanned is not None:
             large_tasks.forget_all_but(chosen.scanned)
         large_tasks.notice(reading, large, after, since)

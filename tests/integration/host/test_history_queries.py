@@ -1,30 +1,12 @@
-"""The queries from which `backtest` rebuilds past states give the same rows on each database."""
-
-import re
+"""The queries that read past states or plan a backlog give the same rows on each database."""
 
 import pytest
 import sqlalchemy as sa
 
-from airflow_windsock.host.db import airflow_health, past_runs, tables
+from airflow_windsock.host.db import airflow_health, changes, past_runs, tables
 from airflow_windsock.host.db.metadata import Metadata
+from tests.support.airflow_tables import create_tables
 from tests.support.timeline import START, at
-
-NUMBERS = re.compile(r"id|asset_id|job_id|.*_number|map_index|max_.*")
-
-
-def create_tables(db):
-    """Creates Airflow 3's tables with the columns that Windsock declares."""
-    schema = sa.MetaData()
-    for table in vars(tables).values():
-        if isinstance(table, sa.sql.expression.TableClause):
-            sa.Table(table.name, schema, *(sa.Column(each.name, type_of(each)) for each in table.c))
-    schema.create_all(db)
-
-
-def type_of(column):
-    if not isinstance(column.type, sa.types.NullType):
-        return column.type
-    return sa.Integer if NUMBERS.fullmatch(column.name) else sa.String(100)
 
 
 @pytest.fixture
@@ -64,4 +46,22 @@ def test_starts_updates_pauses_and_heartbeats_are_read(store_url):
         assert airflow_health.asset_updates(reading, "orders", START, at(60)) == [at(-10), at(10)]
         assert airflow_health.pause_entries(reading) == {"etl": [(at(5), True)]}
         assert airflow_health.lifetimes(reading) == {"scheduler": [(at(1), at(2))]}
+    metadata.close()
+
+
+def test_a_backlog_is_divided_by_its_tries_and_its_runs_are_found(store_url):
+    run = {"dag_id": "etl", "run_id": "r", "state": "success"}
+    task = run | {"task_id": "load", "map_index": -1}
+    tasks = [task | {"end_date": at(-60), "updated_at": at(minute)} for minute in range(8)]
+    engine, metadata = sa.create_engine(store_url), Metadata(store_url)
+    with engine.begin() as db:
+        create_tables(db)
+        db.execute(tables.dag_run.insert().values(id=1, end_date=at(5), updated_at=at(60), **run))
+        db.execute(tables.task_instance.insert(), tasks)
+    engine.dispose()
+
+    with metadata.read() as reading:
+        assert changes.times_after_tries(reading, at(0), at(7), every=2, most=9) == [at(3), at(5)]
+        assert changes.times_after_tries(reading, at(0), at(7), every=2, most=1) == [at(3)]
+        assert sorted(changes.spans(reading, at(2), at(6))) == [(1, at(2), at(6)), (1, at(5), at(5))]
     metadata.close()

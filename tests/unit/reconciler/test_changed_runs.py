@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from airflow_windsock.host.db import runs, tables
+from airflow_windsock.host.db import changes, runs, tables
 from airflow_windsock.reconciler import changed_runs, outcomes, sweeps
 from tests.support.reconciler_rig import HOUR, INSTALLED, ReconcilerRig, at
 
@@ -87,6 +87,59 @@ def test_a_short_outage_in_a_busy_time_is_read_in_order_and_in_parts(rig, tries_
 
     assert stored_runs(rig) == list(range(1, BUSY_RUNS + 1))
     assert max(tries_read) <= 2 * PART
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    """The name of each query that has scanned the tables."""
+    made = []
+
+    def noting(name, query):
+        return lambda *arguments: made.append(name) or query(*arguments)
+
+    for name in ("by_run", "spans", "times_after_tries"):
+        monkeypatch.setattr(changes, name, noting(name, getattr(changes, name)))
+    return made
+
+
+@pytest.mark.parametrize(("parts", "plans"), [(3, 1), (6, 1), (12, 2)])
+def test_the_parts_of_a_backlog_share_their_scans(rig, monkeypatch, tries_read, scans, parts, plans):
+    monkeypatch.setattr(changed_runs, "PARTS_PER_SCAN", 6)
+    numbers = list(range(1, parts * PART + 2))
+    for number in numbers:
+        end_run(rig, number, number)
+    rig.restart()
+
+    rig.scan(HOUR)
+    while rig.last.pending:
+        rig.scan(HOUR)
+
+    assert stored_runs(rig) == numbers
+    assert len(rig.stored) == 2 * len(numbers)
+    assert max(tries_read) <= 2 * PART
+    assert len(scans) == 3 * plans + 2
+
+
+def test_a_row_that_commits_late_into_a_planned_part_is_found(rig):
+    be_busy(rig)
+    rig.restart()
+    rig.scan(200)
+    end_run(rig, 100, 35)
+
+    for seconds in range(201, 700, 20):
+        rig.scan(seconds)
+
+    assert sorted(stored_runs(rig)) == [*range(1, BUSY_RUNS + 1), 100]
+
+
+def test_a_broad_mark_that_is_dated_ahead_causes_sweeps_only_for_a_moment(rig, scans):
+    rig.request("patch_task_instance", HOUR, {"new_state": "failed", "include_past": True}, dag_id="etl")
+    rig.scan(3)
+    assert scans == ["by_run"]
+    for seconds in range(6, 60, 3):
+        rig.scan(seconds)
+
+    assert len(scans) == 5
 
 
 def test_a_failure_that_is_held_does_not_stop_the_backlog_behind_it(rig):

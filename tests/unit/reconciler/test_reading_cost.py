@@ -114,7 +114,7 @@ def test_after_a_storm_only_the_runs_that_change_are_classified_again(rig, monke
         tables.dag_run.update().where(tables.dag_run.c.id == 2).values(state="success", updated_at=at(7))
     )
     assert rig.scan(8) == [("other", "success"), (None, "success")]
-    assert read == [set(), {1, 2}]
+    assert read == [{1, 2}]
 
 
 def test_after_a_storm_a_run_that_ends_anew_is_classified_though_nothing_names_it(rig, monkeypatch):

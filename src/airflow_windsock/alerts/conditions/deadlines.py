@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
 
 from airflow_windsock.alerts.conditions.facts import FINISHED, DeadlineFacts, Run
 from airflow_windsock.alerts.conditions.failed_runs import is_later
@@ -19,10 +20,15 @@ def deadline_of(condition: Condition, run: Run, resumed_at: datetime) -> datetim
     def counted_from(start: datetime) -> datetime:
         if condition.by is None:
             return _past_days_off(condition, start + condition.limit)
-        return _past_days_off(condition, Hours(start=condition.by, zone=condition.zone).next_start(start))
+        return _past_days_off(condition, _next_time(condition.by, condition.zone, start))
 
     deadline = counted_from(max(run.due_at, resumed_at))
     return counted_from(run.cleared_at) if run.cleared_at and run.cleared_at > deadline else deadline
+
+
+@lru_cache(maxsize=4096)  # each poll asks about every DAG's next run, and many are due together
+def _next_time(by: time, zone: tzinfo, after: datetime) -> datetime:
+    return Hours(start=by, zone=zone).next_start(after)
 
 
 def _past_days_off(condition: Condition, deadline: datetime) -> datetime:

@@ -32,13 +32,14 @@ from airflow_windsock.base.suggestions import quoted
 from airflow_windsock.config import Config
 from airflow_windsock.engine.conditions.live_facts import FactsCache, LiveFacts, Poll
 from airflow_windsock.engine.conditions.tracer import CauseTracer
-from airflow_windsock.engine.steps import PartialError, Step
+from airflow_windsock.engine.steps import PartialError, Step, scaled_period
 from airflow_windsock.model.events import Event
 from airflow_windsock.store import events, key_values, occurrences
 from airflow_windsock.store.leases import Lease
 
 POLL_EVERY = timedelta(seconds=5)
-POLL_WITHOUT_RULES_EVERY = timedelta(seconds=30)  # which only records that polling has had no gap
+LONGEST_WITHOUT_POLL = timedelta(seconds=30)  # also without rules, to record that there was no gap
+DAGS_POLLED_OFTEN = 2000  # more are polled less often, so that polling takes the same share of the time
 LONGEST_BACKOFF = timedelta(seconds=30)
 
 
@@ -79,13 +80,14 @@ class ConditionEvaluator:
         found = {name: errors.get(_checking(name), errors.get(self.step.action)) for name in names}
         return {name: error for name, error in found.items() if error}
 
-    def poll(self, config: Config, now: datetime) -> None:
+    def poll(self, config: Config, now: datetime, dag_count: int = 0) -> None:
         """Evaluates the condition rules if a poll is due. An error neither begins nor ends an occurrence."""
         if config is not self._config:
             self._config, self._dormant = config, {}
-            has_rules = any(rule.when in KINDS for rule in config.rules)
-            self.step.period = POLL_EVERY if has_rules else POLL_WITHOUT_RULES_EVERY
             self.step.hurry()
+        self.step.period = LONGEST_WITHOUT_POLL
+        if any(rule.when in KINDS for rule in config.rules):
+            self.step.period = scaled_period(POLL_EVERY, LONGEST_WITHOUT_POLL, dag_count / DAGS_POLLED_OFTEN)
         # A failure's first message says what it puts at risk, so the poll comes forward to this pass.
         if self._note_failures(config, now):
             self.step.hurry()

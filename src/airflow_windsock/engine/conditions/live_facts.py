@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from airflow_windsock.alerts.conditions.facts import (
@@ -222,10 +222,8 @@ class LiveFacts:
         failed += [run for run in late if run and run.state in runs.ENDED]
         since = {run.dag_id: run.due_at for run in sorted(failed, key=lambda run: run.due_at, reverse=True)}
         found = _by_key(self._dated(live_state.runs_made_since(self._reading, since))) | _by_key(failed)
-        return FailedRuns(errors, found.values(), self._unsuccessful_tasks)
-
-    def _unsuccessful_tasks(self, runs: Collection[Run]) -> Sequence[Task]:
-        return live_state.unsuccessful_tasks(self._reading, _by_key(runs))
+        # Not a method, which would make a cycle, and keep all that this poll has read in memory after it.
+        return FailedRuns(errors, found.values(), partial(_unsuccessful_tasks, self._reading))
 
     def runs_since(self, dag_id: str, since: datetime) -> Sequence[Run]:
         known = self._runs_since.get(dag_id)
@@ -406,6 +404,10 @@ class LiveFacts:
     def described(self, beginnings: Sequence[Event]) -> list[Event]:
         """Returns the events, each with its link and the last success of its task or DAG."""
         return with_context(self._reading, self._cache.base_url(), beginnings, self.now)
+
+
+def _unsuccessful_tasks(reading: Reading, runs: Collection[Run]) -> Sequence[Task]:
+    return live_state.unsuccessful_tasks(reading, _by_key(runs))
 
 
 def _in_order_by_dag(runs: Collection[Run]) -> Mapping[str, list[Run]]:

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
+from sys import intern
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ import sqlalchemy as sa
 from airflow_windsock.alerts.dependencies.graph import DagLinks
 from airflow_windsock.base.batches import batches
 from airflow_windsock.host.db import links
-from airflow_windsock.host.db.catalog import split_owners
+from airflow_windsock.host.db.catalog import DagTasks, split_owners
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.tables import serialized_dag
 
@@ -47,6 +48,7 @@ class Graph:
     owners: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the tasks that name any
     labels: Mapping[str, str] = field(default_factory=dict)  # `params.labels`, as airflow-exporter has it
     links: DagLinks = field(default_factory=DagLinks)
+    tasks: DagTasks = field(default_factory=DagTasks)
 
 
 class Graphs:
@@ -97,8 +99,8 @@ def _parse(dag: dict[str, Any]) -> Graph:
     tasks = [wrapped.get("__var", wrapped) for wrapped in dag["tasks"]]
     downstream, trigger_rules, mailings, owners = {}, {}, {}, {}
     for task in tasks:
-        task_id, arguments = task["task_id"], task.get("partial_kwargs", task)
-        downstream[task_id] = tuple(task.get("downstream_task_ids", ()))
+        task_id, arguments = intern(task["task_id"]), task.get("partial_kwargs", task)
+        downstream[task_id] = tuple(map(intern, task.get("downstream_task_ids", ())))
         rule = task.get("trigger_rule") or arguments.get("trigger_rule")
         if rule and rule != "all_success":
             trigger_rules[task_id] = str(rule)
@@ -115,6 +117,7 @@ def _parse(dag: dict[str, Any]) -> Graph:
         mailings,
         _runbook(dag),
         links=_links(dag, downstream, trigger_rules),
+        tasks=DagTasks(tuple(sorted(downstream)), tuple(sorted(set().union(*owners.values())))),
         **rest,
     )
 
@@ -138,7 +141,7 @@ def _timing(dag: dict[str, Any], tasks: list[dict[str, Any]]) -> dict[str, Any]:
     # For a delta or a preset such as "@daily", Airflow 2 keeps only what makes the timetable.
     timetable = dag.get("timetable") or {key: dag.get(key) for key in ("schedule_interval", "timezone")}
     return {
-        "timetable": json.dumps(timetable, sort_keys=True),
+        "timetable": intern(json.dumps(timetable, sort_keys=True)),
         "starts_at": datetime.fromtimestamp(min(starts), timezone.utc) if starts else None,
         "ends_at": datetime.fromtimestamp(max(ends), timezone.utc) if all(ends) else None,
         "slas": {task["task_id"]: timedelta(seconds=task["sla"]) for task in tasks if task.get("sla")},

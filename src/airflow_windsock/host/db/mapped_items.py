@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from airflow_windsock.host.db import tries
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.records import TryRow
-from airflow_windsock.host.db.tables import dag_run
+from airflow_windsock.host.db.tables import dag_run, in_each_run
 from airflow_windsock.host.db.tries import SLICE
 
-MOST_ROWS = 2 * SLICE  # up to this many are read at once, whatever their tasks
+MOST_ROWS = 2 * SLICE  # up to this many items are read at once, whatever their tasks
 MANY_ITEMS = 100  # past that, a task with more changed items is read in slices
 
 TaskOfRun = tuple[int, str]  # a run's number and a task's id
@@ -34,10 +34,13 @@ class Tally(NamedTuple):
     ended_at: datetime | None  # likewise
 
 
-def without_large_tasks(reading: Reading, changes: Sequence[Any]) -> tuple[list[TryRow], set[TaskOfRun]]:
+def without_large_tasks(
+    reading: Reading, changes: Sequence[Any], run_count: int
+) -> tuple[list[TryRow], set[TaskOfRun]]:
     """Run queries for tries. Return their rows apart from those of large mapped tasks, and those tasks."""
-    few = [row for query in changes for row in tries.fetch(reading, query.limit(MOST_ROWS + 1))]
-    if len(few) <= MOST_ROWS:
+    most = MOST_ROWS + run_count  # many runs have many changes without any large task
+    few = [row for query in changes for row in tries.fetch(reading, query.limit(most + 1))]
+    if len(few) <= most and sum(row.map_index >= 0 for row in few) <= MOST_ROWS:
         return few, set()
     rows: list[TryRow] = []
     large: set[TaskOfRun] = set()
@@ -72,8 +75,7 @@ def of_slice(reading: Reading, wanted: Slice) -> list[TryRow]:
 
 def large_runs(reading: Reading, runs: Collection[int]) -> set[int]:
     """Return those of the runs that have over MOST_ROWS task instances."""
-    row = reading.layout.task_instance.c
-    of_run = sa.select(sa.func.count()).where(row.dag_id == dag_run.c.dag_id, row.run_id == dag_run.c.run_id)
+    of_run = sa.select(sa.func.count()).where(in_each_run(reading.layout.task_instance.c))
     query = sa.select(dag_run.c.id).where(of_run.scalar_subquery() > MOST_ROWS)
     return {id_ for (id_,) in reading.rows_among(query, dag_run.c.id, runs)}
 

@@ -58,13 +58,12 @@ class Reading:
 
     def among(self, column: Any, values: Collection[Any]) -> Iterator[Any]:
         """Yield conditions, one for each query, that together select the rows with these values."""
-        for batch in batches(sorted(values), VALUES_PER_QUERY):
+        for batch in self._batches(values, VALUES_PER_QUERY):
             yield column == sa.any_(_array(batch)) if self.dialect == "postgresql" else column.in_(batch)
 
     def matching(self, columns: Sequence[Any], keys: Collection[tuple[Any, ...]]) -> Iterator[Any]:
         """Yield conditions as `among` does, for keys of several columns."""
-        size = VALUES_PER_QUERY if self.dialect == "postgresql" else KEYS_PER_QUERY
-        for batch in batches(sorted(keys), size):
+        for batch in self._batches(keys, KEYS_PER_QUERY):
             if self.dialect == "postgresql":  # it plans a list of tuples for longer than it runs it
                 listed = sa.func.unnest(*map(_array, zip(*batch, strict=True)))
                 rows = listed.table_valued(*(column.name for column in columns)).render_derived()
@@ -74,6 +73,10 @@ class Reading:
                 yield sa.or_(*(sa.and_(*(column == value for column, value in key)) for key in pairs))
             else:
                 yield sa.tuple_(*columns).in_(batch)
+
+    def _batches(self, values: Collection[Any], size: int) -> Iterator[list[Any]]:
+        # An array has no limit, and a query that scans its table would do so again for each batch.
+        return batches(sorted(values), len(values) if self.dialect == "postgresql" else size)
 
 
 class Metadata:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.placeholders import unless_placeholder
 from airflow_windsock.host.db.records import RunRow, Span
-from airflow_windsock.host.db.tables import changed, dag_run, log, log_template
+from airflow_windsock.host.db.tables import changed, dag_run, log, log_template, same_run
 
 OPEN = ("running", "queued")
 ENDED = ("success", "failed")
@@ -49,7 +49,7 @@ def logged_ids(reading: Reading, after: datetime) -> set[int]:
     entries = sa.select(log.c.dag_id, log.c.run_id).where(log.c.dttm > after).order_by(log.c.dttm.desc())
     names = sa.select(entries.limit(LATEST_ENTRIES).subquery()).distinct().subquery()
     # Not a join, for which a planner may walk through every run.
-    run = sa.select(_run.id).where(_run.dag_id == names.c.dag_id, _run.run_id == names.c.run_id)
+    run = sa.select(_run.id).where(same_run(names.c))
     return set(reading.values(sa.select(run.scalar_subquery()).select_from(names))) - {None}
 
 

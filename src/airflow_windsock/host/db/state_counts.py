@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from airflow_windsock.host.db.metadata import Reading
-from airflow_windsock.host.db.tables import dag, dag_run, log
+from airflow_windsock.host.db.tables import dag, dag_run, in_each_run, log
 
 # Matches, in every version, the logged name of a request that may change or delete runs or tasks.
 _CHANGING = re.compile("clear|delete|patch|bulk|state|failed|success|queued|skipped|backfill")
@@ -80,8 +80,7 @@ def _task_counts(reading: Reading) -> Any:
 
 
 def _tasks_by_run(reading: Reading) -> Any:
-    task = reading.layout.task_instance.c
-    own = _task_counts(reading).where(task.dag_id == _run.dag_id, task.run_id == _run.run_id)
+    own = _task_counts(reading).where(in_each_run(reading.layout.task_instance.c))
     if reading.dialect != "postgresql":
         return own.with_only_columns(_run.id, *own.selected_columns).group_by(_run.id)
     lateral = own.correlate(dag_run).lateral()  # given many runs, PostgreSQL would scan the table for a join

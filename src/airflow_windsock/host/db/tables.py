@@ -149,6 +149,19 @@ class Schema:
         return team.scalar_subquery() if self.has_teams else sa.null()
 
 
+def same_run(row: Any) -> Any:
+    return sa.and_(row.dag_id == dag_run.c.dag_id, row.run_id == dag_run.c.run_id)
+
+
+def in_each_run(row: Any) -> Any:
+    """Select the rows of each run that a query takes from `dag_run`.
+
+    The range adds nothing, but PostgreSQL takes it to be selective. Otherwise, while its statistics say that
+    one huge run has most of the rows, it would scan the table for each run.
+    """
+    return same_run(row) & row.run_id.between(dag_run.c.run_id, dag_run.c.run_id)
+
+
 def changed(row: Any, after: datetime, until: datetime | None) -> Any:
     """Select the runs or the tries that changed in this period.
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from airflow_windsock.host.db.layouts.base import TryTable
 from airflow_windsock.host.db.metadata import Reading
 from airflow_windsock.host.db.records import LogEntry, Span, TaskKey, TryRow
-from airflow_windsock.host.db.tables import AirflowDateTime, changed, dag_run
+from airflow_windsock.host.db.tables import AirflowDateTime, changed, dag_run, in_each_run, same_run
 
 ENDED = ("success", "failed", "up_for_retry", "skipped", "upstream_failed")
 SLICE = 500  # items of a mapped task that are read together
@@ -151,7 +151,7 @@ def _ended(row: Any, since: datetime, until: datetime, or_changed: bool = False)
 
 def run_of(table: Any) -> Any:
     """Select a row's run id. With a join, a planner may walk every run, several times slower than a scan."""
-    return sa.select(dag_run.c.id).where(_same_run(table)).scalar_subquery()
+    return sa.select(dag_run.c.id).where(same_run(table.c)).scalar_subquery()
 
 
 def _select_in_runs(reading: Reading, runs: Collection[int], condition: RowFilter) -> list[TryRow]:
@@ -164,7 +164,7 @@ def _queries_in_runs(reading: Reading, runs: Collection[int], condition: RowFilt
         if reading.dialect != "postgresql":
             return joined(source).where(condition(table.c))
         # Given many runs, PostgreSQL would scan the table. An OFFSET keeps it to a look-up for each run.
-        found = sa.select(*source.columns).where(_same_run(table), condition(table.c)).correlate(dag_run)
+        found = sa.select(*source.columns).where(in_each_run(table.c), condition(table.c)).correlate(dag_run)
         lateral = found.offset(0).lateral()
         return sa.select(_RUN, *lateral.c).select_from(dag_run.join(lateral, sa.true()))
 
@@ -176,11 +176,7 @@ def _queries_in_runs(reading: Reading, runs: Collection[int], condition: RowFilt
 def joined(source: TryTable) -> Any:
     """Select the fields of a `TryRow`."""
     table = source.table
-    return sa.select(_RUN, *source.columns).select_from(dag_run.join(table, _same_run(table)))
-
-
-def _same_run(table: Any) -> Any:
-    return sa.and_(table.c.dag_id == dag_run.c.dag_id, table.c.run_id == dag_run.c.run_id)
+    return sa.select(_RUN, *source.columns).select_from(dag_run.join(table, same_run(table.c)))
 
 
 def fetch(reading: Reading, query: Any) -> list[TryRow]:
