@@ -3,8 +3,9 @@
 import json
 import re
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from math import ceil
+from typing import NamedTuple
 
 import httpx
 
@@ -20,6 +21,7 @@ ITEMS, WARNINGS, PAGES = 50_000, 5000, 20
 REPLY_SECONDS = 0.1
 PAGE_EVERY = 0.5  # seconds
 TARGET_SECONDS = 2
+_DAGS_LISTED = "SELECT count(*) FROM windsock_dags"
 _ITEMS_STORED = "SELECT count(*) FROM windsock_events WHERE dag_id = 'huge' AND kind = 'task'"
 
 
@@ -52,51 +54,64 @@ class SlowReceiver(StandIn):
         return times[ceil(0.95 * len(times)) - 1]
 
 
+class _Engine(NamedTuple):
+    """A running `windsock run`, with what it reads and whom it notifies."""
+
+    pid: int
+    tables: Tables
+    receiver: SlowReceiver
+
+    def fail(self, *dag_ids):
+        self.tables.run(dag_ids, "failed", wall_clock(), hooked=True)
+
+
 def measure(bench, peaks):
-    items, pages = bench.scaled(ITEMS), range(bench.scaled(PAGES))
+    items = bench.scaled(ITEMS)
     warned = [f"etl_{number}" for number in range(bench.scaled(WARNINGS))]
-    first, second = ([f"core_{name}_{number}" for number in pages] for name in "ab")
-    url = database(bench)
-    with SlowReceiver() as receiver, closing(Tables(url)) as tables:
+    paged = [f"core_{number}" for number in range(bench.scaled(PAGES))]
 
-        def fail(*dag_ids):
-            tables.run(dag_ids, "failed", wall_clock(), hooked=True)
+    with _engine(bench, ["huge", *warned, *paged]) as engine:
+        began, tables = time.monotonic(), engine.tables
+        tables.run(["huge"], "failed", wall_clock(), items=items)
+        engine.receiver.wait_for_one("huge")
+        took = engine.receiver.time_pages(paged, engine.fail)
+        unread = items - tables.value(_ITEMS_STORED)
+        wait_for(lambda: tables.value(_ITEMS_STORED) == items, "every item", 600, interval=0.5)
+        whole = duration(time.monotonic() - began)
+        peaks[f"{items:,} items that fail in one run"] = take_peak_memory(engine.pid)
+    yield _row(
+        f"while {items:,} items of another DAG are read",
+        took,
+        f"{unread:,} were still unread after the last, and all took {whole}",
+    )
 
-        tables.add_dags(["ready", "huge", *warned, *first, *second], wall_clock())
-        webhook = {"url": receiver.url, "secret": WebhookServer.secret}
-        with bench.airflow(url, config=config({"webhook": webhook})) as airflow:
-            airflow.start("windsock")
-            pid = airflow.components["windsock"].head.pid
-            wait_for(
-                lambda: tables.value("SELECT count(*) FROM windsock_dags"), "the engine's first pass", 120
-            )
-            fail("ready")
-            receiver.wait_for_one("ready")
-
-            began = time.monotonic()
-            tables.run(["huge"], "failed", wall_clock(), items=items)
-            receiver.wait_for_one("huge")
-            took = receiver.time_pages(first, fail)
-            unread = items - tables.value(_ITEMS_STORED)
-            wait_for(lambda: tables.value(_ITEMS_STORED) == items, "every item", 600, interval=0.5)
-            whole = duration(time.monotonic() - began)
-            peaks[f"{items:,} items that fail in one run"] = take_peak_memory(pid)
-            yield _row(
-                f"while {items:,} items of another DAG are read",
-                took,
-                f"{unread:,} were still unread after the last, and all took {whole}",
-            )
-
-            fail(*warned)
-            receiver.wait_for_one("etl")
-            took = receiver.time_pages(second, fail)
-            peaks[f"{len(warned):,} warnings for one receiver"] = take_peak_memory(pid)
-    peer = _of_alertmanager(bench, warned, second)
+    with _engine(bench, [*warned, *paged]) as engine:
+        engine.fail(*warned)
+        engine.receiver.wait_for_one("etl")
+        took = engine.receiver.time_pages(paged, engine.fail)
+        peaks[f"{len(warned):,} warnings for one receiver"] = take_peak_memory(engine.pid)
+    peer = _of_alertmanager(bench, warned, paged)
     yield _row(
         f"behind {len(warned):,} warnings for a receiver that takes {duration(REPLY_SECONDS)} a reply",
         took,
         f"Alertmanager, which sends them all at once, {duration(peer)}: {figure(took / peer)} times",
     )
+
+
+@contextmanager
+def _engine(bench, dag_ids):
+    """Gives an engine on a new database, once it has sent its first message."""
+    url = database(bench)
+    with SlowReceiver() as receiver, closing(Tables(url)) as tables:
+        tables.add_dags(["ready", *dag_ids], wall_clock())
+        webhook = {"url": receiver.url, "secret": WebhookServer.secret}
+        with bench.airflow(url, config=config({"webhook": webhook})) as airflow:
+            airflow.start("windsock")
+            engine = _Engine(airflow.components["windsock"].head.pid, tables, receiver)
+            wait_for(lambda: tables.value(_DAGS_LISTED), "the engine's first pass", 120)
+            engine.fail("ready")
+            receiver.wait_for_one("ready")
+            yield engine
 
 
 def _of_alertmanager(bench, warned, paged):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Protocol
 
 from airflow_windsock.model.events import Event
@@ -12,11 +13,19 @@ RecoveryKey = tuple[str | None, int, int | None]
 RUNS: RecoveryKey = (None, -1, None)  # the key of a DAG's runs
 CONDITION = -2  # in place of a map index: an occurrence of a condition is resolved only by its own end
 
+_Run = tuple[str, tuple[str, str | None], datetime]  # its DAG, its id and key, and its time
+
 
 def recovery_key_of(event: Event) -> RecoveryKey:
     if event.kind == "condition":
         return event.run_key, CONDITION, None
     return (event.task_id, event.map_index, event.iteration_number) if event.kind == "task" else RUNS
+
+
+@lru_cache(maxsize=1024)
+def _shared(run: _Run) -> _Run:
+    """Returns an equal value that is in use already, since thousands of items may fail in one run."""
+    return run
 
 
 @dataclass(eq=False, slots=True)
@@ -34,10 +43,9 @@ class TrackedFailure:
 
     @classmethod
     def of(cls, seq: int, event: Event, resolved_at: datetime | None = None) -> "TrackedFailure":
-        run = (event.run_id, event.run_key)
+        dag_id, run, run_at = _shared((event.dag_id, (event.run_id, event.run_key), event.run_at))
         backfill = event.run_type == "backfill"
-        key = recovery_key_of(event)
-        return cls(seq, event.at, event.dag_id, key, run, event.run_at, backfill, resolved_at)
+        return cls(seq, event.at, dag_id, recovery_key_of(event), run, run_at, backfill, resolved_at)
 
     def is_superseded_by(self, success: Event) -> bool:
         """Returns whether a success is later, and of the same run or of one that takes its place."""

@@ -14,7 +14,8 @@ YOUNG_OBJECTS = 50_000
 def collect_seldom() -> None:
     """Makes collections rare, and exempts all existing objects. Call it after the process's imports."""
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
+    # With the usual ten and ten, a cycle that outlived two collections would stay for five million objects.
+    gc.set_threshold(YOUNG_OBJECTS, 1, 1)
 
 
 @contextmanager

@@ -89,6 +89,8 @@ class FailureSummary:
         return self._index
 
     def of_dag(self, dag_id: str) -> list[Entry]:
+        if len(self.entries) == 1:  # as in most, for which an index would be the larger part
+            return [entry for entry in self.entries.values() if entry.latest.dag_id == dag_id]
         return [self.entries[key] for key in self.index.keys.get(dag_id, ())]
 
     def has_problem(self, event: Event) -> bool:
