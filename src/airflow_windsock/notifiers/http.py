@@ -5,7 +5,6 @@ It uses httpx's transport without its client, which logs each address. A transpo
 
 import json
 import re
-import ssl
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from airflow_windsock.notifiers.channel import DeliveryError
 from airflow_windsock.notifiers.time_budget import TimeBudget
+from airflow_windsock.notifiers.tls import verifying_context
 
 if TYPE_CHECKING:
     import httpx
@@ -137,13 +137,12 @@ def _transport(address: "httpx.URL", proxy: str | None) -> "httpx.HTTPTransport"
     """Returns a transport that, like urllib and unlike httpx, uses the system's authorities and proxies."""
     import httpx
 
-    proxy = proxy or getproxies().get(address.scheme)
+    proxy, trust = proxy or getproxies().get(address.scheme), verifying_context(protocol="http/1.1")
     if not proxy or proxy_bypass(address.netloc.decode()):
-        return httpx.HTTPTransport(verify=address.scheme == "https" and ssl.create_default_context())
+        return httpx.HTTPTransport(verify=trust)
     # urllib asks for a tunnel without TLS, so a plain proxy is often written as https://proxy.
     if address.scheme == "https" or "://" not in proxy:
         proxy = "http://" + proxy.split("://", 1)[-1]
-    trust = ssl.create_default_context()
     return httpx.HTTPTransport(
         verify=trust, proxy=httpx.Proxy(proxy, ssl_context=trust if proxy.startswith("https:") else None)
     )

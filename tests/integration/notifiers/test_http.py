@@ -1,12 +1,16 @@
 """Proxies, authorities and logins, for the request that the channels share."""
 
 import os
+import socket
+import ssl
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from airflow_windsock.notifiers import http
 from airflow_windsock.notifiers.channel import DeliveryError
+from airflow_windsock.notifiers.tls import verifying_context
 from tests.support.http import Response, StandIn
 from tests.support.messages import channel, delivery
 from tests.support.tls import self_signed
@@ -49,6 +53,32 @@ def test_a_certificate_needs_an_authority_of_the_system_or_of_ssl_cert_file(secu
     with pytest.raises(DeliveryError, match="CERTIFICATE_VERIFY_FAILED"):
         post(secure.url)
     assert len(secure.requests) == 1
+
+
+def test_sends_share_the_authorities_until_their_file_changes(secure, tmp_path, monkeypatch):
+    loads, load = [], ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", lambda **options: loads.append(1) or load(**options))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(post, [secure.url] * 8))
+    assert (len(secure.requests), len(loads)) == (8, 1)
+
+    self_signed(tmp_path)
+    with pytest.raises(DeliveryError, match="CERTIFICATE_VERIFY_FAILED"):
+        post(secure.url)
+
+
+def test_only_http_offers_its_protocol_to_the_server(tmp_path):
+    context, ca_file = self_signed(tmp_path)
+    context.set_alpn_protocols(["http/1.1"])
+
+    def agreed(protocol):
+        client = verifying_context(str(ca_file), protocol=protocol)
+        with client.wrap_socket(socket.socket(), server_hostname="127.0.0.1") as stream:
+            stream.connect(("127.0.0.1", service.port))
+            return stream.selected_alpn_protocol()
+
+    with HttpService().use_tls(context) as service:
+        assert [agreed("http/1.1"), agreed(None)] == ["http/1.1", None]
 
 
 @pytest.mark.parametrize("scheme", ["http://", "https://", ""])

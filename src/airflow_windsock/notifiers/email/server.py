@@ -12,6 +12,7 @@ from airflow_windsock.notifiers.channel import DeliveryError, Host, require_conn
 from airflow_windsock.notifiers.email import oauth2
 from airflow_windsock.notifiers.email.oauth2 import OAuth2Login
 from airflow_windsock.notifiers.email.settings import EmailSettings, Tls, mailbox
+from airflow_windsock.notifiers.tls import verifying_context
 
 _IMPLICIT_TLS_PORT = 465
 _PORTS: dict[Tls, int] = {"implicit": _IMPLICIT_TLS_PORT, "starttls": 587, "none": 25}
@@ -165,12 +166,12 @@ def _context(
     choice = connection.extra.get("ssl_context") or airflow.option("email", "ssl_context")
     # Where plain text would do, an unknown certificate is no reason to send nothing (RFC 7435).
     if (choice == "none" or tls_optional) and not settings.ca_file:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # the default one takes long to load the CAs
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
         return context
     try:
-        return ssl.create_default_context(cafile=settings.ca_file)
+        return verifying_context(settings.ca_file)
     except OSError as error:
         text = f'Cannot read the ca_file "{settings.ca_file}": {error.strerror}. Give the path of a PEM file.'
         raise DeliveryError(text, permanent=True) from None
