@@ -1,8 +1,8 @@
 """Measures the worst hour: a page behind a backlog, a receiver's return, and how each storm's cost grows.
 
 Every storm is written into Airflow's tables on PostgreSQL, and read by the real reconciler. For each of
-its two, `paging` starts `windsock run`, and times 20 critical alerts from their commit to their receipt. The
-other storms share one engine process with a simulated clock, each on a new database at a tenth of its size
+its storms, `paging` starts `windsock run`, and times 20 critical alerts from their commit to their receipt.
+The others share one engine process with a simulated clock, each on a new database at a tenth of its size
 and at its full size. The CPU time is that process's, without PostgreSQL's. The memory is its resident peak
 during the storm, with whatever earlier storms have left.
 """

@@ -44,15 +44,21 @@ VALUES (gen_random_uuid(), :dag_id, :data, 'hash', gen_random_uuid(), :at, :at)
 """
 
 
-def config(channels):
-    """A DAG whose id starts with `core` is critical. The deadline turns the tracing of causes on."""
-    core = {"dag_id": "core*"}
+def config(channels, others=()):
+    """A DAG whose id starts with `core` is critical. The deadline turns the tracing of causes on.
+
+    The `others` are receivers that get the warnings too.
+    """
+    core, receivers = {"dag_id": "core*"}, ["team", *others]
     rules = [
         {"name": "page", "when": "task_failed", "match": core, "severity": "critical"},
-        {"name": "warn", "when": "task_failed", "exclude": core},
+        {"name": "warn", "when": "task_failed", "exclude": core, "notify": receivers},
         {"name": "late", "when": "dag_late", "match": core, "after": "2h"},
     ]
-    return {"receivers": {"team": channels}, "rules": [rule | {"notify": "team"} for rule in rules]}
+    return {
+        "receivers": dict.fromkeys(receivers, channels),
+        "rules": [{"notify": "team"} | rule for rule in rules],
+    }
 
 
 def database(bench):

@@ -1,4 +1,4 @@
-"""Times critical alerts while a huge run is read, and behind a backlog of warnings beside Alertmanager."""
+"""Times critical alerts while a huge run is read, and behind the warnings of one receiver and of many."""
 
 import json
 import re
@@ -18,10 +18,12 @@ from tests.support.waiting import wait_for
 from tests.support.webhook import WebhookServer
 
 ITEMS, WARNINGS, PAGES = 50_000, 5000, 20
+RECEIVERS, WARNINGS_EACH = 600, 5
 REPLY_SECONDS = 0.1
 PAGE_EVERY = 0.5  # seconds
 TARGET_SECONDS = 2
 _DAGS_LISTED = "SELECT count(*) FROM windsock_dags"
+_UNSENT = "SELECT count(*) FROM windsock_outbox WHERE status = 'pending'"
 _ITEMS_STORED = "SELECT count(*) FROM windsock_events WHERE dag_id = 'huge' AND kind = 'task'"
 
 
@@ -85,6 +87,19 @@ def measure(bench, peaks):
         f"{unread:,} were still unread after the last, and all took {whole}",
     )
 
+    others, few = [f"team_{number}" for number in range(bench.scaled(RECEIVERS))], warned[:WARNINGS_EACH]
+    with _engine(bench, [*few, *paged], others) as engine:
+        engine.fail(*few)
+        engine.receiver.wait_for_one("etl")
+        took = engine.receiver.time_pages(paged, engine.fail)
+        unsent = engine.tables.value(_UNSENT)
+        peaks[f"warnings for {len(others):,} receivers"] = take_peak_memory(engine.pid)
+    yield _row(
+        f"while {len(others):,} other receivers are sent {len(few)} warnings each",
+        took,
+        f"{unsent:,} were still unsent after the last",
+    )
+
     with _engine(bench, [*warned, *paged]) as engine:
         engine.fail(*warned)
         engine.receiver.wait_for_one("etl")
@@ -99,18 +114,18 @@ def measure(bench, peaks):
 
 
 @contextmanager
-def _engine(bench, dag_ids):
+def _engine(bench, dag_ids, other_receivers=()):
     """Gives an engine on a new database, once it has sent its first message."""
     url = database(bench)
     with SlowReceiver() as receiver, closing(Tables(url)) as tables:
-        tables.add_dags(["ready", *dag_ids], wall_clock())
+        tables.add_dags(["core", *dag_ids], wall_clock())
         webhook = {"url": receiver.url, "secret": WebhookServer.secret}
-        with bench.airflow(url, config=config({"webhook": webhook})) as airflow:
+        with bench.airflow(url, config=config({"webhook": webhook}, other_receivers)) as airflow:
             airflow.start("windsock")
             engine = _Engine(airflow.components["windsock"].head.pid, tables, receiver)
             wait_for(lambda: tables.value(_DAGS_LISTED), "the engine's first pass", 120)
-            engine.fail("ready")
-            receiver.wait_for_one("ready")
+            engine.fail("core")
+            receiver.wait_for_one("core")
             yield engine
 
 

@@ -29,12 +29,17 @@ Treatment = Literal["send_last", "summarize", "skip"]
 _PRIORITIES: dict[Treatment, Priority] = {"send_last": Priority.LAST, "summarize": Priority.SUMMARY}
 
 
+def stale_lanes(db: Connection, lanes: Collection[Lane], now: datetime) -> set[Lane]:
+    """Returns those of the lanes in which a message has waited for STALE_AFTER."""
+    return backlog.with_older_than(db, lanes, _corrected(db, now) - STALE_AFTER) if lanes else set()
+
+
 def rearrange(lease: Lease, lane: Lane, channel: Channel[Any], now: datetime) -> None:
     """Deals with the lane's outdated messages, provided that one of them has waited for STALE_AFTER."""
     with lease.store.reading() as db:
-        now -= time_repairs.clock_error(now, time_repairs.server_time(db))
-        if not backlog.has_older_than(db, lane, now - STALE_AFTER):
+        if not stale_lanes(db, [lane], now):
             return
+        now = _corrected(db, now)
         rows = backlog.queued(db, lane)
         edits = backlog.messages(db, (row.id for row in rows if row.kind == "refreshed"))
         replies = {id for some in edits for id, it in some.items() if isinstance(it, Message) and it.reply}
@@ -92,6 +97,10 @@ def skip(db: Connection, lane: Lane, ids: Sequence[int], reason: str, now: datet
     if skipped := backlog.skip(db, ids, reason, now):
         counters.increment(db, "deliveries", *lane, "skipped", by=skipped)
     return skipped
+
+
+def _corrected(db: Connection, now: datetime) -> datetime:
+    return now - time_repairs.clock_error(now, time_repairs.server_time(db))
 
 
 def _outdated(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 from threading import Event as Signal
 from threading import Thread
 
@@ -17,6 +18,7 @@ from airflow_windsock.base import safe_errors
 from airflow_windsock.base.clock import Clock, Every
 from airflow_windsock.engine import catch_up
 from airflow_windsock.engine.channel_set import NO_CHANNEL, ChannelSet, wants
+from airflow_windsock.engine.write_queue import WriteQueue
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Receipt
 from airflow_windsock.store import backlog, counters, outbox
@@ -49,6 +51,7 @@ class DeliveryWorker:
     def __init__(self, lease: Lease, channel_set: ChannelSet, clock: Clock) -> None:
         self.channel_set = channel_set
         self._lease = lease
+        self._queue = WriteQueue(lease)
         self._clock = clock
         self._pauses: dict[Lane, _LanePause] = {}
         self._restated_at: dict[Lane, datetime] = {}
@@ -58,11 +61,14 @@ class DeliveryWorker:
     def start_sends(self) -> None:
         """Starts a thread for each lane that has something due, and returns at once."""
         with self._lease.store.reading() as db:
-            lanes = outbox.due_lanes(db, self._clock())
-        for lane in {*lanes, *filter(self._must_restate, self.channel_set.restating)}:
-            if not (lane in self._threads and self._threads[lane].is_alive()) and not self._is_paused(lane):
-                self._threads[lane] = Thread(target=self._drain, args=[lane], daemon=True)
-                self._threads[lane].start()
+            due = outbox.due_lanes(db, self._clock())
+            lanes = [*due, *filter(self._must_restate, self.channel_set.restating.keys() - due.keys())]
+            idle = [lane for lane in lanes if not (self._is_busy(lane) or self._is_paused(lane))]
+            stale = catch_up.stale_lanes(db, idle, self._clock())
+        self._queue.critical_lanes = {lane for lane in due if due[lane] == Priority.CRITICAL}
+        for lane in idle:
+            self._threads[lane] = Thread(target=self._drain, args=[lane, lane in stale], daemon=True)
+            self._threads[lane].start()
 
     def wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -72,6 +78,9 @@ class DeliveryWorker:
     def stop(self) -> None:
         """Starts no more sends. Those in progress are finished and recorded."""
         self._stopping.set()
+
+    def _is_busy(self, lane: Lane) -> bool:
+        return lane in self._threads and self._threads[lane].is_alive()
 
     def _is_paused(self, lane: Lane) -> bool:
         resume_at = self._pauses.setdefault(lane, _LanePause()).resume_at
@@ -84,8 +93,10 @@ class DeliveryWorker:
         period, last = self.channel_set.restating.get(lane), self._restated_at.get(lane)
         return period is not None and not (last and last <= self._clock() < last + period)
 
-    def _drain(self, lane: Lane) -> None:
+    def _drain(self, lane: Lane, is_stale: bool) -> None:
         rearranging = Every(REARRANGE_EVERY)
+        if not is_stale:
+            rearranging.done(self._clock())
         try:
             while not self._stopping.is_set() and not self._is_paused(lane):
                 if self._must_restate(lane):
@@ -98,7 +109,7 @@ class DeliveryWorker:
                 if claimed is None:
                     return
                 if lane.channel == NO_CHANNEL and lane.receiver in self.channel_set.config.receivers:
-                    self._readdress(claimed)
+                    self._queue.write(partial(self._readdress, claimed))
                     continue
                 error = self._deliver(lane, claimed)
                 # Critical messages that always fail must not use up every attempt of a paused lane.
@@ -111,27 +122,40 @@ class DeliveryWorker:
             log.warning("Cannot work on the outbox of %s by %s: %s", *lane, safe_errors.describe(error))
 
     def _claim(self, lane: Lane, highest: Priority = Priority.CRITICAL) -> Claimed | None:
-        now, pause = self._clock(), self._pauses[lane]
-        with self._lease.writing() as db:
-            if pause.resume_at and pause.resume_at <= now:
-                pause.resume_at = None
+        pause = self._pauses[lane]
+        resumes = pause.resume_at is not None and pause.resume_at <= self._clock()
+        if resumes:
+            pause.resume_at = None
+
+        def claim(db: Connection) -> tuple[Claimed | None, bool]:
+            if self._stopping.is_set():  # since this lane began to wait for its turn
+                return None, False
+            now = self._clock()
+            if resumes:
                 backlog.hasten_critical(db, lane, now)  # so that they are first if the service is back
             claimed = outbox.claim(db, lane, now, highest)
-            if claimed or not backlog.has_due(db, lane, Priority.SUMMARY, now):
-                return claimed
+            return claimed, not claimed and backlog.has_due(db, lane, Priority.SUMMARY, now)
+
+        claimed, is_summary_due = self._queue.write(claim, lane)
+        if not is_summary_due:
+            return claimed
         with self._lease.store.reading() as db:  # it reads a whole backlog, so not under the lease's lock
-            return catch_up.summary(db, lane, now)
+            return catch_up.summary(db, lane, self._clock())
 
     def _restate(self, lane: Lane) -> None:
         """Sends the lane's open alerts again. It runs between sends, so it cannot overtake a closing."""
         self._restated_at[lane] = self._clock()
         channel = self.channel_set.channel(lane)
-        with self._lease.writing() as db:  # not for writing, but to be sure of the lease
+
+        def read(db: Connection) -> list[Addressed]:
             last = [
                 each for each in outbox.last_of_live_threads(db, lane) if each.message.kind not in CLOSINGS
             ]
             if channel.restate_closings_for:
                 last += outbox.sent_since(db, lane, CLOSINGS, self._clock() - channel.restate_closings_for)
+            return last
+
+        last = self._queue.write(read, lane)  # not for writing, but to be sure of the lease
         deliveries = [self.channel_set.delivery(hash_of(id, *lane), sent, {}) for id, _, sent in last]
         try:
             if deliveries:
@@ -140,12 +164,10 @@ class DeliveryWorker:
             log.warning("Cannot send the open alerts again to %s by %s: %s", *lane, error)
             self._record(lambda db: counters.increment(db, "deliveries", *lane, "retried"))
 
-    def _readdress(self, claimed: Claimed) -> None:
+    def _readdress(self, claimed: Claimed, db: Connection) -> None:
         """Addresses a retried message to a receiver that has since been added to the configuration."""
-        with self._lease.writing() as db:
-            outbox.remove(db, claimed.id)
-            addressed = self.channel_set.address_late(db, claimed.message_id, claimed.message)
-            outbox.add(db, addressed, self._clock())
+        outbox.remove(db, claimed.id)
+        outbox.add(db, self.channel_set.address_late(db, claimed.message_id, claimed.message), self._clock())
 
     def _deliver(self, lane: Lane, claimed: Claimed) -> DeliveryError | None:
         """Sends a message and records the result. This engine may freeze and be replaced at any point."""
@@ -197,8 +219,7 @@ class DeliveryWorker:
         """Writes a send's result, and waits if the store is down, since an unrecorded send is repeated."""
         while True:
             try:
-                with self._lease.writing() as db:
-                    write(db)
+                self._queue.write(write)
                 return
             except sa.exc.DBAPIError:
                 if self._stopping.wait(STORE_RETRY):

@@ -35,9 +35,13 @@ class Queued(NamedTuple):
     is_live: bool  # its thread has not ended
 
 
-def has_older_than(db: Connection, lane: Lane, time: datetime) -> bool:
-    query = sa.select(outbox.c.id).where(*pending_in(lane), outbox.c.created_at < time)
-    return db.scalar(query.limit(1)) is not None
+def with_older_than(db: Connection, lanes: Collection[Lane], time: datetime) -> set[Lane]:
+    """Returns those of the lanes that have a pending message from before a time."""
+    receivers, channels = {lane.receiver for lane in lanes}, {lane.channel for lane in lanes}
+    old = (outbox.c.status == "pending", outbox.c.channel.in_(channels), outbox.c.created_at < time)
+    query = sa.select(outbox.c.receiver, outbox.c.channel).where(*old).distinct()
+    queries = (query.where(outbox.c.receiver.in_(some)) for some in batches(receivers))
+    return {Lane(*row) for each in queries for row in db.execute(each)}.intersection(lanes)
 
 
 def has_due(db: Connection, lane: Lane, priority: Priority, now: datetime) -> bool:

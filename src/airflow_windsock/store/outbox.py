@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
+from functools import cache
 from typing import Annotated, Any, NamedTuple
 
 import sqlalchemy as sa
@@ -85,8 +86,12 @@ def repeat_last(db: Connection, lane: Lane, thread: str, kinds: Collection[str],
         add(db, [Addressed(last.message_id, lane, CODEC.load(last.body))], due_at)
 
 
-def due_lanes(db: Connection, now: datetime) -> set[Lane]:
-    return _lanes(db, outbox.c.status == "pending", outbox.c.due_at <= now)
+def due_lanes(db: Connection, now: datetime) -> dict[Lane, Priority]:
+    """Returns the lanes that have a message due, each with its highest priority, and in that order."""
+    lane, highest = (outbox.c.receiver, outbox.c.channel), sa.func.min(outbox.c.priority)
+    query = sa.select(*lane, highest).where(outbox.c.status == "pending", outbox.c.due_at <= now)
+    rows = db.execute(query.group_by(*lane).order_by(highest))
+    return {Lane(receiver, channel): Priority(priority) for receiver, channel, priority in rows}
 
 
 def claim(db: Connection, lane: Lane, now: datetime, highest: Priority = Priority.CRITICAL) -> Claimed | None:
@@ -95,21 +100,9 @@ def claim(db: Connection, lane: Lane, now: datetime, highest: Priority = Priorit
     Within a priority that is the longest due, so one that has just failed goes to the back. Each priority is
     asked for alone, so that an index has its rows in order and the rest of the backlog is not read.
     """
-    earlier = outbox.alias("earlier")
-    first_of_subject = sa.select(sa.func.min(earlier.c.id)).where(
-        earlier.c.subject == outbox.c.subject,
-        _is_pending(earlier),
-        earlier.c.priority != Priority.SUMMARY.value,
-        *_in(lane, earlier),
-    )
-    query = (
-        sa.select(outbox)
-        .where(*pending_in(lane), outbox.c.due_at <= now, outbox.c.id == first_of_subject.scalar_subquery())
-        .order_by(outbox.c.due_at, outbox.c.id)
-        .limit(1)
-    )
+    values = {**lane._asdict(), "now": now}
     priorities = range(highest, Priority.SUMMARY)
-    firsts = (db.execute(query.where(outbox.c.priority == each)).first() for each in priorities)
+    firsts = (db.execute(_next(), values | {"priority": each}).first() for each in priorities)
     row = next(filter(None, firsts), None)
     if row is None:
         return None
@@ -226,6 +219,26 @@ def pending_in(lane: Lane) -> tuple[Any, ...]:
     return outbox.c.status == "pending", *_in(lane)
 
 
+@cache  # building it takes longer than running it
+def _next() -> Any:
+    """Returns the query for a lane's next message of one priority."""
+    earlier = outbox.alias("earlier")
+    lane: tuple[Any, Any] = (sa.bindparam("receiver"), sa.bindparam("channel"))
+    first_of_subject = sa.select(sa.func.min(earlier.c.id)).where(
+        earlier.c.subject == outbox.c.subject,
+        _is_pending(earlier),
+        earlier.c.priority != Priority.SUMMARY.value,
+        *_in(lane, earlier),
+    )
+    return (
+        sa.select(outbox)
+        .where(outbox.c.status == "pending", outbox.c.priority == sa.bindparam("priority"), *_in(lane))
+        .where(outbox.c.due_at <= sa.bindparam("now"), outbox.c.id == first_of_subject.scalar_subquery())
+        .order_by(outbox.c.due_at, outbox.c.id)
+        .limit(1)
+    )
+
+
 def _is_pending(table: Any) -> Any:
     """Tests the status so that no index on it is used: after a quiet time, a planner expects no such row."""
     return table.c.status.not_in(["sent", "skipped", "failed"])
@@ -236,8 +249,9 @@ def _lanes(db: Connection, *conditions: Any) -> set[Lane]:
     return {Lane(*row) for row in db.execute(query)}
 
 
-def _in(lane: Lane, table: Any = outbox) -> tuple[Any, Any]:
-    return table.c.receiver == lane.receiver, table.c.channel == lane.channel
+def _in(lane: tuple[Any, Any], table: Any = outbox) -> tuple[Any, Any]:
+    receiver, channel = lane
+    return table.c.receiver == receiver, table.c.channel == channel
 
 
 def _update(db: Connection, id: int, **values: object) -> bool:
