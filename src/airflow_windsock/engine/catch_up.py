@@ -14,11 +14,11 @@ from sqlalchemy.engine import Connection
 from airflow_windsock.alerts.dispatch.digests import PendingDigest
 from airflow_windsock.alerts.dispatch.missed import add_missed, alert_ids_in
 from airflow_windsock.alerts.messages import Digest, Message
+from airflow_windsock.engine.store_queue import StoreQueue
 from airflow_windsock.notifiers.channel import CLOSINGS, Channel
 from airflow_windsock.store import backlog, counters, outbox, time_repairs
 from airflow_windsock.store.backlog import Queued
 from airflow_windsock.store.columns import hash_of
-from airflow_windsock.store.leases import Lease
 from airflow_windsock.store.outbox import Addressed, Claimed, Lane, Priority
 
 STALE_AFTER = timedelta(minutes=15)
@@ -31,15 +31,17 @@ _PRIORITIES: dict[Treatment, Priority] = {"send_last": Priority.LAST, "summarize
 
 def stale_lanes(db: Connection, lanes: Collection[Lane], now: datetime) -> set[Lane]:
     """Returns those of the lanes in which a message has waited for STALE_AFTER."""
-    return backlog.with_older_than(db, lanes, _corrected(db, now) - STALE_AFTER) if lanes else set()
+    if not lanes:
+        return set()
+    return backlog.lanes_waiting_since(db, lanes, _corrected_time(db, now) - STALE_AFTER)
 
 
-def rearrange(lease: Lease, lane: Lane, channel: Channel[Any], now: datetime) -> None:
+def rearrange(queue: StoreQueue, lane: Lane, channel: Channel[Any], now: datetime) -> None:
     """Deals with the lane's outdated messages, provided that one of them has waited for STALE_AFTER."""
-    with lease.store.reading() as db:
+    with queue.reading() as db:
         if not stale_lanes(db, [lane], now):
             return
-        now = _corrected(db, now)
+        now = _corrected_time(db, now)
         rows = backlog.queued(db, lane)
         edits = backlog.messages(db, (row.id for row in rows if row.kind == "refreshed"))
         replies = {id for some in edits for id, it in some.items() if isinstance(it, Message) and it.reply}
@@ -54,10 +56,13 @@ def rearrange(lease: Lease, lane: Lane, channel: Channel[Any], now: datetime) ->
     for row, treatment in outdated:
         if treatment == "skip" or row.priority < _PRIORITIES[treatment]:
             ids[treatment].append(row.id)
-    with lease.writing() as db:
+
+    def write(db: Connection) -> None:
         for treatment, priority in _PRIORITIES.items():
             backlog.set_priority(db, ids[treatment], priority)
         skip(db, lane, ids["skip"], ALERT_IS_OVER if channel.tracks_state else OUTDATED_EDIT, now)
+
+    queue.write(write, lane)
 
 
 def summary(db: Connection, lane: Lane, now: datetime) -> Claimed | None:
@@ -99,7 +104,7 @@ def skip(db: Connection, lane: Lane, ids: Sequence[int], reason: str, now: datet
     return skipped
 
 
-def _corrected(db: Connection, now: datetime) -> datetime:
+def _corrected_time(db: Connection, now: datetime) -> datetime:
     return now - time_repairs.clock_error(now, time_repairs.server_time(db))
 
 

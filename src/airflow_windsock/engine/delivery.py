@@ -18,7 +18,7 @@ from airflow_windsock.base import safe_errors
 from airflow_windsock.base.clock import Clock, Every
 from airflow_windsock.engine import catch_up
 from airflow_windsock.engine.channel_set import NO_CHANNEL, ChannelSet, wants
-from airflow_windsock.engine.write_queue import WriteQueue
+from airflow_windsock.engine.store_queue import StoreQueue
 from airflow_windsock.notifiers.attempt import attempt
 from airflow_windsock.notifiers.channel import CLOSINGS, Delivery, DeliveryError, Receipt
 from airflow_windsock.store import backlog, counters, outbox
@@ -51,7 +51,7 @@ class DeliveryWorker:
     def __init__(self, lease: Lease, channel_set: ChannelSet, clock: Clock) -> None:
         self.channel_set = channel_set
         self._lease = lease
-        self._queue = WriteQueue(lease)
+        self._queue = StoreQueue(lease)
         self._clock = clock
         self._pauses: dict[Lane, _LanePause] = {}
         self._restated_at: dict[Lane, datetime] = {}
@@ -104,7 +104,7 @@ class DeliveryWorker:
                 if rearranging.is_due(now := self._clock()):
                     rearranging.done(now)
                     with suppress(DeliveryError):  # the channel is gone, as each of its messages will say
-                        catch_up.rearrange(self._lease, lane, self.channel_set.channel(lane), now)
+                        catch_up.rearrange(self._queue, lane, self.channel_set.channel(lane), now)
                 claimed = self._claim(lane)
                 if claimed is None:
                     return
@@ -124,11 +124,9 @@ class DeliveryWorker:
     def _claim(self, lane: Lane, highest: Priority = Priority.CRITICAL) -> Claimed | None:
         pause = self._pauses[lane]
         resumes = pause.resume_at is not None and pause.resume_at <= self._clock()
-        if resumes:
-            pause.resume_at = None
 
         def claim(db: Connection) -> tuple[Claimed | None, bool]:
-            if self._stopping.is_set():  # since this lane began to wait for its turn
+            if self._stopping.is_set():  # it may have been set while this claim waited
                 return None, False
             now = self._clock()
             if resumes:
@@ -137,25 +135,24 @@ class DeliveryWorker:
             return claimed, not claimed and backlog.has_due(db, lane, Priority.SUMMARY, now)
 
         claimed, is_summary_due = self._queue.write(claim, lane)
+        if resumes:
+            pause.resume_at = None
         if not is_summary_due:
             return claimed
-        with self._lease.store.reading() as db:  # it reads a whole backlog, so not under the lease's lock
+        with self._queue.reading() as db:
             return catch_up.summary(db, lane, self._clock())
 
     def _restate(self, lane: Lane) -> None:
         """Sends the lane's open alerts again. It runs between sends, so it cannot overtake a closing."""
         self._restated_at[lane] = self._clock()
         channel = self.channel_set.channel(lane)
-
-        def read(db: Connection) -> list[Addressed]:
+        with self._queue.reading() as db:
             last = [
                 each for each in outbox.last_of_live_threads(db, lane) if each.message.kind not in CLOSINGS
             ]
             if channel.restate_closings_for:
                 last += outbox.sent_since(db, lane, CLOSINGS, self._clock() - channel.restate_closings_for)
-            return last
-
-        last = self._queue.write(read, lane)  # not for writing, but to be sure of the lease
+        self._queue.write(lambda db: None)  # to be sure of the lease
         deliveries = [self.channel_set.delivery(hash_of(id, *lane), sent, {}) for id, _, sent in last]
         try:
             if deliveries:
@@ -221,7 +218,7 @@ class DeliveryWorker:
             try:
                 self._queue.write(write)
                 return
-            except sa.exc.DBAPIError:
+            except (sa.exc.DBAPIError, sa.exc.TimeoutError):
                 if self._stopping.wait(STORE_RETRY):
                     raise
 

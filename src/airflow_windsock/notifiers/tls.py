@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 
-_loading = Lock()  # or each send of a storm would load them before the first had finished
+_loading = Lock()  # so that concurrent sends load them once
 
 
 def verifying_context(ca_file: str | None = None, *, protocol: str | None = None) -> ssl.SSLContext:
@@ -16,7 +16,7 @@ def verifying_context(ca_file: str | None = None, *, protocol: str | None = None
     """
     system = ssl.get_default_verify_paths()
     file = ca_file or system.cafile
-    version = (system, file and Path(file).stat().st_mtime_ns)
+    version = (system, file and Path(file).stat().st_ctime_ns)
     with _loading:
         return _load(ca_file, protocol, version)
 
@@ -26,6 +26,6 @@ def _load(ca_file: str | None, protocol: str | None, _version: Hashable) -> ssl.
     loaded = ssl.create_default_context(cafile=ca_file)
     if protocol:
         loaded.set_alpn_protocols([protocol])
-    # httpcore calls this for each connection, and it frees memory that another thread may be reading.
+    # Disabled: httpcore calls it for each connection, and it frees memory that another thread may be reading.
     loaded.set_alpn_protocols = lambda _: None  # type: ignore[method-assign,assignment]
     return loaded

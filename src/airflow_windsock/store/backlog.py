@@ -35,7 +35,7 @@ class Queued(NamedTuple):
     is_live: bool  # its thread has not ended
 
 
-def with_older_than(db: Connection, lanes: Collection[Lane], time: datetime) -> set[Lane]:
+def lanes_waiting_since(db: Connection, lanes: Collection[Lane], time: datetime) -> set[Lane]:
     """Returns those of the lanes that have a pending message from before a time."""
     receivers, channels = {lane.receiver for lane in lanes}, {lane.channel for lane in lanes}
     old = (outbox.c.status == "pending", outbox.c.channel.in_(channels), outbox.c.created_at < time)

@@ -102,7 +102,7 @@ def claim(db: Connection, lane: Lane, now: datetime, highest: Priority = Priorit
     """
     values = {**lane._asdict(), "now": now}
     priorities = range(highest, Priority.SUMMARY)
-    firsts = (db.execute(_next(), values | {"priority": each}).first() for each in priorities)
+    firsts = (db.execute(_next_message(), values | {"priority": each}).first() for each in priorities)
     row = next(filter(None, firsts), None)
     if row is None:
         return None
@@ -220,7 +220,7 @@ def pending_in(lane: Lane) -> tuple[Any, ...]:
 
 
 @cache  # building it takes longer than running it
-def _next() -> Any:
+def _next_message() -> Any:
     """Returns the query for a lane's next message of one priority."""
     earlier = outbox.alias("earlier")
     lane: tuple[Any, Any] = (sa.bindparam("receiver"), sa.bindparam("channel"))
