@@ -89,15 +89,18 @@ def measure(bench, peaks):
 
     others, few = [f"team_{number}" for number in range(bench.scaled(RECEIVERS))], warned[:WARNINGS_EACH]
     with _engine(bench, [*few, *paged], others) as engine:
+        began, tables = time.monotonic(), engine.tables
         engine.fail(*few)
         engine.receiver.wait_for_one("etl")
         took = engine.receiver.time_pages(paged, engine.fail)
-        unsent = engine.tables.value(_UNSENT)
+        unsent = tables.value(_UNSENT)
+        wait_for(lambda: not tables.value(_UNSENT), "every warning", 600, interval=0.5)
+        whole = duration(time.monotonic() - began)
         peaks[f"warnings for {len(others):,} receivers"] = take_peak_memory(engine.pid)
     yield _row(
         f"while {len(others):,} other receivers are sent {len(few)} warnings each",
         took,
-        f"{unsent:,} were still unsent after the last",
+        f"{unsent:,} were still unsent after the last, and all took {whole}",
     )
 
     with _engine(bench, [*warned, *paged]) as engine:

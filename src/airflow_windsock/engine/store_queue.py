@@ -15,7 +15,7 @@ from airflow_windsock.store.outbox import Lane
 
 T = TypeVar("T")
 
-WRITES_AT_ONCE = 16  # each write of the engine's pass may have to wait for that many
+WRITES_AT_ONCE = 8  # each write of the engine's pass may have to wait for that many
 READS_AT_ONCE = 2  # which leaves most of the store's connections to the pass
 
 
