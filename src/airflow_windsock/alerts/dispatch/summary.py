@@ -82,15 +82,16 @@ class FailureSummary:
 
     @property
     def index(self) -> SummaryIndex:
-        if self._index is None:
-            self._index = SummaryIndex()
-            for key, entry in self.entries.items():
-                self._index.add(key, entry.latest)
-        return self._index
+        if self._index:
+            return self._index
+        index = SummaryIndex()
+        for key, entry in self.entries.items():
+            index.add(key, entry.latest)
+        if len(self.entries) > 1:  # most have one, and a kept index would be their larger part
+            self._index = index
+        return index
 
     def of_dag(self, dag_id: str) -> list[Entry]:
-        if len(self.entries) == 1:  # as in most, for which an index would be the larger part
-            return [entry for entry in self.entries.values() if entry.latest.dag_id == dag_id]
         return [self.entries[key] for key in self.index.keys.get(dag_id, ())]
 
     def has_problem(self, event: Event) -> bool:
